@@ -1,0 +1,1 @@
+"""Candidates, their measurements, and metrics against a reference."""

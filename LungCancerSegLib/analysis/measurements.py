@@ -1,0 +1,69 @@
+"""The figures that describe one contour."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.volume import Volume
+
+Side = Literal["left", "right", "midline", "unknown"]
+
+_MIDLINE_HALF_WIDTH_MM = 10
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """`diameter_mm` is the longest in any axial slice. An empty mask has no centre and no mean."""
+
+    volume_cm3: float
+    diameter_mm: float
+    side: Side
+    centre_lps_mm: tuple[float, ...] | None
+    mean_hu: float | None
+
+
+def measure(mask: Volume, ct: Volume, midline_x_mm: float | None) -> Measurements:
+    """`midline_x_mm` is the LPS x of the patient's midline, or None where the scan does not show it."""
+    if not mask.array.any():
+        return Measurements(0.0, 0.0, "unknown", None, None)
+    centre = centroid_lps_mm(mask)
+    return Measurements(
+        volume_cm3=volume_cm3(mask),
+        diameter_mm=axial_diameter_mm(mask),
+        side=_side(centre[0], midline_x_mm),
+        centre_lps_mm=tuple(centre.tolist()),
+        mean_hu=float(resample(ct, mask.grid, "nearest").array[mask.array].mean()),
+    )
+
+
+def volume_cm3(mask: Volume) -> float:
+    return int(np.count_nonzero(mask.array)) * mask.grid.voxel_volume_cm3
+
+
+def centroid_lps_mm(mask: Volume) -> np.ndarray:
+    profiles = [mask.array.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+    return mask.grid.to_lps([np.average(np.arange(profile.size), weights=profile) for profile in profiles])
+
+
+def axial_diameter_mm(mask: Volume) -> float:
+    """The greatest distance between two voxel centres of one axial slice, and at least one pixel."""
+    mask = mask.canonical()
+    in_plane = np.linalg.qr(mask.grid.affine[:3, 1:3], mode="r")
+    row_step, column_step = in_plane[0] + 1j * in_plane[1]
+    longest = float(mask.grid.spacing_mm[1:].min())
+    for plane in mask.array:
+        rows = np.flatnonzero(plane.any(axis=1))
+        row_ends = np.stack([plane[rows].argmax(axis=1), plane.shape[1] - 1 - plane[rows, ::-1].argmax(axis=1)])
+        points = (rows * row_step + row_ends * column_step).ravel()
+        longest = max(longest, float(np.abs(points[:, None] - points).max(initial=0)))
+    return longest
+
+
+def _side(x_mm: float, midline_x_mm: float | None) -> Side:
+    if midline_x_mm is None:
+        return "unknown"
+    if abs(x_mm - midline_x_mm) < _MIDLINE_HALF_WIDTH_MM:
+        return "midline"
+    return "left" if x_mm > midline_x_mm else "right"

@@ -1,0 +1,136 @@
+"""Agreement between a contour and a reference."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from LungCancerSegLib.analysis.measurements import centroid_lps_mm, volume_cm3
+from LungCancerSegLib.imaging.resample import mask_on, resample
+from LungCancerSegLib.imaging.volume import Volume
+
+TOLERANCE_MM = 2.0
+
+_ROUNDING_MM = 1e-4
+_FACES = ndimage.generate_binary_structure(3, 1)
+_IN_PLANE = _FACES[1:2]
+
+
+def _metric(label: str, unit: str, definition: str) -> Any:
+    return field(default=None, metadata={"label": label, "unit": unit, "definition": definition})
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """P is the prediction and R the reference. None means undefined, because a mask is empty."""
+
+    dice: float = _metric("Dice", "", "Twice the overlap over the sum of both volumes; 0 if either is empty.")
+    iou: float = _metric("IoU", "", "The overlap over the union; 0 if either is empty.")
+    sensitivity: float | None = _metric("Sensitivity", "", "The share of the reference that the contour covers.")
+    ppv: float | None = _metric("PPV", "", "The share of the contour that lies in the reference.")
+    prediction_volume_cm3: float = _metric("Volume", "cm³", "The contour's voxels times the voxel volume.")
+    reference_volume_cm3: float = _metric("Reference volume", "cm³", "The same for the reference, on the same grid.")
+    volume_difference_cm3: float = _metric("Volume difference", "cm³", "Contour minus reference.")
+    volume_ratio: float | None = _metric("Volume ratio", "", "Contour over reference.")
+    hausdorff_mm: float | None = _metric(
+        "Hausdorff", "mm", "The greatest distance from a border voxel of either mask to the other's border."
+    )
+    hd95_mm: float | None = _metric(
+        "HD95", "mm", "The larger of the two directed 95th percentiles of those distances, unweighted."
+    )
+    mean_surface_distance_mm: float | None = _metric(
+        "Mean surface distance", "mm", "The mean of those distances, both directions pooled."
+    )
+    surface_dice: float = _metric(
+        "Surface Dice (2 mm)", "", "The share of both masks' border voxels within 2 mm of the other's border."
+    )
+    added_path_length_mm: float | None = _metric(
+        "Added path length (2 mm)",
+        "mm",
+        "The reference's outline pixels farther than 2 mm from the contour's outline in their axial slice, "
+        "times the pixel size.",
+    )
+    centroid_shift_mm: float | None = _metric("Centroid shift", "mm", "The distance between the centres of mass.")
+
+
+@dataclass(frozen=True)
+class MetricRow:
+    """One metric, ready to show."""
+
+    key: str
+    label: str
+    text: str
+    definition: str
+
+
+def metric_rows(metrics: Metrics) -> list[MetricRow]:
+    rows = []
+    for metric in fields(metrics):
+        value, unit = getattr(metrics, metric.name), metric.metadata["unit"]
+        text = "undefined" if value is None else f"{value:.2f} {unit}" if unit else f"{value:.3f}"
+        rows.append(MetricRow(metric.name, metric.metadata["label"], text, metric.metadata["definition"]))
+    return rows
+
+
+def dice(prediction: Volume, reference: Volume) -> float:
+    """On the prediction's lattice, without the cost of the surface metrics."""
+    reference = mask_on(reference, prediction.grid)
+    total = volume_cm3(prediction) + volume_cm3(reference)
+    return 2 * _overlap_cm3(prediction, reference) / total if total else 0.0
+
+
+def compare(prediction: Volume, reference: Volume) -> Metrics:
+    """Compares two boolean masks in physical space, on the prediction's lattice extended to hold both."""
+    prediction = prediction.trimmed().canonical()
+    reference = mask_on(reference, prediction.grid)
+    predicted, expected, shared = volume_cm3(prediction), volume_cm3(reference), _overlap_cm3(prediction, reference)
+    return Metrics(
+        dice=dice(prediction, reference),
+        iou=shared / (predicted + expected - shared) if shared else 0.0,
+        sensitivity=shared / expected if expected else None,
+        ppv=shared / predicted if predicted else None,
+        prediction_volume_cm3=predicted,
+        reference_volume_cm3=expected,
+        volume_difference_cm3=predicted - expected,
+        volume_ratio=predicted / expected if expected else None,
+        added_path_length_mm=_added_path_length_mm(prediction, reference) if expected else None,
+        **(_distances(prediction, reference) if predicted and expected else {"surface_dice": 0.0}),
+    )
+
+
+def _overlap_cm3(prediction: Volume, reference: Volume) -> float:
+    return volume_cm3(reference.with_array(reference.array & resample(prediction, reference.grid, "nearest").array))
+
+
+def _distances(prediction: Volume, reference: Volume) -> dict[str, float]:
+    ours, theirs = (mask.grid.to_lps(_border(mask, _FACES)) for mask in (prediction, reference))
+    directed = [_nearest_mm(ours, theirs), _nearest_mm(theirs, ours)]
+    pooled = np.concatenate(directed)
+    return {
+        "hausdorff_mm": float(pooled.max()),
+        "hd95_mm": max(float(np.percentile(distances, 95)) for distances in directed),
+        "mean_surface_distance_mm": float(pooled.mean()),
+        "surface_dice": float(np.mean(pooled <= TOLERANCE_MM + _ROUNDING_MM)),
+        "centroid_shift_mm": float(np.linalg.norm(centroid_lps_mm(prediction) - centroid_lps_mm(reference))),
+    }
+
+
+def _added_path_length_mm(prediction: Volume, reference: Volume) -> float:
+    # A fourth coordinate holds the slices farther apart than the tolerance, so that one search serves them all.
+    ours, theirs = (mask.grid.to_lps(_border(mask, _IN_PLANE)) for mask in (prediction, reference))
+    ours, theirs = (
+        np.c_[points, reference.grid.to_index(points)[:, 0] * 2 * TOLERANCE_MM] for points in (ours, theirs)
+    )
+    missing = np.isinf(_nearest_mm(theirs, ours, within_mm=TOLERANCE_MM + _ROUNDING_MM))
+    return float(missing.sum() * reference.grid.spacing_mm[1:].mean())
+
+
+def _border(mask: Volume, neighbours: np.ndarray) -> np.ndarray:
+    return np.argwhere(mask.array & ~ndimage.binary_erosion(mask.array, neighbours))
+
+
+def _nearest_mm(points: np.ndarray, others: np.ndarray, within_mm: float = np.inf) -> np.ndarray:
+    tree = KDTree(others, leafsize=32, balanced_tree=False, compact_nodes=False)
+    return np.asarray(tree.query(points, distance_upper_bound=within_mm, workers=-1)[0])

@@ -1,0 +1,5 @@
+import sys
+
+from LungCancerSegLib.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Images and geometry. Arrays are [slice, row, column]; points are LPS millimetres."""

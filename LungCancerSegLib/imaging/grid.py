@@ -1,0 +1,111 @@
+"""Where the voxels of an array lie in the patient."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Box = tuple[slice, ...]
+
+_TO_IJK = [2, 1, 0, 3]
+_LATTICE_TOLERANCE_VOXELS = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`affine` (4 x 4) takes an array index [slice, row, column] to its voxel's centre (x, y, z) in LPS mm.
+
+    Axes may be oblique, mirrored or sheared.
+    """
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    @classmethod
+    def axial(cls, shape: Iterable[int], spacing_mm: ArrayLike, origin_lps_mm: ArrayLike = (0, 0, 0)) -> Grid:
+        """A grid whose axes run to the head, the back and the left. `spacing_mm` is in array order."""
+        affine = np.eye(4)
+        affine[:3, :3] = np.eye(3)[::-1] * np.asarray(spacing_mm, float)
+        affine[:3, 3] = origin_lps_mm
+        return cls(_whole(shape), affine)
+
+    @classmethod
+    def from_ijk_to_lps(cls, shape: Iterable[int], matrix: ArrayLike) -> Grid:
+        """From a matrix for (column, row, slice) indices, as ITK, NRRD and Slicer order them."""
+        return cls(_whole(shape), np.asarray(matrix, float)[:, _TO_IJK])
+
+    @property
+    def ijk_to_lps(self) -> np.ndarray:
+        return self.affine[:, _TO_IJK]
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        """In array order."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def voxel_volume_cm3(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    @property
+    def corners_lps_mm(self) -> np.ndarray:
+        """The centres of the eight corner voxels."""
+        return self.to_lps(list(itertools.product(*((0, size - 1) for size in self.shape))))
+
+    def to_lps(self, indices: ArrayLike) -> np.ndarray:
+        return _apply(self.affine, indices)
+
+    def to_index(self, points_lps_mm: ArrayLike) -> np.ndarray:
+        """Fractional array indices."""
+        return _apply(np.linalg.inv(self.affine), points_lps_mm)
+
+    def contains(self, point_lps_mm: ArrayLike) -> bool:
+        index = self.to_index(point_lps_mm)
+        return bool(np.all((index >= -0.5) & (index < np.array(self.shape) - 0.5)))
+
+    def crop(self, box: Box) -> Grid:
+        """Part of the same lattice. The box may have steps and reach outside: a negative start lies before voxel 0."""
+        ranges = [range(part.start, part.stop, part.step or 1) for part in box]
+        change = np.diag([*(float(part.step) for part in ranges), 1.0])
+        change[:3, 3] = [part.start for part in ranges]
+        return Grid(_whole(map(len, ranges)), self.affine @ change)
+
+    def box_around(self, *others: Grid) -> Box:
+        """The box of this lattice that holds the other grids' voxels. It may reach outside this grid."""
+        outlines = [itertools.product(*((-0.5, size - 0.5) for size in other.shape)) for other in others]
+        points = np.concatenate([other.to_lps(list(outline)) for other, outline in zip(others, outlines, strict=True)])
+        indices = self.to_index(points)
+        starts = np.floor(indices.min(0) + 0.5 + _LATTICE_TOLERANCE_VOXELS)
+        stops = np.maximum(np.ceil(indices.max(0) + 0.5 - _LATTICE_TOLERANCE_VOXELS), starts + 1)
+        return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
+
+    def clip(self, box: Box, margin_voxels: int = 0) -> Box:
+        """The part of the widened box that lies inside this grid."""
+        return tuple(
+            slice(min(max(part.start - margin_voxels, 0), size), min(max(part.stop + margin_voxels, 0), size))
+            for part, size in zip(box, self.shape, strict=True)
+        )
+
+    def box_of(self, other: Grid) -> Box | None:
+        """Where `other` lies, if its voxels are voxels of this lattice in the same axis order."""
+        box = self.box_around(other)
+        part = self.crop(box)
+        if part.shape != other.shape or not np.allclose(part.affine[:3, :3], other.affine[:3, :3], atol=1e-3):
+            return None
+        drift = self.to_index(other.corners_lps_mm) - self.to_index(part.corners_lps_mm)
+        return box if np.abs(drift).max() < _LATTICE_TOLERANCE_VOXELS else None
+
+    def matches(self, other: Grid) -> bool:
+        return self.box_of(other) == tuple(slice(0, size) for size in self.shape)
+
+
+def _whole(sizes: Iterable[int]) -> tuple[int, ...]:
+    return tuple(int(size) for size in sizes)
+
+
+def _apply(affine: np.ndarray, points: ArrayLike) -> np.ndarray:
+    return np.asarray(points, float) @ affine[:3, :3].T + affine[:3, 3]

@@ -1,0 +1,1 @@
+"""Training and studies, built on LungCancerSegLib. Not part of the Slicer extension."""
