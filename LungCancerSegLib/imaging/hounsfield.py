@@ -14,7 +14,7 @@ MAX_VOXELS = 2**30
 MAX_EXTENT_MM = 3000
 MIN_EXTENT_MM = 10
 
-_DENSEST_HU = np.iinfo(np.int16).max
+DENSEST_HU = np.iinfo(np.int16).max
 _SAMPLES_PER_AXIS = 64
 
 
@@ -38,7 +38,7 @@ def as_hounsfield(volume: Volume) -> Volume:
         return volume
     result = np.empty(volume.array.shape, np.int16)
     for source, target in zip(volume.array, result, strict=True):
-        target[:] = np.clip(np.rint(source) if source.dtype.kind == "f" else source, AIR_HU, _DENSEST_HU)
+        target[:] = np.clip(np.rint(source) if source.dtype.kind == "f" else source, AIR_HU, DENSEST_HU)
     return volume.with_array(result)
 
 

@@ -1,0 +1,81 @@
+"""Reading a CT from a volume file or from DICOM."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.volumes import VOLUME_SUFFIXES, is_volume_file, read_volume_file, require_existing
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.hounsfield import as_hounsfield
+from LungCancerSegLib.imaging.volume import Volume
+
+if TYPE_CHECKING:
+    from LungCancerSegLib.files.dicom.series import CtSeries
+
+__all__ = ["VOLUME_SUFFIXES", "Scan", "case_name", "read_ct", "read_series"]
+
+_NOTICEABLE_SHEAR_DEGREES = 0.02
+
+
+@dataclass(frozen=True)
+class Scan:
+    """`ct` is int16 HU on the file's own grid. `series` is None unless it came from DICOM."""
+
+    ct: Volume
+    warnings: tuple[str, ...] = ()
+    series: CtSeries | None = None
+
+    @property
+    def series_uid(self) -> str | None:
+        return self.series.uid if self.series else None
+
+    @property
+    def frame_uid(self) -> str | None:
+        return self.series.frame_uid if self.series else None
+
+
+def read_ct(path: Path, series: str | None = None) -> Scan:
+    """From a volume file, a DICOM folder or a multi-frame DICOM file. `series` chooses among a folder's CT series."""
+    require_existing(path)
+    if not is_volume_file(path):
+        from LungCancerSegLib.files.dicom.tree import find_series
+
+        return read_series(find_series(path, series))
+    if series:
+        raise InputError(f"{path.name} is one volume, and --series is for DICOM folders. Leave it out.")
+    file = read_volume_file(path)
+    ct = as_hounsfield(Volume(file.layers[0], file.grid))
+    warnings = _shear_warnings(ct.grid)
+    if not file.oriented:
+        warnings += ("The file does not say how the patient lies, so left and right may be swapped.",)
+    return Scan(ct, warnings)
+
+
+def read_series(series: CtSeries) -> Scan:
+    """Reads a series that `dicom.tree.scan_tree` listed."""
+    from LungCancerSegLib.files.dicom.stack import read_stack, stack_of
+
+    stack = stack_of(series)
+    ct = as_hounsfield(read_stack(stack))
+    return Scan(ct, series.warnings + stack.warnings + _shear_warnings(ct.grid), series)
+
+
+def case_name(path: Path) -> str:
+    """The file's name without its image extensions: 'a.1.nii.gz' gives 'a.1'."""
+    for suffix in (".seg.nrrd", *VOLUME_SUFFIXES, ".dcm"):
+        if path.name.lower().endswith(suffix) and len(path.name) > len(suffix):
+            return path.name[: -len(suffix)]
+    return path.name
+
+
+def _shear_warnings(grid: Grid) -> tuple[str, ...]:
+    axes = grid.affine[:3, :3] / grid.spacing_mm
+    degrees = np.degrees(np.arcsin(np.abs(np.triu(axes.T @ axes, 1)).max()))
+    if degrees < _NOTICEABLE_SHEAR_DEGREES:
+        return ()
+    return (f"The scan's axes are skewed by {degrees:.2g}°, as by gantry tilt. Contours follow the true positions.",)

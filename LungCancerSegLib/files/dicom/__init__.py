@@ -1,0 +1,1 @@
+"""DICOM: CT series in, structure sets and segmentations in and out."""

@@ -1,0 +1,99 @@
+"""Opening DICOM files, and finding attributes wherever a file keeps them."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, uid
+from pydicom.errors import BytesLengthException, InvalidDicomError
+
+from LungCancerSegLib.errors import InputError
+
+DAMAGE = (
+    AttributeError,
+    BytesLengthException,
+    EOFError,
+    InvalidDicomError,
+    LookupError,
+    NotImplementedError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    struct.error,
+    zlib.error,
+)
+"""What pydicom raises on a broken file, when reading it or on the first use of an attribute."""
+
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
+_SYNTAXES = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+
+
+def is_dicom(path: Path) -> bool:
+    """By content. Some planning systems write no preamble."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or start[:2] in _FIRST_GROUPS
+
+
+def open_dataset(path: Path, **options: Any) -> Dataset:
+    dataset = pydicom.dcmread(path, force=True, **options)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        dataset.file_meta.TransferSyntaxUID = _SYNTAXES[dataset.original_encoding]  # type: ignore[index]
+    return dataset
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"The DICOM file {path.name} is truncated or damaged. Copy or export it again.")
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise damaged(path) from error
+
+
+def frame_attributes(dataset: Dataset) -> list[Dataset]:
+    """For each frame, the dataset with that frame's functional groups laid over it."""
+    frames = dataset.get("PerFrameFunctionalGroupsSequence")
+    if not frames:
+        return [dataset]
+    common = {**_elements(dataset), **_group_elements(dataset.get("SharedFunctionalGroupsSequence") or [])}
+    return [Dataset({**common, **_group_elements([frame])}) for frame in frames]
+
+
+def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
+    """A decimal attribute; empty if it is absent. Many times faster than pydicom's objects, one for each number."""
+    value = dataset.get_item(keyword).value if keyword in dataset else None
+    if isinstance(value, bytes):
+        value = value.strip(b" \0")
+        return tuple(map(float, value.split(b"\\"))) if value else ()
+    return () if value in (None, "") else tuple(np.ravel(value).astype(float).tolist())
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    value = dataset.get(keyword)
+    return "" if value is None else str(value)
+
+
+def _elements(dataset: Dataset) -> dict:
+    return dict(dataset.items())
+
+
+def _group_elements(groups: list[Dataset]) -> dict:
+    macros = [macro for group in groups for macro in group if macro.VR == "SQ" and not macro.is_private]
+    return {tag: element for macro in macros for item in macro.value[:1] for tag, element in item.items()}

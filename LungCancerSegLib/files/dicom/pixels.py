@@ -1,0 +1,94 @@
+"""Decoding slices to Hounsfield units."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset, FileMetaDataset, encaps, uid
+from pydicom.pixels import iter_pixels
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.dicom.datasets import open_dataset, refusing_damage
+from LungCancerSegLib.files.dicom.slices import ImageFile, Slice
+from LungCancerSegLib.imaging.hounsfield import AIR_HU, DENSEST_HU
+
+_PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+_TISSUE_HU = (-500, 500)
+
+
+def read_hounsfield(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
+    """Slices of one file, in the order of their frames, as int16 with padding raised to air."""
+    file = slices[0].file
+    frames, shape = [item.frame for item in slices], slices[0].plane.shape
+    if file.syntax not in uid.AllTransferSyntaxes:
+        raise _undecodable(file)
+    with refusing_damage(file.path):
+        if file.syntax in _PLAIN_SYNTAXES:
+            stored = _plain(file, frames, shape)
+        elif uid.UID(file.syntax).is_encapsulated:
+            stored = _compressed(file, frames, shape)
+        else:
+            stored = iter_pixels(open_dataset(file.path), indices=frames)
+        for item, values in zip(slices, stored, strict=True):
+            yield _rescaled(values.reshape(shape), item)
+
+
+def _plain(file: ImageFile, frames: Sequence[int], shape: tuple[int, int]) -> Iterator[np.ndarray]:
+    dtype = np.dtype(f"<{'i' if file.signed else 'u'}{file.bits_allocated // 8}")
+    size, unused_bits = shape[0] * shape[1] * dtype.itemsize, file.bits_allocated - file.bits_stored
+    with file.path.open("rb") as stream:
+        for frame in frames:
+            stream.seek(file.pixel_offset + frame * size)
+            values = np.frombuffer(stream.read(size), dtype)
+            yield values << unused_bits >> unused_bits if unused_bits else values
+
+
+def _compressed(file: ImageFile, frames: Sequence[int], shape: tuple[int, int]) -> Iterator[np.ndarray]:
+    """SimpleITK has every common codec, but reads only files and rescales them its own way: it gets bare frames."""
+    import SimpleITK as sitk
+
+    wanted, bare = set(frames), _bare_image(file, shape)
+    with file.path.open("rb") as stream, tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "frame.dcm")
+        stream.seek(file.pixel_offset)
+        for number, frame in enumerate(encaps.generate_frames(stream, number_of_frames=file.frames)):
+            if number in wanted:
+                bare.PixelData = encaps.encapsulate([frame])
+                bare.save_as(path, enforce_file_format=True)
+                try:
+                    yield sitk.GetArrayFromImage(sitk.ReadImage(path, imageIO="GDCMImageIO"))
+                except RuntimeError as error:
+                    raise _undecodable(file) from error
+
+
+def _bare_image(file: ImageFile, shape: tuple[int, int]) -> Dataset:
+    image = Dataset()
+    image.file_meta = FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = file.syntax
+    image.SOPClassUID, image.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "1.2"
+    image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
+    image.Rows, image.Columns = shape
+    image.BitsAllocated, image.BitsStored, image.HighBit = file.bits_allocated, file.bits_stored, file.bits_stored - 1
+    image.PixelRepresentation = int(file.signed)
+    return image
+
+
+def _undecodable(file: ImageFile) -> InputError:
+    return InputError(
+        f"{file.path.name} is damaged or its compression ({uid.UID(file.syntax).name}) cannot be read. "
+        "Export the CT uncompressed."
+    )
+
+
+def _rescaled(stored: np.ndarray, item: Slice) -> np.ndarray:
+    values = stored.astype(np.float32)
+    if item.slope != 1:
+        values *= item.slope
+    values += item.intercept
+    if item.file.padding:
+        low, high = item.file.padding
+        # A padding value that is also the value of tissue would punch holes in the patient.
+        if not _TISSUE_HU[0] < low * item.slope + item.intercept < _TISSUE_HU[1]:
+            values[(stored >= low) & (stored <= high)] = AIR_HU
+    return np.rint(values.clip(AIR_HU, DENSEST_HU, out=values), out=values).astype(np.int16)

@@ -1,0 +1,122 @@
+"""What a CT image's header says about each of its slices."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from LungCancerSegLib.files.dicom.datasets import frame_attributes, numbers, text
+from LungCancerSegLib.imaging.grid import Grid
+
+_PHASE_ATTRIBUTES = (
+    "NominalPercentageOfRespiratoryPhase",
+    "TemporalPositionIdentifier",
+    "TemporalPositionIndex",
+    "NominalPercentageOfCardiacPhase",
+    "SeriesDescription",
+    "AcquisitionNumber",
+)
+_SAME_DIRECTION = 1e-3
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A picture's place: the LPS mm of its first pixel, and the steps to the next row and the next column."""
+
+    shape: tuple[int, int]
+    origin: np.ndarray
+    steps: np.ndarray
+
+    @property
+    def normal(self) -> np.ndarray:
+        normal = np.cross(self.steps[1], self.steps[0])
+        return normal / np.linalg.norm(normal)
+
+    def stacks_with(self, other: "Plane") -> bool:
+        return self.shape == other.shape and np.abs(self.steps - other.steps).max() < _SAME_DIRECTION
+
+    def grid(self, count: int, slice_step: np.ndarray) -> Grid:
+        return Grid((count, *self.shape), np.vstack([np.c_[slice_step, *self.steps, self.origin], (0, 0, 0, 1)]))
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """`pixel_offset` is where the pixel data starts in the file. `padding` is a range of stored values."""
+
+    path: Path
+    class_uid: str
+    uid: str
+    instance_number: float
+    frames: int
+    syntax: str
+    pixel_offset: int
+    bits_allocated: int
+    bits_stored: int
+    signed: bool
+    padding: tuple[int, int] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """`frame` counts from 0. `phases` holds each attribute that might tell breathing phases or acquisitions apart."""
+
+    file: ImageFile
+    frame: int
+    plane: Plane
+    slope: float
+    intercept: float
+    phases: tuple[str, ...]
+
+
+def slices_of(path: Path, dataset: Dataset) -> list[Slice]:
+    """The dataset's pixel data may be deferred."""
+    frames = frame_attributes(dataset)
+    file = ImageFile(
+        path=path,
+        class_uid=text(dataset, "SOPClassUID"),
+        uid=text(dataset, "SOPInstanceUID"),
+        instance_number=_number(dataset, "InstanceNumber", 0),
+        frames=len(frames),
+        syntax=str(dataset.file_meta.TransferSyntaxUID),
+        pixel_offset=dataset.get_item("PixelData", keep_deferred=True).value_tell,  # type: ignore[union-attr]
+        bits_allocated=int(dataset.BitsAllocated),
+        bits_stored=int(dataset.BitsStored),
+        signed=bool(dataset.PixelRepresentation),
+        padding=_padding(dataset),
+    )
+    if _number(dataset, "NumberOfFrames", 1) > len(frames):
+        raise ValueError("frames without positions")
+    return [
+        Slice(
+            file=file,
+            frame=number,
+            plane=plane_of(frame),
+            slope=_number(frame, "RescaleSlope", 1),
+            intercept=_number(frame, "RescaleIntercept", 0),
+            phases=tuple(text(frame, keyword) for keyword in _PHASE_ATTRIBUTES),
+        )
+        for number, frame in enumerate(frames)
+    ]
+
+
+def plane_of(frame: Dataset) -> Plane:
+    directions = np.reshape(numbers(frame, "ImageOrientationPatient"), (2, 3))[::-1]
+    steps = directions * np.reshape(numbers(frame, "PixelSpacing"), (2, 1))
+    origin = np.reshape(numbers(frame, "ImagePositionPatient"), 3)
+    if not (np.isfinite([*steps, origin]).all() and np.linalg.det(steps @ steps.T) > 1e-12):
+        raise ValueError("no valid position")
+    return Plane((int(frame.Rows), int(frame.Columns)), origin, steps)
+
+
+def _number(dataset: Dataset, keyword: str, default: float) -> float:
+    return (*numbers(dataset, keyword), default)[0]
+
+
+def _padding(dataset: Dataset) -> tuple[int, int] | None:
+    ends = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    # Scanners often give the wrong one of the two types that these attributes allow.
+    stored = np.array([end for end in ends if isinstance(end, int)]).astype(
+        "i2" if dataset.PixelRepresentation else "u2"
+    )
+    return (int(stored.min()), int(stored.max())) if stored.size else None

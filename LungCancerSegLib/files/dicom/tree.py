@@ -1,0 +1,149 @@
+"""Finding the CT series and the contour files under a folder, from their headers."""
+
+import os
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydicom import Dataset, uid
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, damaged, is_dicom, open_dataset, text
+from LungCancerSegLib.files.dicom.references import referenced_frames, referenced_series
+from LungCancerSegLib.files.dicom.series import CtSeries, describe_series, split_series
+from LungCancerSegLib.files.dicom.slices import Slice, slices_of
+
+_CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
+_DEFERRED_BYTES = 1024
+_PLACEMENT = ("ImagePositionPatient", "PerFrameFunctionalGroupsSequence")
+
+
+@dataclass(frozen=True)
+class ContourFile:
+    """`modality` is RTSTRUCT or SEG. The UIDs are those of the images that it was drawn on, as far as it says."""
+
+    path: Path
+    modality: str
+    patient_id: str
+    frame_uids: frozenset[str]
+    series_uids: frozenset[str]
+
+
+@dataclass(frozen=True)
+class DicomTree:
+    """`others` names what else was found, such as 'MR' or 'localizer'. `unreadable` files belong to no known series."""
+
+    series: tuple[CtSeries, ...]
+    contours: tuple[ContourFile, ...]
+    others: frozenset[str]
+    unreadable: tuple[Path, ...]
+
+
+def scan_tree(path: Path) -> DicomTree:
+    """`path` is a folder, a DICOMDIR or one file. Pixels are read only to tell copies from phases."""
+    survey = _Survey()
+    with warnings.catch_warnings(action="ignore"):  # pydicom's remarks on invalid values quote them, names included
+        for file in _files(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path):
+            survey.add(file)
+    return survey.tree()
+
+
+def find_series(path: Path, selector: str | None) -> CtSeries:
+    """The only CT series under `path`, or the one that has `selector` as its selector, number or description."""
+    tree = scan_tree(path)
+    if not tree.series:
+        raise _no_ct(path, tree)
+    chosen = tree.series
+    if selector:
+        chosen = tuple(s for s in chosen if selector.strip() in (s.selector, s.uid, s.number, s.description))
+    if len(chosen) == 1:
+        return chosen[0]
+    problem = f"There are {len(chosen)} CT series or phases" if chosen else f"No CT series matches '{selector}'"
+    listing = "; ".join(series.summary for series in chosen or tree.series)
+    raise InputError(f"{problem}. Choose one with --series: {listing}")
+
+
+@dataclass
+class _Survey:
+    series: dict[str, CtSeries] = field(default_factory=dict)
+    slices: defaultdict[str, list[Slice]] = field(default_factory=lambda: defaultdict(list))
+    localizers: Counter[str] = field(default_factory=Counter)
+    broken: dict[Path, str] = field(default_factory=dict)
+    contours: list[ContourFile] = field(default_factory=list)
+    others: set[str] = field(default_factory=set)
+
+    def add(self, path: Path) -> None:
+        series_uid = ""
+        try:
+            if is_dicom(path):
+                dataset = open_dataset(path, defer_size=_DEFERRED_BYTES)
+                series_uid = text(dataset, "SeriesInstanceUID")
+                self._add_dataset(path, dataset, series_uid)
+        except DAMAGE:
+            self.broken[path] = series_uid
+
+    def tree(self) -> DicomTree:
+        found = [
+            volume
+            for key, slices in self.slices.items()
+            for volume in split_series(self._with_fault(self.series[key], slices), slices, self.localizers[key])
+        ]
+        volumes = [series for series in found if len(series.slices) > 1 or series.fault]
+        unreadable = tuple(path for path, series_uid in self.broken.items() if series_uid not in self.series)
+        return DicomTree(tuple(volumes or found), tuple(self.contours), frozenset(self.others), unreadable)
+
+    def _add_dataset(self, path: Path, dataset: Dataset, series_uid: str) -> None:
+        class_uid = text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
+        modality = text(dataset, "Modality") or ("CT" if class_uid in _CT_CLASSES else "")
+        if modality in ("RTSTRUCT", "SEG"):
+            frames, series = referenced_frames(dataset), referenced_series(dataset)
+            self.contours.append(ContourFile(path, modality, text(dataset, "PatientID"), frames, series))
+            self.others.add(modality)
+        elif modality != "CT":
+            self.others.add(modality)
+        elif _is_picture(dataset, class_uid):
+            self.localizers[series_uid] += 1
+            self.others.add("CT localizers or screen captures")
+        else:
+            slices = slices_of(path, dataset)
+            if series_uid not in self.series:
+                self.series[series_uid] = describe_series(dataset)
+            self.slices[series_uid] += slices
+
+    def _with_fault(self, series: CtSeries, slices: list[Slice]) -> CtSeries:
+        """A file that breaks off before naming its series counts against those in its folder."""
+        folders = {item.file.path.parent for item in slices}
+        for path, series_uid in self.broken.items():
+            if series_uid == series.uid or (series.uid.startswith(series_uid) and path.parent in folders):
+                return replace(series, fault=str(damaged(path)))
+        return series
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    seen = set()
+    for folder, folders, names in os.walk(path, followlinks=True):
+        seen.add(Path(folder).resolve())
+        folders[:] = sorted(name for name in folders if Path(folder, name).resolve() not in seen)
+        yield from filter(Path.is_file, (Path(folder, name) for name in sorted(names)))
+
+
+def _is_picture(dataset: Dataset, class_uid: str) -> bool:
+    unplaced = class_uid not in _CT_CLASSES and not any(keyword in dataset for keyword in _PLACEMENT)
+    return unplaced or "LOCALIZER" in text(dataset, "ImageType") or dataset.get("SamplesPerPixel", 1) != 1
+
+
+def _no_ct(path: Path, tree: DicomTree) -> InputError:
+    if tree.unreadable:
+        return InputError(
+            f"The DICOM file {tree.unreadable[0].name} is truncated, damaged or gives no slice position. "
+            "Export the CT again."
+        )
+    if others := ", ".join(sorted(filter(None, tree.others))):
+        return InputError(f"There is no CT volume here, only {others}. Give a CT series.")
+    if path.is_dir():
+        return InputError("The folder holds no DICOM images. Give a CT's DICOM folder, or one volume file.")
+    return InputError(f"{path.name} is not NIfTI, NRRD, MetaImage or DICOM. Give a CT in one of these formats.")

@@ -1,0 +1,83 @@
+"""Reading NIfTI, NRRD and MetaImage files, whatever their voxels mean."""
+
+import errno
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.nifti import read_nifti
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.hounsfield import check_size
+
+_ITK_READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
+VOLUME_SUFFIXES = (".nii.gz", ".nii", *_ITK_READERS)
+"""Lower case; files may have any case."""
+
+
+@dataclass(frozen=True)
+class VolumeFile:
+    """`layers` is [layer, slice, row, column]. Only Slicer's segmentations have more than one layer."""
+
+    layers: np.ndarray
+    grid: Grid
+    fields: dict[str, str] = field(default_factory=dict)
+    oriented: bool = True
+
+
+def is_volume_file(path: Path) -> bool:
+    return path.name.lower().endswith(VOLUME_SUFFIXES) and not path.is_dir()
+
+
+def require_existing(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"{os.strerror(errno.ENOENT)}: {path}. Check the path.")
+
+
+def read_volume_file(path: Path) -> VolumeFile:
+    reader = _ITK_READERS.get(path.suffix.lower())
+    if reader:
+        file = _read_with_itk(path, reader)
+    else:
+        volume, oriented = read_nifti(path, _check_shape)
+        file = VolumeFile(volume.array[None], volume.grid, oriented=oriented)
+    if not (np.isfinite(file.grid.affine).all() and file.grid.voxel_volume_cm3 > 0):
+        raise InputError(f"The position or voxel size of {path.name} is missing or zero. Export it again.")
+    return file
+
+
+def _read_with_itk(path: Path, image_io: str) -> VolumeFile:
+    import SimpleITK as sitk
+
+    from LungCancerSegLib.imaging.itk import grid_of
+
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(image_io)
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        sizes, layers = reader.GetSize(), reader.GetNumberOfComponents()
+        _check_shape(sizes if "Segment0_ID" in fields else (*sizes, layers))
+        array = sitk.GetArrayFromImage(reader.Execute())
+    except RuntimeError as error:
+        raise InputError(
+            f"{path.name} is truncated, damaged or lacks its data file. Copy or export it again."
+        ) from error
+    grid = grid_of(reader)
+    return VolumeFile(np.moveaxis(array.reshape(*grid.shape, layers), -1, 0), grid, fields)
+
+
+def _check_shape(sizes: Sequence[int]) -> None:
+    """`sizes` starts with the fastest axis."""
+    if len(sizes) < 3:
+        raise InputError("The file is a single 2-D slice, and a volume is needed. Give the whole series.")
+    if math.prod(sizes[3:]) > 1:
+        raise InputError(
+            f"The file is 4-D, with {math.prod(sizes[3:])} phases or channels. Save one of them as a 3-D volume."
+        )
+    check_size(sizes[2::-1])
