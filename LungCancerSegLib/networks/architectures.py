@@ -1,0 +1,41 @@
+"""Building a member's torch network from its manifest entry, and filling it with weights."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from monai.networks.nets import DynUNet
+from safetensors.torch import load_file
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.manifest import Member
+
+
+def _dynunet(member: Member) -> torch.nn.Module:
+    return DynUNet(member.dimensions, len(member.channels), 1, **member.architecture.options)
+
+
+_BUILDERS: dict[str, Callable[[Member], torch.nn.Module]] = {"dynunet": _dynunet}
+
+
+def build_network(member: Member) -> torch.nn.Module:
+    kind = member.architecture.kind
+    if kind not in _BUILDERS:
+        raise InputError(f"The model uses the unknown architecture '{kind}'. Update LungCancerSeg.")
+    return _BUILDERS[kind](member)
+
+
+def stored_names(network: torch.nn.Module) -> dict[str, str]:
+    """For each key of the state, the key it is stored under: MONAI lists one tensor under several."""
+    first: dict[int, str] = {}
+    return {key: first.setdefault(id(tensor), key) for key, tensor in network.state_dict(keep_vars=True).items()}
+
+
+def load_network(member: Member, weights: Path) -> torch.nn.Module:
+    """In evaluation mode, on the CPU."""
+    network, tensors = build_network(member), load_file(weights)
+    names = stored_names(network)
+    if set(names.values()) != set(tensors):
+        raise InputError(f"{weights} does not fit the architecture in its manifest. Copy the model folder again.")
+    network.load_state_dict({key: tensors[stored] for key, stored in names.items()})
+    return network.eval()

@@ -1,0 +1,125 @@
+"""The schema of a model folder's manifest.json. Triples are in array order: slice, row, column."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from LungCancerSegLib.imaging.resample import Interpolation
+
+FORMAT_VERSION = 1
+
+Positive = Annotated[float, Meta(gt=0)]
+NotNegative = Annotated[float, Meta(ge=0)]
+Probability = Annotated[float, Meta(gt=0, lt=1)]
+Size = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=0)]
+FileName = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$")]
+
+
+class Entry(Struct, frozen=True, forbid_unknown_fields=True):
+    """An unknown key is refused, because ignoring a preprocessing step would give a silently wrong contour."""
+
+
+class Window(Entry, frozen=True, tag_field="kind", tag="window"):
+    """The input channel (clip(HU, low_hu, high_hu) - subtract) / divide."""
+
+    low_hu: float
+    high_hu: float
+    subtract: float
+    divide: Positive
+
+
+class Click(Entry, frozen=True, tag_field="kind", tag="click"):
+    """The input channel exp(-d² / 2σ²) at distance d from the click; zeros without one."""
+
+    sigma_mm: Positive
+
+
+Channel = Window | Click
+
+
+class Tiling(Entry, frozen=True):
+    """In voxels. A tile's sides are multiples of `multiple`, at most `max_size`, and overlap by at least `overlap`."""
+
+    multiple: tuple[Size, Size, Size]
+    max_size: tuple[Size, Size, Size]
+    overlap: tuple[Count, Count, Count]
+
+    def __post_init__(self) -> None:
+        for multiple, size, overlap in zip(self.multiple, self.max_size, self.overlap, strict=True):
+            if size % multiple or overlap >= size:
+                raise ValueError("max_size must be a multiple of `multiple`, and greater than `overlap`")
+
+
+class Architecture(Entry, frozen=True):
+    """How torch builds the network: see `architectures.py`."""
+
+    kind: str
+    options: dict[str, Any]
+
+
+class Member(Entry, frozen=True):
+    """One network, which gives one logit a voxel. A 2-D member takes axial slices as its batch."""
+
+    architecture: Architecture
+    dimensions: Literal[2, 3]
+    spacing_mm: tuple[Positive, Positive, Positive]
+    interpolation: Interpolation
+    channels: Annotated[tuple[Channel, ...], Meta(min_length=1)]
+    tiling: Tiling
+
+
+class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine"):
+    """`finder` searches the chest; `outliners` are averaged, with these weights, in a box around each finding."""
+
+    finder: str
+    finder_threshold: Probability
+    min_finding_cm3: NotNegative
+    lung_margin_mm: NotNegative
+    outliners: Annotated[dict[str, Positive], Meta(min_length=1)]
+    box_margin_mm: NotNegative
+    min_box_mm: Positive
+
+    @property
+    def member_names(self) -> set[str]:
+        return {self.finder, *self.outliners}
+
+
+Recipe = FindAndRefine
+
+
+class ClickRecipe(Entry, frozen=True):
+    """`outliners` are averaged, with these weights, in a cube of `box_mm` around the click."""
+
+    outliners: Annotated[dict[str, Positive], Meta(min_length=1)]
+    box_mm: Positive
+    threshold: Probability
+
+
+class Manifest(Entry, frozen=True, kw_only=True):
+    """Member NAME has the files NAME.safetensors and NAME.onnx; `files` holds the SHA-256 of each."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    description: str
+    licence: str
+    recipe: Recipe
+    click: ClickRecipe | None = None
+    threshold: Probability
+    min_volume_cm3: NotNegative
+    members: dict[FileName, Member]
+    files: dict[FileName, str] = {}
+    training_patients: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        used = self.recipe.member_names | set(self.click.outliners if self.click else ())
+        if unknown := sorted(used - set(self.members)):
+            raise ValueError(f"the recipe uses {', '.join(unknown)}, which `members` lacks")
+
+
+def weights_file(member_name: str) -> str:
+    return f"{member_name}.safetensors"
+
+
+def graph_file(member_name: str) -> str:
+    return f"{member_name}.onnx"

@@ -1,0 +1,62 @@
+"""Opening a model folder and checking that it is whole."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL, MANIFEST_FILE, shipped_models
+from LungCancerSegLib.networks.manifest import FORMAT_VERSION, Manifest, graph_file, weights_file
+
+
+@dataclass(frozen=True)
+class Model:
+    """`sha256` is that of the manifest, which holds those of the other files."""
+
+    folder: Path
+    manifest: Manifest
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def load_model(name_or_folder: str | Path = DEFAULT_MODEL) -> Model:
+    """Text that names a shipped model means that model; anything else is a folder."""
+    shipped = shipped_models()
+    folder = shipped.get(name_or_folder) if isinstance(name_or_folder, str) else None
+    folder = folder or Path(name_or_folder).resolve()
+    if not (folder / MANIFEST_FILE).is_file():
+        raise InputError(
+            f"'{name_or_folder}' is not a model. Give a folder that holds {MANIFEST_FILE}, or one of: "
+            f"{', '.join(shipped)}."
+        )
+    text = (folder / MANIFEST_FILE).read_bytes()
+    manifest = _parse(text, folder)
+    for name in (file(member) for member in manifest.members for file in (weights_file, graph_file)):
+        if not (folder / name).is_file() or file_sha256(folder / name) != manifest.files.get(name):
+            raise InputError(f"The model's file {folder / name} is missing or damaged. Copy the model folder again.")
+    return Model(folder, manifest, hashlib.sha256(text).hexdigest())
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _parse(data: bytes, folder: Path) -> Manifest:
+    try:
+        text = data.decode("utf-8-sig")
+        version = msgspec.json.decode(text, type=_Version).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(f"The model in {folder} has the newer format {version}. Update LungCancerSeg.")
+        return msgspec.json.decode(text, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{folder / MANIFEST_FILE} is not valid: {error}. Correct it or copy it again.") from error

@@ -1,0 +1,31 @@
+"""OpenVINO on the CPU: several times faster than ONNX Runtime on 3-D networks, and in bfloat16 where the CPU has it."""
+
+import sys
+
+import numpy as np
+
+from LungCancerSegLib.networks.backend import Network
+from LungCancerSegLib.networks.manifest import graph_file
+from LungCancerSegLib.networks.model import Model
+
+# OpenVINO's optional model converter reports to its maker as soon as it is imported. None makes that import fail.
+sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+
+import openvino
+
+
+class OpenVinoBackend:
+    description = "CPU (OpenVINO)"
+
+    def __init__(self) -> None:
+        self._core = openvino.Core()
+
+    def load(self, model: Model, member_name: str) -> Network:
+        compiled = self._core.compile_model(
+            model.folder / graph_file(member_name), "CPU", {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+        )
+        request = compiled.create_infer_request()
+        return lambda batch: np.asarray(request.infer(batch, share_inputs=True)[0])
+
+    def release(self) -> None:
+        """Compiled models free their memory when they are dropped."""

@@ -1,0 +1,41 @@
+"""Outlining the one lesion that a person points at."""
+
+from functools import partial
+
+import numpy as np
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.networks.manifest import ClickRecipe
+from LungCancerSegLib.pipeline.outlining import outline_in_box
+from LungCancerSegLib.pipeline.run import Outline, Run
+
+_REACH_MM = 10
+
+
+def outline_at(run: Run, recipe: ClickRecipe, point_lps_mm: np.ndarray) -> Outline:
+    if not run.ct.grid.contains(point_lps_mm):
+        scan = Region.of(run.ct.grid)
+        spans = (
+            f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in zip("xyz", scan.low_mm, scan.high_mm, strict=True)
+        )
+        raise InputError(
+            f"The point lies outside the scan, which spans {', '.join(spans)}. "
+            "Give it in LPS mm; Slicer shows RAS, so negate its first two values."
+        )
+    with run.stage("Outlining", 0.1, 0.95):
+        box = Region.around(point_lps_mm, recipe.box_mm)
+        choose = partial(_nearest, point_lps_mm=point_lps_mm)
+        outline = outline_in_box(run, box, recipe.outliners, recipe.threshold, choose, point_lps_mm)
+    if not outline.mask.array.any():
+        run.warnings.append(f"Nothing was outlined within {_REACH_MM} mm of the point. Try its solid part, or draw it.")
+    return outline
+
+
+def _nearest(parts: list[Volume], point_lps_mm: np.ndarray) -> list[Volume]:
+    """A near miss counts, and so does a click into a cavity."""
+    distances = [
+        np.linalg.norm(part.grid.to_lps(np.argwhere(part.array)) - point_lps_mm, axis=1).min() for part in parts
+    ]
+    return [parts[int(np.argmin(distances))]] if parts and min(distances) <= _REACH_MM else []

@@ -1,0 +1,101 @@
+"""The library's main entry: a CT goes in, ranked candidates come out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from LungCancerSegLib.analysis.candidates import components, rank_candidates
+from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.anatomy import Chest, find_chest
+from LungCancerSegLib.imaging.hounsfield import as_hounsfield
+from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.networks.backend import Backend
+from LungCancerSegLib.networks.devices import choose_backend
+from LungCancerSegLib.networks.model import Model
+from LungCancerSegLib.networks.runner import Runner
+from LungCancerSegLib.pipeline.cautions import candidate_cautions, scan_cautions
+from LungCancerSegLib.pipeline.click import outline_at
+from LungCancerSegLib.pipeline.recipes import run_recipe
+from LungCancerSegLib.pipeline.result import Progress, Result
+from LungCancerSegLib.pipeline.run import Outline, Run
+
+_KEPT_PROBABILITY_MARGIN_MM = 20
+
+
+class Segmenter:
+    """Keeps one model loaded between runs. Use it from one thread at a time."""
+
+    def __init__(self, model: Model, device: str | Backend = "auto") -> None:
+        self.model = model
+        backend, self._device_warnings = choose_backend(device) if isinstance(device, str) else (device, [])
+        self._runner = Runner(model, backend)
+
+    @property
+    def device(self) -> str:
+        return self._runner.backend.description
+
+    def warm_up(self) -> None:
+        self._runner.load_all()
+
+    def release_gpu(self) -> None:
+        """The next run loads the networks again. On the CPU they stay loaded."""
+        if not self.device.startswith("CPU"):
+            self._runner.release()
+
+    def segment(self, ct: Volume, progress: Progress | None = None) -> Result:
+        run, chest = self._begin(ct, progress)
+        outlines = run_recipe(run, chest)
+        return self._finish(run, ct, chest, outlines, run.manifest.threshold, run.manifest.min_volume_cm3)
+
+    def segment_at(self, ct: Volume, point_lps_mm: Sequence[float], progress: Progress | None = None) -> Result:
+        """At most one candidate, however small: the lesion at the point."""
+        recipe = self.model.manifest.click
+        if recipe is None:
+            raise InputError(f"The model '{self.model.name}' cannot outline from a click. Use the default model.")
+        run, chest = self._begin(ct, progress)
+        outline = outline_at(run, recipe, np.asarray(point_lps_mm, float))
+        return self._finish(run, ct, chest, [outline], recipe.threshold, 0.0)
+
+    def _begin(self, ct: Volume, progress: Progress | None) -> tuple[Run, Chest | None]:
+        self._runner.retry_gpu()
+        run = Run(as_hounsfield(ct).canonical(), self._runner, progress)
+        with run.stage("Locating the lungs", 0, 0.05):
+            chest = find_chest(run.ct)
+        run.warnings += [*self._device_warnings, *scan_cautions(run.ct, chest)]
+        return run, chest
+
+    def _finish(
+        self, run: Run, ct: Volume, chest: Chest | None, outlines: list[Outline], threshold: float, floor_cm3: float
+    ) -> Result:
+        midline_x_mm = chest.midline_x_mm if chest else None
+        with run.stage("Measuring", 0.95, 1):
+            parts = [(part, outline.probability) for outline in outlines for part in components(outline.mask)]
+            lesions = [
+                (mask.oriented_like(ct.grid), _near(probability, mask).oriented_like(ct.grid))
+                for mask, probability in parts
+                if volume_cm3(mask) >= floor_cm3
+            ]
+            candidates = rank_candidates(lesions, run.ct, midline_x_mm)
+            run.warnings += candidate_cautions(candidates, run.ct, chest)
+        if self._runner.fell_back:
+            run.warnings.append("The GPU ran out of memory, so the run finished on the CPU.")
+        return Result(
+            candidates=candidates,
+            hidden_specks=len(parts) - len(lesions),
+            min_volume_cm3=floor_cm3,
+            threshold=threshold,
+            midline_x_mm=midline_x_mm,
+            model_name=self.model.name,
+            model_sha256=self.model.sha256,
+            device=self.device,
+            warnings=tuple(run.warnings),
+            timings_s=run.timings_s,
+        )
+
+
+def _near(probability: Volume, mask: Volume) -> Volume:
+    around = Region.of(mask.grid).widened(_KEPT_PROBABILITY_MARGIN_MM).on(probability.grid)
+    part = probability.crop(probability.grid.box_around(around))
+    return part.with_array(part.array.copy())

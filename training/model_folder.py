@@ -1,0 +1,82 @@
+"""Writing a model folder: weights stored once, graphs that point into them, the manifest and the card."""
+
+import io
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import onnx
+import torch
+from safetensors.torch import save_file
+
+from LungCancerSegLib.atomic import staged_files
+from LungCancerSegLib.networks.architectures import stored_names
+from LungCancerSegLib.networks.catalogue import CARD_FILE, MANIFEST_FILE
+from LungCancerSegLib.networks.manifest import Manifest, Member, graph_file, weights_file
+from LungCancerSegLib.networks.model import file_sha256
+
+_OPSET = 17
+_LENGTH_BYTES = 8
+
+
+def write_model(folder: Path, manifest: Manifest, networks: Mapping[str, torch.nn.Module], card: str) -> None:
+    """`networks` are on the CPU, by member name. The manifest's `files` is filled in here."""
+    with staged_files(folder, last=MANIFEST_FILE) as staging:
+        for name, member in manifest.members.items():
+            network = networks[name].eval()
+            _write_weights(network, staging / weights_file(name))
+            graph = _traced(network, member)
+            _point_into(graph.graph, staging / weights_file(name), stored_names(network))
+            (staging / graph_file(name)).write_bytes(graph.SerializeToString())
+        files = {file.name: file_sha256(file) for file in sorted(staging.iterdir())}
+        text = msgspec.json.encode(msgspec.structs.replace(manifest, files=files))
+        (staging / MANIFEST_FILE).write_bytes(msgspec.json.format(text, indent=1) + b"\n")
+        (staging / CARD_FILE).write_text(card, encoding="utf-8")
+
+
+def _write_weights(network: torch.nn.Module, path: Path) -> None:
+    """Kernels are stored as float16; biases and normalisation statistics keep their precision."""
+    state = network.state_dict()
+    tensors = {key: state[key].contiguous() for key in set(stored_names(network).values())}
+    save_file({key: tensor.half() if tensor.ndim > 1 else tensor for key, tensor in tensors.items()}, path)
+    path.chmod(0o644)
+
+
+def _traced(network: torch.nn.Module, member: Member) -> onnx.ModelProto:
+    sides = [2 * multiple for multiple in member.tiling.multiple[-member.dimensions :]]
+    axes = {0: "batch", **{axis + 2: f"side{axis}" for axis in range(member.dimensions)}}
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            network,
+            (torch.zeros(1, len(member.channels), *sides),),
+            buffer,  # type: ignore[arg-type]
+            input_names=["channels"],
+            output_names=["logits"],
+            dynamic_axes={"channels": axes, "logits": axes},
+            opset_version=_OPSET,
+            do_constant_folding=False,
+            dynamo=False,
+        )
+    return onnx.load_from_string(buffer.getvalue())
+
+
+def _point_into(graph: onnx.GraphProto, weights: Path, names: Mapping[str, str]) -> None:
+    """Replaces each of the graph's tensors by its byte range in the safetensors file, as ONNX external data."""
+    with weights.open("rb") as file:
+        header_bytes = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        header = json.loads(file.read(header_bytes))
+    for tensor in graph.initializer:
+        entry = header[names[tensor.name]]
+        start, end = entry["data_offsets"]
+        tensor.ClearField("raw_data")
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        place = {"location": weights.name, "offset": _LENGTH_BYTES + header_bytes + start, "length": end - start}
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+        if entry["dtype"] == "F16":
+            name, tensor.name, tensor.data_type = tensor.name, f"{tensor.name}.stored", onnx.TensorProto.FLOAT16
+            graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
