@@ -1,4 +1,4 @@
-"""A rough body and lungs, by thresholds. They say where to search and which side is which; they never clip a contour."""
+"""A rough body and lungs, by thresholds. They say where to search and which side is which, and clip nothing."""
 
 from dataclasses import dataclass
 
@@ -80,8 +80,8 @@ def _largest_parts(mask: np.ndarray, share_of_largest: float) -> np.ndarray:
 
 def _midline_x_mm(ct: Volume, body: np.ndarray, lungs: np.ndarray) -> float | None:
     """The median of the bones beside the lungs, since disease moves the lungs and the heart but not the spine."""
-    beside_lungs = body & lungs.any(axis=(1, 2))[:, None, None]
-    bones = beside_lungs & (ct.array > _BONE_HU)
+    beside_lungs = body & lungs.any(axis=(1, 2), keepdims=True)
+    bones = np.asarray(beside_lungs & (ct.array > _BONE_HU))
     x_mm = ct.grid.to_lps(np.argwhere(bones if bones.any() else beside_lungs))[:, 0]
     midline, scan = float(np.median(x_mm)), Region.of(ct.grid)
     shows_both_sides = min(midline - scan.low_mm[0], scan.high_mm[0] - midline) > _NARROWEST_CHEST_MM / 4

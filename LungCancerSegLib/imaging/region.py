@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from LungCancerSegLib.imaging.grid import Grid
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +62,18 @@ class Region:
         """The part of the grid that holds the region, cut off at the grid's border."""
         one_voxel = Grid.axial((1, 1, 1), self.size_mm[::-1], self.centre_mm)
         return grid.crop(grid.clip(grid.box_around(one_voxel)))
+
+
+def merged_where_cheaper(regions: list[Region]) -> list[Region]:
+    """Joins regions wherever one around both is no larger than the two apart."""
+    return merged(regions, lambda a, b: a.joined(b).volume_cm3 <= a.volume_cm3 + b.volume_cm3, Region.joined)
+
+
+def merged(items: list[Item], belong: Callable[[Item, Item], bool], join: Callable[[Item, Item], Item]) -> list[Item]:
+    """Joins pairs until no two belong together."""
+    apart: list[Item] = []
+    for item in items:
+        while (index := next((i for i, other in enumerate(apart) if belong(item, other)), None)) is not None:
+            item = join(item, apart.pop(index))
+        apart.append(item)
+    return apart

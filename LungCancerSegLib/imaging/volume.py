@@ -45,7 +45,7 @@ class Volume:
         grid = Grid(array.shape, self.grid.affine[:, [*order, 3]])
         flipped = [axis for axis in range(3) if cosines[axis, order[axis]] < 0]
         box = tuple(slice(n - 1, -1, -1) if axis in flipped else slice(0, n) for axis, n in enumerate(array.shape))
-        return Volume(np.flip(array, flipped), grid.crop(box))
+        return Volume(np.flip(array, tuple(flipped)), grid.crop(box))
 
     def canonical(self) -> Volume:
         """A view whose axes run to the head, the back and the left, so that its slices are axial."""

@@ -11,7 +11,7 @@ from LungCancerSegLib.networks.model import Model
 # OpenVINO's optional model converter reports to its maker as soon as it is imported. None makes that import fail.
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 
-import openvino
+import openvino  # noqa: E402
 
 
 class OpenVinoBackend:

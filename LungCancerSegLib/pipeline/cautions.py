@@ -13,7 +13,7 @@ _COARSEST_MM = 5.0
 def scan_cautions(ct: Volume, chest: Chest | None) -> Iterator[str]:
     coarsest_mm = ct.grid.spacing_mm.max()
     if coarsest_mm > _COARSEST_MM + 0.05:
-        yield f"The slices are {coarsest_mm:.1f} mm apart. Above {_COARSEST_MM:.0f} mm, expect misses and rough contours."
+        yield f"The slices are {coarsest_mm:.1f} mm apart. Above {_COARSEST_MM:.0f} mm, expect misses."
     if chest is None:
         yield "The scan does not show a whole chest with lungs, so left and right are unknown."
     elif chest.lungs_are_cut_off:

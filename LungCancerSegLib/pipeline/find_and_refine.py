@@ -1,23 +1,17 @@
 """The cascade: a coarse network searches the chest, and finer ones outline each finding."""
 
-from collections.abc import Callable
-from functools import partial, reduce
-from typing import TypeVar
-
-import numpy as np
+from functools import partial
 
 from LungCancerSegLib.analysis.candidates import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.region import Region
-from LungCancerSegLib.imaging.resample import resample, union
+from LungCancerSegLib.imaging.region import Region, merged, merged_where_cheaper
+from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine
-from LungCancerSegLib.pipeline.outlining import outline_in_box
+from LungCancerSegLib.pipeline.outlining import highest, outline_in_box
 from LungCancerSegLib.pipeline.run import Outline, Run
-
-Item = TypeVar("Item")
 
 
 def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> list[Outline]:
@@ -25,15 +19,14 @@ def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> lis
     with run.stage("Searching", 0.05, 0.55):
         searched = chest.search_region(recipe.lung_margin_mm).within(scan) if chest else scan
         findings = _findings(run.predict(recipe.finder, searched), recipe, scan)
-    boxes = [finding.widened(recipe.box_margin_mm).at_least(recipe.min_box_mm) for finding in findings]
-    boxes = _merged(boxes, _cheaper_together, Region.joined)
+    boxes = merged_where_cheaper([part.widened(recipe.box_margin_mm).at_least(recipe.min_box_mm) for part in findings])
     outlines = []
     for done, box in enumerate(boxes):
         with run.stage("Outlining", 0.55 + 0.4 * done / len(boxes), 0.55 + 0.4 * (done + 1) / len(boxes)):
             choose = partial(_at_findings, findings=[part for part in findings if part.within(box).volume_cm3])
             outlines.append(outline_in_box(run, box, recipe.outliners, run.manifest.threshold, choose))
     outlines = [outline for outline in outlines if outline.mask.array.any()]
-    return _merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
+    return merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
 
 
 def _findings(probability: Volume, recipe: FindAndRefine, scan: Region) -> list[Region]:
@@ -46,10 +39,6 @@ def _at_findings(parts: list[Volume], findings: list[Region]) -> list[Volume]:
     return [part for part in parts if any(Region.of(part.grid).within(found).volume_cm3 for found in findings)]
 
 
-def _cheaper_together(one: Region, other: Region) -> bool:
-    return one.joined(other).volume_cm3 <= one.volume_cm3 + other.volume_cm3
-
-
 def _meet(one: Outline, other: Outline) -> bool:
     """Whether the masks could touch, and so be one lesion."""
     reach_mm = float(one.mask.grid.spacing_mm.max())
@@ -57,16 +46,4 @@ def _meet(one: Outline, other: Outline) -> bool:
 
 
 def _joined(one: Outline, other: Outline, lattice: Grid) -> Outline:
-    grid = lattice.crop(lattice.box_around(one.probability.grid, other.probability.grid))
-    highest = reduce(np.maximum, (resample(part.probability, grid, "nearest").array for part in (one, other)))
-    return Outline(union([one.mask, other.mask], lattice), Volume(highest, grid))
-
-
-def _merged(items: list[Item], belong: Callable[[Item, Item], bool], join: Callable[[Item, Item], Item]) -> list[Item]:
-    """Joins pairs until no two belong together."""
-    apart: list[Item] = []
-    for item in items:
-        while (index := next((i for i, other in enumerate(apart) if belong(item, other)), None)) is not None:
-            item = join(item, apart.pop(index))
-        apart.append(item)
-    return apart
+    return Outline(union([one.mask, other.mask], lattice), highest([one.probability, other.probability], lattice))

@@ -1,17 +1,20 @@
-"""Outlining inside a box, which grows when it would cut the lesion off."""
+"""Outlining inside a box, and following the lesion out of it wherever the box would cut it off."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from LungCancerSegLib.analysis.candidates import components
-from LungCancerSegLib.imaging.region import Region
-from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.region import Region, merged_where_cheaper
+from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.run import Outline, Run
 
-_GROWTH_MM = 25
-_ATTEMPTS = 4
+_FOLLOW_MM = 24
+_MOST_EXTENSIONS = 3
+_UNSEEN = -1.0
 
 
 def outline_in_box(
@@ -23,21 +26,34 @@ def outline_in_box(
     click_lps_mm: np.ndarray | None = None,
 ) -> Outline:
     """`choose` picks the lesions that were asked for among the connected components in the box."""
-    for _ in range(_ATTEMPTS):
-        probability = run.average(outliners, region, click_lps_mm)
+    seen: list[Volume] = []
+    regions = [region]
+    for _ in range(1 + _MOST_EXTENSIONS):
+        seen += [run.average(outliners, box, click_lps_mm) for box in regions]
+        probability = highest(seen, run.ct.grid, _UNSEEN)
         mask = union(choose(list(components(probability.with_array(probability.array > threshold)))), run.ct.grid)
-        if not _is_cut_off(mask, probability, run.ct):
+        cuts = components(_cut_edge(mask, probability, run.ct.grid))
+        regions = merged_where_cheaper([Region.of(cut.grid).widened(_FOLLOW_MM) for cut in cuts])
+        if not regions:
             break
-        region = region.joined(Region.of(mask.grid).widened(_GROWTH_MM))
     else:
         run.warnings.append("A contour kept growing and was cut off with a flat edge. Check it for a leak.")
-    return Outline(mask, probability)
+    return Outline(mask, probability.with_array(probability.array.clip(min=0)))
 
 
-def _is_cut_off(mask: Volume, probability: Volume, ct: Volume) -> bool:
-    """Whether the mask reaches a side of the box that is not the scan's own border."""
-    with_neighbours = ct.grid.clip(ct.grid.box_around(mask.grid), margin_voxels=1)
-    box = ct.grid.box_around(probability.grid)
-    return bool(mask.array.any()) and any(
-        part.start < limit.start or part.stop > limit.stop for part, limit in zip(with_neighbours, box, strict=True)
-    )
+def highest(probabilities: Sequence[Volume], lattice: Grid, elsewhere: float = 0) -> Volume:
+    """The greatest value at each voxel, for maps that are crops of the lattice."""
+    grid = lattice.crop(lattice.box_around(*(part.grid for part in probabilities)))
+    joined = np.full(grid.shape, elsewhere, np.float32)
+    for part in probabilities:
+        view = joined[grid.box_around(part.grid)]
+        np.maximum(view, part.array, out=view)
+    return Volume(joined, grid)
+
+
+def _cut_edge(mask: Volume, probability: Volume, scan: Grid) -> Volume:
+    """The mask's voxels that touch a part of the scan that no network has seen."""
+    around = scan.crop(scan.clip(scan.box_around(mask.grid), margin_voxels=1))
+    unseen = resample(probability, around, "nearest", _UNSEEN).array == _UNSEEN
+    beside_unseen = ndimage.maximum_filter(unseen, 3) if unseen.any() else unseen
+    return Volume(resample(mask, around, "nearest").array & beside_unseen, around)
