@@ -1,0 +1,75 @@
+"""One scan through the pipeline, with progress and a table: the work of `segment` and `demo`."""
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+from tqdm import tqdm
+
+from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
+from LungCancerSegLib.cli.options import check_output_folder
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.pipeline.result import Progress, Result
+from LungCancerSegLib.pipeline.segmenter import Segmenter
+from LungCancerSegLib.reports.case_folder import CASE_FILES, Report, write_case
+from LungCancerSegLib.stopwatch import timed
+
+_ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"
+
+
+def segment_one(
+    read: Callable[[], Scan], arguments: argparse.Namespace, point_lps_mm: Sequence[float] | None
+) -> Result:
+    check_output_folder(arguments.output)
+    timings_s: dict[str, float] = {}
+    with _progress_bar() as progress:
+        with timed(timings_s, "reading_and_loading"), ThreadPoolExecutor(1) as pool:
+            progress("Reading", 0)
+            reading = pool.submit(read)
+            segmenter = Segmenter(load_model(arguments.model), arguments.device)
+            if point_lps_mm is None:
+                segmenter.warm_up()
+            scan = reading.result()
+        if point_lps_mm is None:
+            result = segmenter.segment(scan.ct, progress)
+        else:
+            result = segmenter.segment_at(scan.ct, point_lps_mm, progress)
+        progress("Writing", 1)
+        report = write_case(arguments.output, scan, replace(result, timings_s=timings_s | result.timings_s))
+    print(*_lines(report), f"Wrote {', '.join(CASE_FILES)} to {arguments.output}", sep="\n")
+    return result
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    """Only on a terminal, and wiped when done, so that an error stays the one line that is left."""
+    with tqdm(total=1, bar_format="{desc:<20}{percentage:3.0f}%|{bar:30}|", leave=False, disable=None) as bar:
+
+        def show(stage: str, done: float) -> None:
+            bar.n = done
+            bar.set_description_str(stage)
+
+        yield show
+
+
+def _lines(report: Report) -> Iterator[str]:
+    yield f"Model: {report['model']}. Device: {report['device']}. Unreviewed; research use only."
+    if report["candidates"]:
+        yield _ROW.format("Rank", "Volume, cm3", "Diameter, mm", "Side", "Confidence", "Mean HU", "Centre, LPS mm")
+    else:
+        yield NO_CANDIDATE
+    for row in report["candidates"]:
+        yield _ROW.format(
+            row["rank"],
+            f"{row['volume_cm3']:.2f}",
+            f"{row['diameter_mm']:.0f}",
+            row["side"],
+            f"{row['confidence']:.2f}",
+            f"{row['mean_hu']:.0f}",
+            " ".join(f"{mm:.0f}" for mm in row["centre_lps_mm"]),
+        )
+    yield f"Specks under {report['min_volume_cm3']:g} cm3 that were hidden: {report['hidden_specks']}."
+    yield from (f"Warning: {warning}" for warning in report["warnings"])

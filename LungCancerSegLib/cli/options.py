@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL, DEVICES, shipped_models
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    names = ", ".join(shipped_models())
+    parser.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME|DIR", help=f"{names}, or a model folder")
+    parser.add_argument("--device", default="auto", choices=DEVICES, help="auto takes a GPU that works, else the CPU")
+
+
+def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the cases on this Dask cluster")
+
+
+def check_output_folder(folder: Path) -> None:
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file, and -o names a folder. Choose another.")

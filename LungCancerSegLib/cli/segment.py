@@ -1,0 +1,24 @@
+"""`lungcancerseg segment`."""
+
+import argparse
+from pathlib import Path
+
+from LungCancerSegLib.cli.options import add_model_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ct", type=Path, metavar="CT", help="a NIfTI, NRRD or MetaImage file, or a DICOM folder")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="the folder for the results")
+    parser.add_argument("--series", help="which CT series or phase, where a DICOM folder holds several")
+    parser.add_argument(
+        "--at", type=float, nargs=3, metavar=("X", "Y", "Z"), help="outline only the lesion at this point, in LPS mm"
+    )
+    add_model_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from LungCancerSegLib.cli.one_case import segment_one
+    from LungCancerSegLib.files.ct import read_ct
+
+    segment_one(lambda: read_ct(arguments.ct, arguments.series), arguments, arguments.at)
+    return 0
