@@ -30,7 +30,7 @@ def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid, series: 
     A segment that overlaps an earlier one goes on a further layer. `series` is the selector of the DICOM series that
     was contoured, by which a later export tells that CT from any other.
     """
-    masks = [_inside(segment.mask, grid) for segment in segments]
+    masks = [mask_within(segment.mask, grid) for segment in segments]
     layers = _layers(masks)
     dtype = np.dtype("<u1" if len(segments) < 256 else "<u2")
     fields = _segmentation_fields(grid)
@@ -44,7 +44,9 @@ def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid, series: 
 
 def write_nifti_mask(path: Path, mask: Volume, grid: Grid) -> None:
     """Ones and zeros on the whole of `grid`; compressed if the name ends in .gz."""
-    chunks = itertools.chain([mask_header(grid)], _label_planes([_inside(mask, grid)], [0], grid, np.dtype(np.uint8)))
+    chunks = itertools.chain(
+        [mask_header(grid)], _label_planes([mask_within(mask, grid)], [0], grid, np.dtype(np.uint8))
+    )
     with staged_file(path) as staged, staged.open("wb") as file:
         if path.suffix.lower() == ".gz":
             write_gzip(file, chunks)
@@ -70,7 +72,8 @@ def contoured_series(file: VolumeFile) -> set[str]:
     return {segment[_SERIES_TAG] for segment in tags if _SERIES_TAG in segment}
 
 
-def _inside(mask: Volume, grid: Grid) -> Volume:
+def mask_within(mask: Volume, grid: Grid) -> Volume:
+    """The mask as a crop of `grid`, without what lies outside it."""
     mask = mask_on(mask.with_array(mask.array.astype(bool, copy=False)), grid)
     box = grid.clip(grid.box_around(mask.grid))
     if any(part.start == part.stop for part in box):
@@ -86,7 +89,7 @@ def _layers(masks: Sequence[Volume]) -> list[int]:
         near = (boxes[:index, :, 0] < boxes[index, :, 1]) & (boxes[index, :, 0] < boxes[:index, :, 1])
         taken = {
             layers[other]
-            for other in np.flatnonzero(near.all(axis=1))
+            for other in np.flatnonzero(near.all(axis=1)).tolist()
             if (resample(masks[other], mask.grid, "nearest").array & mask.array).any()
         }
         layers.append(min(set(range(len(taken) + 1)) - taken))

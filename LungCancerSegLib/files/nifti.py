@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -31,6 +32,7 @@ _FIELDS = {  # type and offset in NIfTI-1, then in NIfTI-2
     "sform": (("(3,4)f4", 280), ("(3,4)f8", 400)),
     "magic": (("S4", 344), ("S4", 4)),
 }
+_BYTE_ORDERS: tuple[Literal["<", ">"], ...] = ("<", ">")
 _HEADERS = [
     np.dtype(
         {
@@ -41,7 +43,7 @@ _HEADERS = [
         }
     ).newbyteorder(order)
     for version, size in enumerate((348, 540))
-    for order in "<>"
+    for order in _BYTE_ORDERS
 ]
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}

@@ -20,14 +20,14 @@ from LungCancerSegLib.imaging.volume import Volume
 def read_segments(path: Path, ct: Scan | None = None, warn: Callable[[str], None] = lambda _: None) -> list[Segment]:
     """From a label volume, a .seg.nrrd, an RTSTRUCT (which needs `ct`) or a DICOM SEG.
 
-    Masks are boolean and cropped. Segments that share a name get ' #1', ' #2' and so on after it.
+    Masks are boolean and cropped. No two segments share a name.
     """
     require_existing(path)
     if is_volume_file(path):
-        return _named_apart(labelmap_segments(read_volume_file(path)))
+        return named_apart(labelmap_segments(read_volume_file(path)))
     from LungCancerSegLib.files.dicom.contours import read_contour_file
 
-    return _named_apart(read_contour_file(path, ct.ct.grid if ct else None, ct.series if ct else None, warn))
+    return named_apart(read_contour_file(path, ct.ct.grid if ct else None, ct.series if ct else None, warn))
 
 
 def select_segments(segments: Sequence[Segment], names: Sequence[str]) -> list[Segment]:
@@ -59,7 +59,8 @@ def _listing(segments: Sequence[Segment]) -> str:
     return ", ".join(f"'{segment.name}'" for segment in segments)
 
 
-def _named_apart(segments: list[Segment]) -> list[Segment]:
+def named_apart(segments: list[Segment]) -> list[Segment]:
+    """Segments that share a name get ' #1', ' #2' and so on after it."""
     totals, seen = Counter(segment.name for segment in segments), Counter[str]()
     renamed = []
     for segment in segments:

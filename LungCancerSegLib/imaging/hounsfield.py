@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,12 +11,21 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 
 AIR_HU = -1024
+DENSEST_HU = 2**15 - 1
 MAX_VOXELS = 2**30
 MAX_EXTENT_MM = 3000
-MIN_EXTENT_MM = 10
+MIN_EXTENT_MM = 5
 
-DENSEST_HU = np.iinfo(np.int16).max
-_SAMPLES_PER_AXIS = 64
+_LARGEST_CROP_MM = 150
+_SAMPLES_PER_AXIS = 48
+
+_BELOW_AIR = (-math.inf, -1300)
+_AIR_OR_LUNG = (-math.inf, -600)
+_ABOVE_AIR = (-900, math.inf)
+_LUNG_OR_FAT = (-900, -30)
+_TISSUE = (-250, 300)
+_TISSUE_PLUS_1024 = (880, 1150)
+_ABOVE_BONE = (3100, math.inf)
 
 
 def check_size(shape: Sequence[int]) -> None:
@@ -33,12 +43,16 @@ def as_hounsfield(volume: Volume) -> Volume:
     lowest, highest = float(volume.array.min()), float(volume.array.max())
     if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise InputError("The scan holds NaN or infinite values. Export the original CT again.")
-    _check_values(volume.array, lowest, highest)
+    if fault := _value_fault(_Values.of(volume, lowest, highest)):
+        raise InputError(
+            f"The scan's values ({lowest:.5g} to {highest:.5g}) are not Hounsfield units: {fault}. "
+            "Give the original CT, in HU."
+        )
     if volume.array.dtype == np.int16 and lowest >= AIR_HU:
         return volume
     result = np.empty(volume.array.shape, np.int16)
     for source, target in zip(volume.array, result, strict=True):
-        target[:] = np.clip(np.rint(source) if source.dtype.kind == "f" else source, AIR_HU, DENSEST_HU)
+        target[:] = np.rint(source.astype(np.float32).clip(AIR_HU, DENSEST_HU))
     return volume.with_array(result)
 
 
@@ -46,9 +60,9 @@ def _check_geometry(grid: Grid) -> None:
     check_size(grid.shape)
     if min(grid.shape) < 2:
         raise InputError("The scan is a single slice, and a volume is needed. Give the whole CT series.")
-    extent_mm = grid.spacing_mm * grid.shape
     if not (np.isfinite(grid.affine).all() and grid.voxel_volume_cm3 > 0):
         raise InputError("The scan's position or voxel size is missing or zero. Export the original CT again.")
+    extent_mm = grid.spacing_mm * grid.shape
     if extent_mm.max() > MAX_EXTENT_MM or np.median(extent_mm) < MIN_EXTENT_MM:
         raise InputError(
             f"The scan measures {' x '.join(f'{mm:.4g}' for mm in extent_mm[::-1])} mm, which no patient does. "
@@ -56,23 +70,64 @@ def _check_geometry(grid: Grid) -> None:
         )
 
 
-def _check_values(array: np.ndarray, lowest: float, highest: float) -> None:
-    """Judged by where air and soft tissue lie, since padding and metal make the extremes meaningless."""
-    sample = array[tuple(slice(None, None, max(1, size // _SAMPLES_PER_AXIS)) for size in array.shape)]
-    sample = sample[sample >= AIR_HU - 100].astype(np.float32)
-    span = f"The scan's values run from {lowest:.4g} to {highest:.4g}"
-    remedy = "Give the original CT in Hounsfield units."
-    if highest - lowest <= 255:
-        raise InputError(f"{span}: it is normalised, 8-bit, blank or a mask. {remedy}")
-    air, tissue, dense = (
-        np.count_nonzero((sample >= low) & (sample < high)) / max(sample.size, 1)
-        for low, high in ((-np.inf, -400), (-200, 200), (800, 1250))
-    )
-    if lowest > -200 and dense > 0.05:
-        raise InputError(f"{span}, with tissue near 1000: it is offset by 1024, or is not a CT. {remedy}")
-    if (lowest > -400 and np.median(sample) - lowest < 1) or lowest >= -100:
-        raise InputError(f"{span}, with no air near -1000: it is windowed, offset or not a CT (MR, PET). {remedy}")
-    if dense > max(tissue, 0.05):
-        raise InputError(f"{span}, with tissue near 1000: it is offset by 1024. {remedy}")
-    if (air < 1 and tissue < 0.001 and highest < 1000) or (air == 1 and highest < -200):
-        raise InputError(f"{span}, with no soft tissue near 0: it is offset or holds no patient. {remedy}")
+@dataclass(frozen=True)
+class _Values:
+    """A sample of the voxels, as a histogram. A crop is small enough to hold only tissue or only lung."""
+
+    levels: np.ndarray
+    shares: np.ndarray
+    lowest: float
+    highest: float
+    is_crop: bool
+
+    @classmethod
+    def of(cls, volume: Volume, lowest: float, highest: float) -> "_Values":
+        picks = [
+            np.linspace(0, size - 1, min(size, _SAMPLES_PER_AXIS)).round().astype(int) for size in volume.grid.shape
+        ]
+        levels, counts = np.unique(volume.array[np.ix_(*picks)], return_counts=True)
+        is_crop = np.median(volume.grid.spacing_mm * volume.grid.shape) <= _LARGEST_CROP_MM
+        return cls(levels.astype(float), counts / counts.sum(), lowest, highest, bool(is_crop))
+
+    def share(self, span: tuple[float, float]) -> float:
+        return float(self.shares[(self.levels >= span[0]) & (self.levels < span[1])].sum())
+
+    @property
+    def padding(self) -> float:
+        """The share taken by the few values below air with which scanners fill the corners."""
+        return float(self.shares[(self.levels < _BELOW_AIR[1]) & (self.shares > 0.05)].sum())
+
+
+def _value_fault(values: _Values) -> str:
+    """Judged by where most voxels lie, since padding and metal make the extremes meaningless."""
+    if values.lowest == values.highest:
+        return "it is blank"
+    if values.share(_ABOVE_BONE) > 0.1:
+        return "much of it is denser than bone, as in PET or a scaled image"
+    if values.share(_TISSUE_PLUS_1024) > max(values.share(_LUNG_OR_FAT), 0.02):
+        return "tissue lies near 1000, so it is offset by 1024 or is not a CT"
+    if values.share(_BELOW_AIR) - values.padding > 0.15:
+        return "much of it lies far below air, so it is offset or scaled"
+    if values.share(_AIR_OR_LUNG) < 0.001:
+        return "" if _is_tissue_crop(values) else _why_no_air(values)
+    return "there is no soft tissue near 0, so it is offset or holds no patient" if _lacks_tissue(values) else ""
+
+
+def _is_tissue_crop(values: _Values) -> bool:
+    piled_at_floor = values.share((values.lowest, values.lowest + 0.5)) > 0.02
+    return values.is_crop and values.lowest < _LUNG_OR_FAT[1] and values.share(_TISSUE) > 0.3 and not piled_at_floor
+
+
+def _why_no_air(values: _Values) -> str:
+    if values.highest - values.lowest < 30:
+        return "it is normalised, a mask or PET"
+    if values.lowest >= 0 and values.highest <= 255:
+        return "it is 8-bit"
+    return "there is no air near -1000, so it is windowed, offset by 1024, MR or PET"
+
+
+def _lacks_tissue(values: _Values) -> bool:
+    """With 1024 taken off twice, all but the bones look like air."""
+    solid = values.share(_ABOVE_AIR)
+    only_bones = solid < 0.1 and values.share(_TISSUE) < solid / 5
+    return not values.is_crop and (values.highest < _TISSUE[0] or only_bones)

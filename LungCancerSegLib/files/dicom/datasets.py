@@ -1,6 +1,7 @@
 """Opening DICOM files, and finding attributes wherever a file keeps them."""
 
 import struct
+import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +11,13 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
 
 from LungCancerSegLib.errors import InputError
+
+# Their remarks on unusual values quote those values, patients' names included.
+warnings.filterwarnings("ignore", category=UserWarning, module="pydicom|highdicom")
 
 DAMAGE = (
     AttributeError,
@@ -31,6 +36,7 @@ DAMAGE = (
 )
 """What pydicom raises on a broken file, when reading it or on the first use of an attribute."""
 
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
 _SYNTAXES = {
     (True, True): uid.ImplicitVRLittleEndian,
@@ -51,6 +57,13 @@ def open_dataset(path: Path, **options: Any) -> Dataset:
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = _SYNTAXES[dataset.original_encoding]  # type: ignore[index]
     return dataset
+
+
+def require_complete(dataset: Dataset) -> None:
+    """pydicom reads a file that breaks off as if its last attribute were merely short."""
+    last = dataset.get_item(max(dataset.keys()))
+    if isinstance(last, RawDataElement) and last.length != _UNDEFINED_LENGTH and len(last.value or b"") < last.length:
+        raise EOFError
 
 
 def damaged(path: Path) -> InputError:

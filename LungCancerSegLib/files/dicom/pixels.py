@@ -65,7 +65,7 @@ def _compressed(file: ImageFile, frames: Sequence[int], shape: tuple[int, int]) 
 def _bare_image(file: ImageFile, shape: tuple[int, int]) -> Dataset:
     image = Dataset()
     image.file_meta = FileMetaDataset()
-    image.file_meta.TransferSyntaxUID = file.syntax
+    image.file_meta.TransferSyntaxUID = uid.UID(file.syntax)
     image.SOPClassUID, image.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "1.2"
     image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
     image.Rows, image.Columns = shape

@@ -184,7 +184,7 @@ def _is_copy(volume: list[Slice], original: list[Slice]) -> bool:
 
 def _same_pixels(first: Slice, second: Slice) -> bool:
     try:
-        return np.array_equal(*read_hounsfield([first]), *read_hounsfield([second]))
+        return np.array_equal(next(read_hounsfield([first])), next(read_hounsfield([second])))
     except InputError:
         return False
 

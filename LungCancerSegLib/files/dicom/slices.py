@@ -79,7 +79,7 @@ def slices_of(path: Path, dataset: Dataset) -> list[Slice]:
         instance_number=_number(dataset, "InstanceNumber", 0),
         frames=len(frames),
         syntax=str(dataset.file_meta.TransferSyntaxUID),
-        pixel_offset=dataset.get_item("PixelData", keep_deferred=True).value_tell,  # type: ignore[union-attr]
+        pixel_offset=dataset.get_item("PixelData", keep_deferred=True).value_tell,  # type: ignore[attr-defined]
         bits_allocated=int(dataset.BitsAllocated),
         bits_stored=int(dataset.BitsStored),
         signed=bool(dataset.PixelRepresentation),

@@ -1,6 +1,7 @@
 """Placing a series' slices on one regular grid, by their positions."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.pixels import read_hounsfield
-from LungCancerSegLib.files.dicom.series import CtSeries, grouped, heights_mm
-from LungCancerSegLib.files.dicom.slices import Slice
+from LungCancerSegLib.files.dicom.series import SAME_POSITION_MM, CtSeries, grouped
+from LungCancerSegLib.files.dicom.slices import Plane, Slice
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
 from LungCancerSegLib.imaging.volume import Volume
@@ -27,10 +28,6 @@ class Stack:
     places: np.ndarray
     warnings: tuple[str, ...]
 
-    @property
-    def is_regular(self) -> bool:
-        return np.array_equal(self.places, np.arange(self.grid.shape[0]))
-
 
 def stack_of(series: CtSeries) -> Stack:
     """From the headers alone. Gantry tilt gives a sheared grid."""
@@ -38,16 +35,18 @@ def stack_of(series: CtSeries) -> Stack:
         raise InputError(series.fault)
     if len(series.slices) < 2:
         raise InputError("The scan is a single slice, and a volume is needed. Give the folder of the whole CT series.")
-    heights = heights_mm(series.slices)
-    heights -= heights[0]
-    count = _slice_count(heights)
-    check_size((count, *series.slices[0].plane.shape))
-    step_mm = heights[-1] / (count - 1)
-    places = heights / step_mm
-    on_grid = np.abs(places - np.rint(places)) * step_mm < min(_ROUNDING_MM, step_mm / 4)
-    places[on_grid] = np.rint(places[on_grid])
-    grid = series.slices[0].plane.grid(count, _stacking_direction(series.slices, heights) * step_mm)
-    return Stack(series.slices, grid, places, _spacing_warnings(places, grid, step_mm))
+    grid, places = _placed([item.plane for item in series.slices])
+    return Stack(series.slices, grid, places, _spacing_warnings(places, grid))
+
+
+def restacked(volume: Volume, origins_lps_mm: np.ndarray) -> Volume:
+    """What `read_stack` would give for slices that another program has stacked evenly, from their true origins."""
+    shape, steps = (volume.grid.shape[1], volume.grid.shape[2]), volume.grid.affine[:3, 1:3].T
+    planes = [Plane(shape, origin, steps) for origin in origins_lps_mm]
+    heights = origins_lps_mm @ planes[0].normal
+    order = np.argsort(heights, kind="stable")
+    order = order[np.diff(heights[order], prepend=-np.inf) > SAME_POSITION_MM]
+    return _interpolated(volume.array[order], *_placed([planes[index] for index in order]))
 
 
 def read_stack(stack: Stack) -> Volume:
@@ -61,7 +60,20 @@ def read_stack(stack: Stack) -> Volume:
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
         list(pool.map(read_file, grouped(range(len(acquired)), lambda index: stack.slices[index].file.path)))
-    return Volume(acquired if stack.is_regular else _interpolated(acquired, stack), stack.grid)
+    return _interpolated(acquired, stack.grid, stack.places)
+
+
+def _placed(planes: Sequence[Plane]) -> tuple[Grid, np.ndarray]:
+    """The grid, and each plane's slice index on it. The planes must be in order."""
+    shifts = np.array([plane.origin for plane in planes]) - planes[0].origin
+    heights = shifts @ planes[0].normal
+    count = _slice_count(heights)
+    check_size((count, *planes[0].shape))
+    step_mm = heights[-1] / (count - 1)
+    places = heights / step_mm
+    on_grid = np.abs(places - np.rint(places)) * step_mm < min(_ROUNDING_MM, step_mm / 4)
+    places[on_grid] = np.rint(places[on_grid])
+    return planes[0].grid(count, _stacking_direction(planes[0], shifts) * step_mm), places
 
 
 def _slice_count(heights: np.ndarray) -> int:
@@ -72,11 +84,11 @@ def _slice_count(heights: np.ndarray) -> int:
     return round(heights[-1] / step_mm) + 1
 
 
-def _stacking_direction(slices: tuple[Slice, ...], heights: np.ndarray) -> np.ndarray:
+def _stacking_direction(first: Plane, shifts: np.ndarray) -> np.ndarray:
     """The shift of a slice's origin for each millimetre along the normal."""
-    shifts = np.array([item.plane.origin for item in slices]) - slices[0].plane.origin
-    normal, tilted = slices[0].plane.normal, shifts[-1] / heights[-1]
-    pixel_mm = np.linalg.norm(slices[0].plane.steps, axis=1).min()
+    heights = shifts @ first.normal
+    normal, tilted = first.normal, shifts[-1] / heights[-1]
+    pixel_mm = np.linalg.norm(first.steps, axis=1).min()
     for direction, tolerance_mm in ((normal, _ROUNDING_MM), (tilted, pixel_mm / 2)):
         if np.abs(shifts - np.outer(heights, direction)).max() < tolerance_mm:
             return direction
@@ -85,8 +97,8 @@ def _stacking_direction(slices: tuple[Slice, ...], heights: np.ndarray) -> np.nd
     )
 
 
-def _spacing_warnings(places: np.ndarray, grid: Grid, step_mm: float) -> tuple[str, ...]:
-    gaps = np.diff(places)
+def _spacing_warnings(places: np.ndarray, grid: Grid) -> tuple[str, ...]:
+    gaps, step_mm = np.diff(places), grid.spacing_mm[0]
     if np.all(gaps == 1):
         return ()
     widest = int(gaps.argmax())
@@ -99,10 +111,12 @@ def _spacing_warnings(places: np.ndarray, grid: Grid, step_mm: float) -> tuple[s
     return (f"{cause}. {where}: check any contour there.",)
 
 
-def _interpolated(acquired: np.ndarray, stack: Stack) -> np.ndarray:
-    result = np.empty(stack.grid.shape, np.int16)
-    sources = np.interp(np.arange(len(result)), stack.places, np.arange(len(acquired)))
+def _interpolated(acquired: np.ndarray, grid: Grid, places: np.ndarray) -> Volume:
+    if np.array_equal(places, np.arange(grid.shape[0])):
+        return Volume(acquired, grid)
+    result = np.empty(grid.shape, np.int16)
+    sources = np.interp(np.arange(len(result)), places, np.arange(len(acquired)))
     for plane, source in zip(result, sources.tolist(), strict=True):
         below, weight = int(source), np.float32(source % 1)
         plane[:] = np.rint(acquired[below] * (1 - weight) + acquired[below + 1] * weight) if weight else acquired[below]
-    return result
+    return Volume(result, grid)

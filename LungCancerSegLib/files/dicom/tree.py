@@ -1,7 +1,6 @@
 """Finding the CT series and the contour files under a folder, from their headers."""
 
 import os
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -44,9 +43,8 @@ class DicomTree:
 def scan_tree(path: Path) -> DicomTree:
     """`path` is a folder, a DICOMDIR or one file. Pixels are read only to tell copies from phases."""
     survey = _Survey()
-    with warnings.catch_warnings(action="ignore"):  # pydicom's remarks on invalid values quote them, names included
-        for file in _files(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path):
-            survey.add(file)
+    for file in _files(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path):
+        survey.add(file)
     return survey.tree()
 
 

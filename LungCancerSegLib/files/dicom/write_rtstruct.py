@@ -1,0 +1,143 @@
+"""Building an RT structure set on the original CT's slices."""
+
+import datetime
+import itertools
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydicom import DataElement, Dataset, FileMetaDataset, uid
+
+from LungCancerSegLib import __version__
+from LungCancerSegLib.files.dicom.polygons import trace
+from LungCancerSegLib.files.dicom.provenance import ALGORITHMS, DESCRIPTIONS, MANUFACTURER, file_description, file_label
+from LungCancerSegLib.files.dicom.slices import Slice
+from LungCancerSegLib.files.dicom.source import PATIENT_AND_STUDY, SERIES_NUMBER, Section, source_header
+from LungCancerSegLib.files.dicom.stack import Stack
+from LungCancerSegLib.imaging.segment import Segment
+
+Holes = Literal["keyhole", "nested"]
+
+_STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
+_NAME_LENGTH = 16
+
+
+def roi_names(names: Sequence[str]) -> list[str]:
+    """As the strictest planning systems want them: ASCII, at most 16 characters, and unique ignoring case."""
+    taken: dict[str, str] = {}
+    for number, name in enumerate(names, 1):
+        plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+        plain = re.sub(r"[^ -~]|\\", "_", plain).strip() or f"ROI {number}"
+        endings = itertools.chain([""], (f"_{copy}" for copy in itertools.count(2)))
+        options = (plain[: _NAME_LENGTH - len(ending)].rstrip() + ending for ending in endings)
+        free = next(option for option in options if option.lower() not in taken)
+        taken[free.lower()] = free
+    return list(taken.values())
+
+
+def build_rtstruct(
+    segments: Sequence[Segment], sections: Sequence[Sequence[Section]], stack: Stack, holes: Holes
+) -> Dataset:
+    """`sections` has each segment's pixels on the slices of `stack`."""
+    ct, now = source_header(stack.slices[0]), datetime.datetime.now()
+    date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
+    numbered = list(enumerate(segments, 1))
+    dataset = _item(
+        SOPClassUID=uid.RTStructureSetStorage,
+        SOPInstanceUID=uid.generate_uid(None),
+        InstanceCreationDate=date,
+        InstanceCreationTime=time,
+        InstanceNumber=1,
+        Modality="RTSTRUCT",
+        SeriesInstanceUID=uid.generate_uid(None),
+        SeriesNumber=SERIES_NUMBER,
+        SeriesDescription=file_description(segments),
+        OperatorsName="",
+        Manufacturer=MANUFACTURER,
+        ManufacturerModelName=MANUFACTURER,
+        SoftwareVersions=__version__,
+        StructureSetLabel=file_label(segments),
+        StructureSetDescription=file_description(segments),
+        StructureSetDate=date,
+        StructureSetTime=time,
+        ApprovalStatus="UNAPPROVED",
+        ReferencedFrameOfReferenceSequence=[_frame_reference(ct, stack.slices)],
+        StructureSetROISequence=[_roi(number, segment, ct) for number, segment in numbered],
+        ROIContourSequence=[_drawing(number, segment, sections[number - 1], holes) for number, segment in numbered],
+        RTROIObservationsSequence=[_observation(number, segment) for number, segment in numbered],
+    )
+    dataset.update({ct[keyword].tag: ct[keyword] for keyword in PATIENT_AND_STUDY if keyword in ct})
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+    return dataset
+
+
+def _item(**attributes: Any) -> Dataset:
+    item = Dataset()
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
+    return item
+
+
+def _frame_reference(ct: Dataset, slices: Sequence[Slice]) -> Dataset:
+    series = _item(SeriesInstanceUID=ct.SeriesInstanceUID, ContourImageSequence=list(map(_image_reference, slices)))
+    study = _item(
+        ReferencedSOPClassUID=_STUDY_CLASS,
+        ReferencedSOPInstanceUID=ct.StudyInstanceUID,
+        RTReferencedSeriesSequence=[series],
+    )
+    return _item(FrameOfReferenceUID=ct.FrameOfReferenceUID, RTReferencedStudySequence=[study])
+
+
+def _image_reference(item: Slice) -> Dataset:
+    reference = _item(ReferencedSOPClassUID=item.file.class_uid, ReferencedSOPInstanceUID=item.file.uid)
+    if item.file.frames > 1:
+        reference.ReferencedFrameNumber = item.frame + 1
+    return reference
+
+
+def _roi(number: int, segment: Segment, ct: Dataset) -> Dataset:
+    return _item(
+        ROINumber=number,
+        ReferencedFrameOfReferenceUID=ct.FrameOfReferenceUID,
+        ROIName=segment.name,
+        ROIDescription=DESCRIPTIONS[segment.provenance],
+        ROIGenerationAlgorithm=ALGORITHMS[segment.provenance],
+    )
+
+
+def _observation(number: int, segment: Segment) -> Dataset:
+    is_tumour = segment.provenance != "unknown" or segment.name.upper().startswith("GTV")
+    return _item(
+        ObservationNumber=number,
+        ReferencedROINumber=number,
+        RTROIInterpretedType="GTV" if is_tumour else "",
+        ROIInterpreter="",
+    )
+
+
+def _drawing(number: int, segment: Segment, sections: Sequence[Section], holes: Holes) -> Dataset:
+    return _item(
+        ReferencedROINumber=number,
+        ROIDisplayColor=[round(level * 255) for level in segment.colour],
+        ContourSequence=[
+            _contour(section.slice, outline + np.array([part.start for part in section.box]))
+            for section in sections
+            for outline in trace(section.pixels, keyholes=holes == "keyhole")
+        ],
+    )
+
+
+def _contour(item: Slice, outline: np.ndarray) -> Dataset:
+    contour = _item(
+        ContourImageSequence=[_image_reference(item)],
+        ContourGeometricType="CLOSED_PLANAR",
+        NumberOfContourPoints=len(outline),
+    )
+    points = (item.plane.origin + outline @ item.plane.steps).round(6)
+    data = "\\".join(f"{value:.10g}" for value in points.ravel().tolist()).encode()
+    # Implicit VR stores no type, so ready-made bytes spare pydicom an object for each number.
+    contour.add(DataElement("ContourData", "OB", data + b" " * (len(data) % 2)))
+    return contour
