@@ -1,0 +1,81 @@
+"""The Slicer module. Everything else is in LungCancerSegLib, which is loaded only when the module is used."""
+
+import sys
+from pathlib import Path
+
+import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+# The library lies beside this file in an installed extension, and one folder up in a checkout.
+_FOLDER = Path(__file__).resolve().parent
+if not (_FOLDER / "LungCancerSegLib").is_dir() and str(_FOLDER.parent) not in sys.path:
+    sys.path.append(str(_FOLDER.parent))
+
+
+class LungCancerSeg(ScriptedLoadableModule):
+    def __init__(self, parent: object) -> None:
+        super().__init__(parent)
+        self.parent.title = _("Lung Cancer Segmentation")
+        self.parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
+        self.parent.dependencies = ["Markups", "SegmentEditor", "Segmentations", "Tables"]
+        self.parent.contributors = ["The LungCancerSeg contributors"]
+        self.parent.helpText = _(
+            "<p>Finds lung tumours on a chest CT, for you to accept, correct or reject. Research use only.</p>"
+            "<ol><li>Choose the CT and press <b>Run</b>.</li>"
+            "<li>Accept (<b>A</b>) or reject (<b>X</b>) each candidate. <b>N</b> and <b>P</b> step through them, "
+            "<b>Z</b> undoes and <b>Y</b> redoes; <b>L</b> and <b>M</b> set the lung and mediastinal window.</li>"
+            "<li>Tighten or loosen a contour with the slider, edit it, or add a missed lesion with a click.</li>"
+            "<li><b>Export</b> the accepted contours with a report. Saving the scene keeps the whole review.</li></ol>"
+        )
+        self.parent.acknowledgementText = _("Each model's card, under Model and device, credits its training data.")
+
+
+class LungCancerSegWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        from LungCancerSegLib.slicer_ui.panel.root import Panel
+
+        super().setup()
+        self.panel = Panel()
+        self.layout.addWidget(self.panel.widget)
+        self.layout.addStretch(1)
+
+    def enter(self) -> None:
+        self.panel.enter()
+
+    def exit(self) -> None:
+        self.panel.exit()
+
+    def cleanup(self) -> None:
+        self.panel.close()
+
+
+class LungCancerSegTest(ScriptedLoadableModuleTest):
+    def setUp(self) -> None:
+        slicer.mrmlScene.Clear(0)
+
+    def runTest(self) -> None:
+        self.setUp()
+        self.test_phantom_case()
+
+    def test_phantom_case(self) -> None:
+        from LungCancerSegLib.slicer_ui import packages
+
+        packages.install(packages.REQUIRED, in_testing=True)
+
+        from LungCancerSegLib.slicer_ui.logic import Logic
+        from LungCancerSegLib.slicer_ui.self_test import play_phantom_case
+
+        widget = getattr(slicer.modules, "LungCancerSegWidget", None)
+        sections = widget.panel.sections if widget else None
+        logic = sections.logic if sections else Logic()
+        try:
+            play_phantom_case(logic)
+        finally:
+            if not sections:
+                logic.close()

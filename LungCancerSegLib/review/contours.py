@@ -1,0 +1,45 @@
+"""Redrawing a contour from the probabilities that were kept with it."""
+
+import numpy as np
+
+from LungCancerSegLib.analysis.candidates import components
+from LungCancerSegLib.analysis.measurements import centroid_lps_mm
+from LungCancerSegLib.imaging.resample import mask_on, resample, union
+from LungCancerSegLib.imaging.volume import Volume
+
+LOOSEST_PERCENT = 2
+TIGHTEST_PERCENT = 98
+
+
+def kept_percent(probability: Volume, mask: Volume) -> Volume:
+    """Whole percent, rounded up so that every whole threshold stays exact, and only as far as the loosest contour."""
+    percent = probability.with_array(np.ceil(probability.array.clip(0, 1) * 100).astype(np.uint8))
+    reach = contour_at(percent, mask, LOOSEST_PERCENT)
+    return reach.with_array(resample(percent, reach.grid, "nearest").array * reach.array)
+
+
+def contour_at(percent: Volume, seed: Volume, threshold_percent: int) -> Volume:
+    """What lies above the threshold and is connected to the seed."""
+    above = components(percent.with_array(percent.array > threshold_percent))
+    return union([part for part in above if overlaps(part, seed)], percent.grid)
+
+
+def overlaps(mask: Volume, other: Volume) -> bool:
+    return bool((mask.array & resample(other, mask.grid, "nearest").array).any())
+
+
+def same_voxels(mask: Volume, other: Volume) -> bool:
+    """In the patient, whatever the cropping and the axis order."""
+    mask = mask.trimmed()
+    other = mask_on(other, mask.grid)
+    return np.array_equal(mask.array, other.array) and (not mask.array.any() or mask.grid.matches(other.grid))
+
+
+def inner_point_lps_mm(mask: Volume) -> np.ndarray:
+    """The voxel of the mask that is nearest to its centre, which lies outside a ring or a merged pair."""
+    centre = centroid_lps_mm(mask)
+    index = np.rint(mask.grid.to_index(centre)).astype(int)
+    if mask.array[tuple(index)]:
+        return mask.grid.to_lps(index)
+    points = mask.grid.to_lps(np.argwhere(mask.array))
+    return points[np.linalg.norm(points - centre, axis=1).argmin()]

@@ -1,0 +1,48 @@
+"""Writing accepted contours against the DICOM series that the reviewed CT came from, and no other."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.ct import read_series
+from LungCancerSegLib.files.dicom.series import CtSeries
+from LungCancerSegLib.files.dicom.stack import stack_of
+from LungCancerSegLib.files.dicom.tree import scan_tree
+from LungCancerSegLib.files.export import Format, export_on_series
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.volume import Volume
+
+_SAME_PLACE_MM = 0.25
+
+
+def write_dicom(
+    segments: Sequence[Segment], ct: Volume, dicom_folder: Path, formats: Sequence[Format], folder: Path
+) -> tuple[str, ...]:
+    """Returns warnings."""
+    series = _source_series(ct, dicom_folder)
+    exports = [export_on_series(segments, series, folder / f"{kind}.dcm", kind) for kind in formats]
+    return tuple(dict.fromkeys(warning for export in exports for warning in export.warnings))
+
+
+def _source_series(ct: Volume, folder: Path) -> CtSeries:
+    """The voxels tell a 4D-CT's phases apart, and their position gives away a hardened transform."""
+    sha256 = ct.sha256()
+    for series in scan_tree(folder).series:
+        if _lies_like(series, ct.grid) and read_series(series).ct.sha256() == sha256:
+            return series
+    raise InputError(
+        "No series in that DICOM folder is this CT, so nothing was exported. Choose the folder that it was loaded "
+        "from. A CT that was cropped, resampled or hardened under a transform cannot be exported as DICOM."
+    )
+
+
+def _lies_like(series: CtSeries, grid: Grid) -> bool:
+    try:
+        own = stack_of(series).grid
+    except InputError:
+        return False
+    distances = np.linalg.norm(own.corners_lps_mm[:, None] - grid.corners_lps_mm, axis=2)
+    return bool(distances.min(axis=1).max() < _SAME_PLACE_MM)

@@ -1,0 +1,53 @@
+"""Undo and redo over immutable states."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_MAX_STEPS = 200
+
+
+@dataclass(frozen=True)
+class _Step(Generic[T]):
+    state: T
+    subject: str
+
+
+class History(Generic[T]):
+    def __init__(self, state: T) -> None:
+        self.state = state
+        self._past: deque[_Step[T]] = deque(maxlen=_MAX_STEPS)
+        self._future: deque[_Step[T]] = deque()
+        self._gesture: object = None
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._past)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._future)
+
+    def commit(self, state: T, subject: str, gesture: object = None) -> None:
+        """Successive commits of one gesture, such as the drag of a slider, are undone together."""
+        if gesture is None or gesture != self._gesture:
+            self._past.append(_Step(self.state, subject))
+        self._future.clear()
+        self.state, self._gesture = state, gesture
+
+    def undo(self) -> str:
+        """Returns the subject of the step, or nothing if there was none."""
+        return self._move(self._past, self._future)
+
+    def redo(self) -> str:
+        return self._move(self._future, self._past)
+
+    def _move(self, source: deque[_Step[T]], target: deque[_Step[T]]) -> str:
+        if not source:
+            return ""
+        step = source.pop()
+        target.append(_Step(self.state, step.subject))
+        self.state, self._gesture = step.state, None
+        return step.subject

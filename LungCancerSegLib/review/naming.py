@@ -1,0 +1,55 @@
+"""TG-263 names and Slicer's terminology for accepted contours."""
+
+import itertools
+import re
+from collections.abc import Collection
+from typing import Literal
+
+from LungCancerSegLib.analysis.measurements import Side
+from LungCancerSegLib.errors import InputError
+
+Role = Literal["primary", "node", "other"]
+
+_STEMS = {"primary": "GTVp", "node": "GTVn", "other": "GTV"}
+_STANDARD_NAME = re.compile(r"GTV[pn]?\d*")
+_VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_^+-]{0,15}")
+
+_TYPES = {
+    "primary": "SCT^86049000^Neoplasm, Primary",
+    "node": "SCT^14799000^Neoplasm, Secondary",
+    "other": "SCT^108369006^Neoplasm",
+}
+_SIDES = {"left": "SCT^7771000^Left", "right": "SCT^24028007^Right"}
+_NO_CODE = "^^"
+
+
+def free_name(role: Role, wanted: str, taken: Collection[str]) -> str:
+    """`wanted` if there is one and it is free, else the first free one of GTVp, GTVp2, ... or GTVn1, GTVn2, ..."""
+    numbered = (_STEMS[role] + ("" if (role, n) == ("primary", 1) else str(n)) for n in itertools.count(1))
+    return next(name for name in itertools.chain([wanted], numbered) if name and not _is_taken(name, taken))
+
+
+def is_standard(name: str) -> bool:
+    return bool(_STANDARD_NAME.fullmatch(name))
+
+
+def check_name(name: str, taken: Collection[str]) -> None:
+    if not _VALID_NAME.fullmatch(name):
+        raise InputError(
+            f"'{name}' is not a TG-263 name. Start with a letter, and use at most 16 of A-Z, a-z, 0-9, _, ^, + and -."
+        )
+    if _is_taken(name, taken):
+        raise InputError(f"Another accepted contour is called '{name}'. Choose a different name.")
+
+
+def terminology(role: Role, side: Side) -> str:
+    """Slicer's list has no GTV, and no side for a lymph node."""
+    lung = ("SCT^39607008^Lung", _SIDES.get(side, _NO_CODE))
+    region = ("SCT^59441001^Lymph node", _NO_CODE) if role == "node" else lung
+    category = "SCT^49755003^Morphologically Altered Structure"
+    kind = ("Segmentation category and type - DICOM master list", category, _TYPES[role], _NO_CODE)
+    return "~".join([*kind, "Anatomic codes - DICOM master list", *region])
+
+
+def _is_taken(name: str, taken: Collection[str]) -> bool:
+    return name.lower() in map(str.lower, taken)

@@ -1,0 +1,81 @@
+"""A record as a dictionary of texts, which a Slicer scene can hold.
+
+The text "record" is JSON. Masks and probabilities are texts of their own, named by their hash, so that a decision
+rewrites none of them. Every later release must read what this writes: add fields with defaults, or raise the version.
+"""
+
+import base64
+import hashlib
+import math
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.review.record import Record
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class _Versioned:
+    format_version: int
+
+
+@dataclass(frozen=True)
+class _Document(_Versioned):
+    review: Record
+
+
+class Storage:
+    """Remembers the arrays that it has packed or unpacked, so keep one for each review."""
+
+    def __init__(self) -> None:
+        self._packed: dict[int, tuple[np.ndarray, str, str]] = {}
+
+    def dump(self, record: Record) -> dict[str, str]:
+        known, self._packed = self._packed, {}
+
+        def pack(array: np.ndarray) -> Any:
+            if array.dtype.kind == "f":
+                return array.tolist()
+            _, key, _ = self._packed[id(array)] = self._packed.get(id(array)) or known.get(id(array)) or _packed(array)
+            return {"shape": array.shape, "type": array.dtype.name, "text": key}
+
+        document = msgspec.json.encode(_Document(FORMAT_VERSION, record), enc_hook=pack).decode()
+        return {"record": document} | {key: text for _, key, text in self._packed.values()}
+
+    def load(self, texts: Mapping[str, str]) -> Record:
+        def unpack(_: type, stored: Any) -> np.ndarray:
+            if isinstance(stored, list):
+                return np.array(stored, float).reshape(4, 4)
+            key, shape = stored["text"], stored["shape"]
+            voxels = zlib.decompressobj().decompress(base64.b64decode(texts[key]), math.prod(shape) + 1)
+            array = np.frombuffer(voxels, bool if stored["type"] == "bool" else np.uint8).reshape(shape)
+            self._packed[id(array)] = (array, key, texts[key])
+            return array
+
+        try:
+            if msgspec.json.decode(texts["record"], type=_Versioned).format_version > FORMAT_VERSION:
+                raise InputError(
+                    "This CT's review was saved by a newer LungCancerSeg, and is left as it is. "
+                    "Update the extension to open it."
+                )
+            record = msgspec.json.decode(texts["record"], type=_Document, dec_hook=unpack).review
+            for entry in record.entries:
+                record.findings(entry)
+        except (msgspec.DecodeError, LookupError, zlib.error) as error:
+            raise InputError(
+                "This CT's saved review is damaged, and is left as it is. "
+                "Its contours are still in the Segmentations module."
+            ) from error
+        return record
+
+
+def _packed(array: np.ndarray) -> tuple[np.ndarray, str, str]:
+    compressed = zlib.compress(array.tobytes(), 1)
+    return array, f"voxels-{hashlib.sha256(compressed).hexdigest()[:24]}", base64.b64encode(compressed).decode()

@@ -1,0 +1,65 @@
+"""The panel's root: an offer to install what is missing, then the panel itself.
+
+Nothing that is imported at the top may need a package that Slicer does not bundle.
+"""
+
+from typing import TYPE_CHECKING
+
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.slicer_ui import packages
+from LungCancerSegLib.slicer_ui.panel import widgets
+
+if TYPE_CHECKING:
+    from LungCancerSegLib.slicer_ui.panel.sections import Sections
+
+
+class Panel:
+    def __init__(self) -> None:
+        self.sections: Sections | None = None
+        self._message = widgets.paragraph("setupMessage")
+        self._message.hide()
+        welcome = _(
+            "LungCancerSeg needs two Python packages that Slicer does not include: onnxruntime and msgspec, "
+            "about 20 MB from pypi.org. Slicer's own packages are not changed.\n\n"
+            "After that it works offline, and your images never leave this computer."
+        )
+        install = widgets.button(
+            "install", _("Install…"), _("Slicer asks once more before it installs."), self._install
+        )
+        self._setup = widgets.column(
+            widgets.paragraph("welcome", welcome), widgets.filled(install, widgets.BLUE), self._message
+        )
+        self._body = widgets.column(self._setup)
+        caution = widgets.paragraph("caution", _("Research use only. Check every contour on every slice."))
+        self.widget = widgets.column(self._body, widgets.muted(caution))
+        self._build_if_ready()
+
+    def enter(self) -> None:
+        self._build_if_ready()
+        if self.sections:
+            self.sections.enter()
+
+    def exit(self) -> None:
+        if self.sections:
+            self.sections.exit()
+
+    def close(self) -> None:
+        if self.sections:
+            self.sections.logic.close()
+
+    def _install(self) -> None:
+        try:
+            packages.install(packages.REQUIRED)
+        except InputError as error:
+            widgets.show_banner(self._message, str(error), "error")
+        self.enter()
+
+    def _build_if_ready(self) -> None:
+        if self.sections is None and packages.are_installed(packages.REQUIRED):
+            from LungCancerSegLib.slicer_ui.panel.sections import Sections
+
+            self.sections = Sections()
+            self._setup.hide()
+            self._body.layout().addWidget(self.sections.widget)

@@ -1,0 +1,130 @@
+"""The sortable list of candidates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.imaging.segment import Colour
+from LungCancerSegLib.review.record import Entry
+from LungCancerSegLib.slicer_ui.case import Case
+from LungCancerSegLib.slicer_ui.panel import widgets
+
+EARLIER_MARK = "*"
+
+_NONE = "–"
+_FEWEST_ROWS, _MOST_ROWS = 3, 7
+_SWATCH_PIXELS = 10
+_STATES = {"pending": _("pending"), "accepted": _("accepted"), "rejected": _("rejected")}
+_SIDES = {"left": _("left"), "right": _("right"), "midline": _("middle"), "unknown": _NONE}
+_STATE_TINTS = {"pending": (0, 0, 0, 0), "accepted": (40, 190, 90, 55), "rejected": (128, 128, 128, 45)}
+
+
+@dataclass(frozen=True)
+class _Column:
+    """`value` is what it sorts by. Numbers start with the largest."""
+
+    title: str
+    tip: str
+    value: Callable[[Case, Entry], Any]
+    pattern: str = ""
+
+    def text(self, case: Case, entry: Entry) -> str:
+        value = self.value(case, entry)
+        if value is None:
+            return _NONE
+        return format(value, ".2f" if self.pattern == ".1f" and value < 1 else self.pattern)
+
+
+def _name(case: Case, entry: Entry) -> str:
+    return entry.label + (EARLIER_MARK if case.record.origin(entry) == "earlier search" else "")
+
+
+def _dice(case: Case, entry: Entry) -> float | None:
+    return case.scoring.comparison.dice.get(entry.key) if case.scoring.comparison else None
+
+
+_COLUMNS = (
+    _Column(_("Contour"), _("Click a heading to sort."), _name),
+    _Column(_("State"), _("Only accepted contours are exported."), lambda _case, e: _STATES[e.state]),
+    _Column(_("cm³"), _("Volume"), lambda _case, e: e.measurements.volume_cm3, ".1f"),
+    _Column(_("mm"), _("Longest axial diameter"), lambda _case, e: e.measurements.diameter_mm, ".0f"),
+    _Column(_("Side"), _("The patient's side"), lambda _case, e: _SIDES[e.measurements.side]),
+    _Column(_("Conf."), _("The model's confidence, not calibrated"), lambda c, e: c.record.confidence(e), ".2f"),
+    _Column(_("Dice"), _("Against the reference segment that it fits best"), _dice, ".2f"),
+)
+_VOLUME, _DICE = 2, 6
+
+
+class CandidateTable:
+    def __init__(self, on_select: Callable[[list[str]], None], on_sort: Callable[[], None]) -> None:
+        self._on_select, self._on_sort = on_select, on_sort
+        self._sorted_by, self._descending = _VOLUME, True
+        self._keys: list[str] = []
+        self._shown: list[object] = []
+        self.widget = widgets.table("candidates", [column.title for column in _COLUMNS])
+        self.widget.setSelectionMode(qt.QAbstractItemView.ExtendedSelection)
+        for index, column in enumerate(_COLUMNS):
+            self.widget.horizontalHeaderItem(index).setToolTip(column.tip)
+        self.widget.connect("itemSelectionChanged()", self._selection_changed)
+        self.widget.connect("cellClicked(int,int)", self._selection_changed)
+        self.widget.horizontalHeader().connect("sectionClicked(int)", self._sort)
+
+    def order(self, case: Case) -> list[str]:
+        return [entry.key for entry in self._entries(case)]
+
+    def refresh(self, case: Case) -> None:
+        entries = self._entries(case)
+        self._keys = [entry.key for entry in entries]
+        rows: list[Any] = [([c.text(case, e) for c in _COLUMNS], e.state, e.as_segment().colour) for e in entries]
+        with widgets.silenced(self.widget):
+            self.widget.setRowCount(len(rows))
+            for index, shown in enumerate(rows):
+                if self._shown[index : index + 1] != [shown]:
+                    self._fill(index, *shown)
+            self._select(case.selected)
+        self._shown = rows
+        self.widget.setColumnHidden(_DICE, not case.scoring.segment_ids)
+        for index, column in enumerate(_COLUMNS):
+            arrow = ("▾" if self._descending else "▴") if index == self._sorted_by else ""
+            self.widget.horizontalHeaderItem(index).setText(column.title + arrow)
+        widgets.fit_rows(self.widget, min(max(len(rows), _FEWEST_ROWS), _MOST_ROWS))
+
+    def _entries(self, case: Case) -> list[Entry]:
+        def rank(entry: Entry) -> Any:
+            value = _COLUMNS[self._sorted_by].value(case, entry)
+            # By length first, so that Candidate 10 follows Candidate 9.
+            return (len(value), value) if self._sorted_by == 0 else -1 if value is None else value
+
+        return sorted(case.record.listed, key=rank, reverse=self._descending)
+
+    def _fill(self, row: int, texts: list[str], state: str, colour: Colour) -> None:
+        for column, text in enumerate(texts):
+            widgets.cell(self.widget, row, column, text).setBackground(qt.QBrush(qt.QColor(*_STATE_TINTS[state])))
+        swatch = qt.QPixmap(_SWATCH_PIXELS, _SWATCH_PIXELS)
+        swatch.fill(qt.QColor(*(round(255 * share) for share in colour)))
+        icon = qt.QIcon(swatch)
+        icon.addPixmap(swatch, qt.QIcon.Selected)
+        self.widget.item(row, 0).setIcon(icon)
+
+    def _selected_keys(self) -> list[str]:
+        return [key for row, key in enumerate(self._keys) if self.widget.item(row, 0).isSelected()]
+
+    def _select(self, keys: list[str]) -> None:
+        rows = [row for row, key in enumerate(self._keys) if key in keys]
+        if rows and set(keys) != set(self._selected_keys()):
+            self.widget.setCurrentCell(rows[0], 0)
+            self.widget.clearSelection()
+            for row in rows:
+                for column in range(len(_COLUMNS)):
+                    self.widget.item(row, column).setSelected(True)
+
+    def _selection_changed(self) -> None:
+        self._on_select(self._selected_keys())
+
+    def _sort(self, index: int) -> None:
+        self._descending = not self._descending if index == self._sorted_by else bool(_COLUMNS[index].pattern)
+        self._sorted_by = index
+        self._on_sort()

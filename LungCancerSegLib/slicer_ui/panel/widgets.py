@@ -1,0 +1,176 @@
+"""Small makers of Qt widgets. PythonQt takes no keyword arguments, and Qt classes are not subclassed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import ctk
+import qt
+import slicer
+
+Widget = Any
+
+BLUE, GREEN, RED = "#1f6fd0", "#1e8a45", "#b8443c"
+
+# Translucent, so that they suit Slicer's light and dark styles.
+_TONES = {"plain": "70, 130, 200", "good": "40, 170, 80", "warning": "230, 160, 0", "error": "220, 60, 50"}
+_FILLED = """
+QPushButton {{ background: {colour}; color: white; font-weight: bold; border: 1px solid transparent;
+               border-radius: 4px; padding: 7px 10px }}
+QPushButton:hover, QPushButton:focus {{ background: {lighter} }}
+QPushButton:pressed {{ background: {darker} }}
+QPushButton:disabled {{ background: rgba(128, 128, 128, 50); color: rgba(128, 128, 128, 220) }}
+"""
+_SPACING = 6
+
+
+def button(name: str, text: str, tip: str, on_click: Callable[[], object]) -> Widget:
+    widget = qt.QPushButton(text)
+    widget.objectName, widget.toolTip = name, tip
+    widget.setMinimumWidth(24)
+    widget.connect("clicked()", on_click)
+    return widget
+
+
+def filled(widget: Widget, colour: str) -> Widget:
+    lighter, darker = qt.QColor(colour).lighter(115).name(), qt.QColor(colour).darker(120).name()
+    widget.styleSheet = _FILLED.format(colour=colour, lighter=lighter, darker=darker)
+    return widget
+
+
+def toggle(name: str, text: str, tip: str, on_click: Callable[[bool], object]) -> Widget:
+    widget = button(name, text, tip, lambda: on_click(widget.checked))
+    widget.checkable = True
+    return widget
+
+
+def check_box(name: str, text: str, tip: str) -> Widget:
+    widget = qt.QCheckBox(text)
+    widget.objectName, widget.toolTip = name, tip
+    return widget
+
+
+def combo(name: str, on_choice: Callable[[str], object]) -> Widget:
+    """`on_choice` gets the item's value, and only when the user chooses."""
+    widget = qt.QComboBox()
+    widget.objectName = name
+    widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+    widget.connect("activated(int)", lambda index: on_choice(widget.itemData(index)))
+    return widget
+
+
+def fill_combo(widget: Widget, texts: dict[str, str], value: str) -> None:
+    if [(widget.itemData(index), widget.itemText(index)) for index in range(widget.count)] != list(texts.items()):
+        widget.clear()
+        for item_value, text in texts.items():
+            widget.addItem(text, item_value)
+    widget.currentIndex = widget.findData(value)
+
+
+def label(text: str = "", name: str = "") -> Widget:
+    """Never rich text, so that what users typed stays text."""
+    widget = qt.QLabel(text)
+    widget.objectName = name
+    widget.setTextFormat(qt.Qt.PlainText)
+    return widget
+
+
+def paragraph(name: str, text: str = "") -> Widget:
+    """Wraps, and never widens the panel."""
+    widget = label(text, name)
+    widget.wordWrap = True
+    widget.setMinimumWidth(1)
+    widget.setTextInteractionFlags(qt.Qt.TextSelectableByMouse)
+    return widget
+
+
+def muted(widget: Widget) -> Widget:
+    widget.styleSheet = "QLabel { color: #7b828c }"
+    return widget
+
+
+def show_banner(widget: Widget, text: str, tone: str) -> None:
+    colour = _TONES[tone]
+    style = f"QLabel {{ background: rgba({colour}, 40); border-left: 3px solid rgb({colour}); padding: 5px }}"
+    if style != widget.styleSheet:
+        widget.styleSheet = style
+    widget.text = text.replace("/", "/\u200b").replace("\\", "\\\u200b")  # lets a long path wrap
+    widget.visible = bool(text)
+
+
+def row(*parts: Widget | tuple[Widget, int]) -> Widget:
+    """A part may come with its share of the spare width."""
+    return _box(qt.QHBoxLayout, parts)
+
+
+def column(*parts: Widget) -> Widget:
+    return _box(qt.QVBoxLayout, parts)
+
+
+def section(name: str, title: str, body: Widget, collapsed: bool = False) -> Widget:
+    widget = ctk.ctkCollapsibleButton()
+    widget.objectName, widget.text = name, title
+    layout = qt.QVBoxLayout(widget)
+    layout.setContentsMargins(4, 4, 4, 4)
+    layout.addWidget(body)
+    widget.collapsed = collapsed
+    return widget
+
+
+def table(name: str, titles: Sequence[str]) -> Widget:
+    """Read-only. Its first column takes the spare width."""
+    widget = qt.QTableWidget()
+    widget.objectName, widget.showGrid, widget.wordWrap = name, False, False
+    widget.tabKeyNavigation = False
+    widget.setColumnCount(len(titles))
+    widget.setHorizontalHeaderLabels(list(titles))
+    widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
+    widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
+    widget.verticalHeader().hide()
+    widget.verticalHeader().setDefaultSectionSize(widget.fontMetrics().height() + 10)
+    header = widget.horizontalHeader()
+    header.highlightSections, header.minimumSectionSize = False, 24
+    header.setSectionResizeMode(qt.QHeaderView.ResizeToContents)
+    header.setSectionResizeMode(0, qt.QHeaderView.Stretch)
+    return widget
+
+
+def cell(widget: Widget, row_index: int, column_index: int, text: str) -> Widget:
+    """Reuses the table's item, which may be the one whose click is being answered."""
+    if widget.item(row_index, column_index) is None:
+        widget.setItem(row_index, column_index, qt.QTableWidgetItem())
+    item = widget.item(row_index, column_index)
+    item.setText(text)
+    if column_index:
+        item.setTextAlignment(qt.Qt.AlignCenter)
+    return item
+
+
+def fit_rows(widget: Widget, rows: int) -> None:
+    header = widget.horizontalHeader()
+    heading = 0 if header.isHidden() else header.sizeHint.height()
+    widget.setFixedHeight(heading + rows * widget.verticalHeader().defaultSectionSize + 2 * widget.frameWidth)
+
+
+def ask_folder(caption: str, start: str = "") -> str:
+    """Empty if the user cancels."""
+    return str(qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), caption, start))
+
+
+@contextmanager
+def silenced(widget: Widget) -> Iterator[None]:
+    was_blocked = widget.blockSignals(True)
+    try:
+        yield
+    finally:
+        widget.blockSignals(was_blocked)
+
+
+def _box(layout_class: Any, parts: Sequence[Widget | tuple[Widget, int]]) -> Widget:
+    widget = qt.QWidget()
+    layout = layout_class(widget)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(_SPACING)
+    for part in parts:
+        layout.addWidget(*(part if isinstance(part, tuple) else (part,)))
+    return widget

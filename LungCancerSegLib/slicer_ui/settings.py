@@ -1,0 +1,47 @@
+"""What is remembered between sessions of Slicer. Nothing here concerns a patient."""
+
+import getpass
+import json
+from pathlib import Path
+from typing import Literal
+
+import qt
+
+from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL, shipped_models
+
+Key = Literal["Reviewer", "Model", "Device", "ModelFolders", "ExportFolder", "SpeedUpOffered"]
+
+
+def read(key: Key, default: str = "") -> str:
+    return str(qt.QSettings().value(f"LungCancerSeg/{key}") or default)
+
+
+def write(key: Key, text: str) -> None:
+    qt.QSettings().setValue(f"LungCancerSeg/{key}", text)
+
+
+def reviewer() -> str:
+    try:
+        return read("Reviewer") or getpass.getuser()
+    except (OSError, KeyError):
+        return ""
+
+
+def models() -> dict[str, Path]:
+    """Folders by what `load_model` takes: a shipped model's name, or the path of one that the user added."""
+    return shipped_models() | {folder: Path(folder) for folder in json.loads(read("ModelFolders", "[]"))}
+
+
+def model() -> str:
+    return read("Model") if read("Model") in models() else DEFAULT_MODEL
+
+
+def add_model(folder: str) -> None:
+    """Forgets folders that are gone, but only now, so that an unplugged drive never changes the model silently."""
+    kept = [other for other in json.loads(read("ModelFolders", "[]")) if other != folder and Path(other).is_dir()]
+    write("ModelFolders", json.dumps([*kept, folder]))
+    write("Model", folder)
+
+
+def device() -> str:
+    return read("Device", "auto")

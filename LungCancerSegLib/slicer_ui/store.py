@@ -1,0 +1,61 @@
+"""The hidden node in which the scene keeps one review, and which points to the other nodes of that review."""
+
+from typing import Literal
+
+import slicer
+
+from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.storage import Storage
+from LungCancerSegLib.slicer_ui.geometry import Node, is_in_scene
+
+Link = Literal["ct", "segmentation", "frame", "reference", "table"]
+
+_CLASS = "vtkMRMLScriptedModuleNode"
+_MARK = "LungCancerSeg.Review"
+
+
+class Store:
+    """Its node appears with the first thing that there is to keep."""
+
+    def __init__(self, ct_node: Node, node: Node = None) -> None:
+        self.ct_node = ct_node
+        self.node = node
+        self._storage = Storage()
+
+    @classmethod
+    def all(cls) -> list["Store"]:
+        """Oldest first. `ct_node` is None where the CT was deleted."""
+        nodes = (node for node in slicer.util.getNodesByClass(_CLASS) if node.GetAttribute(_MARK))
+        return [cls(node.GetNodeReference("ct"), node) for node in nodes]
+
+    def load(self) -> Record:
+        return self._storage.load({name: self.node.GetParameter(name) for name in self.node.GetParameterNames()})
+
+    def save(self, record: Record) -> None:
+        node, texts = self._present_node(), self._storage.dump(record)
+        stored = set(node.GetParameterNames())
+        with slicer.util.NodeModify(node):
+            for name in stored - texts.keys():
+                node.UnsetParameter(name)
+            for name in texts.keys() - stored | {"record"}:
+                node.SetParameter(name, texts[name])
+
+    def linked(self, link: Link) -> Node:
+        return self.node.GetNodeReference(link) if self.node else None
+
+    def link(self, link: Link, node: Node) -> None:
+        if node is not self.linked(link):
+            self._present_node().SetNodeReferenceID(link, node.GetID() if node else None)
+
+    def note(self, name: str) -> str:
+        return (self.node.GetAttribute(f"LungCancerSeg.{name}") if self.node else None) or ""
+
+    def set_note(self, name: str, text: str) -> None:
+        self._present_node().SetAttribute(f"LungCancerSeg.{name}", text)
+
+    def _present_node(self) -> Node:
+        if not is_in_scene(self.node):
+            self.node = slicer.mrmlScene.AddNewNodeByClass(_CLASS, slicer.mrmlScene.GenerateUniqueName("Lung review"))
+            self.node.SetAttribute(_MARK, "1")
+            self.node.SetNodeReferenceID("ct", self.ct_node.GetID())
+        return self.node

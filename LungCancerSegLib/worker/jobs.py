@@ -1,0 +1,86 @@
+"""The jobs that the worker takes. Each names the type of its reply."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import msgspec
+import numpy as np
+
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.review.comparison import Comparison
+from LungCancerSegLib.review.record import Record, Run
+
+DicomFormat = Literal["rtstruct", "seg"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    ct: Volume
+    segments: tuple[Segment, ...]
+    dicom_folder: str
+    credit: str
+
+
+class Request(msgspec.Struct, frozen=True, tag=True):
+    reply: ClassVar[Any]
+
+
+class WarmUp(Request, frozen=True):
+    """Loads the model, and answers with the device. `model` is a shipped model's name or a folder."""
+
+    reply = str
+    model: str
+    device: str
+
+
+class Search(Request, frozen=True):
+    """Needs the CT. Searches all of it, or outlines the lesion at a click."""
+
+    reply = Run
+    model: str
+    device: str
+    click_lps_mm: tuple[float, ...] | None = None
+
+
+class Straighten(Request, frozen=True):
+    """Needs the CT. Puts its slices where they were acquired."""
+
+    reply = Volume
+    origins_lps_mm: np.ndarray
+
+
+class Compare(Request, frozen=True):
+    reply = Comparison
+    record: Record
+    references: tuple[Segment, ...]
+
+
+class Export(Request, frozen=True):
+    """Needs the CT. Answers with the new folder and any warnings."""
+
+    reply = tuple[str, tuple[str, ...]]
+    record: Record
+    references: tuple[Segment, ...]
+    parent_folder: str
+    dicom_formats: tuple[DicomFormat, ...]
+    dicom_folder: str
+
+
+class CheckModel(Request, frozen=True):
+    """Answers with the model's name."""
+
+    reply = str
+    folder: str
+
+
+class FetchSample(Request, frozen=True):
+    reply = Sample
+    folder: str
+
+
+class ForgetCt(Request, frozen=True):
+    reply = None
+
+
+AnyRequest = WarmUp | Search | Straighten | Compare | Export | CheckModel | FetchSample | ForgetCt

@@ -1,0 +1,75 @@
+"""What the client and the worker say to each other.
+
+Each job has a number and a folder of that name, inside a folder that only the user can read. The client writes
+`Command` lines to the worker's standard input; the worker appends `Event` lines to a file, which can be polled on any
+system without a thread. The request and the reply lie in the job's folder, as JSON beside a file of raw arrays.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+EVENTS_FILE = "events.jsonl"
+REQUEST, REPLY, CT = "request", "reply", "ct"
+
+_CHUNK_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Command:
+    job: int
+    kind: Literal["start", "cancel"]
+
+
+@dataclass(frozen=True)
+class Event:
+    """`text` is the stage of a job in progress, or the reason for which it failed."""
+
+    job: int
+    kind: Literal["progress", "done", "failed", "cancelled"]
+    text: str = ""
+    share: float = 0.0
+
+
+def as_line(message: Command | Event) -> bytes:
+    return msgspec.json.encode(message) + b"\n"
+
+
+def writing(folder: Path, name: str, value: object) -> Iterator[None]:
+    """Writes a few megabytes at each step, so that a window can stay alive between steps."""
+    arrays: list[np.ndarray] = []
+
+    def pack(array: np.ndarray) -> dict[str, Any]:
+        offset = sum(earlier.nbytes for earlier in arrays)
+        arrays.append(array)
+        return {"type": array.dtype.str, "shape": array.shape, "offset": offset}
+
+    (folder / f"{name}.json").write_bytes(msgspec.json.encode(value, enc_hook=pack))
+    with (folder / f"{name}.bin").open("wb") as file:
+        for array in arrays:
+            step = max(1, _CHUNK_BYTES * len(array) // max(array.nbytes, 1))
+            for start in range(0, len(array), step):
+                file.write(np.ascontiguousarray(array[start : start + step]).data)
+                yield
+
+
+def write(folder: Path, name: str, value: object) -> None:
+    for _ in writing(folder, name, value):
+        pass
+
+
+def exists(folder: Path, name: str) -> bool:
+    return (folder / f"{name}.json").exists()
+
+
+def read(folder: Path, name: str, kind: Any) -> Any:
+    def unpack(_: type, stored: dict[str, Any]) -> np.ndarray:
+        count = int(np.prod(stored["shape"]))
+        flat = np.fromfile(folder / f"{name}.bin", stored["type"], count, offset=stored["offset"])
+        return flat.reshape(stored["shape"])
+
+    return msgspec.json.decode((folder / f"{name}.json").read_bytes(), type=kind, dec_hook=unpack)

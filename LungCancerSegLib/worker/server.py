@@ -1,0 +1,99 @@
+"""The worker's loop: one job at a time, until its parent goes."""
+
+import os
+import queue
+import shutil
+import threading
+import traceback
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+import msgspec
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.result import Progress
+from LungCancerSegLib.worker import protocol
+from LungCancerSegLib.worker.jobs import AnyRequest
+from LungCancerSegLib.worker.protocol import Command, Event
+
+IDLE_SECONDS = 60.0
+
+
+class Answers(Protocol):
+    def hold(self, ct: Volume | None) -> None: ...
+    def rest(self) -> None: ...
+    def answer(self, request: AnyRequest, progress: Progress) -> object: ...
+
+
+class _Cancelled(BaseException):
+    """Not an Exception, so that no fallback inside a task takes it for a fault."""
+
+
+class Server:
+    def __init__(self, folder: Path, idle_seconds: float = IDLE_SECONDS) -> None:
+        self._folder = folder
+        self._idle_seconds = idle_seconds
+        self._jobs: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._cancelled: set[int] = set()
+
+    def serve(self, tasks: Answers) -> None:
+        threading.Thread(target=self._listen, args=[_take_stdin()], daemon=True).start()
+        while True:
+            try:
+                job = self._jobs.get(timeout=self._idle_seconds)
+            except queue.Empty:
+                tasks.rest()
+            else:
+                self._tell(self._outcome(job, tasks))
+
+    def _listen(self, commands: BinaryIO) -> None:
+        """The pipe closes however the parent ends, and then no scan may stay on the disk."""
+        try:
+            for line in commands:
+                command = msgspec.json.decode(line, type=Command)
+                (self._jobs.put if command.kind == "start" else self._cancelled.add)(command.job)
+        finally:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            os._exit(0)
+
+    def _outcome(self, job: int, tasks: Answers) -> Event:
+        def progress(stage: str, share: float) -> None:
+            if job in self._cancelled:
+                raise _Cancelled
+            self._tell(Event(job, "progress", stage, float(share)))
+
+        folder = self._folder / str(job)
+        try:
+            if protocol.exists(folder, protocol.CT):
+                tasks.hold(None)  # never two scans in memory
+                tasks.hold(protocol.read(folder, protocol.CT, Volume))
+            reply = tasks.answer(protocol.read(folder, protocol.REQUEST, AnyRequest), progress)
+            protocol.write(folder, protocol.REPLY, reply)
+        except _Cancelled:
+            return Event(job, "cancelled")
+        except Exception as error:
+            return Event(job, "failed", _explain(error))
+        return Event(job, "done")
+
+    def _tell(self, event: Event) -> None:
+        with (self._folder / protocol.EVENTS_FILE).open("ab") as events:
+            events.write(protocol.as_line(event))
+
+
+def _take_stdin() -> BinaryIO:
+    """On Windows, loading a DLL hangs while another thread waits on standard input, so wait on a copy."""
+    commands = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return commands
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory. Close other programs or volumes, and try again."
+    if isinstance(error, OSError):
+        return f"{error.strerror or error}. Check the folder, its permissions and the free space."
+    traceback.print_exception(error)
+    return f"The job failed unexpectedly ({type(error).__name__}: {error}). Slicer's error log has the details."
