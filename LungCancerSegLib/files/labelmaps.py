@@ -17,8 +17,8 @@ from LungCancerSegLib.imaging.resample import mask_on, resample
 from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Colour, Provenance, Segment
 from LungCancerSegLib.imaging.volume import Volume
 
-MAX_LABELS = 1000
-
+_HIGHEST_LABEL = 2**16 - 1
+_FEW_LABELS = 20
 _SERIES_TAG = "LungCancerSeg.Series"
 _TERMINOLOGY_TAG = "TerminologyEntry"
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -56,12 +56,12 @@ def write_nifti_mask(path: Path, mask: Volume, grid: Grid) -> None:
 
 def labelmap_segments(file: VolumeFile) -> list[Segment]:
     """Slicer's segments if the file describes them, else 'Label 1', 'Label 2' and so on by value."""
-    layers = [Volume(layer, file.grid).trimmed() for layer in file.layers]
+    layers = [_masks_by_value(Volume(layer, file.grid).trimmed()) for layer in file.layers]
     if "Segment0_ID" not in file.fields:
-        return [Segment(f"Label {value}", _mask_of(layers[0], value)) for value in _label_values(layers[0].array)]
+        return [Segment(f"Label {value}", mask) for value, mask in layers[0].items()]
     indices = itertools.takewhile(lambda index: f"Segment{index}_ID" in file.fields, itertools.count())
     try:
-        return [_described_segment(file.fields, index, layers) for index in indices]
+        return [_described_segment(file.fields, index, layers, file.grid) for index in indices]
     except (ValueError, IndexError) as error:
         raise InputError("The file's list of segments is damaged. Save it from Slicer again.") from error
 
@@ -72,12 +72,16 @@ def contoured_series(file: VolumeFile) -> set[str]:
     return {segment[_SERIES_TAG] for segment in tags if _SERIES_TAG in segment}
 
 
+def empty_mask(grid: Grid) -> Volume:
+    return Volume(np.zeros((1, 1, 1), bool), grid.crop((slice(0, 1),) * 3))
+
+
 def mask_within(mask: Volume, grid: Grid) -> Volume:
     """The mask as a crop of `grid`, without what lies outside it."""
     mask = mask_on(mask.with_array(mask.array.astype(bool, copy=False)), grid)
     box = grid.clip(grid.box_around(mask.grid))
     if any(part.start == part.stop for part in box):
-        box = (slice(0, 1),) * 3
+        return empty_mask(grid)
     return resample(mask, grid.crop(box), "nearest")
 
 
@@ -171,21 +175,32 @@ def _joined(numbers: Iterable[float], separator: str) -> str:
     return separator.join(map(str, numbers))
 
 
-def _label_values(array: np.ndarray) -> list[int]:
-    values = np.unique(array[array != 0])
-    if len(values) > MAX_LABELS or not np.all(np.isfinite(values) & (values > 0) & (values == np.rint(values))):
-        raise InputError(
-            "The file holds an image or probabilities, not labels. "
-            f"Give a volume with 0 for background and at most {MAX_LABELS} whole, positive labels."
-        )
-    return [int(value) for value in values]
+def _masks_by_value(labels: Volume) -> dict[int, Volume]:
+    from scipy import ndimage
+
+    if not 0 <= labels.array.min() <= labels.array.max() <= _HIGHEST_LABEL:
+        raise _not_labels()
+    values = labels.array if labels.array.dtype.kind in "iu" else labels.array.astype(np.uint16)
+    if values is not labels.array and not np.array_equal(values, labels.array):
+        raise _not_labels()
+    boxes = {value: box for value, box in enumerate(ndimage.find_objects(values), 1) if box}
+    if len(boxes) > _FEW_LABELS and _is_speckled(values[len(values) // 2]):
+        raise _not_labels()
+    return {value: Volume(values[box] == value, labels.grid.crop(box)) for value, box in boxes.items()}
 
 
-def _mask_of(labels: Volume, value: int) -> Volume:
-    return labels.with_array(labels.array == value).trimmed()
+def _is_speckled(plane: np.ndarray) -> bool:
+    """Whether many values lie side by side, as in an image. Labels come in patches."""
+    left, right = plane[:, :-1], plane[:, 1:]
+    inside = (left != 0) & (right != 0)
+    return np.count_nonzero(inside & (left != right)) > max(np.count_nonzero(inside) / 3, _FEW_LABELS)
 
 
-def _described_segment(fields: dict[str, str], index: int, layers: Sequence[Volume]) -> Segment:
+def _not_labels() -> InputError:
+    return InputError("The file holds an image or probabilities, not labels. Give whole numbers with 0 for background.")
+
+
+def _described_segment(fields: dict[str, str], index: int, layers: Sequence[dict[int, Volume]], grid: Grid) -> Segment:
     prefix = f"Segment{index}_"
     own = {key.removeprefix(prefix): value for key, value in fields.items() if key.startswith(prefix)}
     tags = _parse_tags(own.get("Tags", ""))
@@ -194,7 +209,7 @@ def _described_segment(fields: dict[str, str], index: int, layers: Sequence[Volu
     layer = layers[int(own.get("Layer", index if len(layers) > 1 else 0))]
     return Segment(
         own.get("Name", own["ID"]),
-        _mask_of(layer, int(own.get("LabelValue", 1))),
+        layer.get(int(own.get("LabelValue", 1))) or empty_mask(grid),
         cast(Colour, tuple(map(float, own.get("Color", "1 0 0").split()))),
         cast(Provenance, provenance) if provenance in get_args(Provenance) else "unknown",
         tags.get(_TERMINOLOGY_TAG, ""),

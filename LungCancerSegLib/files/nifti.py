@@ -56,7 +56,7 @@ def read_nifti(path: Path, check_shape: Callable[[Sequence[int]], None]) -> tupl
 
     `check_shape` sees the sizes, fastest axis first, before any voxel is read.
     """
-    with path.open("rb") as raw:
+    with path.open("rb") as raw, np.errstate(all="ignore"):
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
         try:
             header = _read_header(file)

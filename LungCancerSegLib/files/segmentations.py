@@ -5,11 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import labelmap_segments
+from LungCancerSegLib.files.labelmaps import empty_mask, labelmap_segments
 from LungCancerSegLib.files.volumes import is_volume_file, read_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import union
@@ -51,7 +49,7 @@ def joined_mask(segments: Sequence[Segment]) -> Volume:
     """All the segments as one mask, on their own lattice."""
     masks = [segment.mask for segment in segments if segment.mask.array.any()]
     if not masks:
-        return Volume(np.zeros((1, 1, 1), bool), Grid.axial((1, 1, 1), (1, 1, 1)))
+        return empty_mask(Grid.axial((1, 1, 1), (1, 1, 1)))
     return union(masks, masks[0].grid)
 
 

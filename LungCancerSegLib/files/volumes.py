@@ -1,8 +1,6 @@
 """Reading NIfTI, NRRD and MetaImage files, whatever their voxels mean."""
 
-import errno
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.native import complaints_raised
 from LungCancerSegLib.files.nifti import read_nifti
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
@@ -35,7 +34,7 @@ def is_volume_file(path: Path) -> bool:
 
 def require_existing(path: Path) -> None:
     if not path.exists():
-        raise InputError(f"{os.strerror(errno.ENOENT)}: {path}. Check the path.")
+        raise InputError(f"No such file or folder: {path}. Check the path.")
 
 
 def read_volume_file(path: Path) -> VolumeFile:
@@ -59,11 +58,12 @@ def _read_with_itk(path: Path, image_io: str) -> VolumeFile:
     reader.SetImageIO(image_io)
     reader.SetFileName(str(path))
     try:
-        reader.ReadImageInformation()
-        fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        sizes, layers = reader.GetSize(), reader.GetNumberOfComponents()
-        _check_shape(sizes if "Segment0_ID" in fields else (*sizes, layers))
-        array = sitk.GetArrayFromImage(reader.Execute())
+        with complaints_raised():
+            reader.ReadImageInformation()
+            fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+            layers = reader.GetNumberOfComponents()
+            _check_shape(reader.GetSize(), 1 if "Segment0_ID" in fields else layers)
+            array = sitk.GetArrayFromImage(reader.Execute())
     except RuntimeError as error:
         raise InputError(
             f"{path.name} is truncated, damaged or lacks its data file. Copy or export it again."
@@ -72,12 +72,10 @@ def _read_with_itk(path: Path, image_io: str) -> VolumeFile:
     return VolumeFile(np.moveaxis(array.reshape(*grid.shape, layers), -1, 0), grid, fields)
 
 
-def _check_shape(sizes: Sequence[int]) -> None:
+def _check_shape(sizes: Sequence[int], channels: int = 1) -> None:
     """`sizes` starts with the fastest axis."""
     if len(sizes) < 3:
         raise InputError("The file is a single 2-D slice, and a volume is needed. Give the whole series.")
-    if math.prod(sizes[3:]) > 1:
-        raise InputError(
-            f"The file is 4-D, with {math.prod(sizes[3:])} phases or channels. Save one of them as a 3-D volume."
-        )
+    if (count := math.prod(sizes[3:]) * channels) > 1:
+        raise InputError(f"The file is 4-D, with {count} phases or channels. Save one of them as a 3-D volume.")
     check_size(sizes[2::-1])

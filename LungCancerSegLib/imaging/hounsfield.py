@@ -23,7 +23,7 @@ _BELOW_AIR = (-math.inf, -1300)
 _AIR_OR_LUNG = (-math.inf, -600)
 _ABOVE_AIR = (-900, math.inf)
 _LUNG_OR_FAT = (-900, -30)
-_TISSUE = (-250, 300)
+_SOFT_TISSUE = (-250, 200)
 _TISSUE_PLUS_1024 = (880, 1150)
 _ABOVE_BONE = (3100, math.inf)
 
@@ -115,7 +115,9 @@ def _value_fault(values: _Values) -> str:
 
 def _is_tissue_crop(values: _Values) -> bool:
     piled_at_floor = values.share((values.lowest, values.lowest + 0.5)) > 0.02
-    return values.is_crop and values.lowest < _LUNG_OR_FAT[1] and values.share(_TISSUE) > 0.3 and not piled_at_floor
+    return (
+        values.is_crop and values.lowest < _LUNG_OR_FAT[1] and values.share(_SOFT_TISSUE) > 0.5 and not piled_at_floor
+    )
 
 
 def _why_no_air(values: _Values) -> str:
@@ -129,5 +131,5 @@ def _why_no_air(values: _Values) -> str:
 def _lacks_tissue(values: _Values) -> bool:
     """With 1024 taken off twice, all but the bones look like air."""
     solid = values.share(_ABOVE_AIR)
-    only_bones = solid < 0.1 and values.share(_TISSUE) < solid / 5
-    return not values.is_crop and (values.highest < _TISSUE[0] or only_bones)
+    only_bones = solid < 0.1 and values.share(_SOFT_TISSUE) < solid / 5
+    return not values.is_crop and (values.highest < _SOFT_TISSUE[0] or only_bones)

@@ -1,5 +1,6 @@
 """Opening DICOM files, and finding attributes wherever a file keeps them."""
 
+import re
 import struct
 import warnings
 import zlib
@@ -37,7 +38,7 @@ DAMAGE = (
 """What pydicom raises on a broken file, when reading it or on the first use of an attribute."""
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
-_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
+_FIRST_TAG = re.compile(rb"[\x02\x08]\x00[\x00-\x18]\x00([A-Z]{2}|[\x00-\xff]\x00\x00\x00)")
 _SYNTAXES = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -46,10 +47,10 @@ _SYNTAXES = {
 
 
 def is_dicom(path: Path) -> bool:
-    """By content. Some planning systems write no preamble."""
+    """By content. Some planning systems write no preamble, and start with one of the first few attributes."""
     with path.open("rb") as file:
         start = file.read(132)
-    return start[128:] == b"DICM" or start[:2] in _FIRST_GROUPS
+    return start[128:] == b"DICM" or _FIRST_TAG.match(start) is not None
 
 
 def open_dataset(path: Path, **options: Any) -> Dataset:

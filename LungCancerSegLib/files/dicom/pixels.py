@@ -1,7 +1,11 @@
 """Decoding slices to Hounsfield units."""
 
+import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +15,36 @@ from pydicom.pixels import iter_pixels
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import open_dataset, refusing_damage
 from LungCancerSegLib.files.dicom.slices import ImageFile, Slice
+from LungCancerSegLib.files.native import complaints_raised
 from LungCancerSegLib.imaging.hounsfield import AIR_HU, DENSEST_HU
 
 _PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
+_THREADS = min(os.cpu_count() or 1, 8)
 _TISSUE_HU = (-500, 500)
 
 
-def read_hounsfield(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
-    """Slices of one file, in the order of their frames, as int16 with padding raised to air."""
+def read_slices(slices: Sequence[Slice]) -> np.ndarray:
+    """[slice, row, column] as int16 HU, with padding raised to air. Files are decoded side by side."""
+    result = np.empty((len(slices), *slices[0].plane.shape), np.int16)
+    by_file = defaultdict(list)
+    for index in sorted(range(len(slices)), key=lambda index: slices[index].frame):
+        by_file[slices[index].file.path].append(index)
+
+    def read_file(indices: list[int]) -> None:
+        for index, plane in zip(indices, _hounsfield([slices[index] for index in indices]), strict=True):
+            result[index] = plane
+
+    plain = all(item.file.syntax in _PLAIN_SYNTAXES for item in slices)
+    try:
+        with nullcontext() if plain else complaints_raised(), ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(read_file, by_file.values()))
+    except RuntimeError as error:
+        raise InputError(f"A compressed slice is damaged ({error}). Copy or export the CT again.") from error
+    return result
+
+
+def _hounsfield(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
+    """Slices of one file, in the order of their frames."""
     file = slices[0].file
     frames, shape = [item.frame for item in slices], slices[0].plane.shape
     if file.syntax not in uid.AllTransferSyntaxes:
@@ -91,4 +117,4 @@ def _rescaled(stored: np.ndarray, item: Slice) -> np.ndarray:
         # A padding value that is also the value of tissue would punch holes in the patient.
         if not _TISSUE_HU[0] < low * item.slope + item.intercept < _TISSUE_HU[1]:
             values[(stored >= low) & (stored <= high)] = AIR_HU
-    return np.rint(values.clip(AIR_HU, DENSEST_HU, out=values), out=values).astype(np.int16)
+    return np.rint(values.clip(AIR_HU, DENSEST_HU, out=values), out=values)

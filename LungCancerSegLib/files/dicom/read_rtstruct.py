@@ -14,7 +14,7 @@ from LungCancerSegLib.files.dicom.polygons import fill
 from LungCancerSegLib.files.dicom.provenance import provenance_of
 from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.stack import Stack
-from LungCancerSegLib.files.labelmaps import mask_within
+from LungCancerSegLib.files.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
@@ -37,7 +37,7 @@ def read_rtstruct(dataset: Dataset, grid: Grid, stack: Stack | None, warn: Calla
         name, own = text(roi, "ROIName") or f"ROI {number}", polygons.get(number, [])
         if any(_leaves(grid, polygon) for polygon in own):
             warn(f"'{name}' reaches outside the CT, and was cut off there.")
-        mask = _rasterised(own, grid, stack) if own else _empty(grid)
+        mask = _rasterised(own, grid, stack) if own else empty_mask(grid)
         segments.append(Segment(name, mask, _colour(drawings.get(number)), provenance_of(text(roi, "ROIDescription"))))
     drawn = [polygon for own in polygons.values() for polygon in own]
     if drawn and all(_leaves(grid, p) for p in drawn) and not any(segment.mask.array.any() for segment in segments):
@@ -64,10 +64,6 @@ def _leaves(grid: Grid, polygon: np.ndarray) -> bool:
     return bool(np.any((indices < -0.6) | (indices > np.array(grid.shape) - 0.4)))
 
 
-def _empty(grid: Grid) -> Volume:
-    return Volume(np.zeros((1, 1, 1), bool), grid.crop((slice(0, 1),) * 3))
-
-
 def _rasterised(polygons: Sequence[np.ndarray], grid: Grid, stack: Stack | None) -> Volume:
     lattice = _lattice_along(polygons, grid)
     outlines = [lattice.to_index(polygon).round(3) for polygon in polygons]
@@ -75,7 +71,7 @@ def _rasterised(polygons: Sequence[np.ndarray], grid: Grid, stack: Stack | None)
     reach = reach_of(stack) if stack and lattice is grid else _half_spacing(heights, lattice)
     shown = nearest_planes(heights, range(lattice.shape[0]), reach)
     if not shown:
-        return _empty(grid)
+        return empty_mask(grid)
     points = np.concatenate(outlines)
     sides = (slice(math.floor(values.min()), math.ceil(values.max()) + 1) for values in points.T[1:])
     box = lattice.clip((slice(min(shown), max(shown) + 1), *sides))
@@ -83,7 +79,7 @@ def _rasterised(polygons: Sequence[np.ndarray], grid: Grid, stack: Stack | None)
     for number, plane in shown.items():
         local = [outline[:, 1:] - (box[1].start, box[2].start) for outline in planes[plane]]
         mask.array[number - box[0].start] = fill(local, mask.grid.shape[1:])
-    return mask_within(mask, grid) if mask.array.any() else _empty(grid)
+    return mask_within(mask, grid) if mask.array.any() else empty_mask(grid)
 
 
 def _by_plane(outlines: Sequence[np.ndarray]) -> tuple[np.ndarray, list[list[np.ndarray]]]:

@@ -16,6 +16,7 @@ from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.series import SAME_POSITION_MM
 from LungCancerSegLib.files.dicom.slices import Plane, plane_of
 from LungCancerSegLib.files.dicom.stack import Stack
+from LungCancerSegLib.files.labelmaps import empty_mask
 from LungCancerSegLib.imaging.grid import Box, Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
 from LungCancerSegLib.imaging.segment import Colour, Segment
@@ -40,7 +41,7 @@ def read_seg(dataset: Dataset, stack: Stack | None) -> list[Segment]:
     grid, reach = (stack.grid, reach_of(stack)) if stack and _lie_on(planes, stack) else (_grid(planes, frames[0]), 0.5)
     heights = grid.to_index([plane.origin for plane in planes])[:, 0]
     patches = defaultdict(list)
-    for frame, height, pixels in zip(frames, heights, iter_pixels(dataset), strict=True):
+    for frame, height, pixels in zip(frames, heights, _pictures(dataset, len(frames)), strict=True):
         for number, mask in _masks(frame, pixels):
             if box := nonzero_box(mask):
                 patches[number].append(_Patch(height, box, mask[box].copy()))
@@ -55,6 +56,17 @@ def read_seg(dataset: Dataset, stack: Stack | None) -> list[Segment]:
         for item in described
         if item.SegmentNumber != 0
     ]
+
+
+def _pictures(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
+    if dataset.BitsAllocated != 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
+        yield from iter_pixels(dataset)
+        return
+    # pydicom misreads single-bit frames that do not start on a whole byte.
+    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
+    for start in range(0, count * size, size):
+        bits = np.unpackbits(packed[start // 8 : (start + size) // 8 + 1], bitorder="little")
+        yield bits[start % 8 :][:size].reshape(dataset.Rows, dataset.Columns)
 
 
 def _masks(frame: Dataset, pixels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -95,7 +107,7 @@ def _assembled(patches: Sequence[_Patch], grid: Grid, reach: np.ndarray | float)
     heights = np.array([patch.height for patch in patches])
     shown = nearest_planes(heights, range(grid.shape[0]), reach) if patches else {}
     if not shown:
-        return Volume(np.zeros((1, 1, 1), bool), grid.crop((slice(0, 1),) * 3))
+        return empty_mask(grid)
     top, left = (min(patch.box[axis].start for patch in patches) for axis in (0, 1))
     bottom, right = (max(patch.box[axis].stop for patch in patches) for axis in (0, 1))
     first = min(shown)

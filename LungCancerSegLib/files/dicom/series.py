@@ -13,7 +13,7 @@ from pydicom import Dataset
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import text
-from LungCancerSegLib.files.dicom.pixels import read_hounsfield
+from LungCancerSegLib.files.dicom.pixels import read_slices
 from LungCancerSegLib.files.dicom.slices import Slice
 
 SAME_POSITION_MM = 0.02
@@ -91,18 +91,24 @@ def split_series(series: CtSeries, slices: Sequence[Slice], localizers: int) -> 
         warnings += (f"Left out {strays} localizer or other image(s) that do not stack with the rest.",)
     if repeats:
         warnings += (f"Left out {repeats} repeated slice(s); the first at each position was used.",)
-    if len(volumes) == 1:
-        return [replace(series, slices=tuple(volumes[0]), warnings=warnings)]
     return [
         replace(
             series,
-            selector=f"{series.uid}:{number}",
             description=_phase_name(volume, volumes) or series.description,
             slices=tuple(volume),
             warnings=warnings,
         )
-        for number, volume in enumerate(volumes, 1)
+        for volume in volumes
     ]
+
+
+def with_selectors(volumes: Iterable[CtSeries]) -> tuple[CtSeries, ...]:
+    """Numbers the volumes that share a series UID."""
+    return tuple(
+        replace(series, selector=f"{series.uid}:{number}") if len(group) > 1 else series
+        for group in grouped(volumes, lambda series: series.uid)
+        for number, series in enumerate(group, 1)
+    )
 
 
 def heights_mm(slices: Sequence[Slice]) -> np.ndarray:
@@ -184,13 +190,13 @@ def _is_copy(volume: list[Slice], original: list[Slice]) -> bool:
 
 def _same_pixels(first: Slice, second: Slice) -> bool:
     try:
-        return np.array_equal(next(read_hounsfield([first])), next(read_hounsfield([second])))
+        return np.array_equal(read_slices([first]), read_slices([second]))
     except InputError:
         return False
 
 
 def _phase_name(volume: list[Slice], volumes: list[list[Slice]]) -> str:
     for attribute, value in enumerate(volume[0].phases):
-        if len({other[0].phases[attribute] for other in volumes}) == len(volumes):
+        if len({other[0].phases[attribute] for other in volumes}) == len(volumes) > 1:
             return f"phase or acquisition {value}"
     return ""

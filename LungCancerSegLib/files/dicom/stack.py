@@ -1,22 +1,19 @@
 """Placing a series' slices on one regular grid, by their positions."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.dicom.pixels import read_hounsfield
-from LungCancerSegLib.files.dicom.series import SAME_POSITION_MM, CtSeries, grouped
+from LungCancerSegLib.files.dicom.pixels import read_slices
+from LungCancerSegLib.files.dicom.series import SAME_POSITION_MM, CtSeries
 from LungCancerSegLib.files.dicom.slices import Plane, Slice
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
 from LungCancerSegLib.imaging.volume import Volume
 
 _ROUNDING_MM = 0.11
-_MAX_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -51,16 +48,7 @@ def restacked(volume: Volume, origins_lps_mm: np.ndarray) -> Volume:
 
 def read_stack(stack: Stack) -> Volume:
     """int16 HU. Where the grid has no slice of its own, the two neighbours are interpolated linearly."""
-    acquired = np.empty((len(stack.slices), *stack.grid.shape[1:]), np.int16)
-
-    def read_file(indices: list[int]) -> None:
-        indices.sort(key=lambda index: stack.slices[index].frame)
-        for index, plane in zip(indices, read_hounsfield([stack.slices[index] for index in indices]), strict=True):
-            acquired[index] = plane
-
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
-        list(pool.map(read_file, grouped(range(len(acquired)), lambda index: stack.slices[index].file.path)))
-    return _interpolated(acquired, stack.grid, stack.places)
+    return _interpolated(read_slices(stack.slices), stack.grid, stack.places)
 
 
 def _placed(planes: Sequence[Plane]) -> tuple[Grid, np.ndarray]:

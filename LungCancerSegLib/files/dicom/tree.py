@@ -1,20 +1,23 @@
 """Finding the CT series and the contour files under a folder, from their headers."""
 
 import os
+import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydicom import Dataset, uid
+from pydicom.filereader import read_file_meta_info
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, damaged, is_dicom, open_dataset, text
 from LungCancerSegLib.files.dicom.references import referenced_frames, referenced_series
-from LungCancerSegLib.files.dicom.series import CtSeries, describe_series, split_series
+from LungCancerSegLib.files.dicom.series import CtSeries, describe_series, split_series, with_selectors
 from LungCancerSegLib.files.dicom.slices import Slice, slices_of
 
 _CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
+_Key = tuple[str, str]
 _DEFERRED_BYTES = 1024
 _PLACEMENT = ("ImagePositionPatient", "PerFrameFunctionalGroupsSequence")
 
@@ -32,7 +35,7 @@ class ContourFile:
 
 @dataclass(frozen=True)
 class DicomTree:
-    """`others` names what else was found, such as 'MR' or 'localizer'. `unreadable` files belong to no known series."""
+    """`others` names what else was found, such as 'MR' or 'localizer'. `unreadable` files are damaged or locked."""
 
     series: tuple[CtSeries, ...]
     contours: tuple[ContourFile, ...]
@@ -65,10 +68,13 @@ def find_series(path: Path, selector: str | None) -> CtSeries:
 
 @dataclass
 class _Survey:
-    series: dict[str, CtSeries] = field(default_factory=dict)
-    slices: defaultdict[str, list[Slice]] = field(default_factory=lambda: defaultdict(list))
-    localizers: Counter[str] = field(default_factory=Counter)
+    """Series are keyed by UID and patient ID. `broken` has as much of a CT file's series UID as could be read."""
+
+    series: dict[_Key, CtSeries] = field(default_factory=dict)
+    slices: defaultdict[_Key, list[Slice]] = field(default_factory=lambda: defaultdict(list))
+    localizers: Counter[_Key] = field(default_factory=Counter)
     broken: dict[Path, str] = field(default_factory=dict)
+    unreadable: list[Path] = field(default_factory=list)
     contours: list[ContourFile] = field(default_factory=list)
     others: set[str] = field(default_factory=set)
 
@@ -78,45 +84,64 @@ class _Survey:
             if is_dicom(path):
                 dataset = open_dataset(path, defer_size=_DEFERRED_BYTES)
                 series_uid = text(dataset, "SeriesInstanceUID")
-                self._add_dataset(path, dataset, series_uid)
+                self._add_dataset(path, dataset, (series_uid, text(dataset, "PatientID")))
+            elif path.suffix.lower() == ".dcm" and not path.name.startswith("."):
+                self.unreadable.append(path)
         except DAMAGE:
-            self.broken[path] = series_uid
+            self.unreadable.append(path)
+            if _may_be_ct(path):
+                self.broken[path] = series_uid
 
     def tree(self) -> DicomTree:
         found = [
             volume
             for key, slices in self.slices.items()
-            for volume in split_series(self._with_fault(self.series[key], slices), slices, self.localizers[key])
+            for volume in split_series(self._with_damage(self.series[key], slices), slices, self.localizers[key])
         ]
-        volumes = [series for series in found if len(series.slices) > 1 or series.fault]
-        unreadable = tuple(path for path, series_uid in self.broken.items() if series_uid not in self.series)
-        return DicomTree(tuple(volumes or found), tuple(self.contours), frozenset(self.others), unreadable)
+        volumes = with_selectors([series for series in found if len(series.slices) > 1 or series.fault] or found)
+        return DicomTree(volumes, tuple(self.contours), frozenset(self.others), tuple(self.unreadable))
 
-    def _add_dataset(self, path: Path, dataset: Dataset, series_uid: str) -> None:
-        class_uid = text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
-        modality = text(dataset, "Modality") or ("CT" if class_uid in _CT_CLASSES else "")
+    def _add_dataset(self, path: Path, dataset: Dataset, key: _Key) -> None:
+        if not dataset:
+            raise EOFError
+        class_uid = text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID")
+        modality = text(dataset, "Modality")
         if modality in ("RTSTRUCT", "SEG"):
             frames, series = referenced_frames(dataset), referenced_series(dataset)
-            self.contours.append(ContourFile(path, modality, text(dataset, "PatientID"), frames, series))
+            self.contours.append(ContourFile(path, modality, key[1], frames, series))
             self.others.add(modality)
-        elif modality != "CT":
+        elif modality != "CT" and (len(modality) > 1 or class_uid not in _CT_CLASSES):
             self.others.add(modality)
         elif _is_picture(dataset, class_uid):
-            self.localizers[series_uid] += 1
+            self.localizers[key] += 1
             self.others.add("CT localizers or screen captures")
         else:
             slices = slices_of(path, dataset)
-            if series_uid not in self.series:
-                self.series[series_uid] = describe_series(dataset)
-            self.slices[series_uid] += slices
+            if key not in self.series:
+                self.series[key] = describe_series(dataset)
+            self.slices[key] += slices
 
-    def _with_fault(self, series: CtSeries, slices: list[Slice]) -> CtSeries:
+    def _with_damage(self, series: CtSeries, slices: list[Slice]) -> CtSeries:
         """A file that breaks off before naming its series counts against those in its folder."""
-        folders = {item.file.path.parent for item in slices}
+        folders = {item.file.path.parent for item in slices} if self.unreadable else set()
         for path, series_uid in self.broken.items():
             if series_uid == series.uid or (series.uid.startswith(series_uid) and path.parent in folders):
                 return replace(series, fault=str(damaged(path)))
+        if skipped := sum(path.parent in folders for path in self.unreadable):
+            return replace(series, warnings=(*series.warnings, f"Skipped {skipped} unreadable file(s) beside the CT."))
         return series
+
+
+def _may_be_ct(path: Path) -> bool:
+    """Of a damaged file, by as much as is left of its class UID."""
+    try:
+        return any(
+            known.startswith(text(read_file_meta_info(path), "MediaStorageSOPClassUID")) for known in _CT_CLASSES
+        )
+    except (EOFError, struct.error):
+        return True
+    except DAMAGE:
+        return False
 
 
 def _files(path: Path) -> Iterator[Path]:
