@@ -8,6 +8,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from LungCancerSegLib.imaging.phantom import chest_phantom
+from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.pipeline.segmenter import Segmenter
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -40,3 +44,14 @@ def real_data(packed_data, tmp_path_factory):
 def lung1_001(real_data):
     """A real planning CT and its RTSTRUCT, as DICOM."""
     return real_data("dicom/LUNG1-001*") / "dicom" / "LUNG1-001"
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    """The generated chest and its tumour's mask."""
+    return chest_phantom()
+
+
+@pytest.fixture(scope="session")
+def default_segmenter():
+    return Segmenter(load_model(), "cpu")

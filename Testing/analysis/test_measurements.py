@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from shapes import STORAGE_ORDERS, stored_as
+
+from LungCancerSegLib.analysis.candidates import components
+from LungCancerSegLib.analysis.measurements import measure
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.volume import Volume
+
+GRID = Grid.axial((40, 12, 12), (3, 1, 2), (100, 0, 0))
+CT = Volume(np.broadcast_to(np.arange(12, dtype=np.int16) * 10, GRID.shape), GRID)
+
+
+def a_tall_block():
+    array = np.zeros(GRID.shape, bool)
+    array[0:31, 1:10, 2:9] = True
+    return Volume(array, GRID)
+
+
+@given(st.sampled_from(STORAGE_ORDERS))
+def test_a_block_measures_as_worked_out_by_hand(storage):
+    figures = measure(stored_as(a_tall_block(), *storage), CT, midline_x_mm=0)
+    assert figures.volume_cm3 == pytest.approx(31 * 9 * 7 * 6 / 1000)
+    assert figures.diameter_mm == pytest.approx(np.hypot(8, 12))
+    assert figures.centre_lps_mm == pytest.approx((110, 5, 45))
+    assert figures.mean_hu == pytest.approx(50)
+
+
+@pytest.mark.parametrize(("midline", "side"), [(50, "left"), (170, "right"), (105, "midline"), (None, "unknown")])
+def test_the_side_is_judged_from_the_patient_and_not_the_origin(midline, side):
+    assert measure(a_tall_block(), CT, midline).side == side
+
+
+def test_an_empty_mask_has_no_centre():
+    figures = measure(CT.with_array(np.zeros(GRID.shape, bool)), CT, 0)
+    assert (figures.volume_cm3, figures.centre_lps_mm) == (0, None)
+
+
+def test_voxels_that_touch_at_a_corner_are_one_lesion():
+    array = np.zeros(GRID.shape, bool)
+    array[1, 1, 1] = array[2, 2, 2] = array[2, 2, 4] = True
+    assert sorted(part.array.sum() for part in components(Volume(array, GRID))) == [1, 2]
