@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The version that the tests are run with. Users of the [gpu] and [train] extras may choose another.
+TORCH := torch==2.13.0
+# Offscreen rendering and Qt for the panel's tests, and two independent DICOM checkers.
+SYSTEM_PACKAGES := libegl1 libgl1 libgl1-mesa-dri libosmesa6 libxkbcommon0 libdbus-1-3 libfontconfig1 libglib2.0-0 \
+	fonts-dejavu-core cmake git dicom3tools plastimatch
+
+.PHONY: demo test lint system-packages
+
+demo: .venv/.base
+	$(BIN)/lungcancerseg demo
+
+test: lint system-packages
+	$(BIN)/pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy LungCancerSegLib LungCancerSeg benchmarks
+	MYPYPATH=.venv/sources $(BIN)/mypy -p lungcancerseg_training
+	$(BIN)/lint-imports --no-cache
+
+system-packages:
+	@if dpkg -s $(SYSTEM_PACKAGES) >/dev/null 2>&1; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(SYSTEM_PACKAGES); \
+	else echo "Some tests need these Debian packages or their equivalents: $(SYSTEM_PACKAGES)"; fi
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[fast]'
+	touch $@
+
+# mypy knows a package by its folder's name, so training/ gets a link with the name that it installs under.
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet $(TORCH) -e '.[dev]'
+	mkdir -p .venv/sources && ln -sfn ../../training .venv/sources/lungcancerseg_training
+	touch $@
