@@ -1,0 +1,1 @@
+"""Cohort studies: contour evaluation, radiomics and five-year survival."""

@@ -1,0 +1,79 @@
+"""Options that the study commands share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from LungCancerSegLib.cli.options import add_scheduler_option, check_output_folder
+
+if TYPE_CHECKING:
+    from lungcancerseg_training.study.contours import Contours
+    from lungcancerseg_training.study.output import StudyFolder
+    from LungCancerSegLib.cohort.cases import Case
+
+NumberT = TypeVar("NumberT", int, float)
+
+MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+
+_DEFAULT_JOBS = 4
+
+
+def bounded(kind: Callable[[str], NumberT], low: float, high: float = math.inf) -> Callable[[str], NumberT]:
+    def number(text: str) -> NumberT:
+        value = kind(text)
+        if not low <= value <= high:
+            raise argparse.ArgumentTypeError(f"{text} is not between {low:g} and {high:g}")
+        return value
+
+    return number
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a re-run resumes here")
+    parser.add_argument(
+        "--jobs", type=bounded(int, 1), default=_DEFAULT_JOBS, metavar="N", help="local processes, at most one a core"
+    )
+    add_scheduler_option(parser)
+
+
+def add_contour_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--reference", type=Path, required=True, metavar="DIR", help="manual contours: masks, RTSTRUCT or SEG", **MANY
+    )
+    parser.add_argument("--segment", metavar="NAME", help="the references' segments, if they hold several", **MANY)
+    parser.add_argument("--prediction-segment", metavar="NAME", help="the same for a folder of masks", **MANY)
+    parser.add_argument(
+        "--model", metavar="NAME|DIR", help="the model that drew a folder of masks, to mark its training patients"
+    )
+
+
+def output_folder(arguments: argparse.Namespace, command: str) -> StudyFolder:
+    from lungcancerseg_training.study.output import StudyFolder
+
+    check_output_folder(arguments.output)
+    folder = StudyFolder(arguments.output, command)
+    folder.check_writable()
+    return folder
+
+
+def find_predictions(
+    folders: Sequence[Path], images: dict[str, Case], arguments: argparse.Namespace
+) -> dict[str, Contours]:
+    from lungcancerseg_training.study.contours import drawn_by, find_contours
+    from LungCancerSegLib.networks.model import load_model
+
+    predictions = find_contours(folders, images.values(), arguments.prediction_segment)
+    return drawn_by(predictions, load_model(arguments.model)) if arguments.model else predictions
+
+
+def finish(folder: StudyFolder, failures: Iterable[tuple[str, str]]) -> int:
+    """Prints the (case, reason) pairs and the report's place, and gives the exit status."""
+    from lungcancerseg_training.study.output import REPORT_FILE
+
+    lines = [f"Failed: {case}: {reason}" for case, reason in failures]
+    print(*lines, f"See {folder.path / REPORT_FILE}.", sep="\n")
+    return 1 if lines else 0

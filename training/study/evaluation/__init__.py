@@ -1,0 +1,1 @@
+"""Scoring automatic contours against references, over a cohort."""

@@ -1,0 +1,174 @@
+"""The report of `evaluate`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields
+
+from lungcancerseg_training.study import radiologist
+from lungcancerseg_training.study.contours import TRAINED_ON, UNKNOWN, unflattered
+from lungcancerseg_training.study.evaluation.figures import case_picture, dice_plot, volume_plot
+from lungcancerseg_training.study.evaluation.runs import PLAIN, SIMULATED, Run
+from lungcancerseg_training.study.evaluation.statistics import (
+    RESAMPLES,
+    Summary,
+    VolumeAgreement,
+    summarise,
+    volume_agreement,
+)
+from lungcancerseg_training.study.evaluation.tables import DICE_LEVELS, Group, groups, listed, whole_splits
+from lungcancerseg_training.study.wording import UNDEFINED, list_left_out, number, p_value, share
+from LungCancerSegLib.analysis.metrics import Metrics
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.reports.page import Page
+
+_DICE_HEADER = ("Cases", "Dice, misses as 0", "95 % interval", "Median", "Simulated radiologist", "Dropped")
+_CAUTIONS = {
+    TRAINED_ON: "The model trained on these patients, so their figures flatter it.",
+    UNKNOWN: "It is not known whether the model trained on these patients. If it did, their figures flatter it.",
+}
+
+
+def evaluation_report(runs: Sequence[Run]) -> Page:
+    page = Page("Automatic contours against their references")
+    page.paragraph("Research use only. Unless a figure says otherwise, it is of all candidates together.")
+    rows = [(run.name, _model(group), group.split, *_dice_cells(group)) for run in runs for group in whole_splits(run)]
+    page.table(("Run", "Model", "Patients", *_DICE_HEADER), rows)
+    page.paragraph(radiologist.CAVEAT)
+    for run in runs:
+        _run(page, run)
+    page.heading("Definitions")
+    page.paragraph(
+        f"Spreads are standard deviations. Intervals are 95 % percentile intervals of {RESAMPLES} seeded bootstrap "
+        "resamples of the cases. Sizes are the reference's. A scan whose reference is empty counts towards false "
+        "candidates alone. A false candidate does not touch the reference; it may be a lesion that nobody outlined."
+    )
+    page.table((), [(metric.metadata["label"], metric.metadata["definition"]) for metric in fields(Metrics)])
+    return page
+
+
+def _run(page: Page, run: Run) -> None:
+    splits = whole_splits(run)
+    shown = unflattered(group.split for group in splits)
+    for group in (group for group in splits if group.split in shown):
+        page.heading(f"{run.name}: {len(group.cases)} scans ({group.split})")
+        if group.split in _CAUTIONS:
+            page.notice(_CAUTIONS[group.split])
+        if len(group.cases) < len(run.scored):
+            page.notice(f"{len(run.scored) - len(group.cases)} other scans are kept apart: see the table by group.")
+        if run.failed or run.unmatched:
+            page.notice(
+                f"{len(run.failed) + len(run.unmatched)} cases are in no figure, not even as misses: see below."
+            )
+        _detection(page, group)
+        if any(scored.has_lesion for scored in group.cases):
+            _metrics(page, group)
+            _volumes(page, group)
+            _pictures(page, group)
+    page.heading("By group", 3)
+    rows = [(group.split, group.dataset, group.size, *_dice_cells(group)) for group in groups(run.scored)]
+    page.table(("Patients", "Dataset", "Size", *_DICE_HEADER), rows)
+    page.heading("Cases left out", 3)
+    list_left_out(page, run.failed + run.unmatched)
+    if warned := [(scored.case.name, warning) for scored in run.scored for warning in scored.score.warnings]:
+        page.heading("Warnings", 3)
+        list_left_out(page, warned)
+
+
+def _model(group: Group) -> str:
+    return f"{listed(group.cases, 'model')} {listed(group.cases, 'model_sha256', 8)}".strip() or UNDEFINED
+
+
+def _dice_cells(group: Group) -> tuple[object, ...]:
+    plain, simulated = group.summary(PLAIN), group.summary(SIMULATED)
+    interval = _interval(plain.mean_low, plain.mean_high)
+    dropped = share(plain.cases - simulated.cases, plain.cases)
+    return plain.cases, _mean(plain), interval, number(plain.median), _mean(simulated), dropped
+
+
+def _mean(summary: Summary, digits: int = 3) -> str:
+    spread = f" ± {number(summary.sd, digits)}" if summary.cases - summary.undefined > 1 else ""
+    return number(summary.mean, digits) + spread
+
+
+def _interval(low: float, high: float, digits: int = 3) -> str:
+    return f"{low:.{digits}f} to {high:.{digits}f}" if low <= high else UNDEFINED
+
+
+def _detection(page: Page, group: Group) -> None:
+    page.heading("Detection", 3)
+    lesions = [scored.score for scored in group.cases if scored.has_lesion]
+    ranks = Counter(score.true_rank for score in lesions if score.true_rank)
+    rows: list[tuple[str, object]] = [
+        ("Scans with a lesion", len(lesions)),
+        *((f"Dice > {level}", share(len(group.dice_above(level)), len(lesions))) for level in DICE_LEVELS),
+        ("Mean Dice over Dice > 0 only", _mean(summarise(group.dice_above(0)))),
+        *((f"True lesion at rank {rank}", share(count, len(lesions))) for rank, count in sorted(ranks.items())),
+        ("True lesion missed", share(len(lesions) - ranks.total(), len(lesions))),
+        ("False candidates per scan", number(group.false_candidates_per_scan, 2)),
+    ]
+    page.table((), rows)
+
+
+def _metrics(page: Page, group: Group) -> None:
+    page.picture(dice_plot(group), "Dice of each case, and against the tumour's size.")
+    page.heading("Metrics", 3)
+    rows = []
+    for metric in fields(Metrics):
+        label, unit = metric.metadata["label"], metric.metadata["unit"]
+        plain, digits = group.summary(PLAIN, metric.name), 1 if unit else 3
+        rows.append(
+            (
+                f"{label}, {unit}" if unit else label,
+                _mean(plain, digits),
+                _interval(plain.mean_low, plain.mean_high, digits),
+                number(plain.median, digits),
+                _interval(plain.median_low, plain.median_high, digits),
+                plain.undefined,
+                _mean(group.summary(SIMULATED, metric.name), digits),
+            )
+        )
+    simulated = f"Simulated radiologist ({group.summary(PLAIN).cases - group.summary(SIMULATED).cases} dropped)"
+    page.table(("Metric", "Mean", "95 % interval", "Median", "95 % interval", "Undefined", simulated), rows)
+
+
+def _volumes(page: Page, group: Group) -> None:
+    plain, simulated = (volume_agreement(*group.volumes_cm3(contour)) for contour in (PLAIN, SIMULATED))
+    if plain is None:
+        return
+    page.heading("Volumes", 3)
+    columns = {"All candidates, misses as 0 cm³": _volume_cells(plain)}
+    if simulated:
+        columns["Simulated radiologist"] = _volume_cells(simulated)
+    labels = _volume_cells(plain)
+    page.table(("", *columns), [(label, *(cells[label] for cells in columns.values())) for label in labels])
+    page.picture(
+        volume_plot(group, plain), "All candidates' volume against the manual one, and their Bland-Altman plot."
+    )
+
+
+def _volume_cells(agreement: VolumeAgreement) -> dict[str, object]:
+    return {
+        "Cases": agreement.cases,
+        "Mean difference, automatic − manual, cm³": number(agreement.bias_cm3, 1),
+        "Limits of agreement, cm³": _interval(agreement.lower_limit_cm3, agreement.upper_limit_cm3, 1),
+        "Paired t-test, p": p_value(agreement.paired_t_p),
+        "Pearson's ρ": number(agreement.pearson),
+        "Slope": number(agreement.slope),
+        "Intercept, cm³": number(agreement.intercept_cm3, 1),
+        "Mean ratio, automatic / manual": number(agreement.mean_ratio, 2),
+        "Median ratio": number(agreement.median_ratio, 2),
+    }
+
+
+def _pictures(page: Page, group: Group) -> None:
+    page.heading("Best, median and worst", 3)
+    ordered = sorted((scored for scored in group.cases if scored.has_lesion), key=lambda one: one.score.plain.dice)
+    for title, scored in (("Best", ordered[-1]), ("Median", ordered[len(ordered) // 2]), ("Worst", ordered[0])):
+        caption = f"{title}: {scored.case.name}, Dice {scored.score.plain.dice:.3f}."
+        if scored.case.ct is None:
+            page.paragraph(f"{caption} For a picture, give its CT with --images.")
+            continue
+        try:
+            page.picture(case_picture(scored.case), f"{caption} Reference in green, candidates in yellow.")
+        except InputError as error:
+            page.paragraph(f"{caption} Its CT could not be read: {scored.case.without_dicom_paths(str(error))}")

@@ -1,0 +1,93 @@
+"""Summaries of one metric over cases, and agreement between volumes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import stats
+
+from lungcancerseg_training.study.significance import paired_t_p
+
+RESAMPLES = 2000
+
+_INTERVAL_PERCENTILES = (2.5, 97.5)
+_LIMITS_OF_AGREEMENT_SD = 1.96
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`undefined` counts the cases without a value. `low` and `high` bound 95 % percentile bootstrap intervals."""
+
+    cases: int
+    undefined: int
+    mean: float = math.nan
+    sd: float = math.nan
+    mean_low: float = math.nan
+    mean_high: float = math.nan
+    median: float = math.nan
+    median_low: float = math.nan
+    median_high: float = math.nan
+
+
+@dataclass(frozen=True)
+class VolumeAgreement:
+    """Differences are automatic minus manual; the line predicts the automatic volume from the manual one."""
+
+    cases: int
+    bias_cm3: float
+    lower_limit_cm3: float
+    upper_limit_cm3: float
+    paired_t_p: float
+    pearson: float
+    slope: float
+    intercept_cm3: float
+    mean_ratio: float
+    median_ratio: float
+
+
+def summarise(values: Sequence[float | None]) -> Summary:
+    ordered = np.sort([value for value in values if value is not None])
+    count, undefined = ordered.size, len(values) - ordered.size
+    if count < 2:
+        only = float(ordered[0]) if count else math.nan
+        return Summary(len(values), undefined, mean=only, median=only)
+    resampled = ordered[_sorted_resamples(count)]
+    medians = resampled[:, [(count - 1) // 2, count // 2]].mean(axis=1)
+    return Summary(
+        len(values),
+        undefined,
+        float(ordered.mean()),
+        float(ordered.std(ddof=1)),
+        *np.percentile(resampled.mean(axis=1), _INTERVAL_PERCENTILES).tolist(),
+        float(np.median(ordered)),
+        *np.percentile(medians, _INTERVAL_PERCENTILES).tolist(),
+    )
+
+
+def volume_agreement(automatic_cm3: np.ndarray, manual_cm3: np.ndarray) -> VolumeAgreement | None:
+    """None for under three cases, or if all manual volumes are equal."""
+    if len(manual_cm3) < 3 or np.ptp(manual_cm3) == 0:
+        return None
+    differences, ratios = automatic_cm3 - manual_cm3, automatic_cm3 / manual_cm3
+    bias, spread = float(differences.mean()), _LIMITS_OF_AGREEMENT_SD * float(differences.std(ddof=1))
+    line = stats.linregress(manual_cm3, automatic_cm3)
+    return VolumeAgreement(
+        cases=len(manual_cm3),
+        bias_cm3=bias,
+        lower_limit_cm3=bias - spread,
+        upper_limit_cm3=bias + spread,
+        paired_t_p=paired_t_p(differences),
+        pearson=float(line.rvalue),
+        slope=float(line.slope),
+        intercept_cm3=float(line.intercept),
+        mean_ratio=float(ratios.mean()),
+        median_ratio=float(np.median(ratios)),
+    )
+
+
+@lru_cache(maxsize=1)
+def _sorted_resamples(count: int) -> np.ndarray:
+    """Indices into sorted values, so that each resample's median is its middle. All metrics of a group share them."""
+    return np.sort(np.random.default_rng(0).integers(count, size=(RESAMPLES, count), dtype=np.int32))

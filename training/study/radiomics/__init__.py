@@ -1,0 +1,1 @@
+"""Hand-crafted and deep features, and their agreement between manual and automatic contours."""

@@ -1,0 +1,53 @@
+"""ICCs between manual and automatic contours, for the groups of cases that a report shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lungcancerseg_training.study.contours import TRAINED_ON, unflattered
+from lungcancerseg_training.study.output import Row
+from lungcancerseg_training.study.radiomics.families import family, feature_sets
+from lungcancerseg_training.study.radiomics.icc import BANDS, band_counts, dice_ranges, icc
+
+ANY_DICE = "any"
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    """`values` holds one ICC for each feature."""
+
+    split: str
+    dice_range: str
+    cases: int
+    values: np.ndarray
+
+
+def agreements(ratings: np.ndarray, dice: np.ndarray, splits: Sequence[str]) -> list[Agreement]:
+    """From [case, contour, feature]. The first is the headline; training patients never share a group with others."""
+    headline = sorted(unflattered(splits))
+    groups = [headline] + ([[TRAINED_ON]] if TRAINED_ON in splits and TRAINED_ON not in headline else [])
+    return [
+        Agreement(" or ".join(group), name, int(chosen.sum()), icc(ratings[chosen]))
+        for group in groups
+        for name, in_range in {ANY_DICE: np.ones(len(dice), bool), **dice_ranges(dice)}.items()
+        for chosen in [in_range & np.isin(splits, group)]
+    ]
+
+
+def icc_rows(results: Sequence[Agreement], features: Sequence[str]) -> list[Row]:
+    return [
+        {"feature": name, "family": family(name)}
+        | {f"{result.split}, Dice {result.dice_range}": result.values[column] for result in results}
+        for column, name in enumerate(features if results else ())
+    ]
+
+
+def band_rows(results: Sequence[Agreement], features: Sequence[str]) -> list[Row]:
+    return [
+        {"split": result.split, "dice_range": result.dice_range, "cases": result.cases, "set": name}
+        | {"features": len(columns), "undefined": int(np.isnan(result.values[columns]).sum())}
+        | dict(zip(BANDS, band_counts(result.values[columns]).tolist(), strict=True))
+        for result in results
+        for name, columns in feature_sets(features).items()
+    ]

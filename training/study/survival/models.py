@@ -1,0 +1,102 @@
+"""The classifiers, their random hyperparameters, and the scaling and selection that go before them."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import ParameterSampler
+from sklearn.neural_network import MLPClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+FOREST, SVM, MLP = "random forest", "SVM", "MLP"
+SEARCH_TREES, FINAL_TREES = 30, 500
+
+_CLASSIFIERS = {FOREST: RandomForestClassifier, SVM: SVC, MLP: MLPClassifier}
+_FEATURE_COUNTS = [5, 10, 20, 40, 80]
+_SPACES: dict[str, dict[str, Any]] = {
+    FOREST: {
+        "n_estimators": [SEARCH_TREES],
+        "ccp_alpha": stats.loguniform(0.001, 0.05),
+        "min_samples_leaf": [1, 2, 4, 8],
+        "max_features": ["sqrt", "log2", 0.3],
+        "class_weight": [None, "balanced"],
+    },
+    SVM: {
+        "kernel": ["rbf"],
+        "C": stats.loguniform(0.1, 100),
+        "gamma": stats.loguniform(0.0003, 0.3),
+        "class_weight": [None, "balanced"],
+    },
+    MLP: {
+        "solver": ["lbfgs"],
+        "max_iter": [60],
+        "hidden_layer_sizes": [[8], [16], [32], [16, 8]],
+        "activation": ["relu", "tanh"],
+        "alpha": stats.loguniform(0.01, 30),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Draw:
+    """`features` is how many of the best-ranked features the classifier sees, or None for all."""
+
+    kind: str
+    features: int | None
+    parameters: dict[str, Any]
+
+    def in_full(self) -> "Draw":
+        """More trees only steady a forest, so the search compares small ones and the winner is grown."""
+        if self.kind != FOREST:
+            return self
+        return replace(self, parameters=self.parameters | {"n_estimators": FINAL_TREES})
+
+
+PAPER_PRESET = Draw(FOREST, None, {"n_estimators": 1000, "ccp_alpha": 0.01})
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Features as [patient, feature], filled in, scaled and ranked from the training patients alone."""
+
+    train: np.ndarray
+    train_alive: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def prepared(cls, train: np.ndarray, train_alive: np.ndarray, test: np.ndarray) -> "Split":
+        imputer, scaler = SimpleImputer(keep_empty_features=True), StandardScaler()
+        train = scaler.fit_transform(imputer.fit_transform(train))
+        # On standardised features, the gap between the classes' means ranks them as the ANOVA F-test does.
+        gaps = np.abs(train[train_alive].mean(axis=0) - train[~train_alive].mean(axis=0))
+        order = np.argsort(-gaps, kind="stable")
+        return cls(train[:, order], train_alive, scaler.transform(imputer.transform(test))[:, order])
+
+    def margins(self, draw: Draw, seed: int) -> np.ndarray:
+        """For each test patient; above 0 means alive."""
+        classifier = _CLASSIFIERS[draw.kind](**draw.parameters, random_state=seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            classifier.fit(self.train[:, : draw.features], self.train_alive)
+        test = self.test[:, : draw.features]
+        return classifier.decision_function(test) if draw.kind == SVM else classifier.predict_proba(test)[:, 1] - 0.5
+
+
+def random_draws(count: int, seed: int) -> dict[str, list[Draw]]:
+    """`count` for each kind of classifier."""
+    return {
+        kind: [
+            Draw(kind, drawn.pop("features"), {name: _plain(value) for name, value in drawn.items()})
+            for drawn in ParameterSampler(space | {"features": _FEATURE_COUNTS}, count, random_state=seed)
+        ]
+        for kind, space in _SPACES.items()
+    }
+
+
+def _plain(value: Any) -> Any:
+    return float(f"{value:.3g}") if isinstance(value, float) else value

@@ -1,0 +1,154 @@
+"""The report of `survival`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from lungcancerseg_training.study import plots, radiologist
+from lungcancerseg_training.study.contours import TRAINED_ON, UNKNOWN
+from lungcancerseg_training.study.survival.clinical import CENSORED
+from lungcancerseg_training.study.survival.models import FINAL_TREES, SEARCH_TREES
+from lungcancerseg_training.study.survival.populations import AUTOMATIC, MANUAL, Member, Population
+from lungcancerseg_training.study.survival.scoring import ACCURACY, AUC, METRICS
+from lungcancerseg_training.study.survival.search import INNER_FOLDS
+from lungcancerseg_training.study.survival.tables import FoldScores, fold_scores, p_values
+from lungcancerseg_training.study.survival.validation import COHORT_ONLY, MAJORITY, Protocol, Validation, arm_name
+from lungcancerseg_training.study.wording import list_left_out, number, p_value, share
+from LungCancerSegLib.reports.page import Page
+
+_TITLES = dict(zip(METRICS, ("Accuracy", "Balanced accuracy", "AUC"), strict=True))
+_ALPHA = 0.05
+
+
+def survival_report(
+    members: Sequence[Member], validations: Sequence[Validation], too_small: Sequence[Population], protocol: Protocol
+) -> Page:
+    page = Page("Five-year survival from manual and automatic contours")
+    page.paragraph("Research use only.")
+    _patients(page, members)
+    for population in too_small:
+        page.notice(
+            f"{population.name} is not analysed on its own: it has {population.smaller_class} patients with the rarer "
+            f"outcome, and {protocol.fewest_of_each_outcome} are needed."
+        )
+    for validation in validations:
+        _population(page, validation)
+    page.heading("Cases left out")
+    list_left_out(page, [(member.name, member.reason) for member in members if member.reason])
+    _method(page, protocol)
+    return page
+
+
+def _patients(page: Page, members: Sequence[Member]) -> None:
+    page.heading("Patients")
+    rows = []
+    for cohort in sorted({member.cohort for member in members}):
+        own = [member for member in members if member.cohort == cohort]
+        included = [member for member in own if not member.reason]
+        censored = sum(member.reason == CENSORED for member in own)
+        alive = share(sum(bool(member.alive) for member in included), len(included))
+        rows.append(
+            (cohort or "No record", len(own), censored, len(own) - censored - len(included), len(included), alive)
+        )
+    page.table(("Cohort", "Cases", "Censored early", "Otherwise left out", "Analysed", "Alive at five years"), rows)
+
+
+def _population(page: Page, validation: Validation) -> None:
+    population, scores = validation.population, fold_scores(validation)
+    page.heading(f"{population.name}: {len(population.members)} patients")
+    compared = [name for name, contours in population.features.items() if AUTOMATIC in contours]
+    if compared:
+        _cautions(page, population)
+    baseline = COHORT_ONLY if COHORT_ONLY in scores else MAJORITY
+    if baseline == COHORT_ONLY:
+        page.notice(
+            "Features can tell cohorts apart by their scanners. Only what an arm gains over 'cohort only' says "
+            "anything about the tumours."
+        )
+    page.paragraph(_verdict(scores, list(validation.arms), compared, baseline))
+    rows = [
+        (arm, *(f"{number(values.mean())} ± {number(values.std(ddof=1))}" for values in metrics.values()))
+        for arm, metrics in scores.items()
+    ]
+    page.table(("Arm or baseline", *_TITLES.values()), rows)
+    page.picture(_fold_plot(scores, baseline), f"Each fold, and the mean. The dashed line is '{baseline}'.")
+    page.heading("p-values of accuracy: plain above the diagonal, corrected below", 3)
+    arms = [*validation.arms, baseline]
+    cells = [
+        [
+            "" if a == b else p_value(p_values(scores[a][ACCURACY], scores[b][ACCURACY])[row > arms.index(b)])
+            for b in arms
+        ]
+        for row, a in enumerate(arms)
+    ]
+    page.table(("", *arms), [(arm, *row) for arm, row in zip(arms, cells, strict=True)])
+    chosen = Counter(fit.chosen.kind for fit in validation.fits.values() if fit.trials)
+    if chosen:
+        page.paragraph(f"The searches chose: {', '.join(f'{kind} {n} times' for kind, n in chosen.most_common())}.")
+
+
+def _cautions(page: Page, population: Population) -> None:
+    splits = Counter(member.split for member in population.members)
+    if splits[TRAINED_ON]:
+        page.notice(
+            f"The automatic contours are not out-of-fold: the model that drew them trained on {splits[TRAINED_ON]} of "
+            "these patients, which brings them closer to the manual ones than on new patients."
+        )
+    if splits[UNKNOWN]:
+        page.notice(f"For {splits[UNKNOWN]} patients it is not known whether the segmentation model trained on them.")
+
+
+def _verdict(scores: FoldScores, arms: Sequence[str], compared: Sequence[str], baseline: str) -> str:
+    def differs(first: str, second: str, metric: str) -> bool:
+        return p_values(scores[first][metric], scores[second][metric])[1] < _ALPHA
+
+    sentences = [f"At corrected p < {_ALPHA}, with no allowance for the number of tests:"]
+    if compared:
+        unlike = [name for name in compared if differs(arm_name(name, MANUAL), arm_name(name, AUTOMATIC), ACCURACY)]
+        sentences.append(
+            f"manual and automatic contours differ in accuracy for {' and '.join(unlike)} features."
+            if unlike
+            else "manual and automatic contours do not differ in accuracy, which does not prove them equivalent."
+        )
+    for metric in (ACCURACY, AUC):
+        above = [arm for arm in arms if scores[arm][metric].mean() > scores[baseline][metric].mean()]
+        better = "; ".join(arm for arm in above if differs(arm, baseline, metric))
+        sentences.append(f"{_TITLES[metric]} above '{baseline}': {better or 'no arm'}.")
+    return " ".join(sentences)
+
+
+def _fold_plot(scores: FoldScores, baseline: str) -> bytes:
+    figure, row = plots.panels(len(METRICS), 1 + 0.32 * len(scores))
+    for axes, metric in zip(row, METRICS, strict=True):
+        for place, (arm, metrics) in enumerate(scores.items()):
+            values = metrics[metric]
+            colour = plots.BLUE if arm.endswith(MANUAL) else plots.ORANGE if arm.endswith(AUTOMATIC) else plots.GREY
+            axes.scatter(values, place + np.linspace(-0.2, 0.2, len(values)), 12, colour, alpha=0.55, linewidths=0)
+            axes.plot(values.mean(), place, "|", color="black", markersize=14, markeredgewidth=2)
+        axes.axvline(scores[baseline][metric].mean(), color=plots.GREY, linestyle="--", linewidth=1)
+        axes.set(xlabel=_TITLES[metric], xlim=(-0.03, 1.03), ylim=(len(scores) - 0.5, -0.5))
+        axes.set_yticks(range(len(scores)), list(scores) if axes is row[0] else [""] * len(scores))
+    return plots.png(figure)
+
+
+def _method(page: Page, protocol: Protocol) -> None:
+    page.heading("Method")
+    page.paragraph(
+        "The class is alive at five years or not. Patients censored earlier are left out, never taken as dead. "
+        f"All arms share the patients and {protocol.folds} folds, stratified by outcome and cohort (seed "
+        f"{protocol.seed}). Figures are means ± standard deviations over the folds. {radiologist.CAVEAT}"
+    )
+    page.paragraph(
+        "The classifier is the paper's: a random forest of 1000 trees with ccp_alpha 0.01, on all features."
+        if protocol.preset
+        else f"Within each training fold, {protocol.draws} draws each of a random forest, an SVM and an MLP, with 5 to "
+        f"80 features selected by ANOVA F, compete on the manual contours by the mean of accuracy and AUC. All are "
+        f"tried on one of {INNER_FOLDS} inner folds, and the best fifth on the rest. The winner is then fitted on "
+        f"manual and on automatic features; forests compete with {SEARCH_TREES} trees and are fitted with "
+        f"{FINAL_TREES}. Imputation, scaling and selection see only training patients. search.csv logs every draw."
+    )
+    page.paragraph(
+        "p-values are of two-sided paired t-tests over the folds. The plain test is too ready to find a difference, "
+        "since training sets overlap; the corrected one is Nadeau and Bengio's. p_values.csv has all three metrics."
+    )

@@ -1,0 +1,127 @@
+"""Cross-validating every arm of a population on the same folds."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import sklearn
+
+from lungcancerseg_training.study.execution import Workers, cached
+from lungcancerseg_training.study.survival.models import PAPER_PRESET, Draw, Split, random_draws
+from lungcancerseg_training.study.survival.populations import MANUAL, Population
+from lungcancerseg_training.study.survival.scoring import stratified_folds
+from lungcancerseg_training.study.survival.search import INNER_FOLDS, Trial, search
+from LungCancerSegLib.cohort.fingerprint import fingerprint
+from LungCancerSegLib.errors import InputError
+
+MAJORITY, COHORT_ONLY = "majority class", "cohort only"
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """With `preset`, the paper's forest takes the place of the search over `draws` draws of each classifier."""
+
+    folds: int = 10
+    draws: int = 50
+    seed: int = 0
+    preset: bool = False
+
+    @property
+    def fewest_of_each_outcome(self) -> int:
+        return max(self.folds, 2 * INNER_FOLDS)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One feature set in one outer fold. `features` is by contour, and `test` marks the fold's patients."""
+
+    feature_set: str
+    fold: int
+    features: dict[str, np.ndarray]
+    alive: np.ndarray
+    cohorts: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`margins` holds the test patients' by contour."""
+
+    chosen: Draw
+    trials: list[Trial]
+    margins: dict[str, list[float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Each patient's fold, and out-of-fold margin by arm and by baseline. `fits` is by feature set and fold."""
+
+    population: Population
+    folds: np.ndarray
+    arms: dict[str, np.ndarray]
+    baselines: dict[str, np.ndarray]
+    fits: dict[tuple[str, int], Fit]
+
+
+def arm_name(feature_set: str, contour: str) -> str:
+    return f"{feature_set}, {contour}"
+
+
+def validate(population: Population, protocol: Protocol, workers: Workers, cache: Path) -> Validation:
+    alive, cohorts = population.alive, population.cohorts
+    folds = stratified_folds(alive, cohorts, protocol.folds, protocol.seed)
+    tasks = [
+        Task(name, fold, features, alive, cohorts, folds == fold)
+        for name, features in population.features.items()
+        for fold in range(protocol.folds)
+    ]
+    arms: dict[str, np.ndarray] = {}
+    fits = {}
+    for outcome in workers.run(partial(fit_fold, protocol, cache), tasks, population.name):
+        task, fit = outcome.case, outcome.value
+        if fit is None:
+            raise InputError(f"Fold {task.fold + 1} failed ({outcome.failure}). The others are kept; run it again.")
+        fits[task.feature_set, task.fold] = fit
+        for contour, margins in fit.margins.items():
+            arms.setdefault(arm_name(task.feature_set, contour), np.empty(len(alive)))[task.test] = margins
+    baselines = {MAJORITY: _baseline(alive, np.zeros(len(alive)), folds)}
+    if len(set(cohorts)) > 1:
+        baselines[COHORT_ONLY] = _baseline(alive, cohorts, folds)
+    return Validation(population, folds, arms, baselines, fits)
+
+
+def fit_fold(protocol: Protocol, cache: Path, task: Task) -> Fit:
+    """Chosen on the training patients' manual contours; each contour then trains and tests its own model."""
+    draws = {} if protocol.preset else random_draws(protocol.draws, protocol.seed)
+    train, alive = ~task.test, task.alive[~task.test]
+
+    def fit() -> Fit:
+        trials = search(task.features[MANUAL][train], alive, task.cohorts[train], draws, protocol.seed) if draws else []
+        chosen = trials[0].draw.in_full() if trials else PAPER_PRESET
+        margins = {
+            contour: Split.prepared(values[train], alive, values[task.test]).margins(chosen, protocol.seed).tolist()
+            for contour, values in task.features.items()
+        }
+        return Fit(chosen, trials, margins)
+
+    data = _digest([*task.features.values(), task.alive, task.cohorts, task.test])
+    key = fingerprint([], (data, protocol, draws, sklearn.__version__))
+    return msgspec.convert(cached(cache, key, lambda: asdict(fit())), Fit)
+
+
+def _baseline(alive: np.ndarray, groups: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Margins from the share that survived among the training patients of the same group."""
+    margins = np.empty(len(alive))
+    for fold in np.unique(folds):
+        for group in np.unique(groups):
+            train, same = folds != fold, groups == group
+            margins[~train & same] = alive[train & same if (train & same).any() else train].mean() - 0.5
+    return margins
+
+
+def _digest(arrays: Sequence[np.ndarray]) -> list[str]:
+    return [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
