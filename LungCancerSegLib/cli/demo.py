@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.imaging.resample import union
 
     ct, tumour = chest_phantom()
-    result = segment_one(lambda: Scan(ct), arguments, None)
+    result = segment_one(lambda: Scan(ct), arguments)
     metrics = compare(union([candidate.mask for candidate in result.candidates], ct.grid), tumour)
     print(f"The phantom's tumour measures {metrics.reference_volume_cm3:.2f} cm3. Dice: {metrics.dice:.3f}.")
     return 0

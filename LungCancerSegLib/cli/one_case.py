@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from tqdm import tqdm
 
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
 from LungCancerSegLib.cli.options import check_output_folder
 from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.segmentations import joined_mask, read_segments
+from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
@@ -21,7 +24,10 @@ _ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"
 
 
 def segment_one(
-    read: Callable[[], Scan], arguments: argparse.Namespace, point_lps_mm: Sequence[float] | None
+    read: Callable[[], Scan],
+    arguments: argparse.Namespace,
+    point_lps_mm: Sequence[float] | None = None,
+    lungs_file: Path | None = None,
 ) -> Result:
     check_output_folder(arguments.output)
     timings_s: dict[str, float] = {}
@@ -34,13 +40,19 @@ def segment_one(
                 segmenter.warm_up()
             scan = reading.result()
         if point_lps_mm is None:
-            result = segmenter.segment(scan.ct, progress)
+            result = segmenter.segment(scan.ct, progress, _lungs(lungs_file, scan) if lungs_file else None)
         else:
             result = segmenter.segment_at(scan.ct, point_lps_mm, progress)
         progress("Writing", 1)
         report = write_case(arguments.output, scan, replace(result, timings_s=timings_s | result.timings_s))
     print(*_lines(report), f"Wrote {', '.join(CASE_FILES)} to {arguments.output}", sep="\n")
     return result
+
+
+def _lungs(file: Path, scan: Scan) -> Volume:
+    """Of a structure set, the lungs by name; of a plain label volume, every label."""
+    segments = read_segments(file, scan)
+    return joined_mask([segment for segment in segments if "lung" in segment.name.casefold()] or segments)
 
 
 @contextmanager

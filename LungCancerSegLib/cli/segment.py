@@ -10,7 +10,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ct", type=Path, metavar="CT", help="a NIfTI, NRRD or MetaImage file, or a DICOM folder")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="the folder for the results")
     parser.add_argument("--series", help="which CT series or phase, where a DICOM folder holds several")
-    parser.add_argument(
+    prompt = parser.add_mutually_exclusive_group()
+    prompt.add_argument(
+        "--lungs", type=Path, metavar="MASK", help="for LuCa: a lung mask, in place of the computed one"
+    )
+    prompt.add_argument(
         "--at", type=float, nargs=3, metavar=("X", "Y", "Z"), help="outline only the lesion at this point, in LPS mm"
     )
     add_model_options(parser)
@@ -20,5 +24,5 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.cli.one_case import segment_one
     from LungCancerSegLib.files.ct import read_ct
 
-    segment_one(lambda: read_ct(arguments.ct, arguments.series), arguments, arguments.at)
+    segment_one(lambda: read_ct(arguments.ct, arguments.series), arguments, arguments.at, arguments.lungs)
     return 0

@@ -13,6 +13,7 @@ from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.devices import choose_backend
+from LungCancerSegLib.networks.manifest import LungSlices
 from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.networks.runner import Runner
 from LungCancerSegLib.pipeline.cautions import candidate_cautions, scan_cautions
@@ -44,8 +45,11 @@ class Segmenter:
         if not self.device.startswith("CPU"):
             self._runner.release()
 
-    def segment(self, ct: Volume, progress: Progress | None = None) -> Result:
-        run, chest = self._begin(ct, progress)
+    def segment(self, ct: Volume, progress: Progress | None = None, lungs: Volume | None = None) -> Result:
+        """`lungs` replaces the computed lung mask of a model that extracts the lungs, as LuCa does."""
+        if lungs is not None and not isinstance(self.model.manifest.recipe, LungSlices):
+            raise InputError(f"The model '{self.model.name}' uses no lung mask. Leave it out, or use the model 'luca'.")
+        run, chest = self._begin(ct, progress, lungs)
         outlines = run_recipe(run, chest)
         return self._finish(run, ct, chest, outlines, run.manifest.threshold, run.manifest.min_volume_cm3)
 
@@ -58,9 +62,9 @@ class Segmenter:
         outline = outline_at(run, recipe, np.asarray(point_lps_mm, float))
         return self._finish(run, ct, chest, [outline], recipe.threshold, 0.0)
 
-    def _begin(self, ct: Volume, progress: Progress | None) -> tuple[Run, Chest | None]:
+    def _begin(self, ct: Volume, progress: Progress | None, lungs: Volume | None = None) -> tuple[Run, Chest | None]:
         self._runner.retry_gpu()
-        run = Run(as_hounsfield(ct).canonical(), self._runner, progress)
+        run = Run(as_hounsfield(ct).canonical(), self._runner, progress, lungs)
         with run.stage("Locating the lungs", 0, 0.05):
             chest = find_chest(run.ct)
         run.warnings += [*self._device_warnings, *scan_cautions(run.ct, chest)]
