@@ -12,13 +12,24 @@ import torch
 from safetensors.torch import save_file
 
 from LungCancerSegLib.atomic import staged_files
+from LungCancerSegLib.cli.options import check_output_folder
+from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.architectures import stored_names
 from LungCancerSegLib.networks.catalogue import CARD_FILE, MANIFEST_FILE
 from LungCancerSegLib.networks.manifest import Manifest, Member, graph_file, weights_file
 from LungCancerSegLib.networks.model import file_sha256
 
+UNSTATED_LICENCE = "Not stated; the terms of the training data apply"
+
 _OPSET = 17
 _LENGTH_BYTES = 8
+
+
+def require_free(folder: Path) -> None:
+    """A model takes long to make, and its card would replace a README.md."""
+    check_output_folder(folder)
+    if folder.is_dir() and any(folder.glob("[!.]*")):
+        raise InputError(f"{folder} is not empty. Choose a new folder for the model, or delete this one.")
 
 
 def write_model(folder: Path, manifest: Manifest, networks: Mapping[str, torch.nn.Module], card: str) -> None:
@@ -45,7 +56,8 @@ def _write_weights(network: torch.nn.Module, path: Path) -> None:
 
 
 def _traced(network: torch.nn.Module, member: Member) -> onnx.ModelProto:
-    sides = [2 * multiple for multiple in member.tiling.multiple[-member.dimensions :]]
+    tiling = member.tiling
+    sides = list(map(min, (2 * multiple for multiple in tiling.multiple), tiling.max_size))[-member.dimensions :]
     axes = {0: "batch", **{axis + 2: f"side{axis}" for axis in range(member.dimensions)}}
     buffer = io.BytesIO()
     with warnings.catch_warnings():

@@ -21,6 +21,7 @@ _COMMANDS = {
     "sample": (_LIBRARY, "download a public planning CT"),
     "train": (_TRAINING, "train a model"),
     "import-nnunet": (_TRAINING, "convert an nnU-Net v2 results folder"),
+    "ensemble": (_TRAINING, "combine models by averaging their probabilities"),
     "evaluate": (_STUDY, "score a cohort against its references"),
     "features": (_STUDY, "extract radiomic features and their agreement"),
     "survival": (_STUDY, "compare five-year survival models"),

@@ -3,19 +3,30 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
 import torch
 from monai.networks.nets import DynUNet
 from safetensors.torch import load_file
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.luca_unet import LucaUNet
 from LungCancerSegLib.networks.manifest import Member
+from LungCancerSegLib.networks.nnunet import NnUNet, NnUNetLayout
 
 
 def _dynunet(member: Member) -> torch.nn.Module:
     return DynUNet(member.dimensions, len(member.channels), 1, **member.architecture.options)
 
 
-_BUILDERS: dict[str, Callable[[Member], torch.nn.Module]] = {"dynunet": _dynunet}
+def _luca(member: Member) -> torch.nn.Module:
+    return LucaUNet(len(member.channels), **member.architecture.options)
+
+
+def _nnunet(member: Member) -> torch.nn.Module:
+    return NnUNet(member.dimensions, len(member.channels), msgspec.convert(member.architecture.options, NnUNetLayout))
+
+
+_BUILDERS: dict[str, Callable[[Member], torch.nn.Module]] = {"dynunet": _dynunet, "luca": _luca, "nnunet": _nnunet}
 
 
 def build_network(member: Member) -> torch.nn.Module:

@@ -1,5 +1,6 @@
 """What a member is fed, in inference and in training."""
 
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +11,9 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import Click, Member, Window
 
 ArrayOrTensor = TypeVar("ArrayOrTensor")
+
+CLICK_FLOOR = 1e-8
+"""A click's far tail is dropped, because denormal numbers slow a CPU's convolutions several times."""
 
 
 def member_grid(member: Member, region: Region) -> Grid:
@@ -24,22 +28,26 @@ def windowed(hu: ArrayOrTensor, window: Window) -> ArrayOrTensor:
     return (hu.clip(window.low_hu, window.high_hu) - window.subtract) / window.divide  # type: ignore[attr-defined]
 
 
+def click_profile(distance_mm: ArrayOrTensor, click: Click) -> ArrayOrTensor:
+    """For a numpy array or a torch tensor."""
+    return math.e ** (-0.5 * (distance_mm / click.sigma_mm) ** 2)  # type: ignore[operator]
+
+
 def network_input(member: Member, hu: Volume, click_lps_mm: np.ndarray | None) -> np.ndarray:
     """float32 [channel, slice, row, column], from HU on the member's grid."""
     channels = np.zeros((len(member.channels), *hu.grid.shape), np.float32)
     for values, channel in zip(channels, member.channels, strict=True):
         if isinstance(channel, Window):
             values[:] = windowed(hu.array, channel)
-        elif click_lps_mm is not None:
+        elif isinstance(channel, Click) and click_lps_mm is not None:
             values[:] = _click_blob(hu.grid, click_lps_mm, channel)
     return channels
 
 
 def _click_blob(grid: Grid, click_lps_mm: np.ndarray, click: Click) -> np.ndarray:
     z, y, x = (
-        np.exp(-0.5 * ((np.arange(size) - centre) * spacing / click.sigma_mm) ** 2)
+        click_profile((np.arange(size) - centre) * spacing, click)
         for size, centre, spacing in zip(grid.shape, grid.to_index(click_lps_mm), grid.spacing_mm, strict=True)
     )
-    # The far tail is dropped because denormal numbers slow a CPU's convolutions several times.
     blob = z[:, None, None] * y[:, None] * x
-    return np.where(blob > 1e-8, blob, 0)
+    return np.where(blob > CLICK_FLOOR, blob, 0)

@@ -35,7 +35,15 @@ class Click(Entry, frozen=True, tag_field="kind", tag="click"):
     sigma_mm: Positive
 
 
-Channel = Window | Click
+class ZScore(Entry, frozen=True, tag_field="kind", tag="zscore"):
+    """The input channel (HU - mean) / standard deviation, both of the whole scan. For `WholeScan` only."""
+
+
+class Prior(Entry, frozen=True, tag_field="kind", tag="prior"):
+    """The input channel that is 1 inside the mask of a cascade's earlier stage. For `WholeScan` only."""
+
+
+Channel = Window | Click | ZScore | Prior
 
 
 class Tiling(Entry, frozen=True):
@@ -59,7 +67,10 @@ class Architecture(Entry, frozen=True):
 
 
 class Member(Entry, frozen=True):
-    """One network, which gives one logit a voxel. A 2-D member takes axial slices as its batch."""
+    """One network, which gives one logit a voxel. A 2-D member takes axial slices as its batch.
+
+    Its logits are averaged over every way of mirroring the input along `mirror_axes`.
+    """
 
     architecture: Architecture
     dimensions: Literal[2, 3]
@@ -67,6 +78,7 @@ class Member(Entry, frozen=True):
     interpolation: Interpolation
     channels: Annotated[tuple[Channel, ...], Meta(min_length=1)]
     tiling: Tiling
+    mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
 
 
 class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine"):
@@ -85,7 +97,57 @@ class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine")
         return {self.finder, *self.outliners}
 
 
-Recipe = FindAndRefine
+class WholeScan(Entry, frozen=True, tag_field="kind", tag="whole_scan"):
+    """nnU-Net's inference: the logits of `folds` are averaged. With `earlier_folds`, their mask is the `Prior`.
+
+    `axes` names the side that each of the networks' array axes runs to. The members' triples are in that order.
+    With `lung_margin_mm`, only the lungs' box and that margin are searched.
+    """
+
+    folds: Annotated[tuple[str, ...], Meta(min_length=1)]
+    earlier_folds: tuple[str, ...] = ()
+    axes: str = "SPL"
+    lung_margin_mm: NotNegative | None = None
+
+    def __post_init__(self) -> None:
+        if sorted(self.axes.translate(str.maketrans("RAI", "LPS"))) != ["L", "P", "S"]:
+            raise ValueError("`axes` must hold one of L and R, one of P and A, and one of S and I")
+
+    @property
+    def member_names(self) -> set[str]:
+        return {*self.folds, *self.earlier_folds}
+
+
+class LungSlices(Entry, frozen=True, tag_field="kind", tag="lung_slices"):
+    """LuCa: a 2-D member sees each slice of the lungs alone, resized to `size_pixels`; stray regions are removed."""
+
+    member: str
+    size_pixels: Size
+
+    @property
+    def member_names(self) -> set[str]:
+        return {self.member}
+
+
+SingleRecipe = FindAndRefine | WholeScan | LungSlices
+
+
+class Part(Entry, frozen=True):
+    weight: Positive
+    recipe: SingleRecipe
+
+
+class Ensemble(Entry, frozen=True, tag_field="kind", tag="ensemble"):
+    """The weighted mean of the parts' probabilities. A part gives 0 where it did not look."""
+
+    parts: Annotated[tuple[Part, ...], Meta(min_length=1)]
+
+    @property
+    def member_names(self) -> set[str]:
+        return {name for part in self.parts for name in part.recipe.member_names}
+
+
+Recipe = SingleRecipe | Ensemble
 
 
 class ClickRecipe(Entry, frozen=True):
@@ -115,6 +177,14 @@ class Manifest(Entry, frozen=True, kw_only=True):
         used = self.recipe.member_names | set(self.click.outliners if self.click else ())
         if unknown := sorted(used - set(self.members)):
             raise ValueError(f"the recipe uses {', '.join(unknown)}, which `members` lacks")
+        recipes = [part.recipe for part in self.recipe.parts] if isinstance(self.recipe, Ensemble) else [self.recipe]
+        whole = [recipe for recipe in recipes if isinstance(recipe, WholeScan)]
+        for name in used:
+            kinds = {type(channel) for channel in self.members[name].channels}
+            if ZScore in kinds and not any(name in recipe.member_names for recipe in whole):
+                raise ValueError(f"{name} has a zscore channel, which only a whole_scan recipe fills")
+            if (Prior in kinds) != any(name in recipe.folds and recipe.earlier_folds for recipe in whole):
+                raise ValueError(f"{name} must have a prior channel if, and only if, it follows `earlier_folds`")
 
 
 def weights_file(member_name: str) -> str:

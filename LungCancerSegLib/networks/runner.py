@@ -1,6 +1,7 @@
 """Running a model's members on one back end, and on the CPU when the GPU is full."""
 
 from collections.abc import Callable
+from itertools import combinations
 
 import numpy as np
 
@@ -8,17 +9,18 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Box
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend, GpuMemoryError, Network
-from LungCancerSegLib.networks.devices import cpu_backend
+from LungCancerSegLib.networks.devices import choose_backend, cpu_backend
 from LungCancerSegLib.networks.inputs import network_input
 from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.networks.tiling import blend_tiles, plan_tiles
 
 
 class Runner:
-    """Keeps each member loaded from its first use."""
+    """Keeps each member loaded from its first use. `device_warnings` says why "auto" passed over a GPU."""
 
-    def __init__(self, model: Model, backend: Backend) -> None:
+    def __init__(self, model: Model, device: str | Backend) -> None:
         self.model = model
+        backend, self.device_warnings = choose_backend(device) if isinstance(device, str) else (device, [])
         self.backend = self._preferred = backend
         self._networks: dict[str, Network] = {}
 
@@ -45,21 +47,44 @@ class Runner:
     ) -> Volume:
         """`hu` is on the member's grid. `progress` is told the share done before each tile."""
         member = self.model.manifest.members[name]
-        tiles = plan_tiles(hu.grid.shape, member.tiling)
+        return hu.with_array(
+            self.tiled(name, hu.grid.shape, lambda tile: network_input(member, hu.crop(tile), click_lps_mm), progress)
+        )
+
+    def tiled(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        channels_in: Callable[[Box], np.ndarray],
+        progress: Callable[[float], None],
+    ) -> np.ndarray:
+        """The logits of an array of this shape, of which `channels_in` gives one tile at a time."""
+        member = self.model.manifest.members[name]
+        tiles = plan_tiles(shape, member.tiling)
+        mirrorings = [
+            axes for count in range(len(member.mirror_axes) + 1) for axes in combinations(member.mirror_axes, count)
+        ]
+        passes_done = iter(range(len(tiles) * len(mirrorings)))
 
         def predict(tile: Box) -> np.ndarray:
-            progress(tiles.index(tile) / len(tiles))
-            channels = network_input(member, hu.crop(tile), click_lps_mm)
-            if member.dimensions == 3:
-                return np.asarray(self._run(name, channels[None])[0, 0])
-            return self._run(name, np.ascontiguousarray(channels.swapaxes(0, 1)))[:, 0]
+            channels = channels_in(tile)
+            total = np.zeros(channels.shape[1:], np.float32)
+            for axes in mirrorings:
+                progress(next(passes_done) / (len(tiles) * len(mirrorings)))
+                total += np.flip(self._run_tile(name, np.flip(channels, tuple(axis + 1 for axis in axes))), axes)
+            return total / len(mirrorings)
 
-        logits = blend_tiles(hu.grid.shape, tiles, predict)
+        logits = blend_tiles(shape, tiles, predict)
         if np.isnan(logits).any():
             raise InputError(
                 f"The network '{name}' gave NaN on {self.backend.description}. Try another device or model."
             )
-        return hu.with_array(logits)
+        return logits
+
+    def _run_tile(self, name: str, channels: np.ndarray) -> np.ndarray:
+        if self.model.manifest.members[name].dimensions == 3:
+            return np.asarray(self._run(name, np.ascontiguousarray(channels[None]))[0, 0])
+        return self._run(name, np.ascontiguousarray(channels.swapaxes(0, 1)))[:, 0]
 
     def _run(self, name: str, batch: np.ndarray) -> np.ndarray:
         try:

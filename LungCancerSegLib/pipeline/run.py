@@ -22,28 +22,41 @@ class Outline:
     mask: Volume
     probability: Volume
 
+    @classmethod
+    def above(cls, probability: Volume, threshold: float) -> "Outline":
+        return cls(probability.with_array(probability.array > threshold).trimmed(), probability)
+
 
 class Run:
-    """`ct` is in HU with axial slices."""
+    """`ct` is in HU with axial slices. `lungs` is a mask that the user gave, for models that extract the lungs."""
 
-    def __init__(self, ct: Volume, runner: Runner, progress: Progress | None) -> None:
+    def __init__(self, ct: Volume, runner: Runner, progress: Progress | None, lungs: Volume | None = None) -> None:
         self.ct = ct
+        self.lungs = lungs
         self.runner = runner
         self.manifest = runner.model.manifest
         self.warnings: list[str] = []
         self.timings_s: dict[str, float] = {}
         self._progress = progress
         self._stage = ""
-        self._span = (0.0, 1.0)
+        self._span = self._part = (0.0, 1.0)
         self._done = 0.0
 
     @contextmanager
     def stage(self, name: str, start: float, end: float) -> Iterator[None]:
         """A timed part of the run, which takes it from the share `start` to `end`."""
-        self._stage, self._span = name, (start, end)
+        low, high = self._part
+        self._stage, self._span = name, (low + (high - low) * start, low + (high - low) * end)
         self.advance(0)
         with timed(self.timings_s, name.lower().replace(" ", "_")):
             yield
+
+    @contextmanager
+    def part(self, start: float, end: float) -> Iterator[None]:
+        """Squeezes the stages in the block between these shares of the run."""
+        self._part = (start, end)
+        yield
+        self._part = (0.0, 1.0)
 
     def advance(self, share_of_stage: float) -> None:
         start, end = self._span

@@ -12,7 +12,6 @@ from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend
-from LungCancerSegLib.networks.devices import choose_backend
 from LungCancerSegLib.networks.manifest import LungSlices
 from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.networks.runner import Runner
@@ -28,10 +27,10 @@ _KEPT_PROBABILITY_MARGIN_MM = 20
 class Segmenter:
     """Keeps one model loaded between runs. Use it from one thread at a time."""
 
-    def __init__(self, model: Model, device: str | Backend = "auto") -> None:
+    def __init__(self, model: Model, device: str | Backend | Runner = "auto") -> None:
+        """`device` may be a runner of this model whose networks are loaded already."""
         self.model = model
-        backend, self._device_warnings = choose_backend(device) if isinstance(device, str) else (device, [])
-        self._runner = Runner(model, backend)
+        self._runner = device if isinstance(device, Runner) else Runner(model, device)
 
     @property
     def device(self) -> str:
@@ -67,7 +66,7 @@ class Segmenter:
         run = Run(as_hounsfield(ct).canonical(), self._runner, progress, lungs)
         with run.stage("Locating the lungs", 0, 0.05):
             chest = find_chest(run.ct)
-        run.warnings += [*self._device_warnings, *scan_cautions(run.ct, chest)]
+        run.warnings += [*self._runner.device_warnings, *scan_cautions(run.ct, chest)]
         return run, chest
 
     def _finish(

@@ -1,0 +1,79 @@
+"""nnU-Net's inference: overlapping tiles over the whole scan, averaged over folds, in one stage or as a cascade."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from LungCancerSegLib.imaging.anatomy import Chest
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.volume import Volume, nonzero_box
+from LungCancerSegLib.networks.inputs import windowed
+from LungCancerSegLib.networks.manifest import Channel, Member, Prior, WholeScan, Window, ZScore
+from LungCancerSegLib.networks.resizing import resized, stepped_axis
+from LungCancerSegLib.pipeline.run import Outline, Run, sigmoid
+
+_EARLIER_STAGE_SHARE = 0.2
+
+
+def whole_scan(run: Run, recipe: WholeScan, chest: Chest | None) -> list[Outline]:
+    hu = _searched(run.ct, recipe, chest).oriented_like(_grid_along(recipe.axes))
+    prior, start = None, 0.05
+    if recipe.earlier_folds:
+        with run.stage("Searching", start, start := _EARLIER_STAGE_SHARE):
+            prior = _mean_logits(run, recipe.earlier_folds, hu, None) > 0
+    with run.stage("Outlining", start, 0.95):
+        probability = hu.with_array(sigmoid(_mean_logits(run, recipe.folds, hu, prior)))
+        return [Outline.above(probability.oriented_like(run.ct.grid), run.manifest.threshold)]
+
+
+def _searched(ct: Volume, recipe: WholeScan, chest: Chest | None) -> Volume:
+    if chest and recipe.lung_margin_mm is not None:
+        return ct.crop(ct.grid.box_around(chest.search_region(recipe.lung_margin_mm).on(ct.grid)))
+    box = nonzero_box(ct.array)
+    return ct.crop(box) if box else ct
+
+
+def _grid_along(axes: str) -> Grid:
+    affine = np.eye(4)
+    affine[:3, :3] = [[(side == towards) - (side == away) for side in axes] for towards, away in ("LR", "PA", "SI")]
+    return Grid((1, 1, 1), affine)
+
+
+def _mean_logits(run: Run, folds: Sequence[str], hu: Volume, prior: np.ndarray | None) -> np.ndarray:
+    """On the grid of `hu`. The folds share the first one's preprocessing."""
+    member = run.manifest.members[folds[0]]
+    own_mm, wanted_mm = hu.grid.spacing_mm, np.array(member.spacing_mm)
+    if member.dimensions == 2:
+        wanted_mm[0] = own_mm[0]
+    shape = np.round(own_mm / wanted_mm * hu.grid.shape).clip(min=1).astype(int).tolist()
+    stepped = stepped_axis(own_mm, wanted_mm)
+    padded_shape = _padded_shape(shape, member)
+    inside = tuple(slice((full - n) // 2, (full - n) // 2 + n) for n, full in zip(shape, padded_shape, strict=True))
+    channels = np.zeros((len(member.channels), *padded_shape), np.float32)
+    for values, channel in zip(channels, member.channels, strict=True):
+        if isinstance(channel, Prior) and prior is not None:
+            values[inside] = resized(prior, shape, "linear", stepped) >= 0.5
+        elif isinstance(channel, Window | ZScore):
+            values[inside] = resized(_normalised(hu.array, channel), shape, member.interpolation, stepped)
+    total = np.zeros(shape, np.float32)
+    for done, name in enumerate(folds):
+
+        def progress(share: float, done: int = done) -> None:
+            run.advance((done + share) / len(folds))
+
+        total += run.runner.tiled(name, padded_shape, lambda tile: channels[:, *tile], progress)[inside]
+    total /= len(folds)
+    return resized(total, hu.grid.shape, "linear", stepped_axis(wanted_mm, own_mm))
+
+
+def _padded_shape(shape: Sequence[int], member: Member) -> tuple[int, ...]:
+    """Sides that one tile covers grow to what the network accepts."""
+    sides = zip(shape, member.tiling.multiple, member.tiling.max_size, strict=True)
+    return tuple(size if size > largest else size + -size % multiple for size, multiple, largest in sides)
+
+
+def _normalised(hu: np.ndarray, channel: Channel) -> np.ndarray:
+    values = hu.astype(np.float32)
+    if isinstance(channel, Window):
+        return windowed(values, channel)
+    return np.asarray((values - values.mean()) / values.std())

@@ -1,0 +1,123 @@
+"""The model card: where a model came from, how well it does and where it fails."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import mean, median
+
+from lungcancerseg_training.data.cohort import Cohort
+from lungcancerseg_training.data.prepared import PreparedScan
+from lungcancerseg_training.scoring import Score
+from LungCancerSegLib.networks.manifest import Manifest
+
+NO_FIGURES = (
+    "This model has not been scored. Run `lungcancerseg batch` and `lungcancerseg evaluate` on unseen patients."
+)
+
+_POOR_DICE = 0.5
+_WORST_LISTED = 12
+_FIGURES_HEADER = (
+    "Data",
+    "Scans (with tumour)",
+    "Mean Dice",
+    "Median Dice",
+    "Found",
+    "Tumour in top two",
+    "Median volume ratio",
+    "Other candidates a scan",
+    "Mean Dice, one click",
+)
+_HOW_SCORED = (
+    "The whole pipeline is scored, with all candidates together and misses counted as zero. A tumour is found if a "
+    "candidate touches it. A click is at the tumour's deepest point. Figures on crops or slabs are not whole-scan "
+    "figures: only whole chests show how many tumours are missed and how many false candidates arise."
+)
+
+
+def model_card(manifest: Manifest, sections: Mapping[str, Iterable[str]]) -> str:
+    """`sections` holds the paragraphs under each heading."""
+    licence = (
+        f"{plain(manifest.licence)}.",
+        "Weights that were trained on NSCLC-Radiomics are for non-commercial use, as that collection is.",
+    )
+    paragraphs = [f"# {plain(manifest.name)}", f"{plain(manifest.description)} Research use only."]
+    for heading, body in {**sections, "Licence": licence}.items():
+        paragraphs += [f"## {heading}", *body]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def data_section(cohort: Cohort) -> list[str]:
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for role, scans in cohort.used.items():
+        for scan in scans:
+            counts[_short(scan.source.dataset)][role] += 1
+    for source, _ in cohort.left_out:
+        counts[_short(source.dataset)]["left out"] += 1
+    columns = (*cohort.used, "left out")
+    rows = [(name, *(str(count[column]) for column in columns)) for name, count in counts.items()]
+    return [
+        _table(("Scans in", *(column.capitalize() for column in columns)), rows),
+        "The split is by patient. `manifest.json` lists the training and validation patients.",
+    ]
+
+
+def figures_section(scores: Mapping[str, Sequence[Score]]) -> list[str]:
+    """`scores` are by role, such as 'test'."""
+    groups = defaultdict(list)
+    for role, own in scores.items():
+        for score in own:
+            groups[f"{role.capitalize()}: {_short(score.scan.source.dataset)} ({_extent(score.scan)})"].append(score)
+    rows = [(name, *_figures(group)) for name, group in sorted(groups.items())]
+    return [_table(_FIGURES_HEADER, rows), _HOW_SCORED] if rows else [NO_FIGURES]
+
+
+def failures_section(scores: Sequence[Score]) -> list[str]:
+    poor = sorted(
+        (score.dice, score.scan.source.case.name)
+        for score in scores
+        if score.dice is not None and score.dice < _POOR_DICE
+    )
+    listed = ", ".join(f"{plain(name)} ({value:.2f})" for value, name in poor[:_WORST_LISTED])
+    with_tumour, refused = sum(score.dice is not None for score in scores), sum(score.refused for score in scores)
+    lines = [f"Dice is under {_POOR_DICE} on {len(poor)} of {with_tumour} scored tumours."]
+    lines += [f"The worst: {listed}."] * bool(poor)
+    lines += [f"The model refused {refused} scan(s), which count as misses."] * bool(refused)
+    return [" ".join(lines)] * bool(scores) + [
+        "Any tumour can be missed, and any candidate can be false or leak. Review every contour."
+    ]
+
+
+def plain(text: str) -> str:
+    """Text that Markdown shows as it is."""
+    return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(text.split()))
+
+
+def _figures(scores: Sequence[Score]) -> list[str]:
+    def cell(summary: Callable[[list[float]], float], values: Iterable[float | None], style: str) -> str:
+        present = [value for value in values if value is not None]
+        return format(summary(present), style) if present else "–"
+
+    tumours = [score for score in scores if score.dice is not None]
+    return [
+        f"{len(scores)} ({len(tumours)})",
+        cell(mean, (score.dice for score in scores), ".3f"),
+        cell(median, (score.dice for score in scores), ".3f"),
+        cell(mean, (score.rank is not None for score in tumours), ".0%"),
+        cell(mean, (score.rank in (1, 2) for score in tumours), ".0%"),
+        cell(median, (score.volume_ratio for score in scores), ".2f"),
+        cell(mean, (score.others for score in scores), ".1f"),
+        cell(mean, (score.click_dice for score in scores), ".3f"),
+    ]
+
+
+def _extent(scan: PreparedScan) -> str:
+    return "whole chests" if scan.chest and not scan.chest.lungs_are_cut_off else "crops or slabs"
+
+
+def _short(dataset: str) -> str:
+    return "/".join(Path(dataset).parts[1 if Path(dataset).is_absolute() else 0 :][-2:]) or "."
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(map(plain, row))} |" for row in (header, ["---"] * len(header), *rows))

@@ -1,0 +1,104 @@
+"""Where training runs: the device, its precision, and the other processes that torchrun started."""
+
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import distributed
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.backend import Backend
+from LungCancerSegLib.networks.devices import choose_backend
+
+Value = TypeVar("Value")
+
+_LONGEST_WAIT = timedelta(hours=24)
+"""The first process reads and scores whole cohorts while the others wait."""
+
+
+@dataclass(frozen=True)
+class Compute:
+    """`precision` is that of the convolutions. `backend` runs finished models."""
+
+    device: torch.device
+    precision: torch.dtype
+    backend: Backend
+    rank: int = 0
+    processes: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def description(self) -> str:
+        threads = torch.get_num_threads()
+        cpu = f"{platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}"
+        device = cpu if self.device.type == "cpu" else self.backend.description
+        return f"{f'{self.processes} x ' * (self.processes > 1)}{device}, {str(self.precision).removeprefix('torch.')}"
+
+    def autocast(self) -> torch.autocast:
+        mixed = self.precision != torch.float32
+        return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
+
+    def layout(self, dimensions: int) -> torch.memory_format:
+        if self.device.type == "cuda" and dimensions == 3:
+            return torch.channels_last_3d  # on a CPU, its backward pass takes minutes
+        return torch.channels_last if dimensions == 2 and self.device.type != "mps" else torch.contiguous_format
+
+    def tensor(self, values: ArrayLike) -> torch.Tensor:
+        """float32 on the device, without waiting for the work that is queued there."""
+        return torch.from_numpy(np.array(values, np.float32)).to(self.device, non_blocking=self.device.type == "cuda")
+
+    def from_first(self, value: Value) -> Value:
+        """The first process's value. Every process waits for it."""
+        values = [value]
+        if self.processes > 1:
+            distributed.broadcast_object_list(values, device=torch.device("cpu"))
+        return values[0]
+
+    @contextmanager
+    def first_goes_first(self) -> Iterator[None]:
+        """The others run the block afterwards, and find the files that it wrote."""
+        if not self.is_first:
+            self.from_first(None)
+        yield
+        if self.is_first:
+            self.from_first(None)
+
+
+@contextmanager
+def computing_on(choice: str) -> Iterator[Compute]:
+    rank, processes, local_rank = (
+        int(os.environ.get(*item)) for item in (("RANK", 0), ("WORLD_SIZE", 1), ("LOCAL_RANK", 0))
+    )
+    if choice in ("auto", "cuda") and torch.cuda.is_available():
+        if local_rank >= torch.cuda.device_count():
+            raise InputError("There are more processes than GPUs. Lower torchrun's --nproc-per-node.")
+        torch.cuda.set_device(local_rank)
+        torch.backends.cudnn.benchmark = True
+        choice = "cuda"  # a GPU that fails is an error here: on the CPU the run would take weeks
+    choice = "cpu" if choice == "auto" else choice
+    backend, _ = choose_backend(choice)
+    device = torch.device("cuda", local_rank) if choice == "cuda" else torch.device(choice)
+    if processes > 1:
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if choice == "cuda" else "gloo", timeout=_LONGEST_WAIT)
+    try:
+        yield Compute(device, _precision(device), backend, rank, processes)
+    finally:
+        if processes > 1:
+            distributed.destroy_process_group()
+
+
+def _precision(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32

@@ -1,0 +1,1 @@
+"""From raw files to prepared scans, split by patient."""

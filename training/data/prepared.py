@@ -1,0 +1,147 @@
+"""Scans as the trainer keeps them: axial, checked once, and mapped from the disk."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from lungcancerseg_training.data.sources import Source
+from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.atomic import staged_files
+from LungCancerSegLib.cohort.fingerprint import fingerprint
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.segmentations import joined_mask, read_segments
+from LungCancerSegLib.imaging.anatomy import Chest, find_chest
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.resample import mask_on, resample
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.volume import Volume
+
+TUMOUR, IGNORED = 1, 2
+
+_FACTS_FILE = "scan.json"
+_TUMOUR_SAMPLES = 2000
+_LEAST_SHARE_INSIDE = 0.5
+_AIR_HU = -950
+
+
+class Facts(msgspec.Struct, frozen=True):
+    """`structures` names the contours that were taken as tumour. `tumour_voxels` is a sample of their indices."""
+
+    affine: list[list[float]]
+    structures: list[str]
+    tumour_voxels: list[tuple[int, int, int]]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class PreparedScan:
+    """Its arrays are mapped anew at each use, so that a large cohort holds no files open."""
+
+    source: Source
+    folder: Path
+
+    @cached_property
+    def facts(self) -> Facts:
+        return msgspec.json.decode((self.folder / _FACTS_FILE).read_bytes(), type=Facts)
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self._mapped("hu").shape, np.array(self.facts.affine))
+
+    @cached_property
+    def tumour_voxels(self) -> np.ndarray:
+        return np.array(self.facts.tumour_voxels, int).reshape(-1, 3)
+
+    @cached_property
+    def chest(self) -> Chest | None:
+        return find_chest(self.ct)
+
+    @property
+    def ct(self) -> Volume:
+        return Volume(self._mapped("hu"), self.grid)
+
+    @property
+    def labels(self) -> Volume:
+        """0, TUMOUR or IGNORED."""
+        return Volume(self._mapped("labels"), self.grid)
+
+    @property
+    def given_lungs(self) -> Volume | None:
+        return Volume(self._mapped("lungs"), self.grid) if self.source.lungs else None
+
+    def mask(self, label: int) -> Volume:
+        labelled = self.labels.trimmed()
+        return labelled.with_array(labelled.array == label).trimmed()
+
+    def _mapped(self, name: str) -> np.ndarray:
+        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="c"))
+
+
+def prepare(source: Source, cache: Path) -> PreparedScan:
+    """Raises InputError, with the reason, for a scan that must not be trained on."""
+    files = [*source.case.files, *filter(None, (source.contours, source.lungs))]
+    folder = cache / fingerprint(files, (source.case.name, source.tumour, source.ignored))[:24]
+    if not (folder / _FACTS_FILE).is_file():
+        _write(source, source.case.read(), folder)
+    return PreparedScan(source, folder)
+
+
+def _write(source: Source, scan: Scan, folder: Path) -> None:
+    assert source.contours
+    ct, warnings = scan.ct.canonical(), list(scan.warnings)
+    tumours, ignored = _chosen(read_segments(source.contours, scan, warnings.append), source)
+    labels = np.zeros(ct.grid.shape, np.uint8)
+    labels[_on_scan(joined_mask(ignored), ct)] = IGNORED
+    tumour = _checked(joined_mask(tumours), ct)
+    labels[tumour] = TUMOUR
+    voxels = np.transpose(tumour)
+    voxels = voxels[np.random.default_rng(0).permutation(len(voxels))[:_TUMOUR_SAMPLES]]
+    facts = Facts(ct.grid.affine.tolist(), [segment.name for segment in tumours], voxels.tolist(), warnings)
+    with staged_files(folder, last=_FACTS_FILE) as staging:
+        np.save(staging / "hu.npy", np.ascontiguousarray(ct.array))
+        np.save(staging / "labels.npy", labels)
+        if source.lungs:
+            np.save(staging / "lungs.npy", resample(joined_mask(read_segments(source.lungs)), ct.grid, "nearest").array)
+        (staging / _FACTS_FILE).write_bytes(msgspec.json.encode(facts))
+
+
+def _chosen(segments: list[Segment], source: Source) -> tuple[list[Segment], list[Segment]]:
+    """The tumour, and what is neither tumour nor background."""
+    drawn = [segment for segment in segments if segment.mask.array.any()]
+    ignored = [segment for segment in drawn if _is_named(segment, source.ignored)]
+    tumours = [segment for segment in drawn if not source.tumour or _is_named(segment, source.tumour)]
+    if source.case.series is None:
+        return tumours, ignored
+    if not tumours:
+        gtvs = ", ".join(segment.name for segment in drawn if _is_gtv(segment)) or "none"
+        raise InputError(f"It has no contour named {' or '.join(source.tumour)}. Its GTVs: {gtvs}.")
+    return tumours, [segment for segment in drawn if _is_gtv(segment)]
+
+
+def _is_named(segment: Segment, names: tuple[str, ...]) -> bool:
+    own = segment.name.strip().casefold()
+    return any(own in (name.casefold(), f"label {name}") for name in names)
+
+
+def _is_gtv(segment: Segment) -> bool:
+    return segment.name.strip().casefold().startswith("gtv")
+
+
+def _on_scan(mask: Volume, ct: Volume) -> tuple[np.ndarray, ...]:
+    """The indices of the mask's voxels that lie in the scan."""
+    mask = mask_on(mask, ct.grid)
+    indices = np.argwhere(mask.array) + [part.start for part in ct.grid.box_around(mask.grid)]
+    return tuple(indices[((indices >= 0) & (indices < ct.grid.shape)).all(axis=1)].T)
+
+
+def _checked(tumour: Volume, ct: Volume) -> tuple[np.ndarray, ...]:
+    voxels = _on_scan(tumour, ct)
+    if len(voxels[0]) * ct.grid.voxel_volume_cm3 < _LEAST_SHARE_INSIDE * volume_cm3(tumour):
+        raise InputError("Its contour lies mostly outside the scan, so the two do not belong together.")
+    if len(voxels[0]) and np.percentile(ct.array[voxels], 75) < _AIR_HU:
+        raise InputError("Its contour holds only air, so it is displaced.")
+    return voxels

@@ -1,0 +1,1 @@
+"""Converting the results of nnU-Net v2 into a model folder."""

@@ -1,0 +1,60 @@
+"""What a method is given, and what it gives back."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import torch
+
+from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.data.prepared import PreparedScan
+from lungcancerseg_training.engine import Limits, State, Task, fit
+from lungcancerseg_training.model_folder import write_model
+from LungCancerSegLib.networks.architectures import build_network, load_network
+from LungCancerSegLib.networks.manifest import Manifest, Member, weights_file
+from LungCancerSegLib.networks.model import Model, load_model
+
+_TUMOUR_PRIOR_LOGIT = -4.0
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`remarks` are sentences for the model card."""
+
+    manifest: Manifest
+    networks: dict[str, torch.nn.Module]
+    remarks: tuple[str, ...] = ()
+
+    def as_model(self, folder: Path) -> Model:
+        """A draft that the library can run."""
+        write_model(folder, self.manifest, self.networks, card="")
+        return load_model(folder)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`folder` holds what the run needs to resume. `states` fills with how far each network was trained."""
+
+    training: list[PreparedScan]
+    validation: list[PreparedScan]
+    compute: Compute
+    folder: Path
+    limits: Limits
+    seed: int
+    initial: Model | None = None
+    states: dict[str, State] = field(default_factory=dict)
+
+    def network(self, member: Member, initial_name: str) -> torch.nn.Module:
+        """That member of the initial model; without one, random weights that expect few tumour voxels."""
+        if self.initial:
+            return load_network(member, self.initial.folder / weights_file(initial_name))
+        torch.manual_seed(self.seed + len(self.states))
+        network = build_network(member)
+        last = [module for module in network.modules() if getattr(module, "out_channels", 0) == 1][-1]
+        torch.nn.init.constant_(last.get_parameter("bias"), _TUMOUR_PRIOR_LOGIT)
+        return network
+
+    def fit(self, task: Task, share_of_budget: float = 1.0) -> None:
+        budget_s = self.limits.budget_s * share_of_budget
+        self.states[task.name] = fit(
+            task, self.compute, self.folder, replace(self.limits, budget_s=budget_s), self.seed
+        )

@@ -1,0 +1,132 @@
+"""What can be set for a training run, and the presets."""
+
+import json
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.manifest import Count, Entry, Positive, Size
+
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Filters = Annotated[tuple[Size, ...], Meta(min_length=3, max_length=8)]
+
+
+class Settings(Entry, frozen=True, kw_only=True):
+    """`test_share` applies unless test data is named; `validation_share` is a share of what is left.
+
+    Batch sizes are for each process.
+    """
+
+    name: str = ""
+    licence: str = ""
+    seed: Count = 0
+    test_share: Share = 0.0
+    validation_share: Share = 0.1
+    epochs: Size
+    learning_rate: Positive
+
+
+class LucaSettings(Settings, frozen=True, kw_only=True):
+    test_share: Share = 0.2
+    validation_share: Annotated[float, Meta(gt=0, lt=1)] = 0.2
+    epochs: Size = 100
+    learning_rate: Positive = 1e-3
+    batch_size: Size = 128
+    filters: Filters = (16, 32, 64, 128, 256)
+    dropout: Share = 0.2
+    size_pixels: Size = 256
+    plateau_epochs: Size = 3
+    patience_epochs: Size = 10
+
+    def __post_init__(self) -> None:
+        if self.size_pixels % 2 ** len(self.filters):
+            raise ValueError(f"size_pixels must be a multiple of {2 ** len(self.filters)}")
+
+
+class NnUNetSettings(Settings, frozen=True, kw_only=True):
+    """The planner chooses what is None. With several folds, each fold is the others' validation set."""
+
+    configuration: Literal["2d", "3d_fullres", "3d_lowres", "cascade"]
+    epochs: Size = 400
+    batches_per_epoch: Size = 250
+    learning_rate: Positive = 1e-2
+    validation_share: Share = 0.0
+    folds: Annotated[int, Meta(ge=2)] | Literal["all"] = "all"
+    halve_in_plane: bool = False
+    batch_size: Size | None = None
+    patch_voxels: Annotated[int, Meta(ge=4096)] | None = None
+    base_features: Size = 32
+    mirror_at_inference: bool = False
+
+
+class DefaultSettings(Settings, frozen=True, kw_only=True):
+    """`width` scales each network's filters and `patch_scale` its patches' sides; they exist for small trials."""
+
+    epochs: Size = 120
+    batches_per_epoch: Size = 250
+    learning_rate: Positive = 2.5e-3
+    batch_size: Size = 10
+    width: Positive = 1.0
+    patch_scale: Positive = 1.0
+    train_members: tuple[Literal["finder", "refiner", "slicewise"], ...] = ("finder", "refiner", "slicewise")
+    tune: bool = True
+
+
+PRESETS: dict[str, Settings] = {
+    "default": DefaultSettings(),
+    "luca": LucaSettings(),
+    "luca-narrow": LucaSettings(filters=(8, 16, 32, 64, 128), batch_size=8, plateau_epochs=2),
+    "2d": NnUNetSettings(configuration="2d"),
+    "3d_fullres": NnUNetSettings(configuration="3d_fullres"),
+    "3d_lowres": NnUNetSettings(configuration="3d_lowres"),
+    "cascade": NnUNetSettings(configuration="cascade", folds=5),
+}
+
+
+def read_settings(preset_or_file: str, assignments: Sequence[str] = ()) -> Settings:
+    """A preset, or a TOML file that names one and changes it; then each KEY=VALUE in turn."""
+    name, changes = _changes(preset_or_file, assignments)
+    preset = PRESETS[name]
+    try:
+        return msgspec.convert(msgspec.to_builtins(preset) | changes, type(preset))
+    except msgspec.ValidationError as error:
+        known = ", ".join(preset.__struct_fields__)
+        raise InputError(f"A setting is not valid: {error}. This preset's settings are: {known}.") from error
+
+
+def as_preset(preset_or_file: str, assignments: Sequence[str]) -> list[str]:
+    """The same settings as words of a command that needs no file."""
+    name, changes = _changes(preset_or_file, assignments)
+    return [name, *["--set"] * bool(changes), *(f"{key}={json.dumps(value)}" for key, value in changes.items())]
+
+
+def _changes(preset_or_file: str, assignments: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    changes = {"preset": preset_or_file} if preset_or_file in PRESETS else _read_file(Path(preset_or_file))
+    name = str(changes.pop("preset", ""))
+    if name not in PRESETS:
+        raise InputError(f'{preset_or_file} must have a line preset = "NAME", with one of: {", ".join(PRESETS)}.')
+    return name, changes | dict(map(_assignment, assignments))
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"'{path}' is neither a preset nor a file. The presets are: {', '.join(PRESETS)}.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path.name} is not valid TOML in UTF-8: {error}. Correct it.") from error
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, and '{text}' has no '='.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value.strip()

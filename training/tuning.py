@@ -1,0 +1,92 @@
+"""Choosing the default model's thresholds and member weights on validation scans."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace as changed
+from itertools import product
+
+import numpy as np
+from msgspec.structs import replace
+from tqdm import tqdm
+
+from lungcancerseg_training.data.prepared import PreparedScan
+from lungcancerseg_training.scoring import click_dice, score
+from LungCancerSegLib.networks.backend import Backend, Network
+from LungCancerSegLib.networks.manifest import FindAndRefine, Manifest
+from LungCancerSegLib.networks.model import Model
+from LungCancerSegLib.pipeline.segmenter import Segmenter
+
+_COST_OF_ANOTHER_CANDIDATE = 0.02
+"""In Dice."""
+_STANDARD_ERRORS_TO_WIN = 1.0
+_FINDER_THRESHOLDS = (0.1, 0.4)
+_THRESHOLDS = (0.4, 0.5, 0.6)
+_REFINER_WEIGHTS = (0.5, 0.7)
+
+
+def tuned(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Manifest:
+    """A setting changes only if its gain stands out from the spread between patients."""
+    manifest, recipe, click = model.manifest, model.manifest.recipe, model.manifest.click
+    assert isinstance(recipe, FindAndRefine)
+    assert click
+    mixes = [{"refiner": weight, "slicewise": round(1 - weight, 2)} for weight in _REFINER_WEIGHTS]
+    searches = [
+        replace(manifest, threshold=threshold, recipe=replace(recipe, finder_threshold=finder, outliners=mix))
+        for finder, threshold, mix in product(_FINDER_THRESHOLDS, _THRESHOLDS, mixes)
+    ]
+    clicks = [
+        replace(click, threshold=threshold, outliners=mix)
+        for threshold, mix in product(_THRESHOLDS, [{"refiner": 1.0}, *mixes])
+    ]
+    memory = _Remembering(backend)
+    best = _best(model, [manifest, *searches], memory, scans, _search_merit)
+    with_tumour = [scan for scan in scans if len(scan.tumour_voxels)]
+    return _best(model, [best, *(replace(best, click=option) for option in clicks)], memory, with_tumour, click_dice)
+
+
+def _search_merit(segmenter: Segmenter, scan: PreparedScan) -> float:
+    result = score(segmenter, scan)
+    return (result.dice or 0) - _COST_OF_ANOTHER_CANDIDATE * result.others
+
+
+def _best(
+    model: Model,
+    options: Sequence[Manifest],
+    memory: "_Remembering",
+    scans: Sequence[PreparedScan],
+    merit: Callable[[Segmenter, PreparedScan], float],
+) -> Manifest:
+    """The first option is the present one."""
+    if len(scans) < 2:
+        return options[0]
+    merits = []
+    for scan in tqdm(scans, desc="Tuning", unit="scan"):
+        merits.append([merit(Segmenter(changed(model, manifest=option), memory), scan) for option in options])
+        memory.outputs.clear()
+    gains = np.array(merits) - np.array(merits)[:, :1]
+    standard_error = gains.std(axis=0, ddof=1) / np.sqrt(len(scans))
+    return options[int(np.argmax(gains.mean(axis=0) - _STANDARD_ERRORS_TO_WIN * standard_error))]
+
+
+class _Remembering:
+    """A back end that runs a network once for each input, however many settings are tried."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.description, self._backend = backend.description, backend
+        self.outputs: dict[tuple[str, tuple[int, ...], bytes], np.ndarray] = {}
+        self._networks: dict[str, Network] = {}
+
+    def load(self, model: Model, member_name: str) -> Network:
+        if member_name not in self._networks:
+            self._networks[member_name] = self._backend.load(model, member_name)
+
+        def run(batch: np.ndarray) -> np.ndarray:
+            key = (member_name, batch.shape, hashlib.sha256(batch.data).digest())
+            if key not in self.outputs:
+                self.outputs[key] = self._networks[member_name](batch).copy()
+            return self.outputs[key]
+
+        return run
+
+    def release(self) -> None:
+        """The networks are needed for the next setting."""
