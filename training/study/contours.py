@@ -15,7 +15,7 @@ from LungCancerSegLib.files.dicom.tree import ContourFile, scan_tree
 from LungCancerSegLib.files.segmentations import read_segments, reference_mask
 from LungCancerSegLib.files.volumes import is_volume_file, require_existing
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.model import Model
+from LungCancerSegLib.networks.model import Model, file_sha256
 from LungCancerSegLib.reports import case_folder
 
 HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
@@ -23,10 +23,15 @@ HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
 Warn = Callable[[str], None]
 NamedT = TypeVar("NamedT", Case, "Contours")
 
+_CHANGED = "Its folder is not as 'batch' wrote it. Run 'batch' again, or put edited contours in a folder of masks."
+
 
 @dataclass(frozen=True)
 class Contours:
-    """One case's file of contours. `segments` names those to use; `split` says if the model trained on the case."""
+    """One case's file of contours. `segments` names those to use; `split` says if the model trained on the case.
+
+    `model_output` marks what `batch` wrote. A file with a `problem` is listed but cannot be read.
+    """
 
     name: str
     path: Path
@@ -34,6 +39,7 @@ class Contours:
     split: str = UNKNOWN
     model: str = ""
     model_sha256: str = ""
+    model_output: bool = False
     problem: str = ""
 
     @property
@@ -52,7 +58,7 @@ class Contours:
     def candidates(self, scan: Scan | None, warn: Warn) -> list[Volume]:
         """In order of rank: our own candidates as they are listed, or any other mask's components, largest first."""
         segments = read_segments(self.files[0], scan, warn)
-        if not self.segments and all(segment.provenance != "unknown" for segment in segments):
+        if self.model_output or (not self.segments and all(one.provenance != "unknown" for one in segments)):
             return [segment.mask for segment in segments if segment.mask.array.any()]
         if not any(segment.mask.array.any() for segment in segments):
             return []
@@ -105,7 +111,7 @@ def drawn_by(predictions: dict[str, Contours], model: Model) -> dict[str, Contou
     return predictions | {
         key: replace(contours, split=_split(key in patients, patients), model=model.name, model_sha256=model.sha256)
         for key, contours in predictions.items()
-        if not contours.model
+        if not contours.model_output
     }
 
 
@@ -119,16 +125,19 @@ def _split(in_training_set: bool | None, known: object = True) -> str:
 
 
 def _batch_output(folder: Path) -> Iterator[Contours]:
-    for case in sorted(file.parent for file in folder.glob(f"*/{case_folder.SEGMENTATION_FILE}")):
+    for file in sorted(folder.glob(f"*/{case_folder.SEGMENTATION_FILE}")):
+        case = file.parent
         report = case_folder.read_report(case) or {}
         if report.get("format_version", 0) > case_folder.FORMAT_VERSION:
             raise InputError(f"{case} has the newer format {report['format_version']}. Update LungCancerSeg.")
         yield Contours(
             case.name,
-            case / case_folder.SEGMENTATION_FILE,
+            file,
             split=_split(report.get("in_training_set")),
             model=report.get("model", ""),
             model_sha256=report.get("model_sha256", ""),
+            model_output=True,
+            problem="" if report.get("segmentation_sha256") == file_sha256(file) else _CHANGED,
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 MIN_DICE = 0.3
 CAVEAT = (
     f"The simulated radiologist takes the candidate with the highest Dice and drops cases under {MIN_DICE}. "
-    "It looks at the reference, so it is an upper bound on what review can reach without editing."
+    "It looks at the reference, so its figures are better than a user can expect."
 )
 
 

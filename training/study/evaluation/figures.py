@@ -1,6 +1,5 @@
 """The plots and pictures in the report of `evaluate`."""
 
-import numpy as np
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from PIL import Image
 
@@ -20,7 +19,7 @@ _GREEN, _YELLOW = (0.2, 0.9, 0.35), (1.0, 0.75, 0.1)
 def dice_plot(group: Group) -> bytes:
     figure, (histogram, scatter) = plots.panels(2)
     dice = [metrics.dice for metrics in metrics_of(group.cases, PLAIN)]
-    histogram.hist(dice, np.linspace(0, 1, 21), color=plots.BLUE, edgecolor="white")
+    histogram.hist(dice, 20, range=(0, 1), color=plots.BLUE, edgecolor="white")
     histogram.set(xlabel="Dice", ylabel="Cases", xlim=(0, 1))
     histogram.yaxis.set_major_locator(MaxNLocator(integer=True))
     scatter.scatter(group.volumes_cm3(PLAIN)[1], dice, 16, plots.BLUE, alpha=0.7)

@@ -16,7 +16,7 @@ from lungcancerseg_training.study.evaluation.statistics import (
     volume_agreement,
 )
 from lungcancerseg_training.study.evaluation.tables import DICE_LEVELS, Group, groups, listed, whole_splits
-from lungcancerseg_training.study.wording import UNDEFINED, list_left_out, number, p_value, share
+from lungcancerseg_training.study.wording import UNDEFINED, interval, list_left_out, number, p_value, share, with_spread
 from LungCancerSegLib.analysis.metrics import Metrics
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.reports.page import Page
@@ -80,18 +80,13 @@ def _model(group: Group) -> str:
 
 def _dice_cells(group: Group) -> tuple[object, ...]:
     plain, simulated = group.summary(PLAIN), group.summary(SIMULATED)
-    interval = _interval(plain.mean_low, plain.mean_high)
+    bounds = interval(plain.mean_low, plain.mean_high)
     dropped = share(plain.cases - simulated.cases, plain.cases)
-    return plain.cases, _mean(plain), interval, number(plain.median), _mean(simulated), dropped
+    return plain.cases, _mean(plain), bounds, number(plain.median), _mean(simulated), dropped
 
 
 def _mean(summary: Summary, digits: int = 3) -> str:
-    spread = f" ± {number(summary.sd, digits)}" if summary.cases - summary.undefined > 1 else ""
-    return number(summary.mean, digits) + spread
-
-
-def _interval(low: float, high: float, digits: int = 3) -> str:
-    return f"{low:.{digits}f} to {high:.{digits}f}" if low <= high else UNDEFINED
+    return with_spread(summary.mean, summary.sd, digits)
 
 
 def _detection(page: Page, group: Group) -> None:
@@ -120,9 +115,9 @@ def _metrics(page: Page, group: Group) -> None:
             (
                 f"{label}, {unit}" if unit else label,
                 _mean(plain, digits),
-                _interval(plain.mean_low, plain.mean_high, digits),
+                interval(plain.mean_low, plain.mean_high, digits),
                 number(plain.median, digits),
-                _interval(plain.median_low, plain.median_high, digits),
+                interval(plain.median_low, plain.median_high, digits),
                 plain.undefined,
                 _mean(group.summary(SIMULATED, metric.name), digits),
             )
@@ -150,7 +145,7 @@ def _volume_cells(agreement: VolumeAgreement) -> dict[str, object]:
     return {
         "Cases": agreement.cases,
         "Mean difference, automatic − manual, cm³": number(agreement.bias_cm3, 1),
-        "Limits of agreement, cm³": _interval(agreement.lower_limit_cm3, agreement.upper_limit_cm3, 1),
+        "Limits of agreement, cm³": interval(agreement.lower_limit_cm3, agreement.upper_limit_cm3, 1),
         "Paired t-test, p": p_value(agreement.paired_t_p),
         "Pearson's ρ": number(agreement.pearson),
         "Slope": number(agreement.slope),

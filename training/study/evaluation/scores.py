@@ -61,7 +61,7 @@ def _needed_ct(case: StudyCase) -> Case | None:
 
 def _score(case: StudyCase, ct: Case | None) -> Score:
     warnings: list[str] = []
-    reference, candidates = read_masks(case, ct and ct.read(), warnings.append)
+    reference, candidates = read_masks(case, ct.read() if ct else None, warnings.append)
     nothing = reference.with_array(np.zeros_like(reference.array))
     plain = compare(union(candidates, candidates[0].grid) if candidates else nothing, reference)
     candidate_dice = [dice(candidate, reference) for candidate in candidates]

@@ -55,15 +55,10 @@ def summarise(values: Sequence[float | None]) -> Summary:
         return Summary(len(values), undefined, mean=only, median=only)
     resampled = ordered[_sorted_resamples(count)]
     medians = resampled[:, [(count - 1) // 2, count // 2]].mean(axis=1)
-    return Summary(
-        len(values),
-        undefined,
-        float(ordered.mean()),
-        float(ordered.std(ddof=1)),
-        *np.percentile(resampled.mean(axis=1), _INTERVAL_PERCENTILES).tolist(),
-        float(np.median(ordered)),
-        *np.percentile(medians, _INTERVAL_PERCENTILES).tolist(),
-    )
+    mean_low, mean_high = np.percentile(resampled.mean(axis=1), _INTERVAL_PERCENTILES).tolist()
+    median_low, median_high = np.percentile(medians, _INTERVAL_PERCENTILES).tolist()
+    mean, sd, median = float(ordered.mean()), float(ordered.std(ddof=1)), float(np.median(ordered))
+    return Summary(len(values), undefined, mean, sd, mean_low, mean_high, median, median_low, median_high)
 
 
 def volume_agreement(automatic_cm3: np.ndarray, manual_cm3: np.ndarray) -> VolumeAgreement | None:

@@ -34,7 +34,7 @@ class HandcraftedSettings:
 
 
 def handcrafted_features(ct: Volume, mask: Volume, settings: HandcraftedSettings) -> dict[str, float]:
-    """By IBSI tag. A family that the contour is too small or too uniform for is NaN."""
+    """By IBSI tag. NaN where the contour is too small, too regular or too uniform for a feature."""
     mask = mask_on(mask, _axial_lattice(ct, settings.pixel_mm))
     image = np.rint(resample(ct, mask.grid, "cubic", outside=None).array)
     features = ibsi_features(image, mask, settings.bin_width_hu, settings.hu_range)
@@ -52,7 +52,7 @@ def ibsi_features(
     first_edge = low if value_range else math.floor(np.nanmin(values) / bin_width) * bin_width
     levels = np.floor((values - first_edge) / bin_width) + 1
     textured = levels[_slices_with_texture(levels)].T
-    shape = MorphologicalFeatures(tuple(mask.grid.spacing_mm))
+    shape = _shape_calculator(mask.grid)
     calculate_shape = partial(shape.calculate_features, mask.array.astype(np.int8), include_correlation=False)
     features = _family(shape.get_feature_names(), calculate_shape, values)
     del features["morph_moran_i"], features["morph_geary_c"]
@@ -64,6 +64,21 @@ def ibsi_features(
     ):
         features |= _family(family.get_feature_names(), family.calculate_features, array)
     return features
+
+
+def _shape_calculator(grid: Grid) -> MorphologicalFeatures:
+    """z-rad gives up on all shape features if one is undefined, as the ellipsoid's are for a sphere or one slice."""
+
+    def or_nan(step: Callable[..., float], *arguments: object) -> float:
+        try:
+            return step(*arguments)
+        except (DataStructureError, ZeroDivisionError):
+            return math.nan
+
+    calculator = MorphologicalFeatures(tuple(grid.spacing_mm))
+    for name in ("_calc_vol_density_aee", "_calc_area_density_aee", "_calc_centre_of_shift"):
+        setattr(calculator, name, partial(or_nan, getattr(calculator, name)))
+    return calculator
 
 
 def _axial_lattice(ct: Volume, pixel_mm: float) -> Grid:

@@ -14,7 +14,7 @@ from lungcancerseg_training.study.survival.scoring import ACCURACY, AUC, METRICS
 from lungcancerseg_training.study.survival.search import INNER_FOLDS
 from lungcancerseg_training.study.survival.tables import FoldScores, fold_scores, p_values
 from lungcancerseg_training.study.survival.validation import COHORT_ONLY, MAJORITY, Protocol, Validation, arm_name
-from lungcancerseg_training.study.wording import list_left_out, number, p_value, share
+from lungcancerseg_training.study.wording import list_left_out, p_value, share, with_spread
 from LungCancerSegLib.reports.page import Page
 
 _TITLES = dict(zip(METRICS, ("Accuracy", "Balanced accuracy", "AUC"), strict=True))
@@ -68,7 +68,7 @@ def _population(page: Page, validation: Validation) -> None:
         )
     page.paragraph(_verdict(scores, list(validation.arms), compared, baseline))
     rows = [
-        (arm, *(f"{number(values.mean())} ± {number(values.std(ddof=1))}" for values in metrics.values()))
+        (arm, *(with_spread(values.mean(), values.std(ddof=1)) for values in metrics.values()))
         for arm, metrics in scores.items()
     ]
     page.table(("Arm or baseline", *_TITLES.values()), rows)
