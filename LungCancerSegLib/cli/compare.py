@@ -72,8 +72,12 @@ def _prediction(
     path: Path, names: Sequence[str], reference_names: Sequence[str], scan: Scan | None, warnings: list[str]
 ) -> Volume:
     segments = read_segments(path, scan, warnings.append)
-    if names or is_volume_file(path) or all(segment.provenance != "unknown" for segment in segments):
+    if names or all(segment.provenance != "unknown" for segment in segments):
         return joined_mask(select_segments(segments, names))
+    if is_volume_file(path):
+        if len(segments) > 1:
+            warnings.append(f"The prediction's {len(segments)} segments count as one; see --prediction-segment.")
+        return joined_mask(segments)
     # Another program's structure set holds organs too, which must not be scored as tumour.
     has_them = set(reference_names) <= {segment.name for segment in segments}
     return reference_mask(segments, reference_names if has_them else (), "--prediction-segment")

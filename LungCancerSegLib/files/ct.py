@@ -50,10 +50,7 @@ def read_ct(path: Path, series: str | None = None) -> Scan:
         raise InputError(f"{path.name} is one volume, and --series is for DICOM folders. Leave it out.")
     file = read_volume_file(path)
     ct = as_hounsfield(Volume(file.layers[0], file.grid))
-    warnings = _shear_warnings(ct.grid)
-    if not file.oriented:
-        warnings += ("The file does not say how the patient lies, so left and right may be swapped.",)
-    return Scan(ct, warnings)
+    return Scan(ct, file.warnings + _shear_warnings(ct.grid))
 
 
 def read_series(series: CtSeries) -> Scan:

@@ -193,7 +193,7 @@ def _is_speckled(plane: np.ndarray) -> bool:
     """Whether many values lie side by side, as in an image. Labels come in patches."""
     left, right = plane[:, :-1], plane[:, 1:]
     inside = (left != 0) & (right != 0)
-    return np.count_nonzero(inside & (left != right)) > max(np.count_nonzero(inside) / 3, _FEW_LABELS)
+    return bool(np.count_nonzero(inside & (left != right)) > max(np.count_nonzero(inside) / 3, _FEW_LABELS))
 
 
 def _not_labels() -> InputError:

@@ -1,14 +1,19 @@
-"""Hearing what ITK's codecs complain of. They print it, and often carry on with wrong voxels."""
+"""Guards round ITK's readers, which print their complaints and carry on, and cannot open every path."""
 
 import os
 import re
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+from LungCancerSegLib.errors import InputError
 
 _STDERR = 2
 _COMPLAINT = re.compile(rb"Uncompress failed|Corrupt JPEG|Premature end|not read completely")
+_UNDECODED = re.compile("[\\udc80-\\udcff]")
 _ONE_AT_A_TIME = threading.RLock()
 
 
@@ -28,3 +33,16 @@ def complaints_raised() -> Iterator[None]:
     if complaint := _COMPLAINT.search(output):
         raise RuntimeError(complaint.group().decode())
     os.write(_STDERR, output)
+
+
+@contextmanager
+def openable(path: Path) -> Iterator[str]:
+    """The path, or that of a plainly named copy: ITK needs UTF-8, and on Windows may need ASCII."""
+    name = str(path)
+    if name.isascii() or (os.name != "nt" and not _UNDECODED.search(name)):
+        yield name
+    elif path.suffix.lower() in (".nhdr", ".mhd"):
+        raise InputError("A header with a separate data file cannot be read from this path. Use an ASCII-only path.")
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield str(shutil.copyfile(path, Path(folder, f"volume{path.suffix}")))

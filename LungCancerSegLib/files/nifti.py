@@ -16,6 +16,8 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 
+NO_ORIENTATION = "The file does not say how the patient lies, so left and right may be swapped."
+
 _FIELDS = {  # type and offset in NIfTI-1, then in NIfTI-2
     "size": (("i4", 0), ("i4", 0)),
     "dim": (("8i2", 40), ("8i8", 16)),
@@ -48,11 +50,12 @@ _HEADERS = [
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _MILLIMETRES, _SCANNER_FRAME, _UINT8 = 2, 1, 2
+_INT16 = np.iinfo(np.int16)
 _RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
-def read_nifti(path: Path, check_shape: Callable[[Sequence[int]], None]) -> tuple[Volume, bool]:
-    """The volume, and whether the file says how it lies in the patient.
+def read_nifti(path: Path, check_shape: Callable[[Sequence[int]], None]) -> tuple[Volume, tuple[str, ...]]:
+    """The volume, and warnings about its position.
 
     `check_shape` sees the sizes, fastest axis first, before any voxel is read.
     """
@@ -61,8 +64,10 @@ def read_nifti(path: Path, check_shape: Callable[[Sequence[int]], None]) -> tupl
         try:
             header = _read_header(file)
             check_shape(header["dim"][1 : header["dim"][0] + 1].tolist())
-            grid = Grid.from_ijk_to_lps(header["dim"][3:0:-1], _RAS_LPS @ _ijk_to_ras(header))
-            return Volume(_read_voxels(file, header, grid), grid), header["sform_code"] > 0 or header["qform_code"] > 0
+            ijk_to_ras, warnings = _position(header)
+            ijk_to_ras[:3] *= _MM_PER_UNIT.get(header["units"] & 7, 1.0)
+            grid = Grid.from_ijk_to_lps(header["dim"][3:0:-1], _RAS_LPS @ ijk_to_ras)
+            return Volume(_read_voxels(file, header, grid), grid), warnings
         except (EOFError, ValueError, OverflowError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path.name} is truncated, damaged or not NIfTI. Copy or export it again.") from error
 
@@ -92,27 +97,31 @@ def _read_voxels(file: BufferedIOBase, header: np.void, grid: Grid) -> np.ndarra
     stored = np.dtype(_TYPES[header["datatype"]]).newbyteorder(header.dtype["size"].byteorder)
     slope, intercept = np.nan_to_num(header["scale"]).tolist()
     scaled = slope != 0 and (slope, intercept) != (1, 0)
-    array = np.empty(grid.shape, np.float32 if scaled else stored.newbyteorder("="))
+    # The usual rescale of a CT keeps whole numbers, which take half the memory.
+    whole = stored.itemsize <= 2 and slope == 1 and intercept.is_integer()
+    array = np.empty(grid.shape, (np.int16 if whole else np.float32) if scaled else stored.newbyteorder("="))
+    limits = (_INT16.min, _INT16.max) if whole else (-np.inf, np.inf)
     file.seek(max(int(header["vox_offset"]), header.itemsize + 4))
     for plane in array:
         values = np.frombuffer(file.read(plane.size * stored.itemsize), stored).reshape(plane.shape)
-        plane[:] = values * slope + intercept if scaled else values
+        plane[:] = (values * slope + intercept).clip(*limits) if scaled else values
     file.read(1)  # gzip verifies its checksum only on reaching the end
     return array
 
 
-def _ijk_to_ras(header: np.void) -> np.ndarray:
-    matrix = np.eye(4)
+def _position(header: np.void) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The matrix from indices to RAS. Where a file states two, Slicer's choice, so that contours overlay there."""
     spacing = np.abs(header["pixdim"][1:4])
-    if header["sform_code"] > 0:
-        matrix[:3] = header["sform"]
-    elif header["qform_code"] > 0:
-        handedness = -1 if header["pixdim"][0] < 0 else 1
-        matrix[:3] = np.c_[_rotation(header["quaternion"]) * spacing * (1, 1, handedness), header["qoffset"]]
-    else:
-        matrix[:3, :3] = np.diag(spacing * (-1, -1, 1))
-    matrix[:3] *= _MM_PER_UNIT.get(header["units"] & 7, 1.0)
-    return matrix
+    axes = _rotation(header["quaternion"]) * spacing * (1, 1, -1 if header["pixdim"][0] < 0 else 1)
+    qform, sform = (np.vstack([rows, (0, 0, 0, 1)]) for rows in (np.c_[axes, header["qoffset"]], header["sform"]))
+    if header["sform_code"] <= 0:
+        return (qform, ()) if header["qform_code"] > 0 else (_RAS_LPS @ np.diag([*spacing, 1.0]), (NO_ORIENTATION,))
+    directions = sform[:3, :3] / np.linalg.norm(sform[:3, :3], axis=0)
+    sheared = not np.allclose(directions.T @ directions, np.eye(3), atol=1e-4)
+    if header["qform_code"] <= 0 or sheared or np.allclose(qform, sform, atol=0.02):
+        return sform, ()
+    name, matrix = ("sform", sform) if header["sform_code"] == _SCANNER_FRAME else ("qform", qform)
+    return matrix, (f"The file's qform and sform disagree about its position; the {name} was used, as in Slicer.",)
 
 
 def _rotation(quaternion: np.ndarray) -> np.ndarray:

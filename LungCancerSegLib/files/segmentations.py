@@ -22,7 +22,10 @@ def read_segments(path: Path, ct: Scan | None = None, warn: Callable[[str], None
     """
     require_existing(path)
     if is_volume_file(path):
-        return named_apart(labelmap_segments(read_volume_file(path)))
+        file = read_volume_file(path)
+        for warning in file.warnings:
+            warn(warning)
+        return named_apart(labelmap_segments(file))
     from LungCancerSegLib.files.dicom.contours import read_contour_file
 
     return named_apart(read_contour_file(path, ct.ct.grid if ct else None, ct.series if ct else None, warn))

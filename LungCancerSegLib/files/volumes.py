@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.native import complaints_raised
-from LungCancerSegLib.files.nifti import read_nifti
+from LungCancerSegLib.files.native import complaints_raised, openable
+from LungCancerSegLib.files.nifti import NO_ORIENTATION, read_nifti
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
 
@@ -25,7 +25,7 @@ class VolumeFile:
     layers: np.ndarray
     grid: Grid
     fields: dict[str, str] = field(default_factory=dict)
-    oriented: bool = True
+    warnings: tuple[str, ...] = ()
 
 
 def is_volume_file(path: Path) -> bool:
@@ -42,8 +42,8 @@ def read_volume_file(path: Path) -> VolumeFile:
     if reader:
         file = _read_with_itk(path, reader)
     else:
-        volume, oriented = read_nifti(path, _check_shape)
-        file = VolumeFile(volume.array[None], volume.grid, oriented=oriented)
+        volume, warnings = read_nifti(path, _check_shape)
+        file = VolumeFile(volume.array[None], volume.grid, warnings=warnings)
     if not (np.isfinite(file.grid.affine).all() and file.grid.voxel_volume_cm3 > 0):
         raise InputError(f"The position or voxel size of {path.name} is missing or zero. Export it again.")
     return file
@@ -56,9 +56,9 @@ def _read_with_itk(path: Path, image_io: str) -> VolumeFile:
 
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
-    reader.SetFileName(str(path))
     try:
-        with complaints_raised():
+        with openable(path) as name, complaints_raised():
+            reader.SetFileName(name)
             reader.ReadImageInformation()
             fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
             layers = reader.GetNumberOfComponents()
@@ -69,7 +69,8 @@ def _read_with_itk(path: Path, image_io: str) -> VolumeFile:
             f"{path.name} is truncated, damaged or lacks its data file. Copy or export it again."
         ) from error
     grid = grid_of(reader)
-    return VolumeFile(np.moveaxis(array.reshape(*grid.shape, layers), -1, 0), grid, fields)
+    warnings = (NO_ORIENTATION,) if image_io == "NrrdImageIO" and "NRRD_space" not in fields else ()
+    return VolumeFile(np.moveaxis(array.reshape(*grid.shape, layers), -1, 0), grid, fields, warnings)
 
 
 def _check_shape(sizes: Sequence[int], channels: int = 1) -> None:

@@ -116,7 +116,7 @@ def _value_fault(values: _Values) -> str:
 def _is_tissue_crop(values: _Values) -> bool:
     piled_at_floor = values.share((values.lowest, values.lowest + 0.5)) > 0.02
     return (
-        values.is_crop and values.lowest < _LUNG_OR_FAT[1] and values.share(_SOFT_TISSUE) > 0.5 and not piled_at_floor
+        values.is_crop and values.lowest < _LUNG_OR_FAT[1] and values.share(_SOFT_TISSUE) > 0.8 and not piled_at_floor
     )
 
 

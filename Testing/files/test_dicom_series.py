@@ -32,6 +32,7 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import from_itk
 from LungCancerSegLib.imaging.volume import Volume
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
 CT = phantom()
 
 
@@ -183,10 +184,11 @@ class TestRepeats:
         second[5].InstanceNumber = 99
         assert_same(read_ct(save_all([second[5], *first], tmp_path)), warning="1 repeated")
 
-    def test_acquisitions_that_follow_each_other_are_one_volume(self, tmp_path):
+    @pytest.mark.parametrize("acquisitions", [(1, 2, 3), (1, 2, 1)])
+    def test_acquisitions_that_follow_each_other_are_one_volume(self, tmp_path, acquisitions):
         slices = ct_slices(CT)
         for number, image in enumerate(slices):
-            image.AcquisitionNumber = number // 4
+            image.AcquisitionNumber = acquisitions[number // 4]
         assert_same(read_ct(save_all(slices, tmp_path)))
 
 

@@ -10,6 +10,7 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
+from shapes import ball as ball_at
 from synthetic_dicom import GRID, PATIENT_NAME, ct_slices, enhanced, phantom, save, save_all, tilted, turned, write_ct
 
 from LungCancerSegLib.analysis.metrics import dice
@@ -25,17 +26,16 @@ from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:highdicom")
 both_formats = pytest.mark.parametrize("format", ["rtstruct", "seg"])
 
 
 def ball(grid, centre, radius_mm):
-    box = grid.clip(tuple(slice(index - 20, index + 20) for index in centre))
-    part = grid.crop(box)
-    distances = np.linalg.norm(part.to_lps(np.moveaxis(np.indices(part.shape), 0, -1)) - grid.to_lps(centre), axis=-1)
-    return Volume(distances <= radius_mm, part)
+    part = grid.crop(grid.clip(tuple(slice(index - 20, index + 20) for index in centre)))
+    return ball_at(part, grid.to_lps(centre), radius_mm)
 
 
-def shapes(grid):
+def contours(grid):
     outer, hole = ball(grid, (6, 30, 22), 14), ball(grid, (6, 32, 19), 7)
     return [
         Segment("Sphere", ball(grid, (5, 14, 45), 5), (1, 0.6, 0), "unreviewed"),
@@ -62,7 +62,7 @@ def ct_folder(tmp_path_factory):
     ids=["axial", "feet first", "oblique", "tilted", "odd size"],
 )
 def test_contours_come_back_exactly_with_names_colours_and_provenance(tmp_path, format, grid):
-    segments, folder = shapes(grid), write_ct(tmp_path / "ct", phantom(grid))
+    segments, folder = contours(grid), write_ct(tmp_path / "ct", phantom(grid))
     export_dicom(segments, folder, tmp_path / "out.dcm", format)
     for scan in [read_ct(folder), None][: 2 if format == "seg" else 1]:
         back = read_segments(tmp_path / "out.dcm", scan)
@@ -91,8 +91,8 @@ def test_any_mask_in_any_axis_order_survives_the_round_trip(ct_folder, tmp_path_
 @both_formats
 def test_an_enhanced_ct_is_referred_to_by_frame(tmp_path, format):
     path = save(enhanced(ct_slices(phantom())[::-1]), tmp_path / "ct")
-    export_dicom(shapes(GRID), path, tmp_path / "out.dcm", format)
-    assert np.array_equal(whole(read_segments(tmp_path / "out.dcm", read_ct(path)), GRID), whole(shapes(GRID), GRID))
+    export_dicom(contours(GRID), path, tmp_path / "out.dcm", format)
+    assert np.array_equal(whole(read_segments(tmp_path / "out.dcm", read_ct(path)), GRID), whole(contours(GRID), GRID))
     assert "ReferencedFrameNumber" in {element.keyword for element in pydicom.dcmread(tmp_path / "out.dcm").iterall()}
 
 
@@ -102,7 +102,7 @@ def test_contours_lie_only_on_slices_that_exist(tmp_path, format):
     del slices[5]
     slices[6].ImagePositionPatient[2] += 0.8
     grid = read_ct(save_all(slices, tmp_path / "ct")).ct.grid
-    export = export_dicom(shapes(grid)[1:2], tmp_path / "ct", tmp_path / "out.dcm", format)
+    export = export_dicom(contours(grid)[1:2], tmp_path / "ct", tmp_path / "out.dcm", format)
     keywords = ("ContourData", "ImagePositionPatient")
     heights = {round(e.value[2], 3) for e in pydicom.dcmread(tmp_path / "out.dcm").iterall() if e.keyword in keywords}
     assert len(heights) > 5
@@ -110,12 +110,13 @@ def test_contours_lie_only_on_slices_that_exist(tmp_path, format):
     assert "uneven" in export.warnings[0]
 
 
-class TestStructureSet:
-    @pytest.fixture(scope="class")
-    def written(self, ct_folder, tmp_path_factory):
-        path = tmp_path_factory.mktemp("out") / "rs.dcm"
-        return export_dicom(shapes(GRID), ct_folder, path, "rtstruct"), pydicom.dcmread(path)
+@pytest.fixture(scope="module")
+def written(ct_folder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("out") / "rs.dcm"
+    return export_dicom(contours(GRID), ct_folder, path, "rtstruct"), pydicom.dcmread(path)
 
+
+class TestStructureSet:
     def test_it_refers_to_the_original_patient_study_frame_and_images(self, ct_folder, written):
         export, structures = written
         images = {image.SOPInstanceUID: image for image in map(pydicom.dcmread, ct_folder.iterdir())}
@@ -141,7 +142,7 @@ class TestStructureSet:
             assert max(len(number.original_string) for number in contour.ContourData) <= 16
 
     def test_the_polygons_hold_the_masks_whole_volume(self, written):
-        for roi, segment in zip(written[1].ROIContourSequence, shapes(GRID), strict=True):
+        for roi, segment in zip(written[1].ROIContourSequence, contours(GRID), strict=True):
             outlines = [np.reshape(contour.ContourData, (-1, 3)).astype(float) for contour in roi.ContourSequence]
             area_mm2 = sum(np.cross(points, np.roll(points, -1, axis=0))[:, 2].sum() / 2 for points in outlines)
             assert area_mm2 * 3 / 1000 == pytest.approx(segment.mask.array.sum() * GRID.voxel_volume_cm3, rel=1e-5)
@@ -167,7 +168,7 @@ class TestStructureSet:
 
 def test_a_seg_keeps_any_name_and_its_terminology(ct_folder, tmp_path):
     terminology = "List~SCT^49755003^Morphologically Altered Structure~SCT^27925004^Nodule~^^~Anatomy~^^~^^"
-    segment = Segment("Tumör 肺", shapes(GRID)[0].mask, provenance="unreviewed", terminology=terminology)
+    segment = Segment("Tumör 肺", contours(GRID)[0].mask, provenance="unreviewed", terminology=terminology)
     export_dicom([segment], ct_folder, tmp_path / "seg.dcm", "seg")
     seg = hd.seg.segread(tmp_path / "seg.dcm")
     description = seg.get_segment_description(1)
@@ -175,15 +176,16 @@ def test_a_seg_keeps_any_name_and_its_terminology(ct_folder, tmp_path):
     assert (seg.PatientName, seg.ContentLabel) == (PATIENT_NAME, "AI_UNREVIEWED")
 
 
-class TestOtherProgramsOnARealCt:
-    @pytest.fixture(scope="class")
-    def exported(self, lung1_001, tmp_path_factory):
-        scan, folder = read_ct(lung1_001), tmp_path_factory.mktemp("out")
-        segments = [read_segments(lung1_001 / "rtstruct", scan)[0], *shapes(scan.ct.grid)]
-        for format in ("rtstruct", "seg"):
-            export_dicom(segments, lung1_001, folder / f"{format}.dcm", format)
-        return folder, segments
+@pytest.fixture(scope="module")
+def exported(lung1_001, tmp_path_factory):
+    scan, folder = read_ct(lung1_001), tmp_path_factory.mktemp("out")
+    segments = [read_segments(lung1_001 / "rtstruct", scan)[0], *contours(scan.ct.grid)]
+    for format in ("rtstruct", "seg"):
+        export_dicom(segments, lung1_001, folder / f"{format}.dcm", format)
+    return folder, segments
 
+
+class TestOtherProgramsOnARealCt:
     @both_formats
     def test_dciodvfy_finds_no_error(self, exported, tool, format):
         report = tool("dciodvfy", exported[0] / f"{format}.dcm")
@@ -211,23 +213,25 @@ class TestRefusals:
     )
     def test_contours_of_another_grid(self, ct_folder, tmp_path, grid):
         with pytest.raises(InputError, match="not drawn on this CT"):
-            export_dicom(shapes(grid), ct_folder, tmp_path / "out.dcm", "rtstruct")
+            export_dicom(contours(grid), ct_folder, tmp_path / "out.dcm", "rtstruct")
         assert not list(tmp_path.iterdir())
 
     def test_another_ct_on_the_very_same_grid(self, ct_folder, tmp_path):
-        export_dicom(shapes(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct", ct_sha256=phantom().sha256())
+        export_dicom(contours(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct", ct_sha256=phantom().sha256())
         with pytest.raises(InputError, match="voxel values differ"):
-            export_dicom(shapes(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct", ct_sha256=phantom(seed=1).sha256())
+            export_dicom(
+                contours(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct", ct_sha256=phantom(seed=1).sha256()
+            )
 
     def test_a_ct_without_a_frame_of_reference(self, tmp_path):
         with pytest.raises(InputError, match="no FrameOfReferenceUID"):
-            export_dicom(shapes(GRID), write_ct(tmp_path, FrameOfReferenceUID=""), tmp_path / "out.dcm", "seg")
+            export_dicom(contours(GRID), write_ct(tmp_path, FrameOfReferenceUID=""), tmp_path / "out.dcm", "seg")
 
     def test_only_an_earlier_export_is_overwritten(self, ct_folder, tmp_path):
-        first, second = (export_dicom(shapes(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct") for _ in range(2))
+        first, second = (export_dicom(contours(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct") for _ in range(2))
         assert first.instance_uid != second.instance_uid == pydicom.dcmread(tmp_path / "out.dcm").SOPInstanceUID
         with pytest.raises(InputError, match="was kept"):
-            export_dicom(shapes(GRID), ct_folder, ct_folder / "CT3.dcm", "rtstruct")
+            export_dicom(contours(GRID), ct_folder, ct_folder / "CT3.dcm", "rtstruct")
         assert pydicom.dcmread(ct_folder / "CT3.dcm").Modality == "CT"
 
 
@@ -241,14 +245,14 @@ class TestCommand:
 
     @both_formats
     def test_it_writes_the_named_segments(self, export, ct_folder, tmp_path, format):
-        write_seg_nrrd(tmp_path / "c.seg.nrrd", shapes(GRID), GRID, read_ct(ct_folder).series.selector)
+        write_seg_nrrd(tmp_path / "c.seg.nrrd", contours(GRID), GRID, read_ct(ct_folder).series.selector)
         status, output, errors = export("c.seg.nrrd", "--format", format, "--segment", "Voxel", "Sphere")
         assert (status, errors) == (0, "")
         assert "marked as unreviewed" in output
         assert [s.name for s in read_segments(tmp_path / "out.dcm", read_ct(ct_folder))] == ["Voxel", "Sphere"]
 
     def test_holes_can_be_contours_of_their_own(self, export, tmp_path):
-        write_nifti_mask(tmp_path / "ring.nii", shapes(GRID)[1].mask, GRID)
+        write_nifti_mask(tmp_path / "ring.nii", contours(GRID)[1].mask, GRID)
         counts = []
         for holes in ("keyhole", "nested"):
             export("ring.nii", "--holes", holes)
@@ -259,8 +263,8 @@ class TestCommand:
         ("segments", "grid", "series", "cause"),
         [
             ([], GRID, None, "no contour"),
-            (shapes(GRID), GRID, "1.2.3", "another series"),
-            (shapes(GRID)[:1], GRID.crop((slice(2, 14), slice(0, 48), slice(0, 64))), None, "another region"),
+            (contours(GRID), GRID, "1.2.3", "another series"),
+            (contours(GRID)[:1], GRID.crop((slice(2, 14), slice(0, 48), slice(0, 64))), None, "another region"),
         ],
     )
     def test_a_refusal_is_one_line_and_leaves_no_file(self, export, tmp_path, segments, grid, series, cause):
@@ -271,11 +275,11 @@ class TestCommand:
         assert not (tmp_path / "out.dcm").exists()
 
     def test_a_volume_file_cannot_stand_in_for_the_ct(self, export, tmp_path):
-        write_nifti_mask(tmp_path / "mask.nii", shapes(GRID)[0].mask, GRID)
+        write_nifti_mask(tmp_path / "mask.nii", contours(GRID)[0].mask, GRID)
         assert "DICOM folder" in export("mask.nii", ct=tmp_path / "mask.nii")[2]
 
     def test_the_patients_name_is_never_printed(self, tmp_path):
-        write_nifti_mask(tmp_path / "mask.nii", shapes(GRID)[0].mask, GRID)
+        write_nifti_mask(tmp_path / "mask.nii", contours(GRID)[0].mask, GRID)
         folder = write_ct(tmp_path / "ct", PatientName="Onlyname")
         arguments = ["export", tmp_path / "mask.nii", "--ct", folder, "--format", "seg", "-o", tmp_path / "out.dcm"]
         done = subprocess.run(

@@ -1,3 +1,7 @@
+import ast
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -6,8 +10,9 @@ from hypothesis import strategies as st
 from synthetic_dicom import GRID, phantom, tilted, turned
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
+from LungCancerSegLib.files.labelmaps import contoured_series, write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.files.volumes import read_volume_file
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import from_itk, to_itk
 from LungCancerSegLib.imaging.resample import resample
@@ -100,3 +105,35 @@ def test_an_image_is_not_taken_for_labels(tmp_path, values):
     sitk.WriteImage(to_itk(Volume(values, GRID)), tmp_path / "image.nii")
     with pytest.raises(InputError, match="not labels"):
         read_segments(tmp_path / "image.nii")
+
+
+class TestInSlicer:
+    """Through Slicer's own reader and writer, in a process of their own so that any VTK error shows."""
+
+    SCRIPT = """
+import sys, slicer
+scene = slicer.vtkMRMLScene()
+for path in sys.argv[1:]:
+    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    storage = scene.AddNewNodeByClass("vtkMRMLSegmentationStorageNode")
+    storage.SetFileName(path)
+    assert storage.ReadData(node)
+    segmentation = node.GetSegmentation()
+    segments = map(segmentation.GetNthSegment, range(segmentation.GetNumberOfSegments()))
+    print(ascii([(s.GetName(), s.GetColor(), s.GetTerminology()) for s in segments if s.GetName() != "Lung"]))
+    assert not segmentation.GetNumberOfSegments() or storage.WriteData(node)
+"""
+
+    def test_slicer_reads_our_files_and_we_read_what_it_saves(self, tmp_path):
+        cases = {tmp_path / f"{number}.seg.nrrd": (overlapping(grid), grid) for number, grid in enumerate(GRIDS)}
+        cases |= {tmp_path / "flat.seg.nrrd": (overlapping(GRID)[1:], GRID), tmp_path / "none.seg.nrrd": ([], GRID)}
+        for path, (segments, grid) in cases.items():
+            write_seg_nrrd(path, segments, grid, series="1.2.3:2")
+        done = subprocess.run([sys.executable, "-c", self.SCRIPT, *cases], capture_output=True, text=True, check=False)
+        assert (done.returncode, done.stderr) == (0, "")
+        for line, (path, (segments, grid)) in zip(done.stdout.splitlines(), cases.items(), strict=True):
+            assert ast.literal_eval(line)[:1] == [(s.name, s.colour, s.terminology) for s in segments if s.terminology]
+            back = read_segments(path)
+            assert [(s.name, s.provenance) for s in back] == [(s.name, s.provenance) for s in segments]
+            assert np.array_equal(whole(back, grid), whole(segments, grid))
+            assert contoured_series(read_volume_file(path)) == ({"1.2.3:2"} if segments else set())

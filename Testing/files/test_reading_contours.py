@@ -113,9 +113,18 @@ class TestStructureSets:
         with pytest.raises(InputError, match="another CT"):
             read(ct_slices(phantom()), structure_set(slices, {"GTV": outlines([3])}))
 
-    def test_another_phase_warns(self, read, slices):
-        phase = ct_slices(phantom(), FrameOfReferenceUID=slices[0].FrameOfReferenceUID)
-        assert "another series" in read(phase, structure_set(slices, {"GTV": outlines([3])}))[1][0]
+    def test_another_series_of_the_same_frame_warns_and_gets_the_same_solid(self, read, slices):
+        thin = Grid.axial((36, 48, 64), GRID.spacing_mm * (1 / 3, 1, 1), GRID.to_lps((-1 / 3, 0, 0)))
+        other = ct_slices(phantom(thin), FrameOfReferenceUID=slices[0].FrameOfReferenceUID)
+        masks, warnings = read(other, structure_set(slices, {"GTV": outlines([3, 4, 5])}), thin)
+        assert np.array_equal(masks["GTV"], block(range(9, 18), grid=thin))
+        assert "another series" in warnings[0]
+
+    def test_an_roi_of_another_frame_is_left_out(self, read, slices):
+        contours = structure_set(slices, {"GTV": outlines([3]), "On PET": outlines([4])})
+        contours.StructureSetROISequence[1].ReferencedFrameOfReferenceUID = "1.2.3"
+        masks, warnings = read(slices, contours)
+        assert (list(masks), "'On PET'" in warnings[0]) == (["GTV"], True)
 
     def test_a_contour_over_the_edge_is_cut_off_with_a_warning(self, read, slices):
         rois = {"Over": outlines([3, 14], (-5, 9), (60, 900000)), "At": outlines([3], (0, 9), (60, 64))}

@@ -14,7 +14,7 @@ from synthetic_dicom import GRID, phantom, tilted, turned
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import case_name, read_ct
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.itk import to_itk
+from LungCancerSegLib.imaging.itk import from_itk, to_itk
 
 FORMATS = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 DIM, SCALE, UNITS, QFORM_CODE, SFORM_CODE, SFORM = 40, 112, 123, 252, 254, 280
@@ -46,8 +46,9 @@ def test_each_format_gives_the_voxels_on_the_files_own_grid(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
-def test_upper_case_extensions_and_non_ascii_paths_work(tmp_path, suffix):
-    folder = tmp_path / "Müller 肺"
+@pytest.mark.parametrize("name", ["Müller 肺", "M\udcfcller"], ids=["UTF-8", "Latin-1"])
+def test_upper_case_extensions_and_non_ascii_paths_work(tmp_path, suffix, name):
+    folder = tmp_path / name
     folder.mkdir()
     path = write(phantom(), tmp_path / f"ct{suffix}").rename(folder / f"胸 é{suffix.upper()}")
     assert_same(read_ct(path), phantom())
@@ -76,11 +77,12 @@ def test_a_skewed_nifti_keeps_its_true_positions(tmp_path, degrees):
     assert "skewed" in scan.warnings[0]
 
 
-def test_nifti_scaling_and_units_are_applied(tmp_path):
+@pytest.mark.parametrize("factor", [1, 2])
+def test_nifti_scaling_and_units_are_applied(tmp_path, factor):
     ct = phantom()
     in_metres = Grid(GRID.shape, GRID.affine * [[0.001], [0.001], [0.001], [1]])
-    path = write(phantom(in_metres).with_array((ct.array + 1024).astype(np.uint16) * 2), tmp_path / "ct.nii")
-    patch(path, SCALE, "<2f", 0.5, -1024)
+    path = write(phantom(in_metres).with_array((ct.array + 1024).astype(np.uint16) * factor), tmp_path / "ct.nii")
+    patch(path, SCALE, "<2f", 1 / factor, -1024)
     patch(path, UNITS, "B", 1)
     assert_same(read_ct(path), ct)
 
@@ -93,6 +95,16 @@ def test_a_big_endian_nifti_2_is_read(tmp_path):
     patch(path, 348, ">i", 1)
     patch(path, 400, ">12d", *(GRID.ijk_to_lps[:3] * [[-1], [-1], [1]]).ravel())
     assert_same(read_ct(path), ct)
+
+
+@pytest.mark.parametrize("sform_code", [1, 2])
+def test_a_nifti_with_two_positions_lies_where_itk_and_so_slicer_put_it(tmp_path, sform_code):
+    path = write(phantom(), tmp_path / "ct.nii")
+    patch(path, SFORM_CODE, "<h", sform_code)
+    patch(path, SFORM + 12, "<f", 100)
+    scan = read_ct(path)
+    assert_same(scan, from_itk(sitk.ReadImage(path)))
+    assert "disagree" in scan.warnings[0]
 
 
 def test_a_nifti_without_orientation_warns_about_sides(tmp_path):

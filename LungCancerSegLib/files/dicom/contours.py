@@ -25,20 +25,18 @@ def read_contour_file(
         path = _only_contour_file(path)
     if not is_dicom(path):
         raise InputError(f"{path.name} is not a label volume, RTSTRUCT or DICOM SEG. Give one of these.")
-    stack = stack_of(series) if series else None
     with refusing_damage(path):
         dataset = open_dataset(path)
         require_complete(dataset)
         modality = text(dataset, "Modality")
         if modality not in ("RTSTRUCT", "SEG"):
             raise InputError(f"{path.name} is DICOM {modality}, not contours. Give an RTSTRUCT or SEG file.")
-        if series:
-            _check_references(dataset, series, warn)
+        stack = stack_of(series) if series and _is_drawn_on(dataset, series, warn) else None
         if modality == "SEG":
             return read_seg(dataset, stack)
         if grid is None:
             raise InputError("An RTSTRUCT has no voxels of its own. Give the CT that it was drawn on with --ct.")
-        return read_rtstruct(dataset, grid, stack, warn)
+        return read_rtstruct(dataset, grid, stack, series.frame_uid if series else None, warn)
 
 
 def _only_contour_file(folder: Path) -> Path:
@@ -51,7 +49,8 @@ def _only_contour_file(folder: Path) -> Path:
     return paths[0]
 
 
-def _check_references(dataset: Dataset, series: CtSeries, warn: Callable[[str], None]) -> None:
+def _is_drawn_on(dataset: Dataset, series: CtSeries, warn: Callable[[str], None]) -> bool:
+    """Whether the contours lie on this series' own slices. Those of another frame of reference are refused."""
     frames, drawn_on = referenced_frames(dataset), referenced_series(dataset)
     if frames and series.frame_uid and series.frame_uid not in frames:
         raise InputError(
@@ -59,5 +58,7 @@ def _check_references(dataset: Dataset, series: CtSeries, warn: Callable[[str], 
         )
     if drawn_on and series.uid not in drawn_on:
         warn("The contours were drawn on another series in the same frame of reference, and were placed by position.")
-    elif absent := referenced_images(dataset) - {item.file.uid for item in series.slices}:
+        return False
+    if absent := referenced_images(dataset) - {item.file.uid for item in series.slices}:
         warn(f"The contours refer to {len(absent)} image(s) that this CT lacks, and were placed by position.")
+    return True

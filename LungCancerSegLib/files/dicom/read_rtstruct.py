@@ -25,8 +25,13 @@ _SAME_PLANE_SLICES = 0.15
 _THICKEST_SLICE_MM = 7.5
 
 
-def read_rtstruct(dataset: Dataset, grid: Grid, stack: Stack | None, warn: Callable[[str], None]) -> list[Segment]:
-    """One segment for each ROI. Points, lines and ROIs without contours give empty masks."""
+def read_rtstruct(
+    dataset: Dataset, grid: Grid, stack: Stack | None, frame_uid: str | None, warn: Callable[[str], None]
+) -> list[Segment]:
+    """One segment for each ROI. Points, lines and ROIs without contours give empty masks.
+
+    `grid` and `frame_uid` are the CT's. `stack` has its slices, if the contours were drawn on them.
+    """
     drawings = {int(item.ReferencedROINumber): item for item in items(dataset, "ROIContourSequence")}
     if not drawings and "RTROIObservationsSequence" not in dataset:
         raise EOFError("the file ends before its contours")
@@ -35,6 +40,9 @@ def read_rtstruct(dataset: Dataset, grid: Grid, stack: Stack | None, warn: Calla
     for roi in items(dataset, "StructureSetROISequence"):
         number = int(roi.ROINumber)
         name, own = text(roi, "ROIName") or f"ROI {number}", polygons.get(number, [])
+        if frame_uid and text(roi, "ReferencedFrameOfReferenceUID") not in (frame_uid, ""):
+            warn(f"'{name}' was drawn in another frame of reference, and was left out.")
+            continue
         if any(_leaves(grid, polygon) for polygon in own):
             warn(f"'{name}' reaches outside the CT, and was cut off there.")
         mask = _rasterised(own, grid, stack) if own else empty_mask(grid)
@@ -94,7 +102,7 @@ def _by_plane(outlines: Sequence[np.ndarray]) -> tuple[np.ndarray, list[list[np.
 
 
 def _half_spacing(heights: np.ndarray, lattice: Grid) -> float:
-    """In slices. A volume file may have been resampled to thinner slices than the contours were drawn on."""
+    """In slices. The CT may have thinner slices than those that the contours were drawn on."""
     spacing = float(np.quantile(np.diff(heights), 0.5, method="lower")) if len(heights) > 2 else 1
     return max(spacing, 1) / 2 if spacing * lattice.spacing_mm[0] <= _THICKEST_SLICE_MM else 0.5
 

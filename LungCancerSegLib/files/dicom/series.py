@@ -152,14 +152,16 @@ def _named_phases(stack: list[Slice]) -> list[list[Slice]]:
     """Groups that cover the same anatomy. Acquisitions that only follow each other along the couch stay together."""
     for attribute in range(len(stack[0].phases)):
         groups = grouped(stack, lambda item: item.phases[attribute])  # noqa: B023
-        spans = sorted((heights.min(), heights.max()) for heights in map(heights_mm, groups))
-        shared = [
-            min(first[1], second[1]) - second[0] > min(np.ptp(first), np.ptp(second)) / 2 > 0
-            for first, second in itertools.pairwise(spans)
-        ]
-        if any(shared):
+        heights = sorted(map(heights_mm, groups), key=np.min)
+        if any(itertools.starmap(_cover_the_same, itertools.pairwise(heights))):
             return [phase for group in _substantial(groups) for phase in _named_phases(group)]
     return [stack]
+
+
+def _cover_the_same(first: np.ndarray, second: np.ndarray) -> bool:
+    low, high = max(first.min(), second.min()), min(first.max(), second.max())
+    both_have_slices = all(np.count_nonzero((low <= heights) & (heights <= high)) > 1 for heights in (first, second))
+    return both_have_slices and high - low > min(np.ptp(first), np.ptp(second)) / 2
 
 
 def _by_position(slices: list[Slice]) -> list[list[Slice]]:

@@ -90,7 +90,8 @@ def _spacing_warnings(places: np.ndarray, grid: Grid) -> tuple[str, ...]:
     if np.all(gaps == 1):
         return ()
     widest = int(gaps.argmax())
-    start, stop = grid.to_lps([(place, 0, 0) for place in places[widest : widest + 2]])[:, 2]
+    middle = np.array(grid.shape[1:]) / 2
+    start, stop = grid.to_lps([(place, *middle) for place in places[widest : widest + 2]])[:, 2]
     where = f"The widest gap is {gaps[widest] * step_mm:.3g} mm, from z = {start:.1f} to {stop:.1f} mm"
     if np.all(places == np.rint(places)):
         cause = f"{grid.shape[0] - len(places)} slice(s) are missing or the spacing is uneven; they were interpolated"

@@ -46,7 +46,7 @@ class DicomTree:
 def scan_tree(path: Path) -> DicomTree:
     """`path` is a folder, a DICOMDIR or one file. Pixels are read only to tell copies from phases."""
     survey = _Survey()
-    for file in _files(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path):
+    for file in _files(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path, survey.unreadable):
         survey.add(file)
     return survey.tree()
 
@@ -144,11 +144,14 @@ def _may_be_ct(path: Path) -> bool:
         return False
 
 
-def _files(path: Path) -> Iterator[Path]:
+def _files(path: Path, locked: list[Path]) -> Iterator[Path]:
     if path.is_file():
         yield path
+        return
     seen = set()
-    for folder, folders, names in os.walk(path, followlinks=True):
+    for folder, folders, names in os.walk(
+        path, onerror=lambda error: locked.append(Path(error.filename)), followlinks=True
+    ):
         seen.add(Path(folder).resolve())
         folders[:] = sorted(name for name in folders if Path(folder, name).resolve() not in seen)
         yield from filter(Path.is_file, (Path(folder, name) for name in sorted(names)))

@@ -73,7 +73,9 @@ def _frames(sections: Sequence[Sequence[Section]], images: Sequence[Slice]) -> n
 def _description(number: int, segment: Segment) -> hd.seg.SegmentDescription:
     algorithm = ALGORITHMS[segment.provenance]
     model = hd.AlgorithmIdentificationSequence(MANUFACTURER, _ARTIFICIAL_INTELLIGENCE, __version__)
-    category, kind = _codes(segment.terminology) or (_TUMOUR if algorithm else _TISSUE)
+    category, kind = _codes(segment.terminology) or _TISSUE
+    if algorithm and kind == _TISSUE[1]:  # Slicer's default for a segment that states nothing
+        category, kind = _TUMOUR
     description = hd.seg.SegmentDescription(
         segment_number=number,
         segment_label=segment.name,
