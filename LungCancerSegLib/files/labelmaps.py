@@ -10,9 +10,8 @@ import numpy as np
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.compression import write_gzip
-from LungCancerSegLib.files.nifti import mask_header
 from LungCancerSegLib.files.volumes import VolumeFile
-from LungCancerSegLib.imaging.grid import Box, Grid
+from LungCancerSegLib.imaging.grid import RAS_LPS, Box, Grid
 from LungCancerSegLib.imaging.resample import mask_on, resample
 from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Colour, Provenance, Segment
 from LungCancerSegLib.imaging.volume import Volume
@@ -21,7 +20,6 @@ _HIGHEST_LABEL = 2**16 - 1
 _FEW_LABELS = 20
 _SERIES_TAG = "LungCancerSeg.Series"
 _TERMINOLOGY_TAG = "TerminologyEntry"
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid, series: str | None = None) -> None:
@@ -44,6 +42,8 @@ def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid, series: 
 
 def write_nifti_mask(path: Path, mask: Volume, grid: Grid) -> None:
     """Ones and zeros on the whole of `grid`; compressed if the name ends in .gz."""
+    from LungCancerSegLib.files.nifti import mask_header
+
     chunks = itertools.chain(
         [mask_header(grid)], _label_planes([mask_within(mask, grid)], [0], grid, np.dtype(np.uint8))
     )
@@ -142,7 +142,7 @@ def _nrrd_header(grid: Grid, layers: int, dtype: np.dtype, fields: dict[str, str
 
 def _segmentation_fields(grid: Grid) -> dict[str, str]:
     whole = tuple(slice(0, size) for size in grid.shape)
-    geometry = _joined([*(_LPS_TO_RAS @ grid.ijk_to_lps).ravel().tolist(), *_extent(whole)], ";")
+    geometry = _joined([*(RAS_LPS @ grid.ijk_to_lps).ravel().tolist(), *_extent(whole)], ";")
     return {
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ConversionParameters": f"Reference image geometry|{geometry};|The grid of the CT.&",

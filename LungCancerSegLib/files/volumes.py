@@ -9,9 +9,10 @@ import numpy as np
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.native import complaints_raised, openable
-from LungCancerSegLib.files.nifti import NO_ORIENTATION, read_nifti
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
+
+NO_ORIENTATION = "The file does not say how the patient lies, so left and right may be swapped."
 
 _ITK_READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
 VOLUME_SUFFIXES = (".nii.gz", ".nii", *_ITK_READERS)
@@ -42,8 +43,10 @@ def read_volume_file(path: Path) -> VolumeFile:
     if reader:
         file = _read_with_itk(path, reader)
     else:
+        from LungCancerSegLib.files.nifti import read_nifti
+
         volume, warnings = read_nifti(path, _check_shape)
-        file = VolumeFile(volume.array[None], volume.grid, warnings=warnings)
+        file = VolumeFile(volume.array[None], volume.grid, warnings=(NO_ORIENTATION,) if warnings is None else warnings)
     if not (np.isfinite(file.grid.affine).all() and file.grid.voxel_volume_cm3 > 0):
         raise InputError(f"The position or voxel size of {path.name} is missing or zero. Export it again.")
     return file

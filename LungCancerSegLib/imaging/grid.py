@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 
 Box = tuple[slice, ...]
 
+RAS_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Takes RAS points to LPS, and back."""
+
 _TO_IJK = [2, 1, 0, 3]
 _LATTICE_TOLERANCE_VOXELS = 0.01
 

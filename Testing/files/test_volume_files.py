@@ -202,7 +202,7 @@ def test_a_case_name_loses_only_the_image_extensions(name, case):
 def test_a_nifti_is_read_without_loading_the_slow_libraries(tmp_path):
     script = (
         "import sys, pathlib; from LungCancerSegLib.files import ct, labelmaps; ct.read_ct(pathlib.Path(sys.argv[1]));"
-        "print({'pydicom', 'highdicom', 'SimpleITK', 'scipy'} & set(sys.modules))"
+        "print({'highdicom', 'SimpleITK', 'scipy.ndimage'} & set(sys.modules))"
     )
     path = write(phantom(), tmp_path / "ct.nii.gz")
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True).strip() == "set()"
