@@ -15,13 +15,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.analysis.metrics import compare
+    from LungCancerSegLib.cli.loading import start_loading
     from LungCancerSegLib.cli.one_case import segment_one
     from LungCancerSegLib.files.ct import Scan
     from LungCancerSegLib.imaging.phantom import chest_phantom
     from LungCancerSegLib.imaging.resample import union
 
+    loading = start_loading(arguments)
     ct, tumour = chest_phantom()
-    result = segment_one(lambda: Scan(ct), arguments)
+    result = segment_one(lambda: Scan(ct), loading, arguments.output)
     metrics = compare(union([candidate.mask for candidate in result.candidates], ct.grid), tumour)
     print(f"The phantom's tumour measures {metrics.reference_volume_cm3:.2f} cm3. Dice: {metrics.dice:.3f}.")
     return 0

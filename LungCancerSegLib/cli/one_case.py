@@ -1,8 +1,7 @@
 """One scan through the pipeline, with progress and a table: the work of `segment` and `demo`."""
 
-import argparse
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from LungCancerSegLib.cli.options import check_output_folder
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.networks.runner import Runner
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.reports.case_folder import CASE_FILES, Report, write_case
@@ -25,27 +24,27 @@ _ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"
 
 def segment_one(
     read: Callable[[], Scan],
-    arguments: argparse.Namespace,
+    loading: Future[Runner],
+    output: Path,
     point_lps_mm: Sequence[float] | None = None,
     lungs_file: Path | None = None,
 ) -> Result:
-    check_output_folder(arguments.output)
+    check_output_folder(output)
     timings_s: dict[str, float] = {}
     with _progress_bar() as progress:
-        with timed(timings_s, "reading_and_loading"), ThreadPoolExecutor(1) as pool:
-            progress("Reading", 0)
-            reading = pool.submit(read)
-            segmenter = Segmenter(load_model(arguments.model), arguments.device)
-            if point_lps_mm is None:
-                segmenter.warm_up()
-            scan = reading.result()
+        progress("Reading", 0)
+        with timed(timings_s, "reading"):
+            scan = read()
+        with timed(timings_s, "waiting_for_the_model"):
+            runner = loading.result()
+        segmenter = Segmenter(runner.model, runner)
         if point_lps_mm is None:
             result = segmenter.segment(scan.ct, progress, _lungs(lungs_file, scan) if lungs_file else None)
         else:
             result = segmenter.segment_at(scan.ct, point_lps_mm, progress)
         progress("Writing", 1)
-        report = write_case(arguments.output, scan, replace(result, timings_s=timings_s | result.timings_s))
-    print(*_lines(report), f"Wrote {', '.join(CASE_FILES)} to {arguments.output}", sep="\n")
+        report = write_case(output, scan, replace(result, timings_s=timings_s | result.timings_s))
+    print(*_lines(report), f"Wrote {', '.join(CASE_FILES)} to {output}", sep="\n")
     return result
 
 

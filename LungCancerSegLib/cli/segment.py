@@ -21,8 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from LungCancerSegLib.cli.loading import start_loading
+
+    loading = start_loading(arguments, all_members=arguments.at is None)
+
     from LungCancerSegLib.cli.one_case import segment_one
     from LungCancerSegLib.files.ct import read_ct
 
-    segment_one(lambda: read_ct(arguments.ct, arguments.series), arguments, arguments.at, arguments.lungs)
+    segment_one(
+        lambda: read_ct(arguments.ct, arguments.series), loading, arguments.output, arguments.at, arguments.lungs
+    )
     return 0
