@@ -30,9 +30,11 @@ def write_case(folder: Path, scan: Scan, result: Result, **extra: Any) -> Report
     with staged_files(folder, last=REPORT_FILE) as staging:
         with timed(result.timings_s, "writing"):
             segments = [candidate.as_segment() for candidate in result.candidates]
-            write_seg_nrrd(staging / SEGMENTATION_FILE, segments, scan.ct.grid, scan.series and scan.series.selector)
+            series = scan.series.selector if scan.series else None
+            write_seg_nrrd(staging / SEGMENTATION_FILE, segments, scan.ct.grid, series)
             overview_picture(scan.ct, result).save(staging / OVERVIEW_FILE, compress_level=1)
-        report = _report(result) | {"segmentation_sha256": file_sha256(staging / SEGMENTATION_FILE)} | extra
+        report = _report(result) | extra
+        report["segmentation_sha256"] = file_sha256(staging / SEGMENTATION_FILE)
         _keep_edited_segmentation(folder, report["segmentation_sha256"], report["warnings"])
         (staging / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     return report
