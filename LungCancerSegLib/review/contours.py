@@ -3,25 +3,28 @@
 import numpy as np
 
 from LungCancerSegLib.analysis.candidates import components
-from LungCancerSegLib.analysis.measurements import centroid_lps_mm
+from LungCancerSegLib.analysis.measurements import centroid_lps_mm, volume_cm3
 from LungCancerSegLib.imaging.resample import mask_on, resample, union
 from LungCancerSegLib.imaging.volume import Volume
 
 LOOSEST_PERCENT = 2
 TIGHTEST_PERCENT = 98
 
+_ROUNDING_PERCENT = 1e-4
+
 
 def kept_percent(probability: Volume, mask: Volume) -> Volume:
     """Whole percent, rounded up so that every whole threshold stays exact, and only as far as the loosest contour."""
-    percent = probability.with_array(np.ceil(probability.array.clip(0, 1) * 100).astype(np.uint8))
+    percent = probability.with_array(np.ceil(probability.array.clip(0, 1) * 100 - _ROUNDING_PERCENT).astype(np.uint8))
     reach = contour_at(percent, mask, LOOSEST_PERCENT)
     return reach.with_array(resample(percent, reach.grid, "nearest").array * reach.array)
 
 
-def contour_at(percent: Volume, seed: Volume, threshold_percent: int) -> Volume:
-    """What lies above the threshold and is connected to the seed."""
+def contour_at(percent: Volume, seed: Volume, threshold_percent: int, speck_cm3: float = 0) -> Volume:
+    """What lies above the threshold and is connected to the seed, without the specks that break off it."""
     above = components(percent.with_array(percent.array > threshold_percent))
-    return union([part for part in above if overlaps(part, seed)], percent.grid)
+    parts = sorted((part for part in above if overlaps(part, seed)), key=volume_cm3, reverse=True)
+    return union(parts[:1] + [part for part in parts[1:] if volume_cm3(part) >= speck_cm3], percent.grid)
 
 
 def overlaps(mask: Volume, other: Volume) -> bool:

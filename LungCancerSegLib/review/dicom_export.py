@@ -12,26 +12,26 @@ from LungCancerSegLib.files.dicom.stack import stack_of
 from LungCancerSegLib.files.dicom.tree import scan_tree
 from LungCancerSegLib.files.export import Format, export_on_series
 from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.hounsfield import AIR_HU
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 _SAME_PLACE_MM = 0.25
+_ROUNDING_HU = 2
 
 
 def write_dicom(
-    segments: Sequence[Segment], ct: Volume, dicom_folder: Path, formats: Sequence[Format], folder: Path
+    segments: Sequence[Segment], series: CtSeries, formats: Sequence[Format], folder: Path
 ) -> tuple[str, ...]:
     """Returns warnings."""
-    series = _source_series(ct, dicom_folder)
     exports = [export_on_series(segments, series, folder / f"{kind}.dcm", kind) for kind in formats]
     return tuple(dict.fromkeys(warning for export in exports for warning in export.warnings))
 
 
-def _source_series(ct: Volume, folder: Path) -> CtSeries:
+def source_series(ct: Volume, folder: Path) -> CtSeries:
     """The voxels tell a 4D-CT's phases apart, and their position gives away a hardened transform."""
-    sha256 = ct.sha256()
     for series in scan_tree(folder).series:
-        if _lies_like(series, ct.grid) and read_series(series).ct.sha256() == sha256:
+        if _lies_like(series, ct.grid) and _same_values(read_series(series).ct, ct):
             return series
     raise InputError(
         "No series in that DICOM folder is this CT, so nothing was exported. Choose the folder that it was loaded "
@@ -46,3 +46,12 @@ def _lies_like(series: CtSeries, grid: Grid) -> bool:
         return False
     distances = np.linalg.norm(own.corners_lps_mm[:, None] - grid.corners_lps_mm, axis=2)
     return bool(distances.min(axis=1).max() < _SAME_PLACE_MM)
+
+
+def _same_values(original: Volume, ct: Volume) -> bool:
+    """Slicer rounds in its own way, and keeps the padding that we read as air."""
+    arrays = original.array, ct.oriented_like(original.grid).array
+    return arrays[0].shape == arrays[1].shape and not any(
+        ((np.abs(ours.astype(np.int32) - theirs) > _ROUNDING_HU) & (ours > AIR_HU)).any()
+        for ours, theirs in zip(*arrays, strict=True)
+    )

@@ -36,18 +36,20 @@ def export_review(
         folder = Path(staging) / "export"
         folder.mkdir()
         warnings: tuple[str, ...] = ()
+        selector = None
         if accepted and dicom_formats:
-            from LungCancerSegLib.review.dicom_export import write_dicom
+            from LungCancerSegLib.review.dicom_export import source_series, write_dicom
 
-            warnings = write_dicom(accepted, ct, dicom_folder, dicom_formats, folder)
-        _write_contours(folder, record, accepted, ct)
+            series = source_series(ct, dicom_folder)
+            selector, warnings = series.selector, write_dicom(accepted, series, dicom_formats, folder)
+        _write_contours(folder, record, accepted, ct, selector)
         _write_record(folder, record, ct, references)
         return folder.rename(_new_folder(parent_folder)), warnings
 
 
-def _write_contours(folder: Path, record: Record, accepted: Sequence[Segment], ct: Volume) -> None:
+def _write_contours(folder: Path, record: Record, accepted: Sequence[Segment], ct: Volume, series: str | None) -> None:
     if accepted:
-        write_seg_nrrd(folder / "accepted.seg.nrrd", accepted, ct.grid)
+        write_seg_nrrd(folder / "accepted.seg.nrrd", accepted, ct.grid, series)
     for segment in accepted:
         write_nifti_mask(folder / f"accepted-{segment.name}.nii.gz", segment.mask, ct.grid)
     untouched = [
@@ -56,7 +58,7 @@ def _write_contours(folder: Path, record: Record, accepted: Sequence[Segment], c
         for rank, finding in enumerate(run.findings, 1)
     ]
     if untouched:
-        write_seg_nrrd(folder / "model-output.seg.nrrd", untouched, ct.grid)
+        write_seg_nrrd(folder / "model-output.seg.nrrd", untouched, ct.grid, series)
 
 
 def _write_record(folder: Path, record: Record, ct: Volume, references: Sequence[Segment]) -> None:

@@ -20,7 +20,7 @@ from LungCancerSegLib.review.naming import Role, terminology
 State = Literal["pending", "accepted", "rejected", "merged", "deleted"]
 
 ACCEPTED_COLOUR: Colour = (0.2, 0.85, 0.35)
-REJECTED_COLOUR: Colour = (0.6, 0.6, 0.6)
+REJECTED_COLOUR: Colour = (0.6, 0.4, 0.25)
 
 _SAMPLES_PER_AXIS = 48
 

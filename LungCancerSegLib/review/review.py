@@ -1,6 +1,7 @@
 """The rules of a review. Each public method that changes it is one step of its history."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -45,6 +46,8 @@ class Review:
                 source = (len(before.runs), index)
                 entries.append(Entry(key, number, title, finding.mask, finding.measurements, (source,)))
             keys.append(key)
+        titles = {entry.key: entry.title for entry in entries}
+        run = replace(run, warnings=_retitled(run.warnings, [titles[key] for key in keys]))
         after = replace(before, runs=(*before.runs, run), entries=tuple(entries))
         if before.runs or before.entries or run.click_lps_mm or self.history.can_redo:
             self.history.commit(after, keys[0] if keys else "")
@@ -103,7 +106,9 @@ class Review:
         if entry.hand_edited:
             raise InputError(f"{entry.label} was edited by hand, and the slider would replace that. Revert it first.")
         at_model = percent == self.record.model_threshold_percent(entry)
-        parts = [f.mask if at_model else contour_at(f.percent, f.mask, percent) for f in self.record.findings(entry)]
+        speck_cm3 = max(run.min_volume_cm3 for run in self.record.runs)
+        findings = self.record.findings(entry)
+        parts = [f.mask if at_model else contour_at(f.percent, f.mask, percent, speck_cm3) for f in findings]
         mask = union(parts, self.ct.grid)
         if not mask.array.any():
             raise InputError(f"Nothing would be left of {entry.label}. If it is no tumour, reject it.")
@@ -177,6 +182,12 @@ class Review:
 def _same_finding(one: Finding, other: Finding) -> bool:
     volumes = sorted([one.measurements.volume_cm3, other.measurements.volume_cm3])
     return volumes[0] > 0.9 * volumes[1] and dice(one.mask, other.mask) >= _SAME_FINDING_DICE
+
+
+def _retitled(warnings: Sequence[str], titles: Sequence[str]) -> tuple[str, ...]:
+    """A run speaks of its candidates by rank, and the list may have given them other numbers."""
+    by_rank = {f"Candidate {rank}": title for rank, title in enumerate(titles, 1)}
+    return tuple(re.sub(r"Candidate \d+", lambda found: by_rank.get(found[0], found[0]), text) for text in warnings)
 
 
 def _next_identity(entries: Sequence[Entry]) -> tuple[str, int, str]:

@@ -10,6 +10,7 @@ import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -54,7 +55,10 @@ class Storage:
             if isinstance(stored, list):
                 return np.array(stored, float).reshape(4, 4)
             key, shape = stored["text"], stored["shape"]
-            voxels = zlib.decompressobj().decompress(base64.b64decode(texts[key]), math.prod(shape) + 1)
+            compressed = base64.b64decode(texts[key])
+            if _key(compressed) != key:
+                raise ValueError(key)
+            voxels = zlib.decompressobj().decompress(compressed, math.prod(shape) + 1)
             array = np.frombuffer(voxels, bool if stored["type"] == "bool" else np.uint8).reshape(shape)
             self._packed[id(array)] = (array, key, texts[key])
             return array
@@ -68,7 +72,9 @@ class Storage:
             record = msgspec.json.decode(texts["record"], type=_Document, dec_hook=unpack).review
             for entry in record.entries:
                 record.findings(entry)
-        except (msgspec.DecodeError, LookupError, zlib.error) as error:
+            for run in record.runs:
+                datetime.fromisoformat(run.time)
+        except (msgspec.DecodeError, ValueError, LookupError, zlib.error) as error:
             raise InputError(
                 "This CT's saved review is damaged, and is left as it is. "
                 "Its contours are still in the Segmentations module."
@@ -78,4 +84,8 @@ class Storage:
 
 def _packed(array: np.ndarray) -> tuple[np.ndarray, str, str]:
     compressed = zlib.compress(array.tobytes(), 1)
-    return array, f"voxels-{hashlib.sha256(compressed).hexdigest()[:24]}", base64.b64encode(compressed).decode()
+    return array, _key(compressed), base64.b64encode(compressed).decode()
+
+
+def _key(compressed: bytes) -> str:
+    return f"voxels-{hashlib.sha256(compressed).hexdigest()[:24]}"

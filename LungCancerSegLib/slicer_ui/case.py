@@ -23,6 +23,7 @@ class Case:
         self.mirror = Mirror(self.review, store)
         self.scoring = Scoring(store)
         self.remark = remark
+        self.export_folder = ""
         self.selected = [entry.key for entry in self.record.listed[:1]]
         self._saved = record
 

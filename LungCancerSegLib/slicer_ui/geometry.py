@@ -8,13 +8,12 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.volume import Volume
 
 Node = Any
 
-_RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _ROUNDING_MM = 0.11
 _EMPTY = Volume(np.zeros((1, 1, 1), bool), Grid.axial((1, 1, 1), (1, 1, 1)))
 
@@ -34,10 +33,10 @@ def ct_of(node: Node) -> Volume | None:
 
 
 def add_ct(ct: Volume, name: str, window_level: Sequence[float]) -> Node:
-    """Shares the array, and spares Slicer the histogram that it would take for a window of its own."""
+    """Spares Slicer the histogram that it would take for a window of its own."""
     image = vtk.vtkImageData()
     image.SetDimensions(ct.grid.shape[::-1])
-    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(ct.array.ravel()))
+    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(ct.array.ravel(), deep=True))
     display = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeDisplayNode")
     display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
     display.SetAutoWindowLevel(False)
@@ -50,9 +49,13 @@ def add_ct(ct: Volume, name: str, window_level: Sequence[float]) -> Node:
 
 
 def acquired_origins_lps_mm(node: Node, ct: Volume) -> np.ndarray | None:
-    """Each slice's true origin, if Slicer loaded a tilted or uneven series as an even stack under a correction."""
+    """Each slice's true origin, if Slicer loaded a tilted or uneven series as an even stack under a correction.
+
+    That "acquisition transform" is known by its shape: a displacement at each corner of each slice.
+    """
     parent = node.GetParentTransformNode()
-    if parent is None or "acquisition transform" not in (parent.GetName() or ""):
+    warp = parent and parent.GetTransformToParentAs("vtkGridTransform", False)
+    if not warp or warp.GetDisplacementGrid().GetDimensions() != (2, 2, ct.grid.shape[0]):
         return None
     stacked = ct.grid.to_lps([(index, 0, 0) for index in range(ct.grid.shape[0])])
     acquired = np.array([_flipped(parent.GetTransformToParent().TransformPoint(_flipped(p))) for p in stacked])
@@ -83,7 +86,7 @@ def labelmap_of(mask: Volume, lattice: Grid) -> Node:
 
 def mask_stamp(node: Node, segment_id: str, ct_node: Node) -> object:
     """Stays equal for as long as `mask_of` would give the same."""
-    segment, image = _labelmap(node, segment_id)
+    segment, image = _labelmap(node, segment_id, ct_node)
     voxels = image and (image.GetMTime(), segment.GetLabelValue())
     if node.GetParentTransformNode() is ct_node.GetParentTransformNode():
         return voxels
@@ -93,7 +96,7 @@ def mask_stamp(node: Node, segment_id: str, ct_node: Node) -> object:
 
 def mask_of(node: Node, segment_id: str, ct_node: Node) -> Volume:
     """A cropped copy of the segment, where it is seen to lie on the CT."""
-    segment, image = _labelmap(node, segment_id)
+    segment, image = _labelmap(node, segment_id, ct_node)
     mask = _cropped(image, segment.GetLabelValue())
     parent, ct_parent = node.GetParentTransformNode(), ct_node.GetParentTransformNode()
     if parent is ct_parent or mask is _EMPTY:
@@ -105,10 +108,13 @@ def mask_of(node: Node, segment_id: str, ct_node: Node) -> Volume:
     return _cropped(moved, 1)
 
 
-def _labelmap(node: Node, segment_id: str) -> tuple[Node, Node]:
+def _labelmap(node: Node, segment_id: str, ct_node: Node) -> tuple[Node, Node]:
     """Structure sets come as contours or surfaces, and get their voxels here."""
     name = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
     if not node.GetSegmentation().ContainsRepresentation(name):
+        setting = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
+        if not node.GetSegmentation().GetConversionParameter(setting):
+            node.SetReferenceImageGeometryParameterFromVolumeNode(ct_node)
         node.CreateBinaryLabelmapRepresentation()
     segment = node.GetSegmentation().GetSegment(segment_id)
     return segment, segment.GetRepresentation(name)
@@ -126,13 +132,13 @@ def _cropped(image: Node, label: int) -> Volume:
 
 def _volume(image: Node, ijk_to_ras: Node) -> Volume:
     extent = np.reshape(image.GetExtent(), (3, 2))[::-1].tolist()
-    lattice = Grid.from_ijk_to_lps((1, 1, 1), _RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(ijk_to_ras))
+    lattice = Grid.from_ijk_to_lps((1, 1, 1), RAS_LPS @ slicer.util.arrayFromVTKMatrix(ijk_to_ras))
     grid = lattice.crop(tuple(slice(first, last + 1) for first, last in extent))
     return Volume(numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(grid.shape), grid)
 
 
 def _ijk_to_ras(grid: Grid) -> Node:
-    return slicer.util.vtkMatrixFromArray(_RAS_TO_LPS @ grid.ijk_to_lps)
+    return slicer.util.vtkMatrixFromArray(RAS_LPS @ grid.ijk_to_lps)
 
 
 def _flipped(point: Sequence[float]) -> list[float]:

@@ -16,7 +16,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 
-REQUIRED = ["onnxruntime>=1.20", "msgspec>=0.19"]
+REQUIRED = ["onnxruntime>=1.20", "msgspec>=0.19", "nibabel>=5.3"]
 FAST_CPU = ["openvino>=2025.1"]
 TORCH_VERSION = ">=2.8"
 GPU = [f"torch{TORCH_VERSION}", "monai>=1.5", "safetensors>=0.4"]

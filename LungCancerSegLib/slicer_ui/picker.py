@@ -23,7 +23,6 @@ class Picker:
         self.stop()
         node = self._node = slicer.vtkMRMLMarkupsFiducialNode()
         node.SetName("LungCancerSeg click")
-        node.SetHideFromEditors(True)
         node.SetSaveWithScene(False)
         slicer.mrmlScene.AddNode(node)
         node.CreateDefaultDisplayNodes()
@@ -48,6 +47,8 @@ class Picker:
         return point
 
     def stop(self) -> None:
+        if self._node is None:
+            return
         for source, tag in self._observed:
             source.RemoveObserver(tag)
         if self._is_placing():

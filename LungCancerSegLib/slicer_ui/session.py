@@ -49,6 +49,7 @@ class Session:
         self.listeners: list[Callable[[], None]] = []
         self._cases: list[Case] = []
         self._imported = True
+        self._seen_ids: set[str] = set()
         self._watched = slicer.util.VTKObservationMixin()
         self._watched_nodes: list[Node] = []
         self._timer = qt.QTimer()
@@ -58,6 +59,8 @@ class Session:
         self._observers.addObserver(slicer.mrmlScene, _SCENE.EndImportEvent, self._on_import)
         for event in _SCENE_EVENTS:
             self._observers.addObserver(slicer.mrmlScene, event, self.schedule)
+        for composite in views.composites():
+            self._observers.addObserver(composite, "ModifiedEvent", self.schedule)
 
     @property
     def is_settled(self) -> bool:
@@ -66,6 +69,18 @@ class Session:
     def choose(self, ct_node: Node) -> None:
         self.ct_node = ct_node
         self.schedule()
+
+    def follow_new_volume(self) -> bool:
+        """Chooses a volume that the slice views show for the first time, so that no other scan's contours lie on it."""
+        shown = views.shown_ct()
+        self._seen_ids = set(filter(slicer.mrmlScene.GetNodeByID, self._seen_ids))
+        if not _is_usable(shown) or shown.GetID() in self._seen_ids:
+            return False
+        self._seen_ids.add(shown.GetID())
+        if self.ct_node and views.is_shown(self.ct_node):
+            return False
+        self.choose(shown)
+        return True
 
     def schedule(self, *_event: object) -> None:
         if not self._timer.isActive():
@@ -116,6 +131,7 @@ class Session:
         self._observers.removeObservers()
         self._watched.removeObservers()
         self.listeners.clear()
+        self.ct_node, self.case, self._cases, self._watched_nodes = None, None, [], []
 
     def _on_timer(self) -> None:
         if slicer.mrmlScene.IsBatchProcessing():
@@ -133,12 +149,11 @@ class Session:
             self.notice = Notice(news, "warning")
 
     def _open_case(self) -> None:
-        self._cases = [case for case in self._cases if is_in_scene(case.ct_node)]
+        if self._imported:
+            self._seen_ids = {node.GetID() for node in slicer.util.getNodesByClass(CT_CLASS)}
         if self._imported or not is_in_scene(self.ct_node):
             self.ct_node, self._imported = _likeliest_ct(self.ct_node), False
-            self._cases = [
-                case for case in self._cases if case.store.node or case.remark or not _is_reviewed(case.ct_node)
-            ]
+        self._cases = [c for c in self._cases if is_in_scene(c.ct_node) and (c.store.node or c.rebind())]
         case = next((case for case in self._cases if case.ct_node is self.ct_node and case.rebind()), None)
         if case is None and self.ct_node and (ct := ct_of(self.ct_node)):
             case = Case.open(self.ct_node, ct)
@@ -158,6 +173,10 @@ class Session:
                     self._watched.addObserver(node, event, self.schedule)
 
 
+def _is_usable(node: Node) -> bool:
+    return is_in_scene(node) and node.GetClassName() == CT_CLASS and not node.GetHideFromEditors()
+
+
 def _is_reviewed(ct_node: Node) -> bool:
     return any(store.ct_node is ct_node for store in Store.all())
 
@@ -165,7 +184,7 @@ def _is_reviewed(ct_node: Node) -> bool:
 def _likeliest_ct(current: Node) -> Node:
     """One that has a review, else the one that is chosen or on the screen."""
     nodes = [current, views.shown_ct(), *slicer.util.getNodesByClass(CT_CLASS)]
-    usable = [n for n in nodes if is_in_scene(n) and n.GetClassName() == CT_CLASS and not n.GetHideFromEditors()]
+    usable = list(filter(_is_usable, nodes))
     return next(filter(_is_reviewed, usable), usable[0] if usable else None)
 
 

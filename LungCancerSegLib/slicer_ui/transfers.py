@@ -46,12 +46,13 @@ class Transfers:
             pending = len(case.record.in_state("pending"))
             references = case.scoring.references()
             request = jobs.Export(case.record, references, str(folder), tuple(formats), str(dicom_folder or ""))
-            self._work.start(request, _("Exporting"), lambda reply: self._exported(pending, *reply), case)
+            self._work.start(request, _("Exporting"), lambda reply: self._exported(case, pending, *reply), case)
 
         self._session.act(start, thorough=True)
 
-    def _exported(self, pending: int, folder: str, warnings: tuple[str, ...]) -> None:
+    def _exported(self, case: Case, pending: int, folder: str, warnings: tuple[str, ...]) -> None:
+        case.export_folder = folder
         remarks = [_("Left out as still pending: {count}.").format(count=pending)] if pending else []
         remarks += warnings
-        text = "\n".join([_("Exported to {folder}").format(folder=folder), *remarks])
+        text = "\n".join([_("Exported to {folder}").format(folder=Path(folder).as_posix()), *remarks])
         self._session.say(text, "warning" if remarks else "good")

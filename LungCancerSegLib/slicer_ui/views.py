@@ -14,16 +14,23 @@ MEDIASTINAL_WINDOW = (400.0, 20.0)
 """Width and level in HU."""
 
 
+def composites() -> list[Node]:
+    """The nodes that say which volumes each slice view shows."""
+    return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
+
+
+def is_shown(ct_node: Node) -> bool:
+    return any(ct_node.GetID() in (c.GetBackgroundVolumeID(), c.GetForegroundVolumeID()) for c in composites())
+
+
 def show_ct(ct_node: Node) -> None:
     """Leaves a fusion with PET as it is."""
-    composites = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    if not any(ct_node.GetID() in (c.GetBackgroundVolumeID(), c.GetForegroundVolumeID()) for c in composites):
+    if not is_shown(ct_node):
         slicer.util.setSliceViewerLayers(background=ct_node, fit=True)
 
 
 def shown_ct() -> Node:
-    composites = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    shown = (composite.GetBackgroundVolumeID() for composite in composites)
+    shown = (composite.GetBackgroundVolumeID() for composite in composites())
     return next((slicer.mrmlScene.GetNodeByID(node_id) for node_id in shown if node_id), None)
 
 

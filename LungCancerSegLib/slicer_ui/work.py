@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import qt
+import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.slicer_ui.case import Case
@@ -51,15 +52,18 @@ class Work:
 
         def done(reply: Any) -> None:
             self.activity = None
+            self._session.settle()
+            self._session.schedule()
             on_done(reply)
-            self._session.announce()
 
-        if self.activity is None:
-            job = Job(request, done, self._failed, self._progressed)
-            if case:
-                job.ct, job.ct_key, self._ct_owner = case.review.ct, case.ct_key, case
-            self.activity = Activity(self.quietly(job), case, stage)
-            self._session.say("")
+        if self.activity:
+            self._session.say(_("Another job is still running. Try again when it is done."), "warning")
+            return
+        job = Job(request, done, self._failed, self._progressed)
+        if case:
+            job.ct, job.ct_key, self._ct_owner = case.review.ct, case.ct_key, case
+        self.activity = Activity(self.quietly(job), case, stage)
+        self._session.say("")
 
     def quietly(self, job: Job) -> Job:
         self._timer.start(_POLL_MS)
@@ -78,17 +82,19 @@ class Work:
         self.activity = self._scoring = self._ct_owner = None
 
     def _poll(self) -> None:
-        self.client.poll()
+        if not slicer.mrmlScene.IsBatchProcessing():  # Slicer runs timers while it loads a scene
+            self.client.poll()
         if not self.client.is_busy:
             self._timer.stop()
 
     def _progressed(self, stage: str, share: float) -> None:
         if self.activity:
             self.activity.stage, self.activity.share = stage, share
-            self._session.announce()
+            self._session.schedule()
 
     def _failed(self, reason: str) -> None:
         self.activity = None
+        self._session.settle()
         self._session.say(reason, "error")
 
     def _drop_orphans(self) -> None:

@@ -130,7 +130,9 @@ class Slicer:
         return self.window.grab()
 
     def _publish(self):
-        sys.modules["qt"] = pythonqt.qt_module({"QFileDialog": widgets.QFileDialog})
+        sys.modules["qt"] = pythonqt.qt_module(
+            {kind.__name__: kind for kind in (widgets.QFileDialog, widgets.QDesktopServices)}
+        )
         sys.modules["ctk"] = types.ModuleType("ctk")
         sys.modules["ctk"].ctkCollapsibleButton = pythonqt.proxy_class(widgets.ctkCollapsibleButton)
         slicer.qMRMLNodeComboBox = pythonqt.proxy_class(widgets.qMRMLNodeComboBox)

@@ -36,13 +36,13 @@ class User:
 
     def text(self, name):
         """Empty if it is not shown."""
-        return self.widget(name).text().replace("\u200b", "") if self.widget(name).isVisible() else ""
+        return self.widget(name).text() if self.widget(name).isVisible() else ""
 
     def rows(self, name="candidates"):
         table = self.widget(name)
         columns = [column for column in range(table.columnCount()) if not table.isColumnHidden(column)]
         count = table.rowCount() if table.isVisible() else 0
-        return [[table.item(row, column).text() for column in columns] for row in range(count)]
+        return [[table.item(row, column).text().strip() for column in columns] for row in range(count)]
 
     def states(self):
         return {row[0]: row[1] for row in self.rows()}
@@ -90,10 +90,14 @@ class User:
         area = table.visualItemRect(item)
         self._click(table.viewport(), QtCore.QPoint(area.left() + 10, area.center().y()))
 
-    def click_in_slice(self, world_ras):
+    def look_at(self, world_ras):
+        self.application.slices["Red"].node.JumpSliceByOffsetting(*world_ras)
+        self.application.slices["Red"].draw()
+
+    def click_in_slice(self, world_ras, look=True):
+        if look:
+            self.look_at(world_ras)
         view = self.application.slices["Red"]
-        view.node.JumpSliceByOffsetting(*world_ras)
-        view.draw()
         self._click(view, QtCore.QPoint(*view.pixel_at(world_ras)))
 
     def choose(self, name, text):

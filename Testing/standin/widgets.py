@@ -1,4 +1,4 @@
-"""The CTK and MRML widgets that the panel uses, and a file dialog that is answered by the test."""
+"""The CTK and MRML widgets that the panel uses, and the desktop as far as a test can play it."""
 
 from typing import ClassVar
 
@@ -99,6 +99,14 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         if self.currentNode() is not self._announced:
             self._announced = self.currentNode()
             self._changed.emit(self._announced)
+
+
+class QDesktopServices:
+    opened: ClassVar = []
+
+    @staticmethod
+    def openUrl(url):
+        QDesktopServices.opened.append(url.toLocalFile())
 
 
 class QFileDialog:

@@ -1,7 +1,6 @@
 """The list, the decisions on it, and the ways to add to it."""
 
 from collections.abc import Callable
-from datetime import datetime
 
 from slicer.i18n import tr as _
 
@@ -9,7 +8,7 @@ from LungCancerSegLib.review.record import Record
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.logic import Logic
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.table import EARLIER_MARK, CandidateTable
+from LungCancerSegLib.slicer_ui.panel.table import CandidateTable
 
 
 class CandidatesSection:
@@ -18,7 +17,6 @@ class CandidatesSection:
         decider, finder = logic.decider, logic.finder
         self._table = CandidateTable(decider.select, logic.session.announce)
         decider.order = self._table.order
-        self._origin = widgets.muted(widgets.paragraph("origin"))
         self._warnings = widgets.paragraph("warnings")
         keys = _("N and P go to the next and the previous candidate.")
         self._accept = widgets.filled(widgets.button("accept", _("Accept (A)"), keys, accept), widgets.GREEN)
@@ -37,7 +35,7 @@ class CandidatesSection:
         self._merge = widgets.button("merge", _("Merge"), merge_tip, decider.merge)
         self._decisions = widgets.row((self._accept, 3), (self._reject, 3), (self._undo, 2), (self._redo, 2))
         additions = widgets.row((self._pick, 3), (self._draw, 3), (self._merge, 2))
-        self.widget = widgets.column(self._table.widget, self._decisions, self._origin, self._warnings, additions)
+        self.widget = widgets.column(self._table.widget, self._decisions, additions, self._warnings)
 
     def refresh(self, case: Case | None) -> None:
         self.widget.visible = case is not None
@@ -53,23 +51,7 @@ class CandidatesSection:
         self._pick.enabled = self._draw.enabled = idle
         self._pick.checked = self._logic.finder.picker.is_active
         self._merge.enabled = len(case.selected) > 1
-        self._origin.text = _origin(record)
-        self._origin.visible = record.last_search is not None
         widgets.show_banner(self._warnings, "\n".join(_warnings(record)), "warning")
-
-
-def _origin(record: Record) -> str:
-    run = record.last_search
-    if run is None:
-        return ""
-    time = datetime.fromisoformat(run.time).strftime("%Y-%m-%d %H:%M")
-    lines = [_("Model {model} on {device}, {time}.").format(model=run.model_name, device=run.device, time=time)]
-    if run.hidden_specks:
-        hidden = _("Hidden specks under {floor:g} cm³: {count}.")
-        lines.append(hidden.format(floor=run.min_volume_cm3, count=run.hidden_specks))
-    if any(record.origin(entry) == "earlier search" for entry in record.listed):
-        lines.append(_("{mark} Kept from an earlier run.").format(mark=EARLIER_MARK))
-    return " ".join(lines)
 
 
 def _warnings(record: Record) -> list[str]:

@@ -31,18 +31,13 @@ class ContourSection:
         self._slider.setRange(LOOSEST_PERCENT, TIGHTEST_PERCENT)
         self._slider.connect("valueChanged(int)", decider.set_threshold)
         self._sliding = widgets.row(widgets.label(_("Looser")), (self._slider, 1), widgets.label(_("Tighter")))
-        self._details = widgets.muted(widgets.paragraph("details"))
+        self._details = widgets.small(widgets.paragraph("details"))
         edit = widgets.button("edit", _("Edit in Segment Editor"), _("Come back here to accept it."), decider.edit)
         revert_tip = _("Back to the model's contour. This can be undone.")
         self._revert = widgets.button("revert", _("Revert"), revert_tip, decider.revert)
         naming = widgets.row(widgets.label(_("Role")), (self._role, 1), widgets.label(_("Name")), (self._name, 1))
-        self.widget = qt.QGroupBox()
-        self.widget.objectName = "contour"
-        layout = qt.QVBoxLayout(self.widget)
-        layout.setContentsMargins(6, 6, 6, 6)
-        layout.addWidget(
-            widgets.column(naming, self._sliding, self._details, widgets.row((edit, 3), (self._revert, 1)))
-        )
+        editing = widgets.row((edit, 3), (self._revert, 1))
+        self.widget = widgets.group("contour", "", naming, self._sliding, self._details, editing)
 
     def commit_name(self) -> bool:
         """Whether the field holds a valid name. A click on a button does not end the editing on every system."""

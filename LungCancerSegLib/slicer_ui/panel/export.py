@@ -32,8 +32,11 @@ class ExportSection:
         }
         tip = _("Writes the accepted contours (seg.nrrd, NIfTI) and a report into a new folder.")
         self._export = widgets.filled(widgets.button("export", _("Export…"), tip, self._ask), widgets.BLUE)
+        self._open = widgets.button("openExport", _("Open folder"), _("The newest export of this case."), self._show)
         options = widgets.row(widgets.label(_("Reviewer")), (self._reviewer, 1), *self._formats.values())
-        self.widget = widgets.section("finish", _("Export"), widgets.column(self._summary, options, self._export))
+        self.widget = widgets.group(
+            "finish", _("Result"), self._summary, options, widgets.row((self._export, 1), self._open)
+        )
 
     def refresh(self, case: Case | None) -> None:
         self.widget.visible = bool(case and (case.record.runs or case.record.entries))
@@ -45,8 +48,13 @@ class ExportSection:
         if case.record is not self._record:
             self._summary.text = _summary(case.record)
         self._case, self._record = case, case.record
+        self._open.visible = bool(case.export_folder)
         decided = bool(case.record.in_state("accepted")) or not case.record.in_state("pending")
         self._export.enabled = decided and self._logic.work.activity is None
+
+    def _show(self) -> None:
+        if self._case:
+            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self._case.export_folder))
 
     def _ask(self) -> None:
         case = self._case

@@ -26,7 +26,7 @@ class ModelSection:
         self._model = widgets.combo("model", partial(self._choose, "Model"))
         self._device = widgets.combo("device", partial(self._choose, "Device"))
         self._add = widgets.button("addModel", _("Add from folder…"), _("A trained or imported model."), self._ask)
-        self._in_use = widgets.muted(widgets.paragraph("deviceInUse"))
+        self._in_use = widgets.small(widgets.paragraph("deviceInUse"))
         self._installs = {
             kind: widgets.button(f"{kind}SetUp", offer.action, offer.reason, partial(speed_up.install, kind))
             for kind, offer in speed_up.offers.items()

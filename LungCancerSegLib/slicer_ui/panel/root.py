@@ -21,8 +21,8 @@ class Panel:
         self._message = widgets.paragraph("setupMessage")
         self._message.hide()
         welcome = _(
-            "LungCancerSeg needs two Python packages that Slicer does not include: onnxruntime and msgspec, "
-            "about 20 MB from pypi.org. Slicer's own packages are not changed.\n\n"
+            "LungCancerSeg needs Python packages that Slicer does not include: onnxruntime, msgspec and nibabel, "
+            "about 25 MB from pypi.org. Slicer's own packages are not changed.\n\n"
             "After that it works offline, and your images never leave this computer."
         )
         install = widgets.button(
@@ -33,7 +33,7 @@ class Panel:
         )
         self._body = widgets.column(self._setup)
         caution = widgets.paragraph("caution", _("Research use only. Check every contour on every slice."))
-        self.widget = widgets.column(self._body, widgets.muted(caution))
+        self.widget = widgets.column(self._body, widgets.small(caution))
         self._build_if_ready()
 
     def enter(self) -> None:

@@ -13,6 +13,7 @@ from LungCancerSegLib.slicer_ui.panel.compare import CompareSection
 from LungCancerSegLib.slicer_ui.panel.contour import ContourSection
 from LungCancerSegLib.slicer_ui.panel.export import ExportSection
 from LungCancerSegLib.slicer_ui.panel.model import ModelSection
+from LungCancerSegLib.slicer_ui.panel.notice import NoticeLine
 from LungCancerSegLib.slicer_ui.panel.run import RunSection
 from LungCancerSegLib.slicer_ui.panel.speed_up import SpeedUp
 from LungCancerSegLib.slicer_ui.panel.view import ViewRow
@@ -29,6 +30,7 @@ class Sections:
             RunSection(logic),
             self._speed_up,
             CandidatesSection(logic, self._accept),
+            NoticeLine(logic),
             self._contour,
             self._view,
             ExportSection(logic, self._contour.commit_name),
@@ -52,7 +54,7 @@ class Sections:
 
     def _refresh(self) -> None:
         case = self.logic.session.case
-        if self._entered and case and case is not self._case:
+        if self._entered and not self.logic.session.follow_new_volume() and case and case is not self._case:
             views.show_ct(case.ct_node)
         self._case = case
         for part in self._parts:

@@ -84,8 +84,10 @@ def paragraph(name: str, text: str = "") -> Widget:
     return widget
 
 
-def muted(widget: Widget) -> Widget:
-    widget.styleSheet = "QLabel { color: #7b828c }"
+def small(widget: Widget) -> Widget:
+    font = qt.QFont(widget.font)
+    font.setPointSizeF(0.9 * font.pointSizeF())
+    widget.font = font
     return widget
 
 
@@ -94,7 +96,7 @@ def show_banner(widget: Widget, text: str, tone: str) -> None:
     style = f"QLabel {{ background: rgba({colour}, 40); border-left: 3px solid rgb({colour}); padding: 5px }}"
     if style != widget.styleSheet:
         widget.styleSheet = style
-    widget.text = text.replace("/", "/\u200b").replace("\\", "\\\u200b")  # lets a long path wrap
+    widget.text = text
     widget.visible = bool(text)
 
 
@@ -105,6 +107,15 @@ def row(*parts: Widget | tuple[Widget, int]) -> Widget:
 
 def column(*parts: Widget) -> Widget:
     return _box(qt.QVBoxLayout, parts)
+
+
+def group(name: str, title: str, *parts: Widget) -> Widget:
+    widget = qt.QGroupBox()
+    widget.objectName, widget.title = name, title
+    layout = qt.QVBoxLayout(widget)
+    layout.setContentsMargins(_SPACING, _SPACING, _SPACING, _SPACING)
+    layout.addWidget(column(*parts))
+    return widget
 
 
 def section(name: str, title: str, body: Widget, collapsed: bool = False) -> Widget:
@@ -140,7 +151,7 @@ def cell(widget: Widget, row_index: int, column_index: int, text: str) -> Widget
     if widget.item(row_index, column_index) is None:
         widget.setItem(row_index, column_index, qt.QTableWidgetItem())
     item = widget.item(row_index, column_index)
-    item.setText(text)
+    item.setText(f"\xa0{text}\xa0" if column_index else text)  # keeps narrow columns apart
     if column_index:
         item.setTextAlignment(qt.Qt.AlignCenter)
     return item

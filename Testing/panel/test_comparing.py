@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import slicer
+import vtk
+from standin import nodes
+from standin.scripted_model import GRID, LARGE, SMALL, ball, small_chest
+
+from LungCancerSegLib.imaging.resample import resample
+
+
+def whole(mask):
+    return resample(mask, GRID, "nearest").array
+
+
+def dice(one, other):
+    return f"{2 * (one & other).sum() / (one.sum() + other.sum()):.3f}"
+
+
+def scores(user):
+    return {label: (raw, reviewed) for label, raw, reviewed in user.rows("metrics")}
+
+
+FOUND = small_chest().array > 200
+FOUND_LARGE = FOUND & whole(ball(LARGE, 20))
+
+
+def test_raw_output_and_reviewed_result_are_scored_apart(reviewer, ct_node):
+    one, other = ball(LARGE, 9), ball(SMALL, 7)
+    nodes.add_reference(ct_node, GRID, {"GTV-1": one, "gtv-2": other, "Lung": ball((0, 0, 0), 30)})
+    reviewer.wait()
+    reviewer.choose("reference", "Reference")
+    assert not reviewer.rows("metrics")
+    reviewer.tick_reference("GTV-1")
+    assert scores(reviewer)["Dice"] == (dice(FOUND, whole(one)), "–")
+    reviewer.click("accept")
+    assert scores(reviewer)["Dice"] == (dice(FOUND, whole(one)), dice(FOUND_LARGE, whole(one)))
+    assert reviewer.rows()[1][6] == "0.00"
+
+    reviewer.tick_reference("gtv-2")
+    both = whole(one) | whole(other)
+    assert scores(reviewer)["Dice"] == (dice(FOUND, both), dice(FOUND_LARGE, both))
+    assert float(reviewer.rows()[1][6]) == pytest.approx(float(dice(FOUND & ~FOUND_LARGE, whole(other))), abs=0.006)
+
+    reviewer.click("allMetrics")
+    table = slicer.util.getNode("CT comparison")
+    in_scene = [[table.GetCellText(row, column) for column in range(3)] for row in range(table.GetNumberOfRows())]
+    assert in_scene == reviewer.rows("metrics")
+    assert len(in_scene) == 14
+
+
+def test_old_scores_are_withdrawn_at_once_and_follow_an_edit_of_the_reference(reviewer, ct_node):
+    reference = nodes.add_reference(ct_node, GRID, {"GTV-1": ball(LARGE, 9)})
+    reviewer.wait()
+    reviewer.choose("reference", "Reference")
+    reviewer.waits = False
+    reviewer.click("accept")
+    assert scores(reviewer)["Dice"] == ("…", "…")
+    assert slicer.util.getNode("CT comparison").GetNumberOfRows() == 0
+
+    key = nodes.segment_id(reference, "GTV-1")
+    slicer.util.updateSegmentBinaryLabelmapFromArray(FOUND_LARGE.astype(np.uint8), reference, key, ct_node)
+    reviewer.wait()
+    assert scores(reviewer)["Dice"][1] == "1.000"
+
+    slicer.mrmlScene.RemoveNode(reference)
+    reviewer.wait()
+    assert not reviewer.rows("metrics")
+    assert len(reviewer.rows()[0]) == 6
+
+
+def test_a_reference_that_is_only_a_surface_is_scored(reviewer):
+    sphere = vtk.vtkSphereSource(center=nodes.ras(LARGE), radius=10.8, phi_resolution=40, theta_resolution=40)
+    sphere.Update()
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "Surface")
+    node.SetSourceRepresentationToClosedSurface()
+    node.AddSegmentFromClosedSurfaceRepresentation(sphere.GetOutput(), "GTV")
+    reviewer.wait()
+    reviewer.choose("reference", "Surface")
+    assert float(reviewer.rows()[0][6]) > 0.9
+    assert node.GetSegmentation().GetSourceRepresentationName() == "Closed surface"

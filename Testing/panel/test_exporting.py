@@ -1,0 +1,70 @@
+import json
+import types
+
+import pydicom
+import slicer
+import synthetic_dicom
+from standin import nodes
+from standin.scripted_model import LARGE, SMALL, small_chest
+from standin.widgets import QDesktopServices
+
+
+def exported(folder):
+    return sorted(path.name for path in folder.glob("LungCancerSeg-*/*"))
+
+
+def test_three_clicks_give_the_contour_and_its_report(user, tmp_path):
+    user.click("run")
+    user.click("accept")
+    user.click("export", tmp_path)
+    files = ["accepted-GTVp.nii.gz", "accepted.seg.nrrd", "model-output.seg.nrrd", "report.html", "review.json"]
+    assert exported(tmp_path) == files
+    assert user.text("notice").startswith(f"Exported to {tmp_path}/LungCancerSeg-")
+    assert "still pending: 1" in user.text("notice")
+    user.click("openExport")
+    assert QDesktopServices.opened[-1] == str(next(tmp_path.glob("LungCancerSeg-*")))
+
+    loaded = slicer.modules.segmentations.logic().LoadSegmentationFromFile(
+        str(next(tmp_path.glob("*/accepted.seg.nrrd")))
+    )
+    ct_node = user.case.ct_node
+    assert (nodes.voxels(loaded, "GTVp", ct_node) == nodes.voxels(user.case.mirror.node, "GTVp", ct_node)).all()
+
+
+def test_a_cancelled_dialog_or_a_missing_folder_writes_nothing(reviewer, tmp_path):
+    reviewer.click("accept")
+    reviewer.click("export", "")
+    reviewer.click("export", tmp_path / "gone")
+    assert "Check the folder" in reviewer.text("notice")
+    assert not exported(tmp_path)
+
+
+def test_dicom_goes_to_the_phase_that_was_reviewed(user, tmp_path, monkeypatch):
+    """The database's folder holds two series on one grid."""
+    phases = {"1.2.3.1": small_chest([(SMALL, 8, 0.9)]), "1.2.3.2": small_chest([(LARGE, 8, 0.9)])}
+    for uid, ct in phases.items():
+        synthetic_dicom.save_all(synthetic_dicom.ct_slices(ct, SeriesInstanceUID=uid), tmp_path / "dicom", uid)
+    database = types.SimpleNamespace(isOpen=True, fileForInstance=lambda _: str(tmp_path / "dicom" / "1.2.3.20.dcm"))
+    monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
+    nodes.add_volume(phases["1.2.3.2"], "Phase").SetAttribute("DICOM.instanceUIDs", "1.2.9 1.2.10")
+    user.choose("ct", "Phase")
+    user.click("run")
+    user.click("accept")
+    user.click("dicomSeg")
+    user.click("export", tmp_path)
+
+    rtstruct, seg = (pydicom.dcmread(next(tmp_path.glob(f"*/{kind}.dcm"))) for kind in ("rtstruct", "seg"))
+    study = rtstruct.ReferencedFrameOfReferenceSequence[0].RTReferencedStudySequence[0]
+    assert study.RTReferencedSeriesSequence[0].SeriesInstanceUID == "1.2.3.2"
+    assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == "1.2.3.2"
+    assert [roi.ROIName for roi in rtstruct.StructureSetROISequence] == ["GTVp"]
+
+
+def test_an_edit_by_a_script_that_raises_no_event_is_not_exported_as_accepted(reviewer, tmp_path):
+    reviewer.click("accept")
+    reviewer.click("accept")
+    slicer.util.arrayFromSegmentInternalBinaryLabelmap(reviewer.case.mirror.node, "Candidate_1")[0] = 0
+    reviewer.click("export", tmp_path)
+    record = json.loads(next(tmp_path.glob("*/review.json")).read_text())
+    assert [candidate["decision"] for candidate in record["candidates"]] == ["pending", "accepted"]
+    assert "still pending: 1" in reviewer.text("notice")

@@ -1,0 +1,153 @@
+import numpy as np
+import pydicom
+import pytest
+import slicer
+import synthetic_dicom
+import vtk
+from standin import nodes
+from standin.scripted_model import GRID, LARGE, MISSED, ball, small_chest
+
+from LungCancerSegLib.files.ct import read_ct
+from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.review.contours import same_voxels
+
+TRANSFORMS = pytest.mark.parametrize("add_transform", [nodes.add_linear_transform, nodes.add_warp])
+
+
+def world(ct_node, point_lps):
+    point = [0.0] * 3
+    ct_node.TransformPointToWorld(nodes.ras(point_lps), point)
+    return point
+
+
+def drawn_overlap(user):
+    """The Dice of the lesion and its filled contour, as Slicer draws each in the axial view."""
+    view, node, display = user.application.slices["Red"], user.case.mirror.node, user.case.ct_node.GetDisplayNode()
+    display.SetAutoWindowLevel(False)
+    display.SetWindowLevel(1, 200.5)
+    node.SetDisplayVisibility(False)
+    plain = view.draw()
+    node.GetDisplayNode().SetVisibility2DFill(True)
+    node.GetDisplayNode().SetVisibility2DOutline(False)
+    node.SetDisplayVisibility(True)
+    lesion, contour = plain[..., 0] > 128, (view.draw() != plain).any(axis=2)
+    return 2 * (lesion & contour).sum() / (lesion.sum() + contour.sum())
+
+
+@TRANSFORMS
+def test_contours_overlay_and_export_in_the_cts_own_frame(user, ct_node, tmp_path, add_transform):
+    ct_node.SetAndObserveTransformNodeID(add_transform().GetID())
+    user.click("run")
+    assert drawn_overlap(user) > 0.95
+    user.click("accept")
+    user.click("pick")
+    user.click_in_slice(world(ct_node, MISSED))
+    assert user.case.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
+
+    dicom = synthetic_dicom.write_ct(tmp_path / "dicom", small_chest())
+    user.click("rtstruct")
+    user.click("export", dicom, tmp_path)
+    lesion = small_chest().array > 200
+    lesion[..., :36] = False
+    for name in ("accepted.seg.nrrd", "accepted-GTVp.nii.gz", "rtstruct.dcm"):
+        (segment,) = read_segments(next(tmp_path.glob(f"*/{name}")), read_ct(dicom))
+        assert same_voxels(segment.mask, Volume(lesion, GRID))
+
+
+@TRANSFORMS
+def test_contours_follow_a_transform_that_comes_later(reviewer, ct_node, add_transform):
+    reviewer.click("accept")
+    ct_node.SetAndObserveTransformNodeID(add_transform().GetID())
+    reviewer.wait()
+    reviewer.click_row("GTVp")
+    assert drawn_overlap(reviewer) > 0.95
+    assert reviewer.states()["GTVp"] == "accepted"
+
+
+@TRANSFORMS
+def test_a_reference_is_scored_where_it_is_seen(reviewer, ct_node, add_transform):
+    transform = add_transform()
+    seen_at = world(ct_node, LARGE)
+    drawn_at = nodes.ras(transform.GetTransformFromParent().TransformPoint(seen_at))
+    wide = GRID.crop((slice(-10, 34), slice(-30, 94), slice(-30, 102)))
+    holder = nodes.add_volume(Volume(np.zeros(wide.shape, np.int16), wide), "Holder")
+    reference = nodes.add_reference(holder, wide, {"GTV": ball(drawn_at, 10.8, wide)})
+    reviewer.wait()
+    reviewer.choose("reference", "Reference")
+    assert float(reviewer.rows()[0][6]) < 0.2
+    reference.SetAndObserveTransformNodeID(transform.GetID())
+    reviewer.wait()
+    assert float(reviewer.rows()[0][6]) > 0.85
+
+
+def test_contours_that_are_moved_off_the_ct_are_pending_until_that_is_undone(reviewer):
+    reviewer.click("accept")
+    before = reviewer.rows()
+    reviewer.case.mirror.node.SetAndObserveTransformNodeID(nodes.add_linear_transform().GetID())
+    reviewer.wait()
+    assert set(reviewer.states().values()) == {"pending"}
+    while reviewer.states().get("GTVp") != "accepted":
+        reviewer.click("undo")
+    assert reviewer.case.mirror.node.GetParentTransformNode() is None
+    assert reviewer.rows()[0] == before[0]
+
+
+def test_a_hardened_ct_is_not_exported_against_its_dicom(user, ct_node, tmp_path):
+    dicom = synthetic_dicom.write_ct(tmp_path / "dicom", small_chest())
+    ct_node.SetOrigin(np.add(ct_node.GetOrigin(), (3, 0, 0)))
+    user.wait()
+    user.click("run")
+    user.click("accept")
+    user.click("rtstruct")
+    user.click("export", dicom, tmp_path)
+    assert "No series in that DICOM folder is this CT" in user.text("notice")
+    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["dicom"]
+
+
+def add_as_slicer_loads_it(array, origins_lps):
+    """An even stack along the normal, under a grid transform that takes each slice to its true place."""
+    step_mm = (origins_lps[-1, 2] - origins_lps[0, 2]) / (len(array) - 1)
+    grid = Grid.axial(array.shape, (step_mm, 1.5, 1.5), origins_lps[0])
+    node = nodes.add_volume(Volume(array, grid), "Uneven")
+    field, directions = vtk.vtkImageData(), vtk.vtkMatrix4x4()
+    field.SetDimensions(2, 2, len(array))
+    field.SetOrigin(node.GetOrigin())
+    field.SetSpacing(1.5 * array.shape[2], 1.5 * array.shape[1], step_mm)
+    field.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    shifts = (origins_lps - grid.to_lps([(k, 0, 0) for k in range(len(array))])) * (-1, -1, 1)
+    vtk.util.numpy_support.vtk_to_numpy(field.GetPointData().GetScalars())[:] = np.repeat(shifts, 4, axis=0)
+    node.GetIJKToRASDirectionMatrix(directions)
+    transform = slicer.vtkOrientedGridTransform()
+    transform.SetGridDirectionMatrix(directions)
+    transform.SetDisplacementGridData(field)
+    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode", "Uneven acquisition transform")
+    parent.SetAndObserveTransformToParent(transform)
+    node.SetAndObserveTransformNodeID(parent.GetID())
+
+
+@pytest.mark.parametrize("drift_mm", [0, 0.5], ids=["missing slices", "and gantry tilt"])
+def test_a_ct_under_an_acquisition_transform_is_contoured_at_its_true_positions(user, tmp_path, drift_mm):
+    affine = GRID.affine.copy()
+    affine[1, 0] = drift_mm
+    ct, kept = small_chest(grid=Grid(GRID.shape, affine)), [0, *range(4, 24)]
+    slices = synthetic_dicom.ct_slices(ct)
+    dicom = synthetic_dicom.save_all([slices[k] for k in kept], tmp_path / "dicom")
+    add_as_slicer_loads_it(ct.array[kept], ct.grid.to_lps([(k, 0, 0) for k in kept]))
+    if drift_mm:
+        user.save_and_reopen(tmp_path / "before.mrb")
+    user.choose("ct", "Uneven")
+    user.click("run")
+    assert user.case.ct_node.GetName() == "Uneven straightened"
+    assert user.case.record.listed[0].measurements.centre_lps_mm == pytest.approx(LARGE, abs=0.3)
+    assert drawn_overlap(user) > 0.95
+    user.click("accept")
+    user.save_and_reopen(tmp_path / "case.mrb")
+    assert user.states()["GTVp"] == "accepted"
+    user.click("rtstruct")
+    user.click("export", dicom, tmp_path)
+    assert "Exported" in user.text("notice")
+    contours = pydicom.dcmread(next(tmp_path.glob("*/rtstruct.dcm"))).ROIContourSequence[0].ContourSequence
+    points = np.concatenate([np.reshape(contour.ContourData, (-1, 3)) for contour in contours])
+    assert (points.min(axis=0) + points.max(axis=0)) / 2 == pytest.approx(LARGE, abs=0.8)

@@ -1,0 +1,114 @@
+"""A real patient, the real model and real clicks."""
+
+import json
+
+import numpy as np
+import pytest
+import SimpleITK
+import slicer
+import vtk
+from standin import nodes
+from standin.user import User
+
+from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.files.ct import read_ct
+from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.pipeline.segmenter import Segmenter
+from LungCancerSegLib.review.contours import inner_point_lps_mm, same_voxels
+
+
+def load_as_slicer_does(folder):
+    files, names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)), vtk.vtkStringArray()
+    for file in files:
+        names.InsertNextValue(file)
+    return slicer.modules.volumes.logic().AddArchetypeScalarVolume(files[0], "Planning CT", 0, names)
+
+
+def test_whole_case(application, lung1_001, tmp_path):
+    scan = read_ct(lung1_001 / "ct")
+    gtv = next(s for s in read_segments(next((lung1_001 / "rtstruct").iterdir()), scan) if s.name == "GTV-1")
+    ct_node = load_as_slicer_does(lung1_001 / "ct")
+    nodes.add_reference(ct_node, scan.ct.grid, {"GTV-1": gtv.mask})
+    application.open_module()
+    user = User(application)
+    user.wait()
+
+    user.click("run")
+    from_command_line = Segmenter(load_model(), "cpu").segment(scan.ct).candidates
+    for entry, candidate in zip(user.case.record.listed, from_command_line, strict=True):
+        assert same_voxels(entry.mask, candidate.mask)
+    assert set(user.states().values()) == {"pending"}
+    tumour = max(user.case.record.listed, key=lambda entry: dice(entry.mask, gtv.mask))
+    opacity = next(entry for entry in user.case.record.listed if entry.measurements.side == "right")
+    assert opacity.measurements.centre_lps_mm[2] > tumour.measurements.centre_lps_mm[2]
+
+    user.click_row(tumour.title)
+    user.click("accept")
+    user.click_row(opacity.title)
+    user.click("reject")
+    user.click_row("GTVp")
+    user.slide(+1)
+    tightened = user.case.selected_entries[0]
+    assert tightened.state == "pending"
+    assert 0 < tightened.measurements.volume_cm3 < tumour.measurements.volume_cm3
+
+    user.click("pick")
+    user.click_in_slice(nodes.ras(inner_point_lps_mm(opacity.mask)))
+    added = user.case.selected_entries[0]
+    assert (user.case.record.origin(added), added.measurements.side) == ("click", "right")
+    user.choose("role", "Other")
+    user.click("accept")
+
+    user.click_row(tumour.title)
+    user.click("edit")
+    leak = tightened.mask.array.copy()
+    leak[2:] = False
+    user.paint(Volume(leak, tightened.mask.grid), erase=True)
+    user.return_to_panel()
+    user.click("accept")
+    edited = nodes.voxels(user.case.mirror.node, "GTVp", ct_node)
+    assert edited.sum() == tightened.mask.array.sum() - leak.sum()
+
+    user.choose("reference", "Reference")
+    scores = {label: columns for label, *columns in user.rows("metrics")}
+    assert float(scores["Reference volume"][1].split()[0]) == pytest.approx(156.3, rel=0.01)
+    assert float(next(row for row in user.rows() if row[0] == "GTVp")[6]) > 0.5
+    before = user.rows(), user.rows("metrics")
+
+    ct_node.GetStorageNode().SetUseCompression(False)
+    user.save_and_reopen(tmp_path / "case.mrb")
+    assert (user.rows(), user.rows("metrics")) == before
+    assert np.array_equal(nodes.voxels(user.case.mirror.node, "GTVp", user.case.ct_node), edited)
+
+    user.click("rtstruct")
+    user.click("export", lung1_001, tmp_path)
+    (folder,) = tmp_path.glob("LungCancerSeg-*")
+    accepted = {entry.name: entry.mask for entry in user.case.record.in_state("accepted")}
+    for file in ("accepted.seg.nrrd", "rtstruct.dcm"):
+        segments = read_segments(folder / file, scan)
+        assert {segment.name for segment in segments} == {"GTVp", "GTV1"}
+        assert all(same_voxels(segment.mask, accepted[segment.name]) for segment in segments)
+    record = json.loads((folder / "review.json").read_text())
+    assert (record["runs"][0]["image_sha256"], record["runs"][0]["model_sha256"]) == (
+        scan.ct.sha256(),
+        load_model().sha256,
+    )
+    primary = next(candidate for candidate in record["candidates"] if candidate["name"] == "GTVp")
+    assert primary["volume_before_edits_cm3"] == pytest.approx(tumour.measurements.volume_cm3, rel=1e-4)
+    assert "LUNG1-001" not in (folder / "report.html").read_text()
+
+
+def test_load_sample_brings_the_ct_and_its_hidden_contour(application, lung1_001):
+    nodes.cache_sample(lung1_001, application.folder / "cache")
+    application.open_module()
+    user = User(application)
+    user.click("sample")
+    assert "CC BY-NC" in user.text("notice")
+    assert user.can_use("run")
+    clinical = slicer.util.getNode("LUNG1-001 clinical")
+    assert not clinical.GetDisplayVisibility()
+    inside = nodes.voxels(clinical, "GTV-1", user.case.ct_node)
+    assert inside.sum() * np.prod(user.case.ct_node.GetSpacing()) / 1000 == pytest.approx(156.3, rel=0.01)
+    assert np.median(slicer.util.arrayFromVolume(user.case.ct_node)[inside]) > -100

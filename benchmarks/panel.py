@@ -1,0 +1,105 @@
+"""How long each action of the panel blocks the window, on a 512 x 512 x 300 CT, with the real model.
+
+    python benchmarks/panel.py CT
+
+CT is any chest CT with a tumour; it is resampled to that size. The panel runs on the tests' stand-in for Slicer, so
+the time that Slicer takes to draw its views is left out.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from LungCancerSegLib.files.ct import read_ct
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.review.contours import inner_point_lps_mm
+
+SHAPE = (300, 512, 512)
+
+
+def large_ct(path: Path) -> Volume:
+    ct = read_ct(path).ct.canonical()
+    affine = ct.grid.affine @ np.diag([*(np.subtract(ct.grid.shape, 1) / np.subtract(SHAPE, 1)), 1])
+    large = resample(ct, Grid(SHAPE, affine), "linear", outside=None)
+    return large.with_array(large.array.astype(np.int16))
+
+
+def report(user: Any, name: str, action: Callable[[], object]) -> None:
+    """Times the action and each turn of the event loop that follows it, until all is done."""
+    wall, cpu, began = [], [], time.perf_counter()
+    step: Callable[[], object] = action
+    while step is action or user.logic.work.client.is_busy or not user.logic.session.is_settled:
+        wall_before, cpu_before = time.perf_counter(), time.thread_time()
+        step()
+        wall.append(time.perf_counter() - wall_before)
+        cpu.append(time.thread_time() - cpu_before)
+        step = user.application.qt.processEvents
+        time.sleep(0.002)
+    print(f"| {name} | {1000 * max(wall):.0f} | {1000 * max(cpu):.0f} | {time.perf_counter() - began:.1f} |")
+
+
+def play(user: Any, nodes: Any, ct: Volume, folder: Path) -> None:
+    def entry() -> Any:
+        return user.case.selected_entries[0]
+
+    ct_node = nodes.add_volume(ct)
+    user.wait()
+    user.waits = False
+    print("| Action | Longest block (ms) | Of that on the CPU (ms) | Until done (s) |\n|---|---|---|---|")
+    report(user, "Run", lambda: user.click("run"))
+    largest = entry()
+    report(user, "Accept", lambda: user.click("accept"))
+    report(user, "Click a row", lambda: user.click_row("GTVp"))
+    report(user, "Tighten", lambda: user.slide(+1))
+    report(user, "Undo", lambda: user.click("undo"))
+    nodes.add_reference(ct_node, ct.grid, {"GTV": largest.mask})
+    user.wait()
+    report(user, "Choose a reference", lambda: user.choose("reference", "Reference"))
+    report(user, "Reject", lambda: user.click("reject"))
+    user.click("pick")
+    point = nodes.ras(inner_point_lps_mm(largest.mask))
+    user.look_at(point)
+    report(user, "Add by click", lambda: user.click_in_slice(point, look=False))
+    user.click_row(largest.title, add=True)
+    report(user, "Merge", lambda: user.click("merge"))
+    report(user, "Show 3D", lambda: user.click("show3d"))
+    report(user, "Loosen, with 3D shown", lambda: user.slide(-1))
+    user.click("show3d")
+    user.click("edit")
+    user.paint(entry().mask.crop((slice(0, 3), *(slice(0, size) for size in entry().mask.grid.shape[1:]))), erase=True)
+    report(user, "Take in a hand edit", user.return_to_panel)
+    user.click("accept")
+    report(user, "Export", lambda: user.click("export", folder))
+    user.save_and_reopen(folder / "case.mrb")
+    user.application.close_module()
+    report(user, "Open a saved review", user.application.open_module)
+    report(user, "Revert, after reopening", lambda: user.click("revert"))
+    print(f"\nThe largest candidate had {largest.measurements.volume_cm3:.0f} cm³.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ct", type=Path)
+    ct = large_ct(parser.parse_args().ct)
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "Testing"))
+    from standin import application, faults, nodes, user
+
+    started = application.start()
+    sys.excepthook = sys.__excepthook__
+    started.open_module()
+    with tempfile.TemporaryDirectory() as folder:
+        play(user.User(started), nodes, ct, Path(folder))
+    started.reset()
+    sys.exit("\n".join(faults.take()) or None)
+
+
+if __name__ == "__main__":
+    main()
