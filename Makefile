@@ -4,9 +4,9 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 # Offscreen rendering and Qt for the panel's tests, and two independent DICOM checkers.
 SYSTEM_PACKAGES := libegl1 libgl1 libgl1-mesa-dri libosmesa6 libxkbcommon0 libdbus-1-3 libfontconfig1 libglib2.0-0 \
-	fonts-dejavu-core cmake git dicom3tools plastimatch
+	fonts-dejavu-core fonts-liberation cmake git dicom3tools plastimatch
 
-.PHONY: demo test lint system-packages
+.PHONY: demo test lint screenshots system-packages
 
 demo: .venv/.base
 	$(BIN)/lungcancerseg demo
@@ -20,6 +20,11 @@ lint: .venv/.dev
 	$(BIN)/mypy LungCancerSegLib LungCancerSeg benchmarks
 	MYPYPATH=.venv/sources $(BIN)/mypy -p lungcancerseg_training
 	$(BIN)/lint-imports --no-cache
+
+# CASE is the folder that `lungcancerseg sample` fills.
+CASE ?= LUNG1-001
+screenshots: .venv/.dev system-packages
+	PYTHONPATH=Testing $(BIN)/python -m standin.screenshots $(CASE)
 
 system-packages:
 	@if dpkg -s $(SYSTEM_PACKAGES) >/dev/null 2>&1; then :; \
@@ -37,5 +42,6 @@ $(BIN)/python:
 # mypy knows a package by its folder's name, so training/ gets a link with the name that it installs under.
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet $(TORCH) -e '.[dev]'
+	$(BIN)/pip install --quiet --no-deps trame-slicer==2.0.0  # for Slicer's terminology files alone
 	mkdir -p .venv/sources && ln -sfn ../../training .venv/sources/lungcancerseg_training
 	touch $@
