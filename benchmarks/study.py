@@ -52,7 +52,7 @@ def time_features(data: Path, scratch: Path) -> None:
     timed("hand-crafted, a nodule", partial(handcrafted_features, small, nodule, HandcraftedSettings()))
     timed("hand-crafted, 156 cm³", partial(handcrafted_features, scan.ct, tumour, HandcraftedSettings()))
     for name, settings in (
-        ("ResNet-50, 96 x 96 x 64", DeepSettings(IMAGENET_WEIGHTS[50], "", (64, 96, 96))),
+        ("ResNet-50, 64 x 64 x 42", DeepSettings(IMAGENET_WEIGHTS[50], "", (42, 64, 64))),
         ("ResNet-152, 224 x 224 x 152", DeepSettings(deepened(scratch / "152.safetensors"), "", (152, 224, 224))),
     ):
         load_network(settings, "cpu")
@@ -64,7 +64,7 @@ def time_commands(crops: Path, predictions: Path, clinical: list[Path], scratch:
     images, reference = crops / "images", ("--reference", crops / "labels")
     commands: dict[str, tuple[object, ...]] = {
         "evaluate": (predictions, *reference, "--images", images),
-        "features": (images, *reference, "--predictions", predictions, "--depth", 50, "--cut", 96, 96, 64),
+        "features": (images, *reference, "--predictions", predictions, "--depth", 50, "--cut", 64, 64, 42),
     }
     if clinical:
         commands["survival"] = (scratch / "features", "--clinical", *clinical, "--folds", 5)

@@ -103,6 +103,15 @@ def test_a_masks_components_are_its_candidates_and_runs_share_a_table(a_batch, e
     assert (left_out["Z9"], left_out["A1"], len(left_out)) == ("No reference.", "No prediction.", 6)
 
 
+def test_runs_on_different_test_sets_do_not_miss_each_others_cases(a_batch, evaluate, rows):
+    for name in ("C1", "C2"):
+        save(columns((0, 10)), a_batch / "labels" / f"{name}.nrrd")
+    save(columns((0, 10)), a_batch / "external" / "C1.nrrd")
+    evaluate(a_batch / "run", a_batch / "external", "--name", "own", "elsewhere")
+    left_out = [(row["run"], row["case"]) for row in rows(a_batch / "out" / "left_out.csv")]
+    assert left_out == [("own", "C2"), ("elsewhere", "C2")]
+
+
 def test_the_model_option_marks_training_patients_among_masks(tmp_path, evaluate, rows):
     for name in (load_model().manifest.training_patients[0], "zz-new"):
         for folder in ("labels", "masks"):

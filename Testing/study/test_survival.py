@@ -117,11 +117,11 @@ def test_six_arms_run_in_each_cohort_and_pooled(tmp_path, survival, rows):
     assert {population: row["patients"] for (population, _), row in arms.items()} == {
         "A": "17",
         "B": "20",
-        "all cohorts pooled": "39",
+        "All cohorts pooled": "39",
     }
     assert len(arms) == 3 * (6 + 1) + 1
-    assert float(arms["all cohorts pooled", "deep, automatic"]["auc"]) == 1
-    assert float(arms["all cohorts pooled", "hand-crafted, manual"]["auc"]) < 0.8
+    assert float(arms["All cohorts pooled", "deep, automatic"]["auc"]) == 1
+    assert float(arms["All cohorts pooled", "hand-crafted, manual"]["auc"]) < 0.8
     assert {row["case"]: row["left_out"] for row in rows(out / "patients.csv") if row["left_out"]} == {
         "P0": "Censored before five years.",
         "P1": "No automatic features.",

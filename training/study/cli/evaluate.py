@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     datasets = datasets_by_table(cases, arguments.groups) if arguments.groups else datasets_by_name(cases)
     evaluation, workers = Evaluation(references, images, datasets), Workers(arguments.jobs, arguments.scheduler)
     predictions = [options.find_predictions([path], images, arguments) for path in arguments.predictions]
-    runs = [evaluation.score(name, one, workers, folder.cache) for name, one in zip(names, predictions, strict=True)]
+    runs = evaluation.runs(dict(zip(names, predictions, strict=True)), workers, folder.cache)
     folder.write(evaluation_tables(runs), evaluation_report(runs), {"runs": names, "segments": arguments.segment})
     for one in runs:
         for group in whole_splits(one):

@@ -54,7 +54,20 @@ class Evaluation:
     images: Mapping[str, Case]
     datasets: Mapping[str, str]
 
-    def matched(self, name: str, predictions: Mapping[str, Contours]) -> list[StudyCase]:
+    def runs(self, predictions: Mapping[str, Mapping[str, Contours]], workers: Workers, cache: Path) -> list[Run]:
+        """From each run's predictions by its name. Runs that share no case are on different test sets."""
+        cases = {name: self._matched(name, own) for name, own in predictions.items()}
+        runs = []
+        for name, own in predictions.items():
+            other_sets = {key for other in predictions.values() if own.keys().isdisjoint(other) for key in other}
+            scored, failed = self._score(cases[name], workers, cache)
+            expected = [one for key, one in self.references.items() if key not in own and key not in other_sets]
+            unmatched = [(one.name, "No prediction.") for one in expected]
+            unmatched += [(one.name, "No reference.") for key, one in own.items() if key not in self.references]
+            runs.append(Run(name, scored, failed, unmatched))
+        return runs
+
+    def _matched(self, name: str, predictions: Mapping[str, Contours]) -> list[StudyCase]:
         cases = [
             StudyCase(reference.name, reference, predictions[key], self.images.get(key))
             for key, reference in sorted(self.references.items())
@@ -67,19 +80,19 @@ class Evaluation:
             )
         return cases
 
-    def score(self, name: str, predictions: Mapping[str, Contours], workers: Workers, cache: Path) -> Run:
+    def _score(
+        self, cases: list[StudyCase], workers: Workers, cache: Path
+    ) -> tuple[list[Scored], list[tuple[str, str]]]:
         scored, failed = [], []
-        for outcome in workers.run(partial(score_case, cache), self.matched(name, predictions), "Scores"):
-            case, key = outcome.case, case_key(outcome.case.name)
+        for outcome in workers.run(partial(score_case, cache), cases, "Scores"):
+            case = outcome.case
             if outcome.value is None:
                 failed.append((case.name, case.without_dicom_paths(outcome.failure)))
             else:
-                scored.append(Scored(case, predictions[key], self.datasets[key], outcome.value))
+                scored.append(Scored(case, case.prediction, self.datasets[case_key(case.name)], outcome.value))
         if not scored:
             raise InputError("No case could be scored. {}: {}".format(*failed[0]))
-        unmatched = [(one.name, "No prediction.") for key, one in self.references.items() if key not in predictions]
-        unmatched += [(one.name, "No reference.") for key, one in predictions.items() if key not in self.references]
-        return Run(name, scored, failed, unmatched)
+        return scored, failed
 
 
 def metrics_of(cases: Sequence[Scored], contour: str) -> list[Metrics]:

@@ -73,7 +73,10 @@ def _agreement(page: Page, results: Sequence[Agreement], features: Sequence[str]
     rows = [(name, *_bands(headline.values[columns])) for name, columns in (first, *families.items(), *others)]
     page.table(("Features", *BANDS, "Undefined", "Median ICC"), rows)
     if DEEP in sets:
-        page.paragraph("Deep features depend on a contour only through its centre.")
+        page.paragraph(
+            "Deep features depend on a contour only through its centre. Where the cut reaches beyond the scan, they "
+            "also see the scan's edge move, which lowers their agreement: on cropped scans, choose a --cut that fits."
+        )
 
     page.heading("Agreement by Dice")
     ranges = [result for result in results[1:] if result.split == headline.split]
@@ -126,4 +129,4 @@ def _method(page: Page, extraction: Extraction, features: Sequence[str]) -> None
     page.heading("Dropped features", 3)
     reasons = dict.fromkeys(DROPPED.values())
     rows = [(", ".join(name for name in DROPPED if DROPPED[name] == reason), reason) for reason in reasons]
-    page.table(("Features", "Why: each"), rows)
+    page.table(("Features", "Reason"), rows)

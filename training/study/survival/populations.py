@@ -14,7 +14,7 @@ from lungcancerseg_training.study.survival.clinical import Patient
 from LungCancerSegLib.errors import InputError
 
 MANUAL, AUTOMATIC = "manual", "automatic"
-POOLED = "all cohorts pooled"
+POOLED = "All cohorts pooled"
 NO_RECORD, NO_MANUAL, NO_AUTOMATIC = "No clinical record.", "No manual features.", "No automatic features."
 
 
