@@ -1,12 +1,12 @@
 """The training loop that every method shares."""
 
 import math
-import time
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 import torch
@@ -123,7 +123,7 @@ class _Loop:
     def run(self, curves: SummaryWriter | None) -> None:
         task, state = self.task, self.state
         network = DistributedDataParallel(task.network) if self.compute.processes > 1 else task.network
-        first_step, saved_at = state.step, time.monotonic()
+        first_step, saved_at = state.step, monotonic()
         began = saved_at - state.seconds
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         bar = tqdm(
@@ -134,14 +134,14 @@ class _Loop:
                 if task.before_epoch and (state.step == first_step or state.step % task.batches_per_epoch == 0):
                     task.before_epoch(self._infer, self._seeded("epoch"))
                 self._step(network)
-                now = time.monotonic()
+                now = monotonic()
                 state.seconds, pausing = self.compute.from_first((now - began, now > self.limits.pause_at))
                 if state.step % task.batches_per_epoch == 0 or self.is_done:
                     bar.set_postfix(self._end_epoch(curves), refresh=False)
                 bar.update(self.share_done - bar.n)
                 if pausing or self.is_done or now - saved_at > CHECKPOINT_EVERY_S:
                     self._save()
-                    saved_at = time.monotonic()
+                    saved_at = monotonic()
                 if pausing and not self.is_done:
                     raise Paused
 

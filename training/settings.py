@@ -80,7 +80,7 @@ class DefaultSettings(Settings, frozen=True, kw_only=True):
 PRESETS: dict[str, Settings] = {
     "default": DefaultSettings(),
     "luca": LucaSettings(),
-    "luca-narrow": LucaSettings(filters=(8, 16, 32, 64, 128), batch_size=8, plateau_epochs=2),
+    "luca-narrow": LucaSettings(filters=(8, 16, 32, 64, 128), batch_size=8),
     "2d": NnUNetSettings(configuration="2d"),
     "3d_fullres": NnUNetSettings(configuration="3d_fullres"),
     "3d_lowres": NnUNetSettings(configuration="3d_lowres"),

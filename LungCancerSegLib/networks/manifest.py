@@ -81,6 +81,18 @@ class Member(Entry, frozen=True):
     mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
 
 
+class Doubt(Entry, frozen=True):
+    """How much time goes to places that the finder is unsure of, strongest first.
+
+    Findings that peak below `sure_peak` are tried only to bring the number of findings up to `places`. If nothing is
+    outlined, as many other peaks above `last_threshold` are tried.
+    """
+
+    sure_peak: Probability
+    places: Size
+    last_threshold: Probability
+
+
 class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine"):
     """`finder` searches the chest; `outliners` are averaged, with these weights, in a box around each finding."""
 
@@ -91,6 +103,7 @@ class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine")
     outliners: Annotated[dict[str, Positive], Meta(min_length=1)]
     box_margin_mm: NotNegative
     min_box_mm: Positive
+    doubt: Doubt | None = None
 
     @property
     def member_names(self) -> set[str]:

@@ -1,6 +1,9 @@
 """The cascade: a coarse network searches the chest, and finer ones outline each finding."""
 
 from functools import partial
+from itertools import islice, pairwise
+
+import numpy as np
 
 from LungCancerSegLib.analysis.candidates import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
@@ -18,31 +21,52 @@ def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> lis
     scan = Region.of(run.ct.grid)
     with run.stage("Searching", 0.05, 0.55):
         searched = chest.search_region(recipe.lung_margin_mm).within(scan) if chest else scan
-        findings = _findings(run.predict(recipe.finder, searched), recipe, scan)
-    boxes = merged_where_cheaper([part.widened(recipe.box_margin_mm).at_least(recipe.min_box_mm) for part in findings])
-    outlines = []
-    for done, box in enumerate(boxes):
-        with run.stage("Outlining", 0.55 + 0.4 * done / len(boxes), 0.55 + 0.4 * (done + 1) / len(boxes)):
-            choose = partial(_at_findings, findings=[part for part in findings if part.within(box).volume_cm3])
-            outlines.append(outline_in_box(run, box, recipe.outliners, run.manifest.threshold, choose))
-    outlines = [outline for outline in outlines if outline.mask.array.any()]
+        coarse = run.predict(recipe.finder, searched)
+        found = _peaks(coarse, recipe.finder_threshold, recipe.min_finding_cm3, scan)
+    doubt = recipe.doubt
+    count = max(doubt.places, sum(peak >= doubt.sure_peak for peak, _ in found)) if doubt else len(found)
+    findings = [place for _, place in found[:count]]
+    outlines = _refined(run, recipe, findings, 0.55, 0.9)
+    if doubt and not any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in outlines):
+        faint = (place for _, place in _peaks(coarse, doubt.last_threshold, 0, scan))
+        untried = (place for place in faint if not any(_overlap(place, other) for other in findings))
+        outlines += _refined(run, recipe, list(islice(untried, doubt.places)), 0.9, 0.95)
     return merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
 
 
-def _findings(probability: Volume, recipe: FindAndRefine, scan: Region) -> list[Region]:
-    parts = components(probability.with_array(probability.array > recipe.finder_threshold))
-    regions = [Region.of(part.grid).within(scan) for part in parts if volume_cm3(part) >= recipe.min_finding_cm3]
-    return [region for region in regions if region.volume_cm3]
+def _peaks(probability: Volume, threshold: float, min_cm3: float, scan: Region) -> list[tuple[float, Region]]:
+    """Each component's highest probability and its box, highest first."""
+    peaks = [
+        (float(probability.array[probability.grid.box_around(part.grid)][part.array].max()), place)
+        for part in components(probability.with_array(probability.array > threshold))
+        if volume_cm3(part) >= min_cm3 and (place := Region.of(part.grid).within(scan)).volume_cm3
+    ]
+    return sorted(peaks, key=lambda peak: -peak[0])
+
+
+def _refined(run: Run, recipe: FindAndRefine, findings: list[Region], start: float, end: float) -> list[Outline]:
+    """`start` and `end` are shares of the run, for its progress."""
+    boxes = merged_where_cheaper([part.widened(recipe.box_margin_mm).at_least(recipe.min_box_mm) for part in findings])
+    outlines = []
+    for box, shares in zip(boxes, pairwise(np.linspace(start, end, len(boxes) + 1).tolist()), strict=True):
+        with run.stage("Outlining", *shares):
+            choose = partial(_at_findings, findings=[part for part in findings if _overlap(part, box)])
+            outlines.append(outline_in_box(run, box, recipe.outliners, run.manifest.threshold, choose))
+    return [outline for outline in outlines if outline.mask.array.any()]
+
+
+def _overlap(one: Region, other: Region) -> bool:
+    return one.within(other).volume_cm3 > 0
 
 
 def _at_findings(parts: list[Volume], findings: list[Region]) -> list[Volume]:
-    return [part for part in parts if any(Region.of(part.grid).within(found).volume_cm3 for found in findings)]
+    return [part for part in parts if any(_overlap(Region.of(part.grid), found) for found in findings)]
 
 
 def _meet(one: Outline, other: Outline) -> bool:
     """Whether the masks could touch, and so be one lesion."""
     reach_mm = float(one.mask.grid.spacing_mm.max())
-    return Region.of(one.mask.grid).widened(reach_mm).within(Region.of(other.mask.grid)).volume_cm3 > 0
+    return _overlap(Region.of(one.mask.grid).widened(reach_mm), Region.of(other.mask.grid))
 
 
 def _joined(one: Outline, other: Outline, lattice: Grid) -> Outline:

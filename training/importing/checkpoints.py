@@ -43,8 +43,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"{path} is damaged, or holds more than tensors and numbers and could run code. It was not loaded. "
             "Get a checkpoint as nnU-Net v2 writes it."
         ) from error
-    except (RuntimeError, EOFError, LookupError, TypeError, AttributeError, ValueError) as error:
-        raise InputError(f"{path} is truncated, or is not an nnU-Net v2 checkpoint. Copy it again.") from error
+    except (OSError, RuntimeError, EOFError, LookupError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"{path} is truncated or unreadable, or is not an nnU-Net v2 checkpoint. Copy it again."
+        ) from error
 
 
 def _numpy_numbers() -> list:

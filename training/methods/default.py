@@ -19,7 +19,7 @@ from LungCancerSegLib.networks.manifest import Architecture, Manifest, Member
 from LungCancerSegLib.networks.model import load_model
 
 _DIETS = {
-    "finder": Diet(wide=80, close=48, close_count=3, tumour_share=0.55, mirror_chance=(0, 0, 0.5)),
+    "finder": Diet(wide=80, close=48, close_count=3, tumour_share=0.55, mirror_chance=(0.15, 0.15, 0.5)),
     "refiner": Diet(wide=96, close=64, close_count=2, tumour_share=0.7, mirror_chance=(0.2, 0.2, 0.5)),
     "slicewise": Diet(wide=128, close=80, close_count=2, tumour_share=0.7, mirror_chance=(0.5, 0.2, 0.5)),
 }

@@ -140,12 +140,13 @@ class DefaultBatches:
         return block.source.patch(centre.clip(0, block.source.last_mm), warp)
 
     def _warp(self, side: int, rng: np.random.Generator) -> Warp:
-        """Now and then much enlarged, since crops hold few large tumours whole."""
+        """Now and then much enlarged, since crops hold few large tumours whole, or turned any way within its slices."""
         scale = np.exp(rng.normal(0, 0.14) + rng.normal(0, 0.06, 3)) / (
             rng.uniform(1.1, 1.5) if rng.random() < 0.1 else 1
         )
         mirror = np.where(rng.random(3) < self.diet.mirror_chance, -1, 1)
-        matrix = turning(rng.normal(0, [0.22, 0.12, 0.12])) * scale * mirror * self._spacing_mm()
+        spread = [np.pi if rng.random() < 0.15 else 0.22, 0.12, 0.12]
+        matrix = turning(rng.normal(0, spread)) * scale * mirror * self._spacing_mm()
         return Warp.of(self._shape(side), matrix, self.compute, bend_mm=3.5)
 
     def _shape(self, side: int) -> tuple[int, int, int]:

@@ -117,7 +117,7 @@ def _patch(shape: np.ndarray, spacing: np.ndarray, voxels: int) -> tuple[list[in
         patch = np.ceil(patch / multiple) * multiple
         if patch.prod() <= voxels or (patch <= smallest).all():
             return patch.astype(int).tolist(), kernels, strides
-        axis = int(np.where(patch > smallest, patch / shape, 0).argmax())
+        axis = int(np.where(patch > smallest, patch / shape, 0).argsort(kind="stable")[-1])
         trial = patch - multiple * (np.arange(len(patch)) == axis)
         patch[axis] = max(smallest, patch[axis] - np.prod(_stages(trial, spacing)[1], axis=0)[axis])
 

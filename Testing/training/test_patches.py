@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from shapes import triples
+
+from lungcancerseg_training.methods.default_batches import Anatomy, DefaultBatches, Diet
+from lungcancerseg_training.methods.pasting import Block, Hosts
+from lungcancerseg_training.methods.patches import HU, IS_INSIDE, Warp, patch_sources, turning
+from lungcancerseg_training.methods.planning import Fingerprint, batch_size, plan
+from lungcancerseg_training.settings import read_settings
+from LungCancerSegLib.networks.manifest import Window
+from LungCancerSegLib.networks.model import load_model
+
+DIET = Diet(wide=32, close=16, close_count=1, tumour_share=1, mirror_chance=(0.5, 0.5, 0.5))
+TASK06 = Fingerprint(
+    np.tile([1.24498, 0.78515625, 0.78515625], (63, 1)), np.tile([252, 512, 512], (63, 1)), Window(0, 1, 0, 1)
+)
+
+
+@pytest.fixture(scope="module")
+def sources(prepared, crops, chests, cpu):
+    return patch_sources(prepared(crops)[:2] + prepared(chests), cpu)
+
+
+@given(triples(st.floats(-20, 80)), triples(st.floats(-3, 3)))
+def test_a_patch_holds_the_scans_values_at_its_points(sources, cpu, centre, angles):
+    source, warp = sources[0], Warp.of((5, 8, 6), turning(angles) * 3, cpu, bend_mm=4)
+    indices = (warp.offsets_mm.numpy() + centre) / source.spacing_mm
+    expected = ndimage.map_coordinates(source.scan.ct.array, np.moveaxis(indices, -1, 0), float, 1, "nearest")
+    patch = source.patch(np.array(centre), warp).numpy()
+    assert np.allclose(patch[HU], expected, atol=0.5)
+    depth = np.minimum(indices + 0.5, np.array(source.scan.grid.shape) - 0.5 - indices).min(-1)
+    assert np.array_equal(patch[IS_INSIDE][abs(depth) > 0.01], depth[abs(depth) > 0.01] > 0)
+
+
+def test_a_block_is_pasted_where_the_host_resembles_it(sources, cpu):
+    low = np.array([90.0, 60, 24])
+    block = Block(sources[2], low, low + 90, (low + 30, low + 60))
+    warp = Warp.of((30, 30, 30), np.eye(3) * 5, cpu)
+    blended = Hosts(sources[3:4], cpu).blended(block, low + 45, warp, np.random.default_rng(0))
+    ((host, shift_mm),) = block.places
+    assert host is sources[3]
+    assert np.abs(shift_mm).max() <= 6
+    assert torch.equal(blended[:, 12:18, 12:18, 12:18], sources[2].patch(low + 45, warp)[:, 12:18, 12:18, 12:18])
+
+
+def test_clicks_lie_in_the_tumour_and_some_samples_have_none(sources, cpu):
+    rng = np.random.default_rng(0)
+    torch.manual_seed(0)
+    batch = DefaultBatches(Anatomy(sources, cpu, rng), load_model().manifest.members["refiner"], DIET, 12, cpu).draw(
+        0, rng
+    )
+    clicks = batch.inputs[:, 2:]
+    assert 0 < (clicks == 1).sum() < 12
+    assert (batch.tumour[clicks == 1] > 0.5).all()
+
+
+def test_hard_negatives_are_where_the_network_is_wrong(sources, cpu):
+    rng = np.random.default_rng(0)
+    batches = DefaultBatches(Anatomy(sources, cpu, rng), load_model().manifest.members["finder"], DIET, 8, cpu)
+    batches.mine(lambda inputs: inputs[:, :1], rng, batches=2)  # takes the densest voxel for tumour
+    assert len(batches.hard) == 4
+    for source, point_mm in batches.hard:
+        assert source.scan.ct.array[*np.rint(point_mm / source.spacing_mm).astype(int)] > 300
+
+
+@pytest.mark.parametrize(
+    ("configuration", "spacing", "patch", "filters", "batch"),
+    [
+        ("2d", (1.24498, 0.78516, 0.78516), (1, 512, 512), [32, 64, 128, 256, 512, 512, 512, 512], 12),
+        ("3d_fullres", (1.24498, 0.78516, 0.78516), (80, 192, 160), [32, 64, 128, 256, 320, 320], 2),
+        ("3d_lowres", (2.38551, 1.50444, 1.50444), (80, 192, 160), [32, 64, 128, 256, 320, 320], 2),
+    ],
+)
+def test_the_planner_gives_nnunets_published_plans_for_the_decathlon(configuration, spacing, patch, filters, batch):
+    member = plan(TASK06, read_settings(configuration), configuration)
+    assert member.spacing_mm == pytest.approx(spacing, abs=1e-4)
+    assert (member.tiling.multiple, member.architecture.options["filters"]) == (patch, filters)
+    assert batch_size(TASK06, member) == batch
+
+
+def test_the_in_plane_resolution_can_be_halved():
+    member = plan(TASK06, read_settings("3d_fullres", ["halve_in_plane=true"]), "3d_fullres")
+    assert member.spacing_mm == pytest.approx((1.24498, 1.5703125, 1.5703125))
+
+
+@given(
+    triples(st.floats(0.5, 6)),
+    triples(st.integers(4, 600)),
+    st.sampled_from(["2d", "3d_fullres", "3d_lowres"]),
+    st.integers(4096, 3_000_000),
+)
+def test_any_dataset_gets_a_patch_that_its_network_accepts(spacing, shape, configuration, voxels):
+    fingerprint = Fingerprint(np.array([spacing]), np.array([shape]), TASK06.window)
+    member = plan(fingerprint, read_settings(configuration, [f"patch_voxels={voxels}"]), configuration)
+    strides, patch = member.architecture.options["strides"], np.array(member.tiling.multiple[-member.dimensions :])
+    assert len(strides) >= 3
+    assert not (patch % np.prod(strides, axis=0)).any()
+    assert patch.prod() <= voxels

@@ -1,0 +1,168 @@
+"""Each preset from raw files to a model that the product runs. benchmarks/training.py does so on real scans."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from lungcancerseg_training.scoring import score
+from lungcancerseg_training.settings import read_settings
+from lungcancerseg_training.tuning import tuned
+from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.cli.main import main
+from LungCancerSegLib.imaging.resample import resample, union
+from LungCancerSegLib.networks.devices import cpu_backend
+from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.pipeline.segmenter import Segmenter
+
+TINY = ["--set", "base_features=4", "patch_voxels=4096", "batch_size=2", "epochs=1"]
+TINY_DEFAULT = ["--set", "width=0.15", "patch_scale=0.2", "batch_size=1", "epochs=1", "batches_per_epoch=2"]
+
+
+def train(*words):
+    return main(["train", *map(str, words), "--device", "cpu"])
+
+
+def dice_of(model, ct, labels):
+    masks = [found.mask for found in Segmenter(load_model(model), "cpu").segment(ct).candidates]
+    return dice(union(masks, ct.grid), labels.with_array(labels.array > 0))
+
+
+@pytest.fixture(scope="module")
+def fullres(crops, unseen_crops, tmp_path_factory):
+    model = tmp_path_factory.mktemp("models") / "fullres"
+    assert train("3d_fullres", "--data", crops, "--test", unseen_crops, "-o", model, *TINY, "batches_per_epoch=80") == 0
+    return model
+
+
+@pytest.fixture(scope="module")
+def flat(crops, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    (folder / "flat.toml").write_text('preset = "2d"\nbase_features = 4\nepochs = 1\nbatch_size = 4\n')
+    assert train(folder / "flat.toml", "--data", crops, "-o", folder / "flat", "--set", "batches_per_epoch=200") == 0
+    return folder / "flat"
+
+
+def test_the_nnunet_presets_learn(fullres, flat, crop):
+    assert dice_of(fullres, *crop(20)) > 0.8
+    assert dice_of(flat, *crop(20)) > 0.8
+
+
+def test_the_model_says_where_it_came_from_and_holds_no_scan(fullres):
+    assert load_model(fullres).manifest.training_patients == tuple(f"p{seed}" for seed in range(6))
+    card = (fullres / "README.md").read_text(encoding="utf-8")
+    for words in ("lungcancerseg train 3d_fullres", "random weights", "CPU", "| 2 (2) |", "not whole-scan", "Licence"):
+        assert words in card
+    assert {file.suffix for file in fullres.iterdir()} == {".md", ".json", ".onnx", ".safetensors"}
+
+
+def test_an_ensemble_averages_probabilities(fullres, flat, crop, tmp_path):
+    assert main(["ensemble", str(fullres), str(flat), "--weights", "3", "1", "-o", str(tmp_path / "both")]) == 0
+    ct = crop(20)[0]
+    one, other, both = (
+        Segmenter(load_model(model), "cpu").segment(ct).candidates[0] for model in (fullres, flat, tmp_path / "both")
+    )
+    one, other, both = (resample(found.probability, both.mask.grid, "nearest").array for found in (one, other, both))
+    assert np.allclose(both, 0.75 * one + 0.25 * other, atol=1e-5)
+
+
+def test_any_models_combine_even_ensembles(fullres, flat, crop, tmp_path):
+    assert main(["ensemble", str(fullres), "default", "-o", str(tmp_path / "inner")]) == 0
+    assert main(["ensemble", str(flat), str(tmp_path / "inner"), "-o", str(tmp_path / "outer")]) == 0
+    manifest = load_model(tmp_path / "outer").manifest
+    assert [part.weight for part in manifest.recipe.parts] == [1, 0.5, 0.5]
+    assert {"p0", "LUNG1-002"} <= set(manifest.training_patients)
+    assert manifest.click
+    assert dice_of(tmp_path / "outer", *crop(20)) > 0.8
+
+
+def test_fine_tuning_keeps_what_was_learnt_and_who_taught_it(fullres, unseen_crops, crop, tmp_path):
+    short = ["--set", "epochs=1", "batches_per_epoch=1", "batch_size=2", "learning_rate=1e-4"]
+    assert train("3d_fullres", "--data", unseen_crops, "--init", fullres, "-o", tmp_path / "m", *short) == 0
+    assert dice_of(tmp_path / "m", *crop(22)) > 0.8
+    assert {"p0", "p20"} <= set(load_model(tmp_path / "m").manifest.training_patients)
+
+
+def test_a_cascade_feeds_each_folds_held_out_masks_to_its_second_stage(crops, crop, tmp_path):
+    assert train("cascade", "--data", crops, "-o", tmp_path / "m", *TINY, "folds=2", "batches_per_epoch=50") == 0
+    recipe = load_model(tmp_path / "m").manifest.recipe
+    assert (len(recipe.folds), len(recipe.earlier_folds)) == (2, 2)
+    masks = [{file.name for file in fold.glob("*.npy")} for fold in (tmp_path / "m.training/earlier_masks").iterdir()]
+    assert (len(masks[0]), len(masks[0] | masks[1])) == (3, 6)
+    assert dice_of(tmp_path / "m", *crop(20)) > 0.7
+
+
+def test_luca_learns_on_chests_and_leaves_out_crops(chests, crops, prepared, tmp_path):
+    small = ["size_pixels=32", "filters=[8,8,8]", "batch_size=4", "epochs=15", "test_share=0", "learning_rate=0.01"]
+    assert train("luca", "--data", chests, crops, "-o", tmp_path / "m", "--set", *small) == 0
+    model = load_model(tmp_path / "m")
+    assert model.manifest.training_patients == ("chest0", "chest1", "chest2")
+    assert score(Segmenter(model, "cpu"), prepared(chests)[0]).dice > 0.6
+    assert "lung mask cuts off" in (tmp_path / "m/README.md").read_text(encoding="utf-8")
+
+
+def test_the_default_preset_pauses_resumes_and_refuses_another_runs_checkpoints(crops, chests, crop, tmp_path, capsys):
+    words = ["default", "--data", crops, chests, "-o", tmp_path / "m", *TINY_DEFAULT]
+    assert train(*words, "--pause-after", "1e-9") == 3
+    assert train(*words, "seed=1") == 2
+    assert "differs in: seed" in capsys.readouterr().err
+    assert train(*words) == 0
+    model = load_model(tmp_path / "m")
+    assert list(model.manifest.members) == ["finder", "refiner", "slicewise"]
+    assert Segmenter(model, "cpu").segment_at(crop(20)[0], (30, 30, 30)).model_name == "m"
+
+
+def test_tuning_mends_a_bad_threshold(unseen_crops, prepared, default_segmenter):
+    model = default_segmenter.model
+    spoilt = replace(model, manifest=msgspec.structs.replace(model.manifest, threshold=0.99999))
+    assert tuned(spoilt, cpu_backend(), prepared(unseen_crops)).threshold <= 0.6
+
+
+def test_two_processes_train_one_model_on_different_patches(crops, tmp_path):
+    words = ["3d_lowres", "--data", str(crops), *TINY, "batches_per_epoch=3"]
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*launch, "-m", "LungCancerSegLib.cli", "train", *words, "--device", "cpu", "-o", tmp_path / "two"]
+    subprocess.run(command, check=True, timeout=600)
+    assert train(*words, "-o", tmp_path / "one") == 0
+    assert "2 x " in (tmp_path / "two/README.md").read_text(encoding="utf-8")
+    one, two = (load_file(tmp_path / name / "3d_lowres_all.safetensors") for name in ("one", "two"))
+    assert all(torch.allclose(one[key], two[key], atol=0.1) for key in one)
+    assert not all(torch.equal(one[key], two[key]) for key in one)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["lucca"], "neither a preset nor a file"),
+        (["luca", "--set", "epoch=3"], "unknown field `epoch`"),
+        (["luca", "--set", "epochs=0"], "epochs"),
+        (["luca", "--minutes", "0"], "above 0"),
+        (["luca", "--init", "default"], "Use the preset default"),
+        (["luca"], "too little of the lungs"),
+        (["2d", "--label", "7"], "check --label"),
+        (["2d", "--set", "folds=9"], "cannot fill 9 folds"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_no_model(words, message, crops, tmp_path, capsys):
+    assert train(*words, "--data", crops, "-o", tmp_path / "m") == 2
+    assert message in capsys.readouterr().err.splitlines()[-1]
+    assert not (tmp_path / "m").exists()
+
+
+def test_a_folder_that_holds_something_is_not_written_over(crops, tmp_path, capsys):
+    (tmp_path / "README.md").write_text("mine")
+    assert train("2d", "--data", crops, "-o", tmp_path) == 2
+    assert "is not empty" in capsys.readouterr().err
+    assert (tmp_path / "README.md").read_text() == "mine"
+
+
+def test_the_presets_follow_the_papers():
+    luca, cascade = read_settings("luca"), read_settings("cascade")
+    assert (luca.batch_size, luca.learning_rate, luca.dropout, len(luca.filters)) == (128, 1e-3, 0.2, 5)
+    assert (cascade.folds, cascade.batches_per_epoch, cascade.epochs, read_settings("2d").folds) == (5, 250, 400, "all")
