@@ -71,7 +71,7 @@ def _p_rows(validation: Validation) -> Iterator[Row]:
     for metric, (arm, other) in itertools.product(METRICS, itertools.combinations(arms, 2)):
         first, second = arms[arm][metric], arms[other][metric]
         plain, corrected = p_values(first, second)
-        difference = first.mean() - second.mean()
+        difference = round(first.mean() - second.mean(), 12)
         yield {
             "metric": metric,
             "arm": arm,
