@@ -2,13 +2,13 @@
 
 import itertools
 import json
-import tempfile
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
 from LungCancerSegLib.analysis.candidates import candidate_colour
+from LungCancerSegLib.atomic import staging_folder
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.imaging.segment import Segment
@@ -32,8 +32,8 @@ def export_review(
     if not record.image.grid.matches(ct.canonical().grid) or any(r.image_sha256 != ct_sha256 for r in record.runs[-1:]):
         raise InputError("The CT has changed since the model last ran on it. Run again and check the contours.")
     accepted = [entry.as_segment() for entry in record.in_state("accepted")]
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent_folder) as staging:
-        folder = Path(staging) / "export"
+    with staging_folder(parent_folder) as staging:
+        folder = staging / "export"
         folder.mkdir()
         warnings: tuple[str, ...] = ()
         selector = None

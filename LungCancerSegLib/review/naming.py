@@ -33,8 +33,12 @@ def is_standard(name: str) -> bool:
     return bool(_STANDARD_NAME.fullmatch(name))
 
 
+def is_valid(name: str) -> bool:
+    return bool(_VALID_NAME.fullmatch(name))
+
+
 def check_name(name: str, taken: Collection[str]) -> None:
-    if not _VALID_NAME.fullmatch(name):
+    if not is_valid(name):
         raise InputError(
             f"'{name}' is not a TG-263 name. Start with a letter, and use at most 16 of A-Z, a-z, 0-9, _, ^, + and -."
         )

@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.review.naming import is_valid
 from LungCancerSegLib.review.record import Record
 
 FORMAT_VERSION = 1
@@ -70,16 +71,25 @@ class Storage:
                     "Update the extension to open it."
                 )
             record = msgspec.json.decode(texts["record"], type=_Document, dec_hook=unpack).review
-            for entry in record.entries:
-                record.findings(entry)
-            for run in record.runs:
-                datetime.fromisoformat(run.time)
+            _check(record)
         except (msgspec.DecodeError, ValueError, LookupError, zlib.error) as error:
             raise InputError(
                 "This CT's saved review is damaged, and is left as it is. "
                 "Its contours are still in the Segmentations module."
             ) from error
         return record
+
+
+def _check(record: Record) -> None:
+    """What the types cannot say. A name becomes part of a file's name, so a scene must not bring just any."""
+    for run in record.runs:
+        datetime.fromisoformat(run.time)
+    for entry in record.entries:
+        record.findings(entry)
+        if entry.name and not is_valid(entry.name):
+            raise ValueError(entry.name)
+    if not record.image.grid.voxel_volume_cm3 > 0:
+        raise ValueError(record.image.grid)
 
 
 def _packed(array: np.ndarray) -> tuple[np.ndarray, str, str]:

@@ -79,6 +79,9 @@ def labelmap_of(mask: Volume, lattice: Grid) -> Node:
     mask = mask_on(mask, lattice)
     image = slicer.vtkOrientedImageData()
     image.SetImageToWorldMatrix(_ijk_to_ras(lattice))
+    if not mask.array.any():
+        image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+        return image
     image.SetExtent([end for part in lattice.box_around(mask.grid)[::-1] for end in (part.start, part.stop - 1)])
     image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(mask.array.ravel().view(np.uint8), deep=True))
     return image

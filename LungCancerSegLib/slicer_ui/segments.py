@@ -15,8 +15,9 @@ def add_segmentation(name: str, ct_node: Node) -> Node:
     scene = slicer.mrmlScene
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", scene.GenerateUniqueName(name))
     node.SetSourceRepresentationToBinaryLabelmap()
-    node.SetReferenceImageGeometryParameterFromVolumeNode(ct_node)
+    # The transform first, or Slicer builds it into the geometry and resamples every contour when it saves.
     node.SetAndObserveTransformNodeID(ct_node.GetTransformNodeID())
+    node.SetReferenceImageGeometryParameterFromVolumeNode(ct_node)
     for setting, value in _SURFACE_SETTINGS.items():
         node.GetSegmentation().SetConversionParameter(setting, value)
     node.CreateDefaultDisplayNodes()
@@ -36,6 +37,8 @@ def write_mask(node: Node, segment_id: str, mask: Volume, lattice: Grid) -> None
         segment.SetName(segment_id)
         segment.AddRepresentation(name, labelmap)
         segmentation.AddSegment(segment, segment_id)
+    elif labelmap.IsEmpty():
+        segmentation.ClearSegment(segment_id)
     else:
         segmentation.SeparateSegmentLabelmap(segment_id)
         slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, node, segment_id)

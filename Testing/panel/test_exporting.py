@@ -31,10 +31,11 @@ def test_three_clicks_give_the_contour_and_its_report(user, tmp_path):
     assert (nodes.voxels(loaded, "GTVp", ct_node) == nodes.voxels(user.case.mirror.node, "GTVp", ct_node)).all()
 
 
-def test_a_cancelled_dialog_or_a_missing_folder_writes_nothing(reviewer, tmp_path):
+def test_a_cancelled_dialog_or_an_unusable_folder_writes_nothing(reviewer, tmp_path):
     reviewer.click("accept")
     reviewer.click("export", "")
-    reviewer.click("export", tmp_path / "gone")
+    (tmp_path / "a file").touch()
+    reviewer.click("export", tmp_path / "a file")
     assert "Check the folder" in reviewer.text("notice")
     assert not exported(tmp_path)
 

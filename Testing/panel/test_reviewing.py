@@ -188,6 +188,7 @@ def test_leaving_place_mode_ends_the_wait_for_a_click(reviewer, application):
 def test_a_lesion_can_be_drawn_without_any_run(user):
     user.click("draw")
     user.return_to_panel()
+    user.click("show3d")
     user.click("accept")
     assert "is empty" in user.text("notice")
     user.click("edit")
@@ -195,6 +196,17 @@ def test_a_lesion_can_be_drawn_without_any_run(user):
     user.return_to_panel()
     user.click("accept")
     assert user.rows()[0][:3] == ["GTVp", "accepted", f"{ball(MISSED, 9).array.sum() * GRID.voxel_volume_cm3:.1f}"]
+
+
+def test_undoing_the_first_stroke_empties_the_segment(user, ct_node):
+    user.click("draw")
+    user.paint(ball(MISSED, 1))
+    user.return_to_panel()
+    user.click("show3d")
+    user.click("undo")
+    assert not nodes.voxels(user.case.mirror.node, "Candidate 1", ct_node).any()
+    user.click("redo")
+    assert nodes.voxels(user.case.mirror.node, "Candidate 1", ct_node).sum() == 1
 
 
 def test_merging_joins_two_segments_and_can_be_undone(reviewer, ct_node):

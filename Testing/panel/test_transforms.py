@@ -46,6 +46,10 @@ def test_contours_overlay_and_export_in_the_cts_own_frame(user, ct_node, tmp_pat
     user.click_in_slice(world(ct_node, MISSED))
     assert user.case.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
 
+    before = user.rows()
+    user.save_and_reopen(tmp_path / "case.mrb")
+    assert user.rows() == before
+
     dicom = synthetic_dicom.write_ct(tmp_path / "dicom", small_chest())
     user.click("rtstruct")
     user.click("export", dicom, tmp_path)

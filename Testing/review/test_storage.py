@@ -54,6 +54,11 @@ def test_a_newer_format_is_refused_by_name():
         Storage().load({"record": '{"format_version": 2, "review": "anything"}'})
 
 
+def test_a_stored_name_that_would_lead_out_of_the_export_folder_is_refused():
+    with pytest.raises(InputError, match="damaged"):
+        Storage().load(FORMAT_1 | {"record": FORMAT_1["record"].replace("GTVp", "/../../x")})
+
+
 @given(st.sampled_from(sorted(FORMAT_1)), st.floats(0, 0.99), st.sampled_from(["cut", "gone", "changed"]))
 def test_damage_gives_a_plain_message_and_never_a_crash(key, place, damage):
     texts, at = dict(FORMAT_1), int(place * len(FORMAT_1[key]))

@@ -23,8 +23,8 @@ def add_reference(ct_node, grid, masks, name="Reference"):
     """`masks` are by segment name."""
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
-    node.SetReferenceImageGeometryParameterFromVolumeNode(ct_node)
     node.SetAndObserveTransformNodeID(ct_node.GetTransformNodeID())
+    node.SetReferenceImageGeometryParameterFromVolumeNode(ct_node)
     for label, mask in masks.items():
         segment_id = node.GetSegmentation().AddEmptySegment("", label, (1, 0, 0))
         voxels = resample(mask, grid, "nearest").array.astype(np.uint8)
