@@ -39,6 +39,8 @@ def test_the_wheel_holds_everything_and_segments_without_torch(phantom, tmp_path
         return subprocess.run([programs / "lungcancerseg", *arguments], cwd=tmp_path, text=True, capture_output=True)
 
     assert command("segment", save(cut_out(phantom[0]), tmp_path / "ct.nii.gz"), "-o", "out").returncode == 0
+    subprocess.run([*pip[:5], "uninstall", "--yes", "--quiet", "openvino"], check=True)
+    assert command("segment", "ct.nii.gz", "-o", "out").returncode == 0
     report = json.loads((tmp_path / "out/report.json").read_text())
     assert (len(report["candidates"]), report["device"]) == (1, "CPU (ONNX Runtime)")
     assert "[train]" in command("train", "luca", "--data", ".", "-o", "model").stderr
