@@ -81,16 +81,15 @@ class Member(Entry, frozen=True):
     mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
 
 
-class Doubt(Entry, frozen=True):
-    """How much time goes to places that the finder is unsure of, strongest first.
+class SecondLook(Entry, frozen=True):
+    """If nothing was outlined, the finder's strongest other peaks above `threshold` are tried, up to `places`.
 
-    Findings that peak below `sure_peak` are tried only to bring the number of findings up to `places`. If nothing is
-    outlined, as many other peaks above `last_threshold` are tried.
+    The finder does not vouch for these, so a contour counts only if its mean probability reaches `min_confidence`.
     """
 
-    sure_peak: Probability
+    threshold: Probability
     places: Size
-    last_threshold: Probability
+    min_confidence: Probability
 
 
 class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine"):
@@ -103,7 +102,7 @@ class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine")
     outliners: Annotated[dict[str, Positive], Meta(min_length=1)]
     box_margin_mm: NotNegative
     min_box_mm: Positive
-    doubt: Doubt | None = None
+    second_look: SecondLook | None = None
 
     @property
     def member_names(self) -> set[str]:

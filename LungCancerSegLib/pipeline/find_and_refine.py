@@ -1,11 +1,11 @@
 """The cascade: a coarse network searches the chest, and finer ones outline each finding."""
 
 from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 
-from LungCancerSegLib.analysis.candidates import components
+from LungCancerSegLib.analysis.candidates import components, mean_probability
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.grid import Grid
@@ -22,26 +22,34 @@ def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> lis
     with run.stage("Searching", 0.05, 0.55):
         searched = chest.search_region(recipe.lung_margin_mm).within(scan) if chest else scan
         coarse = run.predict(recipe.finder, searched)
-        found = _peaks(coarse, recipe.finder_threshold, recipe.min_finding_cm3, scan)
-    doubt = recipe.doubt
-    count = max(doubt.places, sum(peak >= doubt.sure_peak for peak, _ in found)) if doubt else len(found)
-    findings = [place for _, place in found[:count]]
+        parts = _parts_above(coarse, recipe.finder_threshold)
+        findings = _places([part for part in parts if volume_cm3(part) >= recipe.min_finding_cm3], scan)
     outlines = _refined(run, recipe, findings, 0.55, 0.9)
-    if doubt and not any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in outlines):
-        faint = (place for _, place in _peaks(coarse, doubt.last_threshold, 0, scan))
-        untried = (place for place in faint if not any(_overlap(place, other) for other in findings))
-        outlines += _refined(run, recipe, list(islice(untried, doubt.places)), 0.9, 0.95)
+    look = recipe.second_look
+    if look and not any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in outlines):
+        faint = sorted(_parts_above(coarse, look.threshold), key=partial(_peak, coarse), reverse=True)
+        untried = [place for place in _places(faint, scan) if not any(_overlap(place, other) for other in findings)]
+        doubtful = _refined(run, recipe, untried[: look.places], 0.9, 0.95)
+        outlines += filter(None, (_confirmed(outline, look.min_confidence, run.ct.grid) for outline in doubtful))
     return merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
 
 
-def _peaks(probability: Volume, threshold: float, min_cm3: float, scan: Region) -> list[tuple[float, Region]]:
-    """Each component's highest probability and its box, highest first."""
-    peaks = [
-        (float(probability.array[probability.grid.box_around(part.grid)][part.array].max()), place)
-        for part in components(probability.with_array(probability.array > threshold))
-        if volume_cm3(part) >= min_cm3 and (place := Region.of(part.grid).within(scan)).volume_cm3
-    ]
-    return sorted(peaks, key=lambda peak: -peak[0])
+def _parts_above(probability: Volume, threshold: float) -> list[Volume]:
+    return list(components(probability.with_array(probability.array > threshold)))
+
+
+def _peak(probability: Volume, part: Volume) -> float:
+    return float(probability.array[probability.grid.box_around(part.grid)][part.array].max())
+
+
+def _places(parts: list[Volume], scan: Region) -> list[Region]:
+    regions = (Region.of(part.grid).within(scan) for part in parts)
+    return [region for region in regions if region.volume_cm3]
+
+
+def _confirmed(outline: Outline, min_confidence: float, lattice: Grid) -> Outline | None:
+    kept = [part for part in components(outline.mask) if mean_probability(part, outline.probability) >= min_confidence]
+    return Outline(union(kept, lattice), outline.probability) if kept else None
 
 
 def _refined(run: Run, recipe: FindAndRefine, findings: list[Region], start: float, end: float) -> list[Outline]:
