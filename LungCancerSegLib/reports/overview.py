@@ -11,6 +11,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.reports.pictures import PICTURE_WIDTH_PIXELS, contour_picture
 
+_MOST_PICTURES = 30
 _LINE_PIXELS = 24
 _LINE_CHARACTERS = 130
 
@@ -19,9 +20,13 @@ def overview_picture(ct: Volume, result: Result) -> Image.Image:
     segments = [candidate.as_segment() for candidate in result.candidates]
     strips = [_text("Unreviewed model output. Research use only.", "white")]
     strips += [_text(warning, "khaki") for warning in result.warnings]
-    for candidate, segment in zip(result.candidates, segments, strict=True):
+    for candidate, segment in zip(result.candidates[:_MOST_PICTURES], segments, strict=False):
         colour = tuple(round(255 * part) for part in segment.colour)
         strips += [_text(_caption(candidate), colour), contour_picture(ct, segments, _inner_point(candidate))]
+    if len(segments) > _MOST_PICTURES:
+        strips.append(
+            _text(f"{len(segments) - _MOST_PICTURES} smaller candidates have no picture of their own.", "khaki")
+        )
     if not result.candidates:
         strips += [_text(NO_CANDIDATE, "khaki"), contour_picture(ct, [], Region.of(ct.grid).centre_mm.tolist())]
     return Image.fromarray(np.concatenate([np.asarray(strip) for strip in strips]))

@@ -1,6 +1,6 @@
 """Pictures of contours on the CT, as radiologists view it: the patient's right on the picture's left."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -35,7 +35,7 @@ def contour_picture(ct: Volume, outlines: Sequence[Segment], centre_lps_mm: Sequ
     views = [(_AXIAL, axial_centre, axial_mm), (_CORONAL, centre, close_up_mm), (_SAGITTAL, centre, close_up_mm)]
     picture = Image.new("RGB", (PICTURE_WIDTH_PIXELS, VIEW_PIXELS))
     for index, ((down, across, letters), middle, width_mm) in enumerate(views):
-        view = _view(ct, outlines, _plane(middle, down, across, width_mm))
+        view = _view(ct, zip(outlines, regions, strict=True), _plane(middle, down, across, width_mm))
         _mark_directions(view, letters)
         picture.paste(view, (index * VIEW_PIXELS, 0))
     return picture
@@ -49,11 +49,14 @@ def _plane(centre_mm: np.ndarray, down: np.ndarray, across: np.ndarray, width_mm
     return Grid((1, VIEW_PIXELS, VIEW_PIXELS), affine)
 
 
-def _view(ct: Volume, outlines: Sequence[Segment], plane: Grid) -> Image.Image:
+def _view(ct: Volume, outlines: Iterable[tuple[Segment, Region]], plane: Grid) -> Image.Image:
     low, high = _LUNG_WINDOW_HU
     grey = (resample(ct, plane, "linear", outside=low).array[0].clip(low, high) - low) * (255 / (high - low))
     pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
-    for outline in outlines:
+    shown = Region.of(plane)
+    for outline, region in outlines:
+        if not region.within(shown).volume_cm3:
+            continue
         inside = resample(outline.mask, plane, "nearest").array[0]
         if inside.any():
             pixels[inside & ~ndimage.binary_erosion(inside, iterations=2)] = np.multiply(outline.colour, 255)
