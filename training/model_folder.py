@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import onnx
 import torch
 from safetensors.torch import save_file
@@ -56,8 +57,12 @@ def _write_weights(network: torch.nn.Module, path: Path) -> None:
 
 
 def _traced(network: torch.nn.Module, member: Member) -> onnx.ModelProto:
-    tiling = member.tiling
-    sides = list(map(min, (2 * multiple for multiple in tiling.multiple), tiling.max_size))[-member.dimensions :]
+    # The smallest input that the network takes: a whole nnU-Net patch would need gigabytes.
+    strides = member.architecture.options.get("strides")
+    multiple = (
+        np.prod(np.broadcast_arrays(*strides), axis=0) if strides else member.tiling.multiple[-member.dimensions :]
+    )
+    sides = np.broadcast_to(2 * np.array(multiple), member.dimensions).tolist()
     axes = {0: "batch", **{axis + 2: f"side{axis}" for axis in range(member.dimensions)}}
     buffer = io.BytesIO()
     with warnings.catch_warnings():

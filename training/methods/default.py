@@ -24,6 +24,8 @@ _DIETS = {
     "slicewise": Diet(wide=128, close=80, close_count=2, tumour_share=0.7, mirror_chance=(0.5, 0.2, 0.5)),
 }
 _BUDGET_SHARES = {"finder": 0.38, "refiner": 0.47, "slicewise": 0.15}
+_SMALLEST_FEATURE_MAP = 3
+"""On a CPU in bfloat16, torch gives wrong gradients for a 3-D convolution over 2 x 2 x 2 voxels."""
 _WARM_UP_STEPS = 100
 _STEPS_PER_MINED_BATCH = 25
 _STEPS_PER_VALIDATION_BATCH = 30
@@ -71,7 +73,10 @@ def _task(
     job: Job,
 ) -> Task:
     diet, multiple = _DIETS[name], member.tiling.multiple[-1]
-    wide, close = (multiple * max(2, round(side * settings.patch_scale / multiple)) for side in (diet.wide, diet.close))
+    wide, close = (
+        multiple * max(_SMALLEST_FEATURE_MAP, round(side * settings.patch_scale / multiple))
+        for side in (diet.wide, diet.close)
+    )
     batches = DefaultBatches(training, member, replace(diet, wide=wide, close=close), settings.batch_size, job.compute)
     held_out = replace(batches, anatomy=validation)
 
