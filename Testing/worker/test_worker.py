@@ -19,6 +19,7 @@ from LungCancerSegLib.networks.catalogue import shipped_models
 from LungCancerSegLib.worker import client as client_module
 from LungCancerSegLib.worker import jobs, protocol
 from LungCancerSegLib.worker.client import Client, Job
+from LungCancerSegLib.worker.process import SCRIPT
 
 COMMAND = [sys.executable, scripted_model.__file__]
 CT = small_chest()
@@ -131,3 +132,12 @@ while worker.is_busy:
     path = str(Path(scripted_model.__file__).parents[1])
     assert subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": path}).returncode == -9
     until(lambda: not list(order.with_name("temp ü").iterdir()))
+
+
+def test_the_worker_keeps_slicers_itk_plug_ins_from_simpleitk():
+    script = f"""
+import os, runpy, sys
+sys.addaudithook(lambda e, a: e == "import" and a[0] == "numpy" and os._exit(7 + ("ITK_AUTOLOAD_PATH" in os.environ)))
+runpy.run_path({str(SCRIPT)!r}, run_name="__main__")
+"""
+    assert subprocess.call([sys.executable, "-c", script], env=os.environ | {"ITK_AUTOLOAD_PATH": "plug-ins"}) == 7
