@@ -11,11 +11,11 @@ from standin import nodes
 from standin.user import User
 
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.model import load_model
-from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.review.contours import inner_point_lps_mm, same_voxels
 
 
@@ -36,7 +36,8 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.wait()
 
     user.click("run")
-    from_command_line = Segmenter(load_model(), "cpu").segment(scan.ct).candidates
+    assert main(["segment", str(lung1_001 / "ct"), "-o", str(tmp_path / "segmented")]) == 0
+    from_command_line = read_segments(tmp_path / "segmented" / "candidates.seg.nrrd")
     for entry, candidate in zip(user.case.record.listed, from_command_line, strict=True):
         assert same_voxels(entry.mask, candidate.mask)
     assert set(user.states().values()) == {"pending"}
