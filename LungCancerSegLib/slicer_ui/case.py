@@ -23,7 +23,7 @@ class Case:
         self.mirror = Mirror(self.review, store)
         self.scoring = Scoring(store)
         self.remark = remark
-        self.export_folder = ""
+        self.exported: tuple[Record, str] | None = None
         self.selected = [entry.key for entry in self.record.listed[:1]]
         self._saved = record
 
@@ -57,6 +57,11 @@ class Case:
     @property
     def ct_key(self) -> Hashable:
         return self.record.image, self.ct_node.GetImageData().GetMTime()
+
+    @property
+    def export_folder(self) -> str:
+        """Empty once the review has changed since its export."""
+        return self.exported[1] if self.exported and self.exported[0] is self.record else ""
 
     @property
     def selected_entries(self) -> list[Entry]:

@@ -43,16 +43,16 @@ class Transfers:
 
     def export(self, folder: Path, formats: Sequence[jobs.DicomFormat] = (), dicom_folder: Path | None = None) -> None:
         def start(case: Case) -> None:
-            pending = len(case.record.in_state("pending"))
             references = case.scoring.references()
             request = jobs.Export(case.record, references, str(folder), tuple(formats), str(dicom_folder or ""))
-            self._work.start(request, _("Exporting"), lambda reply: self._exported(case, pending, *reply), case)
+            self._work.start(request, _("Exporting"), lambda reply: self._exported(case, request, *reply), case)
 
         self._session.act(start, thorough=True)
 
-    def _exported(self, case: Case, pending: int, folder: str, warnings: tuple[str, ...]) -> None:
-        case.export_folder = folder
+    def _exported(self, case: Case, request: jobs.Export, folder: str, warnings: tuple[str, ...]) -> None:
+        case.exported, pending = (request.record, folder), len(request.record.in_state("pending"))
         remarks = [_("Left out as still pending: {count}.").format(count=pending)] if pending else []
+        remarks += [] if case.export_folder else [_("Your changes during the export are not in it. Export again.")]
         remarks += warnings
         text = "\n".join([_("Exported to {folder}").format(folder=Path(folder).as_posix()), *remarks])
         self._session.say(text, "warning" if remarks else "good")

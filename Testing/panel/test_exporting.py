@@ -69,3 +69,14 @@ def test_an_edit_by_a_script_that_raises_no_event_is_not_exported_as_accepted(re
     record = json.loads(next(tmp_path.glob("*/review.json")).read_text())
     assert [candidate["decision"] for candidate in record["candidates"]] == ["pending", "accepted"]
     assert "still pending: 1" in reviewer.text("notice")
+
+
+def test_an_export_that_the_review_has_overtaken_is_not_offered_as_current(reviewer, tmp_path):
+    reviewer.click("accept")
+    reviewer.click("export", tmp_path)
+    reviewer.click("accept")
+    assert not reviewer.can_use("openExport")
+    reviewer.logic.transfers.export(tmp_path)
+    reviewer.logic.decider.reject()
+    reviewer.wait()
+    assert "Export again" in reviewer.text("notice")
