@@ -7,7 +7,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.record import Run
+from LungCancerSegLib.review.record import Fingerprint, Run
 from LungCancerSegLib.slicer_ui import geometry, views
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.dicom_source import FOLDER_ATTRIBUTE, dicom_folder
@@ -71,7 +71,8 @@ class Finder:
         if not case.rebind():
             return
         copy = original.GetNodeReference(_STRAIGHTENED_ROLE)
-        if copy is None:
+        voxels = copy and geometry.ct_of(copy)
+        if not (voxels and Fingerprint.of(voxels).matches(Fingerprint.of(ct))):
             name = _("{ct} straightened").format(ct=original.GetName())
             copy = geometry.add_ct(ct, name, views.window_of(original) or views.LUNG_WINDOW)
             copy.SetAndObserveTransformNodeID(original.GetParentTransformNode().GetTransformNodeID())

@@ -155,3 +155,14 @@ def test_a_ct_under_an_acquisition_transform_is_contoured_at_its_true_positions(
     contours = pydicom.dcmread(next(tmp_path.glob("*/rtstruct.dcm"))).ROIContourSequence[0].ContourSequence
     points = np.concatenate([np.reshape(contour.ContourData, (-1, 3)) for contour in contours])
     assert (points.min(axis=0) + points.max(axis=0)) / 2 == pytest.approx(LARGE, abs=0.8)
+
+
+def test_a_straightened_copy_serves_only_the_voxels_that_it_was_made_from(user):
+    kept = [0, *range(4, 24)]
+    add_as_slicer_loads_it(small_chest().array[kept], GRID.to_lps([(k, 0, 0) for k in kept]))
+    for lesion, copies in ((LARGE, 1), (LARGE, 1), (MISSED, 2)):
+        slicer.util.updateVolumeFromArray(slicer.util.getNode("Uneven"), small_chest([(lesion, 8, 0.9)]).array[kept])
+        user.choose("ct", "Uneven")
+        user.click("run")
+        assert user.case.record.listed[0].measurements.centre_lps_mm == pytest.approx(lesion, abs=1)
+        assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 2 + copies
