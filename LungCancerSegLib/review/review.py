@@ -94,11 +94,14 @@ class Review:
             self._commit([replace(entry, name=name)])
 
     def set_label(self, key: str, label: str) -> None:
-        """Changes what the entry goes by now: its name if it is accepted, else its title."""
+        """Changes what the entry goes by now: its name if it is accepted, else its title.
+
+        Segment Editor's own undo brings back earlier labels, which must not make a contour look decided.
+        """
         entry = self._listed(key)
         if entry.state == "accepted":
             self.set_name(key, label)
-        elif title := label.removesuffix(f" ({entry.state})").strip():
+        elif (title := label.removesuffix(" (rejected)").strip()) not in ("", entry.name, entry.title):
             self._commit([replace(entry, title=title)])
 
     def set_threshold(self, key: str, percent: int) -> None:

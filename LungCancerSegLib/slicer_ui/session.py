@@ -1,6 +1,6 @@
 """Which case is open, kept in step with the scene."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,15 +48,16 @@ class Session:
         self.notice = Notice()
         self.listeners: list[Callable[[], None]] = []
         self._cases: list[Case] = []
-        self._imported = True
+        self._before_import: list[Node] | None = []
         self._seen_ids: set[str] = set()
+        self._shown: Node = None
         self._watched = slicer.util.VTKObservationMixin()
         self._watched_nodes: list[Node] = []
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self._on_timer)
         self._observers = slicer.util.VTKObservationMixin()
-        self._observers.addObserver(slicer.mrmlScene, _SCENE.EndImportEvent, self._on_import)
+        self._observers.addObserver(slicer.mrmlScene, _SCENE.StartImportEvent, self._on_import)
         for event in _SCENE_EVENTS:
             self._observers.addObserver(slicer.mrmlScene, event, self.schedule)
         for composite in views.composites():
@@ -71,10 +72,10 @@ class Session:
         self.schedule()
 
     def follow_new_volume(self) -> bool:
-        """Chooses a volume that the slice views show for the first time, so that no other scan's contours lie on it."""
-        shown = views.shown_ct()
-        self._seen_ids = set(filter(slicer.mrmlScene.GetNodeByID, self._seen_ids))
-        if not _is_usable(shown) or shown.GetID() in self._seen_ids:
+        """Chooses a new or reviewed volume that the slice views turn to, so that no other scan's contours lie on it."""
+        before, shown = self._shown, views.shown_ct()
+        self._shown, self._seen_ids = shown, set(filter(slicer.mrmlScene.GetNodeByID, self._seen_ids))
+        if shown is before or not _is_usable(shown) or (shown.GetID() in self._seen_ids and not _is_reviewed(shown)):
             return False
         self._seen_ids.add(shown.GetID())
         if self.ct_node and views.is_shown(self.ct_node):
@@ -98,8 +99,9 @@ class Session:
         """Changes the open case, or the one given, after taking in its hand edits. Returns whether that worked.
 
         Nothing is done if the open case turns out to be another than the user was looking at.
+        A given case gets a result, which can be long, so the panel lists it in a turn of its own.
         """
-        seen = self.case
+        seen, tell = self.case, self.schedule if case else self.announce
         self._open_case()
         case = case or (seen if seen is self.case else None)
         worked = False
@@ -114,7 +116,7 @@ class Session:
             case.publish()
             if case is not self.case:
                 views.show_only(self.case.mirror.node if self.case else None)
-        self.announce()
+        tell()
         return worked
 
     def say(self, text: str, tone: Tone = "plain") -> None:
@@ -128,6 +130,7 @@ class Session:
 
     def close(self) -> None:
         self._timer.stop()
+        self._timer.blockSignals(True)  # Reload only hides the old widgets, whose selector still calls `choose`
         self._observers.removeObservers()
         self._watched.removeObservers()
         self.listeners.clear()
@@ -140,7 +143,7 @@ class Session:
             self.settle()
 
     def _on_import(self, *_event: object) -> None:
-        self._imported = True
+        self._before_import = list(slicer.util.getNodesByClass(CT_CLASS))
         self.schedule()
 
     def _pull(self, case: Case, thorough: bool) -> None:
@@ -149,10 +152,12 @@ class Session:
             self.notice = Notice(news, "warning")
 
     def _open_case(self) -> None:
-        if self._imported:
+        if self._before_import is not None:
             self._seen_ids = {node.GetID() for node in slicer.util.getNodesByClass(CT_CLASS)}
-        if self._imported or not is_in_scene(self.ct_node):
-            self.ct_node, self._imported = _likeliest_ct(self.ct_node), False
+            self.ct_node = _likeliest_ct(self._before_import) or self.ct_node
+            self._before_import, self._shown = None, views.shown_ct()
+        if not is_in_scene(self.ct_node):
+            self.ct_node = _likeliest_ct()
         self._cases = [c for c in self._cases if is_in_scene(c.ct_node) and (c.store.node or c.rebind())]
         case = next((case for case in self._cases if case.ct_node is self.ct_node and case.rebind()), None)
         if case is None and self.ct_node and (ct := ct_of(self.ct_node)):
@@ -181,10 +186,10 @@ def _is_reviewed(ct_node: Node) -> bool:
     return any(store.ct_node is ct_node for store in Store.all())
 
 
-def _likeliest_ct(current: Node) -> Node:
-    """One that has a review, else the one that is chosen or on the screen."""
-    nodes = [current, views.shown_ct(), *slicer.util.getNodesByClass(CT_CLASS)]
-    usable = list(filter(_is_usable, nodes))
+def _likeliest_ct(other_than: Collection[Node] = ()) -> Node:
+    """One that has a review, else the one on the screen."""
+    nodes = [views.shown_ct(), *slicer.util.getNodesByClass(CT_CLASS)]
+    usable = [node for node in nodes if _is_usable(node) and node not in other_than]
     return next(filter(_is_reviewed, usable), usable[0] if usable else None)
 
 

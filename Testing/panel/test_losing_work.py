@@ -225,8 +225,10 @@ def test_a_scene_opened_beside_its_own_copy_keeps_both_reviews_apart(editor, tmp
     editor.case.ct_node.SetName("First")
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "case.mrb"), False)
     editor.wait()
+    assert editor.case.ct_node.GetName() == "CT"
+    assert [node.GetDisplayVisibility() for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")] == [0, 1]
     editor.click("reject")
-    editor.choose("ct", "CT")
+    editor.choose("ct", "First")
     assert snapshot(editor) == before
 
 
@@ -253,3 +255,45 @@ def test_a_review_from_a_newer_release_is_refused_and_left_alone(editor, applica
     editor.click("run")
     assert store.GetParameter("record") == newer
     assert nodes.segment_names(node) == ["GTVp", "Candidate 2 (rejected)"]
+
+
+def test_showing_a_reviewed_scan_opens_its_own_review(reviewer, ct_node):
+    nodes.add_volume(OTHER_CHEST, "Other")
+    reviewer.choose("ct", "Other")
+    reviewer.click("run")
+    others = reviewer.case.mirror.node
+    slicer.util.setSliceViewerLayers(background=ct_node)
+    reviewer.wait()
+    assert reviewer.case.ct_node is ct_node
+    assert not others.GetDisplayVisibility()
+
+
+def test_a_scene_with_two_reviews_reopens_on_the_one_that_was_shown(reviewer, tmp_path):
+    nodes.add_volume(OTHER_CHEST, "Other")
+    reviewer.choose("ct", "Other")
+    reviewer.click("run")
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "case.mrb"))
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "case.mrb"), True)
+    reviewer.wait()
+    assert reviewer.case.ct_node.GetName() == "Other"
+
+
+def test_the_panel_that_reload_leaves_behind_opens_no_review(reviewer, application):
+    logic = reviewer.logic
+    application.widget.cleanup()
+    nodes.add_volume(OTHER_CHEST, "Other")
+    reviewer.choose("ct", "Other")
+    assert logic.session.case is None
+
+
+def test_scrolling_the_panel_renames_nothing(editor):
+    editor.scroll_down_over("role")
+    assert editor.states()["GTVp"] == "accepted"
+
+
+def test_an_earlier_label_does_not_make_a_pending_contour_look_accepted(editor):
+    """Segment Editor's undo restores names along with voxels."""
+    editor.click("revert")
+    editor.case.mirror.node.GetSegmentation().GetSegment("Candidate_1").SetName("GTVp")
+    editor.wait()
+    assert nodes.segment_names(editor.case.mirror.node)[0] == editor.rows()[0][0] == "Candidate 1"

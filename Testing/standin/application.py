@@ -135,6 +135,7 @@ class Slicer:
         )
         sys.modules["ctk"] = types.ModuleType("ctk")
         sys.modules["ctk"].ctkCollapsibleButton = pythonqt.proxy_class(widgets.ctkCollapsibleButton)
+        sys.modules["ctk"].ctkComboBox = pythonqt.proxy_class(widgets.ctkComboBox)
         slicer.qMRMLNodeComboBox = pythonqt.proxy_class(widgets.qMRMLNodeComboBox)
         slicer.app = wrap(qSlicerApplication())
         slicer.modules.segmenteditor = editor_module(wrap(self.editor))

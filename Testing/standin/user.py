@@ -1,7 +1,7 @@
 """A person at the panel, with a mouse and a keyboard."""
 
 import slicer
-from PySide6 import QtCore, QtWidgets
+from PySide6 import QtCore, QtGui, QtWidgets
 from PySide6.QtTest import QTest
 
 from standin.widgets import QFileDialog
@@ -123,6 +123,12 @@ class User:
         """Each page is ten percent; more is tighter."""
         for _ in range(abs(pages)):
             QTest.keyClick(self._usable("threshold"), _KEY.Key_PageUp if pages > 0 else _KEY.Key_PageDown)
+        self._done()
+
+    def scroll_down_over(self, name):
+        at, notch, phase = QtCore.QPointF(8, 8), QtCore.QPoint(0, -120), QtCore.Qt.ScrollPhase.NoScrollPhase
+        event = QtGui.QWheelEvent(at, at, QtCore.QPoint(), notch, QtCore.Qt.MouseButton.NoButton, _PLAIN, phase, False)
+        self.application.qt.sendEvent(self._usable(name), event)
         self._done()
 
     def press(self, key):

@@ -43,6 +43,17 @@ class ctkCollapsibleButton(QtWidgets.QWidget):
     collapsed = QtCore.Property(bool, lambda self: self._collapsed, _fold)
 
 
+class ctkComboBox(QtWidgets.QComboBox):
+    NeverScroll, AlwaysScroll = 0, 1
+    scrollWheelEffect = stored_property(int, "scrollWheelEffect", AlwaysScroll)
+
+    def wheelEvent(self, event):
+        if self.scrollWheelEffect == self.NeverScroll:
+            event.ignore()
+        else:
+            super().wheelEvent(event)
+
+
 class qMRMLNodeComboBox(QtWidgets.QWidget):
     """Like the real one, it is no QComboBox, and it announces a new node from inside the scene's own event."""
 

@@ -51,9 +51,9 @@ def check_box(name: str, text: str, tip: str) -> Widget:
 
 
 def combo(name: str, on_choice: Callable[[str], object]) -> Widget:
-    """`on_choice` gets the item's value, and only when the user chooses."""
-    widget = qt.QComboBox()
-    widget.objectName = name
+    """`on_choice` gets the item's value, and only when the user chooses: scrolling the panel past it is no choice."""
+    widget = ctk.ctkComboBox()
+    widget.objectName, widget.scrollWheelEffect = name, ctk.ctkComboBox.NeverScroll
     widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
     widget.connect("activated(int)", lambda index: on_choice(widget.itemData(index)))
     return widget
