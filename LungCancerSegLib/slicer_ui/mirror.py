@@ -59,9 +59,12 @@ class Mirror:
         for key in self._shown.keys() - entries.keys():
             self.node.GetSegmentation().RemoveSegment(key)
             del self._shown[key]
-        self._push_masks(entries.values())
-        for entry in entries.values():
-            self._push_look(entry, entry.key in selected)
+        if entries:
+            self.node.CreateDefaultDisplayNodes()
+            with slicer.util.NodeModify(self.node.GetDisplayNode()), slicer.util.NodeModify(self.node):
+                self._push_masks(entries.values())
+                for entry in entries.values():
+                    self._push_look(entry, entry.key in selected)
 
     def _follow_ct(self) -> None:
         """The contours go where the CT goes, unless someone has moved them on their own."""
@@ -122,6 +125,5 @@ class Mirror:
         if look != shown.look:
             segments.describe(self.node, entry.key, segment)
             _Logic.SetSegmentStatus(self.node.GetSegmentation().GetSegment(entry.key), _STATUS[entry.state])
-            self.node.CreateDefaultDisplayNodes()
             self.node.GetDisplayNode().SetSegmentVisibility(entry.key, selected or entry.state != "rejected")
             shown.name, shown.look = segment.name, look
