@@ -7,20 +7,25 @@ the time that Slicer takes to draw its views is left out.
 """
 
 import argparse
+import itertools
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.contours import inner_point_lps_mm
+from LungCancerSegLib.review.record import Finding, Run
 
 SHAPE = (300, 512, 512)
 
@@ -30,6 +35,15 @@ def large_ct(path: Path) -> Volume:
     affine = ct.grid.affine @ np.diag([*(np.subtract(ct.grid.shape, 1) / np.subtract(SHAPE, 1)), 1])
     large = resample(ct, Grid(SHAPE, affine), "linear", outside=None)
     return large.with_array(large.array.astype(np.int16))
+
+
+def crowded_run(run: Run, ct: Volume) -> Run:
+    """The run with 30 cubes of 20 voxels, spread over the chest, in place of its findings."""
+    corners = itertools.product(range(40, 280, 50), (150, 250, 350), (150, 350))
+    grids = (ct.grid.crop(tuple(slice(first, first + 20) for first in corner)) for corner in corners)
+    masks = (Volume(np.ones(grid.shape, bool), grid) for grid in grids)
+    findings = (Finding(m, m.with_array(m.array * np.uint8(90)), 0.9, measure(m, ct, None)) for m in masks)
+    return replace(run, findings=tuple(findings))
 
 
 def report(user: Any, name: str, action: Callable[[], object]) -> None:
@@ -82,6 +96,9 @@ def play(user: Any, nodes: Any, ct: Volume, folder: Path) -> None:
     user.application.close_module()
     report(user, "Open a saved review", user.application.open_module)
     report(user, "Revert, after reopening", lambda: user.click("revert"))
+    crowded = crowded_run(user.case.record.last_search, ct)
+    add_run = partial(user.logic.session.act, lambda case: case.review.add_run(crowded), user.case)
+    report(user, f"Take in {len(crowded.findings)} candidates", add_run)
     print(f"\nThe largest candidate had {largest.measurements.volume_cm3:.0f} cm³.")
 
 
