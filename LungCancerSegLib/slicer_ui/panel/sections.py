@@ -40,13 +40,13 @@ class Sections:
         self.widget = widgets.column(*(part.widget for part in self._parts))
         self._shortcuts = [self._shortcut(key, action) for key, action in self._keys().items()]
         logic.session.listeners.append(self._refresh)
-        logic.session.settle()
+        logic.session.announce()
 
     def enter(self) -> None:
         self._entered, self._case = True, None
         if self.logic.work.client.pid is None:
             self.logic.finder.warm_up()
-        self.logic.session.settle()
+        self.logic.session.schedule()  # not in the same turn as the building of the widgets
 
     def exit(self) -> None:
         self._entered = False
