@@ -13,6 +13,8 @@ _TOUCHING = np.ones((3, 3), bool)
 
 
 def luca(run: Run, recipe: LungSlices, chest: Chest | None) -> list[Outline]:
+    if run.lungs is not None:
+        run.warnings.append("Only the given lung mask was searched. Planning contours of the lungs often omit the GTV.")
     with run.stage("Extracting the lungs", 0.05, 0.2):
         hu, lungs = lung_slices(run.ct, lung_mask(chest, run.lungs), recipe.size_pixels)
     with run.stage("Outlining", 0.2, 0.95):
