@@ -4,9 +4,7 @@ import argparse
 import math
 from pathlib import Path
 
-from lungcancerseg_training.ensemble import write_ensemble
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.networks.model import load_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from lungcancerseg_training.ensemble import write_ensemble
+    from LungCancerSegLib.networks.model import load_model
+
     weights = arguments.weights or [1.0] * len(arguments.models)
     if len(arguments.models) < 2:
         raise InputError("An ensemble needs at least two models. Name another.")

@@ -4,9 +4,6 @@ import argparse
 from itertools import permutations, product
 from pathlib import Path
 
-from lungcancerseg_training.importing.results import Choices, import_nnunet
-from lungcancerseg_training.methods.nnunet import LUNG_MARGIN_MM
-
 _AXIS_CODES = ["".join(code) for sides in permutations(("LR", "PA", "SI")) for code in product(*sides)]
 
 
@@ -27,10 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CODE",
         help="the sides that the training files' axes ran to: LPS (default, as DICOM), LAS, RAS and so on",
     )
-    add("--licence", default=Choices.licence, help="for the model card")
+    add("--licence", help="for the model card")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from lungcancerseg_training.importing.results import Choices, import_nnunet
+    from lungcancerseg_training.methods.nnunet import LUNG_MARGIN_MM
+
     choices = Choices(
         folds=arguments.folds,
         checkpoint=arguments.checkpoint,
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         stored_axes=arguments.orientation,
         mirroring=not arguments.no_mirroring,
         lung_margin_mm=LUNG_MARGIN_MM if arguments.chest_only else None,
-        licence=arguments.licence,
+        licence=arguments.licence or Choices.licence,
     )
     manifest = import_nnunet(arguments.results, arguments.output, choices)
     print(f"{manifest.description} The model is in {arguments.output}.")
