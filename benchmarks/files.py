@@ -1,4 +1,4 @@
-"""Times each reader and writer on a real planning CT, and on that CT stretched to ten times as many slices.
+"""Times `segment` and each reader and writer on a real planning CT, and on that CT stretched to ten times as many slices.
 
     python benchmarks/files.py DICOM/LUNG1-001
 
@@ -68,7 +68,14 @@ def write_contours(name: str, folder: Path) -> Callable[[], object]:
     return lambda: files("export").export_dicom(segments, folder / "dicom", folder / name, name)
 
 
+def segment(folder: Path) -> Callable[[], object]:
+    from LungCancerSegLib.cli.main import main as command
+
+    return lambda: command(["segment", str(folder / "dicom"), "-o", str(folder / "result")])
+
+
 JOBS = {
+    "whole segment": segment,
     **{f"read {name}": partial(read_ct, name) for name in ("dicom", "jpeg-ls", "ct.nii.gz", "ct.nrrd")},
     **{f"write {name}": partial(write_contours, name) for name in ("out.seg.nrrd", "rtstruct", "seg")},
     **{f"read {name}": partial(read_contours, name) for name in ("out.seg.nrrd", "rtstruct", "seg")},

@@ -1,6 +1,6 @@
 """Times the command line and the library on one CT, beside nnU-Net's low-resolution model.
 
-python benchmarks/speed.py CT [--others CT ...] [--peer-python PYTHON] [--device cpu|cuda]
+python benchmarks/speed.py CT [--others CT ...] [--cohort DIR] [--peer-python PYTHON] [--device cpu|cuda]
 """
 
 import argparse
@@ -12,11 +12,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from LungCancerSegLib.analysis.metrics import compare
 from LungCancerSegLib.files.ct import read_ct
+from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend, Network
 from LungCancerSegLib.networks.model import Model, load_model
@@ -79,8 +82,23 @@ def time_library(ct: Volume, device: str | Backend) -> None:
     candidates = segmenter.segment(ct).candidates
     print(f"warm, array to candidates, {segmenter.device}: {median_seconds(lambda: segmenter.segment(ct)):.2f} s")
     for candidate in candidates[:1]:
-        point = candidate.measurements.centre_lps_mm or ()
-        print(f"  a click: {median_seconds(lambda: segmenter.segment_at(ct, point)):.2f} s")  # noqa: B023
+        click = partial(segmenter.segment_at, ct, candidate.measurements.centre_lps_mm or ())
+        print(f"  a click: {median_seconds(click):.2f} s")
+
+
+def time_metrics() -> None:
+    for volume_cm3 in (1, 500):
+        radius_mm = (volume_cm3 * 3000 / 4 / np.pi) ** (1 / 3)
+        side = int(2 * radius_mm) + 3
+        ball = np.linalg.norm(np.indices((side,) * 3) - side / 2, axis=0) < radius_mm
+        pair = [Volume(ball, Grid.axial(ball.shape, (1, 1, 1), (shift_mm, 0, 0))) for shift_mm in (0, 8)]
+        print(f"all metrics, {volume_cm3} cm3 at 1 mm: {median_seconds(partial(compare, *pair)):.3f} s")
+
+
+def time_batch(cohort: Path, folder: Path) -> None:
+    for run in ("first", "resumed"):
+        seconds = seconds_of(lambda: peak_gb_of("batch", cohort, "-o", folder))
+        print(f"batch, {len(list(folder.glob('*/report.json')))} cases, {run}: {seconds:.1f} s")
 
 
 def count_work(ct: Volume) -> None:
@@ -102,6 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ct", type=Path)
     parser.add_argument("--others", type=Path, nargs="*", default=[], help="more scans for the whole command")
+    parser.add_argument("--cohort", type=Path, help="a folder of scans for `batch`")
     parser.add_argument("--peer-python", help="the Python of an environment with nnunetv2")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
@@ -111,6 +130,9 @@ def main() -> None:
         for path in (arguments.ct, *arguments.others[:1]):
             for device in (arguments.device, OnnxBackend()):
                 time_library(read_ct(path).ct, device)
+        time_metrics()
+        if arguments.cohort:
+            time_batch(arguments.cohort, Path(folder, "batch"))
         ct = read_ct(arguments.ct).ct
         count_work(ct)
         if arguments.peer_python:
