@@ -1,4 +1,4 @@
-"""Times `segment` and each reader and writer on a real planning CT, and on that CT stretched to ten times as many slices.
+"""Times `segment` and each reader and writer on a real planning CT, and on that CT in ten times as many slices.
 
     python benchmarks/files.py DICOM/LUNG1-001
 
