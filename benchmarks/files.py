@@ -74,7 +74,7 @@ def segment(folder: Path) -> Callable[[], object]:
     return lambda: command(["segment", str(folder / "dicom"), "-o", str(folder / "result")])
 
 
-JOBS = {
+JOBS: dict[str, Callable[[Path], Callable[[], object]]] = {
     "whole segment": segment,
     **{f"read {name}": partial(read_ct, name) for name in ("dicom", "jpeg-ls", "ct.nii.gz", "ct.nrrd")},
     **{f"write {name}": partial(write_contours, name) for name in ("out.seg.nrrd", "rtstruct", "seg")},
