@@ -58,6 +58,9 @@ class Region:
         """The common part, whose volume is 0 if there is none."""
         return Region(np.maximum(self.low_mm, other.low_mm), np.minimum(self.high_mm, other.high_mm))
 
+    def overlaps(self, other: Region) -> bool:
+        return self.within(other).volume_cm3 > 0
+
     def on(self, grid: Grid) -> Grid:
         """The part of the grid that holds the region, cut off at the grid's border."""
         one_voxel = Grid.axial((1, 1, 1), self.size_mm[::-1], self.centre_mm)

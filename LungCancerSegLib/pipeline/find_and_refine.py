@@ -28,7 +28,7 @@ def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> lis
     look = recipe.second_look
     if look and not any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in outlines):
         faint = sorted(_parts_above(coarse, look.threshold), key=partial(_peak, coarse), reverse=True)
-        untried = [place for place in _places(faint, scan) if not any(_overlap(place, other) for other in findings)]
+        untried = [place for place in _places(faint, scan) if not any(place.overlaps(other) for other in findings)]
         doubtful = _refined(run, recipe, untried[: look.places], 0.9, 0.95)
         outlines += filter(None, (_confirmed(outline, look.min_confidence, run.ct.grid) for outline in doubtful))
     return merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
@@ -58,23 +58,19 @@ def _refined(run: Run, recipe: FindAndRefine, findings: list[Region], start: flo
     outlines = []
     for box, shares in zip(boxes, pairwise(np.linspace(start, end, len(boxes) + 1).tolist()), strict=True):
         with run.stage("Outlining", *shares):
-            choose = partial(_at_findings, findings=[part for part in findings if _overlap(part, box)])
+            choose = partial(_at_findings, findings=[part for part in findings if part.overlaps(box)])
             outlines.append(outline_in_box(run, box, recipe.outliners, run.manifest.threshold, choose))
     return [outline for outline in outlines if outline.mask.array.any()]
 
 
-def _overlap(one: Region, other: Region) -> bool:
-    return one.within(other).volume_cm3 > 0
-
-
 def _at_findings(parts: list[Volume], findings: list[Region]) -> list[Volume]:
-    return [part for part in parts if any(_overlap(Region.of(part.grid), found) for found in findings)]
+    return [part for part in parts if any(Region.of(part.grid).overlaps(found) for found in findings)]
 
 
 def _meet(one: Outline, other: Outline) -> bool:
     """Whether the masks could touch, and so be one lesion."""
     reach_mm = float(one.mask.grid.spacing_mm.max())
-    return _overlap(Region.of(one.mask.grid).widened(reach_mm), Region.of(other.mask.grid))
+    return Region.of(one.mask.grid).widened(reach_mm).overlaps(Region.of(other.mask.grid))
 
 
 def _joined(one: Outline, other: Outline, lattice: Grid) -> Outline:

@@ -27,7 +27,7 @@ def contour_picture(ct: Volume, outlines: Sequence[Segment], centre_lps_mm: Sequ
     """The whole axial slice through the point, then coronal and sagittal close-ups of it."""
     centre, scan = np.asarray(centre_lps_mm, float), Region.of(ct.grid)
     regions = [Region.of(outline.mask.grid) for outline in outlines]
-    near = [region.size_mm.max() for region in regions if region.within(Region.around(centre, 20)).volume_cm3]
+    near = [region.size_mm.max() for region in regions if region.overlaps(Region.around(centre, 20))]
     close_up_mm = max(_SMALLEST_VIEW_MM, 1.5 * max(near, default=0))
     axial_mm = min(scan.size_mm[:2].max(), _WHOLE_CHEST_MM)
     leeway_mm = axial_mm / 2 - min(close_up_mm, axial_mm) / 3
@@ -55,7 +55,7 @@ def _view(ct: Volume, outlines: Iterable[tuple[Segment, Region]], plane: Grid) -
     pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
     shown = Region.of(plane)
     for outline, region in outlines:
-        if not region.within(shown).volume_cm3:
+        if not region.overlaps(shown):
             continue
         inside = resample(outline.mask, plane, "nearest").array[0]
         if inside.any():
