@@ -19,12 +19,11 @@ from typing import Any
 
 import numpy as np
 
-from LungCancerSegLib.analysis.measurements import measure
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, measure
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.contours import inner_point_lps_mm
 from LungCancerSegLib.review.record import Finding, Run
 
 SHAPE = (300, 512, 512)

@@ -47,6 +47,16 @@ def centroid_lps_mm(mask: Volume) -> np.ndarray:
     return mask.grid.to_lps([np.average(np.arange(profile.size), weights=profile) for profile in profiles])
 
 
+def inner_point_lps_mm(mask: Volume) -> np.ndarray:
+    """The voxel of the mask that is nearest to its centre, which lies outside a ring or a merged pair."""
+    centre = centroid_lps_mm(mask)
+    index = np.rint(mask.grid.to_index(centre)).astype(int)
+    if mask.array[tuple(index)]:
+        return mask.grid.to_lps(index)
+    points = mask.grid.to_lps(np.argwhere(mask.array))
+    return points[np.linalg.norm(points - centre, axis=1).argmin()]
+
+
 def axial_diameter_mm(mask: Volume) -> float:
     """The greatest distance between two voxel centres of one axial slice, and at least one pixel."""
     mask = mask.canonical()

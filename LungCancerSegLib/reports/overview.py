@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE, Candidate
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
@@ -22,7 +23,8 @@ def overview_picture(ct: Volume, result: Result) -> Image.Image:
     strips += [_text(warning, "khaki") for warning in result.warnings]
     for candidate, segment in zip(result.candidates[:_MOST_PICTURES], segments, strict=False):
         colour = tuple(round(255 * part) for part in segment.colour)
-        strips += [_text(_caption(candidate), colour), contour_picture(ct, segments, _inner_point(candidate))]
+        point = inner_point_lps_mm(candidate.mask).tolist()
+        strips += [_text(_caption(candidate), colour), contour_picture(ct, segments, point)]
     if len(segments) > _MOST_PICTURES:
         strips.append(
             _text(f"{len(segments) - _MOST_PICTURES} smaller candidates have no picture of their own.", "khaki")
@@ -38,12 +40,6 @@ def _caption(candidate: Candidate) -> str:
         f"Candidate {candidate.rank}:  {figures.volume_cm3:.2f} mL,  {figures.diameter_mm:.0f} mm,  "
         f"side {figures.side},  confidence {candidate.confidence:.2f}"
     )
-
-
-def _inner_point(candidate: Candidate) -> list[float]:
-    """The voxel nearest to the centre, which itself can lie outside a curved lesion."""
-    points = candidate.mask.grid.to_lps(np.argwhere(candidate.mask.array))
-    return list(points[np.square(points - np.array(candidate.measurements.centre_lps_mm)).sum(axis=1).argmin()])
 
 
 def _text(text: str, colour: str | tuple[int, ...]) -> Image.Image:

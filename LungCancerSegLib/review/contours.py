@@ -3,7 +3,7 @@
 import numpy as np
 
 from LungCancerSegLib.analysis.candidates import components
-from LungCancerSegLib.analysis.measurements import centroid_lps_mm, volume_cm3
+from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.resample import mask_on, resample, union
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -36,13 +36,3 @@ def same_voxels(mask: Volume, other: Volume) -> bool:
     mask = mask.trimmed()
     other = mask_on(other, mask.grid)
     return np.array_equal(mask.array, other.array) and (not mask.array.any() or mask.grid.matches(other.grid))
-
-
-def inner_point_lps_mm(mask: Volume) -> np.ndarray:
-    """The voxel of the mask that is nearest to its centre, which lies outside a ring or a merged pair."""
-    centre = centroid_lps_mm(mask)
-    index = np.rint(mask.grid.to_index(centre)).astype(int)
-    if mask.array[tuple(index)]:
-        return mask.grid.to_lps(index)
-    points = mask.grid.to_lps(np.argwhere(mask.array))
-    return points[np.linalg.norm(points - centre, axis=1).argmin()]

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
-from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm3
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.reports.page import Page
 from LungCancerSegLib.reports.pictures import contour_picture
 from LungCancerSegLib.review.comparison import Comparison
-from LungCancerSegLib.review.contours import inner_point_lps_mm
 from LungCancerSegLib.review.record import Entry, Record, Run, now
 
 _REFERENCE_COLOUR = (1.0, 0.2, 0.2)

@@ -3,9 +3,9 @@
 import slicer
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.contours import inner_point_lps_mm
 from LungCancerSegLib.slicer_ui.geometry import Node, to_world_ras
 from LungCancerSegLib.slicer_ui.store import Store
 

@@ -10,13 +10,14 @@ import vtk
 from standin import nodes
 from standin.user import User
 
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.model import load_model
-from LungCancerSegLib.review.contours import inner_point_lps_mm, same_voxels
+from LungCancerSegLib.review.contours import same_voxels
 
 
 def load_as_slicer_does(folder):

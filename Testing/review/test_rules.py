@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.contours import contour_at, inner_point_lps_mm, kept_percent, same_voxels
+from LungCancerSegLib.review.contours import contour_at, kept_percent, same_voxels
 from LungCancerSegLib.review.review import Review
 
 ONE, TWO = "Candidate_1", "Candidate_2"
