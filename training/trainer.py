@@ -129,8 +129,9 @@ def _publish(trained: Trained, request: Request, cohort: Cohort, job: Job) -> No
 
 
 def _labelled(manifest: Manifest, request: Request, job: Job) -> Manifest:
-    """With its name, its licence and every patient who shaped it."""
-    patients = {scan.source.patient for scan in (*job.training, *job.validation)}
+    """With its name, its licence and every patient who shaped it, under their cases' names too."""
+    sources = [scan.source for scan in (*job.training, *job.validation)]
+    patients = {name for source in sources for name in (source.patient, source.case.name)}
     patients.update(request.initial.manifest.training_patients if request.initial else ())
     inherited = request.initial.manifest.licence if request.initial else UNSTATED_LICENCE
     restricted = any(patient.upper().startswith(_NSCLC_RADIOMICS_PREFIX) for patient in patients)

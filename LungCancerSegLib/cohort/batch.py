@@ -39,7 +39,7 @@ def segment_case(job: Job, case: Case) -> Report:
         with _INFERENCE:
             segmenter = shared_segmenter(job)
             result = segmenter.segment(scan.ct)
-        trained_on = case.name in segmenter.model.manifest.training_patients
+        trained_on = not case.aliases.isdisjoint(map(str.casefold, segmenter.model.manifest.training_patients))
         return write_case(folder, scan, result, fingerprint=inputs, in_training_set=trained_on)
     except Exception:
         set_aside(folder)

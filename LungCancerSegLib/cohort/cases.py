@@ -42,6 +42,12 @@ class Case:
             raise InputError(self.problem)
         return self.series.files if self.series else (self.path,) if self.path else ()
 
+    @property
+    def aliases(self) -> set[str]:
+        """Its name, its file's (also without nnU-Net's channel number) and its patient ID, in lower case."""
+        stem, patient_id = case_name(self.path) if self.path else "", self.series.patient_id if self.series else ""
+        return {name.casefold() for name in (self.name, stem, stem.removesuffix("_0000"), patient_id) if name}
+
     def read(self) -> Scan:
         return read_series(self.series) if self.series else read_ct(self.files[0])
 

@@ -85,6 +85,17 @@ def test_namesakes_keep_their_own_results(scans, out, tumour, clear):
     assert found == {"one/ct.nii.gz": 1, "two/CT.nrrd": 0}
 
 
+def test_a_training_patient_is_known_however_the_file_is_named(scans, out, clear):
+    for name in ("lung1-002", "LUNG1-011_0000", "first/R01-033", "second/R01-033", "stranger"):
+        save(clear, scans / f"{name}.nii.gz")
+    assert batch(scans, out) == 0
+    marks = {
+        folder: json.loads((out / folder / "report.json").read_text())["in_training_set"] for folder in written(out)
+    }
+    assert len(marks) == 5
+    assert [folder for folder, trained_on in marks.items() if not trained_on] == ["stranger"]
+
+
 def test_only_a_changed_input_or_model_is_recomputed(scans, tumour, clear, tmp_path):
     out = scans / "results"
     save(tumour, scans / "kept.nrrd")

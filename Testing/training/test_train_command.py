@@ -88,6 +88,13 @@ def test_fine_tuning_keeps_what_was_learnt_and_who_taught_it(fullres, unseen_cro
     assert {"p0", "p20"} <= set(load_model(tmp_path / "m").manifest.training_patients)
 
 
+def test_a_patient_is_recorded_under_each_name(crops, tmp_path):
+    (tmp_path / "names.csv").write_text("case,patient\np0,A-1\n")
+    words = ["--patients", tmp_path / "names.csv", "-o", tmp_path / "m", *TINY, "batches_per_epoch=1"]
+    assert train("2d", "--data", crops, *words) == 0
+    assert {"p0", "A-1"} <= set(load_model(tmp_path / "m").manifest.training_patients)
+
+
 def test_a_cascade_feeds_each_folds_held_out_masks_to_its_second_stage(crops, crop, tmp_path):
     assert train("cascade", "--data", crops, "-o", tmp_path / "m", *TINY, "folds=2", "batches_per_epoch=50") == 0
     recipe = load_model(tmp_path / "m").manifest.recipe

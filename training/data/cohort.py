@@ -99,9 +99,7 @@ def _excluded(path: Path | None, sources: list[Source], seen: set[str], cohort: 
 
 
 def _aliases(source: Source) -> set[str]:
-    case = source.case
-    names = (source.patient, case.name, case.source, case.series.patient_id if case.series else "")
-    return {patient_key(name) for name in names if name}
+    return {patient_key(name) for name in (source.patient, *source.case.aliases)}
 
 
 def _without(sources: list[Source], keys: set[str], reason: str, cohort: Cohort) -> list[Source]:
