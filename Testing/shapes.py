@@ -8,12 +8,16 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.itk import to_itk
+from LungCancerSegLib.imaging.itk import grid_of, to_itk
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
 
 STORAGE_ORDERS = list(itertools.product(itertools.permutations(range(3)), itertools.product((False, True), repeat=3)))
+
+
+def from_itk(image):
+    return Volume(sitk.GetArrayFromImage(image), grid_of(image))
 
 
 def triples(elements):

@@ -65,7 +65,10 @@ def write_contours(name: str, folder: Path) -> Callable[[], object]:
     segments, grid = files("labelmaps").labelmap_segments(file), file.grid
     if name.endswith(".nrrd"):
         return lambda: files("labelmaps").write_seg_nrrd(folder / name, segments, grid)
-    return lambda: files("export").export_dicom(segments, folder / "dicom", folder / name, name)
+    export = files("export")
+    return lambda: export.export_on_series(
+        segments, export.original_series(folder / "dicom", None), folder / name, name
+    )
 
 
 def segment(folder: Path) -> Callable[[], object]:

@@ -10,7 +10,6 @@ from pydicom import Dataset
 
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.ct import read_series
 from LungCancerSegLib.files.dicom.contours import read_contour_file
 from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, text
 from LungCancerSegLib.files.dicom.provenance import MANUFACTURER
@@ -41,24 +40,6 @@ class Export:
     warnings: tuple[str, ...]
 
 
-def export_dicom(
-    segments: Sequence[Segment],
-    ct_folder: Path,
-    output_file: Path,
-    format: Format,
-    series: str | None = None,
-    ct_sha256: str | None = None,
-) -> Export:
-    """Contours must lie on the CT's own voxels.
-
-    `ct_sha256` is `Volume.sha256` of the CT that was contoured; it tells that CT from another with the same grid.
-    """
-    chosen = original_series(ct_folder, series)
-    if ct_sha256 and read_series(chosen).ct.sha256() != ct_sha256:
-        raise _wrong_ct("its voxel values differ")
-    return export_on_series(segments, chosen, output_file, format)
-
-
 def original_series(ct_folder: Path, selector: str | None) -> CtSeries:
     require_existing(ct_folder)
     if is_volume_file(ct_folder):
@@ -83,6 +64,7 @@ def segments_drawn_on(series: CtSeries, path: Path, warn: Callable[[str], None])
 def export_on_series(
     segments: Sequence[Segment], series: CtSeries, output_file: Path, format: Format, holes: Holes = "keyhole"
 ) -> Export:
+    """Contours must lie on the CT's own voxels."""
     _check_replaceable(output_file)
     stack = stack_of(series)
     warnings = [*series.warnings, *stack.warnings]

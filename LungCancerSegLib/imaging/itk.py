@@ -29,7 +29,3 @@ def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
     matrix[:3, :3] = (np.reshape(image.GetDirection(), (dimensions, dimensions)) * image.GetSpacing())[:3, :3]
     matrix[:3, 3] = image.GetOrigin()[:3]
     return Grid.from_ijk_to_lps(image.GetSize()[2::-1], matrix)
-
-
-def from_itk(image: sitk.Image) -> Volume:
-    return Volume(sitk.GetArrayFromImage(image), grid_of(image))

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
-from shapes import cut_out, save, stored_as
+from shapes import cut_out, from_itk, save, stored_as
 
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.imaging.itk import from_itk
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.reports import case_folder
 

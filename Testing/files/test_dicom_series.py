@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import encaps, uid
 from pydicom.fileset import FileSet
+from shapes import from_itk
 from synthetic_dicom import (
     GRID,
     ct_slices,
@@ -29,7 +30,6 @@ from LungCancerSegLib.files.ct import read_ct, read_series
 from LungCancerSegLib.files.dicom.stack import restacked
 from LungCancerSegLib.files.dicom.tree import scan_tree
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.itk import from_itk
 from LungCancerSegLib.imaging.volume import Volume
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")

@@ -11,17 +11,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
 from shapes import ball as ball_at
+from shapes import from_itk
 from synthetic_dicom import GRID, PATIENT_NAME, ct_slices, enhanced, phantom, save, save_all, tilted, turned, write_ct
 
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.dicom.write_rtstruct import roi_names
-from LungCancerSegLib.files.export import export_dicom
+from LungCancerSegLib.files.export import export_on_series, original_series
 from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.itk import from_itk
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
@@ -33,6 +33,10 @@ both_formats = pytest.mark.parametrize("format", ["rtstruct", "seg"])
 def ball(grid, centre, radius_mm):
     part = grid.crop(grid.clip(tuple(slice(index - 20, index + 20) for index in centre)))
     return ball_at(part, grid.to_lps(centre), radius_mm)
+
+
+def export_dicom(segments, ct, output_file, format):
+    return export_on_series(segments, original_series(ct, None), output_file, format)
 
 
 def contours(grid):
@@ -215,13 +219,6 @@ class TestRefusals:
         with pytest.raises(InputError, match="not drawn on this CT"):
             export_dicom(contours(grid), ct_folder, tmp_path / "out.dcm", "rtstruct")
         assert not list(tmp_path.iterdir())
-
-    def test_another_ct_on_the_very_same_grid(self, ct_folder, tmp_path):
-        export_dicom(contours(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct", ct_sha256=phantom().sha256())
-        with pytest.raises(InputError, match="voxel values differ"):
-            export_dicom(
-                contours(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct", ct_sha256=phantom(seed=1).sha256()
-            )
 
     def test_a_ct_without_a_frame_of_reference(self, tmp_path):
         with pytest.raises(InputError, match="no FrameOfReferenceUID"):

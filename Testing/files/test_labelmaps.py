@@ -7,6 +7,7 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from shapes import from_itk
 from synthetic_dicom import GRID, phantom, tilted, turned
 
 from LungCancerSegLib.errors import InputError
@@ -14,7 +15,7 @@ from LungCancerSegLib.files.labelmaps import contoured_series, write_nifti_mask,
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.files.volumes import read_volume_file
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.itk import from_itk, to_itk
+from LungCancerSegLib.imaging.itk import to_itk
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume

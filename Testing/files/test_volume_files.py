@@ -9,12 +9,13 @@ import pytest
 import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
+from shapes import from_itk
 from synthetic_dicom import GRID, phantom, tilted, turned
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import case_name, read_ct
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.itk import from_itk, to_itk
+from LungCancerSegLib.imaging.itk import to_itk
 
 FORMATS = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 DIM, SCALE, UNITS, QFORM_CODE, SFORM_CODE, SFORM = 40, 112, 123, 252, 254, 280

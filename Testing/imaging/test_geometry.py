@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from shapes import STORAGE_ORDERS, ball, grids, stored_as, triples, voxel_centres
+from shapes import STORAGE_ORDERS, ball, from_itk, grids, stored_as, triples, voxel_centres
 
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.itk import from_itk, to_itk
+from LungCancerSegLib.imaging.itk import to_itk
 from LungCancerSegLib.imaging.region import Region, merged_where_cheaper
 from LungCancerSegLib.imaging.resample import mask_on, resample, union
 from LungCancerSegLib.imaging.volume import Volume

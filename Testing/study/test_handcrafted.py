@@ -5,13 +5,12 @@ import sys
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from shapes import STORAGE_ORDERS, stored_as
+from shapes import STORAGE_ORDERS, from_itk, stored_as
 
 from lungcancerseg_training.study.radiomics.families import DROPPED, family
 from lungcancerseg_training.study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features, ibsi_features
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.itk import from_itk
 from LungCancerSegLib.imaging.volume import Volume
 
 # The IBSI's reference values (CC BY 4.0), with textures in 2-D and averaged. They have three significant digits.
