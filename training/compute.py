@@ -55,7 +55,10 @@ class Compute:
 
     def tensor(self, values: ArrayLike) -> torch.Tensor:
         """float32 on the device, without waiting for the work that is queued there."""
-        return torch.from_numpy(np.array(values, np.float32)).to(self.device, non_blocking=self.device.type == "cuda")
+        tensor = torch.from_numpy(np.array(values, np.float32))
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
 
     def from_first(self, value: Value) -> Value:
         """The first process's value. Every process waits for it."""

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 from tqdm import tqdm
 
-from lungcancerseg_training.data.prepared import IGNORED, TUMOUR, PreparedScan
+from lungcancerseg_training.data.prepared import IGNORED, TUMOUR, PreparedScan, depth_mm
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.errors import InputError
@@ -56,8 +55,7 @@ def score(segmenter: Segmenter, scan: PreparedScan, with_click: bool = False) ->
 def click_dice(segmenter: Segmenter, scan: PreparedScan) -> float:
     """After one click at the tumour's deepest point."""
     tumour = scan.mask(TUMOUR)
-    depth = ndimage.distance_transform_edt(np.pad(tumour.array, 1), tumour.grid.spacing_mm)
-    point = tumour.grid.to_lps(np.array(np.unravel_index(depth.argmax(), depth.shape)) - 1)
+    point = tumour.grid.to_lps(np.array(np.unravel_index(depth_mm(tumour).array.argmax(), tumour.grid.shape)))
     masks = [candidate.mask for candidate in segmenter.segment_at(scan.ct, point.tolist()).candidates]
     return dice(_without(union(masks, scan.grid), scan.mask(IGNORED)), tumour)
 

@@ -69,8 +69,8 @@ class DefaultSettings(Settings, frozen=True, kw_only=True):
 
     epochs: Size = 120
     batches_per_epoch: Size = 250
-    learning_rate: Positive = 2.5e-3
-    batch_size: Size = 10
+    learning_rate: Positive = 3e-3
+    batch_size: Size = 16
     width: Positive = 1.0
     patch_scale: Positive = 1.0
     train_members: tuple[Literal["finder", "refiner", "slicewise"], ...] = ("finder", "refiner", "slicewise")

@@ -18,6 +18,14 @@ def _dynunet(member: Member) -> torch.nn.Module:
     return DynUNet(member.dimensions, len(member.channels), 1, **member.architecture.options)
 
 
+def _strided_dynunet(member: Member) -> torch.nn.Module:
+    """Its first stride is above 1, so no features are kept at the input's resolution; its head restores that."""
+    network, options = _dynunet(member), member.architecture.options
+    head = torch.nn.ConvTranspose3d if member.dimensions == 3 else torch.nn.ConvTranspose2d
+    network.output_block = head(options["filters"][0], 1, options["strides"][0], options["strides"][0])
+    return network
+
+
 def _luca(member: Member) -> torch.nn.Module:
     return LucaUNet(len(member.channels), **member.architecture.options)
 
@@ -26,7 +34,12 @@ def _nnunet(member: Member) -> torch.nn.Module:
     return NnUNet(member.dimensions, len(member.channels), msgspec.convert(member.architecture.options, NnUNetLayout))
 
 
-_BUILDERS: dict[str, Callable[[Member], torch.nn.Module]] = {"dynunet": _dynunet, "luca": _luca, "nnunet": _nnunet}
+_BUILDERS: dict[str, Callable[[Member], torch.nn.Module]] = {
+    "dynunet": _dynunet,
+    "strided_dynunet": _strided_dynunet,
+    "luca": _luca,
+    "nnunet": _nnunet,
+}
 
 
 def build_network(member: Member) -> torch.nn.Module:

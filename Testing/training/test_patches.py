@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,15 +8,25 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from shapes import triples
 
-from lungcancerseg_training.methods.default_batches import Anatomy, DefaultBatches, Diet
-from lungcancerseg_training.methods.pasting import Block, Hosts
-from lungcancerseg_training.methods.patches import HU, IS_INSIDE, Warp, patch_sources, turning
+from lungcancerseg_training.methods.anatomy import Anatomy, pointed_at_mm
+from lungcancerseg_training.methods.default_batches import DefaultBatches, Diet
+from lungcancerseg_training.methods.pasting import Block, Hosts, blend
+from lungcancerseg_training.methods.patches import (
+    HU,
+    IS_INSIDE,
+    KNOTS_SHAPE,
+    PatchSource,
+    Warp,
+    cut,
+    patch_sources,
+    turning,
+)
 from lungcancerseg_training.methods.planning import Fingerprint, batch_size, plan
 from lungcancerseg_training.settings import read_settings
 from LungCancerSegLib.networks.manifest import Window
 from LungCancerSegLib.networks.model import load_model
 
-DIET = Diet(wide=32, close=16, close_count=1, tumour_share=1, mirror_chance=(0.5, 0.5, 0.5))
+DIET = Diet((48, 48, 48), tumour_share=1, pasted_share=0.5, jitter=0.3, any_pose_share=0.5)
 TASK06 = Fingerprint(
     np.tile([1.24498, 0.78515625, 0.78515625], (63, 1)), np.tile([252, 512, 512], (63, 1)), Window(0, 1, 0, 1)
 )
@@ -25,42 +37,62 @@ def sources(prepared, crops, chests, cpu):
     return patch_sources(prepared(crops)[:2] + prepared(chests), cpu)
 
 
-@given(triples(st.floats(-20, 80)), triples(st.floats(-3, 3)))
-def test_a_patch_holds_the_scans_values_at_its_points(sources, cpu, centre, angles):
-    source, warp = sources[0], Warp.of((5, 8, 6), turning(angles) * 3, cpu, bend_mm=4)
-    indices = (warp.offsets_mm.numpy() + centre) / source.spacing_mm
+@given(triples(st.floats(-20, 80)), triples(st.floats(-3, 3)), st.booleans())
+def test_a_patch_holds_the_scans_values_at_its_points(sources, cpu, point, angles, resident):
+    source, shape = PatchSource(sources[0].scan, cpu, resident), (5, 8, 6)
+    bend_mm = np.random.default_rng(0).uniform(-4, 4, KNOTS_SHAPE)
+    warp = Warp.of(shape, turning(angles) * 3, np.array(point), np.array([1, 2, 3]), bend_mm)
+    points = np.reshape([warp.point_mm(np.array(voxel)) for voxel in np.ndindex(shape)], (*shape, 3))
+    assert points[1, 2, 3] == pytest.approx(point, abs=1e-9)
+    indices = points / source.spacing_mm
     expected = ndimage.map_coordinates(source.scan.ct.array, np.moveaxis(indices, -1, 0), float, 1, "nearest")
-    patch = source.patch(np.array(centre), warp).numpy()
+    patch = cut([(source, warp)], cpu)[0].numpy()
     assert np.allclose(patch[HU], expected, atol=0.5)
     depth = np.minimum(indices + 0.5, np.array(source.scan.grid.shape) - 0.5 - indices).min(-1)
     assert np.array_equal(patch[IS_INSIDE][abs(depth) > 0.01], depth[abs(depth) > 0.01] > 0)
 
 
+def test_a_scan_ends_at_a_patchs_bounds_as_at_its_own_edge(sources, cpu):
+    source = sources[0]
+    warp = Warp.of(source.scan.grid.shape, np.diag(source.spacing_mm), np.zeros(3), voxel=np.zeros(3))
+    patch = cut([(source, warp.within(source.spacing_mm * 4, source.last_mm))], cpu)[0].numpy()
+    assert np.allclose(patch[HU], np.pad(source.scan.ct.array[4:, 4:, 4:], (4, 0), "edge"), atol=0.5)
+    assert patch[IS_INSIDE].sum() == patch[IS_INSIDE, 4:, 4:, 4:].size
+
+
 def test_a_block_is_pasted_where_the_host_resembles_it(sources, cpu):
-    low = np.array([90.0, 60, 24])
+    low, rng = np.array([90.0, 60, 24]), np.random.default_rng(0)
     block = Block(sources[2], low, low + 90, (low + 30, low + 60))
-    warp = Warp.of((30, 30, 30), np.eye(3) * 5, cpu)
-    blended = Hosts(sources[3:4], cpu).blended(block, low + 45, warp, np.random.default_rng(0))
+    warp = Warp.of((30, 30, 30), np.eye(3) * 5, low + 45).within(*block.trimmed_mm(rng))
+    own, surroundings = cut([(sources[2], warp)], cpu), Hosts(sources[3:4], cpu).around(block, warp, rng)
+    blended = blend(own, [surroundings], cpu)
     ((host, shift_mm),) = block.places
     assert host is sources[3]
     assert np.abs(shift_mm).max() <= 6
-    assert torch.equal(blended[:, 12:18, 12:18, 12:18], sources[2].patch(low + 45, warp)[:, 12:18, 12:18, 12:18])
+    assert torch.equal(blended[..., 12:18, 12:18, 12:18], own[..., 12:18, 12:18, 12:18])
+    assert torch.equal(blended[:, :, :5], cut([surroundings.place], cpu)[:, :, :5])
 
 
-def test_clicks_lie_in_the_tumour_and_some_samples_have_none(sources, cpu):
-    rng = np.random.default_rng(0)
-    torch.manual_seed(0)
-    batch = DefaultBatches(Anatomy(sources, cpu, rng), load_model().manifest.members["refiner"], DIET, 12, cpu).draw(
-        0, rng
-    )
-    clicks = batch.inputs[:, 2:]
-    assert 0 < (clicks == 1).sum() < 12
-    assert (batch.tumour[clicks == 1] > 0.5).all()
+def test_clicks_peak_in_the_tumour_and_some_samples_have_none(sources, cpu):
+    rng, refiner = np.random.default_rng(0), load_model().manifest.members["refiner"]
+    batch = DefaultBatches(Anatomy(sources, cpu, rng), refiner, DIET, 12, cpu).draw(rng)
+    peaks, voxels = batch.inputs[:, 2].flatten(1).max(1)
+    assert 0 < (peaks > 0.9).sum() == 12 - (peaks == 0).sum() < 12
+    assert (batch.tumour.flatten(1)[range(12), voxels][peaks > 0] > 0.3).all()
+
+
+def test_most_clicks_are_near_the_middle_and_some_near_the_edge(sources):
+    rng, voxels = np.random.default_rng(0), sources[0].tumour_mm
+    distances = [np.linalg.norm(pointed_at_mm(sources[0], rng) - voxels.mean(axis=0)) for _ in range(200)]
+    middling, outer = np.percentile(distances, [50, 95]) / np.linalg.norm(voxels - voxels.mean(axis=0), axis=1).max()
+    assert middling < 0.4 < 0.7 < outer
 
 
 def test_hard_negatives_are_where_the_network_is_wrong(sources, cpu):
     rng = np.random.default_rng(0)
-    batches = DefaultBatches(Anatomy(sources, cpu, rng), load_model().manifest.members["finder"], DIET, 8, cpu)
+    batches = DefaultBatches(
+        Anatomy(sources, cpu, rng), load_model().manifest.members["finder"], replace(DIET, size_mm=(64, 64, 64)), 8, cpu
+    )
     batches.mine(lambda inputs: inputs[:, :1], rng, batches=2)  # takes the densest voxel for tumour
     assert len(batches.hard) == 4
     for source, point_mm in batches.hard:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from scipy import ndimage
 
 from lungcancerseg_training.data.sources import Source
 from LungCancerSegLib.analysis.measurements import volume_cm3
@@ -57,6 +58,13 @@ class PreparedScan:
         return np.array(self.facts.tumour_voxels, int).reshape(-1, 3)
 
     @cached_property
+    def tumour_depths_mm(self) -> np.ndarray:
+        """How far each of `tumour_voxels` is from the tumour's surface."""
+        depth = depth_mm(self.mask(TUMOUR))
+        corner = [part.start for part in self.grid.box_around(depth.grid)]
+        return np.asarray(depth.array[*(self.tumour_voxels - corner).T])
+
+    @cached_property
     def chest(self) -> Chest | None:
         return find_chest(self.ct)
 
@@ -79,6 +87,12 @@ class PreparedScan:
 
     def _mapped(self, name: str) -> np.ndarray:
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="c"))
+
+
+def depth_mm(mask: Volume) -> Volume:
+    return mask.with_array(
+        ndimage.distance_transform_edt(np.pad(mask.array, 1), mask.grid.spacing_mm)[1:-1, 1:-1, 1:-1]
+    )
 
 
 def prepare(source: Source, cache: Path) -> PreparedScan:

@@ -10,8 +10,10 @@ import torch
 
 from lungcancerseg_training.engine import Batch, State, Task
 from lungcancerseg_training.job import Job, Trained
-from lungcancerseg_training.methods.default_batches import Anatomy, DefaultBatches, Diet
+from lungcancerseg_training.methods.anatomy import Anatomy
+from lungcancerseg_training.methods.default_batches import DefaultBatches, Diet
 from lungcancerseg_training.methods.losses import lesion_loss
+from lungcancerseg_training.methods.muon import Muon
 from lungcancerseg_training.methods.patches import patch_sources
 from lungcancerseg_training.settings import DefaultSettings
 from lungcancerseg_training.tuning import tuned
@@ -19,13 +21,11 @@ from LungCancerSegLib.networks.manifest import Architecture, Manifest, Member
 from LungCancerSegLib.networks.model import load_model
 
 _DIETS = {
-    "finder": Diet(wide=80, close=48, close_count=3, tumour_share=0.55, mirror_chance=(0.15, 0.15, 0.5)),
-    "refiner": Diet(wide=96, close=64, close_count=2, tumour_share=0.7, mirror_chance=(0.2, 0.2, 0.5)),
-    "slicewise": Diet(wide=128, close=80, close_count=2, tumour_share=0.7, mirror_chance=(0.5, 0.2, 0.5)),
+    "finder": Diet((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35, any_pose_share=0.3),
+    "refiner": Diet((96, 112, 112), tumour_share=0.8, pasted_share=0.5, jitter=0.25, any_pose_share=0.3),
+    "slicewise": Diet((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25, any_pose_share=0.3),
 }
-_BUDGET_SHARES = {"finder": 0.38, "refiner": 0.47, "slicewise": 0.15}
-_SMALLEST_FEATURE_MAP = 3
-"""On a CPU in bfloat16, torch gives wrong gradients for a 3-D convolution over 2 x 2 x 2 voxels."""
+_BUDGET_SHARES = {"finder": 0.35, "refiner": 0.53, "slicewise": 0.12}
 _WARM_UP_STEPS = 100
 _STEPS_PER_MINED_BATCH = 25
 _STEPS_PER_VALIDATION_BATCH = 30
@@ -72,18 +72,15 @@ def _task(
     settings: DefaultSettings,
     job: Job,
 ) -> Task:
-    diet, multiple = _DIETS[name], member.tiling.multiple[-1]
-    wide, close = (
-        multiple * max(_SMALLEST_FEATURE_MAP, round(side * settings.patch_scale / multiple))
-        for side in (diet.wide, diet.close)
-    )
-    batches = DefaultBatches(training, member, replace(diet, wide=wide, close=close), settings.batch_size, job.compute)
+    z, y, x = (side * settings.patch_scale for side in _DIETS[name].size_mm)
+    diet = replace(_DIETS[name], size_mm=(z, y, x))
+    batches = DefaultBatches(training, member, diet, settings.batch_size, job.compute)
     held_out = replace(batches, anatomy=validation)
 
     def validation_batches() -> Iterator[Batch]:
         torch.manual_seed(job.seed)
         rng, count = np.random.default_rng(job.seed), max(1, settings.batches_per_epoch // _STEPS_PER_VALIDATION_BATCH)
-        return (held_out.draw(step, rng) for step in range(count if validation.tumours else 0))
+        return (held_out.draw(rng) for _ in range(count if validation.tumours else 0))
 
     def learning_rate(state: State, done: float) -> float:
         warm_up = min(1.0, max((state.step + 1) / _WARM_UP_STEPS, 10 * done))
@@ -93,10 +90,10 @@ def _task(
         name=name,
         network=network,
         dimensions=member.dimensions,
-        make_optimiser=partial(torch.optim.AdamW, weight_decay=0.05, fused=True),
+        make_optimiser=partial(Muon, weight_decay=0.1),
         learning_rate=learning_rate,
         loss=lesion_loss,
-        draw=batches.draw,
+        draw=lambda _, rng: batches.draw(rng),
         validation=validation_batches,
         epochs=settings.epochs,
         batches_per_epoch=settings.batches_per_epoch,

@@ -17,6 +17,8 @@ from lungcancerseg_training.methods.patches import (
     IS_TUMOUR,
     PatchSource,
     Warp,
+    cut,
+    sampled,
     smoothed,
     turning,
 )
@@ -50,13 +52,13 @@ class NnUNetBatches:
         centre = self._centre(source, rng, on_tumour)
         matrix = np.diag(self.member.spacing_mm)
         warp = Warp.of(
-            self.member.tiling.multiple, self._distortion(rng) @ matrix if self.augmented else matrix, self.compute
+            self.member.tiling.multiple, self._distortion(rng) @ matrix if self.augmented else matrix, centre
         )
-        patch = source.patch(centre, warp, window)
+        (patch,) = cut([(source, warp)], self.compute, window)
         image = windowed(patch[HU], window)
         inputs = [(_other_intensities(image, rng) if self.augmented else image)]
         if self.priors:
-            inputs.append(self._prior(source, centre, warp, rng))
+            inputs.append(self._prior(source, warp, rng))
         inside = patch[IS_INSIDE]
         return (
             torch.stack(inputs) * inside,
@@ -78,11 +80,11 @@ class NnUNetBatches:
         scale = rng.uniform(0.7, 1.4) if rng.random() < 0.2 else 1
         return np.asarray(turning(angles) * [1 if flat else scale, scale, scale] * rng.choice([-1, 1], 3))
 
-    def _prior(self, source: PatchSource, centre: np.ndarray, warp: Warp, rng: np.random.Generator) -> torch.Tensor:
+    def _prior(self, source: PatchSource, warp: Warp, rng: np.random.Generator) -> torch.Tensor:
         """In training it is often grown, shrunk or dropped, so that the network does not merely copy it."""
-        box = source.box(centre, warp)
+        box = source.box(warp)
         earlier = self.compute.tensor(np.load(self.priors[source.scan.folder], mmap_mode="r")[box])
-        prior = (source.sampled(earlier[None], box, centre, warp) >= 0.5).float()
+        prior = (sampled([(earlier[None], source.knots_in(box, warp))], warp.shape, self.compute)[0, :1] >= 0.5).float()
         if self.augmented and rng.random() < 0.4:
             sign = int(rng.choice([-1, 1]))
             for _ in range(rng.integers(1, 4)):

@@ -12,7 +12,16 @@ import torch
 from torch.nn import functional
 
 from lungcancerseg_training.compute import Compute
-from lungcancerseg_training.methods.patches import HU, IS_IGNORED, IS_INSIDE, IS_TUMOUR, PatchSource, Warp
+from lungcancerseg_training.methods.patches import (
+    HU,
+    IS_IGNORED,
+    IS_INSIDE,
+    IS_TUMOUR,
+    PatchSource,
+    Warp,
+    at_every_voxel,
+    cut,
+)
 
 _COARSE_MM = 6.0
 _MOST_HOSTS = 32
@@ -24,13 +33,39 @@ _SPACE = (-3, -2, -1)
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """A box of a scan. The `core`, as (low, high), is never blended away. `places` is filled at the first use."""
+    """A box of a scan. The `core`, as (low, high), is never trimmed away. `places` is filled at the first use."""
 
     source: PatchSource
     low_mm: np.ndarray
     high_mm: np.ndarray
     core_mm: tuple[np.ndarray, np.ndarray]
     places: list[tuple[PatchSource, np.ndarray]] = field(default_factory=list)
+
+    def trimmed_mm(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A random smaller box, or a network would learn that the tumour is midway between a crop's faces."""
+        spare = np.maximum([self.core_mm[0] - self.low_mm, self.high_mm - self.core_mm[1]] - np.array(_CLEARANCE_MM), 0)
+        trim = rng.random((2, 3)) ** 2 * spare
+        return self.low_mm + trim[0], self.high_mm - trim[1]
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """A host's patch, and the box in it that a block fills.
+
+    The patch's knots, counted from the box's middle, and the box's half sides are in widths of the seam.
+    """
+
+    place: tuple[PatchSource, Warp]
+    knots: np.ndarray
+    half_sides: np.ndarray
+
+
+def blend(patches: torch.Tensor, surroundings: Sequence[Surroundings], compute: Compute) -> torch.Tensor:
+    """Each of the blocks' patches within its surroundings."""
+    from_middle = at_every_voxel([each.knots for each in surroundings], tuple(patches.shape[2:]), compute)
+    half_sides = compute.tensor([each.half_sides for each in surroundings])[..., None, None, None]
+    own_share = (half_sides - from_middle.abs_()).amin(1, keepdim=True).clamp_(0, 1)
+    return cut([each.place for each in surroundings], compute).lerp_(patches, own_share)
 
 
 class Hosts:
@@ -43,21 +78,16 @@ class Hosts:
         self._size = (-(-self._shapes.max(axis=0) // 8) * 8).tolist()
         self._spectra = torch.stack([self._spectrum(torch.stack([copy**2, copy])) for copy in copies])
 
-    def blended(self, block: Block, centre_mm: np.ndarray, warp: Warp, rng: np.random.Generator) -> torch.Tensor:
-        """The patch of the block's scan at `centre_mm`, with a host's anatomy around the block if one can hold it."""
+    def around(self, block: Block, warp: Warp, rng: np.random.Generator) -> Surroundings | None:
+        """For that patch of the block's scan, whose bounds the seam follows; None if no host can hold the block."""
         if not block.places:
             block.places.extend(self._best_places(block) or [(block.source, np.zeros(3))])
         host, shift_mm = block.places[rng.integers(len(block.places))]
-        own = block.source.patch(centre_mm, warp)
         if host is block.source:
-            return own
-        spare = np.maximum(
-            [block.core_mm[0] - block.low_mm, block.high_mm - block.core_mm[1]] - np.array(_CLEARANCE_MM), 0
-        )
-        trim = rng.random((2, 3)) ** 2 * spare
-        low, high = self._compute.tensor([block.low_mm + trim[0] - centre_mm, block.high_mm - trim[1] - centre_mm])
-        depth_mm = torch.minimum(warp.offsets_mm - low, high - warp.offsets_mm).amin(-1)
-        return host.patch(centre_mm + shift_mm, warp).lerp(own, (depth_mm / rng.uniform(3, 10)).clamp(0, 1))
+            return None
+        (low, high), seam_mm = np.array(warp.bounds_mm), rng.uniform(3, 10)
+        knots = (warp.knots_mm - (low + high) / 2) / seam_mm
+        return Surroundings((host, warp.shifted(shift_mm)), knots, (high - low) / 2 / seam_mm)
 
     def _best_places(self, block: Block) -> list[tuple[PatchSource, np.ndarray]]:
         """By the squared difference, which counts most at the block's rim and not at all in its tumour."""
@@ -84,8 +114,8 @@ class Hosts:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Density from 0 to 1.3, and what is labelled."""
         shape = 2 * ((high_mm - low_mm) // _COARSE_MM + 1).astype(int)
-        warp = Warp.of(shape.tolist(), np.eye(3) * _COARSE_MM / 2, self._compute)
-        patch = functional.avg_pool3d(source.patch(low_mm + shape * _COARSE_MM / 4, warp)[:IS_INSIDE], 2)
+        warp = Warp.of(shape.tolist(), np.eye(3) * _COARSE_MM / 2, low_mm, voxel=np.zeros(3))
+        patch = functional.avg_pool3d(cut([(source, warp)], self._compute)[0, :IS_INSIDE], 2)
         return (patch[HU] / 1000 + 1).clamp(0, 1.3), patch[IS_TUMOUR] + patch[IS_IGNORED]
 
     def _spectrum(self, arrays: torch.Tensor) -> torch.Tensor:

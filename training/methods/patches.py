@@ -1,11 +1,13 @@
-"""Cutting turned, scaled and bent patches out of scans, on the device. Points are mm along the array's axes."""
+"""Cutting turned, scaled and bent patches out of scans, on the device. Points are mm along the array's axes.
+
+A GPU spends longer waiting for many small calls than on their work, so all that can be is done for a whole batch.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -21,38 +23,61 @@ from LungCancerSegLib.networks.manifest import Window
 HU, IS_TUMOUR, IS_IGNORED, IS_INSIDE = range(4)
 """The channels of a patch."""
 
+KNOTS_SHAPE = (5, 5, 5, 3)
+
 _RESIDENT_SHARE_OF_GPU = 0.4
-_BYTES_A_VOXEL = 3
-_BEND_KNOTS = 5
+_RESIDENT_BYTES_A_VOXEL = 12
+_STEPS = np.arange(KNOTS_SHAPE[0])
+_UNIT_KNOTS = np.moveaxis(np.indices(KNOTS_SHAPE[:3]), 0, -1) / _STEPS[-1]
 
 
 @dataclass(frozen=True)
 class Warp:
-    """Where a patch's voxels lie around its centre: [slice, row, column, axis], all within `reach_mm`."""
+    """Where a patch lies. `knots_mm` [slice, row, column, axis] are spread evenly from its first voxel to its last.
 
-    offsets_mm: torch.Tensor
-    reach_mm: np.ndarray
+    The scan is taken to end at `bounds_mm`, a low and a high corner.
+    """
+
+    shape: tuple[int, ...]
+    knots_mm: np.ndarray
+    bounds_mm: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf)
 
     @classmethod
-    def of(cls, shape: Sequence[int], matrix: np.ndarray, compute: Compute, bend_mm: ArrayLike = 0) -> Warp:
-        """`matrix` takes a step in voxels to mm. A smooth random bend moves points by up to `bend_mm`."""
-        offsets = (_lattice(tuple(shape), compute.device)[..., None, :] * compute.tensor(matrix)).sum(-1)
-        if np.any(bend_mm):
-            knots = torch.rand(1, 3, *[_BEND_KNOTS] * 3, device=compute.device) * 2 - 1
-            bend = functional.interpolate(knots, tuple(shape), mode="trilinear", align_corners=True)
-            offsets += bend[0].movedim(0, -1) * compute.tensor(bend_mm)
-        return cls(offsets, np.abs(matrix) @ (np.array(shape) // 2) + np.asarray(bend_mm))
+    def of(
+        cls,
+        shape: Sequence[int],
+        matrix: np.ndarray,
+        point_mm: np.ndarray,
+        voxel: np.ndarray | None = None,
+        bend_mm: ArrayLike = 0,
+    ) -> Warp:
+        """The `voxel`, or else the middle one, lies at the point. `matrix` takes a step in voxels to mm."""
+        size = np.array(shape)
+        loose = cls(tuple(shape), (_UNIT_KNOTS * (size - 1)) @ matrix.T + np.asarray(bend_mm))
+        return loose.shifted(point_mm - loose.point_mm(size // 2 if voxel is None else voxel))
+
+    def shifted(self, shift_mm: np.ndarray) -> Warp:
+        """Without bounds."""
+        return Warp(self.shape, self.knots_mm + shift_mm)
+
+    def within(self, low_mm: np.ndarray, high_mm: np.ndarray) -> Warp:
+        return replace(self, bounds_mm=(low_mm, high_mm))
+
+    def point_mm(self, voxel: np.ndarray) -> np.ndarray:
+        among_knots = voxel * _STEPS[-1] / np.maximum(np.array(self.shape) - 1, 1)
+        z, y, x = np.maximum(1 - np.abs(among_knots[:, None] - _STEPS), 0)
+        return np.asarray(z @ (y @ (x @ self.knots_mm)))
+
+
+def at_every_voxel(knots: ArrayLike, shape: tuple[int, ...], compute: Compute) -> torch.Tensor:
+    """[sample, axis, *shape], from values at each sample's knots."""
+    values = compute.tensor(np.ascontiguousarray(np.moveaxis(np.asarray(knots), -1, 1)))
+    return functional.interpolate(values, shape, mode="trilinear", align_corners=True)
 
 
 def turning(angles_radians: ArrayLike) -> np.ndarray:
     """About the array's axes. The first angle turns within axial slices."""
     return np.asarray(Rotation.from_rotvec(angles_radians).as_matrix())
-
-
-@lru_cache(maxsize=16)
-def _lattice(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
-    axes = [torch.arange(size, dtype=torch.float32, device=device) - size // 2 for size in shape]
-    return torch.stack(torch.meshgrid(*axes, indexing="ij"), -1)
 
 
 class PatchSource:
@@ -65,40 +90,51 @@ class PatchSource:
         self.tumour_mm = scan.tumour_voxels * self.spacing_mm
         self._resident = self._read((slice(None),) * 3) if resident else None
 
-    def patch(self, centre_mm: np.ndarray, warp: Warp, clip: Window | None = None) -> torch.Tensor:
-        """[channel, *space], repeating the scan's edge beyond it. `clip` bounds the HU before interpolation."""
-        box = self.box(centre_mm, warp)
-        hu, labels = (array[box] for array in self._resident) if self._resident else self._read(box)
-        hu = hu.float().clamp(clip.low_hu, clip.high_hu) if clip else hu.float()
-        values = self.sampled(torch.stack([hu, labels == TUMOUR, labels == IGNORED]), box, centre_mm, warp)
-        from_middle = warp.offsets_mm + self._compute.tensor(centre_mm - self.last_mm / 2)
-        inside = (from_middle.abs() <= self._compute.tensor((self.last_mm + self.spacing_mm) / 2)).all(-1)
-        return torch.cat([values, inside[None]])
-
-    def box(self, centre_mm: np.ndarray, warp: Warp) -> Box:
+    def box(self, warp: Warp) -> Box:
         """The voxels that the patch needs; at least one."""
+        indices = warp.knots_mm.reshape(-1, 3).clip(*warp.bounds_mm) / self.spacing_mm
         last = np.array(self.scan.grid.shape) - 1
-        low = np.floor((centre_mm - warp.reach_mm) / self.spacing_mm).clip(0, last)
-        high = np.ceil((centre_mm + warp.reach_mm) / self.spacing_mm).clip(0, last)
+        low, high = np.floor(indices.min(axis=0)).clip(0, last), np.ceil(indices.max(axis=0)).clip(0, last)
         return tuple(slice(int(start), int(stop) + 1) for start, stop in zip(low, high, strict=True))
 
-    def sampled(self, channels: torch.Tensor, box: Box, centre_mm: np.ndarray, warp: Warp) -> torch.Tensor:
-        """Interpolates float32 [channel, *box] linearly."""
-        middle_mm = np.array([part.start + part.stop - 1 for part in box]) / 2 * self.spacing_mm
-        half_mm = np.array([part.stop - part.start for part in box]) / 2 * self.spacing_mm
-        shift, scale = self._compute.tensor([(centre_mm - middle_mm) / half_mm, 1 / half_mm])
-        grid = torch.addcmul(shift, warp.offsets_mm, scale).flip(-1)
-        return functional.grid_sample(channels[None], grid[None], padding_mode="border", align_corners=False)[0]
+    def channels(self, warp: Warp, clip: Window | None) -> tuple[torch.Tensor, np.ndarray]:
+        """float32 [channel, *box] for a box that holds the patch, and the patch's knots in that box."""
+        box = self.box(warp)
+        values = self._read(box) if self._resident is None else self._resident[:, *box]
+        if clip:
+            values = torch.cat([values[:IS_TUMOUR].clamp(clip.low_hu, clip.high_hu), values[IS_TUMOUR:]])
+        return values, self.knots_in(box, warp)
 
-    def _read(self, box: Box) -> list[torch.Tensor]:
+    def knots_in(self, box: Box, warp: Warp) -> np.ndarray:
+        """As torch samples: column, row and slice, each from -1 to 1 between the box's faces."""
+        start, stop = np.array([(part.start, part.stop) for part in box]).T
+        return np.asarray((2 * warp.knots_mm / self.spacing_mm - (start + stop - 1)) / (stop - start))[..., ::-1]
+
+    def _read(self, box: Box) -> torch.Tensor:
         arrays = (self.scan.ct.array[box], self.scan.labels.array[box])
-        return [torch.from_numpy(array).to(self._compute.device) for array in arrays]
+        hu, labels = (torch.from_numpy(array).to(self._compute.device) for array in arrays)
+        return torch.stack([hu.float(), labels == TUMOUR, labels == IGNORED])
+
+
+def cut(places: Sequence[tuple[PatchSource, Warp]], compute: Compute, clip: Window | None = None) -> torch.Tensor:
+    """[sample, channel, *space], repeating a scan's edge beyond it. `clip` bounds the HU before interpolation."""
+    return sampled([source.channels(warp, clip) for source, warp in places], places[0][1].shape, compute)
+
+
+def sampled(boxes: Sequence[tuple[torch.Tensor, np.ndarray]], shape: tuple[int, ...], compute: Compute) -> torch.Tensor:
+    """Interpolates each box's channels linearly at its knots, and adds a channel that is 1 inside the box."""
+    grids = at_every_voxel([knots for _, knots in boxes], shape, compute)
+    values = [
+        functional.grid_sample(channels[None], grid, padding_mode="border", align_corners=False)
+        for (channels, _), grid in zip(boxes, grids.movedim(1, -1).split(1), strict=True)
+    ]
+    return torch.cat([torch.cat(values), (grids.abs_().amax(1, keepdim=True) <= 1).float()], 1)
 
 
 def patch_sources(scans: Sequence[PreparedScan], compute: Compute) -> list[PatchSource]:
     """As many scans stay on a GPU as fit in a share of its free memory."""
     room = _RESIDENT_SHARE_OF_GPU * torch.cuda.mem_get_info()[0] if compute.device.type == "cuda" else 0
-    needed = np.cumsum([_BYTES_A_VOXEL * math.prod(scan.grid.shape) for scan in scans])
+    needed = np.cumsum([_RESIDENT_BYTES_A_VOXEL * math.prod(scan.grid.shape) for scan in scans])
     return [PatchSource(scan, compute, bool(total < room)) for scan, total in zip(scans, needed, strict=True)]
 
 

@@ -1,0 +1,60 @@
+"""The places in a set of scans that the default model learns from: tumours, and where false alarms arise."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.methods.pasting import Block, Hosts
+from lungcancerseg_training.methods.patches import PatchSource
+
+Place = tuple[PatchSource, np.ndarray]
+
+_DECOY_MM = 92.0
+_DENSE_HU = -300
+_BESIDE_LUNG_STEPS = 3
+_THINNEST_HOST_MM = 150
+
+
+class Anatomy:
+    """`chests` are the scans that show lungs, if only in a slab."""
+
+    def __init__(self, sources: Sequence[PatchSource], compute: Compute, rng: np.random.Generator) -> None:
+        self.tumours = [_whole(source) for source in sources if len(source.tumour_mm)]
+        self.chests = [source for source in sources if source.scan.chest]
+        self._dense_mm = {chest: _dense_beside_lungs_mm(chest, rng) for chest in self.chests}
+        self._depths = np.array([chest.last_mm[0] + 1 for chest in self.chests])
+        whole = [chest for chest in self.chests if chest.last_mm[0] > _THINNEST_HOST_MM]
+        crops = sum(not block.source.scan.chest for block in self.tumours)
+        self.hosts = Hosts(whole, compute) if whole and crops else None
+        self.decoys = [self._decoy(whole[rng.integers(len(whole))], rng) for _ in range(crops if self.hosts else 0)]
+
+    def background(self, rng: np.random.Generator) -> Place:
+        """Mostly dense tissue in and beside the lungs. A slab is drawn as often as its depth deserves."""
+        chest = self.chests[rng.choice(len(self.chests), p=self._depths / self._depths.sum())]
+        return chest, rng.random(3) * chest.last_mm if rng.random() < 0.15 else rng.choice(self._dense_mm[chest])
+
+    def _decoy(self, chest: PatchSource, rng: np.random.Generator) -> Block:
+        centre = rng.choice(self._dense_mm[chest]).clip(_DECOY_MM / 2, chest.last_mm - _DECOY_MM / 2)
+        radius = rng.uniform(5, 40, 3)
+        return Block(chest, centre - _DECOY_MM / 2, centre + _DECOY_MM / 2, (centre - radius, centre + radius))
+
+
+def pointed_at_mm(source: PatchSource, rng: np.random.Generator) -> np.ndarray:
+    """Where a person might click on the tumour: mostly near its middle, but now and then anywhere in it."""
+    weights = source.scan.tumour_depths_mm ** (1 if rng.random() < 0.25 else 14)
+    return np.asarray(source.tumour_mm[rng.choice(len(weights), p=weights / weights.sum())])
+
+
+def _whole(source: PatchSource) -> Block:
+    return Block(source, np.zeros(3), source.last_mm, (source.tumour_mm.min(axis=0), source.tumour_mm.max(axis=0)))
+
+
+def _dense_beside_lungs_mm(source: PatchSource, rng: np.random.Generator) -> np.ndarray:
+    assert source.scan.chest
+    lungs = source.scan.chest.lungs
+    near = np.argwhere(ndimage.binary_dilation(lungs.array, iterations=_BESIDE_LUNG_STEPS))
+    voxels = np.rint(source.scan.grid.to_index(lungs.grid.to_lps(rng.choice(near, 20000)))).astype(int)
+    dense = source.scan.ct.array[*voxels.T] > _DENSE_HU
+    return np.asarray(voxels[dense | ~dense.any()] * source.spacing_mm)
