@@ -86,7 +86,6 @@ def computing_on(choice: str) -> Iterator[Compute]:
         if local_rank >= torch.cuda.device_count():
             raise InputError("There are more processes than GPUs. Lower torchrun's --nproc-per-node.")
         torch.cuda.set_device(local_rank)
-        torch.backends.cudnn.benchmark = True
         choice = "cuda"  # a GPU that fails is an error here: on the CPU the run would take weeks
     choice = "cpu" if choice == "auto" else choice
     backend, _ = choose_backend(choice)

@@ -87,10 +87,13 @@ def fit(task: Task, compute: Compute, folder: Path, limits: Limits, seed: int) -
             else None
         )
         try:
+            # Only here: scoring meets a new shape in each scan, and trying every algorithm on each takes seconds.
+            torch.backends.cudnn.benchmark = True
             loop.run(curves)
         except torch.OutOfMemoryError as error:
             raise InputError("The GPU ran out of memory. Lower batch_size or the patch size with --set.") from error
         finally:
+            torch.backends.cudnn.benchmark = False
             if curves:
                 curves.close()
     task.network.load_state_dict(loop.best_weights or task.network.state_dict())

@@ -160,7 +160,7 @@ class DefaultBatches:
             for size, along, mm in zip(self._shape, voxels.T, self._spacing_mm, strict=True)
         )
         blobs = z[:, :, None, None] * y[:, None, :, None] * x[:, None, None, :]
-        return functional.threshold_(blobs, CLICK_FLOOR, 0)[:, None]
+        return functional.threshold(blobs, CLICK_FLOOR, 0, inplace=True)[:, None]
 
 
 def _other_scanners(hu: torch.Tensor, rng: np.random.Generator, compute: Compute) -> torch.Tensor:

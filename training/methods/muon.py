@@ -20,7 +20,8 @@ class Muon(torch.optim.AdamW):
         for parameter in parameters:
             inner = parameter.ndim > 2 and min(parameter.shape[:2]) >= _FEWEST_CHANNELS
             (kernels if inner else others).append(parameter)
-        super().__init__([{"params": kernels}, {"params": others, "weight_decay": 0}], weight_decay=weight_decay)
+        super().__init__([{"params": kernels}], weight_decay=weight_decay)
+        self.add_param_group({"params": others, "weight_decay": 0})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
