@@ -30,7 +30,12 @@ def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> lis
         faint = sorted(_parts_above(coarse, look.threshold), key=partial(_peak, coarse), reverse=True)
         untried = [place for place in _places(faint, scan) if not any(place.overlaps(other) for other in findings)]
         doubtful = _refined(run, recipe, untried[: look.places], 0.9, 0.95)
-        outlines += filter(None, (_confirmed(outline, look.min_confidence, run.ct.grid) for outline in doubtful))
+        confirmed = list(filter(None, (_confirmed(outline, look.min_confidence, run.ct.grid) for outline in doubtful)))
+        if any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in confirmed):
+            run.warnings.append(
+                "The search found no clear tumour. Every candidate is a faint finding, and may be false."
+            )
+        outlines += confirmed
     return merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
 
 

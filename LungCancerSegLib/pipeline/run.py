@@ -1,8 +1,10 @@
 """One run in progress: its CT, its clock, its warnings and its progress."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -64,21 +66,31 @@ class Run:
         if self._progress:
             self._progress(self._stage, self._done)
 
-    def predict(self, member_name: str, region: Region, click_lps_mm: np.ndarray | None = None) -> Volume:
+    def predict(self, member_name: str, region: Region) -> Volume:
         """One member's probabilities over the region, on the member's own grid."""
-        member = self.manifest.members[member_name]
-        hu = resample(self.ct, member_grid(member, region), member.interpolation, outside=None)
-        logits = self.runner.logits(member_name, hu, click_lps_mm, self.advance)
-        return logits.with_array(sigmoid(logits.array))
+        return self._weighted_sum({member_name: 1.0}, region, None)
 
     def average(self, weights: dict[str, float], region: Region, click_lps_mm: np.ndarray | None = None) -> Volume:
         """The members' weighted mean probabilities, on the part of the CT's grid that holds the region."""
-        grid = region.on(self.ct.grid)
-        mean = np.zeros(grid.shape, np.float32)
+        by_grid: defaultdict[object, dict[str, float]] = defaultdict(dict)
         for name, weight in weights.items():
-            probability = resample(self.predict(name, region, click_lps_mm), grid, "linear", outside=None)
-            mean += probability.array * (weight / sum(weights.values()))
-        return Volume(mean, grid)
+            member = self.manifest.members[name]
+            by_grid[member.spacing_mm, member.tiling.multiple, member.interpolation][name] = weight / sum(
+                weights.values()
+            )
+        grid = region.on(self.ct.grid)
+        sums = (self._weighted_sum(shares, region, click_lps_mm) for shares in by_grid.values())
+        return Volume(reduce(np.add, (resample(part, grid, "linear", outside=None).array for part in sums)), grid)
+
+    def _weighted_sum(self, shares: dict[str, float], region: Region, click_lps_mm: np.ndarray | None) -> Volume:
+        """For members that share a grid. On a GPU, resampling takes longer than the networks."""
+        first = self.manifest.members[next(iter(shares))]
+        hu = resample(self.ct, member_grid(first, region), first.interpolation, outside=None)
+        parts = (
+            share * sigmoid(self.runner.logits(name, hu, click_lps_mm, self.advance).array)
+            for name, share in shares.items()
+        )
+        return hu.with_array(reduce(np.add, parts))
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

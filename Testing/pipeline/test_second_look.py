@@ -38,3 +38,4 @@ def test_a_faint_finding_counts_only_if_the_outliners_are_sure(finder, outliners
     model = replace(model, manifest=msgspec.structs.replace(model.manifest, recipe=recipe))
     result = Segmenter(model, Scripted(finder, outliners)).segment(cut_out(phantom[0], size_mm=(50, 50, 50)))
     assert len(result.candidates) == count
+    assert any("faint finding" in warning for warning in result.warnings) == (count and finder < 0.5)
