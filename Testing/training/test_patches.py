@@ -78,7 +78,16 @@ def test_clicks_peak_in_the_tumour_and_some_samples_have_none(sources, cpu):
     batch = DefaultBatches(Anatomy(sources, cpu, rng), refiner, DIET, 12, cpu).draw(rng)
     peaks, voxels = batch.inputs[:, 2].flatten(1).max(1)
     assert 0 < (peaks > 0.9).sum() == 12 - (peaks == 0).sum() < 12
-    assert (batch.tumour.flatten(1)[range(12), voxels][peaks > 0] > 0.3).all()
+    assert batch.tumour.flatten(1)[range(12), voxels][peaks > 0].mean() > 0.75
+
+
+def test_some_clicks_are_on_clear_lung_and_ask_for_nothing(sources, cpu):
+    rng, refiner = np.random.default_rng(0), load_model().manifest.members["refiner"]
+    batch = DefaultBatches(Anatomy(sources, cpu, rng), refiner, replace(DIET, tumour_share=0), 40, cpu).draw(rng)
+    at_clicks = batch.inputs[:, 2] > 0.9
+    assert at_clicks.any()
+    assert batch.inputs[:, 0][at_clicks].median() < -0.5
+    assert not batch.tumour[:, 0][at_clicks].any()
 
 
 def test_most_clicks_are_near_the_middle_and_some_near_the_edge(sources):

@@ -12,7 +12,7 @@ from lungcancerseg_training.methods.patches import PatchSource
 Place = tuple[PatchSource, np.ndarray]
 
 _DECOY_MM = 92.0
-_DENSE_HU = -300
+_DENSE_HU, _AERATED_HU = -300, -800
 _BESIDE_LUNG_STEPS = 3
 _THINNEST_HOST_MM = 150
 
@@ -23,7 +23,8 @@ class Anatomy:
     def __init__(self, sources: Sequence[PatchSource], compute: Compute, rng: np.random.Generator) -> None:
         self.tumours = [_whole(source) for source in sources if len(source.tumour_mm)]
         self.chests = [source for source in sources if source.scan.chest]
-        self._dense_mm = {chest: _dense_beside_lungs_mm(chest, rng) for chest in self.chests}
+        self._dense_mm = {chest: _about_lungs_mm(chest, _DENSE_HU, np.inf, rng) for chest in self.chests}
+        self._aerated_mm = {chest: _about_lungs_mm(chest, -np.inf, _AERATED_HU, rng) for chest in self.chests}
         self._depths = np.array([chest.last_mm[0] + 1 for chest in self.chests])
         whole = [chest for chest in self.chests if chest.last_mm[0] > _THINNEST_HOST_MM]
         crops = sum(not block.source.scan.chest for block in self.tumours)
@@ -34,6 +35,10 @@ class Anatomy:
         """Mostly dense tissue in and beside the lungs. A slab is drawn as often as its depth deserves."""
         chest = self.chests[rng.choice(len(self.chests), p=self._depths / self._depths.sum())]
         return chest, rng.random(3) * chest.last_mm if rng.random() < 0.15 else rng.choice(self._dense_mm[chest])
+
+    def clear_lung(self, rng: np.random.Generator) -> Place:
+        chest = self.chests[rng.integers(len(self.chests))]
+        return chest, rng.choice(self._aerated_mm[chest])
 
     def _decoy(self, chest: PatchSource, rng: np.random.Generator) -> Block:
         centre = rng.choice(self._dense_mm[chest]).clip(_DECOY_MM / 2, chest.last_mm - _DECOY_MM / 2)
@@ -51,10 +56,12 @@ def _whole(source: PatchSource) -> Block:
     return Block(source, np.zeros(3), source.last_mm, (source.tumour_mm.min(axis=0), source.tumour_mm.max(axis=0)))
 
 
-def _dense_beside_lungs_mm(source: PatchSource, rng: np.random.Generator) -> np.ndarray:
+def _about_lungs_mm(source: PatchSource, low_hu: float, high_hu: float, rng: np.random.Generator) -> np.ndarray:
+    """Points in and beside the lungs whose HU lie in that range, if any do."""
     assert source.scan.chest
     lungs = source.scan.chest.lungs
     near = np.argwhere(ndimage.binary_dilation(lungs.array, iterations=_BESIDE_LUNG_STEPS))
     voxels = np.rint(source.scan.grid.to_index(lungs.grid.to_lps(rng.choice(near, 20000)))).astype(int)
-    dense = source.scan.ct.array[*voxels.T] > _DENSE_HU
-    return np.asarray(voxels[dense | ~dense.any()] * source.spacing_mm)
+    hu = source.scan.ct.array[*voxels.T]
+    fitting = (low_hu < hu) & (hu < high_hu)
+    return np.asarray(voxels[fitting | ~fitting.any()] * source.spacing_mm)

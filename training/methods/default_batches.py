@@ -116,7 +116,11 @@ class DefaultBatches:
             block = anatomy.tumours[rng.integers(len(anatomy.tumours))]
             warp = self._warp(pointed_at_mm(block.source, rng), voxel, rng)
             sample = _Sample(block.source, warp) if block.source.scan.chest else self._crop(block, warp, rng)
-            return replace(sample, clicked_voxel=voxel) if rng.random() < diet.click_share else sample
+            clicked = voxel + rng.normal(0, 4 if rng.random() < 0.1 else 0.5, 3) / self._spacing_mm
+            return replace(sample, clicked_voxel=clicked) if rng.random() < diet.click_share else sample
+        if rng.random() < 0.1:  # A click on nothing must outline nothing.
+            source, point_mm = anatomy.clear_lung(rng)
+            return _Sample(source, self._warp(point_mm, voxel, rng), clicked_voxel=voxel)
         if anatomy.decoys and rng.random() < 0.4:
             block = anatomy.decoys[rng.integers(len(anatomy.decoys))]
             return self._crop(block, self._warp(rng.uniform(*block.core_mm), voxel, rng), rng)
