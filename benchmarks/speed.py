@@ -84,6 +84,10 @@ def time_library(ct: Volume, device: str | Backend) -> None:
     for candidate in candidates[:1]:
         click = partial(segmenter.segment_at, ct, candidate.measurements.centre_lps_mm or ())
         print(f"  a click: {median_seconds(click):.2f} s")
+    if device == "cuda":
+        import torch
+
+        print(f"  the most GPU memory that torch held: {torch.cuda.max_memory_reserved() / 1e9:.2f} GB")
 
 
 def time_metrics() -> None:
