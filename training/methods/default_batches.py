@@ -43,9 +43,9 @@ class Diet:
     pasted_share: float
     jitter: float
     any_pose_share: float
-    scale_spread: float = 0.15
-    bend_mm: float = 4.0
-    tilt: float = 0.15
+    scale_spread: float = 0.2
+    bend_mm: float = 6.0
+    tilt: float = 0.2
     click_share: float = 0.4
 
 
