@@ -6,12 +6,14 @@ import numpy as np
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import ClickRecipe
 from LungCancerSegLib.pipeline.outlining import outline_in_box
 from LungCancerSegLib.pipeline.run import Outline, Run
 
 _REACH_MM = 10
+_AERATED_HU = -750
 
 
 def outline_at(run: Run, recipe: ClickRecipe, point_lps_mm: np.ndarray) -> Outline:
@@ -26,15 +28,16 @@ def outline_at(run: Run, recipe: ClickRecipe, point_lps_mm: np.ndarray) -> Outli
         )
     with run.stage("Outlining", 0.1, 0.95):
         box = Region.around(point_lps_mm, recipe.box_mm)
-        choose = partial(_nearest, point_lps_mm=point_lps_mm)
+        choose = partial(_nearest, point_lps_mm=point_lps_mm, ct=run.ct)
         outline = outline_in_box(run, box, recipe.outliners, recipe.threshold, choose, point_lps_mm)
     if not outline.mask.array.any():
         run.warnings.append(f"Nothing was outlined within {_REACH_MM} mm of the point. Try its solid part, or draw it.")
     return outline
 
 
-def _nearest(parts: list[Volume], point_lps_mm: np.ndarray) -> list[Volume]:
-    """A near miss counts, and so does a click into a cavity."""
+def _nearest(parts: list[Volume], point_lps_mm: np.ndarray, ct: Volume) -> list[Volume]:
+    """A near miss counts, and so does a click into a cavity. A part that holds only aerated lung is no lesion."""
+    parts = [part for part in parts if resample(ct, part.grid, "nearest").array[part.array].max() > _AERATED_HU]
     distances = [
         np.linalg.norm(part.grid.to_lps(np.argwhere(part.array)) - point_lps_mm, axis=1).min() for part in parts
     ]

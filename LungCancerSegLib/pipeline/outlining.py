@@ -10,11 +10,10 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged_where_cheaper
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.pipeline.run import Outline, Run
+from LungCancerSegLib.pipeline.run import UNSEEN, Outline, Run
 
 _FOLLOW_MM = 24
 _MOST_EXTENSIONS = 3
-_UNSEEN = -1.0
 
 
 def outline_in_box(
@@ -30,7 +29,7 @@ def outline_in_box(
     regions = [region]
     for _ in range(1 + _MOST_EXTENSIONS):
         seen += [run.average(outliners, box, click_lps_mm) for box in regions]
-        probability = highest(seen, run.ct.grid, _UNSEEN)
+        probability = highest(seen, run.ct.grid, UNSEEN)
         mask = union(choose(list(components(probability.with_array(probability.array > threshold)))), run.ct.grid)
         cuts = components(_cut_edge(mask, probability, run.ct.grid))
         regions = merged_where_cheaper([Region.of(cut.grid).widened(_FOLLOW_MM) for cut in cuts])
@@ -54,6 +53,6 @@ def highest(probabilities: Sequence[Volume], lattice: Grid, elsewhere: float = 0
 def _cut_edge(mask: Volume, probability: Volume, scan: Grid) -> Volume:
     """The mask's voxels that touch a part of the scan that no network has seen."""
     around = scan.crop(scan.clip(scan.box_around(mask.grid), margin_voxels=1))
-    unseen = resample(probability, around, "nearest", _UNSEEN).array == _UNSEEN
+    unseen = resample(probability, around, "nearest", UNSEEN).array == UNSEEN
     beside_unseen = ndimage.maximum_filter(unseen, 3) if unseen.any() else unseen
     return Volume(resample(mask, around, "nearest").array & beside_unseen, around)

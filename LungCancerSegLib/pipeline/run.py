@@ -16,6 +16,8 @@ from LungCancerSegLib.networks.runner import Runner
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.stopwatch import timed
 
+UNSEEN = -1.0
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -71,7 +73,10 @@ class Run:
         return self._weighted_sum({member_name: 1.0}, region, None)
 
     def average(self, weights: dict[str, float], region: Region, click_lps_mm: np.ndarray | None = None) -> Volume:
-        """The members' weighted mean probabilities, on the part of the CT's grid that holds the region."""
+        """The members' weighted mean probabilities, on the part of the CT's grid that holds the region.
+
+        On a turned or tilted scan that part reaches far beyond the members' grid, and is UNSEEN there.
+        """
         by_grid: defaultdict[object, dict[str, float]] = defaultdict(dict)
         for name, weight in weights.items():
             member = self.manifest.members[name]
@@ -80,7 +85,8 @@ class Run:
             )
         grid = region.on(self.ct.grid)
         sums = (self._weighted_sum(shares, region, click_lps_mm) for shares in by_grid.values())
-        return Volume(reduce(np.add, (resample(part, grid, "linear", outside=None).array for part in sums)), grid)
+        mean = reduce(np.add, (resample(part, grid, "linear", outside=-np.inf).array for part in sums))
+        return Volume(mean.clip(min=UNSEEN), grid)
 
     def _weighted_sum(self, shares: dict[str, float], region: Region, click_lps_mm: np.ndarray | None) -> Volume:
         """For members that share a grid. On a GPU, resampling takes longer than the networks."""

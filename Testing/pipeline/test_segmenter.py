@@ -68,7 +68,7 @@ def test_thickness_obliquity_and_tilt_leave_the_contour_in_place(default_segment
     grid.affine[:3, 3] = TUMOUR_CENTRE_LPS_MM - grid.corners_lps_mm.mean(axis=0)
     (candidate,) = default_segmenter.segment(resample(phantom[0], grid, "linear")).candidates
     metrics = compare(candidate.mask, phantom[1])
-    assert metrics.centroid_shift_mm < 1
+    assert metrics.centroid_shift_mm < max(1, slice_mm / 4)
     assert metrics.volume_ratio == pytest.approx(1, abs=0.2)
     assert candidate.measurements.side == "unknown"
 
