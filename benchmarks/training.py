@@ -40,19 +40,30 @@ SMALL_PRESETS = {
 ENSEMBLES = [("2d", "3d_fullres"), ("cascade", "3d_fullres")]
 
 DEFAULT_ORIGIN = [
-    "The three networks were not made by `lungcancerseg train`. A prototype script trained them from random weights in "
-    "one untuned try on an H100: the finder for 14,470 steps (8 min), the refiner for 11,968 (8 min) and the 2-D "
-    "network for 7,051 (2 min). The command that makes a model of the same design is:",
-    "    lungcancerseg train default --data crops/train chests/train slabs/train --patients patients.csv -o MODEL",
-    "The second look and the click's threshold were chosen afterwards. The networks had seen all but three patients of "
-    "the training split, so there was no true validation set: training crops turned on their side and upside down, a "
-    "pose that no network was trained on, stood in for unseen tumours, and the slabs for unseen anatomy. The test "
-    "scans informed one choice: a lower finder threshold, for more or for larger findings, added false candidates on "
-    "the test chests and is not used.",
+    "Trained from random weights on one NVIDIA H200 in bfloat16, in 15.5 minutes: first without a fifth of the "
+    "patients, then with all. In the two runs the finder took 3,140 and 1,806 steps, the refiner 6,434 and 4,033, and "
+    "the 2-D network 933 and 713.",
+    '    DATA="--data crops/train chests/train slabs/train --patients slabs/patients.csv"\n'
+    "    lungcancerseg train default $DATA -o first --minutes 9.5 \\\n"
+    "        --set epochs=1000 batch_size=24 validation_share=0.2 tune=false\n"
+    "    lungcancerseg train default $DATA -o default --minutes 6 --init first \\\n"
+    "        --set epochs=1000 batch_size=24 validation_share=0 learning_rate=0.0015 seed=1",
+    "The design, the augmentation, the thresholds, the boxes and the member weights were chosen on the first run's "
+    "validation patients, and not on the test scans. With these settings the first run's networks score as follows on "
+    "those patients, whom the choice flatters.",
+    "| Validation scans | Mean Dice | Found | Other candidates a scan | Mean Dice, one click |\n"
+    "| --- | --- | --- | --- | --- |\n"
+    "| 56 crops | 0.773 | 55 | 0.1 | 0.797 |\n"
+    "| 10 slabs | 0.779 | 10 | 0.1 | 0.811 |\n"
+    "| 3 whole chests | 0.497 | 3 | 0.7 | 0.695 |",
+    "Blended into those chests, 53 of the 56 crops' tumours are found. Mirroring at inference, the finder or a second, "
+    "CPU-trained refiner in the average, and a second pass from an automatic click each changed the crops' mean Dice "
+    "by less than 0.01, and are not used.",
 ]
 DEFAULT_DATA = [
     "281 crops of 92 mm around the primary tumour (NSCLC-Radiomics, Aerts et al.; NSCLC-Radiogenomics, Bakr et al.; "
-    "cut for the Owkin survival challenge) and 16 whole chests (LIDC-IDRI, Armato et al.; QIN LUNG CT; 4D-Lung; "
+    "cut for the Owkin survival challenge), 43 slabs (Medical Segmentation Decathlon, Antonelli et al.) "
+    "and 16 whole chests (LIDC-IDRI, Armato et al.; QIN LUNG CT; 4D-Lung; "
     "NSCLC-Radiomics; MIDRC-RICORD-1A; TCGA-THCA). The contours are the work of those collections; that the last two "
     "hold no mass is model-labelled. `manifest.json` lists the patients, and no test patient is among them.",
 ]
@@ -60,9 +71,11 @@ DEFAULT_FAILURES = [
     "- Only 16 whole chests taught it what is not tumour. Unfamiliar anatomy can give a false candidate that outranks "
     "the tumour.\n"
     "- It outlines consolidation and collapsed lung as it does tumour, and it can overrun a large tumour.\n"
+    "- It can miss most of a pure ground-glass nodule; a click outlines more of it.\n"
     "- It was never taught lymph nodes.\n"
-    "- When it outlines nothing, it takes a second look at two faint places. On tumour-free scans that added no "
-    "candidate to 4 training chests, and one of 0.7 cm³ to 43 half slabs.",
+    "- A click on or beside a vessel can outline a speck of it: 7 of 45 random clicks in validation lungs did.\n"
+    "- When it outlines nothing, it takes a second look at two faint places, and warns if it keeps one. On 13 "
+    "tumour-free halves of validation scans that added one candidate, of 0.1 cm³.",
 ]
 
 

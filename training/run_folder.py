@@ -8,11 +8,10 @@ import msgspec
 
 from lungcancerseg_training.data.cohort import Cohort
 from lungcancerseg_training.settings import Settings
+from LungCancerSegLib import __version__
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.model import Model
-
-FORMAT_VERSION = 1
 
 _RUN_FILE = "run.json"
 _FREE_TO_CHANGE = ("name", "licence", "epochs", "tune")
@@ -30,7 +29,7 @@ def has_begun(folder: Path) -> bool:
 def begin_or_resume(folder: Path, settings: Settings, cohort: Cohort, initial: Model | None) -> None:
     """Saves the settings and the split; refuses to mix them with another run's checkpoints."""
     run: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        "release": __version__,
         "settings": {
             key: value for key, value in json.loads(msgspec.json.encode(settings)).items() if key not in _FREE_TO_CHANGE
         },
@@ -47,8 +46,8 @@ def begin_or_resume(folder: Path, settings: Settings, cohort: Cohort, initial: M
 
 
 def _require_same(saved: dict[str, Any], run: dict[str, Any], folder: Path) -> None:
-    if saved["format_version"] > FORMAT_VERSION:
-        raise InputError(f"The run in {folder} was begun by a newer release. Update LungCancerSeg.")
+    if saved.get("release") != __version__:
+        raise InputError(f"Another release began the run in {folder}. Finish it with that one, or choose another -o.")
     differences = [key for key, value in run["settings"].items() if saved["settings"].get(key) != value]
     differences += [key for key in ("initial model", "scans") if saved[key] != run[key]]
     if differences:

@@ -19,8 +19,8 @@ from LungCancerSegLib.pipeline.segmenter import Segmenter
 _COST_OF_ANOTHER_CANDIDATE = 0.02
 """In Dice."""
 _STANDARD_ERRORS_TO_WIN = 1.0
-_FINDER_THRESHOLDS = (0.2, 0.4)
-_THRESHOLDS = (0.4, 0.5, 0.6)
+_FINDER_THRESHOLDS = (0.1, 0.4)
+_THRESHOLDS = (0.35, 0.45, 0.55)
 _REFINER_WEIGHTS = (0.5, 0.7)
 
 

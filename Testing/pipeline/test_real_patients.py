@@ -1,4 +1,4 @@
-"""The default model must do no worse than the networks that it began from, less 0.01."""
+"""The default model must do no worse than its card says, less 0.01."""
 
 import numpy as np
 
@@ -21,10 +21,10 @@ def test_the_test_crops(default_segmenter, real_data):
     by_patient = scores(default_segmenter, real_data("crops/test/*") / "crops/test")
     assert len(by_patient) == 60
     assert not by_patient.keys() & set(default_segmenter.model.manifest.training_patients)
-    assert np.mean(list(by_patient.values())) >= 0.708
+    assert np.mean(list(by_patient.values())) >= 0.732
 
 
 def test_the_test_chests(default_segmenter, real_data):
     by_patient = scores(default_segmenter, real_data("chests/test/*") / "chests/test")
     with_a_tumour = [by_patient[name] for name in ("QIN-LSC-0049", "LIDC-IDRI-0001", "QIN-LUNG-01-0007")]
-    assert np.mean(with_a_tumour) >= 0.893
+    assert np.mean(with_a_tumour) >= 0.866

@@ -26,7 +26,7 @@ from lungcancerseg_training.settings import read_settings
 from LungCancerSegLib.networks.manifest import Window
 from LungCancerSegLib.networks.model import load_model
 
-DIET = Diet((48, 48, 48), tumour_share=1, pasted_share=0.5, jitter=0.3, any_pose_share=0.5)
+DIET = Diet((48, 48, 48), tumour_share=1, pasted_share=0.5, jitter=0.3)
 TASK06 = Fingerprint(
     np.tile([1.24498, 0.78515625, 0.78515625], (63, 1)), np.tile([252, 512, 512], (63, 1)), Window(0, 1, 0, 1)
 )

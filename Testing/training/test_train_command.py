@@ -113,11 +113,17 @@ def test_luca_learns_on_chests_and_leaves_out_crops(chests, crops, prepared, tmp
     assert "lung mask cuts off" in (tmp_path / "m/README.md").read_text(encoding="utf-8")
 
 
-def test_the_default_preset_pauses_resumes_and_refuses_another_runs_checkpoints(crops, chests, crop, tmp_path, capsys):
+def test_the_default_preset_pauses_resumes_and_refuses_another_runs_checkpoints(
+    crops, chests, crop, tmp_path, capsys, monkeypatch
+):
     words = ["default", "--data", crops, chests, "-o", tmp_path / "m", *TINY_DEFAULT]
     assert train(*words, "--pause-after", "1e-9") == 3
     assert train(*words, "seed=1") == 2
     assert "differs in: seed" in capsys.readouterr().err
+    with monkeypatch.context() as patch:
+        patch.setattr("lungcancerseg_training.run_folder.__version__", "9.0")
+        assert train(*words) == 2
+    assert "Another release" in capsys.readouterr().err
     assert train(*words) == 0
     model = load_model(tmp_path / "m")
     assert list(model.manifest.members) == ["finder", "refiner", "slicewise"]

@@ -21,9 +21,9 @@ from LungCancerSegLib.networks.manifest import Architecture, Manifest, Member
 from LungCancerSegLib.networks.model import load_model
 
 _DIETS = {
-    "finder": Diet((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35, any_pose_share=0.6),
-    "refiner": Diet((96, 112, 112), tumour_share=0.8, pasted_share=0.5, jitter=0.25, any_pose_share=0.6),
-    "slicewise": Diet((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25, any_pose_share=0.6),
+    "finder": Diet((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35),
+    "refiner": Diet((96, 112, 112), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
+    "slicewise": Diet((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
 }
 _BUDGET_SHARES = {"finder": 0.3, "refiner": 0.6, "slicewise": 0.1}
 _WARM_UP_STEPS = 100

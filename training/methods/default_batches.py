@@ -32,6 +32,10 @@ _SMALLEST_FEATURE_MAP = 3
 _SLICE_STEP_MM = 3.0
 """A 2-D member's patches skip slices, since neighbours are nearly alike."""
 _FAR_AWAY_VOXELS = 1e4
+_CLICKED_SHARE = 0.4
+_ANY_POSE_SHARE = 0.6
+_BEND_MM = 6.0
+_FULLY_BENT_SIDE_MM = 100
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,6 @@ class Diet:
     tumour_share: float
     pasted_share: float
     jitter: float
-    any_pose_share: float
-    scale_spread: float = 0.2
-    bend_mm: float = 6.0
-    tilt: float = 0.2
-    click_share: float = 0.4
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class DefaultBatches:
             warp = self._warp(pointed_at_mm(block.source, rng), voxel, rng)
             sample = _Sample(block.source, warp) if block.source.scan.chest else self._crop(block, warp, rng)
             clicked = voxel + rng.normal(0, 4 if rng.random() < 0.1 else 0.5, 3) / self._spacing_mm
-            return replace(sample, clicked_voxel=clicked) if rng.random() < diet.click_share else sample
+            return replace(sample, clicked_voxel=clicked) if rng.random() < _CLICKED_SHARE else sample
         if rng.random() < 0.1:  # A click on nothing must outline nothing.
             source, point_mm = anatomy.clear_lung(rng)
             return _Sample(source, self._warp(point_mm, voxel, rng), clicked_voxel=voxel)
@@ -136,14 +135,15 @@ class DefaultBatches:
 
     def _warp(self, point_mm: np.ndarray, voxel: np.ndarray, rng: np.random.Generator) -> Warp:
         """Now and then much enlarged, since crops hold few large tumours whole."""
-        diet, any_pose = self.diet, rng.random() < self.diet.any_pose_share
-        scale = np.exp(rng.normal(0, diet.scale_spread) + rng.normal(0, 0.07, 3)) / (
+        any_pose = rng.random() < _ANY_POSE_SHARE
+        scale = np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.07, 3)) / (
             rng.uniform(1.1, 1.5) if rng.random() < 0.1 else 1
         )
         mirror = np.where(rng.random(3) < (0.5 if any_pose else (0, 0, 0.5)), -1, 1)
-        angles = rng.normal(0, [np.pi, 2 * diet.tilt, 2 * diet.tilt] if any_pose else [0.22, diet.tilt, diet.tilt])
+        angles = rng.normal(0, [np.pi, 0.4, 0.4] if any_pose else [0.22, 0.2, 0.2])
         matrix = turning([angles[0], 0, 0]) @ turning([0, *angles[1:]]) * scale * mirror * self._spacing_mm
-        bend_mm = rng.uniform(-1, 1, KNOTS_SHAPE) * diet.bend_mm * np.minimum(self._shape * self._spacing_mm / 100, 1)
+        most_mm = _BEND_MM * np.minimum(self._shape * self._spacing_mm / _FULLY_BENT_SIDE_MM, 1)
+        bend_mm = rng.uniform(-1, 1, KNOTS_SHAPE) * most_mm
         return Warp.of(self._shape.tolist(), matrix, point_mm, voxel, bend_mm)
 
     def _batch(self, hu: torch.Tensor, patches: torch.Tensor, clicked: Sequence[np.ndarray | None]) -> Batch:
