@@ -12,9 +12,16 @@ from shapes import ball, cut_out, triples
 
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
+
+
+def with_settings(section, **changes):
+    model = load_model()
+    changed = msgspec.structs.replace(getattr(model.manifest, section), **changes)
+    return replace(model, manifest=msgspec.structs.replace(model.manifest, **{section: changed}))
 
 
 class Scripted:
@@ -41,9 +48,7 @@ class Scripted:
     ],
 )
 def test_a_faint_finding_counts_only_if_the_outliners_are_sure(finder, outliners, second_look, count, phantom):
-    model = load_model()
-    recipe = model.manifest.recipe if second_look else msgspec.structs.replace(model.manifest.recipe, second_look=None)
-    model = replace(model, manifest=msgspec.structs.replace(model.manifest, recipe=recipe))
+    model = load_model() if second_look else with_settings("recipe", second_look=None)
     result = Segmenter(model, Scripted(finder, outliners)).segment(cut_out(phantom[0], size_mm=(50, 50, 50)))
     assert len(result.candidates) == count
     assert any("faint finding" in warning for warning in result.warnings) == (count and finder < 0.5)
@@ -55,9 +60,14 @@ def test_on_a_turned_or_tilted_scan_a_contour_is_followed_and_never_extruded(deg
     grid.affine[1, 0] = 2 * shear
     grid.affine[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() @ grid.affine[:3, :3]
     grid.affine[:3, 3] -= grid.corners_lps_mm.mean(axis=0)
-    tumour, model = ball(grid, (0, 0, 0), 22), load_model()
-    click = msgspec.structs.replace(model.manifest.click, box_mm=32)
-    model = replace(model, manifest=msgspec.structs.replace(model.manifest, click=click))
+    tumour, model = ball(grid, (0, 0, 0), 22), with_settings("click", box_mm=32)
     ct = Volume(np.where(tumour.array, 900, -850).astype(np.int16), grid)
     (candidate,) = Segmenter(model, Scripted(0.9, 0.9)).segment_at(ct, (0, 0, 0)).candidates
     assert dice(candidate.mask, tumour) > 0.97
+
+
+@pytest.mark.parametrize("outliners", [{"refiner": 3, "slicewise": 1}, {"refiner": 3, "finder": 1}])
+def test_members_are_averaged_by_weight_whether_or_not_they_share_a_grid(outliners, phantom):
+    model = with_settings("click", outliners=outliners)
+    result = Segmenter(model, Scripted(0.5, 0.9)).segment_at(cut_out(phantom[0]), TUMOUR_CENTRE_LPS_MM)
+    assert result.candidates[0].probability.array.max() == pytest.approx(0.8 if "finder" in outliners else 0.9)
