@@ -32,9 +32,7 @@ def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> lis
         doubtful = _refined(run, recipe, untried[: look.places], 0.9, 0.95)
         confirmed = list(filter(None, (_confirmed(outline, look.min_confidence, run.ct.grid) for outline in doubtful)))
         if any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in confirmed):
-            run.warnings.append(
-                "The search found no clear tumour. Every candidate is a faint finding, and may be false."
-            )
+            run.warnings.append("The finder saw no clear tumour, so a faint finding was outlined. It may be false.")
         outlines += confirmed
     return merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
 

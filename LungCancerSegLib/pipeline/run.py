@@ -80,9 +80,8 @@ class Run:
         by_grid: defaultdict[object, dict[str, float]] = defaultdict(dict)
         for name, weight in weights.items():
             member = self.manifest.members[name]
-            by_grid[member.spacing_mm, member.tiling.multiple, member.interpolation][name] = weight / sum(
-                weights.values()
-            )
+            share = weight / sum(weights.values())
+            by_grid[member.spacing_mm, member.tiling.multiple, member.interpolation][name] = share
         grid = region.on(self.ct.grid)
         sums = (self._weighted_sum(shares, region, click_lps_mm) for shares in by_grid.values())
         mean = reduce(np.add, (resample(part, grid, "linear", outside=-np.inf).array for part in sums))

@@ -57,7 +57,7 @@ def _whole(source: PatchSource) -> Block:
 
 
 def _about_lungs_mm(source: PatchSource, low_hu: float, high_hu: float, rng: np.random.Generator) -> np.ndarray:
-    """Points in and beside the lungs whose HU lie in that range, if any do."""
+    """Points in and beside the lungs whose HU lie in that range; all of them if none does."""
     assert source.scan.chest
     lungs = source.scan.chest.lungs
     near = np.argwhere(ndimage.binary_dilation(lungs.array, iterations=_BESIDE_LUNG_STEPS))
