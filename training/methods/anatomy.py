@@ -23,8 +23,9 @@ class Anatomy:
     def __init__(self, sources: Sequence[PatchSource], compute: Compute, rng: np.random.Generator) -> None:
         self.tumours = [_whole(source) for source in sources if len(source.tumour_mm)]
         self.chests = [source for source in sources if source.scan.chest]
-        self._dense_mm = {chest: _about_lungs_mm(chest, _DENSE_HU, np.inf, rng) for chest in self.chests}
-        self._aerated_mm = {chest: _about_lungs_mm(chest, -np.inf, _AERATED_HU, rng) for chest in self.chests}
+        near = {chest: _voxels_about_lungs(chest) for chest in self.chests}
+        self._dense_mm = {chest: _sampled_mm(chest, near[chest], _DENSE_HU, np.inf, rng) for chest in near}
+        self._aerated_mm = {chest: _sampled_mm(chest, near[chest], -np.inf, _AERATED_HU, rng) for chest in near}
         self._depths = np.array([chest.last_mm[0] + 1 for chest in self.chests])
         whole = [chest for chest in self.chests if chest.last_mm[0] > _THINNEST_HOST_MM]
         crops = sum(not block.source.scan.chest for block in self.tumours)
@@ -56,12 +57,19 @@ def _whole(source: PatchSource) -> Block:
     return Block(source, np.zeros(3), source.last_mm, (source.tumour_mm.min(axis=0), source.tumour_mm.max(axis=0)))
 
 
-def _about_lungs_mm(source: PatchSource, low_hu: float, high_hu: float, rng: np.random.Generator) -> np.ndarray:
-    """Points in and beside the lungs whose HU lie in that range; all of them if none does."""
+def _voxels_about_lungs(source: PatchSource) -> np.ndarray:
+    """Indices in the scan, on a coarse lattice in and beside the lungs."""
     assert source.scan.chest
     lungs = source.scan.chest.lungs
     near = np.argwhere(ndimage.binary_dilation(lungs.array, iterations=_BESIDE_LUNG_STEPS))
-    voxels = np.rint(source.scan.grid.to_index(lungs.grid.to_lps(rng.choice(near, 20000)))).astype(int)
+    return np.asarray(np.rint(source.scan.grid.to_index(lungs.grid.to_lps(near))), np.int16)
+
+
+def _sampled_mm(
+    source: PatchSource, among: np.ndarray, low_hu: float, high_hu: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Of a sample of the voxels, those whose HU lie in that range; all of them if none does."""
+    voxels = rng.choice(among, 20000)
     hu = source.scan.ct.array[*voxels.T]
     fitting = (low_hu < hu) & (hu < high_hu)
     return np.asarray(voxels[fitting | ~fitting.any()] * source.spacing_mm)
