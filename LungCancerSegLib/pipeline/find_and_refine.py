@@ -26,15 +26,19 @@ def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> lis
         findings = _places([part for part in parts if volume_cm3(part) >= recipe.min_finding_cm3], scan)
     outlines = _refined(run, recipe, findings, 0.55, 0.9)
     look = recipe.second_look
-    if look and not any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in outlines):
+    if look and not _any_above_floor(run, outlines):
         faint = sorted(_parts_above(coarse, look.threshold), key=partial(_peak, coarse), reverse=True)
         untried = [place for place in _places(faint, scan) if not any(place.overlaps(other) for other in findings)]
         doubtful = _refined(run, recipe, untried[: look.places], 0.9, 0.95)
         confirmed = list(filter(None, (_confirmed(outline, look.min_confidence, run.ct.grid) for outline in doubtful)))
-        if any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in confirmed):
+        if _any_above_floor(run, confirmed):
             run.warnings.append("The finder saw no clear tumour, so a faint finding was outlined. It may be false.")
         outlines += confirmed
     return merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
+
+
+def _any_above_floor(run: Run, outlines: list[Outline]) -> bool:
+    return any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in outlines)
 
 
 def _parts_above(probability: Volume, threshold: float) -> list[Volume]:
