@@ -99,7 +99,7 @@ def _excluded(path: Path | None, sources: list[Source], seen: set[str], cohort: 
 
 
 def _aliases(source: Source) -> set[str]:
-    return {patient_key(name) for name in (source.patient, *source.case.aliases)}
+    return {patient_key(name) for name in (source.patient, source.case.source, *source.case.aliases)}
 
 
 def _without(sources: list[Source], keys: set[str], reason: str, cohort: Cohort) -> list[Source]:
