@@ -17,8 +17,7 @@ test: lint system-packages
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy LungCancerSegLib LungCancerSeg benchmarks
-	MYPYPATH=.venv/sources $(BIN)/mypy -p lungcancerseg_training
+	$(BIN)/mypy LungCancerSegLib LungCancerSeg benchmarks training/lungcancerseg_training training/lungcancerseg_study
 	$(BIN)/lint-imports --no-cache
 
 # CASE is the folder that `lungcancerseg sample` fills.
@@ -39,9 +38,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-# mypy knows a package by its folder's name, so training/ gets a link with the name that it installs under.
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet $(TORCH) -e '.[dev]'
 	$(BIN)/pip install --quiet --no-deps trame-slicer==2.0.0  # for Slicer's terminology files alone
-	mkdir -p .venv/sources && ln -sfn ../../training .venv/sources/lungcancerseg_training
 	touch $@

@@ -18,9 +18,9 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save_file
 
-from lungcancerseg_training.study.radiomics.deep import DeepSettings, deep_features, load_network
-from lungcancerseg_training.study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features
-from lungcancerseg_training.study.radiomics.weights import IMAGENET_WEIGHTS, weights_file
+from lungcancerseg_study.radiomics.deep import DeepSettings, deep_features, load_network
+from lungcancerseg_study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features
+from lungcancerseg_study.radiomics.weights import IMAGENET_WEIGHTS, weights_file
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import read_segments, reference_mask
 

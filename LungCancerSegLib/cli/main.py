@@ -10,7 +10,7 @@ from typing import NoReturn
 from LungCancerSegLib import __version__
 from LungCancerSegLib.errors import InputError
 
-_LIBRARY, _TRAINING, _STUDY = "LungCancerSegLib.cli", "lungcancerseg_training.cli", "lungcancerseg_training.study.cli"
+_LIBRARY, _TRAINING, _STUDY = "LungCancerSegLib.cli", "lungcancerseg_training.cli", "lungcancerseg_study.cli"
 _EXTRAS = {_TRAINING: "train", _STUDY: "study"}
 _COMMANDS = {
     "segment": (_LIBRARY, "find and outline tumour candidates on one CT"),

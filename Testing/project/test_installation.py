@@ -28,7 +28,7 @@ def test_the_wheel_holds_everything_and_segments_without_torch(phantom, tmp_path
 
     (packages,) = {folder.resolve() for folder in (tmp_path / "venv").rglob("site-packages")}
     places = {"LungCancerSegLib": "LungCancerSegLib", "Resources": "LungCancerSegLib/Resources"}
-    places["training"] = "lungcancerseg_training"
+    places["training"] = "."
     shipped = [
         packages / places[top] / rest for top, _, rest in (name.partition("/") for name in files) if top in places
     ]

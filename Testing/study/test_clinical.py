@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lungcancerseg_training.study.survival.clinical import CENSORED, FIVE_YEARS, NO_FOLLOW_UP, Columns, read_patients
+from lungcancerseg_study.survival.clinical import CENSORED, FIVE_YEARS, NO_FOLLOW_UP, Columns, read_patients
 from LungCancerSegLib.errors import InputError
 
 OWN = Columns("id", "os", "dead", "days")

@@ -7,9 +7,9 @@ from safetensors.torch import save_file
 from shapes import STORAGE_ORDERS, stored_as
 from torch.nn import functional
 
-from lungcancerseg_training.study.radiomics.acs import AcsConvolution, AcsResNet
-from lungcancerseg_training.study.radiomics.deep import DeepSettings, cut_around, deep_features, load_network
-from lungcancerseg_training.study.radiomics.weights import weights_file
+from lungcancerseg_study.radiomics.acs import AcsConvolution, AcsResNet
+from lungcancerseg_study.radiomics.deep import DeepSettings, cut_around, deep_features, load_network
+from lungcancerseg_study.radiomics.weights import weights_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from shapes import ball, save
 
-from lungcancerseg_training.study.radiomics import extraction
-from lungcancerseg_training.study.radiomics.agreement import agreements
+from lungcancerseg_study.radiomics import extraction
+from lungcancerseg_study.radiomics.agreement import agreements
 from LungCancerSegLib.imaging.grid import Grid
 
 

@@ -7,8 +7,8 @@ import pytest
 import SimpleITK as sitk
 from shapes import STORAGE_ORDERS, from_itk, stored_as
 
-from lungcancerseg_training.study.radiomics.families import DROPPED, family
-from lungcancerseg_training.study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features, ibsi_features
+from lungcancerseg_study.radiomics.families import DROPPED, family
+from lungcancerseg_study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features, ibsi_features
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
@@ -153,7 +153,7 @@ def test_a_range_that_leaves_no_voxel_is_refused(a_tumour):
 
 def test_no_window_toolkit_is_imported():
     code = (
-        "import sys, lungcancerseg_training.study.radiomics.report, lungcancerseg_training.study.plots as plots;"
+        "import sys, lungcancerseg_study.radiomics.report, lungcancerseg_study.plots as plots;"
         "plots.png(plots.panels(1)[0]); print([name for name in sys.modules if 'qt' in name.lower().split('.')[0]"
         "or name.startswith('PySide')])"
     )

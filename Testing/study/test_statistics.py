@@ -3,12 +3,12 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from lungcancerseg_training.study.evaluation.groups import SIZES, datasets_by_name, size_of
-from lungcancerseg_training.study.evaluation.statistics import summarise, volume_agreement
-from lungcancerseg_training.study.radiologist import best_rank, chosen_rank
-from lungcancerseg_training.study.radiomics.icc import band_counts, dice_ranges, icc
-from lungcancerseg_training.study.survival.scoring import scores
-from lungcancerseg_training.study.survival.tables import p_values
+from lungcancerseg_study.evaluation.groups import SIZES, datasets_by_name, size_of
+from lungcancerseg_study.evaluation.statistics import summarise, volume_agreement
+from lungcancerseg_study.radiologist import best_rank, chosen_rank
+from lungcancerseg_study.radiomics.icc import band_counts, dice_ranges, icc
+from lungcancerseg_study.survival.scoring import scores
+from lungcancerseg_study.survival.tables import p_values
 
 # Six targets and four judges, from Shrout and Fleiss (1979), who give ICC(2,1) = 0.29.
 JUDGES = np.array([[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]], float)

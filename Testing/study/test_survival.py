@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from sklearn.feature_selection import f_classif
 
-from lungcancerseg_training.study.execution import Workers
-from lungcancerseg_training.study.output import StudyFolder
-from lungcancerseg_training.study.survival.models import Split, random_draws
-from lungcancerseg_training.study.survival.populations import Member, Population
-from lungcancerseg_training.study.survival.scoring import stratified_folds
-from lungcancerseg_training.study.survival.tables import fold_scores
-from lungcancerseg_training.study.survival.validation import Protocol, Task, fit_fold, validate
+from lungcancerseg_study.execution import Workers
+from lungcancerseg_study.output import StudyFolder
+from lungcancerseg_study.survival.models import Split, random_draws
+from lungcancerseg_study.survival.populations import Member, Population
+from lungcancerseg_study.survival.scoring import stratified_folds
+from lungcancerseg_study.survival.tables import fold_scores
+from lungcancerseg_study.survival.validation import Protocol, Task, fit_fold, validate
 from LungCancerSegLib.reports.page import Page
 
 COLUMNS = ("--id-column", "id", "--time-column", "os", "--death-column", "dead", "--time-unit", "months")
@@ -18,7 +18,7 @@ COLUMNS = ("--id-column", "id", "--time-column", "os", "--death-column", "dead",
 
 @pytest.fixture(autouse=True)
 def small_forests(monkeypatch):
-    monkeypatch.setattr("lungcancerseg_training.study.survival.models.FINAL_TREES", 10)
+    monkeypatch.setattr("lungcancerseg_study.survival.models.FINAL_TREES", 10)
 
 
 def mean_scores(features, alive, cache, cohorts=None):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungcancerseg_training.study.survival.models import Draw, Split
-from lungcancerseg_training.study.survival.scoring import ACCURACY, AUC, scores, stratified_folds
+from lungcancerseg_study.survival.models import Draw, Split
+from lungcancerseg_study.survival.scoring import ACCURACY, AUC, scores, stratified_folds
 
 INNER_FOLDS = 3
 

@@ -7,11 +7,11 @@ from dataclasses import asdict
 
 import numpy as np
 
-from lungcancerseg_training.study.output import Row
-from lungcancerseg_training.study.significance import paired_t_p
-from lungcancerseg_training.study.survival.populations import Member
-from lungcancerseg_training.study.survival.scoring import METRICS, scores
-from lungcancerseg_training.study.survival.validation import Validation
+from lungcancerseg_study.output import Row
+from lungcancerseg_study.significance import paired_t_p
+from lungcancerseg_study.survival.populations import Member
+from lungcancerseg_study.survival.scoring import METRICS, scores
+from lungcancerseg_study.survival.validation import Validation
 
 FoldScores = dict[str, dict[str, np.ndarray]]
 """By arm or baseline, then by metric: one score for each fold."""

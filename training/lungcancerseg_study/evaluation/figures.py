@@ -3,12 +3,12 @@
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from PIL import Image
 
-from lungcancerseg_training.study import plots
-from lungcancerseg_training.study.contours import StudyCase
-from lungcancerseg_training.study.evaluation.runs import PLAIN, metrics_of
-from lungcancerseg_training.study.evaluation.scores import read_masks
-from lungcancerseg_training.study.evaluation.statistics import VolumeAgreement
-from lungcancerseg_training.study.evaluation.tables import Group
+from lungcancerseg_study import plots
+from lungcancerseg_study.contours import StudyCase
+from lungcancerseg_study.evaluation.runs import PLAIN, metrics_of
+from lungcancerseg_study.evaluation.scores import read_masks
+from lungcancerseg_study.evaluation.statistics import VolumeAgreement
+from lungcancerseg_study.evaluation.tables import Group
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.reports.pictures import contour_picture

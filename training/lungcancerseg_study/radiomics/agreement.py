@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungcancerseg_training.study.contours import TRAINED_ON, unflattered
-from lungcancerseg_training.study.output import Row
-from lungcancerseg_training.study.radiomics.families import family, feature_sets
-from lungcancerseg_training.study.radiomics.icc import BANDS, band_counts, dice_ranges, icc
+from lungcancerseg_study.contours import TRAINED_ON, unflattered
+from lungcancerseg_study.output import Row
+from lungcancerseg_study.radiomics.families import family, feature_sets
+from lungcancerseg_study.radiomics.icc import BANDS, band_counts, dice_ranges, icc
 
 ANY_DICE = "any"
 

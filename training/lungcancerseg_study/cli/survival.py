@@ -4,9 +4,9 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from lungcancerseg_training.study.cli import options
-from lungcancerseg_training.study.cli.options import MANY, bounded
-from lungcancerseg_training.study.survival.clinical import FIVE_YEARS, Columns, read_patients
+from lungcancerseg_study.cli import options
+from lungcancerseg_study.cli.options import MANY, bounded
+from lungcancerseg_study.survival.clinical import FIVE_YEARS, Columns, read_patients
 from LungCancerSegLib.errors import InputError
 
 
@@ -27,11 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lungcancerseg_training.study.execution import Workers
-    from lungcancerseg_training.study.survival.populations import read_populations
-    from lungcancerseg_training.study.survival.report import survival_report
-    from lungcancerseg_training.study.survival.tables import survival_tables
-    from lungcancerseg_training.study.survival.validation import Protocol, validate
+    from lungcancerseg_study.execution import Workers
+    from lungcancerseg_study.survival.populations import read_populations
+    from lungcancerseg_study.survival.report import survival_report
+    from lungcancerseg_study.survival.tables import survival_tables
+    from lungcancerseg_study.survival.validation import Protocol, validate
 
     folder = options.output_folder(arguments, "survival")
     protocol = Protocol(arguments.folds, arguments.draws, arguments.seed, preset=bool(arguments.preset))

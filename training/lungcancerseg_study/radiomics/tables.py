@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lungcancerseg_training.study.contours import UNKNOWN, case_key
+from lungcancerseg_study.contours import UNKNOWN, case_key
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.tables import read_table
 

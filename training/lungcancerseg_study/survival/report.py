@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lungcancerseg_training.study import plots, radiologist
-from lungcancerseg_training.study.contours import TRAINED_ON, UNKNOWN
-from lungcancerseg_training.study.survival.clinical import CENSORED
-from lungcancerseg_training.study.survival.models import FINAL_TREES, SEARCH_TREES
-from lungcancerseg_training.study.survival.populations import AUTOMATIC, MANUAL, Member, Population
-from lungcancerseg_training.study.survival.scoring import ACCURACY, AUC, METRICS
-from lungcancerseg_training.study.survival.search import INNER_FOLDS
-from lungcancerseg_training.study.survival.tables import FoldScores, fold_scores, p_values
-from lungcancerseg_training.study.survival.validation import COHORT_ONLY, MAJORITY, Protocol, Validation, arm_name
-from lungcancerseg_training.study.wording import list_left_out, p_value, share, with_spread
+from lungcancerseg_study import plots, radiologist
+from lungcancerseg_study.contours import TRAINED_ON, UNKNOWN
+from lungcancerseg_study.survival.clinical import CENSORED
+from lungcancerseg_study.survival.models import FINAL_TREES, SEARCH_TREES
+from lungcancerseg_study.survival.populations import AUTOMATIC, MANUAL, Member, Population
+from lungcancerseg_study.survival.scoring import ACCURACY, AUC, METRICS
+from lungcancerseg_study.survival.search import INNER_FOLDS
+from lungcancerseg_study.survival.tables import FoldScores, fold_scores, p_values
+from lungcancerseg_study.survival.validation import COHORT_ONLY, MAJORITY, Protocol, Validation, arm_name
+from lungcancerseg_study.wording import list_left_out, p_value, share, with_spread
 from LungCancerSegLib.reports.page import Page
 
 _TITLES = dict(zip(METRICS, ("Accuracy", "Balanced accuracy", "AUC"), strict=True))

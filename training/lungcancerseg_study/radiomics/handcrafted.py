@@ -15,7 +15,7 @@ from zrad.radiomics.morphology import MorphologicalFeatures
 from zrad.radiomics.ngldm import NGLDM
 from zrad.radiomics.ngtdm import NGTDM
 
-from lungcancerseg_training.study.radiomics.families import DROPPED
+from lungcancerseg_study.radiomics.families import DROPPED
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import mask_on, resample

@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, fields
 
 import numpy as np
 
-from lungcancerseg_training.study.evaluation.groups import ALL, SIZES
-from lungcancerseg_training.study.evaluation.runs import PLAIN, SIMULATED, Run, Scored, metrics_of
-from lungcancerseg_training.study.evaluation.statistics import Summary, summarise, volume_agreement
-from lungcancerseg_training.study.output import Row
+from lungcancerseg_study.evaluation.groups import ALL, SIZES
+from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, Run, Scored, metrics_of
+from lungcancerseg_study.evaluation.statistics import Summary, summarise, volume_agreement
+from lungcancerseg_study.output import Row
 from LungCancerSegLib.analysis.metrics import Metrics
 
 DICE_LEVELS = (0, 0.5, 0.8)

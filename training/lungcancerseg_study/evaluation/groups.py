@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from lungcancerseg_training.study.contours import case_key
+from lungcancerseg_study.contours import case_key
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.tables import read_table
 

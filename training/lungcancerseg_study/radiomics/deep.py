@@ -8,8 +8,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from lungcancerseg_training.study.radiomics.acs import AcsResNet
-from lungcancerseg_training.study.radiomics.weights import weights_file
+from lungcancerseg_study.radiomics.acs import AcsResNet
+from lungcancerseg_study.radiomics.weights import weights_file
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid

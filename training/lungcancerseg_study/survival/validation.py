@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 import sklearn
 
-from lungcancerseg_training.study.execution import Workers, cached
-from lungcancerseg_training.study.survival.models import PAPER_PRESET, Draw, Split, random_draws
-from lungcancerseg_training.study.survival.populations import MANUAL, Population
-from lungcancerseg_training.study.survival.scoring import stratified_folds
-from lungcancerseg_training.study.survival.search import INNER_FOLDS, Trial, search
+from lungcancerseg_study.execution import Workers, cached
+from lungcancerseg_study.survival.models import PAPER_PRESET, Draw, Split, random_draws
+from lungcancerseg_study.survival.populations import MANUAL, Population
+from lungcancerseg_study.survival.scoring import stratified_folds
+from lungcancerseg_study.survival.search import INNER_FOLDS, Trial, search
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.errors import InputError
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lungcancerseg_training.study.contours import UNKNOWN, case_key
-from lungcancerseg_training.study.output import StudyFolder
-from lungcancerseg_training.study.radiomics.families import feature_sets
-from lungcancerseg_training.study.radiomics.tables import AUTOMATIC_FILE, MANUAL_FILE, read_features, read_splits
-from lungcancerseg_training.study.survival.clinical import Patient
+from lungcancerseg_study.contours import UNKNOWN, case_key
+from lungcancerseg_study.output import StudyFolder
+from lungcancerseg_study.radiomics.families import feature_sets
+from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, MANUAL_FILE, read_features, read_splits
+from lungcancerseg_study.survival.clinical import Patient
 from LungCancerSegLib.errors import InputError
 
 MANUAL, AUTOMATIC = "manual", "automatic"

@@ -7,11 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from lungcancerseg_training.study.contours import StudyCase
-from lungcancerseg_training.study.execution import cached
-from lungcancerseg_training.study.radiologist import chosen_rank
-from lungcancerseg_training.study.radiomics.deep import DeepSettings, deep_features
-from lungcancerseg_training.study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features
+from lungcancerseg_study.contours import StudyCase
+from lungcancerseg_study.execution import cached
+from lungcancerseg_study.radiologist import chosen_rank
+from lungcancerseg_study.radiomics.deep import DeepSettings, deep_features
+from lungcancerseg_study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cohort.fingerprint import fingerprint

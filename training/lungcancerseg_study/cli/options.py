@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from LungCancerSegLib.cli.options import add_scheduler_option, check_output_folder
 
 if TYPE_CHECKING:
-    from lungcancerseg_training.study.contours import Contours
-    from lungcancerseg_training.study.output import StudyFolder
+    from lungcancerseg_study.contours import Contours
+    from lungcancerseg_study.output import StudyFolder
     from LungCancerSegLib.cohort.cases import Case
 
 NumberT = TypeVar("NumberT", int, float)
@@ -52,7 +52,7 @@ def add_contour_options(parser: argparse.ArgumentParser) -> None:
 
 
 def output_folder(arguments: argparse.Namespace, command: str) -> StudyFolder:
-    from lungcancerseg_training.study.output import StudyFolder
+    from lungcancerseg_study.output import StudyFolder
 
     check_output_folder(arguments.output)
     folder = StudyFolder(arguments.output, command)
@@ -63,7 +63,7 @@ def output_folder(arguments: argparse.Namespace, command: str) -> StudyFolder:
 def find_predictions(
     folders: Sequence[Path], images: dict[str, Case], arguments: argparse.Namespace
 ) -> dict[str, Contours]:
-    from lungcancerseg_training.study.contours import drawn_by, find_contours
+    from lungcancerseg_study.contours import drawn_by, find_contours
     from LungCancerSegLib.networks.model import load_model
 
     predictions = find_contours(folders, images.values(), arguments.prediction_segment)
@@ -72,7 +72,7 @@ def find_predictions(
 
 def finish(folder: StudyFolder, failures: Iterable[tuple[str, str]]) -> int:
     """Prints the (case, reason) pairs and the report's place, and gives the exit status."""
-    from lungcancerseg_training.study.output import REPORT_FILE
+    from lungcancerseg_study.output import REPORT_FILE
 
     lines = [f"Failed: {case}: {reason}" for case, reason in failures]
     print(*lines, f"See {folder.path / REPORT_FILE}.", sep="\n")

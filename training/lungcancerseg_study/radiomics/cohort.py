@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from lungcancerseg_training.study.contours import UNKNOWN, Contours, StudyCase
-from lungcancerseg_training.study.execution import Workers
-from lungcancerseg_training.study.output import Row
-from lungcancerseg_training.study.radiologist import MIN_DICE, best_rank
-from lungcancerseg_training.study.radiomics.agreement import Agreement, agreements, band_rows, icc_rows
-from lungcancerseg_training.study.radiomics.extraction import CaseFeatures, Extraction, extract_case
-from lungcancerseg_training.study.radiomics.families import DROPPED
-from lungcancerseg_training.study.radiomics.tables import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE
+from lungcancerseg_study.contours import UNKNOWN, Contours, StudyCase
+from lungcancerseg_study.execution import Workers
+from lungcancerseg_study.output import Row
+from lungcancerseg_study.radiologist import MIN_DICE, best_rank
+from lungcancerseg_study.radiomics.agreement import Agreement, agreements, band_rows, icc_rows
+from lungcancerseg_study.radiomics.extraction import CaseFeatures, Extraction, extract_case
+from lungcancerseg_study.radiomics.families import DROPPED
+from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.errors import InputError
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from lungcancerseg_training.study.contours import Contours, StudyCase, Warn
-from lungcancerseg_training.study.execution import cached
-from lungcancerseg_training.study.radiologist import best_rank, chosen_rank
+from lungcancerseg_study.contours import Contours, StudyCase, Warn
+from lungcancerseg_study.execution import cached
+from lungcancerseg_study.radiologist import best_rank, chosen_rank
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import Metrics, compare, dice
 from LungCancerSegLib.cohort.cases import Case

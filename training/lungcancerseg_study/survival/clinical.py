@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from lungcancerseg_training.study.contours import case_key
+from lungcancerseg_study.contours import case_key
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.tables import Table, read_table
 

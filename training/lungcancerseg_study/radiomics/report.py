@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lungcancerseg_training.study import plots, radiologist
-from lungcancerseg_training.study.contours import TRAINED_ON, UNKNOWN
-from lungcancerseg_training.study.radiomics.agreement import Agreement
-from lungcancerseg_training.study.radiomics.cohort import CohortFeatures, Entry
-from lungcancerseg_training.study.radiomics.deep import SPACING_MM, WINDOW_HU
-from lungcancerseg_training.study.radiomics.extraction import Extraction
-from lungcancerseg_training.study.radiomics.families import DEEP, DROPPED, HYBRID, family, feature_sets
-from lungcancerseg_training.study.radiomics.icc import BANDS, FORM, MIN_CASES, band_counts
-from lungcancerseg_training.study.wording import list_left_out, number, share
+from lungcancerseg_study import plots, radiologist
+from lungcancerseg_study.contours import TRAINED_ON, UNKNOWN
+from lungcancerseg_study.radiomics.agreement import Agreement
+from lungcancerseg_study.radiomics.cohort import CohortFeatures, Entry
+from lungcancerseg_study.radiomics.deep import SPACING_MM, WINDOW_HU
+from lungcancerseg_study.radiomics.extraction import Extraction
+from lungcancerseg_study.radiomics.families import DEEP, DROPPED, HYBRID, family, feature_sets
+from lungcancerseg_study.radiomics.icc import BANDS, FORM, MIN_CASES, band_counts
+from lungcancerseg_study.wording import list_left_out, number, share
 from LungCancerSegLib.reports.page import Page
 
 _BAND_COLOURS = ("#c0442e", "#e8b04a", "#8bb8e0", plots.BLUE)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lungcancerseg_training.study.contours import Contours, StudyCase, case_key
-from lungcancerseg_training.study.evaluation.groups import size_of
-from lungcancerseg_training.study.evaluation.scores import Score, score_case
-from lungcancerseg_training.study.execution import Workers
+from lungcancerseg_study.contours import Contours, StudyCase, case_key
+from lungcancerseg_study.evaluation.groups import size_of
+from lungcancerseg_study.evaluation.scores import Score, score_case
+from lungcancerseg_study.execution import Workers
 from LungCancerSegLib.analysis.metrics import Metrics
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.errors import InputError

@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
 
-from lungcancerseg_training.study import radiologist
-from lungcancerseg_training.study.contours import TRAINED_ON, UNKNOWN, unflattered
-from lungcancerseg_training.study.evaluation.figures import case_picture, dice_plot, volume_plot
-from lungcancerseg_training.study.evaluation.runs import PLAIN, SIMULATED, Run
-from lungcancerseg_training.study.evaluation.statistics import (
+from lungcancerseg_study import radiologist
+from lungcancerseg_study.contours import TRAINED_ON, UNKNOWN, unflattered
+from lungcancerseg_study.evaluation.figures import case_picture, dice_plot, volume_plot
+from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, Run
+from lungcancerseg_study.evaluation.statistics import (
     RESAMPLES,
     Summary,
     VolumeAgreement,
     summarise,
     volume_agreement,
 )
-from lungcancerseg_training.study.evaluation.tables import DICE_LEVELS, Group, groups, listed, whole_splits
-from lungcancerseg_training.study.wording import UNDEFINED, interval, list_left_out, number, p_value, share, with_spread
+from lungcancerseg_study.evaluation.tables import DICE_LEVELS, Group, groups, listed, whole_splits
+from lungcancerseg_study.wording import UNDEFINED, interval, list_left_out, number, p_value, share, with_spread
 from LungCancerSegLib.analysis.metrics import Metrics
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.reports.page import Page

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from lungcancerseg_training.study.cli import options
-from lungcancerseg_training.study.cli.options import MANY
+from lungcancerseg_study.cli import options
+from lungcancerseg_study.cli.options import MANY
 from LungCancerSegLib.errors import InputError
 
 
@@ -21,13 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lungcancerseg_training.study.contours import find_contours, find_images
-    from lungcancerseg_training.study.evaluation.groups import datasets_by_name, datasets_by_table
-    from lungcancerseg_training.study.evaluation.report import evaluation_report
-    from lungcancerseg_training.study.evaluation.runs import PLAIN, Evaluation
-    from lungcancerseg_training.study.evaluation.tables import evaluation_tables, whole_splits
-    from lungcancerseg_training.study.execution import Workers
-    from lungcancerseg_training.study.wording import number
+    from lungcancerseg_study.contours import find_contours, find_images
+    from lungcancerseg_study.evaluation.groups import datasets_by_name, datasets_by_table
+    from lungcancerseg_study.evaluation.report import evaluation_report
+    from lungcancerseg_study.evaluation.runs import PLAIN, Evaluation
+    from lungcancerseg_study.evaluation.tables import evaluation_tables, whole_splits
+    from lungcancerseg_study.execution import Workers
+    from lungcancerseg_study.wording import number
 
     folder = options.output_folder(arguments, "evaluate")
     names = arguments.name or _folder_names(arguments.predictions)

@@ -7,13 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lungcancerseg_training.study.cli import options
-from lungcancerseg_training.study.cli.options import MANY, bounded
-from lungcancerseg_training.study.radiomics.weights import IMAGENET_WEIGHTS, PAPER_DEPTH, weights_file
+from lungcancerseg_study.cli import options
+from lungcancerseg_study.cli.options import MANY, bounded
+from lungcancerseg_study.radiomics.weights import IMAGENET_WEIGHTS, PAPER_DEPTH, weights_file
 from LungCancerSegLib.errors import InputError
 
 if TYPE_CHECKING:
-    from lungcancerseg_training.study.radiomics.extraction import Extraction
+    from lungcancerseg_study.radiomics.extraction import Extraction
 
 _PAPER_CUT = (224, 224, 152)
 
@@ -51,10 +51,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lungcancerseg_training.study.contours import find_contours, find_images
-    from lungcancerseg_training.study.execution import Workers
-    from lungcancerseg_training.study.radiomics.cohort import FAILED, extract_cohort
-    from lungcancerseg_training.study.radiomics.report import features_report
+    from lungcancerseg_study.contours import find_contours, find_images
+    from lungcancerseg_study.execution import Workers
+    from lungcancerseg_study.radiomics.cohort import FAILED, extract_cohort
+    from lungcancerseg_study.radiomics.report import features_report
 
     folder = options.output_folder(arguments, "features")
     images = find_images(arguments.images)
@@ -74,9 +74,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _extraction(arguments: argparse.Namespace, cache: Path) -> Extraction:
-    from lungcancerseg_training.study.radiomics.deep import DeepSettings, load_network
-    from lungcancerseg_training.study.radiomics.extraction import Extraction
-    from lungcancerseg_training.study.radiomics.handcrafted import HandcraftedSettings
+    from lungcancerseg_study.radiomics.deep import DeepSettings, load_network
+    from lungcancerseg_study.radiomics.extraction import Extraction
+    from lungcancerseg_study.radiomics.handcrafted import HandcraftedSettings
     from LungCancerSegLib.networks.model import file_sha256
 
     hu_range = tuple(arguments.hu_range) if arguments.hu_range else None

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import stats
 
-from lungcancerseg_training.study.significance import paired_t_p
+from lungcancerseg_study.significance import paired_t_p
 
 RESAMPLES = 2000
 
