@@ -3,17 +3,17 @@
 import argparse
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.networks.model import load_model
-from LungCancerSegLib.networks.runner import Runner
 
 
-def start_loading(arguments: argparse.Namespace, *, all_members: bool = True) -> Future[Runner]:
+def start_loading(arguments: argparse.Namespace, *, all_members: bool = True) -> Future[LoadedModel]:
     # The back end is imported on this thread: MONAI imports pydicom too, and two threads doing so can deadlock.
-    runner = Runner(load_model(arguments.model), arguments.device)
+    loaded_model = LoadedModel(load_model(arguments.model), arguments.device)
 
-    def load() -> Runner:
+    def load() -> LoadedModel:
         if all_members:
-            runner.load_all()
-        return runner
+            loaded_model.load_all()
+        return loaded_model
 
     return ThreadPoolExecutor(1).submit(load)

@@ -13,7 +13,7 @@ from LungCancerSegLib.cli.options import check_output_folder
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.runner import Runner
+from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.reports.case_folder import CASE_FILES, Report, write_case
@@ -24,7 +24,7 @@ _ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"
 
 def segment_one(
     read: Callable[[], Scan],
-    loading: Future[Runner],
+    loading: Future[LoadedModel],
     output: Path,
     point_lps_mm: Sequence[float] | None = None,
     lungs_file: Path | None = None,
@@ -36,8 +36,8 @@ def segment_one(
         with timed(timings_s, "reading"):
             scan = read()
         with timed(timings_s, "waiting_for_the_model"):
-            runner = loading.result()
-        segmenter = Segmenter(runner.model, runner)
+            loaded_model = loading.result()
+        segmenter = Segmenter(loaded_model.model, loaded_model)
         if point_lps_mm is None:
             result = segmenter.segment(scan.ct, progress, _lungs(lungs_file, scan) if lungs_file else None)
         else:

@@ -10,15 +10,15 @@ from safetensors.torch import load_file
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.luca_unet import LucaUNet
-from LungCancerSegLib.networks.manifest import Member
+from LungCancerSegLib.networks.manifest import NetworkSpec
 from LungCancerSegLib.networks.nnunet import NnUNet, NnUNetLayout
 
 
-def _dynunet(member: Member) -> torch.nn.Module:
+def _dynunet(member: NetworkSpec) -> torch.nn.Module:
     return DynUNet(member.dimensions, len(member.channels), 1, **member.architecture.options)
 
 
-def _strided_dynunet(member: Member) -> torch.nn.Module:
+def _strided_dynunet(member: NetworkSpec) -> torch.nn.Module:
     """Its first stride is above 1, so no features are kept at the input's resolution; its head restores that."""
     network, options = _dynunet(member), member.architecture.options
     head = torch.nn.ConvTranspose3d if member.dimensions == 3 else torch.nn.ConvTranspose2d
@@ -26,15 +26,15 @@ def _strided_dynunet(member: Member) -> torch.nn.Module:
     return network
 
 
-def _luca(member: Member) -> torch.nn.Module:
+def _luca(member: NetworkSpec) -> torch.nn.Module:
     return LucaUNet(len(member.channels), **member.architecture.options)
 
 
-def _nnunet(member: Member) -> torch.nn.Module:
+def _nnunet(member: NetworkSpec) -> torch.nn.Module:
     return NnUNet(member.dimensions, len(member.channels), msgspec.convert(member.architecture.options, NnUNetLayout))
 
 
-_BUILDERS: dict[str, Callable[[Member], torch.nn.Module]] = {
+_BUILDERS: dict[str, Callable[[NetworkSpec], torch.nn.Module]] = {
     "dynunet": _dynunet,
     "strided_dynunet": _strided_dynunet,
     "luca": _luca,
@@ -42,7 +42,7 @@ _BUILDERS: dict[str, Callable[[Member], torch.nn.Module]] = {
 }
 
 
-def build_network(member: Member) -> torch.nn.Module:
+def build_network(member: NetworkSpec) -> torch.nn.Module:
     kind = member.architecture.kind
     if kind not in _BUILDERS:
         raise InputError(f"The model uses the unknown architecture '{kind}'. Update LungCancerSeg.")
@@ -55,7 +55,7 @@ def stored_names(network: torch.nn.Module) -> dict[str, str]:
     return {key: first.setdefault(id(tensor), key) for key, tensor in network.state_dict(keep_vars=True).items()}
 
 
-def load_network(member: Member, weights: Path) -> torch.nn.Module:
+def load_network(member: NetworkSpec, weights: Path) -> torch.nn.Module:
     """In evaluation mode, on the CPU."""
     network, tensors = build_network(member), load_file(weights)
     names = stored_names(network)

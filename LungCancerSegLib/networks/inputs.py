@@ -8,7 +8,7 @@ import numpy as np
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.manifest import Click, Member, Window
+from LungCancerSegLib.networks.manifest import ClickChannel, NetworkSpec, Window
 
 ArrayOrTensor = TypeVar("ArrayOrTensor")
 
@@ -16,7 +16,7 @@ CLICK_FLOOR = 1e-8
 """A click's far tail is dropped, because denormal numbers slow a CPU's convolutions several times."""
 
 
-def member_grid(member: Member, region: Region) -> Grid:
+def member_grid(member: NetworkSpec, region: Region) -> Grid:
     """The smallest axial grid, centred on the region, that covers it and that the network accepts."""
     spacing, multiple = np.array(member.spacing_mm), np.array(member.tiling.multiple)
     shape = np.maximum(np.ceil(np.round(region.size_mm[::-1] / spacing / multiple, 4)), 1) * multiple
@@ -28,23 +28,23 @@ def windowed(hu: ArrayOrTensor, window: Window) -> ArrayOrTensor:
     return (hu.clip(window.low_hu, window.high_hu) - window.subtract) / window.divide  # type: ignore[attr-defined]
 
 
-def click_profile(distance_mm: ArrayOrTensor, click: Click) -> ArrayOrTensor:
+def click_profile(distance_mm: ArrayOrTensor, click: ClickChannel) -> ArrayOrTensor:
     """For a numpy array or a torch tensor."""
     return math.e ** (-0.5 * (distance_mm / click.sigma_mm) ** 2)  # type: ignore[operator]
 
 
-def network_input(member: Member, hu: Volume, click_lps_mm: np.ndarray | None) -> np.ndarray:
+def network_input(member: NetworkSpec, hu: Volume, click_lps_mm: np.ndarray | None) -> np.ndarray:
     """float32 [channel, slice, row, column], from HU on the member's grid."""
     channels = np.zeros((len(member.channels), *hu.grid.shape), np.float32)
     for values, channel in zip(channels, member.channels, strict=True):
         if isinstance(channel, Window):
             values[:] = windowed(hu.array, channel)
-        elif isinstance(channel, Click) and click_lps_mm is not None:
+        elif isinstance(channel, ClickChannel) and click_lps_mm is not None:
             values[:] = _click_blob(hu.grid, click_lps_mm, channel)
     return channels
 
 
-def _click_blob(grid: Grid, click_lps_mm: np.ndarray, click: Click) -> np.ndarray:
+def _click_blob(grid: Grid, click_lps_mm: np.ndarray, click: ClickChannel) -> np.ndarray:
     z, y, x = (
         click_profile((np.arange(size) - centre) * spacing, click)
         for size, centre, spacing in zip(grid.shape, grid.to_index(click_lps_mm), grid.spacing_mm, strict=True)

@@ -16,11 +16,11 @@ Count = Annotated[int, Meta(ge=0)]
 FileName = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$")]
 
 
-class Entry(Struct, frozen=True, forbid_unknown_fields=True):
+class Strict(Struct, frozen=True, forbid_unknown_fields=True):
     """An unknown key is refused, because ignoring a preprocessing step would give a silently wrong contour."""
 
 
-class Window(Entry, frozen=True, tag_field="kind", tag="window"):
+class Window(Strict, frozen=True, tag_field="kind", tag="window"):
     """The input channel (clip(HU, low_hu, high_hu) - subtract) / divide."""
 
     low_hu: float
@@ -29,24 +29,24 @@ class Window(Entry, frozen=True, tag_field="kind", tag="window"):
     divide: Positive
 
 
-class Click(Entry, frozen=True, tag_field="kind", tag="click"):
+class ClickChannel(Strict, frozen=True, tag_field="kind", tag="click"):
     """The input channel exp(-d² / 2σ²) at distance d from the click; zeros without one."""
 
     sigma_mm: Positive
 
 
-class ZScore(Entry, frozen=True, tag_field="kind", tag="zscore"):
+class ZScore(Strict, frozen=True, tag_field="kind", tag="zscore"):
     """The input channel (HU - mean) / standard deviation, both of the whole scan. For `WholeScan` only."""
 
 
-class Prior(Entry, frozen=True, tag_field="kind", tag="prior"):
+class Prior(Strict, frozen=True, tag_field="kind", tag="prior"):
     """The input channel that is 1 inside the mask of a cascade's earlier stage. For `WholeScan` only."""
 
 
-Channel = Window | Click | ZScore | Prior
+Channel = Window | ClickChannel | ZScore | Prior
 
 
-class Tiling(Entry, frozen=True):
+class Tiling(Strict, frozen=True):
     """In voxels. A tile's sides are multiples of `multiple`, at most `max_size`, and overlap by at least `overlap`."""
 
     multiple: tuple[Size, Size, Size]
@@ -59,14 +59,14 @@ class Tiling(Entry, frozen=True):
                 raise ValueError("max_size must be a multiple of `multiple`, and greater than `overlap`")
 
 
-class Architecture(Entry, frozen=True):
+class Architecture(Strict, frozen=True):
     """How torch builds the network: see `architectures.py`."""
 
     kind: str
     options: dict[str, Any]
 
 
-class Member(Entry, frozen=True):
+class NetworkSpec(Strict, frozen=True):
     """One network, which gives one logit a voxel. A 2-D member takes axial slices as its batch.
 
     Its logits are averaged over every way of mirroring the input along `mirror_axes`.
@@ -81,7 +81,7 @@ class Member(Entry, frozen=True):
     mirror_axes: tuple[Literal[0, 1, 2], ...] = ()
 
 
-class SecondLook(Entry, frozen=True):
+class SecondLook(Strict, frozen=True):
     """If nothing was outlined, the finder's strongest other peaks above `threshold` are tried, up to `places`.
 
     The finder does not vouch for these, so a contour counts only if its mean probability reaches `min_confidence`.
@@ -92,7 +92,7 @@ class SecondLook(Entry, frozen=True):
     min_confidence: Probability
 
 
-class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine"):
+class FindAndRefine(Strict, frozen=True, tag_field="kind", tag="find_and_refine"):
     """`finder` searches the chest; `outliners` are averaged, with these weights, in a box around each finding."""
 
     finder: str
@@ -109,7 +109,7 @@ class FindAndRefine(Entry, frozen=True, tag_field="kind", tag="find_and_refine")
         return {self.finder, *self.outliners}
 
 
-class WholeScan(Entry, frozen=True, tag_field="kind", tag="whole_scan"):
+class WholeScan(Strict, frozen=True, tag_field="kind", tag="whole_scan"):
     """nnU-Net's inference: the logits of `folds` are averaged. With `earlier_folds`, their mask is the `Prior`.
 
     `axes` names the side that each of the networks' array axes runs to. The members' triples are in that order.
@@ -130,7 +130,7 @@ class WholeScan(Entry, frozen=True, tag_field="kind", tag="whole_scan"):
         return {*self.folds, *self.earlier_folds}
 
 
-class LungSlices(Entry, frozen=True, tag_field="kind", tag="lung_slices"):
+class LungSlices(Strict, frozen=True, tag_field="kind", tag="lung_slices"):
     """LuCa: a 2-D member sees each slice of the lungs alone, resized to `size_pixels`; stray regions are removed."""
 
     member: str
@@ -144,12 +144,12 @@ class LungSlices(Entry, frozen=True, tag_field="kind", tag="lung_slices"):
 SingleRecipe = FindAndRefine | WholeScan | LungSlices
 
 
-class Part(Entry, frozen=True):
+class Part(Strict, frozen=True):
     weight: Positive
     recipe: SingleRecipe
 
 
-class Ensemble(Entry, frozen=True, tag_field="kind", tag="ensemble"):
+class Ensemble(Strict, frozen=True, tag_field="kind", tag="ensemble"):
     """The weighted mean of the parts' probabilities. A part gives 0 where it did not look."""
 
     parts: Annotated[tuple[Part, ...], Meta(min_length=1)]
@@ -162,7 +162,7 @@ class Ensemble(Entry, frozen=True, tag_field="kind", tag="ensemble"):
 Recipe = SingleRecipe | Ensemble
 
 
-class ClickRecipe(Entry, frozen=True):
+class ClickRecipe(Strict, frozen=True):
     """`outliners` are averaged, with these weights, in a cube of `box_mm` around the click."""
 
     outliners: Annotated[dict[str, Positive], Meta(min_length=1)]
@@ -170,7 +170,7 @@ class ClickRecipe(Entry, frozen=True):
     threshold: Probability
 
 
-class Manifest(Entry, frozen=True, kw_only=True):
+class Manifest(Strict, frozen=True, kw_only=True):
     """Member NAME has the files NAME.safetensors and NAME.onnx; `files` holds the SHA-256 of each."""
 
     format_version: int = FORMAT_VERSION
@@ -181,7 +181,7 @@ class Manifest(Entry, frozen=True, kw_only=True):
     click: ClickRecipe | None = None
     threshold: Probability
     min_volume_cm3: NotNegative
-    members: dict[FileName, Member]
+    members: dict[FileName, NetworkSpec]
     files: dict[FileName, str] = {}
     training_patients: tuple[str, ...]
 

@@ -10,14 +10,14 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged_where_cheaper
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.pipeline.run import UNSEEN, Outline, Run
+from LungCancerSegLib.pipeline.inference import UNSEEN, Inference, Outline
 
 _FOLLOW_MM = 24
 _MOST_EXTENSIONS = 3
 
 
 def outline_in_box(
-    run: Run,
+    inference: Inference,
     region: Region,
     outliners: dict[str, float],
     threshold: float,
@@ -28,15 +28,15 @@ def outline_in_box(
     seen: list[Volume] = []
     regions = [region]
     for _ in range(1 + _MOST_EXTENSIONS):
-        seen += [run.average(outliners, box, click_lps_mm) for box in regions]
-        probability = highest(seen, run.ct.grid, UNSEEN)
-        mask = union(choose(list(components(probability.with_array(probability.array > threshold)))), run.ct.grid)
-        cuts = components(_cut_edge(mask, probability, run.ct.grid))
+        seen += [inference.average(outliners, box, click_lps_mm) for box in regions]
+        probability = highest(seen, inference.ct.grid, UNSEEN)
+        mask = union(choose(list(components(probability.with_array(probability.array > threshold)))), inference.ct.grid)
+        cuts = components(_cut_edge(mask, probability, inference.ct.grid))
         regions = merged_where_cheaper([Region.of(cut.grid).widened(_FOLLOW_MM) for cut in cuts])
         if not regions:
             break
     else:
-        run.warnings.append("A contour kept growing and was cut off with a flat edge. Check it for a leak.")
+        inference.warnings.append("A contour kept growing and was cut off with a flat edge. Check it for a leak.")
     return Outline(mask, probability.with_array(probability.array.clip(min=0)))
 
 

@@ -7,7 +7,7 @@ from sklearn.feature_selection import f_classif
 from lungcancerseg_study.execution import Workers
 from lungcancerseg_study.output import StudyFolder
 from lungcancerseg_study.survival.models import Split, random_draws
-from lungcancerseg_study.survival.populations import Member, Population
+from lungcancerseg_study.survival.populations import Participant, Population
 from lungcancerseg_study.survival.scoring import stratified_folds
 from lungcancerseg_study.survival.tables import fold_scores
 from lungcancerseg_study.survival.validation import Protocol, Task, fit_fold, validate
@@ -23,7 +23,7 @@ def small_forests(monkeypatch):
 
 def mean_scores(features, alive, cache, cohorts=None):
     cohorts = ["one"] * len(alive) if cohorts is None else cohorts
-    members = [Member(f"P{n}", cohorts[n], bool(alive[n]), "held out", "") for n in range(len(alive))]
+    members = [Participant(f"P{n}", cohorts[n], bool(alive[n]), "held out", "") for n in range(len(alive))]
     validation = validate(Population("", members, {"set": {"manual": features}}), Protocol(5, 2), Workers(), cache)
     return {arm: {name: each.mean() for name, each in own.items()} for arm, own in fold_scores(validation).items()}
 

@@ -6,7 +6,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lungcancerseg_training import engine
-from lungcancerseg_training.engine import Batch, Limits, Paused, Task, fit
+from lungcancerseg_training.engine import Batch, Limits, NetworkTask, Paused, fit
 from lungcancerseg_training.methods.losses import cross_entropy, deeply_supervised_loss, dice_loss, lesion_loss
 from LungCancerSegLib.errors import InputError
 
@@ -19,7 +19,7 @@ def noise(rng, sign=1):
 def a_task(**changes):
     torch.manual_seed(0)
     layers = torch.nn.Conv2d(1, 4, 1), torch.nn.BatchNorm2d(4), torch.nn.Dropout2d(0.2), torch.nn.Conv2d(4, 1, 1)
-    task = Task(
+    task = NetworkTask(
         name="net",
         network=torch.nn.Sequential(*layers),
         dimensions=2,

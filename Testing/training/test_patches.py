@@ -9,7 +9,7 @@ from scipy import ndimage
 from shapes import triples
 
 from lungcancerseg_training.methods.anatomy import Anatomy, pointed_at_mm
-from lungcancerseg_training.methods.default_batches import DefaultBatches, Diet
+from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
 from lungcancerseg_training.methods.pasting import Block, Hosts, blend
 from lungcancerseg_training.methods.patches import (
     HU,
@@ -21,13 +21,13 @@ from lungcancerseg_training.methods.patches import (
     patch_sources,
     turning,
 )
-from lungcancerseg_training.methods.planning import Fingerprint, batch_size, plan
+from lungcancerseg_training.methods.planning import DatasetFingerprint, batch_size, plan
 from lungcancerseg_training.settings import read_settings
 from LungCancerSegLib.networks.manifest import Window
 from LungCancerSegLib.networks.model import load_model
 
-DIET = Diet((48, 48, 48), tumour_share=1, pasted_share=0.5, jitter=0.3)
-TASK06 = Fingerprint(
+DIET = PatchSampling((48, 48, 48), tumour_share=1, pasted_share=0.5, jitter=0.3)
+TASK06 = DatasetFingerprint(
     np.tile([1.24498, 0.78515625, 0.78515625], (63, 1)), np.tile([252, 512, 512], (63, 1)), Window(0, 1, 0, 1)
 )
 
@@ -135,7 +135,7 @@ def test_the_in_plane_resolution_can_be_halved():
     st.integers(4096, 3_000_000),
 )
 def test_any_dataset_gets_a_patch_that_its_network_accepts(spacing, shape, configuration, voxels):
-    fingerprint = Fingerprint(np.array([spacing]), np.array([shape]), TASK06.window)
+    fingerprint = DatasetFingerprint(np.array([spacing]), np.array([shape]), TASK06.window)
     member = plan(fingerprint, read_settings(configuration, [f"patch_voxels={voxels}"]), configuration)
     strides, patch = member.architecture.options["strides"], np.array(member.tiling.multiple[-member.dimensions :])
     assert len(strides) >= 3

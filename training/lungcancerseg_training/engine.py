@@ -35,7 +35,7 @@ class Batch:
 
 
 @dataclass
-class State:
+class TrainingState:
     """`stale_epochs` have passed since the validation loss was last at its best."""
 
     step: int = 0
@@ -46,7 +46,7 @@ class State:
 
 
 @dataclass(frozen=True)
-class Task:
+class NetworkTask:
     """One network to train. `draw` gets the step, and `learning_rate` the share of the schedule that is done.
 
     With `patience_epochs`, training stops when the validation loss has not improved for so long, and the best weights
@@ -57,7 +57,7 @@ class Task:
     network: torch.nn.Module
     dimensions: int
     make_optimiser: Callable[[Iterable[torch.nn.Parameter]], torch.optim.Optimizer]
-    learning_rate: Callable[[State, float], float]
+    learning_rate: Callable[[TrainingState, float], float]
     loss: Callable[[torch.Tensor, Batch], torch.Tensor]
     draw: Callable[[int, np.random.Generator], Batch]
     validation: Callable[[], Iterable[Batch]]
@@ -77,7 +77,7 @@ class Limits:
     pause_at: float = math.inf
 
 
-def fit(task: Task, compute: Compute, folder: Path, limits: Limits, seed: int) -> State:
+def fit(task: NetworkTask, compute: Compute, folder: Path, limits: Limits, seed: int) -> TrainingState:
     """Trains `task.network` in place, from the checkpoint in `folder` if there is one, and leaves it on the CPU."""
     loop = _Loop(task, compute, folder / "checkpoints" / f"{task.name}.pt", limits, seed)
     if not loop.is_done:
@@ -102,13 +102,13 @@ def fit(task: Task, compute: Compute, folder: Path, limits: Limits, seed: int) -
 
 
 class _Loop:
-    def __init__(self, task: Task, compute: Compute, checkpoint: Path, limits: Limits, seed: int) -> None:
+    def __init__(self, task: NetworkTask, compute: Compute, checkpoint: Path, limits: Limits, seed: int) -> None:
         self.task, self.compute, self.checkpoint, self.limits, self.seed = task, compute, checkpoint, limits, seed
         self.layout = compute.layout(task.dimensions)
         task.network.to(compute.device, memory_format=self.layout)  # type: ignore[call-overload]
         self.optimiser = task.make_optimiser(task.network.parameters())
         self.scaler = torch.amp.GradScaler(compute.device.type, enabled=compute.precision == torch.float16)
-        self.state = State()
+        self.state = TrainingState()
         self.best_weights: dict[str, torch.Tensor] = {}
         self.losses: list[torch.Tensor] = []
         if checkpoint.is_file():
@@ -235,4 +235,4 @@ class _Loop:
         self.optimiser.load_state_dict(saved["optimiser"])
         if saved["scaler"]:
             self.scaler.load_state_dict(saved["scaler"])
-        self.state, self.best_weights = State(**saved["state"]), saved["best"]
+        self.state, self.best_weights = TrainingState(**saved["state"]), saved["best"]

@@ -7,10 +7,10 @@ import torch
 
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.data.prepared import PreparedScan
-from lungcancerseg_training.engine import Limits, State, Task, fit
+from lungcancerseg_training.engine import Limits, NetworkTask, TrainingState, fit
 from lungcancerseg_training.model_folder import write_model
 from LungCancerSegLib.networks.architectures import build_network, load_network
-from LungCancerSegLib.networks.manifest import Manifest, Member, weights_file
+from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, weights_file
 from LungCancerSegLib.networks.model import Model, load_model
 
 _TUMOUR_PRIOR_LOGIT = -4.0
@@ -31,7 +31,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     """`folder` holds what the run needs to resume. `states` fills with how far each network was trained."""
 
     training: list[PreparedScan]
@@ -41,9 +41,9 @@ class Job:
     limits: Limits
     seed: int
     initial: Model | None = None
-    states: dict[str, State] = field(default_factory=dict)
+    states: dict[str, TrainingState] = field(default_factory=dict)
 
-    def network(self, member: Member, initial_name: str) -> torch.nn.Module:
+    def network(self, member: NetworkSpec, initial_name: str) -> torch.nn.Module:
         """That member of the initial model; without one, random weights that expect few tumour voxels."""
         if self.initial:
             return load_network(member, self.initial.folder / weights_file(initial_name))
@@ -53,7 +53,7 @@ class Job:
         torch.nn.init.constant_(last.get_parameter("bias"), _TUMOUR_PRIOR_LOGIT)
         return network
 
-    def fit(self, task: Task, share_of_budget: float = 1.0) -> None:
+    def fit(self, task: NetworkTask, share_of_budget: float = 1.0) -> None:
         budget_s = self.limits.budget_s * share_of_budget
         self.states[task.name] = fit(
             task, self.compute, self.folder, replace(self.limits, budget_s=budget_s), self.seed

@@ -17,7 +17,7 @@ from LungCancerSegLib.cli.options import check_output_folder
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.architectures import stored_names
 from LungCancerSegLib.networks.catalogue import CARD_FILE, MANIFEST_FILE
-from LungCancerSegLib.networks.manifest import Manifest, Member, graph_file, weights_file
+from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, graph_file, weights_file
 from LungCancerSegLib.networks.model import file_sha256
 
 UNSTATED_LICENCE = "Not stated; the terms of the training data apply"
@@ -56,7 +56,7 @@ def _write_weights(network: torch.nn.Module, path: Path) -> None:
     path.chmod(0o644)
 
 
-def _traced(network: torch.nn.Module, member: Member) -> onnx.ModelProto:
+def _traced(network: torch.nn.Module, member: NetworkSpec) -> onnx.ModelProto:
     # The smallest input that the network takes: a whole nnU-Net patch would need gigabytes.
     strides = member.architecture.options.get("strides")
     multiple = (

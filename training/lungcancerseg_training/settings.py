@@ -10,13 +10,13 @@ import msgspec
 from msgspec import Meta
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.networks.manifest import Count, Entry, Positive, Size
+from LungCancerSegLib.networks.manifest import Count, Positive, Size, Strict
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Filters = Annotated[tuple[Size, ...], Meta(min_length=3, max_length=8)]
 
 
-class Settings(Entry, frozen=True, kw_only=True):
+class Settings(Strict, frozen=True, kw_only=True):
     """`test_share` applies unless test data is named; `validation_share` is a share of what is left.
 
     Batch sizes are for each process.

@@ -10,7 +10,7 @@ from lungcancerseg_training import card
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.data.cohort import Cohort, Datasets, gather
 from lungcancerseg_training.engine import Limits
-from lungcancerseg_training.job import Job, Trained
+from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.default import train_default
 from lungcancerseg_training.methods.luca import require_lungs, train_luca
 from lungcancerseg_training.methods.nnunet import train_nnunet
@@ -39,7 +39,7 @@ _PRESETS_FOR = {
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainingRequest:
     """`command` is quoted in the model card."""
 
     settings: Settings
@@ -50,7 +50,7 @@ class Request:
     command: str = ""
 
 
-def train(request: Request, compute: Compute) -> None:
+def train(request: TrainingRequest, compute: Compute) -> None:
     """Raises `engine.Paused` when the time for this call is up."""
     folder = run_folder(request.output)
     with compute.first_goes_first():
@@ -60,7 +60,7 @@ def train(request: Request, compute: Compute) -> None:
         cohort = _cohort(request, folder) if compute.is_first else None
     cohort = compute.from_first(cohort)
     assert cohort
-    job = Job(
+    job = TrainingJob(
         cohort.used["training"],
         cohort.used["validation"],
         compute,
@@ -74,7 +74,7 @@ def train(request: Request, compute: Compute) -> None:
         _publish(trained, request, cohort, job)
 
 
-def _require_fitting(request: Request) -> None:
+def _require_fitting(request: TrainingRequest) -> None:
     if request.initial:
         kind, remedy = _PRESETS_FOR[type(request.initial.manifest.recipe)]
         if type(request.settings) is not kind:
@@ -83,7 +83,7 @@ def _require_fitting(request: Request) -> None:
             raise InputError("The new model would replace the one that it starts from. Choose another -o.")
 
 
-def _cohort(request: Request, folder: Path) -> Cohort:
+def _cohort(request: TrainingRequest, folder: Path) -> Cohort:
     check = require_lungs if isinstance(request.settings, LucaSettings) else lambda _: None
     seen = request.initial.manifest.training_patients if request.initial else ()
     cohort = gather(request.datasets, request.settings, folder / "scans", check, seen)
@@ -99,7 +99,7 @@ def _cohort(request: Request, folder: Path) -> Cohort:
     return cohort
 
 
-def _run_method(settings: Settings, job: Job) -> Trained:
+def _run_method(settings: Settings, job: TrainingJob) -> Trained:
     if isinstance(settings, LucaSettings):
         return train_luca(settings, job)
     if isinstance(settings, NnUNetSettings):
@@ -108,7 +108,7 @@ def _run_method(settings: Settings, job: Job) -> Trained:
     return train_default(settings, job)
 
 
-def _publish(trained: Trained, request: Request, cohort: Cohort, job: Job) -> None:
+def _publish(trained: Trained, request: TrainingRequest, cohort: Cohort, job: TrainingJob) -> None:
     """The model is usable before it is scored, which can take long."""
     manifest = _labelled(trained.manifest, request, job)
     sections = {
@@ -128,7 +128,7 @@ def _publish(trained: Trained, request: Request, cohort: Cohort, job: Job) -> No
     tqdm.write(figures[0])
 
 
-def _labelled(manifest: Manifest, request: Request, job: Job) -> Manifest:
+def _labelled(manifest: Manifest, request: TrainingRequest, job: TrainingJob) -> Manifest:
     """With its name, its licence and every patient who shaped it, under their cases' names too."""
     sources = [scan.source for scan in (*job.training, *job.validation)]
     patients = {name for source in sources for name in (source.patient, source.case.name)}
@@ -143,7 +143,7 @@ def _labelled(manifest: Manifest, request: Request, job: Job) -> Manifest:
     )
 
 
-def _origin(trained: Trained, request: Request, job: Job) -> list[str]:
+def _origin(trained: Trained, request: TrainingRequest, job: TrainingJob) -> list[str]:
     initial = request.initial
     start = f"the model {card.plain(initial.name)} (SHA-256 {initial.sha256[:12]})" if initial else "random weights"
     efforts = "; ".join(

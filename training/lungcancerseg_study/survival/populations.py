@@ -19,7 +19,7 @@ NO_RECORD, NO_MANUAL, NO_AUTOMATIC = "No clinical record.", "No manual features.
 
 
 @dataclass(frozen=True)
-class Member:
+class Participant:
     """A case of the features folder. `reason` says why it is left out."""
 
     name: str
@@ -34,7 +34,7 @@ class Population:
     """`features` holds [patient, feature] by feature set, then by contour. Every arm has the same patients."""
 
     name: str
-    members: list[Member]
+    members: list[Participant]
     features: dict[str, dict[str, np.ndarray]]
 
     @property
@@ -50,7 +50,7 @@ class Population:
         return int(np.bincount(self.alive, minlength=2).min())
 
 
-def read_populations(folder: Path, patients: Mapping[str, Patient]) -> tuple[list[Member], list[Population]]:
+def read_populations(folder: Path, patients: Mapping[str, Patient]) -> tuple[list[Participant], list[Population]]:
     """Every case, and the populations of those that can take part."""
     StudyFolder(folder, "features").settings()
     tables = {MANUAL: read_features(folder / MANUAL_FILE)}
@@ -69,7 +69,7 @@ def read_populations(folder: Path, patients: Mapping[str, Patient]) -> tuple[lis
         raise InputError(f"The clinical tables list none of the cases, such as '{min(splits)}'. Check the ID column.")
     sets = feature_sets(tables[MANUAL].features)
 
-    def population(name: str, chosen: list[Member]) -> Population:
+    def population(name: str, chosen: list[Participant]) -> Population:
         rows = {contour: table.rows_of([member.name for member in chosen]) for contour, table in tables.items()}
         by_set = {set_: {contour: rows[contour][:, columns] for contour in rows} for set_, columns in sets.items()}
         return Population(name, chosen, by_set)
@@ -77,14 +77,14 @@ def read_populations(folder: Path, patients: Mapping[str, Patient]) -> tuple[lis
     return members, [population(name, chosen) for name, chosen in _grouped(members)]
 
 
-def _member(name: str, patient: Patient | None, split: str, lacking: Sequence[str]) -> Member:
+def _member(name: str, patient: Patient | None, split: str, lacking: Sequence[str]) -> Participant:
     if patient is None:
-        return Member(name, "", None, split, NO_RECORD)
+        return Participant(name, "", None, split, NO_RECORD)
     missing = {MANUAL: NO_MANUAL, AUTOMATIC: NO_AUTOMATIC}[lacking[0]] if lacking else ""
-    return Member(name, patient.cohort, patient.alive, split, patient.reason or missing)
+    return Participant(name, patient.cohort, patient.alive, split, patient.reason or missing)
 
 
-def _grouped(members: Sequence[Member]) -> list[tuple[str, list[Member]]]:
+def _grouped(members: Sequence[Participant]) -> list[tuple[str, list[Participant]]]:
     included = [member for member in members if not member.reason]
     cohorts = sorted({member.cohort for member in included})
     groups = [(cohort, [member for member in included if member.cohort == cohort]) for cohort in cohorts]

@@ -9,7 +9,7 @@ from lungcancerseg_study import plots, radiologist
 from lungcancerseg_study.contours import TRAINED_ON, UNKNOWN
 from lungcancerseg_study.survival.clinical import CENSORED
 from lungcancerseg_study.survival.models import FINAL_TREES, SEARCH_TREES
-from lungcancerseg_study.survival.populations import AUTOMATIC, MANUAL, Member, Population
+from lungcancerseg_study.survival.populations import AUTOMATIC, MANUAL, Participant, Population
 from lungcancerseg_study.survival.scoring import ACCURACY, AUC, METRICS
 from lungcancerseg_study.survival.search import INNER_FOLDS
 from lungcancerseg_study.survival.tables import FoldScores, fold_scores, p_values
@@ -22,7 +22,10 @@ _ALPHA = 0.05
 
 
 def survival_report(
-    members: Sequence[Member], validations: Sequence[Validation], too_small: Sequence[Population], protocol: Protocol
+    members: Sequence[Participant],
+    validations: Sequence[Validation],
+    too_small: Sequence[Population],
+    protocol: Protocol,
 ) -> Page:
     page = Page("Five-year survival from manual and automatic contours")
     page.paragraph("Research use only.")
@@ -40,7 +43,7 @@ def survival_report(
     return page
 
 
-def _patients(page: Page, members: Sequence[Member]) -> None:
+def _patients(page: Page, members: Sequence[Participant]) -> None:
     page.heading("Patients")
     rows = []
     for cohort in sorted({member.cohort for member in members}):

@@ -9,7 +9,7 @@ import numpy as np
 
 from lungcancerseg_study.output import Row
 from lungcancerseg_study.significance import paired_t_p
-from lungcancerseg_study.survival.populations import Member
+from lungcancerseg_study.survival.populations import Participant
 from lungcancerseg_study.survival.scoring import METRICS, scores
 from lungcancerseg_study.survival.validation import Validation
 
@@ -32,7 +32,7 @@ def p_values(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
     return paired_t_p(differences), paired_t_p(differences, test_to_train_ratio=1 / (len(first) - 1))
 
 
-def survival_tables(members: Sequence[Member], validations: Sequence[Validation]) -> dict[str, list[Row]]:
+def survival_tables(members: Sequence[Participant], validations: Sequence[Validation]) -> dict[str, list[Row]]:
     makers = {
         "arms.csv": _arm_rows,
         "folds.csv": _fold_rows,
@@ -46,7 +46,7 @@ def survival_tables(members: Sequence[Member], validations: Sequence[Validation]
     }
 
 
-def _patient_row(member: Member) -> Row:
+def _patient_row(member: Participant) -> Row:
     return dict(
         zip(("case", "cohort", "alive_at_five_years", "split", "left_out"), asdict(member).values(), strict=True)
     )

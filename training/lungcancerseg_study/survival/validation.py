@@ -36,7 +36,7 @@ class Protocol:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class FoldTask:
     """One feature set in one outer fold. `features` is by contour, and `test` marks the fold's patients."""
 
     feature_set: str
@@ -75,7 +75,7 @@ def validate(population: Population, protocol: Protocol, workers: Workers, cache
     alive, cohorts = population.alive, population.cohorts
     folds = stratified_folds(alive, cohorts, protocol.folds, protocol.seed)
     tasks = [
-        Task(name, fold, features, alive, cohorts, folds == fold)
+        FoldTask(name, fold, features, alive, cohorts, folds == fold)
         for name, features in population.features.items()
         for fold in range(protocol.folds)
     ]
@@ -94,7 +94,7 @@ def validate(population: Population, protocol: Protocol, workers: Workers, cache
     return Validation(population, folds, arms, baselines, fits)
 
 
-def fit_fold(protocol: Protocol, cache: Path, task: Task) -> Fit:
+def fit_fold(protocol: Protocol, cache: Path, task: FoldTask) -> Fit:
     """Chosen on the training patients' manual contours; each contour then trains and tests its own model."""
     draws = {} if protocol.preset else random_draws(protocol.draws, protocol.seed)
     train, alive = ~task.test, task.alive[~task.test]

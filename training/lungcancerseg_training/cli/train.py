@@ -40,13 +40,13 @@ def run(arguments: argparse.Namespace) -> int:
     # torch takes seconds to import, and a mistake in the options should not wait for it.
     from lungcancerseg_training.compute import computing_on
     from lungcancerseg_training.engine import Limits, Paused
-    from lungcancerseg_training.trainer import Request, train
+    from lungcancerseg_training.trainer import TrainingRequest, train
 
     datasets = Datasets(arguments.data, arguments.test, arguments.exclude, arguments.patients, arguments.label)
     limits = Limits(60 * arguments.minutes, pause_at)
     with computing_on(arguments.device) as compute:
         try:
-            train(Request(settings, datasets, arguments.output, initial, limits, _command(arguments)), compute)
+            train(TrainingRequest(settings, datasets, arguments.output, initial, limits, _command(arguments)), compute)
         except Paused:
             message, status = "Paused. Run the same command to go on.", PAUSED
         else:

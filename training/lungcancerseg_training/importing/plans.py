@@ -11,7 +11,7 @@ import msgspec
 from lungcancerseg_training.data.sources import named_labels, tumour_values
 from lungcancerseg_training.methods.planning import half_overlapping
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.networks.manifest import Architecture, Channel, Member, Prior, Window, ZScore
+from LungCancerSegLib.networks.manifest import Architecture, Channel, NetworkSpec, Prior, Window, ZScore
 from LungCancerSegLib.networks.nnunet import NnUNetLayout
 
 Json = dict[str, Any]
@@ -63,7 +63,7 @@ def read_outputs(folder: Path, wanted: Sequence[str]) -> Outputs:
     return Outputs(len(regions), (regions.index(tumour),), exclusive=False)
 
 
-def member_of(plans: Json, name: str, outputs: Outputs, mirror_axes: Sequence[int]) -> Member:
+def member_of(plans: Json, name: str, outputs: Outputs, mirror_axes: Sequence[int]) -> NetworkSpec:
     configuration = configuration_of(plans, name)
     dimensions, cascaded = len(configuration["patch_size"]), bool(configuration.get("previous_stage"))
     if cascaded and (outputs.classes != 2 or not outputs.exclusive):
@@ -77,7 +77,7 @@ def member_of(plans: Json, name: str, outputs: Outputs, mirror_axes: Sequence[in
         "tiling": half_overlapping(configuration["patch_size"]),
         "mirror_axes": [axis + 3 - dimensions for axis in mirror_axes],
     }
-    return msgspec.convert(msgspec.to_builtins(member), Member)
+    return msgspec.convert(msgspec.to_builtins(member), NetworkSpec)
 
 
 def _unsupported(what: str) -> InputError:

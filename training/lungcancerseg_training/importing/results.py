@@ -14,7 +14,7 @@ from lungcancerseg_training.model_folder import UNSTATED_LICENCE, require_free, 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.volumes import require_existing
 from LungCancerSegLib.networks.architectures import build_network
-from LungCancerSegLib.networks.manifest import Manifest, Member, WholeScan
+from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, WholeScan
 
 _CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
 
@@ -33,8 +33,8 @@ class Choices:
 
 
 @dataclass
-class _Stage:
-    members: dict[str, Member] = field(default_factory=dict)
+class _ImportedStage:
+    members: dict[str, NetworkSpec] = field(default_factory=dict)
     networks: dict[str, torch.nn.Module] = field(default_factory=dict)
     origins: list[str] = field(default_factory=list)
     axes: str = ""
@@ -46,7 +46,9 @@ def import_nnunet(results: Path, output: Path, choices: Choices) -> Manifest:
     folder = _results_folder(results)
     last = _read_stage(folder, "fold", choices)
     earlier = (
-        _read_stage(_earlier_folder(folder, last.previous), "earlier_fold", choices) if last.previous else _Stage()
+        _read_stage(_earlier_folder(folder, last.previous), "earlier_fold", choices)
+        if last.previous
+        else _ImportedStage()
     )
     manifest = Manifest(
         name=output.resolve().name,
@@ -99,8 +101,8 @@ def _checkpoint_files(folder: Path, choices: Choices) -> dict[str, Path]:
     return {fold: present[fold] for fold in wanted}
 
 
-def _read_stage(folder: Path, prefix: str, choices: Choices) -> _Stage:
-    stage = _Stage()
+def _read_stage(folder: Path, prefix: str, choices: Choices) -> _ImportedStage:
+    stage = _ImportedStage()
     try:
         plans, outputs = read_plans(folder), read_outputs(folder, choices.labels)
         stage.axes = array_axes(plans, choices.stored_axes)
@@ -119,7 +121,7 @@ def _read_stage(folder: Path, prefix: str, choices: Choices) -> _Stage:
     return stage
 
 
-def _network(member: Member, checkpoint: Checkpoint, file: Path) -> torch.nn.Module:
+def _network(member: NetworkSpec, checkpoint: Checkpoint, file: Path) -> torch.nn.Module:
     network = build_network(member)
     try:
         network.load_state_dict(checkpoint.weights)

@@ -8,22 +8,22 @@ import msgspec
 import numpy as np
 import torch
 
-from lungcancerseg_training.engine import Batch, State, Task
-from lungcancerseg_training.job import Job, Trained
+from lungcancerseg_training.engine import Batch, NetworkTask, TrainingState
+from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.anatomy import Anatomy
-from lungcancerseg_training.methods.default_batches import DefaultBatches, Diet
+from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
 from lungcancerseg_training.methods.losses import lesion_loss
 from lungcancerseg_training.methods.muon import Muon
 from lungcancerseg_training.methods.patches import patch_sources
 from lungcancerseg_training.settings import DefaultSettings
 from lungcancerseg_training.tuning import tuned
-from LungCancerSegLib.networks.manifest import Architecture, Manifest, Member
+from LungCancerSegLib.networks.manifest import Architecture, Manifest, NetworkSpec
 from LungCancerSegLib.networks.model import load_model
 
-_DIETS = {
-    "finder": Diet((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35),
-    "refiner": Diet((96, 112, 112), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
-    "slicewise": Diet((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
+_SAMPLING = {
+    "finder": PatchSampling((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35),
+    "refiner": PatchSampling((96, 112, 112), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
+    "slicewise": PatchSampling((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
 }
 _BUDGET_SHARES = {"finder": 0.3, "refiner": 0.6, "slicewise": 0.1}
 _WARM_UP_STEPS = 100
@@ -31,9 +31,9 @@ _STEPS_PER_MINED_BATCH = 25
 _STEPS_PER_VALIDATION_BATCH = 30
 
 
-def train_default(settings: DefaultSettings, job: Job) -> Trained:
+def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     manifest = job.initial.manifest if job.initial else _untrained(settings.width)
-    names = [name for name in _DIETS if name in settings.train_members or not job.initial]
+    names = [name for name in _SAMPLING if name in settings.train_members or not job.initial]
     sources = patch_sources([*job.training, *job.validation], job.compute)
     training, validation = (
         Anatomy(own, job.compute, np.random.default_rng(job.seed))
@@ -65,16 +65,16 @@ def _untrained(width: float) -> Manifest:
 
 def _task(
     name: str,
-    member: Member,
+    member: NetworkSpec,
     network: torch.nn.Module,
     training: Anatomy,
     validation: Anatomy,
     settings: DefaultSettings,
-    job: Job,
-) -> Task:
-    z, y, x = (side * settings.patch_scale for side in _DIETS[name].size_mm)
-    diet = replace(_DIETS[name], size_mm=(z, y, x))
-    batches = DefaultBatches(training, member, diet, settings.batch_size, job.compute)
+    job: TrainingJob,
+) -> NetworkTask:
+    z, y, x = (side * settings.patch_scale for side in _SAMPLING[name].size_mm)
+    sampling = replace(_SAMPLING[name], size_mm=(z, y, x))
+    batches = DefaultBatches(training, member, sampling, settings.batch_size, job.compute)
     held_out = replace(batches, anatomy=validation)
 
     def validation_batches() -> Iterator[Batch]:
@@ -82,11 +82,11 @@ def _task(
         rng, count = np.random.default_rng(job.seed), max(1, settings.batches_per_epoch // _STEPS_PER_VALIDATION_BATCH)
         return (held_out.draw(rng) for _ in range(count if validation.tumours else 0))
 
-    def learning_rate(state: State, done: float) -> float:
+    def learning_rate(state: TrainingState, done: float) -> float:
         warm_up = min(1.0, max((state.step + 1) / _WARM_UP_STEPS, 10 * done))
         return settings.learning_rate * warm_up * (1 - done)
 
-    return Task(
+    return NetworkTask(
         name=name,
         network=network,
         dimensions=member.dimensions,

@@ -25,7 +25,7 @@ from lungcancerseg_training.methods.patches import (
 )
 from LungCancerSegLib.imaging.hounsfield import AIR_HU
 from LungCancerSegLib.networks.inputs import CLICK_FLOOR, click_profile, windowed
-from LungCancerSegLib.networks.manifest import Click, Member, Window
+from LungCancerSegLib.networks.manifest import ClickChannel, NetworkSpec, Window
 
 _SMALLEST_FEATURE_MAP = 3
 """On a CPU in bfloat16, torch gives wrong gradients for a 3-D convolution over 2 x 2 x 2 voxels."""
@@ -39,7 +39,7 @@ _FULLY_BENT_SIDE_MM = 100
 
 
 @dataclass(frozen=True)
-class Diet:
+class PatchSampling:
     """A patch's tumour lies up to `jitter` of its sides off the middle. `pasted_share` is a share of the crops."""
 
     size_mm: tuple[float, float, float]
@@ -64,8 +64,8 @@ class DefaultBatches:
     """
 
     anatomy: Anatomy
-    member: Member
-    diet: Diet
+    member: NetworkSpec
+    sampling: PatchSampling
     size: int
     compute: Compute
     hard: list[Place] = field(default_factory=list)
@@ -74,7 +74,7 @@ class DefaultBatches:
         self._spacing_mm, multiple = np.array(self.member.spacing_mm), np.array(self.member.tiling.multiple)
         if self.member.dimensions == 2:
             self._spacing_mm[0], multiple[0] = _SLICE_STEP_MM, 1
-        cells = np.rint(self.diet.size_mm / self._spacing_mm / multiple).astype(int)
+        cells = np.rint(self.sampling.size_mm / self._spacing_mm / multiple).astype(int)
         self._shape = multiple * np.maximum(cells, _SMALLEST_FEATURE_MAP)
 
     def draw(self, rng: np.random.Generator) -> Batch:
@@ -109,9 +109,9 @@ class DefaultBatches:
         self.hard = [place for _, place in alarms[: (len(alarms) + 3) // 4]]
 
     def _sample(self, rng: np.random.Generator) -> _Sample:
-        anatomy, diet = self.anatomy, self.diet
-        voxel = (self._shape - 1) * (0.5 + rng.uniform(-diet.jitter, diet.jitter, 3))
-        if anatomy.tumours and (rng.random() < diet.tumour_share or not anatomy.chests):
+        anatomy, sampling = self.anatomy, self.sampling
+        voxel = (self._shape - 1) * (0.5 + rng.uniform(-sampling.jitter, sampling.jitter, 3))
+        if anatomy.tumours and (rng.random() < sampling.tumour_share or not anatomy.chests):
             block = anatomy.tumours[rng.integers(len(anatomy.tumours))]
             warp = self._warp(pointed_at_mm(block.source, rng), voxel, rng)
             sample = _Sample(block.source, warp) if block.source.scan.chest else self._crop(block, warp, rng)
@@ -130,7 +130,7 @@ class DefaultBatches:
 
     def _crop(self, block: Block, warp: Warp, rng: np.random.Generator) -> _Sample:
         warp, hosts = warp.within(*block.trimmed_mm(rng)), self.anatomy.hosts
-        pasted = rng.random() < self.diet.pasted_share
+        pasted = rng.random() < self.sampling.pasted_share
         return _Sample(block.source, warp, hosts.around(block, warp, rng) if pasted and hosts else None)
 
     def _warp(self, point_mm: np.ndarray, voxel: np.ndarray, rng: np.random.Generator) -> Warp:
@@ -149,7 +149,7 @@ class DefaultBatches:
     def _batch(self, hu: torch.Tensor, patches: torch.Tensor, clicked: Sequence[np.ndarray | None]) -> Batch:
         channels = []
         for channel in self.member.channels:
-            assert isinstance(channel, Window | Click)
+            assert isinstance(channel, Window | ClickChannel)
             channels.append(windowed(hu, channel) if isinstance(channel, Window) else self._blobs(clicked, channel))
         known = patches[:, IS_INSIDE] * (1 - patches[:, IS_IGNORED])
         tensors = (torch.cat(channels, 1), patches[:, IS_TUMOUR, None], known[:, None])
@@ -157,7 +157,7 @@ class DefaultBatches:
             *(tensor.transpose(1, 2).flatten(0, 1) if self.member.dimensions == 2 else tensor for tensor in tensors)
         )
 
-    def _blobs(self, clicked: Sequence[np.ndarray | None], click: Click) -> torch.Tensor:
+    def _blobs(self, clicked: Sequence[np.ndarray | None], click: ClickChannel) -> torch.Tensor:
         voxels = np.array([np.full(3, _FAR_AWAY_VOXELS) if voxel is None else voxel for voxel in clicked])
         z, y, x = (
             self.compute.tensor(click_profile((np.arange(size) - along[:, None]) * mm, click))

@@ -10,15 +10,15 @@ import torch
 from tqdm import tqdm
 
 from lungcancerseg_training.data.prepared import IGNORED, TUMOUR, PreparedScan
-from lungcancerseg_training.engine import Batch, Task
-from lungcancerseg_training.job import Job, Trained
+from lungcancerseg_training.engine import Batch, NetworkTask
+from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.losses import dice_loss
 from lungcancerseg_training.settings import LucaSettings
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.inputs import windowed
-from LungCancerSegLib.networks.manifest import Architecture, LungSlices, Manifest, Member, Tiling, Window
+from LungCancerSegLib.networks.manifest import Architecture, LungSlices, Manifest, NetworkSpec, Tiling, Window
 from LungCancerSegLib.pipeline.lung_extraction import lung_mask, lung_slices
 
 _MEMBER = "luca"
@@ -32,7 +32,7 @@ def require_lungs(scan: PreparedScan) -> None:
         raise InputError("It shows too little of the lungs to extract them.")
 
 
-def train_luca(settings: LucaSettings, job: Job) -> Trained:
+def train_luca(settings: LucaSettings, job: TrainingJob) -> Trained:
     member, recipe = _starting_point(settings, job)
     with job.compute.first_goes_first():
         training, validation = (_Slices(scans, recipe.size_pixels, job) for scans in (job.training, job.validation))
@@ -51,7 +51,7 @@ def train_luca(settings: LucaSettings, job: Job) -> Trained:
         return map(validation.batch, np.array_split(order, math.ceil(len(order) / max(size, 32))))
 
     job.fit(
-        Task(
+        NetworkTask(
             name=recipe.member,
             network=network,
             dimensions=2,
@@ -95,11 +95,11 @@ def _cut_off_remark(scans: Sequence[PreparedScan]) -> str:
     )
 
 
-def _starting_point(settings: LucaSettings, job: Job) -> tuple[Member, LungSlices]:
+def _starting_point(settings: LucaSettings, job: TrainingJob) -> tuple[NetworkSpec, LungSlices]:
     if job.initial and isinstance(recipe := job.initial.manifest.recipe, LungSlices):
         return job.initial.manifest.members[recipe.member], recipe
     size = settings.size_pixels
-    member = Member(
+    member = NetworkSpec(
         architecture=Architecture("luca", {"filters": list(settings.filters), "dropout": settings.dropout}),
         dimensions=2,
         spacing_mm=_TYPICAL_SPACING_MM,
@@ -113,7 +113,7 @@ def _starting_point(settings: LucaSettings, job: Job) -> tuple[Member, LungSlice
 class _Slices:
     """The slices that hold lung, of all the scans, on the disk."""
 
-    def __init__(self, scans: Sequence[PreparedScan], size_pixels: int, job: Job) -> None:
+    def __init__(self, scans: Sequence[PreparedScan], size_pixels: int, job: TrainingJob) -> None:
         self._compute = job.compute
         shown = tqdm(scans, desc="Extracting lungs", unit="scan", disable=not job.compute.is_first)
         files = [_extracted(scan, size_pixels) for scan in shown]

@@ -12,18 +12,18 @@ from tqdm import tqdm
 
 from lungcancerseg_training.data.patients import patient_key, shuffled
 from lungcancerseg_training.data.prepared import PreparedScan
-from lungcancerseg_training.engine import Batch, Task
-from lungcancerseg_training.job import Job, Trained
+from lungcancerseg_training.engine import Batch, NetworkTask
+from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.losses import deeply_supervised_loss
 from lungcancerseg_training.methods.nnunet_batches import NnUNetBatches
 from lungcancerseg_training.methods.patches import PatchSource, patch_sources
-from lungcancerseg_training.methods.planning import Fingerprint, batch_size, plan
+from lungcancerseg_training.methods.planning import DatasetFingerprint, batch_size, plan
 from lungcancerseg_training.settings import NnUNetSettings
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.networks.architectures import build_network
-from LungCancerSegLib.networks.manifest import Architecture, Manifest, Member, WholeScan, Window
+from LungCancerSegLib.networks.manifest import Architecture, Manifest, NetworkSpec, WholeScan, Window
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 LUNG_MARGIN_MM = 20.0
@@ -42,15 +42,15 @@ class _Stage:
     """`initial_names` are the initial model's members that its folds start from, in turn."""
 
     name: str
-    member: Member
+    member: NetworkSpec
     initial_names: tuple[str, ...] = ("",)
 
     def member_name(self, fold: _Fold) -> str:
         return f"{self.name}_{fold.name}"
 
 
-def train_nnunet(settings: NnUNetSettings, job: Job) -> Trained:
-    fingerprint = Fingerprint.of(job.training)
+def train_nnunet(settings: NnUNetSettings, job: TrainingJob) -> Trained:
+    fingerprint = DatasetFingerprint.of(job.training)
     stages, axes = _stages_of_initial(settings, job) if job.initial else (_planned(fingerprint, settings), "SPL")
     folds = _folds(settings, job)
     networks: dict[str, torch.nn.Module] = {}
@@ -71,7 +71,7 @@ def train_nnunet(settings: NnUNetSettings, job: Job) -> Trained:
     return Trained(_manifest(settings.configuration, recipe, members), networks, tuple(map(_plan_remark, stages)))
 
 
-def _manifest(configuration: str, recipe: WholeScan, members: dict[str, Member]) -> Manifest:
+def _manifest(configuration: str, recipe: WholeScan, members: dict[str, NetworkSpec]) -> Manifest:
     return Manifest(
         name=configuration,
         description=f"The {configuration} configuration in the style of nnU-Net, with {len(recipe.folds)} fold(s).",
@@ -84,12 +84,12 @@ def _manifest(configuration: str, recipe: WholeScan, members: dict[str, Member])
     )
 
 
-def _planned(fingerprint: Fingerprint, settings: NnUNetSettings) -> list[_Stage]:
+def _planned(fingerprint: DatasetFingerprint, settings: NnUNetSettings) -> list[_Stage]:
     names = ["3d_lowres", "cascade"] if settings.configuration == "cascade" else [settings.configuration]
     return [_Stage(name, plan(fingerprint, settings, name)) for name in names]
 
 
-def _stages_of_initial(settings: NnUNetSettings, job: Job) -> tuple[list[_Stage], str]:
+def _stages_of_initial(settings: NnUNetSettings, job: TrainingJob) -> tuple[list[_Stage], str]:
     """Fine-tuning keeps the initial model's plans."""
     assert job.initial
     manifest, recipe = job.initial.manifest, job.initial.manifest.recipe
@@ -104,7 +104,7 @@ def _stages_of_initial(settings: NnUNetSettings, job: Job) -> tuple[list[_Stage]
     return [_Stage(name, manifest.members[folds[0]], folds) for name, folds in stages.items() if folds], recipe.axes
 
 
-def _folds(settings: NnUNetSettings, job: Job) -> list[_Fold]:
+def _folds(settings: NnUNetSettings, job: TrainingJob) -> list[_Fold]:
     sources = patch_sources([*job.training, *job.validation], job.compute)
     training, validation = sources[: len(job.training)], sources[len(job.training) :]
     if settings.folds == "all":
@@ -131,8 +131,8 @@ def _task(
     size: int,
     priors: Mapping[Path, Path],
     settings: NnUNetSettings,
-    job: Job,
-) -> Task:
+    job: TrainingJob,
+) -> NetworkTask:
     training = NnUNetBatches(fold.training, stage.member, size, job.compute, priors, augmented=True)
     held_out = NnUNetBatches(fold.held_out, stage.member, size, job.compute, priors, augmented=False)
 
@@ -141,7 +141,7 @@ def _task(
         count = max(1, settings.batches_per_epoch // _TRAINING_BATCHES_PER_VALIDATION_BATCH)
         return (held_out.draw(rng) for _ in range(count if fold.held_out else 0))
 
-    return Task(
+    return NetworkTask(
         name=stage.member_name(fold),
         network=_with_deep_supervision(network, stage.member),
         dimensions=stage.member.dimensions,
@@ -156,7 +156,7 @@ def _task(
     )
 
 
-def _with_deep_supervision(network: torch.nn.Module, member: Member) -> torch.nn.Module:
+def _with_deep_supervision(network: torch.nn.Module, member: NetworkSpec) -> torch.nn.Module:
     """A copy with a head on each decoder stage but the coarsest. Imported networks have lost their heads."""
     options = member.architecture.options
     if member.architecture.kind != "dynunet":
@@ -168,7 +168,7 @@ def _with_deep_supervision(network: torch.nn.Module, member: Member) -> torch.nn
 
 
 def _earlier_masks(
-    stage: _Stage, folds: list[_Fold], networks: dict[str, torch.nn.Module], job: Job
+    stage: _Stage, folds: list[_Fold], networks: dict[str, torch.nn.Module], job: TrainingJob
 ) -> dict[Path, Path]:
     """Each scan is predicted by the fold that held it out, so that the second stage meets realistic mistakes."""
     files: dict[Path, Path] = {}

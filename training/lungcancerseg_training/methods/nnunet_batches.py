@@ -23,7 +23,7 @@ from lungcancerseg_training.methods.patches import (
     turning,
 )
 from LungCancerSegLib.networks.inputs import windowed
-from LungCancerSegLib.networks.manifest import Member, Window
+from LungCancerSegLib.networks.manifest import NetworkSpec, Window
 from LungCancerSegLib.networks.resizing import ANISOTROPY_LIMIT
 
 _SHARE_ON_TUMOUR = 0.33
@@ -34,7 +34,7 @@ class NnUNetBatches:
     """For a cascade's second stage, `priors` gives the file of each scan's earlier mask, by the scan's folder."""
 
     sources: Sequence[PatchSource]
-    member: Member
+    member: NetworkSpec
     size: int
     compute: Compute
     priors: Mapping[Path, Path]

@@ -11,7 +11,7 @@ import numpy as np
 
 from lungcancerseg_training.data.prepared import PreparedScan
 from lungcancerseg_training.settings import NnUNetSettings
-from LungCancerSegLib.networks.manifest import Architecture, Member, Prior, Tiling, Window
+from LungCancerSegLib.networks.manifest import Architecture, NetworkSpec, Prior, Tiling, Window
 from LungCancerSegLib.networks.resizing import ANISOTROPY_LIMIT
 
 _PATCH_VOXELS = {2: 512 * 512, 3: 80 * 192 * 160}
@@ -26,7 +26,7 @@ _SLICES_A_PASS = 4
 
 
 @dataclass(frozen=True)
-class Fingerprint:
+class DatasetFingerprint:
     """A row for each scan, and the window of the tumours' intensities."""
 
     spacings_mm: np.ndarray
@@ -34,7 +34,7 @@ class Fingerprint:
     window: Window
 
     @classmethod
-    def of(cls, scans: Sequence[PreparedScan]) -> "Fingerprint":
+    def of(cls, scans: Sequence[PreparedScan]) -> "DatasetFingerprint":
         hu = np.concatenate([scan.ct.array[*scan.tumour_voxels.T] for scan in scans]).astype(float)
         low, high = np.percentile(hu, [0.5, 99.5]).tolist()
         window = Window(low, high, subtract=float(hu.mean()), divide=max(float(hu.std()), 1.0))
@@ -44,7 +44,7 @@ class Fingerprint:
         return np.asarray(np.median(self.shapes * self.spacings_mm / spacing_mm, axis=0))
 
 
-def plan(fingerprint: Fingerprint, settings: NnUNetSettings, configuration: str) -> Member:
+def plan(fingerprint: DatasetFingerprint, settings: NnUNetSettings, configuration: str) -> NetworkSpec:
     """`configuration` is 2d, 3d_fullres, 3d_lowres, or cascade for the second stage of a cascade."""
     dimensions = 2 if configuration == "2d" else 3
     voxels = settings.patch_voxels or _PATCH_VOXELS[dimensions]
@@ -60,7 +60,7 @@ def plan(fingerprint: Fingerprint, settings: NnUNetSettings, configuration: str)
         "filters": [min(settings.base_features * 2**stage, most) for stage in range(len(strides))],
         "trans_bias": True,
     }
-    return Member(
+    return NetworkSpec(
         architecture=Architecture("dynunet", options),
         dimensions=2 if dimensions == 2 else 3,
         spacing_mm=tuple(spacing.tolist()),
@@ -79,7 +79,7 @@ def half_overlapping(patch: Sequence[int]) -> Tiling:
     return Tiling((1, rows, columns), (_SLICES_A_PASS, rows, columns), (0, rows // 2, columns // 2))
 
 
-def batch_size(fingerprint: Fingerprint, member: Member) -> int:
+def batch_size(fingerprint: DatasetFingerprint, member: NetworkSpec) -> int:
     """What fills the memory of a full-size patch's batch, but no more than a small share of the dataset."""
     patch_voxels = math.prod(member.tiling.multiple)
     fitting = _BATCH_SIZE[member.dimensions] * _PATCH_VOXELS[member.dimensions] / patch_voxels
@@ -87,7 +87,7 @@ def batch_size(fingerprint: Fingerprint, member: Member) -> int:
     return max(2, int(min(fitting, _LARGEST_BATCH_SHARE * dataset_voxels / patch_voxels)))
 
 
-def _target_spacing(fingerprint: Fingerprint) -> np.ndarray:
+def _target_spacing(fingerprint: DatasetFingerprint) -> np.ndarray:
     """The median, but finer along an axis that has few and very long voxels."""
     spacing, shape = np.median(fingerprint.spacings_mm, axis=0), np.median(fingerprint.shapes, axis=0)
     worst = int(spacing.argmax())
@@ -97,7 +97,7 @@ def _target_spacing(fingerprint: Fingerprint) -> np.ndarray:
     return np.asarray(spacing)
 
 
-def _low_resolution(fingerprint: Fingerprint, spacing: np.ndarray, voxels: int) -> np.ndarray:
+def _low_resolution(fingerprint: DatasetFingerprint, spacing: np.ndarray, voxels: int) -> np.ndarray:
     """Coarse enough for a patch to cover a quarter of the median scan, and at least to halve its voxels."""
     most = min(voxels / _LOW_RESOLUTION_COVER, fingerprint.median_shape(spacing).prod() / 2)
     while fingerprint.median_shape(spacing).prod() > most:

@@ -12,7 +12,7 @@ from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.inputs import member_grid
-from LungCancerSegLib.networks.runner import Runner
+from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.stopwatch import timed
 
@@ -31,14 +31,16 @@ class Outline:
         return cls(probability.with_array(probability.array > threshold).trimmed(), probability)
 
 
-class Run:
+class Inference:
     """`ct` is in HU with axial slices. `lungs` is a mask that the user gave, for models that extract the lungs."""
 
-    def __init__(self, ct: Volume, runner: Runner, progress: Progress | None, lungs: Volume | None = None) -> None:
+    def __init__(
+        self, ct: Volume, loaded_model: LoadedModel, progress: Progress | None, lungs: Volume | None = None
+    ) -> None:
         self.ct = ct
         self.lungs = lungs
-        self.runner = runner
-        self.manifest = runner.model.manifest
+        self.loaded_model = loaded_model
+        self.manifest = loaded_model.model.manifest
         self.warnings: list[str] = []
         self.timings_s: dict[str, float] = {}
         self._progress = progress
@@ -92,7 +94,7 @@ class Run:
         first = self.manifest.members[next(iter(shares))]
         hu = resample(self.ct, member_grid(first, region), first.interpolation, outside=None)
         parts = (
-            share * sigmoid(self.runner.logits(name, hu, click_lps_mm, self.advance).array)
+            share * sigmoid(self.loaded_model.logits(name, hu, click_lps_mm, self.advance).array)
             for name, share in shares.items()
         )
         return hu.with_array(reduce(np.add, parts))

@@ -9,16 +9,16 @@ from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import ClickRecipe
+from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.outlining import outline_in_box
-from LungCancerSegLib.pipeline.run import Outline, Run
 
 _REACH_MM = 10
 _AERATED_HU = -750
 
 
-def outline_at(run: Run, recipe: ClickRecipe, point_lps_mm: np.ndarray) -> Outline:
-    if not run.ct.grid.contains(point_lps_mm):
-        scan = Region.of(run.ct.grid)
+def outline_at(inference: Inference, recipe: ClickRecipe, point_lps_mm: np.ndarray) -> Outline:
+    if not inference.ct.grid.contains(point_lps_mm):
+        scan = Region.of(inference.ct.grid)
         spans = (
             f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in zip("xyz", scan.low_mm, scan.high_mm, strict=True)
         )
@@ -26,12 +26,14 @@ def outline_at(run: Run, recipe: ClickRecipe, point_lps_mm: np.ndarray) -> Outli
             f"The point lies outside the scan, which spans {', '.join(spans)}. "
             "Give it in LPS mm; Slicer shows RAS, so negate its first two values."
         )
-    with run.stage("Outlining", 0.1, 0.95):
+    with inference.stage("Outlining", 0.1, 0.95):
         box = Region.around(point_lps_mm, recipe.box_mm)
-        choose = partial(_nearest, point_lps_mm=point_lps_mm, ct=run.ct)
-        outline = outline_in_box(run, box, recipe.outliners, recipe.threshold, choose, point_lps_mm)
+        choose = partial(_nearest, point_lps_mm=point_lps_mm, ct=inference.ct)
+        outline = outline_in_box(inference, box, recipe.outliners, recipe.threshold, choose, point_lps_mm)
     if not outline.mask.array.any():
-        run.warnings.append(f"Nothing was outlined within {_REACH_MM} mm of the point. Try its solid part, or draw it.")
+        inference.warnings.append(
+            f"Nothing was outlined within {_REACH_MM} mm of the point. Try its solid part, or draw it."
+        )
     return outline
 
 

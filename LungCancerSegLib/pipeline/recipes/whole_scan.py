@@ -8,22 +8,22 @@ from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 from LungCancerSegLib.networks.inputs import windowed
-from LungCancerSegLib.networks.manifest import Channel, Member, Prior, WholeScan, Window, ZScore
+from LungCancerSegLib.networks.manifest import Channel, NetworkSpec, Prior, WholeScan, Window, ZScore
 from LungCancerSegLib.networks.resizing import resized, stepped_axis
-from LungCancerSegLib.pipeline.run import Outline, Run, sigmoid
+from LungCancerSegLib.pipeline.inference import Inference, Outline, sigmoid
 
 _EARLIER_STAGE_SHARE = 0.2
 
 
-def whole_scan(run: Run, recipe: WholeScan, chest: Chest | None) -> list[Outline]:
-    hu = _searched(run.ct, recipe, chest).oriented_like(_grid_along(recipe.axes))
+def whole_scan(inference: Inference, recipe: WholeScan, chest: Chest | None) -> list[Outline]:
+    hu = _searched(inference.ct, recipe, chest).oriented_like(_grid_along(recipe.axes))
     prior, start = None, 0.05
     if recipe.earlier_folds:
-        with run.stage("Searching", start, start := _EARLIER_STAGE_SHARE):
-            prior = _mean_logits(run, recipe.earlier_folds, hu, None) > 0
-    with run.stage("Outlining", start, 0.95):
-        probability = hu.with_array(sigmoid(_mean_logits(run, recipe.folds, hu, prior)))
-        return [Outline.above(probability.oriented_like(run.ct.grid), run.manifest.threshold)]
+        with inference.stage("Searching", start, start := _EARLIER_STAGE_SHARE):
+            prior = _mean_logits(inference, recipe.earlier_folds, hu, None) > 0
+    with inference.stage("Outlining", start, 0.95):
+        probability = hu.with_array(sigmoid(_mean_logits(inference, recipe.folds, hu, prior)))
+        return [Outline.above(probability.oriented_like(inference.ct.grid), inference.manifest.threshold)]
 
 
 def _searched(ct: Volume, recipe: WholeScan, chest: Chest | None) -> Volume:
@@ -39,9 +39,9 @@ def _grid_along(axes: str) -> Grid:
     return Grid((1, 1, 1), affine)
 
 
-def _mean_logits(run: Run, folds: Sequence[str], hu: Volume, prior: np.ndarray | None) -> np.ndarray:
+def _mean_logits(inference: Inference, folds: Sequence[str], hu: Volume, prior: np.ndarray | None) -> np.ndarray:
     """On the grid of `hu`. The folds share the first one's preprocessing."""
-    member = run.manifest.members[folds[0]]
+    member = inference.manifest.members[folds[0]]
     own_mm, wanted_mm = hu.grid.spacing_mm, np.array(member.spacing_mm)
     if member.dimensions == 2:
         wanted_mm[0] = own_mm[0]
@@ -59,14 +59,14 @@ def _mean_logits(run: Run, folds: Sequence[str], hu: Volume, prior: np.ndarray |
     for done, name in enumerate(folds):
 
         def progress(share: float, done: int = done) -> None:
-            run.advance((done + share) / len(folds))
+            inference.advance((done + share) / len(folds))
 
-        total += run.runner.tiled(name, padded_shape, lambda tile: channels[:, *tile], progress)[inside]
+        total += inference.loaded_model.tiled(name, padded_shape, lambda tile: channels[:, *tile], progress)[inside]
     total /= len(folds)
     return resized(total, hu.grid.shape, "linear", stepped_axis(wanted_mm, own_mm))
 
 
-def _padded_shape(shape: Sequence[int], member: Member) -> tuple[int, ...]:
+def _padded_shape(shape: Sequence[int], member: NetworkSpec) -> tuple[int, ...]:
     """Sides that one tile covers grow to what the network accepts."""
     sides = zip(shape, member.tiling.multiple, member.tiling.max_size, strict=True)
     return tuple(size if size > largest else size + -size % multiple for size, multiple, largest in sides)

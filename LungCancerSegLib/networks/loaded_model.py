@@ -15,7 +15,7 @@ from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.networks.tiling import blend_tiles, plan_tiles
 
 
-class Runner:
+class LoadedModel:
     """Keeps each member loaded from its first use. `device_warnings` says why "auto" passed over a GPU."""
 
     def __init__(self, model: Model, device: str | Backend) -> None:

@@ -6,22 +6,26 @@ from scipy import ndimage
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.manifest import LungSlices
+from LungCancerSegLib.pipeline.inference import Inference, Outline, sigmoid
 from LungCancerSegLib.pipeline.lung_extraction import lung_mask, lung_slices
-from LungCancerSegLib.pipeline.run import Outline, Run, sigmoid
 
 _TOUCHING = np.ones((3, 3), bool)
 
 
-def luca(run: Run, recipe: LungSlices, chest: Chest | None) -> list[Outline]:
-    if run.lungs is not None:
-        run.warnings.append("Only the given lung mask was searched. Planning contours of the lungs often omit the GTV.")
-    with run.stage("Extracting the lungs", 0.05, 0.2):
-        hu, lungs = lung_slices(run.ct, lung_mask(chest, run.lungs), recipe.size_pixels)
-    with run.stage("Outlining", 0.2, 0.95):
-        probability = sigmoid(run.runner.logits(recipe.member, hu, None, run.advance).array) * lungs.array
-        probability[strays(probability > run.manifest.threshold)] = 0
-        grid = run.ct.grid.crop(run.ct.grid.clip(run.ct.grid.box_around(hu.grid)))
-        return [Outline.above(resample(hu.with_array(probability), grid, "linear"), run.manifest.threshold)]
+def luca(inference: Inference, recipe: LungSlices, chest: Chest | None) -> list[Outline]:
+    if inference.lungs is not None:
+        inference.warnings.append(
+            "Only the given lung mask was searched. Planning contours of the lungs often omit the GTV."
+        )
+    with inference.stage("Extracting the lungs", 0.05, 0.2):
+        hu, lungs = lung_slices(inference.ct, lung_mask(chest, inference.lungs), recipe.size_pixels)
+    with inference.stage("Outlining", 0.2, 0.95):
+        probability = (
+            sigmoid(inference.loaded_model.logits(recipe.member, hu, None, inference.advance).array) * lungs.array
+        )
+        probability[strays(probability > inference.manifest.threshold)] = 0
+        grid = inference.ct.grid.crop(inference.ct.grid.clip(inference.ct.grid.box_around(hu.grid)))
+        return [Outline.above(resample(hu.with_array(probability), grid, "linear"), inference.manifest.threshold)]
 
 
 def strays(mask: np.ndarray) -> np.ndarray:

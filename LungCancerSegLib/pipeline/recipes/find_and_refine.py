@@ -13,32 +13,36 @@ from LungCancerSegLib.imaging.region import Region, merged, merged_where_cheaper
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine
+from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.outlining import highest, outline_in_box
-from LungCancerSegLib.pipeline.run import Outline, Run
 
 
-def find_and_refine(run: Run, recipe: FindAndRefine, chest: Chest | None) -> list[Outline]:
-    scan = Region.of(run.ct.grid)
-    with run.stage("Searching", 0.05, 0.55):
+def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | None) -> list[Outline]:
+    scan = Region.of(inference.ct.grid)
+    with inference.stage("Searching", 0.05, 0.55):
         searched = chest.search_region(recipe.lung_margin_mm).within(scan) if chest else scan
-        coarse = run.predict(recipe.finder, searched)
+        coarse = inference.predict(recipe.finder, searched)
         parts = _parts_above(coarse, recipe.finder_threshold)
         findings = _places([part for part in parts if volume_cm3(part) >= recipe.min_finding_cm3], scan)
-    outlines = _refined(run, recipe, findings, 0.55, 0.9)
+    outlines = _refined(inference, recipe, findings, 0.55, 0.9)
     look = recipe.second_look
-    if look and not _any_above_floor(run, outlines):
+    if look and not _any_above_floor(inference, outlines):
         faint = sorted(_parts_above(coarse, look.threshold), key=partial(_peak, coarse), reverse=True)
         untried = [place for place in _places(faint, scan) if not any(place.overlaps(other) for other in findings)]
-        doubtful = _refined(run, recipe, untried[: look.places], 0.9, 0.95)
-        confirmed = list(filter(None, (_confirmed(outline, look.min_confidence, run.ct.grid) for outline in doubtful)))
-        if _any_above_floor(run, confirmed):
-            run.warnings.append("The finder saw no clear tumour, so a faint finding was outlined. It may be false.")
+        doubtful = _refined(inference, recipe, untried[: look.places], 0.9, 0.95)
+        confirmed = list(
+            filter(None, (_confirmed(outline, look.min_confidence, inference.ct.grid) for outline in doubtful))
+        )
+        if _any_above_floor(inference, confirmed):
+            inference.warnings.append(
+                "The finder saw no clear tumour, so a faint finding was outlined. It may be false."
+            )
         outlines += confirmed
-    return merged(outlines, _meet, partial(_joined, lattice=run.ct.grid))
+    return merged(outlines, _meet, partial(_joined, lattice=inference.ct.grid))
 
 
-def _any_above_floor(run: Run, outlines: list[Outline]) -> bool:
-    return any(volume_cm3(outline.mask) >= run.manifest.min_volume_cm3 for outline in outlines)
+def _any_above_floor(inference: Inference, outlines: list[Outline]) -> bool:
+    return any(volume_cm3(outline.mask) >= inference.manifest.min_volume_cm3 for outline in outlines)
 
 
 def _parts_above(probability: Volume, threshold: float) -> list[Volume]:
@@ -59,14 +63,16 @@ def _confirmed(outline: Outline, min_confidence: float, lattice: Grid) -> Outlin
     return Outline(union(kept, lattice), outline.probability) if kept else None
 
 
-def _refined(run: Run, recipe: FindAndRefine, findings: list[Region], start: float, end: float) -> list[Outline]:
+def _refined(
+    inference: Inference, recipe: FindAndRefine, findings: list[Region], start: float, end: float
+) -> list[Outline]:
     """`start` and `end` are shares of the run, for its progress."""
     boxes = merged_where_cheaper([part.widened(recipe.box_margin_mm).at_least(recipe.min_box_mm) for part in findings])
     outlines = []
     for box, shares in zip(boxes, pairwise(np.linspace(start, end, len(boxes) + 1).tolist()), strict=True):
-        with run.stage("Outlining", *shares):
+        with inference.stage("Outlining", *shares):
             choose = partial(_at_findings, findings=[part for part in findings if part.overlaps(box)])
-            outlines.append(outline_in_box(run, box, recipe.outliners, run.manifest.threshold, choose))
+            outlines.append(outline_in_box(inference, box, recipe.outliners, inference.manifest.threshold, choose))
     return [outline for outline in outlines if outline.mask.array.any()]
 
 

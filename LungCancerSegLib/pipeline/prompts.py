@@ -1,0 +1,49 @@
+"""What a person tells the model about one lesion. Points are (x, y, z) in LPS mm.
+
+Reviews and results store these types by their tags and field names: add fields only with defaults.
+"""
+
+from msgspec import Struct
+
+Point = tuple[float, float, float]
+
+
+class _Tagged(Struct, frozen=True, tag_field="kind"):
+    pass
+
+
+class Click(_Tagged, frozen=True, tag="click"):
+    """A point that belongs to the lesion, or with `include` off, one that does not."""
+
+    point_lps_mm: Point
+    include: bool = True
+
+
+class Stroke(_Tagged, frozen=True, tag="stroke"):
+    """A line through these points, all of which belongs to the lesion, or none."""
+
+    points_lps_mm: tuple[Point, ...]
+    include: bool = True
+
+
+class DrawnSlice(_Tagged, frozen=True, tag="drawn_slice"):
+    """The lesion's whole cross-section in one plane, as a closed polygon."""
+
+    outline_lps_mm: tuple[Point, ...]
+
+
+class Bounds(_Tagged, frozen=True, tag="bounds"):
+    """A box that the contour must stay in: one corner, and the three edges that leave it."""
+
+    corner_lps_mm: Point
+    edges_mm: tuple[Point, Point, Point]
+
+
+class Split(_Tagged, frozen=True, tag="split"):
+    """A line drawn across the contour, in the plane with this normal, that parts two things that it has joined."""
+
+    points_lps_mm: tuple[Point, ...]
+    plane_normal_lps: Point
+
+
+Prompt = Click | Stroke | DrawnSlice | Bounds | Split
