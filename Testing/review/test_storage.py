@@ -13,7 +13,7 @@ from LungCancerSegLib.review.record import Fingerprint
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import Storage
 
-FORMAT_1 = json.loads(Path(__file__).with_name("review-format-1.json").read_text())
+FORMAT_1 = json.loads((Path(__file__).parents[1] / "stored/format-1/review-texts.json").read_text())
 
 
 def test_a_record_comes_back_as_it_was(review, run_on):
