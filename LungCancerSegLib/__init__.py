@@ -1,8 +1,59 @@
-"""Finds and outlines lung tumours on CT. Research use only."""
+"""Finds and outlines lung tumours on CT. Research use only.
+
+The names in `__all__` are the public API. Each is imported on first use, so that `--help` and Slicer start quickly.
+"""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # ONNX Runtime reports to its maker unless this is set before its first import, which MONAI can trigger too.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from LungCancerSegLib.analysis.candidates import Candidate as Candidate
+    from LungCancerSegLib.analysis.metrics import compare as compare
+    from LungCancerSegLib.cautions import Caution as Caution
+    from LungCancerSegLib.errors import InputError as InputError
+    from LungCancerSegLib.files.ct import Scan as Scan
+    from LungCancerSegLib.files.ct import read_ct as read_ct
+    from LungCancerSegLib.files.segmentations import read_segments as read_segments
+    from LungCancerSegLib.imaging.grid import Grid as Grid
+    from LungCancerSegLib.imaging.segment import Segment as Segment
+    from LungCancerSegLib.imaging.volume import Volume as Volume
+    from LungCancerSegLib.networks.model import load_model as load_model
+    from LungCancerSegLib.pipeline.result import Result as Result
+    from LungCancerSegLib.pipeline.segmenter import Segmenter as Segmenter
+    from LungCancerSegLib.reports.case_folder import read_result as read_result
+    from LungCancerSegLib.reports.case_folder import write_result as write_result
+
+_MODULES = {
+    "Candidate": "analysis.candidates",
+    "Caution": "cautions",
+    "Grid": "imaging.grid",
+    "InputError": "errors",
+    "Result": "pipeline.result",
+    "Scan": "files.ct",
+    "Segment": "imaging.segment",
+    "Segmenter": "pipeline.segmenter",
+    "Volume": "imaging.volume",
+    "compare": "analysis.metrics",
+    "load_model": "networks.model",
+    "read_ct": "files.ct",
+    "read_result": "reports.case_folder",
+    "read_segments": "files.segmentations",
+    "write_result": "reports.case_folder",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

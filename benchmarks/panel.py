@@ -19,12 +19,13 @@ from typing import Any
 
 import numpy as np
 
+from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, measure
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.record import Finding, Run
+from LungCancerSegLib.pipeline.result import Result
 
 SHAPE = (300, 512, 512)
 
@@ -36,13 +37,16 @@ def large_ct(path: Path) -> Volume:
     return large.with_array(large.array.astype(np.int16))
 
 
-def crowded_run(run: Run, ct: Volume) -> Run:
-    """The run with 30 cubes of 20 voxels, spread over the chest, in place of its findings."""
+def crowded_run(run: Result, ct: Volume) -> Result:
+    """The run with 30 cubes of 20 voxels, spread over the chest, in place of its candidates."""
     corners = itertools.product(range(40, 280, 50), (150, 250, 350), (150, 350))
     grids = (ct.grid.crop(tuple(slice(first, first + 20) for first in corner)) for corner in corners)
     masks = (Volume(np.ones(grid.shape, bool), grid) for grid in grids)
-    findings = (Finding(m, m.with_array(m.array * np.uint8(90)), 0.9, measure(m, ct, None)) for m in masks)
-    return replace(run, findings=tuple(findings))
+    found = (
+        Candidate(rank, m, m.with_array(m.array * np.uint8(90)), 0.9, measure(m, ct, None))
+        for rank, m in enumerate(masks, 1)
+    )
+    return replace(run, candidates=tuple(found))
 
 
 def report(user: Any, name: str, action: Callable[[], object]) -> None:
@@ -95,9 +99,9 @@ def play(user: Any, nodes: Any, ct: Volume, folder: Path) -> None:
     user.application.close_module()
     report(user, "Open a saved review", user.application.open_module)
     report(user, "Revert, after reopening", lambda: user.click("revert"))
-    crowded = crowded_run(user.case.record.last_search, ct)
+    crowded = crowded_run(user.case.listing.last_search, ct)
     add_run = partial(user.logic.session.act, lambda case: case.review.add_run(crowded), user.case)
-    report(user, f"Take in {len(crowded.findings)} candidates", add_run)
+    report(user, f"Take in {len(crowded.candidates)} candidates", add_run)
     print(f"\nThe largest candidate had {largest.measurements.volume_cm3:.0f} cm³.")
 
 

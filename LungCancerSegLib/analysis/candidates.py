@@ -1,18 +1,15 @@
 """Turning probabilities into candidates, ranked by volume."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-from scipy import ndimage
-
+from LungCancerSegLib.analysis.contours import kept_percent
 from LungCancerSegLib.analysis.measurements import Measurements, measure, volume_cm3
 from LungCancerSegLib.imaging.segment import Colour, Segment
-from LungCancerSegLib.imaging.volume import Volume, nonzero_box
+from LungCancerSegLib.imaging.volume import Volume
 
 NO_CANDIDATE = "No candidate was found. This does not mean that there is no tumour: the model misses some."
 
-_TOUCHING = np.ones((3, 3, 3), bool)
 _COLOURS: tuple[Colour, ...] = (
     (1.0, 0.75, 0.1),
     (0.25, 0.75, 1.0),
@@ -23,36 +20,30 @@ _COLOURS: tuple[Colour, ...] = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
-    """`mask` and `probability` (float32, 0 to 1) are crops of the CT's own grid.
+    """`mask` and `percent` are crops of the CT's own grid.
 
-    The probabilities reach well beyond the mask, and neighbouring candidates may share them.
-    `confidence` is their mean inside the mask; it is not calibrated.
+    `percent` (uint8) is the probability, as far out as the loosest contour that can be drawn from it.
+    `confidence` is the mean probability inside the mask, from 0 to 1; it is not calibrated.
     """
 
     rank: int
     mask: Volume
-    probability: Volume
+    percent: Volume
     confidence: float
     measurements: Measurements
 
+    @property
+    def name(self) -> str:
+        return f"Candidate {self.rank}"
+
     def as_segment(self) -> Segment:
-        return Segment(f"Candidate {self.rank}", self.mask, candidate_colour(self.rank), "unreviewed")
+        return Segment(self.name, self.mask, candidate_colour(self.rank), "unreviewed")
 
 
 def candidate_colour(rank: int) -> Colour:
     return _COLOURS[(rank - 1) % len(_COLOURS)]
-
-
-def components(mask: Volume) -> Iterator[Volume]:
-    """The cropped 3-D connected components. Voxels that touch at a face, an edge or a corner are connected."""
-    occupied = nonzero_box(mask.array)
-    if occupied is not None:
-        mask = mask.crop(occupied)
-        labels, _ = ndimage.label(mask.array, _TOUCHING)
-        for label, box in enumerate(ndimage.find_objects(labels), 1):
-            yield Volume(labels[box] == label, mask.grid.crop(box))
 
 
 def rank_candidates(
@@ -62,7 +53,7 @@ def rank_candidates(
     measured = [(measure(mask, ct, midline_x_mm), mask, probability) for mask, probability in lesions]
     measured.sort(key=lambda lesion: (-round(volume_cm3(lesion[1]), 6), lesion[0].centre_lps_mm))
     return tuple(
-        Candidate(rank, mask, probability, mean_probability(mask, probability), measurements)
+        Candidate(rank, mask, kept_percent(probability, mask), mean_probability(mask, probability), measurements)
         for rank, (measurements, mask, probability) in enumerate(measured, 1)
     )
 

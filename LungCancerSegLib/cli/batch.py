@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from LungCancerSegLib.cohort.batch import Job, segment_case, shared_segmenter
+    from LungCancerSegLib.cohort.batch import BatchJob, segment_case, shared_segmenter
     from LungCancerSegLib.cohort.cases import SUMMARY_FILE, find_cases
     from LungCancerSegLib.cohort.execution import run_cases
     from LungCancerSegLib.cohort.summary import write_summary
@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_output_folder(arguments.output)
     model = load_model(arguments.model)
     where = arguments.model if arguments.model in shipped_models() else str(model.folder)
-    job = Job(arguments.output.absolute(), where, model.sha256, arguments.device)
+    job = BatchJob(arguments.output.absolute(), where, model.sha256, arguments.device)
     cases = find_cases(arguments.input)
     if not arguments.scheduler:
         print(f"Model: {model.name}. Device: {shared_segmenter(job).device}.", flush=True)

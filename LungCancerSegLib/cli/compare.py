@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from LungCancerSegLib.analysis.metrics import compare, metric_rows
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan, read_ct
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments, reference_mask, select_segments
@@ -50,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     with _naming("Reference"):
         reference = reference_mask(read_segments(arguments.reference, scan, warnings.append), arguments.segment)
     warnings += [
-        f"The {role} is empty."
+        Caution("empty", "The {subject} is empty.", role)
         for role, mask in (("prediction", prediction), ("reference", reference))
         if not mask.array.any()
     ]
@@ -69,14 +70,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _prediction(
-    path: Path, names: Sequence[str], reference_names: Sequence[str], scan: Scan | None, warnings: list[str]
+    path: Path, names: Sequence[str], reference_names: Sequence[str], scan: Scan | None, warnings: list[Caution]
 ) -> Volume:
     segments = read_segments(path, scan, warnings.append)
     if names or all(segment.provenance != "unknown" for segment in segments):
         return joined_mask(select_segments(segments, names))
     if is_volume_file(path):
         if len(segments) > 1:
-            warnings.append(f"The prediction's {len(segments)} segments count as one; see --prediction-segment.")
+            note = f"The prediction's {len(segments)} segments count as one; see --prediction-segment."
+            warnings.append(Caution("segments_joined", note))
         return joined_mask(segments)
     # Another program's structure set holds organs too, which must not be scored as tumour.
     has_them = set(reference_names) <= {segment.name for segment in segments}

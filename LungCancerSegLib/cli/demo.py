@@ -25,5 +25,5 @@ def run(arguments: argparse.Namespace) -> int:
     ct, tumour = chest_phantom()
     result = segment_one(lambda: Scan(ct), loading, arguments.output)
     metrics = compare(union([candidate.mask for candidate in result.candidates], ct.grid), tumour)
-    print(f"The phantom's tumour measures {metrics.reference_volume_cm3:.2f} cm3. Dice: {metrics.dice:.3f}.")
+    print(f"The phantom's tumour measures {metrics.reference_volume_cm3:.2f} cm³. Dice: {metrics.dice:.3f}.")
     return 0

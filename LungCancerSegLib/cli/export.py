@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.dicom.write_rtstruct import Holes
 from LungCancerSegLib.files.export import Format, export_on_series, original_series, segments_drawn_on
 from LungCancerSegLib.files.segmentations import select_segments
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     series = original_series(arguments.ct, arguments.series)
-    warnings: list[str] = []
+    warnings: list[Caution] = []
     segments = select_segments(segments_drawn_on(series, arguments.segmentation, warnings.append), arguments.segment)
     export = export_on_series(segments, series, arguments.output, arguments.format, arguments.holes)
     for warning in (*warnings, *export.warnings):

@@ -14,6 +14,7 @@ _LIBRARY, _TRAINING, _STUDY = "LungCancerSegLib.cli", "lungcancerseg_training.cl
 _EXTRAS = {_TRAINING: "train", _STUDY: "study"}
 _COMMANDS = {
     "segment": (_LIBRARY, "find and outline tumour candidates on one CT"),
+    "refine": (_LIBRARY, "correct a contour with points to include and exclude"),
     "compare": (_LIBRARY, "score a contour against a reference"),
     "export": (_LIBRARY, "write contours as DICOM RTSTRUCT or SEG"),
     "batch": (_LIBRARY, "segment a cohort"),

@@ -16,7 +16,8 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.reports.case_folder import CASE_FILES, Report, write_case
+from LungCancerSegLib.reports.case_folder import CASE_FILES, write_result
+from LungCancerSegLib.reports.case_report import CaseReport
 from LungCancerSegLib.stopwatch import timed
 
 _ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"
@@ -37,13 +38,13 @@ def segment_one(
             scan = read()
         with timed(timings_s, "waiting_for_the_model"):
             loaded_model = loading.result()
-        segmenter = Segmenter(loaded_model.model, loaded_model)
+        segmenter = Segmenter.around(loaded_model)
         if point_lps_mm is None:
-            result = segmenter.segment(scan.ct, progress, _lungs(lungs_file, scan) if lungs_file else None)
+            result = segmenter.segment(scan, progress, _lungs(lungs_file, scan) if lungs_file else None)
         else:
-            result = segmenter.segment_at(scan.ct, point_lps_mm, progress)
+            result = segmenter.segment_at(scan, point_lps_mm, progress)
         progress("Writing", 1)
-        report = write_case(output, scan, replace(result, timings_s=timings_s | result.timings_s))
+        report = write_result(output, scan, replace(result, timings_s=timings_s | result.timings_s))
     print(*_lines(report), f"Wrote {', '.join(CASE_FILES)} to {output}", sep="\n")
     return result
 
@@ -66,21 +67,21 @@ def _progress_bar() -> Iterator[Progress]:
         yield show
 
 
-def _lines(report: Report) -> Iterator[str]:
-    yield f"Model: {report['model']}. Device: {report['device']}. Unreviewed; research use only."
-    if report["candidates"]:
-        yield _ROW.format("Rank", "Volume, cm3", "Diameter, mm", "Side", "Confidence", "Mean HU", "Centre, LPS mm")
+def _lines(report: CaseReport) -> Iterator[str]:
+    yield f"Model: {report.model}. Device: {report.device}. Unreviewed; research use only."
+    if report.candidates:
+        yield _ROW.format("Rank", "Volume, cm³", "Diameter, mm", "Side", "Confidence", "Mean HU", "Centre, LPS mm")
     else:
         yield NO_CANDIDATE
-    for row in report["candidates"]:
+    for row in report.candidates:
         yield _ROW.format(
-            row["rank"],
-            f"{row['volume_cm3']:.2f}",
-            f"{row['diameter_mm']:.0f}",
-            row["side"],
-            f"{row['confidence']:.2f}",
-            f"{row['mean_hu']:.0f}",
-            " ".join(f"{mm:.0f}" for mm in row["centre_lps_mm"]),
+            row.rank,
+            f"{row.volume_cm3:.2f}",
+            f"{row.diameter_mm:.0f}",
+            row.side,
+            f"{row.confidence:.2f}",
+            f"{row.mean_hu:.0f}",
+            " ".join(f"{mm:.0f}" for mm in row.centre_lps_mm),
         )
-    yield f"Specks under {report['min_volume_cm3']:g} cm3 that were hidden: {report['hidden_specks']}."
-    yield from (f"Warning: {warning}" for warning in report["warnings"])
+    yield f"Specks under {report.min_volume_cm3:g} cm³ that were hidden: {report.hidden_specks}."
+    yield from (f"Warning: {warning}" for warning in report.warnings)

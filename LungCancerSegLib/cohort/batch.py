@@ -11,14 +11,15 @@ from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.reports.case_folder import Report, read_report, set_aside, write_case
+from LungCancerSegLib.reports.case_folder import RESULT_FILE, read_report, set_aside, write_result
+from LungCancerSegLib.reports.case_report import CaseReport
 
 # Cases take turns at the networks, which use every core or the whole GPU; meanwhile others are read and written.
 _INFERENCE = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchJob:
     """`model` is a shipped model's name or an absolute folder, as a worker on another machine would find it."""
 
     output: Path
@@ -27,27 +28,27 @@ class Job:
     device: str
 
 
-def segment_case(job: Job, case: Case) -> Report:
+def segment_case(job: BatchJob, case: Case) -> CaseReport:
     folder = job.output / case.name
     remove_abandoned_staging(folder)
     try:
         inputs = fingerprint(case.files, (job.model_sha256, case.series and case.series.selector))
         report = read_report(folder)
-        if report and report.get("fingerprint") == inputs:
+        if report and report.fingerprint == inputs and (folder / RESULT_FILE).is_file():
             return report
         scan = case.read()
         with _INFERENCE:
             segmenter = shared_segmenter(job)
-            result = segmenter.segment(scan.ct)
+            result = segmenter.segment(scan)
         trained_on = not case.aliases.isdisjoint(map(str.casefold, segmenter.model.manifest.training_patients))
-        return write_case(folder, scan, result, fingerprint=inputs, in_training_set=trained_on)
+        return write_result(folder, scan, result, fingerprint=inputs, in_training_set=trained_on)
     except Exception:
         set_aside(folder)
         raise
 
 
 @lru_cache(maxsize=1)
-def shared_segmenter(job: Job) -> Segmenter:
+def shared_segmenter(job: BatchJob) -> Segmenter:
     """One for the whole process."""
     model = load_model(job.model)
     if model.sha256 != job.model_sha256:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.volumes import VOLUME_SUFFIXES, is_volume_file, read_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
+from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.volume import Volume
 
 if TYPE_CHECKING:
     from LungCancerSegLib.files.dicom.series import CtSeries
 
-__all__ = ["VOLUME_SUFFIXES", "Scan", "case_name", "read_ct", "read_series"]
+__all__ = ["VOLUME_SUFFIXES", "Scan", "case_name", "read_ct", "read_series", "scan_of_series"]
 
 _NOTICEABLE_SHEAR_DEGREES = 0.02
 
@@ -27,20 +31,20 @@ class Scan:
     """`ct` is int16 HU on the file's own grid. `series` is None unless it came from DICOM."""
 
     ct: Volume
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caution, ...] = ()
     series: CtSeries | None = None
 
-    @property
-    def series_uid(self) -> str | None:
-        return self.series.uid if self.series else None
+    @cached_property
+    def identity(self) -> ScanIdentity:
+        sha256, series = self.ct.sha256(), self.series
+        if series is None:
+            return ScanIdentity(sha256)
+        return ScanIdentity(sha256, series.frame_uid or "", series.uid, series.phase, series.patient_id, series.date)
 
-    @property
-    def frame_uid(self) -> str | None:
-        return self.series.frame_uid if self.series else None
 
-
-def read_ct(path: Path, series: str | None = None) -> Scan:
+def read_ct(path: str | PathLike[str], series: str | None = None) -> Scan:
     """From a volume file, a DICOM folder or a multi-frame DICOM file. `series` chooses among a folder's CT series."""
+    path = Path(path)
     require_existing(path)
     if not is_volume_file(path):
         from LungCancerSegLib.files.dicom.tree import find_series
@@ -57,9 +61,14 @@ def read_series(series: CtSeries) -> Scan:
     """Reads a series that `dicom.tree.scan_tree` listed."""
     from LungCancerSegLib.files.dicom.stack import read_stack, stack_of
 
-    stack = stack_of(series)
-    ct = as_hounsfield(read_stack(stack))
-    return Scan(ct, series.warnings + stack.warnings + _shear_warnings(ct.grid), series)
+    return scan_of_series(as_hounsfield(read_stack(stack_of(series))), series)
+
+
+def scan_of_series(ct: Volume, series: CtSeries) -> Scan:
+    """`ct` holds the series' voxels, in HU."""
+    from LungCancerSegLib.files.dicom.stack import stack_of
+
+    return Scan(ct, series.warnings + stack_of(series).warnings + _shear_warnings(ct.grid), series)
 
 
 def case_name(path: Path) -> str:
@@ -70,9 +79,10 @@ def case_name(path: Path) -> str:
     return path.name
 
 
-def _shear_warnings(grid: Grid) -> tuple[str, ...]:
+def _shear_warnings(grid: Grid) -> tuple[Caution, ...]:
     axes = grid.affine[:3, :3] / grid.spacing_mm
     degrees = np.degrees(np.arcsin(np.abs(np.triu(axes.T @ axes, 1)).max()))
     if degrees < _NOTICEABLE_SHEAR_DEGREES:
         return ()
-    return (f"The scan's axes are skewed by {degrees:.2g}°, as by gantry tilt. Contours follow the true positions.",)
+    text = f"The scan's axes are skewed by {degrees:.2g}°, as by gantry tilt. Contours follow the true positions."
+    return (Caution("skewed_axes", text),)

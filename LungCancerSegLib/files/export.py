@@ -9,6 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from LungCancerSegLib.atomic import staged_file
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.contours import read_contour_file
 from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, text
@@ -37,7 +38,7 @@ class Export:
     series_uid: str
     instance_uid: str
     names: tuple[str, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[Caution, ...]
 
 
 def original_series(ct_folder: Path, selector: str | None) -> CtSeries:
@@ -47,7 +48,7 @@ def original_series(ct_folder: Path, selector: str | None) -> CtSeries:
     return find_series(ct_folder, selector)
 
 
-def segments_drawn_on(series: CtSeries, path: Path, warn: Callable[[str], None]) -> list[Segment]:
+def segments_drawn_on(series: CtSeries, path: Path, warn: Callable[[Caution], None]) -> list[Segment]:
     """The segments of a file, unless the file as a whole shows that it belongs to another CT."""
     require_existing(path)
     grid = stack_of(series).grid
@@ -74,7 +75,9 @@ def export_on_series(
             kept.append(segment)
             sections.append(own)
         else:
-            warnings.append(f"'{segment.name}' is empty on the CT's slices, and was left out.")
+            warnings.append(
+                Caution("empty", "'{subject}' is empty on the CT's slices, and was left out.", segment.name)
+            )
     if not kept:
         raise InputError("There is no contour to export. Choose at least one segment that is not empty.")
     if format == "seg":
@@ -113,9 +116,13 @@ def _shares_voxels(part: Grid, grid: Grid) -> bool:
     return bool(np.abs(offsets - np.rint(offsets[0])).max() < _ON_VOXEL)
 
 
-def _renamed(segments: Sequence[Segment], names: Sequence[str], warnings: list[str]) -> list[Segment]:
+def _renamed(segments: Sequence[Segment], names: Sequence[str], warnings: list[Caution]) -> list[Segment]:
     pairs = list(zip(segments, names, strict=True))
-    warnings += [f"'{old.name}' is named '{name}' in the file." for old, name in pairs if old.name != name]
+    warnings += [
+        Caution("renamed", f"'{{subject}}' is named '{name}' in the file.", old.name)
+        for old, name in pairs
+        if old.name != name
+    ]
     return [replace(segment, name=name) for segment, name in pairs]
 
 

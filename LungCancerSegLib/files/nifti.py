@@ -14,6 +14,7 @@ from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
 from LungCancerSegLib.imaging.volume import Volume
@@ -24,7 +25,7 @@ _SCANNER_FRAME = 1
 _INT16 = np.iinfo(np.int16)
 
 
-def read_nifti(path: Path, check_shape: Callable[[Sequence[int]], None]) -> tuple[Volume, tuple[str, ...] | None]:
+def read_nifti(path: Path, check_shape: Callable[[Sequence[int]], None]) -> tuple[Volume, tuple[Caution, ...] | None]:
     """The volume, and warnings about its position, or None if it states no orientation.
 
     `check_shape` sees the sizes, fastest axis first, before any voxel is read.
@@ -83,7 +84,7 @@ def _read_voxels(file: BufferedIOBase, header: Nifti1Header, grid: Grid) -> np.n
     return array
 
 
-def _position(header: Nifti1Header) -> tuple[np.ndarray, tuple[str, ...] | None]:
+def _position(header: Nifti1Header) -> tuple[np.ndarray, tuple[Caution, ...] | None]:
     """The matrix from indices to RAS. Where a file states two, Slicer's choice, so that contours overlay there."""
     header["pixdim"][:4] = (-1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:4]))
     sform, qform = header.get_sform(), header.get_qform() if header["qform_code"] > 0 else None
@@ -94,4 +95,5 @@ def _position(header: Nifti1Header) -> tuple[np.ndarray, tuple[str, ...] | None]
     if qform is None or sheared or np.allclose(qform, sform, atol=0.02):
         return sform, ()
     name, matrix = ("sform", sform) if header["sform_code"] == _SCANNER_FRAME else ("qform", qform)
-    return matrix, (f"The file's qform and sform disagree about its position; the {name} was used, as in Slicer.",)
+    text = f"The file's qform and sform disagree about its position; the {name} was used, as in Slicer."
+    return matrix, (Caution("two_positions", text),)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import empty_mask, labelmap_segments
@@ -15,7 +16,9 @@ from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 
-def read_segments(path: Path, ct: Scan | None = None, warn: Callable[[str], None] = lambda _: None) -> list[Segment]:
+def read_segments(
+    path: Path, ct: Scan | None = None, warn: Callable[[Caution], None] = lambda _: None
+) -> list[Segment]:
     """From a label volume, a .seg.nrrd, an RTSTRUCT (which needs `ct`) or a DICOM SEG.
 
     Masks are boolean and cropped. No two segments share a name.

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.native import complaints_raised, openable
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
 
-NO_ORIENTATION = "The file does not say how the patient lies, so left and right may be swapped."
+NO_ORIENTATION = Caution(
+    "no_orientation", "The file does not say how the patient lies, so left and right may be swapped."
+)
 
 _ITK_READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
 VOLUME_SUFFIXES = (".nii.gz", ".nii", *_ITK_READERS)
@@ -26,7 +29,7 @@ class VolumeFile:
     layers: np.ndarray
     grid: Grid
     fields: dict[str, str] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caution, ...] = ()
 
 
 def is_volume_file(path: Path) -> bool:

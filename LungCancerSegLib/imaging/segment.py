@@ -8,18 +8,29 @@ from LungCancerSegLib.imaging.volume import Volume
 Colour = tuple[float, float, float]
 """Red, green and blue, from 0 to 1."""
 
-Provenance = Literal["unreviewed", "accepted", "edited", "unknown"]
-"""Untouched model output; accepted as the model drew it; accepted after a person changed it; from elsewhere."""
+Provenance = Literal["unreviewed", "accepted", "edited", "assisted", "drawn", "adopted", "unknown"]
+"""Model output that nobody has accepted, or of unknown origin, or one of these, which a reviewer has accepted:
+
+- accepted: as the model drew it
+- edited: the model's, after a person changed it
+- assisted: a person's own or one from elsewhere, which a model helped to shape from their prompts
+- drawn: wholly by hand
+- adopted: taken up from elsewhere, and perhaps edited by hand
+"""
 
 PROVENANCE_TAG = "LungCancerSeg.Provenance"
 
 
 @dataclass(frozen=True)
 class Segment:
-    """`terminology` is Slicer's terminology entry, or empty."""
+    """`terminology` is Slicer's terminology entry. `scan_sha256` identifies the scan that it was drawn on.
+
+    Either may be empty.
+    """
 
     name: str
     mask: Volume
     colour: Colour = (1.0, 0.0, 0.0)
     provenance: Provenance = "unknown"
     terminology: str = ""
+    scan_sha256: str = ""

@@ -18,6 +18,7 @@ class GpuMemoryError(Exception):
 class Backend(Protocol):
     description: str
     """The device and the library, as users are shown them."""
+    is_gpu: bool
 
     def load(self, model: Model, member_name: str) -> Network: ...
 

@@ -5,12 +5,13 @@ import platform
 import sys
 from importlib.util import find_spec
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.catalogue import DEVICES
 
 
-def choose_backend(device: str) -> tuple[Backend, list[str]]:
+def choose_backend(device: str) -> tuple[Backend, list[Caution]]:
     """The back end, and a warning if "auto" had to pass over a GPU."""
     if device not in DEVICES:
         raise InputError(f"'{device}' is not a device. Choose one of: {', '.join(DEVICES)}.")
@@ -20,7 +21,7 @@ def choose_backend(device: str) -> tuple[Backend, list[str]]:
     try:
         return _gpu_backend(gpu) if gpu else cpu_backend(), []
     except InputError as error:
-        return cpu_backend(), [f"The CPU was used. {error}"]
+        return cpu_backend(), [Caution("gpu_passed_over", f"The CPU was used. {error}")]
 
 
 def cpu_backend() -> Backend:

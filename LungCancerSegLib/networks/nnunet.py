@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from LungCancerSegLib.networks.manifest import Entry
+from LungCancerSegLib.networks.manifest import Strict
 
 
-class NnUNetLayout(Entry, frozen=True):
+class NnUNetLayout(Strict, frozen=True):
     """Lists run from the finest stage to the coarsest, except `decoder_depths`.
 
     The last layer has `classes` outputs. They compete in a softmax if `exclusive`, and else each has its own sigmoid.

@@ -21,6 +21,7 @@ onnxruntime.create_and_register_allocator(
 
 class OnnxBackend:
     description = "CPU (ONNX Runtime)"
+    is_gpu = False
 
     def load(self, model: Model, member_name: str) -> Network:
         options = onnxruntime.SessionOptions()

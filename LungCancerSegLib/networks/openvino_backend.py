@@ -16,6 +16,7 @@ import openvino  # noqa: E402
 
 class OpenVinoBackend:
     description = "CPU (OpenVINO)"
+    is_gpu = False
 
     def __init__(self) -> None:
         self._core = openvino.Core()

@@ -23,6 +23,7 @@ class TorchBackend:
         self._run(trial.to(device), np.ones((1, 1, 8, 8, 8), np.float32))
         names = {"cpu": "CPU (torch)", "mps": "Apple GPU (MPS)"}
         self.description = names.get(device) or f"{torch.cuda.get_device_name()} (CUDA)"
+        self.is_gpu = device != "cpu"
 
     def load(self, model: Model, member_name: str) -> Network:
         member = model.manifest.members[member_name]

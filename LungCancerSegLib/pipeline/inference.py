@@ -8,11 +8,13 @@ from functools import reduce
 
 import numpy as np
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.inputs import member_grid
 from LungCancerSegLib.networks.loaded_model import LoadedModel
+from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.stopwatch import timed
 
@@ -41,7 +43,7 @@ class Inference:
         self.lungs = lungs
         self.loaded_model = loaded_model
         self.manifest = loaded_model.model.manifest
-        self.warnings: list[str] = []
+        self.warnings: list[Caution] = []
         self.timings_s: dict[str, float] = {}
         self._progress = progress
         self._stage = ""
@@ -74,7 +76,7 @@ class Inference:
         """One member's probabilities over the region, on the member's own grid."""
         return self._weighted_sum({member_name: 1.0}, region, None)
 
-    def average(self, weights: dict[str, float], region: Region, click_lps_mm: np.ndarray | None = None) -> Volume:
+    def average(self, weights: dict[str, float], region: Region, click: Click | None = None) -> Volume:
         """The members' weighted mean probabilities, on the part of the CT's grid that holds the region.
 
         On a turned or tilted scan that part reaches far beyond the members' grid, and is UNSEEN there.
@@ -85,16 +87,17 @@ class Inference:
             share = weight / sum(weights.values())
             by_grid[member.spacing_mm, member.tiling.multiple, member.interpolation][name] = share
         grid = region.on(self.ct.grid)
-        sums = (self._weighted_sum(shares, region, click_lps_mm) for shares in by_grid.values())
+        sums = (self._weighted_sum(shares, region, click) for shares in by_grid.values())
         mean = reduce(np.add, (resample(part, grid, "linear", outside=-np.inf).array for part in sums))
         return Volume(mean.clip(min=UNSEEN), grid)
 
-    def _weighted_sum(self, shares: dict[str, float], region: Region, click_lps_mm: np.ndarray | None) -> Volume:
+    def _weighted_sum(self, shares: dict[str, float], region: Region, click: Click | None) -> Volume:
         """For members that share a grid. On a GPU, resampling takes longer than the networks."""
         first = self.manifest.members[next(iter(shares))]
         hu = resample(self.ct, member_grid(first, region), first.interpolation, outside=None)
+        point_lps_mm = np.array(click.point_lps_mm) if click else None
         parts = (
-            share * sigmoid(self.loaded_model.logits(name, hu, click_lps_mm, self.advance).array)
+            share * sigmoid(self.loaded_model.logits(name, hu, point_lps_mm, self.advance).array)
             for name, share in shares.items()
         )
         return hu.with_array(reduce(np.add, parts))

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.analysis.candidates import components
+from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged_where_cheaper
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.inference import UNSEEN, Inference, Outline
+from LungCancerSegLib.pipeline.prompts import Click
 
 _FOLLOW_MM = 24
 _MOST_EXTENSIONS = 3
@@ -22,13 +24,13 @@ def outline_in_box(
     outliners: dict[str, float],
     threshold: float,
     choose: Callable[[list[Volume]], list[Volume]],
-    click_lps_mm: np.ndarray | None = None,
+    click: Click | None = None,
 ) -> Outline:
     """`choose` picks the lesions that were asked for among the connected components in the box."""
     seen: list[Volume] = []
     regions = [region]
     for _ in range(1 + _MOST_EXTENSIONS):
-        seen += [inference.average(outliners, box, click_lps_mm) for box in regions]
+        seen += [inference.average(outliners, box, click) for box in regions]
         probability = highest(seen, inference.ct.grid, UNSEEN)
         mask = union(choose(list(components(probability.with_array(probability.array > threshold)))), inference.ct.grid)
         cuts = components(_cut_edge(mask, probability, inference.ct.grid))
@@ -36,7 +38,8 @@ def outline_in_box(
         if not regions:
             break
     else:
-        inference.warnings.append("A contour kept growing and was cut off with a flat edge. Check it for a leak.")
+        text = "A contour kept growing and was cut off with a flat edge. Check it for a leak."
+        inference.warnings.append(Caution("cut_off", text))
     return Outline(mask, probability.with_array(probability.array.clip(min=0)))
 
 

@@ -1,19 +1,35 @@
-"""What one run gives."""
+"""What one run gives. Scenes and result folders store these fields by name: add fields only with defaults."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from LungCancerSegLib.analysis.candidates import Candidate
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.imaging.identity import ScanIdentity
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.pipeline.prompts import Click
 
 Progress = Callable[[str, float], None]
 """Told the stage's name and the share of the run that is done. It may raise to cancel the run."""
 
 
-@dataclass(frozen=True)
+def now() -> str:
+    """ISO 8601, with the time zone."""
+    return datetime.now().astimezone().isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
-    """`hidden_specks` counts the components under `min_volume_cm3`; masks are probabilities above `threshold`."""
+    """The model's untouched output: of a search of the whole scan, or of the click in `prompt`.
+
+    Masks are the probabilities above `threshold`. `hidden_specks` counts the components under `min_volume_cm3`.
+    `warnings` includes the scan's own.
+    """
 
     candidates: tuple[Candidate, ...]
+    scan: ScanIdentity
+    prompt: Click | None = None
     hidden_specks: int
     min_volume_cm3: float
     threshold: float
@@ -21,5 +37,14 @@ class Result:
     model_name: str
     model_sha256: str
     device: str
-    warnings: tuple[str, ...]
-    timings_s: dict[str, float]
+    warnings: tuple[Caution, ...] = ()
+    time: str = field(default_factory=now)
+    timings_s: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def threshold_percent(self) -> int:
+        return round(self.threshold * 100)
+
+    def segments(self) -> list[Segment]:
+        """The candidates as contours that know their scan."""
+        return [replace(candidate.as_segment(), scan_sha256=self.scan.sha256) for candidate in self.candidates]

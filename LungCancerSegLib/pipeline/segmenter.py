@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from LungCancerSegLib.analysis.candidates import components, rank_candidates
+from LungCancerSegLib.analysis.candidates import rank_candidates
+from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.anatomy import Chest, find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.region import Region
@@ -14,9 +15,10 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.networks.manifest import LungSlices
-from LungCancerSegLib.networks.model import Model
-from LungCancerSegLib.pipeline.cautions import candidate_cautions, scan_cautions
+from LungCancerSegLib.networks.model import Model, load_model
+from LungCancerSegLib.pipeline.checks import candidate_cautions, scan_cautions
 from LungCancerSegLib.pipeline.inference import Inference, Outline
+from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.pipeline.recipes.click import outline_at
 from LungCancerSegLib.pipeline.recipes.dispatch import run_recipe
 from LungCancerSegLib.pipeline.result import Progress, Result
@@ -27,10 +29,20 @@ _KEPT_PROBABILITY_MARGIN_MM = 20
 class Segmenter:
     """Keeps one model loaded between runs. Use it from one thread at a time."""
 
-    def __init__(self, model: Model, device: str | Backend | LoadedModel = "auto") -> None:
-        """`device` may be a runner of this model whose networks are loaded already."""
-        self.model = model
-        self._loaded_model = device if isinstance(device, LoadedModel) else LoadedModel(model, device)
+    def __init__(self, model: Model | None = None, device: str | Backend = "auto") -> None:
+        """Without a model, the default one. `device` is "auto", "cpu", "cuda" or "mps"."""
+        self._loaded_model = LoadedModel(model or load_model(), device)
+
+    @classmethod
+    def around(cls, loaded_model: LoadedModel) -> "Segmenter":
+        """For networks that began loading before this module was imported."""
+        segmenter = cls(loaded_model.model, loaded_model.backend)
+        segmenter._loaded_model = loaded_model
+        return segmenter
+
+    @property
+    def model(self) -> Model:
+        return self._loaded_model.model
 
     @property
     def device(self) -> str:
@@ -41,47 +53,48 @@ class Segmenter:
 
     def release_gpu(self) -> None:
         """The next run loads the networks again. On the CPU they stay loaded."""
-        if not self.device.startswith("CPU"):
+        if self._loaded_model.backend.is_gpu:
             self._loaded_model.release()
 
-    def segment(self, ct: Volume, progress: Progress | None = None, lungs: Volume | None = None) -> Result:
+    def segment(self, ct: Scan | Volume, progress: Progress | None = None, lungs: Volume | None = None) -> Result:
         """`lungs` replaces the computed lung mask of a model that extracts the lungs, as LuCa does."""
         if lungs is not None and not isinstance(self.model.manifest.recipe, LungSlices):
             raise InputError(f"The model '{self.model.name}' uses no lung mask. Leave it out, or use the model 'luca'.")
-        inference, chest = self._begin(ct, progress, lungs)
-        outlines = run_recipe(inference, chest)
-        return self._finish(
-            inference, ct, chest, outlines, inference.manifest.threshold, inference.manifest.min_volume_cm3
-        )
+        scan = _as_scan(ct)
+        inference, chest = self._begin(scan, progress, lungs)
+        return self._finish(inference, scan, chest, run_recipe(inference, chest))
 
-    def segment_at(self, ct: Volume, point_lps_mm: Sequence[float], progress: Progress | None = None) -> Result:
+    def segment_at(self, ct: Scan | Volume, point_lps_mm: Sequence[float], progress: Progress | None = None) -> Result:
         """At most one candidate, however small: the lesion at the point."""
         recipe = self.model.manifest.click
         if recipe is None:
             raise InputError(f"The model '{self.model.name}' cannot outline from a click. Use the default model.")
-        inference, chest = self._begin(ct, progress)
-        outline = outline_at(inference, recipe, np.asarray(point_lps_mm, float))
-        return self._finish(inference, ct, chest, [outline], recipe.threshold, 0.0)
+        x, y, z = map(float, point_lps_mm)
+        scan, click = _as_scan(ct), Click((x, y, z))
+        inference, chest = self._begin(scan, progress)
+        return self._finish(inference, scan, chest, [outline_at(inference, recipe, click)], click)
 
     def _begin(
-        self, ct: Volume, progress: Progress | None, lungs: Volume | None = None
+        self, scan: Scan, progress: Progress | None, lungs: Volume | None = None
     ) -> tuple[Inference, Chest | None]:
         self._loaded_model.retry_gpu()
-        inference = Inference(as_hounsfield(ct).canonical(), self._loaded_model, progress, lungs)
+        inference = Inference(as_hounsfield(scan.ct).canonical(), self._loaded_model, progress, lungs)
         with inference.stage("Locating the lungs", 0, 0.05):
             chest = find_chest(inference.ct)
-        inference.warnings += [*self._loaded_model.device_warnings, *scan_cautions(inference.ct, chest)]
+        inference.warnings += [*scan.warnings, *self._loaded_model.device_warnings, *scan_cautions(inference.ct, chest)]
         return inference, chest
 
     def _finish(
         self,
         inference: Inference,
-        ct: Volume,
+        scan: Scan,
         chest: Chest | None,
         outlines: list[Outline],
-        threshold: float,
-        floor_cm3: float,
+        click: Click | None = None,
     ) -> Result:
+        manifest, ct = self.model.manifest, scan.ct
+        threshold = manifest.click.threshold if click and manifest.click else manifest.threshold
+        floor_cm3 = 0.0 if click else manifest.min_volume_cm3
         midline_x_mm = chest.midline_x_mm if chest else None
         with inference.stage("Measuring", 0.95, 1):
             parts = [(part, outline.probability) for outline in outlines for part in components(outline.mask)]
@@ -93,9 +106,12 @@ class Segmenter:
             candidates = rank_candidates(lesions, inference.ct, midline_x_mm)
             inference.warnings += candidate_cautions(candidates, inference.ct, chest)
         if self._loaded_model.fell_back:
-            inference.warnings.append("The GPU ran out of memory, so the run finished on the CPU.")
+            text = "The GPU ran out of memory, so the run finished on the CPU."
+            inference.warnings.append(Caution("gpu_full", text))
         return Result(
             candidates=candidates,
+            scan=scan.identity.without_patient(),
+            prompt=click,
             hidden_specks=len(parts) - len(lesions),
             min_volume_cm3=floor_cm3,
             threshold=threshold,
@@ -108,7 +124,10 @@ class Segmenter:
         )
 
 
+def _as_scan(ct: Scan | Volume) -> Scan:
+    return ct if isinstance(ct, Scan) else Scan(as_hounsfield(ct))
+
+
 def _near(probability: Volume, mask: Volume) -> Volume:
     around = Region.of(mask.grid).widened(_KEPT_PROBABILITY_MARGIN_MM).on(probability.grid)
-    part = probability.crop(probability.grid.box_around(around))
-    return part.with_array(part.array.copy())
+    return probability.crop(probability.grid.box_around(around))

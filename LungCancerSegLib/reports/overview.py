@@ -18,9 +18,9 @@ _LINE_CHARACTERS = 130
 
 
 def overview_picture(ct: Volume, result: Result) -> Image.Image:
-    segments = [candidate.as_segment() for candidate in result.candidates]
+    segments = result.segments()
     strips = [_text("Unreviewed model output. Research use only.", "white")]
-    strips += [_text(warning, "khaki") for warning in result.warnings]
+    strips += [_text(str(warning), "khaki") for warning in result.warnings]
     for candidate, segment in zip(result.candidates[:_MOST_PICTURES], segments, strict=False):
         colour = tuple(round(255 * part) for part in segment.colour)
         point = inner_point_lps_mm(candidate.mask).tolist()
@@ -37,7 +37,7 @@ def overview_picture(ct: Volume, result: Result) -> Image.Image:
 def _caption(candidate: Candidate) -> str:
     figures = candidate.measurements
     return (
-        f"Candidate {candidate.rank}:  {figures.volume_cm3:.2f} mL,  {figures.diameter_mm:.0f} mm,  "
+        f"{candidate.name}:  {figures.volume_cm3:.2f} mL,  {figures.diameter_mm:.0f} mm,  "
         f"side {figures.side},  confidence {candidate.confidence:.2f}"
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from LungCancerSegLib.analysis.metrics import Metrics, compare, dice, metric_rows
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.segment import Segment
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.listing import Listing
 
 _NOT_SCORED = "–"
 
@@ -41,12 +41,12 @@ class Comparison:
         ]
 
 
-def compare_review(record: Record, references: Sequence[Segment]) -> Comparison:
-    lattice, search, accepted = record.image.grid, record.last_search, record.in_state("accepted")
+def compare_review(listing: Listing, references: Sequence[Segment]) -> Comparison:
+    lattice, search, accepted = listing.grid, listing.last_search, listing.in_state("accepted")
     parts = [union([reference.mask], lattice) for reference in references]
     whole = union(parts, lattice)
     return Comparison(
-        raw=compare(union([finding.mask for finding in search.findings], lattice), whole) if search else None,
+        raw=compare(union([found.mask for found in search.candidates], lattice), whole) if search else None,
         reviewed=compare(union([entry.mask for entry in accepted], lattice), whole) if accepted else None,
-        dice={entry.key: max(dice(entry.mask, part) for part in parts) for entry in record.listed},
+        dice={entry.key: max(dice(entry.mask, part) for part in parts) for entry in listing.listed},
     )

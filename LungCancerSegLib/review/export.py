@@ -3,69 +3,82 @@
 import itertools
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from LungCancerSegLib.analysis.candidates import candidate_colour
 from LungCancerSegLib.atomic import staging_folder
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import compare_review
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.report import review_report
 from LungCancerSegLib.review.summary import summarise
 
 
 def export_review(
-    record: Record,
-    ct: Volume,
+    listing: Listing,
+    scan: Scan,
     references: Sequence[Segment],
     parent_folder: Path,
     dicom_formats: Sequence[Literal["rtstruct", "seg"]] = (),
     dicom_folder: Path = Path(),
-) -> tuple[Path, tuple[str, ...]]:
-    """Returns the new folder and any warnings. `ct` is in Hounsfield units."""
-    ct_sha256 = ct.sha256()
-    if not record.image.grid.matches(ct.canonical().grid) or any(r.image_sha256 != ct_sha256 for r in record.runs[-1:]):
+) -> tuple[Path, tuple[Caution, ...]]:
+    """Returns the new folder, and the warnings that the reviewer has not been shown yet."""
+    sha256 = scan.identity.sha256
+    if not listing.grid.matches(scan.ct.canonical().grid) or any(
+        run.scan.sha256 != sha256 for run in listing.runs[-1:]
+    ):
         raise InputError("The CT has changed since the model last ran on it. Run again and check the contours.")
-    accepted = [entry.as_segment() for entry in record.in_state("accepted")]
+    accepted = [replace(entry.as_segment(), scan_sha256=sha256) for entry in listing.in_state("accepted")]
     with staging_folder(parent_folder) as staging:
         folder = staging / "export"
         folder.mkdir()
-        warnings: tuple[str, ...] = ()
-        selector = None
+        warnings, selector = [*listing.warnings, *scan.warnings], None
         if accepted and dicom_formats:
-            from LungCancerSegLib.review.dicom_export import source_series, write_dicom
+            from LungCancerSegLib.files.dicom.matching import source_series
+            from LungCancerSegLib.files.export import export_on_series
 
-            series = source_series(ct, dicom_folder)
-            selector, warnings = series.selector, write_dicom(accepted, series, dicom_formats, folder)
-        _write_contours(folder, record, accepted, ct, selector)
-        _write_record(folder, record, ct, references)
-        return folder.rename(_new_folder(parent_folder)), warnings
+            series = source_series(scan.ct, dicom_folder)
+            selector = series.selector
+            for kind in dicom_formats:
+                warnings += export_on_series(accepted, series, folder / f"{kind}.dcm", kind).warnings
+        warnings = list(dict.fromkeys(warnings))
+        _write_contours(folder, listing, accepted, scan, selector)
+        _write_record(folder, listing, scan.ct, references, warnings)
+        unseen = tuple(warning for warning in warnings if warning not in listing.warnings)
+        return folder.rename(_new_folder(parent_folder)), unseen
 
 
-def _write_contours(folder: Path, record: Record, accepted: Sequence[Segment], ct: Volume, series: str | None) -> None:
+def _write_contours(
+    folder: Path, listing: Listing, accepted: Sequence[Segment], scan: Scan, series: str | None
+) -> None:
+    grid = scan.ct.grid
     if accepted:
-        write_seg_nrrd(folder / "accepted.seg.nrrd", accepted, ct.grid, series)
+        write_seg_nrrd(folder / "accepted.seg.nrrd", accepted, grid, series)
     for segment in accepted:
-        write_nifti_mask(folder / f"accepted-{segment.name}.nii.gz", segment.mask, ct.grid)
+        write_nifti_mask(folder / f"accepted-{segment.name}.nii.gz", segment.mask, grid)
     untouched = [
-        Segment(f"Run {number} finding {rank}", finding.mask, candidate_colour(rank), "unreviewed")
-        for number, run in enumerate(record.runs, 1)
-        for rank, finding in enumerate(run.findings, 1)
+        replace(segment, name=f"Run {number} finding {rank}")
+        for number, run in enumerate(listing.runs, 1)
+        for rank, segment in enumerate(run.segments(), 1)
     ]
     if untouched:
-        write_seg_nrrd(folder / "model-output.seg.nrrd", untouched, ct.grid, series)
+        write_seg_nrrd(folder / "model-output.seg.nrrd", untouched, grid, series)
 
 
-def _write_record(folder: Path, record: Record, ct: Volume, references: Sequence[Segment]) -> None:
-    comparison = compare_review(record, references) if references else None
-    summary = summarise(record, comparison, [reference.name for reference in references])
+def _write_record(
+    folder: Path, listing: Listing, ct: Volume, references: Sequence[Segment], warnings: Sequence[Caution]
+) -> None:
+    comparison = compare_review(listing, references) if references else None
+    summary = summarise(listing, comparison, [reference.name for reference in references], warnings)
     (folder / "review.json").write_text(json.dumps(summary, indent=2), "utf-8")
-    (folder / "report.html").write_text(review_report(record, ct, references, comparison), "utf-8")
+    (folder / "report.html").write_text(review_report(listing, ct, references, comparison, warnings), "utf-8")
 
 
 def _new_folder(parent: Path) -> Path:

@@ -1,119 +1,58 @@
 """Everything that a review knows, as values. Scenes store these fields by name: see `storage` before changing one."""
 
-import hashlib
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
-import numpy as np
-
-from LungCancerSegLib.analysis.candidates import Candidate, candidate_colour
 from LungCancerSegLib.analysis.measurements import Measurements
-from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.imaging.segment import Colour, Segment
+from LungCancerSegLib.imaging.segment import Provenance
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.review.contours import kept_percent
-from LungCancerSegLib.review.naming import Role, terminology
+from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.naming import Role
 
 State = Literal["pending", "accepted", "rejected", "merged", "deleted"]
 
-ACCEPTED_COLOUR: Colour = (0.2, 0.85, 0.35)
-REJECTED_COLOUR: Colour = (0.6, 0.4, 0.25)
-
-_SAMPLES_PER_AXIS = 48
-
-
-def now() -> str:
-    """ISO 8601, with the time zone."""
-    return datetime.now().astimezone().isoformat(timespec="seconds")
+FIRST_IMAGE = "ct"
 
 
 @dataclass(frozen=True, eq=False)
-class Fingerprint:
-    """Tells in a millisecond whether a volume still holds the same scan, in whatever order its axes are stored."""
-
-    sample_sha256: str
-    grid: Grid
-
-    @classmethod
-    def of(cls, ct: Volume) -> "Fingerprint":
-        ct = ct.canonical()
-        sample = ct.array[tuple(slice(None, None, max(1, size // _SAMPLES_PER_AXIS)) for size in ct.array.shape)]
-        return cls(hashlib.sha256(np.ascontiguousarray(sample, "<f4").data).hexdigest(), ct.grid)
-
-    def matches(self, other: "Fingerprint") -> bool:
-        return self.sample_sha256 == other.sample_sha256 and self.grid.matches(other.grid)
-
-
-@dataclass(frozen=True, eq=False)
-class Finding:
-    """One candidate as the model drew it. `percent` (uint8) is its probability."""
+class Gradation:
+    """A mask with the probabilities around it, in whole percent (uint8), from which the slider redraws it."""
 
     mask: Volume
     percent: Volume
-    confidence: float
-    measurements: Measurements
-
-    @classmethod
-    def of(cls, candidate: Candidate) -> "Finding":
-        percent = kept_percent(candidate.probability, candidate.mask)
-        return cls(candidate.mask, percent, candidate.confidence, candidate.measurements)
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
-    """The untouched output of a search of the whole scan, or of one click."""
+class Adopted:
+    """A contour that was taken up from elsewhere, such as a reference, as it was then."""
 
-    findings: tuple[Finding, ...]
-    click_lps_mm: tuple[float, ...] | None
-    time: str
-    image_sha256: str
-    model_name: str
-    model_sha256: str
-    device: str
-    threshold_percent: int
-    hidden_specks: int
-    min_volume_cm3: float
-    midline_x_mm: float | None
-    warnings: tuple[str, ...]
-
-    @classmethod
-    def of(cls, result: Result, image_sha256: str, click_lps_mm: tuple[float, ...] | None = None) -> "Run":
-        return cls(
-            findings=tuple(map(Finding.of, result.candidates)),
-            click_lps_mm=click_lps_mm,
-            time=now(),
-            image_sha256=image_sha256,
-            model_name=result.model_name,
-            model_sha256=result.model_sha256,
-            device=result.device,
-            threshold_percent=round(result.threshold * 100),
-            hidden_specks=result.hidden_specks,
-            min_volume_cm3=result.min_volume_cm3,
-            midline_x_mm=result.midline_x_mm,
-            warnings=result.warnings,
-        )
+    name: str
+    mask: Volume
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """One candidate under review. `key` is its segment's ID.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Contour:
+    """One lesion on one image: its voxels, the decision on it, and how it came to be.
 
-    `sources` holds (run, finding) indices: several after a merge, none for a contour that was drawn by hand.
-    It goes by `title` until it is accepted, and by `name` after. `threshold_percent` is None at the model's own.
+    - `sources`: (run, candidate) indices into the image's runs. Several after a merge, none if no run drew it.
+    - `adopted`: the contours from elsewhere that it began as.
+    - `prompts`: the corrections that it obeys, oldest first. A merge moves them to `retired_prompts`.
+    - `correctors`: the SHA-256 of each model that answered a prompt.
+    - `corrected`: what the newest correction left for the slider. A later hand edit empties it.
+    - `threshold_percent`: where the slider was moved to, or None.
     """
 
-    key: str
-    number: int
-    title: str
     mask: Volume
     measurements: Measurements
-    sources: tuple[tuple[int, int], ...] = ()
     state: State = "pending"
-    role: Role = "primary"
-    name: str = ""
+    sources: tuple[tuple[int, int], ...] = ()
+    adopted: tuple[Adopted, ...] = ()
+    prompts: tuple[Prompt, ...] = ()
+    retired_prompts: tuple[Prompt, ...] = ()
+    correctors: tuple[str, ...] = ()
+    corrected: tuple[Gradation, ...] = ()
     threshold_percent: int | None = None
     hand_edited: bool = False
     reviewer: str = ""
@@ -124,66 +63,74 @@ class Entry:
         return self.state not in ("merged", "deleted")
 
     @property
-    def is_edited(self) -> bool:
-        return self.hand_edited or self.threshold_percent is not None or len(self.sources) != 1
+    def prompt_count(self) -> int:
+        return len(self.prompts) + len(self.retired_prompts)
 
     @property
-    def label(self) -> str:
-        return self.name if self.state == "accepted" else self.title
+    def is_changed(self) -> bool:
+        """Since the model drew it or it was taken up. A merge alone is no change."""
+        return self.hand_edited or self.threshold_percent is not None or self.prompt_count > 0
 
-    def as_segment(self) -> Segment:
-        if self.state == "accepted":
-            code = terminology(self.role, self.measurements.side)
-            return Segment(self.name, self.mask, ACCEPTED_COLOUR, "edited" if self.is_edited else "accepted", code)
-        if self.state == "pending":
-            return Segment(self.title, self.mask, candidate_colour(self.number), "unreviewed")
-        return Segment(f"{self.title} ({self.state})", self.mask, REJECTED_COLOUR, "unreviewed")
+    @property
+    def can_revert(self) -> bool:
+        return bool(self.sources or self.adopted) and self.is_changed
+
+    @property
+    def can_slide(self) -> bool:
+        """Only if the probabilities describe all of it, since the slider would otherwise drop someone's work."""
+        return bool(self.corrected) or (
+            bool(self.sources) and not (self.hand_edited or self.adopted or self.correctors)
+        )
+
+    @property
+    def provenance(self) -> Provenance:
+        if self.state != "accepted":
+            return "unreviewed" if self.sources or self.correctors else "unknown"
+        if self.sources:
+            return "edited" if self.is_changed or self.adopted or len(self.sources) > 1 else "accepted"
+        if self.correctors:
+            return "assisted"
+        return "adopted" if self.adopted else "drawn"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LesionNames:
+    """What a lesion is called, on every image. It goes by `title` until it is accepted, and by `name` after.
+
+    `key` is its segment's ID.
+    """
+
+    key: str
+    number: int
+    title: str
+    role: Role = "primary"
+    name: str = ""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Lesion(LesionNames):
+    """`contours` are by image key."""
+
+    contours: dict[str, Contour]
+
+
+@dataclass(frozen=True, eq=False)
+class ReviewedImage:
+    """One scan, or one phase of it, with the model's untouched output of every search and click on it."""
+
+    fingerprint: Fingerprint
+    runs: tuple[Result, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    image: Fingerprint
-    runs: tuple[Run, ...] = ()
-    entries: tuple[Entry, ...] = ()
+    images: dict[str, ReviewedImage]
+    lesions: tuple[Lesion, ...] = ()
 
     @property
-    def listed(self) -> list[Entry]:
-        """Largest first."""
-        entries = (entry for entry in self.entries if entry.is_listed)
-        return sorted(entries, key=lambda entry: (-round(entry.measurements.volume_cm3, 6), entry.number))
+    def is_empty(self) -> bool:
+        return not self.lesions and not any(image.runs for image in self.images.values())
 
-    @property
-    def last_search(self) -> Run | None:
-        """The newest run over the whole scan."""
-        return next((run for run in reversed(self.runs) if run.click_lps_mm is None), None)
-
-    @property
-    def midline_x_mm(self) -> float | None:
-        return next((run.midline_x_mm for run in reversed(self.runs) if run.midline_x_mm is not None), None)
-
-    def entry(self, key: str) -> Entry | None:
-        return next((entry for entry in self.entries if entry.key == key), None)
-
-    def in_state(self, state: State) -> list[Entry]:
-        return [entry for entry in self.listed if entry.state == state]
-
-    def findings(self, entry: Entry) -> list[Finding]:
-        return [self.runs[run].findings[index] for run, index in entry.sources]
-
-    def model_mask(self, entry: Entry) -> Volume:
-        """The entry before any edit; empty if it was drawn by hand."""
-        findings = self.findings(entry)
-        return findings[0].mask if len(findings) == 1 else union([f.mask for f in findings], self.image.grid)
-
-    def model_threshold_percent(self, entry: Entry) -> int:
-        return self.runs[entry.sources[0][0]].threshold_percent
-
-    def confidence(self, entry: Entry) -> float | None:
-        """Of the model's own contour, or of the largest part of a merged one."""
-        return self.findings(entry)[0].confidence if entry.sources else None
-
-    def origin(self, entry: Entry) -> Literal["search", "earlier search", "click", "hand"]:
-        if not entry.sources:
-            return "hand"
-        run = self.runs[entry.sources[0][0]]
-        return "click" if run.click_lps_mm else "search" if run is self.last_search else "earlier search"
+    def image_matching(self, fingerprint: Fingerprint) -> str | None:
+        """Its key."""
+        return next((key for key, image in self.images.items() if image.fingerprint.matches(fingerprint)), None)

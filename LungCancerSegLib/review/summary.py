@@ -1,34 +1,52 @@
 """The record without its voxels, as plain values for `review.json` and the report."""
 
-from dataclasses import asdict, fields
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
+
+import msgspec
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review.comparison import Comparison
-from LungCancerSegLib.review.record import Entry, Record, Run, now
+from LungCancerSegLib.review.listing import Entry, Listing
 
 FORMAT_VERSION = 1
 
+_RUN_KEYS = (
+    *("time", "model_name", "model_sha256", "device"),
+    *("threshold_percent", "hidden_specks", "min_volume_cm3", "midline_x_mm"),
+)
 
-def summarise(record: Record, comparison: Comparison | None, reference_names: list[str]) -> dict[str, Any]:
-    unlisted = [entry for entry in record.entries if not entry.is_listed]
+
+def summarise(
+    listing: Listing, comparison: Comparison | None, reference_names: list[str], warnings: Sequence[Caution]
+) -> dict[str, Any]:
+    unlisted = [entry for entry in listing.entries if not entry.is_listed]
     return {
         "format_version": FORMAT_VERSION,
         "software_version": __version__,
         "exported": now(),
-        "runs": [_run(run) for run in record.runs],
-        "candidates": [_candidate(record, entry, comparison) for entry in [*record.listed, *unlisted]],
+        "warnings": [{"kind": each.kind, "subject": each.subject, "text": str(each)} for each in warnings],
+        "runs": [_run(run) for run in listing.runs],
+        "candidates": [_candidate(listing, entry, comparison) for entry in [*listing.listed, *unlisted]],
         "comparison": comparison and {"references": reference_names, **_scores(comparison)},
     }
 
 
-def _run(run: Run) -> dict[str, Any]:
-    findings = [{"confidence": finding.confidence, **asdict(finding.measurements)} for finding in run.findings]
-    return {field.name: getattr(run, field.name) for field in fields(run)} | {"findings": findings}
+def _run(run: Result) -> dict[str, Any]:
+    return {
+        "findings": [{"confidence": found.confidence, **asdict(found.measurements)} for found in run.candidates],
+        "click_lps_mm": run.prompt.point_lps_mm if run.prompt else None,
+        "image_sha256": run.scan.sha256,
+        **{name: getattr(run, name) for name in _RUN_KEYS},
+        "warnings": [str(warning) for warning in run.warnings],
+    }
 
 
-def _candidate(record: Record, entry: Entry, comparison: Comparison | None) -> dict[str, Any]:
+def _candidate(listing: Listing, entry: Entry, comparison: Comparison | None) -> dict[str, Any]:
     accepted = entry.state == "accepted"
     return {
         "title": entry.title,
@@ -37,12 +55,17 @@ def _candidate(record: Record, entry: Entry, comparison: Comparison | None) -> d
         "role": entry.role if accepted else None,
         "reviewer": entry.reviewer,
         "time": entry.time,
-        "origin": record.origin(entry),
+        "origin": listing.origin(entry),
         "sources": [{"run": run + 1, "finding": finding + 1} for run, finding in entry.sources],
-        "confidence": record.confidence(entry),
+        "confidence": listing.confidence(entry),
         "threshold_percent": entry.threshold_percent,
         "hand_edited": entry.hand_edited,
-        "volume_before_edits_cm3": volume_cm3(record.model_mask(entry)),
+        "provenance": entry.provenance,
+        "adopted_from": [adopted.name for adopted in entry.adopted],
+        "prompt_count": entry.prompt_count,
+        "prompts": msgspec.to_builtins([*entry.retired_prompts, *entry.prompts]),
+        "corrector_sha256": entry.correctors,
+        "volume_before_edits_cm3": volume_cm3(listing.first_mask(entry)),
         **asdict(entry.measurements),
         "dice": comparison.dice.get(entry.key) if comparison else None,
     }

@@ -6,7 +6,9 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.record import Entry, Fingerprint, Record
+from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.listing import Entry, Listing
+from LungCancerSegLib.review.record import Record
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.slicer_ui.geometry import Node, ct_of, is_in_scene
 from LungCancerSegLib.slicer_ui.mirror import Mirror
@@ -23,8 +25,8 @@ class Case:
         self.mirror = Mirror(self.review, store)
         self.scoring = Scoring(store)
         self.remark = remark
-        self.exported: tuple[Record, str] | None = None
-        self.selected = [entry.key for entry in self.record.listed[:1]]
+        self.exported: tuple[Listing, str] | None = None
+        self.selected = [entry.key for entry in self.listing.listed[:1]]
         self._saved = record
 
     @classmethod
@@ -37,9 +39,9 @@ class Case:
             except InputError as error:
                 remark = str(error)
                 continue
-            if record.image.matches(fingerprint):
+            if record.image_matching(fingerprint):
                 return cls(ct, store, record)
-            if record.entries and not remark:
+            if record.lesions and not remark:
                 remark = _(
                     "This volume's voxels or position have changed since its review, which is therefore not shown. "
                     "Its contours are still in the Segmentations module."
@@ -55,32 +57,36 @@ class Case:
         return self.review.record
 
     @property
+    def listing(self) -> Listing:
+        return self.review.listing
+
+    @property
     def ct_key(self) -> Hashable:
-        return self.record.image, self.ct_node.GetImageData().GetMTime()
+        return self.listing.image.fingerprint, self.ct_node.GetImageData().GetMTime()
 
     @property
     def export_folder(self) -> str:
         """Empty once the review has changed since its export."""
-        return self.exported[1] if self.exported and self.exported[0] is self.record else ""
+        return self.exported[1] if self.exported and self.exported[0] is self.listing else ""
 
     @property
     def selected_entries(self) -> list[Entry]:
-        return [entry for entry in self.record.listed if entry.key in self.selected]
+        return [entry for entry in self.listing.listed if entry.key in self.selected]
 
     def rebind(self) -> bool:
         """Takes a fresh view of the CT's voxels, if they are still this case's."""
         ct = ct_of(self.ct_node) if is_in_scene(self.ct_node) else None
-        if ct is None or not self.record.image.matches(Fingerprint.of(ct)):
+        if ct is None or not self.listing.image.fingerprint.matches(Fingerprint.of(ct)):
             return False
         self.review.ct = ct
         return True
 
     def publish(self) -> None:
         """Brings the scene up to date with the review."""
-        listed = [entry.key for entry in self.record.listed]
+        listed = [entry.key for entry in self.listing.listed]
         self.selected = [key for key in self.selected if key in listed] or listed[:1]
         self.mirror.push(self.selected)
-        if self.record is not self._saved and (self.store.node or self.record.runs):
+        if self.record is not self._saved and (self.store.node or self.listing.runs):
             self.store.save(self.record)
             self._saved = self.record
-        self.scoring.update(self.record)
+        self.scoring.update(self.listing)

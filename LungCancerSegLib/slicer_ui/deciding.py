@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.review.record import Entry
 from LungCancerSegLib.slicer_ui import views
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.session import Session
@@ -17,7 +17,7 @@ class Decider:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.order: Callable[[Case], list[str]] = lambda case: [entry.key for entry in case.record.listed]
+        self.order: Callable[[Case], list[str]] = lambda case: [entry.key for entry in case.listing.listed]
 
     def select(self, keys: Sequence[str]) -> None:
         self._session.act(lambda case: _show(case, keys))
@@ -77,7 +77,7 @@ class Decider:
 
     def _advance(self, case: Case, key: str) -> None:
         """To the next pending candidate. After the last rejection, back to what was accepted."""
-        accepted = [entry.key for entry in case.record.in_state("accepted")]
+        accepted = [entry.key for entry in case.listing.in_state("accepted")]
         if following := case.review.next_pending(key, self.order(case)):
             _show(case, [following])
         elif key not in accepted:
@@ -91,7 +91,7 @@ def _current(case: Case) -> Entry:
 
 
 def _show(case: Case, keys: Sequence[str]) -> None:
-    entries = [entry for entry in case.record.listed if entry.key in keys]
+    entries = [entry for entry in case.listing.listed if entry.key in keys]
     if entries:
         case.selected = [entry.key for entry in entries]
     if len(entries) == 1:

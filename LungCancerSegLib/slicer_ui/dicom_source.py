@@ -9,12 +9,19 @@ from LungCancerSegLib.slicer_ui.geometry import Node
 FOLDER_ATTRIBUTE = "LungCancerSeg.DicomFolder"
 
 
-def dicom_folder(ct_node: Node) -> Path | None:
-    """Only a lead: the export checks that what it finds there is this very scan."""
+def dicom_paths(ct_node: Node) -> tuple[str, ...]:
+    """Its files, or the folder that holds them. Only a lead: the worker checks that they are this very scan."""
     folder = ct_node.GetAttribute(FOLDER_ATTRIBUTE)
     if folder and Path(folder).is_dir():
-        return Path(folder)
+        return (folder,)
     instances = (ct_node.GetAttribute("DICOM.instanceUIDs") or "").split()
     database = getattr(slicer, "dicomDatabase", None)
-    file = database.fileForInstance(instances[0]) if instances and database and database.isOpen else ""
-    return Path(file).parent if file and Path(file).is_file() else None
+    files = map(database.fileForInstance, instances) if database and database.isOpen else ()
+    return tuple(file for file in dict.fromkeys(files) if file and Path(file).is_file())
+
+
+def dicom_folder(ct_node: Node) -> Path | None:
+    paths = [Path(path) for path in dicom_paths(ct_node)]
+    if not paths:
+        return None
+    return paths[0] if paths[0].is_dir() else paths[0].parent

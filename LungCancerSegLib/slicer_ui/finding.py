@@ -7,7 +7,9 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.record import Fingerprint, Run
+from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.slicer_ui import geometry, views
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.dicom_source import FOLDER_ATTRIBUTE, dicom_folder
@@ -89,35 +91,35 @@ class Finder:
         if (point := self.picker.take_point()) and case:
             click = geometry.from_world_ras(case.ct_node, point)
             if case.review.ct.grid.contains(click):
-                self._start(case, click)
+                self._start(case, Click((click[0], click[1], click[2])))
             else:
                 self._session.say(_("That point lies outside the CT. Click inside the lesion."), "warning")
 
-    def _start(self, case: Case, click_lps_mm: tuple[float, ...] | None) -> None:
-        request = jobs.Search(*self._choice(), click_lps_mm)
+    def _start(self, case: Case, click: Click | None) -> None:
+        request = jobs.RunModel(*self._choice(), click)
         self._work.start(request, _("Starting"), partial(self._arrived, case, case.ct_key), case)
 
-    def _arrived(self, case: Case, ct_key: object, run: Run) -> None:
+    def _arrived(self, case: Case, ct_key: object, run: Result) -> None:
         self.device = run.device
         if not (case.rebind() and case.ct_key == ct_key):
             self._session.say(_("The CT changed during the run, so the result was dropped. Run again."), "warning")
         else:
             self._session.act(partial(self._list, run), case)
 
-    def _list(self, run: Run, case: Case) -> None:
-        if run.click_lps_mm and not run.findings:
+    def _list(self, run: Result, case: Case) -> None:
+        if run.prompt and not run.candidates:
             raise InputError(_("The model sees no lesion there. Click its solid part, or draw it."))
-        known = {entry.key for entry in case.record.listed}
+        known = {entry.key for entry in case.listing.listed}
         keys = case.review.add_run(run)
-        pending = [key for key in keys if key in {entry.key for entry in case.record.in_state("pending")}]
+        pending = [key for key in keys if key in {entry.key for entry in case.listing.in_state("pending")}]
         case.selected = (pending or keys or case.selected)[:1]
         if case is not self._session.case:
             self._session.say(_("The run on {ct} is done. Choose it to review.").format(ct=case.ct_node.GetName()))
             return
-        if run.click_lps_mm and keys[0] in known:
+        if run.prompt and keys[0] in known:
             self._session.say(_("That lesion is already listed."))
-        elif run.click_lps_mm:
-            self._session.say(" ".join(run.warnings), "warning")
+        elif run.prompt:
+            self._session.say(" ".join(map(str, run.warnings)), "warning")
         elif keys:
             views.centre_on(case.ct_node, case.selected_entries[0].mask)
         if views.window_of(case.ct_node) is None:

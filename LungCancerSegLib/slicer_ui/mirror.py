@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.record import Entry
+from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.slicer_ui import segments
 from LungCancerSegLib.slicer_ui.geometry import Node, mask_of, mask_stamp
@@ -34,7 +34,7 @@ class Mirror:
     def __init__(self, review: Review, store: Store) -> None:
         self._review = review
         self._store = store
-        self._shown = {e.key: _Shown(e.mask, name=e.as_segment().name) for e in review.record.listed}
+        self._shown = {e.key: _Shown(e.mask, name=e.as_segment().name) for e in review.listing.listed}
 
     @property
     def node(self) -> Node:
@@ -51,7 +51,7 @@ class Mirror:
         return news
 
     def push(self, selected: Collection[str]) -> None:
-        entries = {entry.key: entry for entry in self._review.record.listed}
+        entries = {entry.key: entry for entry in self._review.listing.listed}
         if entries and not self.node:
             name = _("{ct} tumours").format(ct=self._store.ct_node.GetName())
             self._store.link("segmentation", segments.add_segmentation(name, self._store.ct_node))
@@ -85,12 +85,12 @@ class Mirror:
         shown, stamp = self._shown.setdefault(key, _Shown()), mask_stamp(self.node, key, self._store.ct_node)
         if shown.mask is not None and stamp == shown.stamp and not thorough:
             return ""
-        before, mask = self._review.record.entry(key), mask_of(self.node, key, self._store.ct_node)
+        before, mask = self._review.listing.entry(key), mask_of(self.node, key, self._store.ct_node)
         if before:
             self._review.edit(key, mask)
         else:
             self._review.add_drawn(key, self.node.GetSegmentation().GetSegment(key).GetName() or "", mask)
-        after = self._review.record.entry(key)
+        after = self._review.listing.entry(key)
         assert after is not None
         shown.mask, shown.stamp = after.mask, stamp
         if before and before.state == "accepted" and after.state != "accepted":

@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import Comparison
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.geometry import Node, mask_of, mask_stamp
 from LungCancerSegLib.slicer_ui.store import Store
 
@@ -59,11 +59,11 @@ class Scoring:
         segment = self.node and self.node.GetSegmentation().GetSegment
         return tuple(Segment(segment(key).GetName() or key, mask) for key, (_stamp, mask) in self._masks.items())
 
-    def update(self, record: Record) -> None:
+    def update(self, listing: Listing) -> None:
         """Withdraws the scores if anything that they depend on has changed."""
         masks = [reference.mask for reference in self.references()]
-        contours = [(entry.key, entry.mask, entry.state == "accepted") for entry in record.listed]
-        inputs = (masks, contours, record.last_search) if masks and (contours or record.runs) else ()
+        contours = [(entry.key, entry.mask, entry.state == "accepted") for entry in listing.listed]
+        inputs = (masks, contours, listing.last_search) if masks and (contours or listing.runs) else ()
         if inputs != self._inputs:
             self._inputs = inputs
             self.show(None)

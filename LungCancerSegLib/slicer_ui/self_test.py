@@ -31,12 +31,12 @@ def play_phantom_case(logic: Logic) -> None:
     logic.wait()
     case = logic.session.case
     assert case is not None
-    assert case.record.in_state("pending"), f"No candidate. {logic.session.notice.text}"
+    assert case.listing.in_state("pending"), f"No candidate. {logic.session.notice.text}"
 
     logic.decider.accept()
     logic.session.act(lambda case: case.scoring.choose(truth, ["Tumour"]))
     logic.wait()
-    (entry,) = case.record.in_state("accepted")
+    (entry,) = case.listing.in_state("accepted")
     assert (entry.name, entry.measurements.side) == ("GTVp", "right"), entry
     metrics = case.scoring.comparison and case.scoring.comparison.reviewed
     assert metrics, case.scoring.failure

@@ -5,7 +5,7 @@ from typing import Literal
 import slicer
 
 from LungCancerSegLib.review.record import Record
-from LungCancerSegLib.review.storage import Storage
+from LungCancerSegLib.review.storage import RecordCodec
 from LungCancerSegLib.slicer_ui.geometry import Node, is_in_scene
 
 Link = Literal["ct", "segmentation", "frame", "reference", "table"]
@@ -20,7 +20,7 @@ class Store:
     def __init__(self, ct_node: Node, node: Node = None) -> None:
         self.ct_node = ct_node
         self.node = node
-        self._storage = Storage()
+        self._storage = RecordCodec()
 
     @classmethod
     def all(cls) -> list["Store"]:

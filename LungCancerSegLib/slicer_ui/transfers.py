@@ -7,6 +7,7 @@ from pathlib import Path
 import slicer
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.slicer_ui import geometry, segments, views
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.dicom_source import FOLDER_ATTRIBUTE
@@ -44,15 +45,15 @@ class Transfers:
     def export(self, folder: Path, formats: Sequence[jobs.DicomFormat] = (), dicom_folder: Path | None = None) -> None:
         def start(case: Case) -> None:
             references = case.scoring.references()
-            request = jobs.Export(case.record, references, str(folder), tuple(formats), str(dicom_folder or ""))
+            request = jobs.ExportReview(case.listing, references, str(folder), tuple(formats), str(dicom_folder or ""))
             self._work.start(request, _("Exporting"), lambda reply: self._exported(case, request, *reply), case)
 
         self._session.act(start, thorough=True)
 
-    def _exported(self, case: Case, request: jobs.Export, folder: str, warnings: tuple[str, ...]) -> None:
-        case.exported, pending = (request.record, folder), len(request.record.in_state("pending"))
+    def _exported(self, case: Case, request: jobs.ExportReview, folder: str, warnings: tuple[Caution, ...]) -> None:
+        case.exported, pending = (request.listing, folder), len(request.listing.in_state("pending"))
         remarks = [_("Left out as still pending: {count}.").format(count=pending)] if pending else []
         remarks += [] if case.export_folder else [_("Your changes during the export are not in it. Export again.")]
-        remarks += warnings
+        remarks += map(str, warnings)
         text = "\n".join([_("Exported to {folder}").format(folder=Path(folder).as_posix()), *remarks])
         self._session.say(text, "warning" if remarks else "good")

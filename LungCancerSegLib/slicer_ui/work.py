@@ -11,6 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.slicer_ui.case import Case
+from LungCancerSegLib.slicer_ui.dicom_source import dicom_paths
 from LungCancerSegLib.slicer_ui.geometry import is_in_scene
 from LungCancerSegLib.slicer_ui.session import Session
 from LungCancerSegLib.worker import jobs
@@ -31,7 +32,7 @@ class Activity:
 
     @property
     def can_cancel(self) -> bool:
-        return not isinstance(self.job.request, jobs.Export)
+        return not isinstance(self.job.request, jobs.ExportReview)
 
 
 class Work:
@@ -61,7 +62,8 @@ class Work:
             return
         job = Job(request, done, self._failed, self._progressed)
         if case:
-            job.ct, job.ct_key, self._ct_owner = case.review.ct, case.ct_key, case
+            job.ct = jobs.LoadedCt(case.review.ct, dicom_paths(case.ct_node))
+            job.ct_key, self._ct_owner = case.ct_key, case
         self.activity = Activity(self.quietly(job), case, stage)
         self._session.say("")
 
@@ -118,5 +120,5 @@ class Work:
                 case.scoring.show(comparison, failure)
             self._session.schedule()
 
-        request = jobs.Compare(case.record, case.scoring.references())
+        request = jobs.Compare(case.listing, case.scoring.references())
         self._scoring = self.quietly(Job(request, arrived, lambda reason: arrived(None, reason)))

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.worker import protocol
-from LungCancerSegLib.worker.jobs import AnyRequest, ForgetCt
+from LungCancerSegLib.worker.jobs import AnyRequest, ForgetCt, LoadedCt
 from LungCancerSegLib.worker.process import Process
 from LungCancerSegLib.worker.protocol import Command, Event
 
@@ -33,7 +32,7 @@ class Job:
     on_done: Callable[[Any], None] = _ignore
     on_failure: Callable[[str], None] = _ignore
     on_progress: Callable[[str, float], None] = _ignore
-    ct: Volume | None = None
+    ct: LoadedCt | None = None
     ct_key: Hashable = None
 
 

@@ -6,12 +6,23 @@ from typing import Any, ClassVar, Literal
 import msgspec
 import numpy as np
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.comparison import Comparison
-from LungCancerSegLib.review.record import Record, Run
+from LungCancerSegLib.review.listing import Listing
 
 DicomFormat = Literal["rtstruct", "seg"]
+
+
+@dataclass(frozen=True)
+class LoadedCt:
+    """The voxels as Slicer holds them, and the DICOM files or folder that they came from, if that is known."""
+
+    volume: Volume
+    dicom_paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,13 +45,13 @@ class WarmUp(Request, frozen=True):
     device: str
 
 
-class Search(Request, frozen=True):
-    """Needs the CT. Searches all of it, or outlines the lesion at a click."""
+class RunModel(Request, frozen=True):
+    """Needs the CT. Searches all of it, or outlines the lesion at the prompt."""
 
-    reply = Run
+    reply = Result
     model: str
     device: str
-    click_lps_mm: tuple[float, ...] | None = None
+    prompt: Click | None = None
 
 
 class Straighten(Request, frozen=True):
@@ -52,15 +63,15 @@ class Straighten(Request, frozen=True):
 
 class Compare(Request, frozen=True):
     reply = Comparison
-    record: Record
+    listing: Listing
     references: tuple[Segment, ...]
 
 
-class Export(Request, frozen=True):
+class ExportReview(Request, frozen=True):
     """Needs the CT. Answers with the new folder and any warnings."""
 
-    reply = tuple[str, tuple[str, ...]]
-    record: Record
+    reply = tuple[str, tuple[Caution, ...]]
+    listing: Listing
     references: tuple[Segment, ...]
     parent_folder: str
     dicom_formats: tuple[DicomFormat, ...]
@@ -83,4 +94,4 @@ class ForgetCt(Request, frozen=True):
     reply = None
 
 
-AnyRequest = WarmUp | Search | Straighten | Compare | Export | CheckModel | FetchSample | ForgetCt
+AnyRequest = WarmUp | RunModel | Straighten | Compare | ExportReview | CheckModel | FetchSample | ForgetCt

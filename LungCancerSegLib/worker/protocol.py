@@ -5,6 +5,7 @@ Each job has a number and a folder of that name, inside a folder that only the u
 system without a thread. The request and the reply lie in the job's folder, as JSON beside a file of raw arrays.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+
+from LungCancerSegLib.files import codec
 
 EVENTS_FILE = "events.jsonl"
 REQUEST, REPLY, CT = "request", "reply", "ct"
@@ -39,18 +42,29 @@ def as_line(message: Command | Event) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 
+class _ArrayFile:
+    """Arrays end to end in one file. A key is an offset in bytes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.unwritten: list[np.ndarray] = []
+        self._size_bytes = 0
+
+    def put(self, array: np.ndarray) -> str:
+        offset, self._size_bytes = self._size_bytes, self._size_bytes + array.nbytes
+        self.unwritten.append(array)
+        return str(offset)
+
+    def get(self, key: str, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        return np.fromfile(self.path, dtype, math.prod(shape), offset=int(key)).reshape(shape)
+
+
 def writing(folder: Path, name: str, value: object) -> Iterator[None]:
     """Writes a few megabytes at each step, so that a window can stay alive between steps."""
-    arrays: list[np.ndarray] = []
-
-    def pack(array: np.ndarray) -> dict[str, Any]:
-        offset = sum(earlier.nbytes for earlier in arrays)
-        arrays.append(array)
-        return {"type": array.dtype.str, "shape": array.shape, "offset": offset}
-
-    (folder / f"{name}.json").write_bytes(msgspec.json.encode(value, enc_hook=pack))
-    with (folder / f"{name}.bin").open("wb") as file:
-        for array in arrays:
+    arrays = _ArrayFile(folder / f"{name}.bin")
+    (folder / f"{name}.json").write_bytes(codec.encode(value, arrays))
+    with arrays.path.open("wb") as file:
+        for array in arrays.unwritten:
             step = max(1, _CHUNK_BYTES * len(array) // max(array.nbytes, 1))
             for start in range(0, len(array), step):
                 file.write(np.ascontiguousarray(array[start : start + step]).data)
@@ -67,9 +81,4 @@ def exists(folder: Path, name: str) -> bool:
 
 
 def read(folder: Path, name: str, kind: Any) -> Any:
-    def unpack(_: type, stored: dict[str, Any]) -> np.ndarray:
-        count = int(np.prod(stored["shape"]))
-        flat = np.fromfile(folder / f"{name}.bin", stored["type"], count, offset=stored["offset"])
-        return flat.reshape(stored["shape"])
-
-    return msgspec.json.decode((folder / f"{name}.json").read_bytes(), type=kind, dec_hook=unpack)
+    return codec.decode((folder / f"{name}.json").read_bytes(), kind, _ArrayFile(folder / f"{name}.bin"))

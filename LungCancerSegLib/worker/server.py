@@ -11,17 +11,16 @@ from typing import BinaryIO, Protocol
 import msgspec
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.worker import protocol
-from LungCancerSegLib.worker.jobs import AnyRequest
+from LungCancerSegLib.worker.jobs import AnyRequest, LoadedCt
 from LungCancerSegLib.worker.protocol import Command, Event
 
 IDLE_SECONDS = 60.0
 
 
 class Answers(Protocol):
-    def hold(self, ct: Volume | None) -> None: ...
+    def hold(self, ct: LoadedCt | None) -> None: ...
     def rest(self) -> None: ...
     def answer(self, request: AnyRequest, progress: Progress) -> object: ...
 
@@ -67,7 +66,7 @@ class Server:
         try:
             if protocol.exists(folder, protocol.CT):
                 tasks.hold(None)  # never two scans in memory
-                tasks.hold(protocol.read(folder, protocol.CT, Volume))
+                tasks.hold(protocol.read(folder, protocol.CT, LoadedCt))
             reply = tasks.answer(protocol.read(folder, protocol.REQUEST, AnyRequest), progress)
             protocol.write(folder, protocol.REPLY, reply)
         except _Cancelled:

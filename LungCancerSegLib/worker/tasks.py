@@ -1,46 +1,28 @@
 """Doing each kind of job. Runs only in the worker."""
 
-from functools import cached_property
 from pathlib import Path
 
-from LungCancerSegLib.files.ct import read_ct
+from LungCancerSegLib.files.ct import Scan, read_ct
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
-from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
 from LungCancerSegLib.networks.model import load_model
-from LungCancerSegLib.pipeline.result import Progress
+from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.review.comparison import compare_review
 from LungCancerSegLib.review.export import export_review
-from LungCancerSegLib.review.record import Run
 from LungCancerSegLib.worker import jobs
-
-
-class _HeldCt:
-    """Kept between jobs, so that a click costs no transfer and no hash."""
-
-    def __init__(self, volume: Volume) -> None:
-        self._volume = volume
-
-    @cached_property
-    def hounsfield(self) -> Volume:
-        self._volume = as_hounsfield(self._volume)
-        return self._volume
-
-    @cached_property
-    def sha256(self) -> str:
-        return self.hounsfield.sha256()
 
 
 class Tasks:
     def __init__(self) -> None:
-        self._held: _HeldCt | None = None
+        self._held: jobs.LoadedCt | Scan | None = None
         self._choice = ("", "")
         self._segmenters: dict[str, Segmenter] = {}
 
-    def hold(self, ct: Volume | None) -> None:
-        self._held = _HeldCt(ct) if ct else None
+    def hold(self, ct: jobs.LoadedCt | None) -> None:
+        """Keeps the CT between jobs, so that a click costs no transfer and no hash."""
+        self._held = ct
 
     def rest(self) -> None:
         for segmenter in self._segmenters.values():
@@ -52,18 +34,16 @@ class Tasks:
                 segmenter = self._segmenter(model, device)
                 segmenter.warm_up()
                 return segmenter.device
-            case jobs.Search():
-                return self._search(request, progress)
+            case jobs.RunModel():
+                return self._run_model(request, progress)
             case jobs.Straighten(origins_lps_mm):
                 from LungCancerSegLib.files.dicom.stack import restacked
 
-                return restacked(self._ct.hounsfield, origins_lps_mm)
-            case jobs.Compare(record, references):
-                return compare_review(record, references)
-            case jobs.Export(record, references, parent, formats, dicom):
-                folder, warnings = export_review(
-                    record, self._ct.hounsfield, references, Path(parent), formats, Path(dicom)
-                )
+                return restacked(self._scan.ct, origins_lps_mm)
+            case jobs.Compare(listing, references):
+                return compare_review(listing, references)
+            case jobs.ExportReview(listing, references, parent, formats, dicom):
+                folder, warnings = export_review(listing, self._scan, references, Path(parent), formats, Path(dicom))
                 return str(folder), warnings
             case jobs.CheckModel(folder):
                 return load_model(Path(folder)).name
@@ -74,8 +54,10 @@ class Tasks:
         return None
 
     @property
-    def _ct(self) -> _HeldCt:
+    def _scan(self) -> Scan:
         assert self._held is not None, "The client sends the CT with the first job that needs it"
+        if isinstance(self._held, jobs.LoadedCt):
+            self._held = _described(self._held)
         return self._held
 
     def _segmenter(self, model: str, device: str, for_click: bool = False) -> Segmenter:
@@ -89,11 +71,19 @@ class Tasks:
             self._segmenters[model] = self._segmenters.get(model) or Segmenter(load_model(model), device)
         return self._segmenters[model]
 
-    def _search(self, request: jobs.Search, progress: Progress) -> Run:
-        click, ct = request.click_lps_mm, self._ct.hounsfield
+    def _run_model(self, request: jobs.RunModel, progress: Progress) -> Result:
+        scan, click = self._scan, request.prompt
         segmenter = self._segmenter(request.model, request.device, for_click=click is not None)
-        result = segmenter.segment(ct, progress) if click is None else segmenter.segment_at(ct, click, progress)
-        return Run.of(result, self._ct.sha256, click)
+        return segmenter.segment_at(scan, click.point_lps_mm, progress) if click else segmenter.segment(scan, progress)
+
+
+def _described(loaded: jobs.LoadedCt) -> Scan:
+    ct = as_hounsfield(loaded.volume)
+    if not loaded.dicom_paths:
+        return Scan(ct)
+    from LungCancerSegLib.files.dicom.matching import as_loaded_from
+
+    return as_loaded_from(ct, [Path(path) for path in loaded.dicom_paths])
 
 
 def _sample(folder: Path, progress: Progress) -> jobs.Sample:

@@ -40,7 +40,7 @@ def assert_same(scan, ct=CT, warning=None):
     found = scan.ct.oriented_like(ct.grid)
     assert found.grid.matches(ct.grid)
     assert np.array_equal(found.array, ct.array)
-    assert [warning in text for text in scan.warnings] == [True] if warning else scan.warnings == ()
+    assert [warning in str(text) for text in scan.warnings] == [True] if warning else scan.warnings == ()
 
 
 def at_heights(heights_mm):
@@ -65,7 +65,7 @@ def test_a_real_planning_ct_equals_what_itk_reads(lung1_001):
     expected = from_itk(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(lung1_001 / "ct"))))
     scan = read_ct(lung1_001)
     assert_same(scan, expected)
-    assert scan.series_uid.endswith("712563382046")
+    assert scan.identity.series_uid.endswith("712563382046")
 
 
 def test_a_messy_folder_reads_like_a_clean_one(tmp_path):
@@ -87,7 +87,10 @@ def test_a_messy_folder_reads_like_a_clean_one(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
     scan = read_ct(tmp_path)
     assert_same(scan)
-    assert (scan.series_uid, scan.frame_uid) == (slices[0].SeriesInstanceUID, slices[0].FrameOfReferenceUID)
+    assert (scan.identity.series_uid, scan.identity.frame_uid) == (
+        slices[0].SeriesInstanceUID,
+        slices[0].FrameOfReferenceUID,
+    )
 
 
 def test_a_disc_is_read_by_its_folder_or_its_dicomdir(tmp_path):
@@ -126,8 +129,8 @@ class TestSpacing:
         scan = read_ct(save_all(at_heights([0, 3, 9, 12]), tmp_path))
         assert scan.ct.grid.spacing_mm[0] == pytest.approx(3)
         assert scan.ct.array[:, 36, 40].tolist() == [0, 6, 12, 18, 24]
-        assert "1 slice(s) are missing" in scan.warnings[0]
-        assert "6 mm, from z = 3.0 to 9.0" in scan.warnings[0]
+        assert "1 slice(s) are missing" in str(scan.warnings[0])
+        assert "6 mm, from z = 3.0 to 9.0" in str(scan.warnings[0])
 
     @given(gaps=st.lists(st.sampled_from([1, 1.25, 2, 2.5, 3, 5, 6]), min_size=2, max_size=7))
     def test_every_slice_lies_at_its_true_height(self, tmp_path_factory, gaps):
@@ -153,7 +156,7 @@ class TestSpacing:
     def test_one_short_gap_does_not_multiply_the_slices(self, tmp_path):
         scan = read_ct(save_all(at_heights([*range(0, 45, 3), *np.arange(43, 90, 3)]), tmp_path))
         assert scan.ct.grid.spacing_mm[0] == pytest.approx(3, abs=0.1)
-        assert "uneven" in scan.warnings[0]
+        assert "uneven" in str(scan.warnings[0])
 
     def test_a_position_far_away_is_refused_from_the_headers(self, tmp_path):
         slices = ct_slices(CT)

@@ -111,7 +111,7 @@ def test_contours_lie_only_on_slices_that_exist(tmp_path, format):
     heights = {round(e.value[2], 3) for e in pydicom.dcmread(tmp_path / "out.dcm").iterall() if e.keyword in keywords}
     assert len(heights) > 5
     assert heights <= {round(image.ImagePositionPatient[2], 3) for image in slices}
-    assert "uneven" in export.warnings[0]
+    assert "uneven" in str(export.warnings[0])
 
 
 @pytest.fixture(scope="module")

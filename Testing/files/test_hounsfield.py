@@ -121,7 +121,7 @@ def test_voxel_sizes_in_another_unit_are_refused(spacing):
 
 
 def test_real_scans_and_the_tightest_boxes_round_their_tumours_are_accepted(real_data):
-    images = sorted(real_data("crops/test/*", "chests/test/*", "slabs/test/*").glob("*/test/images/*.nii.gz"))
+    images = sorted(real_data("crops/test/*", "chests/test/*", "slabs/test/*").glob("[cs]*/test/images/*.nii.gz"))
     assert len(images) == 70
     for path in images:
         ct = read_ct(path).ct

@@ -102,7 +102,7 @@ class TestStructureSets:
         contours = structure_set(slices, {"GTV": outlines([3, 5]) + outlines([4], (9, 11))})
         masks, warnings = read(slices[:4] + slices[5:], contours)
         assert np.array_equal(masks["GTV"], block([3, 5]) | block([4], (9, 11)))
-        assert "1 image(s) that this CT lacks" in warnings[0]
+        assert "1 image(s) that this CT lacks" in str(warnings[0])
 
     def test_a_slice_that_was_never_there_leaves_no_gap_in_the_lesion(self, read, slices):
         slices = slices[:4] + slices[5:]
@@ -118,19 +118,19 @@ class TestStructureSets:
         other = ct_slices(phantom(thin), FrameOfReferenceUID=slices[0].FrameOfReferenceUID)
         masks, warnings = read(other, structure_set(slices, {"GTV": outlines([3, 4, 5])}), thin)
         assert np.array_equal(masks["GTV"], block(range(9, 18), grid=thin))
-        assert "another series" in warnings[0]
+        assert "another series" in str(warnings[0])
 
     def test_an_roi_of_another_frame_is_left_out(self, read, slices):
         contours = structure_set(slices, {"GTV": outlines([3]), "On PET": outlines([4])})
         contours.StructureSetROISequence[1].ReferencedFrameOfReferenceUID = "1.2.3"
         masks, warnings = read(slices, contours)
-        assert (list(masks), "'On PET'" in warnings[0]) == (["GTV"], True)
+        assert (list(masks), "'On PET'" in str(warnings[0])) == (["GTV"], True)
 
     def test_a_contour_over_the_edge_is_cut_off_with_a_warning(self, read, slices):
         rois = {"Over": outlines([3, 14], (-5, 9), (60, 900000)), "At": outlines([3], (0, 9), (60, 64))}
         masks, warnings = read(slices, structure_set(slices, rois))
         assert all(np.array_equal(mask, block([3], (0, 9), (60, 64))) for mask in masks.values())
-        assert warnings == ["'Over' reaches outside the CT, and was cut off there."]
+        assert list(map(str, warnings)) == ["'Over' reaches outside the CT, and was cut off there."]
 
     @pytest.mark.parametrize("polygons", [outlines([40]), outlines([3], (100, 120))])
     def test_contours_that_all_miss_the_ct_are_an_error(self, read, slices, polygons):

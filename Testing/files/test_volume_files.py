@@ -43,7 +43,7 @@ def test_each_format_gives_the_voxels_on_the_files_own_grid(tmp_path, suffix):
     ct = phantom(turned(GRID, 20, "y"))
     scan = read_ct(write(ct, tmp_path / f"ct{suffix}", compressed=True))
     assert_same(scan, ct)
-    assert (scan.warnings, scan.series_uid, scan.frame_uid) == ((), None, None)
+    assert (scan.warnings, scan.series, scan.identity.frame_uid) == ((), None, "")
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
@@ -75,7 +75,7 @@ def test_a_skewed_nifti_keeps_its_true_positions(tmp_path, degrees):
     patch(path, SFORM, "<12f", *(ct.grid.ijk_to_lps[:3] * [[-1], [-1], [1]]).ravel())
     scan = read_ct(path)
     assert_same(scan, ct)
-    assert "skewed" in scan.warnings[0]
+    assert "skewed" in str(scan.warnings[0])
 
 
 @pytest.mark.parametrize("factor", [1, 2])
@@ -105,13 +105,13 @@ def test_a_nifti_with_two_positions_lies_where_itk_and_so_slicer_put_it(tmp_path
     patch(path, SFORM + 12, "<f", 100)
     scan = read_ct(path)
     assert_same(scan, from_itk(sitk.ReadImage(path)))
-    assert "disagree" in scan.warnings[0]
+    assert "disagree" in str(scan.warnings[0])
 
 
 def test_a_nifti_without_orientation_warns_about_sides(tmp_path):
     path = write(phantom(), tmp_path / "ct.nii")
     patch(path, QFORM_CODE, "<2h", 0, 0)
-    assert "left and right" in read_ct(path).warnings[0]
+    assert "left and right" in str(read_ct(path).warnings[0])
 
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])

@@ -47,7 +47,7 @@ def test_a_full_gpu_falls_back_says_so_and_is_tried_again(phantom, monkeypatch):
         patch.setattr(torch.nn.Conv2d, "forward", out_of_memory)
         result = segmenter.segment(ct)
     assert result.device.startswith("CPU")
-    assert any("ran out of memory" in warning for warning in result.warnings)
+    assert any("ran out of memory" in str(warning) for warning in result.warnings)
     assert dice(result.candidates[0].mask, phantom[1]) > 0.85
     assert segmenter.segment(ct).device == "a GPU"
 
@@ -57,7 +57,7 @@ def test_a_gpu_whose_trial_fails_is_passed_over_with_the_reason(monkeypatch):
     monkeypatch.setattr(devices, "_installed_gpu", lambda: "cuda")
     backend, warnings = devices.choose_backend("auto")
     assert backend.description.startswith("CPU")
-    assert "cuda device does not work" in warnings[0]
+    assert "cuda device does not work" in str(warnings[0])
 
 
 @without_a_gpu

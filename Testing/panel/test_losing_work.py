@@ -62,10 +62,10 @@ def test_a_failed_run_changes_nothing_and_the_next_one_works(editor, order, outc
     start_slow_run(editor, order)
     finish(editor, order, outcome)
     assert message in editor.text("notice")
-    assert (snapshot(editor), len(editor.case.record.runs)) == (before, 1)
+    assert (snapshot(editor), len(editor.case.listing.runs)) == (before, 1)
     order.write_text("")
     editor.click("runAgain")
-    assert (editor.text("notice"), len(editor.case.record.runs)) == ("", 2)
+    assert (editor.text("notice"), len(editor.case.listing.runs)) == ("", 2)
 
 
 def test_a_cancelled_run_never_arrives(editor, order):
@@ -74,7 +74,7 @@ def test_a_cancelled_run_never_arrives(editor, order):
     editor.click("cancel")
     finish(editor, order)
     assert "Cancelled" in editor.text("notice")
-    assert (snapshot(editor), len(editor.case.record.runs)) == (before, 1)
+    assert (snapshot(editor), len(editor.case.listing.runs)) == (before, 1)
 
 
 def test_an_edit_made_just_before_a_result_arrives_is_kept(reviewer, order, ct_node):
@@ -136,7 +136,7 @@ def test_another_phase_in_the_same_node_is_another_review(editor, ct_node):
     assert "have changed since its review" in editor.text("notice")
     assert not first.GetDisplayVisibility()
     editor.click("run")
-    assert editor.case.record.listed[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
+    assert editor.case.listing.listed[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
     slicer.util.updateVolumeFromArray(ct_node, small_chest().array)
     editor.wait()
     assert snapshot(editor) == before
@@ -190,7 +190,7 @@ def test_a_segment_that_the_user_adds_is_listed_and_outlives_a_run(reviewer, ct_
     reviewer.click("runAgain")
     assert reviewer.states()["Mine"] == "pending"
     assert np.array_equal(nodes.voxels(node, "Mine", ct_node), mine)
-    assert not any(entry.is_edited for entry in reviewer.case.record.listed if entry.sources)
+    assert not any(entry.is_edited for entry in reviewer.case.listing.listed if entry.sources)
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -207,10 +207,10 @@ def test_the_whole_review_survives_saving_and_reopening(user, tmp_path, mirrored
     user.slide(+1)
     user.choose("reference", "Reference")
     user.tick_reference("gtv-2")
-    before = user.rows(), user.rows("metrics"), [(entry.reviewer, entry.time) for entry in user.case.record.listed]
+    before = user.rows(), user.rows("metrics"), [(entry.reviewer, entry.time) for entry in user.case.listing.listed]
 
     user.save_and_reopen(tmp_path / "case.mrb")
-    assert (user.rows(), user.rows("metrics"), [(e.reviewer, e.time) for e in user.case.record.listed]) == before
+    assert (user.rows(), user.rows("metrics"), [(e.reviewer, e.time) for e in user.case.listing.listed]) == before
     assert not user.can_use("undo")
     user.click_row("Candidate 2")
     user.slide(-1)

@@ -75,7 +75,7 @@ def test_keys_do_nothing_while_typing_or_in_another_module(reviewer, application
     reviewer.return_to_panel()
     assert set(reviewer.states().values()) == {"pending"}
     reviewer.click("accept")
-    assert reviewer.case.record.listed[0].reviewer == "Max Axa"
+    assert reviewer.case.listing.listed[0].reviewer == "Max Axa"
 
 
 def test_sorting_changes_the_order_of_rows_and_of_stepping(reviewer):
@@ -246,4 +246,4 @@ def test_the_view_buttons_set_window_fill_and_surface(reviewer, ct_node):
     before = surface_points()
     reviewer.slide(+2)
     assert 0 < surface_points() < before
-    assert not reviewer.case.record.listed[1].is_edited
+    assert not reviewer.case.listing.listed[1].is_edited

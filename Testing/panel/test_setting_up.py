@@ -146,5 +146,5 @@ def test_a_volume_that_is_not_in_hu_is_refused_with_the_cause(user, spoil, cause
     user.choose("ct", "Bad")
     user.click("run")
     assert cause in user.text("notice")
-    assert not user.case.record.runs
+    assert not user.case.listing.runs
     assert user.can_use("run")

@@ -7,11 +7,11 @@ import vtk
 from standin import nodes
 from standin.scripted_model import GRID, LARGE, MISSED, ball, small_chest
 
+from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.contours import same_voxels
 
 TRANSFORMS = pytest.mark.parametrize("add_transform", [nodes.add_linear_transform, nodes.add_warp])
 
@@ -144,7 +144,7 @@ def test_a_ct_under_an_acquisition_transform_is_contoured_at_its_true_positions(
     user.choose("ct", "Uneven")
     user.click("run")
     assert user.case.ct_node.GetName() == "Uneven straightened"
-    assert user.case.record.listed[0].measurements.centre_lps_mm == pytest.approx(LARGE, abs=0.3)
+    assert user.case.listing.listed[0].measurements.centre_lps_mm == pytest.approx(LARGE, abs=0.3)
     assert drawn_overlap(user) > 0.95
     user.click("accept")
     user.save_and_reopen(tmp_path / "case.mrb")
@@ -164,5 +164,5 @@ def test_a_straightened_copy_serves_only_the_voxels_that_it_was_made_from(user):
         slicer.util.updateVolumeFromArray(slicer.util.getNode("Uneven"), small_chest([(lesion, 8, 0.9)]).array[kept])
         user.choose("ct", "Uneven")
         user.click("run")
-        assert user.case.record.listed[0].measurements.centre_lps_mm == pytest.approx(lesion, abs=1)
+        assert user.case.listing.listed[0].measurements.centre_lps_mm == pytest.approx(lesion, abs=1)
         assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 2 + copies

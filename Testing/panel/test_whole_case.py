@@ -10,6 +10,7 @@ import vtk
 from standin import nodes
 from standin.user import User
 
+from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
@@ -17,7 +18,6 @@ from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.model import load_model
-from LungCancerSegLib.review.contours import same_voxels
 
 
 def load_as_slicer_does(folder):
@@ -39,11 +39,11 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.click("run")
     assert main(["segment", str(lung1_001 / "ct"), "-o", str(tmp_path / "segmented")]) == 0
     from_command_line = read_segments(tmp_path / "segmented" / "candidates.seg.nrrd")
-    for entry, candidate in zip(user.case.record.listed, from_command_line, strict=True):
+    for entry, candidate in zip(user.case.listing.listed, from_command_line, strict=True):
         assert same_voxels(entry.mask, candidate.mask)
     assert set(user.states().values()) == {"pending"}
-    tumour = max(user.case.record.listed, key=lambda entry: dice(entry.mask, gtv.mask))
-    opacity = next(entry for entry in user.case.record.listed if entry.measurements.side == "right")
+    tumour = max(user.case.listing.listed, key=lambda entry: dice(entry.mask, gtv.mask))
+    opacity = next(entry for entry in user.case.listing.listed if entry.measurements.side == "right")
     assert opacity.measurements.centre_lps_mm[2] > tumour.measurements.centre_lps_mm[2]
 
     user.click_row(tumour.title)
@@ -59,7 +59,7 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.click("pick")
     user.click_in_slice(nodes.ras(inner_point_lps_mm(opacity.mask)))
     added = user.case.selected_entries[0]
-    assert (user.case.record.origin(added), added.measurements.side) == ("click", "right")
+    assert (user.case.listing.origin(added), added.measurements.side) == ("click", "right")
     user.choose("role", "Other")
     user.click("accept")
 
@@ -87,7 +87,7 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.click("rtstruct")
     user.click("export", lung1_001, tmp_path)
     (folder,) = tmp_path.glob("LungCancerSeg-*")
-    accepted = {entry.name: entry.mask for entry in user.case.record.in_state("accepted")}
+    accepted = {entry.name: entry.mask for entry in user.case.listing.in_state("accepted")}
     for file in ("accepted.seg.nrrd", "rtstruct.dcm"):
         segments = read_segments(folder / file, scan)
         assert {segment.name for segment in segments} == {"GTVp", "GTV1"}

@@ -51,7 +51,7 @@ def test_a_faint_finding_counts_only_if_the_outliners_are_sure(finder, outliners
     model = load_model() if second_look else with_settings("recipe", second_look=None)
     result = Segmenter(model, Scripted(finder, outliners)).segment(cut_out(phantom[0], size_mm=(50, 50, 50)))
     assert len(result.candidates) == count
-    assert any("faint finding" in warning for warning in result.warnings) == (count and finder < 0.5)
+    assert any("faint finding" in str(warning) for warning in result.warnings) == (count and finder < 0.5)
 
 
 @given(triples(st.floats(-40, 40)), st.floats(-0.4, 0.4))
@@ -70,4 +70,4 @@ def test_on_a_turned_or_tilted_scan_a_contour_is_followed_and_never_extruded(deg
 def test_members_are_averaged_by_weight_whether_or_not_they_share_a_grid(outliners, phantom):
     model = with_settings("click", outliners=outliners)
     result = Segmenter(model, Scripted(0.5, 0.9)).segment_at(cut_out(phantom[0]), TUMOUR_CENTRE_LPS_MM)
-    assert result.candidates[0].probability.array.max() == pytest.approx(0.8 if "finder" in outliners else 0.9)
+    assert result.candidates[0].percent.array.max() == (80 if "finder" in outliners else 90)

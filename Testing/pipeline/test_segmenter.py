@@ -94,7 +94,7 @@ def test_a_lesion_larger_than_the_box_is_not_cut_off(phantom):
 def test_a_click_on_nothing_says_so(default_segmenter, phantom):
     result = default_segmenter.segment_at(phantom[0], (75, 25, 10))
     assert result.candidates == ()
-    assert "Nothing was outlined" in result.warnings[0]
+    assert "Nothing was outlined" in str(result.warnings[0])
 
 
 def test_a_click_outside_the_scan_is_refused(default_segmenter, phantom):
@@ -105,13 +105,13 @@ def test_a_click_outside_the_scan_is_refused(default_segmenter, phantom):
 def test_a_candidate_at_the_edge_of_the_scan_is_flagged(default_segmenter, phantom):
     ct = cut_out(phantom[0], np.add(TUMOUR_CENTRE_LPS_MM, (0, 0, 22)))
     result = default_segmenter.segment_at(ct, TUMOUR_CENTRE_LPS_MM)
-    assert any("Candidate 1 reaches the edge" in warning for warning in result.warnings)
+    assert any("Candidate 1 reaches the edge" in str(warning) for warning in result.warnings)
 
 
 def test_a_candidate_outside_the_body_is_flagged(default_segmenter, phantom):
     ct, beside_patient = phantom[0], (145, -105, 0)
     ct = ct.with_array(np.where(ball(ct.grid, beside_patient, 10).array, 30, ct.array))
-    assert "Candidate 1 lies outside the body." in default_segmenter.segment_at(ct, beside_patient).warnings
+    assert "Candidate 1 lies outside the body." in map(str, default_segmenter.segment_at(ct, beside_patient).warnings)
 
 
 def test_progress_can_cancel_and_the_next_run_works(default_segmenter, phantom):

@@ -1,7 +1,7 @@
 import pytest
 from standin.scripted_model import scripted_result, small_chest
 
-from LungCancerSegLib.review.record import Run
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.review.review import Review
 
 
@@ -12,7 +12,7 @@ def ct():
 
 @pytest.fixture(scope="session")
 def run_on(ct):
-    return lambda scan=ct, click=None: Run.of(scripted_result(scan, click), ct.sha256(), click)
+    return lambda scan=ct, click=None: scripted_result(Scan(scan), click)
 
 
 @pytest.fixture

@@ -4,12 +4,13 @@ from html.parser import HTMLParser
 import pytest
 from standin.scripted_model import LARGE, ball
 
+from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.metrics import Metrics, metric_rows
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.reports.page import Page
-from LungCancerSegLib.review.contours import same_voxels
 from LungCancerSegLib.review.export import export_review
 
 HOSTILE = '<script>alert("ü")</script>" onload="x'
@@ -43,7 +44,7 @@ def test_text_stays_text_everywhere_on_a_page():
 def test_the_report_is_self_contained_and_defines_its_metrics(review, ct, tmp_path):
     review.reviewer = HOSTILE
     review.accept("Candidate_1")
-    folder, _ = export_review(review.record, ct, [Segment(HOSTILE, ball(LARGE, 9))], tmp_path)
+    folder, _ = export_review(review.listing, Scan(ct), [Segment(HOSTILE, ball(LARGE, 9))], tmp_path)
     report = Parsed((folder / "report.html").read_text("utf-8"))
     assert report.text.count(HOSTILE) == 2
     sources = [value for name, value in report.attributes if name in ("src", "href")]
@@ -53,11 +54,11 @@ def test_the_report_is_self_contained_and_defines_its_metrics(review, ct, tmp_pa
 
 
 def test_only_accepted_contours_are_exported_and_the_models_output_is_kept_untouched(review, ct, tmp_path):
-    found = [finding.mask for finding in review.record.runs[0].findings]
+    found = [finding.mask for finding in review.listing.runs[0].candidates]
     review.edit("Candidate_1", ball(LARGE, 9))
     review.accept("Candidate_1")
     review.reject(["Candidate_2"])
-    folder, _ = export_review(review.record, ct, [], tmp_path)
+    folder, _ = export_review(review.listing, Scan(ct), [], tmp_path)
 
     (accepted,) = read_segments(folder / "accepted.seg.nrrd")
     assert (accepted.name, accepted.provenance) == ("GTVp", "edited")
@@ -71,7 +72,7 @@ def test_only_accepted_contours_are_exported_and_the_models_output_is_kept_untou
 
 
 def test_a_second_export_never_replaces_the_first(review, ct, tmp_path):
-    folders = {export_review(review.record, ct, [], tmp_path)[0] for _ in range(3)}
+    folders = {export_review(review.listing, Scan(ct), [], tmp_path)[0] for _ in range(3)}
     assert folders == set(tmp_path.iterdir())
     assert len(folders) == 3
 
@@ -80,5 +81,5 @@ def test_a_ct_that_has_changed_by_one_voxel_is_not_exported(review, ct, tmp_path
     changed = ct.with_array(ct.array.copy())
     changed.array[1, 1, 1] += 1
     with pytest.raises(InputError, match="CT has changed"):
-        export_review(review.record, changed, [], tmp_path)
+        export_review(review.listing, Scan(changed), [], tmp_path)
     assert not list(tmp_path.iterdir())

@@ -7,18 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
+from LungCancerSegLib.analysis.contours import contour_at, kept_percent, same_voxels
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.contours import contour_at, kept_percent, same_voxels
 from LungCancerSegLib.review.review import Review
 
 ONE, TWO = "Candidate_1", "Candidate_2"
 
 
 def labels(review):
-    return [(entry.label, entry.state) for entry in review.record.listed]
+    return [(entry.label, entry.state) for entry in review.listing.listed]
 
 
 def whole(mask):
@@ -27,21 +28,21 @@ def whole(mask):
 
 def test_a_decision_is_signed_with_the_reviewer_and_a_zoned_time(review):
     review.reject([TWO])
-    entry = review.record.entry(TWO)
+    entry = review.listing.entry(TWO)
     assert entry.reviewer == "Reviewer"
     assert datetime.fromisoformat(entry.time).tzinfo is not None
-    assert review.record.entry(ONE).time == ""
+    assert review.listing.entry(ONE).time == ""
 
 
 def test_names_follow_tg_263_and_the_role(review, run_on):
     (three,) = review.add_run(run_on(click=MISSED))
     for key in (ONE, TWO, three):
         review.accept(key)
-    assert [review.record.entry(key).name for key in (ONE, TWO, three)] == ["GTVp", "GTVp2", "GTVp3"]
+    assert [review.listing.entry(key).name for key in (ONE, TWO, three)] == ["GTVp", "GTVp2", "GTVp3"]
     review.set_name(three, " GTVn^4R ")
     for key in (TWO, three):
         review.set_role(key, "node")
-    assert [review.record.entry(key).name for key in (ONE, TWO, three)] == ["GTVp", "GTVn1", "GTVn^4R"]
+    assert [review.listing.entry(key).name for key in (ONE, TWO, three)] == ["GTVp", "GTVn1", "GTVn^4R"]
 
 
 @pytest.mark.parametrize("name", ["", "gtvP", "GTV p", "1GTV", "G" * 17, "a/b", "GTVé", "GTV\nx"])
@@ -60,17 +61,17 @@ def test_a_name_that_was_given_away_meanwhile_is_not_used_twice(review):
 
 
 def test_provenance_tells_an_untouched_contour_from_a_changed_one(review):
-    assert review.record.entry(ONE).as_segment().provenance == "unreviewed"
+    assert review.listing.entry(ONE).as_segment().provenance == "unreviewed"
     review.set_threshold(TWO, 60)
     review.accept(ONE)
     review.accept(TWO)
-    assert [entry.as_segment().provenance for entry in review.record.listed] == ["accepted", "edited"]
+    assert [entry.as_segment().provenance for entry in review.listing.listed] == ["accepted", "edited"]
 
 
 def test_an_unchanged_contour_is_no_edit_in_any_axis_order(review):
     review.accept(ONE)
     before = review.record
-    mask = before.entry(ONE).mask
+    mask = review.listing.entry(ONE).mask
     turned = GRID.from_ijk_to_lps((72, 64, 24), GRID.affine)
     review.edit(ONE, resample(mask, turned, "nearest"))
     assert review.record is before
@@ -88,7 +89,7 @@ def test_the_slider_moves_every_part_of_a_merged_contour(review, ct):
     review.merge([TWO, ONE])
     review.set_threshold(ONE, 60)
     assert labels(review) == [("Candidate 1", "pending")]
-    assert np.array_equal(whole(review.record.entry(ONE).mask), ct.array > 240)
+    assert np.array_equal(whole(review.listing.entry(ONE).mask), ct.array > 240)
 
 
 def test_the_slider_stops_before_nothing_is_left(review):
@@ -114,18 +115,20 @@ def test_one_drag_of_the_slider_is_one_step(review):
 def test_a_new_search_replaces_only_what_nobody_touched(review, run_on):
     review.accept(ONE)
     review.add_run(run_on(small_chest([(LARGE, 8, 0.9), (MISSED, 4, 0.9)])))
-    assert [(e.label, review.record.origin(e)) for e in review.record.listed] == [
+    assert [(e.label, review.listing.origin(e)) for e in review.listing.listed] == [
         ("GTVp", "earlier search"),
         ("Candidate 2", "search"),
         ("Candidate 3", "search"),
     ]
-    assert not any(whole(entry.mask)[whole(ball(SMALL, 2))].any() for entry in review.record.listed)
-    assert len(review.record.runs[0].findings) == 2
+    assert not any(whole(entry.mask)[whole(ball(SMALL, 2))].any() for entry in review.listing.listed)
+    assert len(review.listing.runs[0].candidates) == 2
 
 
 def test_a_warning_names_the_candidate_as_it_is_listed(review, run_on):
-    review.add_run(replace(run_on(click=MISSED), warnings=("Candidate 1 lies outside the body.",)))
-    assert review.record.runs[-1].warnings == ("Candidate 3 lies outside the body.",)
+    review.add_run(
+        replace(run_on(click=MISSED), warnings=(Caution("outside_body", "{subject} lies outside.", "Candidate 1"),))
+    )
+    assert list(map(str, review.listing.runs[-1].warnings)) == ["Candidate 3 lies outside."]
 
 
 def test_auto_advance_goes_round_to_the_next_pending(review):
@@ -171,8 +174,8 @@ def test_any_steps_keep_acceptances_honest_and_can_be_undone_and_redone(ct, run_
         except InputError:
             continue
         if name == "accept":
-            accepted_masks[arguments[0]] = review.record.entry(arguments[0]).mask
-        accepted = review.record.in_state("accepted")
+            accepted_masks[arguments[0]] = review.listing.entry(arguments[0]).mask
+        accepted = review.listing.in_state("accepted")
         assert all(entry.mask is accepted_masks[entry.key] for entry in accepted)
         assert len({entry.name.lower() for entry in accepted}) == len(accepted)
     last = review.record

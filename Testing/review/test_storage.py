@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from standin.scripted_model import MISSED, SMALL, ball
 
+from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.review.contours import same_voxels
-from LungCancerSegLib.review.record import Fingerprint
+from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.review.storage import Storage
+from LungCancerSegLib.review.storage import RecordCodec
 
 FORMAT_1 = json.loads((Path(__file__).parents[1] / "stored/format-1/review-texts.json").read_text())
 
@@ -20,12 +20,12 @@ def test_a_record_comes_back_as_it_was(review, run_on):
     review.add_run(run_on(click=MISSED))
     review.accept("Candidate_1")
     review.edit("Candidate_2", ball(SMALL, 4))
-    texts = Storage().dump(review.record)
-    assert Storage().dump(Storage().load(texts)) == texts
+    texts = RecordCodec().dump(review.record)
+    assert RecordCodec().dump(RecordCodec().load(texts)) == texts
 
 
 def test_a_decision_rewrites_no_voxels_and_old_contours_are_not_hoarded(review):
-    storage = Storage()
+    storage = RecordCodec()
     before = storage.dump(review.record)
     review.accept("Candidate_1")
     after = storage.dump(review.record)
@@ -37,26 +37,26 @@ def test_a_decision_rewrites_no_voxels_and_old_contours_are_not_hoarded(review):
 
 
 def test_a_review_of_the_first_release_still_opens(ct):
-    review = Review(ct, Storage().load(FORMAT_1))
-    assert review.record.image.matches(Fingerprint.of(ct))
-    assert [(e.label, e.state, e.hand_edited, e.threshold_percent) for e in review.record.listed] == [
+    review = Review(ct, RecordCodec().load(FORMAT_1))
+    assert review.record.image_matching(Fingerprint.of(ct))
+    assert [(e.label, e.state, e.hand_edited, e.threshold_percent) for e in review.listing.listed] == [
         ("GTVp", "accepted", False, 60),
         ("Candidate 3", "pending", False, None),
         ("Candidate 2", "rejected", True, None),
     ]
-    assert same_voxels(review.record.entry("Candidate_2").mask, ball(SMALL, 4))
+    assert same_voxels(review.listing.entry("Candidate_2").mask, ball(SMALL, 4))
     review.set_threshold("Candidate_1", 70)
-    assert review.record.entry("Candidate_1").mask.array.sum() == (ct.array[..., 36:] > 280).sum()
+    assert review.listing.entry("Candidate_1").mask.array.sum() == (ct.array[..., 36:] > 280).sum()
 
 
 def test_a_newer_format_is_refused_by_name():
     with pytest.raises(InputError, match="newer LungCancerSeg"):
-        Storage().load({"record": '{"format_version": 2, "review": "anything"}'})
+        RecordCodec().load({"record": '{"format_version": 3, "review": "anything"}'})
 
 
 def test_a_stored_name_that_would_lead_out_of_the_export_folder_is_refused():
     with pytest.raises(InputError, match="damaged"):
-        Storage().load(FORMAT_1 | {"record": FORMAT_1["record"].replace("GTVp", "/../../x")})
+        RecordCodec().load(FORMAT_1 | {"record": FORMAT_1["record"].replace("GTVp", "/../../x")})
 
 
 @given(st.sampled_from(sorted(FORMAT_1)), st.floats(0, 0.99), st.sampled_from(["cut", "gone", "changed"]))
@@ -66,6 +66,6 @@ def test_damage_gives_a_plain_message_and_never_a_crash(key, place, damage):
     if damage == "gone":
         del texts[key]
     with contextlib.suppress(InputError):
-        Storage().load(texts)
+        RecordCodec().load(texts)
         assert damage == "changed"
         assert key == "record" or texts == FORMAT_1

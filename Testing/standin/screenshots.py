@@ -42,7 +42,7 @@ def main(patient):
     user.click("run")
     save(user, "candidates", "export")
     user.click("accept")
-    for _ in user.case.record.in_state("pending"):
+    for _ in user.case.listing.in_state("pending"):
         user.click("reject")
     user.click("show3d")
     user.choose("reference", "LUNG1-001 clinical")

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from LungCancerSegLib.analysis.candidates import components, rank_candidates
+from LungCancerSegLib.analysis.candidates import rank_candidates
+from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.pipeline.result import Result
 
 GRID = Grid.axial((24, 64, 72), (3.0, 1.5, 1.5), (-54.0, -48.0, -36.0))
@@ -40,12 +42,25 @@ def small_chest(lesions=((LARGE, 10, 0.9), (SMALL, 6, 0.75), (MISSED, 5, 0.4)), 
     return Volume(hu.astype(np.int16), grid)
 
 
-def scripted_result(ct, click=None, model_name="scripted", device="CPU (scripted)"):
+def scripted_result(scan, click=None, model_name="scripted", device="CPU (scripted)"):
+    ct = scan.ct
     probability = ct.with_array((ct.array / _CERTAIN_HU * (2 if click else 1)).clip(0, 1).astype(np.float32))
     masks = list(components(probability.with_array(probability.array > 0.5)))
     masks = [mask for mask in masks if click is None or mask.grid.contains(click)]
     candidates = rank_candidates([(mask, probability) for mask in masks], ct, 0.0)
-    return Result(candidates, 2, 0.05, 0.5, 0.0, model_name, "ab" * 32, device, (), {})
+    return Result(
+        candidates=candidates,
+        scan=scan.identity.without_patient(),
+        prompt=click and Click(tuple(click)),
+        hidden_specks=2,
+        min_volume_cm3=0.05,
+        threshold=0.5,
+        midline_x_mm=0.0,
+        model_name=model_name,
+        model_sha256="ab" * 32,
+        device=device,
+        warnings=scan.warnings,
+    )
 
 
 class ScriptedSegmenter:

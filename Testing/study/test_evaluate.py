@@ -1,19 +1,24 @@
 import json
 import shutil
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 from distributed import LocalCluster
 from shapes import save
+from standin.scripted_model import scripted_result, small_chest
 from synthetic_dicom import ct_slices, rectangle, save_all, structure_set
 from synthetic_dicom import save as save_dicom
 
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.model import file_sha256, load_model
 from LungCancerSegLib.reports import case_folder
+from LungCancerSegLib.reports.case_report import CaseReport
 
 GRID = Grid.axial((10, 10, 60), (2, 1, 1))
 
@@ -29,9 +34,11 @@ def columns(*spans):
 def batch_case(folder, masks, trained_on=False):
     segments = [Segment(f"Candidate {rank}", mask, provenance="unreviewed") for rank, mask in enumerate(masks, 1)]
     write_seg_nrrd(folder / case_folder.SEGMENTATION_FILE, segments, GRID)
-    report = {"format_version": 1, "model": "m", "model_sha256": "ab" * 32, "in_training_set": trained_on}
-    report["segmentation_sha256"] = file_sha256(folder / case_folder.SEGMENTATION_FILE)
-    (folder / case_folder.REPORT_FILE).write_text(json.dumps(report))
+    result = replace(scripted_result(Scan(small_chest())), model_name="m")
+    report = CaseReport.of(result, file_sha256(folder / case_folder.SEGMENTATION_FILE))
+    (folder / case_folder.REPORT_FILE).write_text(
+        json.dumps(msgspec.to_builtins(report) | {"in_training_set": trained_on})
+    )
     (folder / case_folder.OVERVIEW_FILE).touch()
 
 

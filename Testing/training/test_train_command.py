@@ -67,8 +67,8 @@ def test_an_ensemble_averages_probabilities(fullres, flat, crop, tmp_path):
     one, other, both = (
         Segmenter(load_model(model), "cpu").segment(ct).candidates[0] for model in (fullres, flat, tmp_path / "both")
     )
-    one, other, both = (resample(found.probability, both.mask.grid, "nearest").array for found in (one, other, both))
-    assert np.allclose(both, 0.75 * one + 0.25 * other, atol=1e-5)
+    one, other, both = (resample(found.percent, both.mask.grid, "nearest").array / 100 for found in (one, other, both))
+    assert np.allclose(both, 0.75 * one + 0.25 * other, atol=0.011)
 
 
 def test_any_models_combine_even_ensembles(fullres, flat, crop, tmp_path):

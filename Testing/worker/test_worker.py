@@ -16,6 +16,7 @@ from standin import scripted_model
 from standin.scripted_model import MISSED, small_chest
 
 from LungCancerSegLib.networks.catalogue import shipped_models
+from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.worker import client as client_module
 from LungCancerSegLib.worker import jobs, protocol
 from LungCancerSegLib.worker.client import Client, Job
@@ -52,8 +53,10 @@ def until(condition, poll=lambda: None):
 
 
 def search(client, news, ct=CT, key="ct", click=None, model="default"):
-    request = jobs.Search(model, "cpu", click)
-    return client.submit(Job(request, news.append, news.append, lambda stage, _: news.append(stage), ct, key))
+    request = jobs.RunModel(model, "cpu", click and Click(click))
+    return client.submit(
+        Job(request, news.append, news.append, lambda stage, _: news.append(stage), jobs.LoadedCt(ct), key)
+    )
 
 
 def answer(client, **keywords):
@@ -73,12 +76,12 @@ def test_any_array_crosses_unchanged(tmp_path_factory, array):
 
 def test_one_worker_keeps_the_ct_between_jobs_and_leaves_none_on_the_disk(client, order):
     run, pid = answer(client), client.pid
-    assert (len(run.findings), run.image_sha256) == (2, CT.sha256())
+    assert (len(run.candidates), run.scan.sha256) == (2, CT.sha256())
     other = small_chest([(MISSED, 8, 0.9)])
-    assert answer(client, ct=other, click=MISSED).image_sha256 == CT.sha256()
-    assert answer(client, ct=other, key="other").image_sha256 == other.sha256()
+    assert answer(client, ct=other, click=MISSED).scan.sha256 == CT.sha256()
+    assert answer(client, ct=other, key="other").scan.sha256 == other.sha256()
     client.forget_ct()
-    assert answer(client, key="other").image_sha256 == CT.sha256()
+    assert answer(client, key="other").scan.sha256 == CT.sha256()
     assert client.pid == pid
 
     (folder,) = order.with_name("temp ü").iterdir()
@@ -98,7 +101,7 @@ def test_a_cancelled_job_is_never_heard_of_and_the_next_is_answered(client, orde
     client.cancel(job)
     until(lambda: not client.is_busy, client.poll)
     order.write_text("")
-    assert len(answer(client).findings) == 2
+    assert len(answer(client).candidates) == 2
     assert (news, client.pid != pid) == (["Searching"], is_replaced)
 
 
@@ -123,8 +126,8 @@ import os, time
 from standin.scripted_model import small_chest
 from LungCancerSegLib.worker import client, jobs
 worker = client.Client({COMMAND!r})
-search = jobs.Search("default", "cpu")
-worker.submit(client.Job(search, on_progress=lambda *_: os.kill(os.getpid(), 9), ct=small_chest()))
+search = jobs.RunModel("default", "cpu")
+worker.submit(client.Job(search, on_progress=lambda *_: os.kill(os.getpid(), 9), ct=jobs.LoadedCt(small_chest())))
 while worker.is_busy:
     worker.poll()
     time.sleep(0.01)

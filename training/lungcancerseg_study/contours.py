@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from LungCancerSegLib.analysis.candidates import components
+from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cohort.cases import Case, find_cases
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan, case_name
@@ -20,7 +21,7 @@ from LungCancerSegLib.reports import case_folder
 
 HELD_OUT, TRAINED_ON, UNKNOWN = "held out", "trained on", "unknown"
 
-Warn = Callable[[str], None]
+Warn = Callable[[Caution], None]
 NamedT = TypeVar("NamedT", Case, "Contours")
 
 _CHANGED = "Its folder is not as 'batch' wrote it. Run 'batch' again, or put edited contours in a folder of masks."
@@ -127,17 +128,18 @@ def _split(in_training_set: bool | None, known: object = True) -> str:
 def _batch_output(folder: Path) -> Iterator[Contours]:
     for file in sorted(folder.glob(f"*/{case_folder.SEGMENTATION_FILE}")):
         case = file.parent
-        report = case_folder.read_report(case) or {}
-        if report.get("format_version", 0) > case_folder.FORMAT_VERSION:
-            raise InputError(f"{case} has the newer format {report['format_version']}. Update LungCancerSeg.")
+        report = case_folder.read_report(case)
+        if report is None:
+            yield Contours(case.name, file, model_output=True, problem=_CHANGED)
+            continue
         yield Contours(
             case.name,
             file,
-            split=_split(report.get("in_training_set")),
-            model=report.get("model", ""),
-            model_sha256=report.get("model_sha256", ""),
+            split=_split(report.in_training_set),
+            model=report.model,
+            model_sha256=report.model_sha256,
             model_output=True,
-            problem="" if report.get("segmentation_sha256") == file_sha256(file) else _CHANGED,
+            problem="" if report.segmentation_sha256 == file_sha256(file) else _CHANGED,
         )
 
 

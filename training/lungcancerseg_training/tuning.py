@@ -72,7 +72,7 @@ class _Remembering:
     """A back end that runs a network once for each input, however many settings are tried."""
 
     def __init__(self, backend: Backend) -> None:
-        self.description, self._backend = backend.description, backend
+        self.description, self.is_gpu, self._backend = backend.description, backend.is_gpu, backend
         self.outputs: dict[tuple[str, tuple[int, ...], bytes], np.ndarray] = {}
         self._networks: dict[str, Network] = {}
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydicom import Dataset
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, require_complete, text
 from LungCancerSegLib.files.dicom.read_rtstruct import read_rtstruct
@@ -18,7 +19,7 @@ from LungCancerSegLib.imaging.segment import Segment
 
 
 def read_contour_file(
-    path: Path, grid: Grid | None, series: CtSeries | None, warn: Callable[[str], None]
+    path: Path, grid: Grid | None, series: CtSeries | None, warn: Callable[[Caution], None]
 ) -> list[Segment]:
     """`path` may be a folder with one such file. `grid` is the CT's, and `series` is its DICOM series if it has one."""
     if path.is_dir():
@@ -49,7 +50,7 @@ def _only_contour_file(folder: Path) -> Path:
     return paths[0]
 
 
-def _is_drawn_on(dataset: Dataset, series: CtSeries, warn: Callable[[str], None]) -> bool:
+def _is_drawn_on(dataset: Dataset, series: CtSeries, warn: Callable[[Caution], None]) -> bool:
     """Whether the contours lie on this series' own slices. Those of another frame of reference are refused."""
     frames, drawn_on = referenced_frames(dataset), referenced_series(dataset)
     if frames and series.frame_uid and series.frame_uid not in frames:
@@ -57,8 +58,10 @@ def _is_drawn_on(dataset: Dataset, series: CtSeries, warn: Callable[[str], None]
             "The contours were drawn on another CT: the frames of reference differ. Give the CT that they belong to."
         )
     if drawn_on and series.uid not in drawn_on:
-        warn("The contours were drawn on another series in the same frame of reference, and were placed by position.")
+        note = "The contours were drawn on another series in the same frame of reference, and were placed by position."
+        warn(Caution("other_series", note))
         return False
     if absent := referenced_images(dataset) - {item.file.uid for item in series.slices}:
-        warn(f"The contours refer to {len(absent)} image(s) that this CT lacks, and were placed by position.")
+        note = f"The contours refer to {len(absent)} image(s) that this CT lacks, and were placed by position."
+        warn(Caution("absent_images", note))
     return True

@@ -9,12 +9,18 @@ DESCRIPTIONS: dict[Provenance, str] = {
     "unreviewed": "UNREVIEWED model output. Research use only.",
     "accepted": "Model output, accepted on review. Research use only.",
     "edited": "Model output, edited and accepted on review. Research use only.",
+    "assisted": "Drawn with a model's help, and accepted. Research use only.",
+    "drawn": "Drawn by hand, and accepted on review. Research use only.",
+    "adopted": "Taken from another contour, and accepted. Research use only.",
     "unknown": "Origin and review not recorded. Research use only.",
 }
 ALGORITHMS: dict[Provenance, str] = {
     "unreviewed": "AUTOMATIC",
     "accepted": "AUTOMATIC",
     "edited": "SEMIAUTOMATIC",
+    "assisted": "SEMIAUTOMATIC",
+    "drawn": "MANUAL",
+    "adopted": "",
     "unknown": "",
 }
 
@@ -28,7 +34,9 @@ def file_label(segments: Sequence[Segment]) -> str:
     provenances = {segment.provenance for segment in segments}
     if "unreviewed" in provenances:
         return "AI_UNREVIEWED"
-    return "RESEARCH" if "unknown" in provenances else "AI_REVIEWED"
+    if "unknown" in provenances:
+        return "RESEARCH"
+    return "REVIEWED" if provenances <= {"drawn", "adopted"} else "AI_REVIEWED"
 
 
 def file_description(segments: Sequence[Segment]) -> str:

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 from pydicom import Dataset
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import numbers, text
 from LungCancerSegLib.files.dicom.planes import nearest_planes, reach_of
@@ -26,7 +27,7 @@ _THICKEST_SLICE_MM = 7.5
 
 
 def read_rtstruct(
-    dataset: Dataset, grid: Grid, stack: Stack | None, frame_uid: str | None, warn: Callable[[str], None]
+    dataset: Dataset, grid: Grid, stack: Stack | None, frame_uid: str | None, warn: Callable[[Caution], None]
 ) -> list[Segment]:
     """One segment for each ROI. Points, lines and ROIs without contours give empty masks.
 
@@ -41,10 +42,10 @@ def read_rtstruct(
         number = int(roi.ROINumber)
         name, own = text(roi, "ROIName") or f"ROI {number}", polygons.get(number, [])
         if frame_uid and text(roi, "ReferencedFrameOfReferenceUID") not in (frame_uid, ""):
-            warn(f"'{name}' was drawn in another frame of reference, and was left out.")
+            warn(Caution("other_frame", "'{subject}' was drawn in another frame of reference, and was left out.", name))
             continue
         if any(_leaves(grid, polygon) for polygon in own):
-            warn(f"'{name}' reaches outside the CT, and was cut off there.")
+            warn(Caution("outside_scan", "'{subject}' reaches outside the CT, and was cut off there.", name))
         mask = _rasterised(own, grid, stack) if own else empty_mask(grid)
         segments.append(Segment(name, mask, _colour(drawings.get(number)), provenance_of(text(roi, "ROIDescription"))))
     drawn = [polygon for own in polygons.values() for polygon in own]

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 from pydicom import Dataset
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import text
 from LungCancerSegLib.files.dicom.pixels import read_slices
@@ -20,18 +21,19 @@ SAME_POSITION_MM = 0.02
 
 _T = TypeVar("_T")
 _STRAY_SLICES = 3
+_TRAINED_ON = "The model was trained on ordinary CT."
 _KINDS = {
-    "mip|maxip|t-?maxip|maximum|minip|t-?minip": (
+    "mip|maxip|t-?maxip|maximum|minip|t-?minip": Caution(
+        "projection",
         "This looks like an intensity projection (MIP), which smears a moving tumour and can hide one beside the "
-        "diaphragm or chest wall. The model was trained on ordinary CT."
+        f"diaphragm or chest wall. {_TRAINED_ON}",
     ),
-    "avg|ave|average|averaged|aip|aveip|avgip|mean": (
-        "This looks like an average of breathing phases, which blurs a moving tumour. "
-        "The model was trained on ordinary CT."
+    "avg|ave|average|averaged|aip|aveip|avgip|mean": Caution(
+        "average", f"This looks like an average of breathing phases, which blurs a moving tumour. {_TRAINED_ON}"
     ),
-    "cbct|kvcbct|cone.?beam|xvi|obi|on-board|patient verification|mvct": (
-        "This looks like cone-beam or treatment-room CT, whose Hounsfield units are unreliable. "
-        "The model was trained on ordinary CT."
+    "cbct|kvcbct|cone.?beam|xvi|obi|on-board|patient verification|mvct": Caution(
+        "cone_beam",
+        f"This looks like cone-beam or treatment-room CT, whose Hounsfield units are unreliable. {_TRAINED_ON}",
     ),
 }
 
@@ -51,8 +53,10 @@ class CtSeries:
     number: str
     description: str
     slices: tuple[Slice, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Caution, ...] = ()
     fault: str = ""
+    date: str = ""
+    phase: str = ""
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -75,6 +79,7 @@ def describe_series(dataset: Dataset) -> CtSeries:
         patient_id=text(dataset, "PatientID"),
         number=text(dataset, "SeriesNumber"),
         description=text(dataset, "SeriesDescription"),
+        date=text(dataset, "SeriesDate") or text(dataset, "StudyDate"),
         warnings=tuple(note for kind, note in _KINDS.items() if re.search(f"(?<![a-z])({kind})(?![a-z])", words)),
     )
 
@@ -88,17 +93,21 @@ def split_series(series: CtSeries, slices: Sequence[Slice], localizers: int) -> 
     repeats = sum(map(len, stacks)) - sum(map(len, volumes))
     warnings = series.warnings
     if strays:
-        warnings += (f"Left out {strays} localizer or other image(s) that do not stack with the rest.",)
+        note = f"Left out {strays} localizer or other image(s) that do not stack with the rest."
+        warnings += (Caution("stray_images", note),)
     if repeats:
-        warnings += (f"Left out {repeats} repeated slice(s); the first at each position was used.",)
+        note = f"Left out {repeats} repeated slice(s); the first at each position was used."
+        warnings += (Caution("repeated_slices", note),)
+    phases = [_phase_name(volume, volumes) for volume in volumes]
     return [
         replace(
             series,
-            description=_phase_name(volume, volumes) or series.description,
+            description=f"phase or acquisition {phase}" if phase else series.description,
+            phase=phase,
             slices=tuple(volume),
             warnings=warnings,
         )
-        for volume in volumes
+        for volume, phase in zip(volumes, phases, strict=True)
     ]
 
 
@@ -200,5 +209,5 @@ def _same_pixels(first: Slice, second: Slice) -> bool:
 def _phase_name(volume: list[Slice], volumes: list[list[Slice]]) -> str:
     for attribute, value in enumerate(volume[0].phases):
         if len({other[0].phases[attribute] for other in volumes}) == len(volumes) > 1:
-            return f"phase or acquisition {value}"
+            return value
     return ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.pixels import read_slices
 from LungCancerSegLib.files.dicom.series import SAME_POSITION_MM, CtSeries
@@ -23,7 +24,7 @@ class Stack:
     slices: tuple[Slice, ...]
     grid: Grid
     places: np.ndarray
-    warnings: tuple[str, ...]
+    warnings: tuple[Caution, ...]
 
 
 def stack_of(series: CtSeries) -> Stack:
@@ -85,7 +86,7 @@ def _stacking_direction(first: Plane, shifts: np.ndarray) -> np.ndarray:
     )
 
 
-def _spacing_warnings(places: np.ndarray, grid: Grid) -> tuple[str, ...]:
+def _spacing_warnings(places: np.ndarray, grid: Grid) -> tuple[Caution, ...]:
     gaps, step_mm = np.diff(places), grid.spacing_mm[0]
     if np.all(gaps == 1):
         return ()
@@ -97,7 +98,7 @@ def _spacing_warnings(places: np.ndarray, grid: Grid) -> tuple[str, ...]:
         cause = f"{grid.shape[0] - len(places)} slice(s) are missing or the spacing is uneven; they were interpolated"
     else:
         cause = f"The slice spacing is uneven; the scan was interpolated to {step_mm:.3g} mm"
-    return (f"{cause}. {where}: check any contour there.",)
+    return (Caution("missing_slices", f"{cause}. {where}: check any contour there."),)
 
 
 def _interpolated(acquired: np.ndarray, grid: Grid, places: np.ndarray) -> Volume:

@@ -10,6 +10,7 @@ from pathlib import Path
 from pydicom import Dataset, uid
 from pydicom.filereader import read_file_meta_info
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, damaged, is_dicom, open_dataset, text
 from LungCancerSegLib.files.dicom.references import referenced_frames, referenced_series
@@ -43,11 +44,13 @@ class DicomTree:
     unreadable: tuple[Path, ...]
 
 
-def scan_tree(path: Path) -> DicomTree:
-    """`path` is a folder, a DICOMDIR or one file. Pixels are read only to tell copies from phases."""
+def scan_tree(*paths: Path) -> DicomTree:
+    """Each path is a folder, a DICOMDIR or one file. Pixels are read only to tell copies from phases."""
     survey = _Survey()
-    for file in _files(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path, survey.unreadable):
-        survey.add(file)
+    for path in paths:
+        root = path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
+        for file in _files(root, survey.unreadable):
+            survey.add(file)
     return survey.tree()
 
 
@@ -128,7 +131,8 @@ class _Survey:
             if series_uid == series.uid or (series.uid.startswith(series_uid) and path.parent in folders):
                 return replace(series, fault=str(damaged(path)))
         if skipped := sum(path.parent in folders for path in self.unreadable):
-            return replace(series, warnings=(*series.warnings, f"Skipped {skipped} unreadable file(s) beside the CT."))
+            warning = Caution("unreadable_files", f"Skipped {skipped} unreadable file(s) beside the CT.")
+            return replace(series, warnings=(*series.warnings, warning))
         return series
 
 

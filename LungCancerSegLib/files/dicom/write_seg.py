@@ -82,7 +82,7 @@ def _description(number: int, segment: Segment) -> hd.seg.SegmentDescription:
         segmented_property_category=category,
         segmented_property_type=kind,
         algorithm_type=algorithm or "MANUAL",
-        algorithm_identification=model if algorithm else None,
+        algorithm_identification=model if algorithm not in ("", "MANUAL") else None,
         display_color=hd.color.CIELabColor.from_rgb(*(level * 255 for level in segment.colour)),
     )
     description.SegmentDescription = DESCRIPTIONS[segment.provenance]

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
@@ -11,12 +12,14 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import ClickRecipe
 from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.outlining import outline_in_box
+from LungCancerSegLib.pipeline.prompts import Click
 
 _REACH_MM = 10
 _AERATED_HU = -750
 
 
-def outline_at(inference: Inference, recipe: ClickRecipe, point_lps_mm: np.ndarray) -> Outline:
+def outline_at(inference: Inference, recipe: ClickRecipe, click: Click) -> Outline:
+    point_lps_mm = np.array(click.point_lps_mm)
     if not inference.ct.grid.contains(point_lps_mm):
         scan = Region.of(inference.ct.grid)
         spans = (
@@ -29,11 +32,10 @@ def outline_at(inference: Inference, recipe: ClickRecipe, point_lps_mm: np.ndarr
     with inference.stage("Outlining", 0.1, 0.95):
         box = Region.around(point_lps_mm, recipe.box_mm)
         choose = partial(_nearest, point_lps_mm=point_lps_mm, ct=inference.ct)
-        outline = outline_in_box(inference, box, recipe.outliners, recipe.threshold, choose, point_lps_mm)
+        outline = outline_in_box(inference, box, recipe.outliners, recipe.threshold, choose, click)
     if not outline.mask.array.any():
-        inference.warnings.append(
-            f"Nothing was outlined within {_REACH_MM} mm of the point. Try its solid part, or draw it."
-        )
+        text = f"Nothing was outlined within {_REACH_MM} mm of the point. Try its solid part, or draw it."
+        inference.warnings.append(Caution("nothing_at_click", text))
     return outline
 
 

@@ -5,8 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from LungCancerSegLib.analysis.candidates import components, mean_probability
+from LungCancerSegLib.analysis.candidates import mean_probability
+from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged, merged_where_cheaper
@@ -34,9 +36,8 @@ def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | 
             filter(None, (_confirmed(outline, look.min_confidence, inference.ct.grid) for outline in doubtful))
         )
         if _any_above_floor(inference, confirmed):
-            inference.warnings.append(
-                "The finder saw no clear tumour, so a faint finding was outlined. It may be false."
-            )
+            text = "The finder saw no clear tumour, so a faint finding was outlined. It may be false."
+            inference.warnings.append(Caution("faint_finding", text))
         outlines += confirmed
     return merged(outlines, _meet, partial(_joined, lattice=inference.ct.grid))
 

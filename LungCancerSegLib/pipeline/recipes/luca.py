@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.manifest import LungSlices
@@ -14,9 +15,8 @@ _TOUCHING = np.ones((3, 3), bool)
 
 def luca(inference: Inference, recipe: LungSlices, chest: Chest | None) -> list[Outline]:
     if inference.lungs is not None:
-        inference.warnings.append(
-            "Only the given lung mask was searched. Planning contours of the lungs often omit the GTV."
-        )
+        text = "Only the given lung mask was searched. Planning contours of the lungs often omit the GTV."
+        inference.warnings.append(Caution("given_lungs", text))
     with inference.stage("Extracting the lungs", 0.05, 0.2):
         hu, lungs = lung_slices(inference.ct, lung_mask(chest, inference.lungs), recipe.size_pixels)
     with inference.stage("Outlining", 0.2, 0.95):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.logic import Logic
 from LungCancerSegLib.slicer_ui.panel import widgets
@@ -41,22 +41,24 @@ class CandidatesSection:
         self.widget.visible = case is not None
         if case is None:
             return
-        record, history, idle = case.record, case.review.history, self._logic.work.activity is None
+        listing, history, idle = case.listing, case.review.history, self._logic.work.activity is None
         states = {entry.state for entry in case.selected_entries}
         self._table.refresh(case)
-        self._table.widget.visible = bool(record.listed)
-        self._decisions.visible = bool(record.listed) or history.can_undo or history.can_redo
+        self._table.widget.visible = bool(listing.listed)
+        self._decisions.visible = bool(listing.listed) or history.can_undo or history.can_redo
         self._accept.enabled, self._reject.enabled = bool(states - {"accepted"}), bool(states - {"rejected"})
         self._undo.enabled, self._redo.enabled = history.can_undo, history.can_redo
         self._pick.enabled = self._draw.enabled = idle
         self._pick.checked = self._logic.finder.picker.is_active
         self._merge.enabled = len(case.selected) > 1
-        widgets.show_banner(self._warnings, "\n".join(_warnings(record)), "warning")
+        widgets.show_banner(self._warnings, "\n".join(_warnings(listing)), "warning")
 
 
-def _warnings(record: Record) -> list[str]:
-    run = record.last_search
-    if run is None:
-        return []
-    nothing = _("No candidate was found. This does not mean that there is no tumour: add any that you see.")
-    return list(run.warnings) if run.findings else [nothing, *run.warnings]
+def _warnings(listing: Listing) -> list[str]:
+    warnings = [str(warning) for warning in listing.warnings]
+    if listing.last_search and not listing.last_search.candidates:
+        return [
+            _("No candidate was found. This does not mean that there is no tumour: add any that you see."),
+            *warnings,
+        ]
+    return warnings

@@ -36,7 +36,7 @@ class CompareSection:
         self.widget = widgets.section("compare", _("Compare"), body)
 
     def refresh(self, case: Case | None) -> None:
-        self.widget.visible = bool(case and (case.record.runs or case.record.entries))
+        self.widget.visible = bool(case and (case.listing.runs or case.listing.entries))
         if case is None:
             return
         scoring = case.scoring

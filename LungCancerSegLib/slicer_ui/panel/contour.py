@@ -5,9 +5,9 @@ from typing import cast
 import qt
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.contours import LOOSEST_PERCENT, TIGHTEST_PERCENT
+from LungCancerSegLib.analysis.contours import LOOSEST_PERCENT, TIGHTEST_PERCENT
+from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.review.record import Entry
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.logic import Logic
 from LungCancerSegLib.slicer_ui.panel import widgets
@@ -57,11 +57,11 @@ class ContourSection:
         named = (case, entry.key, case.review.name_if_accepted(entry))
         if named != self._named:
             self._named, self._name.text = named, named[2]
-        self._sliding.enabled = not entry.hand_edited
+        self._sliding.enabled = entry.can_slide
         if entry.sources:
             with widgets.silenced(self._slider):
-                self._slider.value = entry.threshold_percent or case.record.model_threshold_percent(entry)
-        self._revert.enabled = bool(entry.sources) and (entry.hand_edited or entry.threshold_percent is not None)
+                self._slider.value = entry.threshold_percent or case.listing.resting_threshold_percent(entry)
+        self._revert.enabled = entry.can_revert
         self._details.text = _details(case, entry)
 
 
@@ -71,6 +71,6 @@ def _details(case: Case, entry: Entry) -> str:
     mean = _("Mean {hu:.0f} HU.").format(hu=entry.measurements.mean_hu)
     if entry.hand_edited:
         return " ".join([mean, _("Edited by hand, so the slider is locked.") if entry.sources else _("Drawn by hand.")])
-    percent = entry.threshold_percent or case.record.model_threshold_percent(entry)
+    percent = entry.threshold_percent or case.listing.resting_threshold_percent(entry)
     threshold = _("Threshold {percent} %.") if entry.threshold_percent else _("Threshold {percent} %, the model's own.")
     return " ".join([mean, threshold.format(percent=percent)])

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui import settings
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.dicom_source import dicom_folder
@@ -21,7 +21,7 @@ class ExportSection:
     def __init__(self, logic: Logic, commit_name: Callable[[], bool]) -> None:
         self._logic, self._commit_name = logic, commit_name
         self._case: Case | None = None
-        self._record: Record | None = None
+        self._record: Listing | None = None
         self._summary = widgets.paragraph("summary")
         self._reviewer = qt.QLineEdit(settings.reviewer())
         self._reviewer.objectName, self._reviewer.toolTip = "reviewer", _("Recorded with each decision from now on.")
@@ -39,17 +39,17 @@ class ExportSection:
         )
 
     def refresh(self, case: Case | None) -> None:
-        self.widget.visible = bool(case and (case.record.runs or case.record.entries))
+        self.widget.visible = bool(case and (case.listing.runs or case.listing.entries))
         if case is None:
             self._case = self._record = None
             return
         if case is not self._case:
             self._formats["rtstruct"].checked, self._formats["seg"].checked = bool(dicom_folder(case.ct_node)), False
-        if case.record is not self._record:
-            self._summary.text = _summary(case.record)
-        self._case, self._record = case, case.record
+        if case.listing is not self._record:
+            self._summary.text = _summary(case.listing)
+        self._case, self._record = case, case.listing
         self._open.visible = bool(case.export_folder)
-        decided = bool(case.record.in_state("accepted")) or not case.record.in_state("pending")
+        decided = bool(case.listing.in_state("accepted")) or not case.listing.in_state("pending")
         self._export.enabled = decided and self._logic.work.activity is None
 
     def _show(self) -> None:
@@ -60,7 +60,7 @@ class ExportSection:
         case = self._case
         if case is None or not self._commit_name():
             return
-        formats = [kind for kind, box in self._formats.items() if box.checked and case.record.in_state("accepted")]
+        formats = [kind for kind, box in self._formats.items() if box.checked and case.listing.in_state("accepted")]
         source = dicom_folder(case.ct_node)
         if formats and source is None:
             if not (chosen := widgets.ask_folder(_("Choose the folder of this CT's DICOM files"))):
@@ -72,12 +72,12 @@ class ExportSection:
             self._logic.transfers.export(Path(folder), formats, source)
 
 
-def _summary(record: Record) -> str:
-    accepted = record.in_state("accepted")
-    volume = volume_cm3(union([entry.mask for entry in accepted], record.image.grid))
+def _summary(listing: Listing) -> str:
+    accepted = listing.in_state("accepted")
+    volume = volume_cm3(union([entry.mask for entry in accepted], listing.grid))
     return _("{accepted} accepted ({volume:.1f} cm³), {rejected} rejected, {pending} pending.").format(
         accepted=len(accepted),
         volume=volume,
-        rejected=len(record.in_state("rejected")),
-        pending=len(record.in_state("pending")),
+        rejected=len(listing.in_state("rejected")),
+        pending=len(listing.in_state("pending")),
     )

@@ -6,7 +6,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.logic import Logic
 from LungCancerSegLib.slicer_ui.panel import widgets
@@ -41,7 +41,7 @@ class RunSection:
         if session.ct_node and self._selector.currentNode() is not session.ct_node:
             self._selector.setCurrentNode(session.ct_node)
         self._sample.enabled = activity is None
-        self._origin.text = origin = _origin(case.record) if case else ""
+        self._origin.text = origin = _origin(case.listing) if case else ""
         self._run.enabled = case is not None
         for widget, shown in ((self._run, not origin), (self._done, bool(origin))):
             widget.visible = shown and activity is None
@@ -60,8 +60,8 @@ class RunSection:
         return selector
 
 
-def _origin(record: Record) -> str:
-    run = record.last_search
+def _origin(listing: Listing) -> str:
+    run = listing.last_search
     if run is None:
         return ""
     time = datetime.fromisoformat(run.time).strftime("%Y-%m-%d %H:%M")
@@ -69,6 +69,6 @@ def _origin(record: Record) -> str:
     if run.hidden_specks:
         hidden = _("Hidden specks under {floor:g} cm³: {count}.")
         lines.append(hidden.format(floor=run.min_volume_cm3, count=run.hidden_specks))
-    if any(record.origin(entry) == "earlier search" for entry in record.listed):
+    if any(listing.origin(entry) == "earlier search" for entry in listing.listed):
         lines.append(_("{mark} Kept from an earlier run.").format(mark=EARLIER_MARK))
     return " ".join(lines)

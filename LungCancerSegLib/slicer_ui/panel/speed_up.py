@@ -32,7 +32,7 @@ class SpeedUp:
 
     def refresh(self, case: Case | None) -> None:
         activity = self._logic.work.activity
-        has_run = bool(case and (case.record.runs or (activity and activity.case is case)))
+        has_run = bool(case and (case.listing.runs or (activity and activity.case is case)))
         offer = self.offers.get("gpu") if has_run and not settings.read("SpeedUpOffered") else None
         self.widget.visible = offer is not None
         if offer:

@@ -8,7 +8,7 @@ import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.imaging.segment import Colour
-from LungCancerSegLib.review.record import Entry
+from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.slicer_ui.case import Case
 from LungCancerSegLib.slicer_ui.panel import widgets
 
@@ -39,7 +39,7 @@ class _Column:
 
 
 def _name(case: Case, entry: Entry) -> str:
-    return entry.label + (EARLIER_MARK if case.record.origin(entry) == "earlier search" else "")
+    return entry.label + (EARLIER_MARK if case.listing.origin(entry) == "earlier search" else "")
 
 
 def _dice(case: Case, entry: Entry) -> float | None:
@@ -52,7 +52,7 @@ _COLUMNS = (
     _Column(_("cm³"), _("Volume"), lambda _case, e: e.measurements.volume_cm3, ".1f"),
     _Column(_("mm"), _("Longest axial diameter"), lambda _case, e: e.measurements.diameter_mm, ".0f"),
     _Column(_("Side"), _("The patient's side"), lambda _case, e: _SIDES[e.measurements.side]),
-    _Column(_("Conf."), _("The model's confidence, not calibrated"), lambda c, e: c.record.confidence(e), ".2f"),
+    _Column(_("Conf."), _("The model's confidence, not calibrated"), lambda c, e: c.listing.confidence(e), ".2f"),
     _Column(_("Dice"), _("Against the reference segment that it fits best"), _dice, ".2f"),
 )
 _VOLUME, _DICE = 2, 6
@@ -98,7 +98,7 @@ class CandidateTable:
             # By length first, so that Candidate 10 follows Candidate 9.
             return (len(value), value) if self._sorted_by == 0 else -1 if value is None else value
 
-        return sorted(case.record.listed, key=rank, reverse=self._descending)
+        return sorted(case.listing.listed, key=rank, reverse=self._descending)
 
     def _fill(self, row: int, texts: list[str], state: str, colour: Colour) -> None:
         for column, text in enumerate(texts):

@@ -11,6 +11,7 @@ from lungcancerseg_study.execution import cached
 from lungcancerseg_study.radiologist import best_rank, chosen_rank
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import Metrics, compare, dice
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.files.ct import Scan
@@ -60,11 +61,11 @@ def _needed_ct(case: StudyCase) -> Case | None:
 
 
 def _score(case: StudyCase, ct: Case | None) -> Score:
-    warnings: list[str] = []
+    warnings: list[Caution] = []
     reference, candidates = read_masks(case, ct.read() if ct else None, warnings.append)
     nothing = reference.with_array(np.zeros_like(reference.array))
     plain = compare(union(candidates, candidates[0].grid) if candidates else nothing, reference)
     candidate_dice = [dice(candidate, reference) for candidate in candidates]
     rank = chosen_rank(candidate_dice)
     chosen = None if rank is None else plain if len(candidates) == 1 else compare(candidates[rank - 1], reference)
-    return Score(volume_cm3(reference), plain, chosen, candidate_dice, warnings)
+    return Score(volume_cm3(reference), plain, chosen, candidate_dice, list(map(str, warnings)))

@@ -14,6 +14,7 @@ from lungcancerseg_study.radiomics.deep import DeepSettings, deep_features
 from lungcancerseg_study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
@@ -47,7 +48,7 @@ def extract_case(extraction: Extraction, case: StudyCase) -> CaseFeatures:
     """Contours are cached apart, so that a new model's contours leave the manual features as they are."""
     if case.ct is None:
         raise InputError("The case has no CT.")
-    source, warnings = case.ct, list[str]()
+    source, warnings = case.ct, list[Caution]()
     scan = cache(source.read)
     reference = cache(lambda: _inside(case.reference.reference(scan(), warnings.append), scan()))
 
@@ -55,7 +56,7 @@ def extract_case(extraction: Extraction, case: StudyCase) -> CaseFeatures:
         return _features(extraction, key, lambda: scan().ct, mask)
 
     def reading() -> dict[str, Any]:
-        return {"empty": not reference().array.any(), "warnings": [*scan().warnings, *warnings]}
+        return {"empty": not reference().array.any(), "warnings": [str(each) for each in (*scan().warnings, *warnings)]}
 
     choices = (source.series and source.series.selector, case.reference.segments)
     manual_key = fingerprint([*source.files, *case.reference.files], choices)

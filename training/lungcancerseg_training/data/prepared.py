@@ -114,7 +114,9 @@ def _write(source: Source, scan: Scan, folder: Path) -> None:
     labels[tumour] = TUMOUR
     voxels = np.transpose(tumour)
     voxels = voxels[np.random.default_rng(0).permutation(len(voxels))[:_TUMOUR_SAMPLES]]
-    facts = Facts(ct.grid.affine.tolist(), [segment.name for segment in tumours], voxels.tolist(), warnings)
+    facts = Facts(
+        ct.grid.affine.tolist(), [segment.name for segment in tumours], voxels.tolist(), list(map(str, warnings))
+    )
     with staged_files(folder, last=_FACTS_FILE) as staging:
         np.save(staging / "hu.npy", np.ascontiguousarray(ct.array))
         np.save(staging / "labels.npy", labels)

@@ -1,4 +1,4 @@
-"""Writing accepted contours against the DICOM series that the reviewed CT came from, and no other."""
+"""Finding the DICOM series that a volume in memory was loaded from."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,26 +6,28 @@ from pathlib import Path
 import numpy as np
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.ct import read_series
+from LungCancerSegLib.files.ct import Scan, read_series, scan_of_series
 from LungCancerSegLib.files.dicom.series import CtSeries
 from LungCancerSegLib.files.dicom.stack import stack_of
 from LungCancerSegLib.files.dicom.tree import scan_tree
-from LungCancerSegLib.files.export import Format, export_on_series
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import AIR_HU
-from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 _SAME_PLACE_MM = 0.25
 _ROUNDING_HU = 2
 
 
-def write_dicom(
-    segments: Sequence[Segment], series: CtSeries, formats: Sequence[Format], folder: Path
-) -> tuple[str, ...]:
-    """Returns warnings."""
-    exports = [export_on_series(segments, series, folder / f"{kind}.dcm", kind) for kind in formats]
-    return tuple(dict.fromkeys(warning for export in exports for warning in export.warnings))
+def as_loaded_from(ct: Volume, paths: Sequence[Path]) -> Scan:
+    """The CT, in HU, with what the headers under `paths` say about it. Reads pixels only to choose among phases."""
+    found = scan_tree(*paths).series
+    alike = [series for series in found if _lies_like(series, ct.grid)]
+    if len(alike) > 1:
+        alike = [series for series in alike if _same_values(read_series(series).ct, ct)]
+    if alike:
+        return scan_of_series(ct, alike[0])
+    # A cropped or resampled copy of a MIP is still a MIP.
+    return Scan(ct, found[0].warnings if len(found) == 1 else ())
 
 
 def source_series(ct: Volume, folder: Path) -> CtSeries:

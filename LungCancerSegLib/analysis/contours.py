@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from LungCancerSegLib.analysis.candidates import components
+from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.resample import mask_on, resample, union
 from LungCancerSegLib.imaging.volume import Volume

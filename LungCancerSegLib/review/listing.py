@@ -1,0 +1,149 @@
+"""A review as it is seen on one of its images: each lesion joined with its contour there."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from LungCancerSegLib.analysis.candidates import Candidate, candidate_colour
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.segment import Colour, Segment
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.naming import terminology
+from LungCancerSegLib.review.record import Contour, Gradation, Lesion, LesionNames, Record, ReviewedImage, State
+
+Origin = Literal["search", "earlier search", "click", "reference", "prompts", "hand"]
+
+ACCEPTED_COLOUR: Colour = (0.2, 0.85, 0.35)
+REJECTED_COLOUR: Colour = (0.6, 0.4, 0.25)
+CORRECTED_THRESHOLD_PERCENT = 50
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Entry(LesionNames, Contour):
+    """One row of the list."""
+
+    @property
+    def label(self) -> str:
+        return self.name if self.state == "accepted" else self.title
+
+    def as_segment(self) -> Segment:
+        if self.state == "accepted":
+            code = terminology(self.role, self.measurements.side)
+            return Segment(self.name, self.mask, ACCEPTED_COLOUR, self.provenance, code)
+        if self.state == "pending":
+            return Segment(self.title, self.mask, candidate_colour(self.number), self.provenance)
+        return Segment(f"{self.title} ({self.state})", self.mask, REJECTED_COLOUR, self.provenance)
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    image_key: str
+    image: ReviewedImage
+    entries: tuple[Entry, ...]
+
+    @classmethod
+    def of(cls, record: Record, image_key: str) -> "Listing":
+        entries = tuple(
+            Entry(**_values(lesion, LesionNames), **_values(lesion.contours[image_key], Contour))
+            for lesion in record.lesions
+            if image_key in lesion.contours
+        )
+        return cls(image_key, record.images[image_key], entries)
+
+    def written_into(self, record: Record) -> Record:
+        """The record with this image's runs and contours replaced. A lesion that has no contour left is dropped."""
+        elsewhere = {
+            lesion.key: {key: contour for key, contour in lesion.contours.items() if key != self.image_key}
+            for lesion in record.lesions
+        }
+        here = [
+            Lesion(
+                **_values(entry, LesionNames),
+                contours=elsewhere.pop(entry.key, {}) | {self.image_key: Contour(**_values(entry, Contour))},
+            )
+            for entry in self.entries
+        ]
+        others = [
+            Lesion(**_values(lesion, LesionNames), contours=elsewhere[lesion.key])
+            for lesion in record.lesions
+            if elsewhere.get(lesion.key)
+        ]
+        return Record(record.images | {self.image_key: self.image}, (*here, *others))
+
+    @property
+    def grid(self) -> Grid:
+        return self.image.fingerprint.grid
+
+    @property
+    def runs(self) -> tuple[Result, ...]:
+        return self.image.runs
+
+    @property
+    def listed(self) -> list[Entry]:
+        """Largest first."""
+        entries = (entry for entry in self.entries if entry.is_listed)
+        return sorted(entries, key=lambda entry: (-round(entry.measurements.volume_cm3, 6), entry.number))
+
+    @property
+    def last_search(self) -> Result | None:
+        """The newest run over the whole scan."""
+        return next((run for run in reversed(self.runs) if run.prompt is None), None)
+
+    @property
+    def midline_x_mm(self) -> float | None:
+        return next((run.midline_x_mm for run in reversed(self.runs) if run.midline_x_mm is not None), None)
+
+    @property
+    def warnings(self) -> list[Caution]:
+        """The newest search's. Before any search, what the newest click learnt about the scan."""
+        if self.last_search:
+            return list(self.last_search.warnings)
+        return [warning for run in self.runs[-1:] for warning in run.warnings if not warning.subject]
+
+    def entry(self, key: str) -> Entry | None:
+        return next((entry for entry in self.entries if entry.key == key), None)
+
+    def in_state(self, state: State) -> list[Entry]:
+        return [entry for entry in self.listed if entry.state == state]
+
+    def candidates(self, entry: Entry) -> list[Candidate]:
+        """Those that the entry began as."""
+        return [self.runs[run].candidates[index] for run, index in entry.sources]
+
+    def first_mask(self, entry: Entry) -> Volume:
+        """The entry before any change; empty if it began as nothing."""
+        found = [candidate.mask for candidate in self.candidates(entry)]
+        return self.joined([*found, *(adopted.mask for adopted in entry.adopted)])
+
+    def joined(self, masks: Iterable[Volume]) -> Volume:
+        parts = list(masks)
+        return parts[0] if len(parts) == 1 else union(parts, self.grid)
+
+    def gradations(self, entry: Entry) -> tuple[Gradation, ...]:
+        """What the slider redraws the entry from."""
+        return entry.corrected or tuple(Gradation(found.mask, found.percent) for found in self.candidates(entry))
+
+    def resting_threshold_percent(self, entry: Entry) -> int:
+        """Where the slider stands until it is moved."""
+        if entry.corrected or not entry.sources:
+            return CORRECTED_THRESHOLD_PERCENT
+        return self.runs[entry.sources[0][0]].threshold_percent
+
+    def confidence(self, entry: Entry) -> float | None:
+        """Of the model's own contour, or of the largest part of a merged one."""
+        return self.candidates(entry)[0].confidence if entry.sources else None
+
+    def origin(self, entry: Entry) -> Origin:
+        if entry.sources:
+            run = self.runs[entry.sources[0][0]]
+            return "click" if run.prompt else "search" if run is self.last_search else "earlier search"
+        if entry.adopted:
+            return "reference"
+        return "prompts" if entry.correctors else "hand"
+
+
+def _values(item: object, kind: Any) -> dict[str, Any]:
+    return {field.name: getattr(item, field.name) for field in fields(kind)}
