@@ -44,7 +44,7 @@ class _Versioned(msgspec.Struct):
 
 def encode(value: object, store: ArrayStore) -> bytes:
     def describe(array: np.ndarray) -> Any:
-        if array.dtype == np.float64 and 0 < array.size <= _MOST_NUMBERS_IN_PLACE:
+        if array.dtype == np.float64 and 0 < array.size <= _MOST_NUMBERS_IN_PLACE and np.isfinite(array).all():
             return array.tolist()
         return _StoredArray(array.dtype.str, array.shape, store.put(array))
 
