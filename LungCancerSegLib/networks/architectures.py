@@ -9,6 +9,7 @@ from monai.networks.nets import DynUNet
 from safetensors.torch import load_file
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.corrector_unet import CorrectorUNet
 from LungCancerSegLib.networks.luca_unet import LucaUNet
 from LungCancerSegLib.networks.manifest import NetworkSpec
 from LungCancerSegLib.networks.nnunet import NnUNet, NnUNetLayout
@@ -34,11 +35,16 @@ def _nnunet(member: NetworkSpec) -> torch.nn.Module:
     return NnUNet(member.dimensions, len(member.channels), msgspec.convert(member.architecture.options, NnUNetLayout))
 
 
+def _corrector(member: NetworkSpec) -> torch.nn.Module:
+    return CorrectorUNet(len(member.channels), **member.architecture.options)
+
+
 _BUILDERS: dict[str, Callable[[NetworkSpec], torch.nn.Module]] = {
     "dynunet": _dynunet,
     "strided_dynunet": _strided_dynunet,
     "luca": _luca,
     "nnunet": _nnunet,
+    "corrector": _corrector,
 }
 
 

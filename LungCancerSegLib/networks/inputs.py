@@ -8,6 +8,7 @@ import numpy as np
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.networks.guidance import Guidance
 from LungCancerSegLib.networks.manifest import ClickChannel, NetworkSpec, Window
 
 ArrayOrTensor = TypeVar("ArrayOrTensor")
@@ -41,6 +42,14 @@ def network_input(member: NetworkSpec, hu: Volume, click_lps_mm: np.ndarray | No
             values[:] = windowed(hu.array, channel)
         elif isinstance(channel, ClickChannel) and click_lps_mm is not None:
             values[:] = _click_blob(hu.grid, click_lps_mm, channel)
+    return channels
+
+
+def corrector_input(member: NetworkSpec, hu: np.ndarray, guidance: Guidance) -> np.ndarray:
+    shown = guidance.channels()
+    channels = np.empty((len(member.channels), *hu.shape), np.float32)
+    for values, channel in zip(channels, member.channels, strict=True):
+        values[:] = windowed(hu, channel) if isinstance(channel, Window) else shown[channel.shows]
     return channels
 
 

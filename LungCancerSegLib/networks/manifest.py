@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from LungCancerSegLib.imaging.resample import Interpolation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Positive = Annotated[float, Meta(gt=0)]
 NotNegative = Annotated[float, Meta(ge=0)]
@@ -43,7 +43,29 @@ class Prior(Strict, frozen=True, tag_field="kind", tag="prior"):
     """The input channel that is 1 inside the mask of a cascade's earlier stage. For `WholeScan` only."""
 
 
-Channel = Window | ClickChannel | ZScore | Prior
+GuidanceName = Literal[
+    "contour",
+    "in_scan",
+    "zoom",
+    "direction",
+    "newest_spot",
+    "newest_extent",
+    "newest_field",
+    "earlier_spots",
+    "included_halo",
+    "excluded_halo",
+    "drawn",
+    "drawn_halo",
+]
+
+
+class GuidanceChannel(Strict, frozen=True, tag_field="kind", tag="guidance"):
+    """An input channel that shows the contour or the prompts: see `guidance.py`. For the corrector only."""
+
+    shows: GuidanceName
+
+
+Channel = Window | ClickChannel | ZScore | Prior | GuidanceChannel
 
 
 class Tiling(Strict, frozen=True):
@@ -171,7 +193,10 @@ class ClickRecipe(Strict, frozen=True):
 
 
 class Manifest(Strict, frozen=True, kw_only=True):
-    """Member NAME has the files NAME.safetensors and NAME.onnx; `files` holds the SHA-256 of each."""
+    """Member NAME has the files NAME.safetensors and NAME.onnx; `files` holds the SHA-256 of each.
+
+    The member that `corrector` names sees one tile of its `max_size`, zoomed out from its `spacing_mm` to the lesion.
+    """
 
     format_version: int = FORMAT_VERSION
     name: str
@@ -179,6 +204,7 @@ class Manifest(Strict, frozen=True, kw_only=True):
     licence: str
     recipe: Recipe
     click: ClickRecipe | None = None
+    corrector: str | None = None
     threshold: Probability
     min_volume_cm3: NotNegative
     members: dict[FileName, NetworkSpec]

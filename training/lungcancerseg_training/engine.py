@@ -20,6 +20,8 @@ from LungCancerSegLib.errors import InputError
 
 CHECKPOINT_EVERY_S = 60.0
 
+_WARM_UP_STEPS = 100
+
 
 class Paused(Exception):
     """The time for this call is up. The same command goes on from here."""
@@ -50,7 +52,8 @@ class NetworkTask:
     """One network to train. `draw` gets the step, and `learning_rate` the share of the schedule that is done.
 
     With `patience_epochs`, training stops when the validation loss has not improved for so long, and the best weights
-    are restored. `before_epoch` gets a function from inputs to logits.
+    are restored. `before_epoch` gets a function from inputs to logits, and `after_step` the logits of the batch that
+    was drawn last. `layout` replaces the device's usual order of a tensor's values in memory.
     """
 
     name: str
@@ -67,6 +70,8 @@ class NetworkTask:
     plateau_epochs: int | None = None
     patience_epochs: int | None = None
     before_epoch: Callable[[Callable[[torch.Tensor], torch.Tensor], np.random.Generator], None] | None = None
+    after_step: Callable[[torch.Tensor], None] | None = None
+    layout: torch.memory_format | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,11 @@ class Limits:
 
     budget_s: float = math.inf
     pause_at: float = math.inf
+
+
+def warm_up_and_decay(peak: float, state: TrainingState, done: float) -> float:
+    """A learning rate that rises quickly to the peak, and falls evenly to zero."""
+    return peak * min(1.0, max((state.step + 1) / _WARM_UP_STEPS, 10 * done)) * (1 - done)
 
 
 def fit(task: NetworkTask, compute: Compute, folder: Path, limits: Limits, seed: int) -> TrainingState:
@@ -104,7 +114,7 @@ def fit(task: NetworkTask, compute: Compute, folder: Path, limits: Limits, seed:
 class _Loop:
     def __init__(self, task: NetworkTask, compute: Compute, checkpoint: Path, limits: Limits, seed: int) -> None:
         self.task, self.compute, self.checkpoint, self.limits, self.seed = task, compute, checkpoint, limits, seed
-        self.layout = compute.layout(task.dimensions)
+        self.layout = task.layout or compute.layout(task.dimensions)
         task.network.to(compute.device, memory_format=self.layout)  # type: ignore[call-overload]
         self.optimiser = task.make_optimiser(task.network.parameters())
         self.scaler = torch.amp.GradScaler(compute.device.type, enabled=compute.precision == torch.float16)
@@ -164,7 +174,8 @@ class _Loop:
         for group in self.optimiser.param_groups:
             group["lr"] = self.task.learning_rate(self.state, self.share_done)
         batch = self.task.draw(self.state.step, self._seeded("step"))
-        loss = self.task.loss(self._logits(network, batch.inputs), batch)
+        logits = self._logits(network, batch.inputs)
+        loss = self.task.loss(logits, batch)
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()
         if self.task.max_gradient_norm:
@@ -172,6 +183,8 @@ class _Loop:
             torch.nn.utils.clip_grad_norm_(network.parameters(), self.task.max_gradient_norm)
         self.scaler.step(self.optimiser)
         self.scaler.update()
+        if self.task.after_step:
+            self.task.after_step(logits.detach())
         self.losses.append(loss.detach())
         self.state.step += 1
 

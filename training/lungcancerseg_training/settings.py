@@ -65,7 +65,10 @@ class NnUNetSettings(Settings, frozen=True, kw_only=True):
 
 
 class DefaultSettings(Settings, frozen=True, kw_only=True):
-    """`width` scales each network's filters and `patch_scale` its patches' sides; they exist for small trials."""
+    """`width` scales each network's filters and `patch_scale` its patches' sides; they exist for small trials.
+
+    `train_members` chooses which networks of an initial model to train; without it, all that the model has.
+    """
 
     epochs: Size = 120
     batches_per_epoch: Size = 250
@@ -73,7 +76,7 @@ class DefaultSettings(Settings, frozen=True, kw_only=True):
     batch_size: Size = 16
     width: Positive = 1.0
     patch_scale: Positive = 1.0
-    train_members: tuple[Literal["finder", "refiner", "slicewise"], ...] = ("finder", "refiner", "slicewise")
+    train_members: tuple[Literal["finder", "refiner", "slicewise", "corrector"], ...] | None = None
     tune: bool = True
 
 

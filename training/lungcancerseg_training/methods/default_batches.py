@@ -82,7 +82,7 @@ class DefaultBatches:
         patches = cut([(sample.source, sample.warp) for sample in samples], self.compute)
         if pasted := [sample.surroundings for sample in samples if sample.surroundings]:
             patches[: len(pasted)] = blend(patches[: len(pasted)], pasted, self.compute)
-        hu = _other_scanners(patches[:, HU, None], rng, self.compute)
+        hu = other_scanners(patches[:, HU, None], rng, self.compute)
         return self._batch(hu, patches, [sample.clicked_voxel for sample in samples])
 
     def mine(self, logits_of: Callable[[torch.Tensor], torch.Tensor], rng: np.random.Generator, batches: int) -> None:
@@ -167,7 +167,7 @@ class DefaultBatches:
         return functional.threshold(blobs, CLICK_FLOOR, 0, inplace=True)[:, None]
 
 
-def _other_scanners(hu: torch.Tensor, rng: np.random.Generator, compute: Compute) -> torch.Tensor:
+def other_scanners(hu: torch.Tensor, rng: np.random.Generator, compute: Compute) -> torch.Tensor:
     """Varies slice thickness, reconstruction kernel, contrast agent, calibration and noise, for each sample."""
 
     def amount(low: float, high: float, chance: float) -> torch.Tensor:

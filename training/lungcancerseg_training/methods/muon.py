@@ -46,7 +46,7 @@ def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
         return _orthogonalised(matrix.T).T
     a, b, c = _POLYNOMIAL
     matrix = matrix / matrix.norm().clamp(min=1e-12)
-    if matrix.is_cuda:
+    if matrix.is_cuda or (matrix.is_cpu and torch.cpu._is_avx512_bf16_supported()):
         matrix = matrix.bfloat16()
     for _ in range(_ITERATIONS):
         gram = matrix @ matrix.T

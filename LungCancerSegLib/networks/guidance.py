@@ -1,0 +1,123 @@
+"""How the corrector is shown a contour and the prompts, in inference and in training.
+
+All is in the voxels of its window. Distances are in columns, so that the network sees every zoom alike.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from LungCancerSegLib.networks.manifest import GuidanceName
+
+_FAR_SQUARED = 1e6
+_SPOT, _HALO, _FIELD = 2.0, 7.0, 20.0
+"""The radii at which a mark has faded to a quarter."""
+_PLANE_FIELD = 10.0
+
+
+@dataclass(frozen=True)
+class PointMarks:
+    """A click or a stroke, as fractional indices [point, axis]."""
+
+    voxels: np.ndarray
+    include: bool
+
+
+@dataclass(frozen=True)
+class PlaneMark:
+    """A drawn slice: each voxel's distance from its plane, and 1 or -1 for over the outline's inside or outside.
+
+    Both arrays broadcast to the window.
+    """
+
+    distance: np.ndarray
+    side: np.ndarray
+
+
+Mark = PointMarks | PlaneMark
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """`contour` and `in_scan` are boolean. The last of `marks` is the prompt to act on."""
+
+    contour: np.ndarray
+    in_scan: np.ndarray
+    spacing_mm: np.ndarray
+    marks: Sequence[Mark]
+
+    def squared_distance(self, mark: Mark) -> np.ndarray:
+        """Of each voxel from the mark."""
+        shape = self.contour.shape
+        if isinstance(mark, PlaneMark):
+            return np.broadcast_to(np.square(mark.distance, dtype=np.float32), shape)
+        nearest = np.full(shape, _FAR_SQUARED, np.float32)
+        for voxel in mark.voxels:
+            z, y, x = (
+                np.square((np.arange(size) - at) * step, dtype=np.float32)
+                for size, at, step in zip(shape, voxel, self.spacing_mm / self.spacing_mm[2], strict=True)
+            )
+            np.minimum(nearest, z[:, None, None] + (y[:, None] + x), out=nearest)
+        return nearest
+
+    def channels(self) -> dict[GuidanceName, np.ndarray | float]:
+        """Each broadcasts to the window."""
+        contour = 2 * self.contour.astype(np.float32) - 1
+        newest = self.marks[-1]
+        return {
+            "contour": contour,
+            "in_scan": self.in_scan,
+            "zoom": float(np.log(self.spacing_mm[2])),
+            **self._earlier_points(),
+            **self._planes(),
+            **(self._newest_points(newest) if isinstance(newest, PointMarks) else _newest_plane(newest, contour)),
+        }
+
+    def _earlier_points(self) -> dict[GuidanceName, np.ndarray | float]:
+        points = [mark for mark in self.marks[:-1] if isinstance(mark, PointMarks)]
+        included, excluded = (
+            self.squared_distance(PointMarks(np.concatenate(voxels), include)) if voxels else np.array(_FAR_SQUARED)
+            for include in (True, False)
+            for voxels in [[mark.voxels for mark in points if mark.include == include]]
+        )
+        return {
+            "earlier_spots": 3 * (_fading(included, _SPOT) - _fading(excluded, _SPOT)),
+            "included_halo": 2 * _fading(included, _HALO),
+            "excluded_halo": 2 * _fading(excluded, _HALO),
+        }
+
+    def _planes(self) -> dict[GuidanceName, np.ndarray | float]:
+        thin = wide = np.zeros((), np.float32)
+        for mark in self.marks:
+            if isinstance(mark, PlaneMark):
+                thin = thin + mark.side * np.maximum(1 - np.abs(mark.distance) / _SPOT, 0)
+                wide = wide + mark.side * _fading(mark.distance**2, _PLANE_FIELD)
+        return {"drawn": 2 * thin.clip(-1, 1), "drawn_halo": wide.clip(-1, 1)}
+
+    def _newest_points(self, mark: PointMarks) -> dict[GuidanceName, np.ndarray | float]:
+        """People click the middle of what is wrong, so the way from there to the contour tells how large that is."""
+        squared, sign = self.squared_distance(mark), 1.0 if mark.include else -1.0
+        to_contour = np.sqrt(np.where(self.contour == mark.include, squared, np.float32(_FAR_SQUARED)).min())
+        radius = 1 + 1.5 * float(to_contour) if to_contour**2 < _FAR_SQUARED else _SPOT
+        return {
+            "direction": sign,
+            "newest_spot": 3 * sign * _fading(squared, _SPOT),
+            "newest_extent": 3 * sign * _fading(squared, radius),
+            "newest_field": 2 * _fading(squared, _FIELD),
+        }
+
+
+def _newest_plane(mark: PlaneMark, contour: np.ndarray) -> dict[GuidanceName, np.ndarray | float]:
+    squared, disagreement = mark.distance**2, (mark.side - contour) / 2
+    return {
+        "direction": 0.0,
+        "newest_spot": 3 * disagreement * _fading(squared, _SPOT),
+        "newest_extent": 2 * disagreement * _fading(squared, _HALO),
+        "newest_field": 2 * _fading(squared, _FIELD),
+    }
+
+
+def _fading(squared_distance: np.ndarray, radius: float) -> np.ndarray:
+    """Unlike a Gaussian, it has no denormal tail to slow a CPU."""
+    return np.square(radius**2 / (radius**2 + squared_distance.astype(np.float32, copy=False)))

@@ -1,0 +1,1 @@
+"""Correcting a contour from prompts."""

@@ -1,0 +1,1 @@
+"""Training the corrector on lesions that a simulated person corrects, one prompt a step."""

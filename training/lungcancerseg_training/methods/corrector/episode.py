@@ -1,0 +1,123 @@
+"""One lesion under correction, in one window. Each training step adds a prompt, so the simulation costs no pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.methods.corrector.lesions import CERTAIN, PracticeLesion
+from lungcancerseg_training.methods.corrector.prompting import next_mark
+from lungcancerseg_training.methods.corrector.spoiling import lump_beside, smooth_noise, spoiled, with_collapse
+from lungcancerseg_training.methods.default_batches import other_scanners
+from lungcancerseg_training.methods.patches import KNOTS_SHAPE, Warp, sampled, turning
+from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.networks.guidance import Guidance, Mark, PlaneMark
+from LungCancerSegLib.networks.manifest import NetworkSpec
+from LungCancerSegLib.pipeline.correction.change import accepted_change
+
+_PROMPTS = (2, 3, 3, 4, 5, 6, 8, 11)
+_STARTS = {"nothing": 0.12, "guess": 0.2, "spoiled guess": 0.32, "spoiled truth": 0.08, "other truth": 0.2, "collapse": 0.08}  # fmt: skip
+_GOOD_ENOUGH_ERROR = 0.04
+_CLOSE_UP_SHARE = 0.1
+
+
+@dataclass
+class Episode:
+    """`tumour` is each voxel's true share of tumour, and `known` where that is known."""
+
+    hu: np.ndarray
+    tumour: np.ndarray
+    known: np.ndarray
+    in_scan: np.ndarray
+    contour: np.ndarray
+    spacing_mm: np.ndarray
+    prompts_wanted: int
+    marks: list[Mark] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, lesion: PracticeLesion, member: NetworkSpec, compute: Compute, rng: np.random.Generator) -> Episode:
+        start = rng.choice(list(_STARTS), p=list(_STARTS.values()))
+        warp, spacing_mm = _window(lesion, member, start in ("nothing", "collapse") or rng.random() < 0.15, rng)
+        hu, tumour, ignored, guess, inside = _cut(lesion, warp, compute, rng)
+        in_scan = inside > 0.5
+        level = rng.uniform(0.15, 0.8) + 0.1 * smooth_noise(hu.shape, 4, rng)
+        contour = tumour > 0.5 if start == "spoiled truth" else guess > level.clip(0.04, 0.96)
+        if start == "nothing":
+            contour[:] = False
+        elif start == "other truth":
+            other = spoiled(tumour > 0.5, hu, rng)
+            tumour = blurred(other, 1.2) if other.sum() > 0.3 * tumour.sum() else tumour
+        elif start == "collapse" and contour.any():
+            lump = lump_beside(contour, (0.7, 2), rng)
+            hu = with_collapse(hu, lump, rng)
+            dense = blurred(lump & (hu > -100), 2) > 0.5
+            contour, tumour = (contour | dense, tumour) if rng.random() < 0.75 else (contour, np.maximum(tumour, dense))
+        elif start != "guess":
+            for _ in range(rng.integers(1, 4)):
+                contour = spoiled(contour, hu, rng)
+        known = in_scan & (ignored < 0.5)
+        hu = other_scanners(compute.tensor(hu)[None, None], rng, compute)[0, 0].cpu().numpy()
+        return cls(hu, tumour * known, known, in_scan, contour & known, spacing_mm, rng.choice(_PROMPTS))
+
+    @property
+    def guidance(self) -> Guidance:
+        return Guidance(self.contour, self.in_scan, self.spacing_mm, self.marks)
+
+    @property
+    def is_over(self) -> bool:
+        truth = self.tumour > 0.5
+        wrong, allowed = np.count_nonzero(truth != self.contour), _GOOD_ENOUGH_ERROR * np.count_nonzero(truth)
+        return len(self.marks) >= self.prompts_wanted or bool(wrong <= allowed * bool(self.marks))
+
+    def prompt(self, rng: np.random.Generator) -> None:
+        self.marks.append(next_mark(self.contour, self.tumour > 0.5, self.spacing_mm, not self.marks, rng))
+
+    def follow(self, logits: np.ndarray) -> None:
+        """By the rules of inference: only what is connected to the prompt changes, and every prompt holds."""
+        contour = self.contour ^ accepted_change(self.guidance, logits > 0)
+        for mark in self.marks:
+            if isinstance(mark, PlaneMark):
+                nearest = np.abs(mark.distance)
+                np.copyto(contour, mark.side > 0, where=nearest == nearest.min())
+            else:
+                contour[*np.rint(mark.voxels).astype(int).clip(0, np.array(contour.shape) - 1).T] = mark.include
+        self.contour = contour & self.known
+
+
+def _window(
+    lesion: PracticeLesion, member: NetworkSpec, roomy: bool, rng: np.random.Generator
+) -> tuple[Warp, np.ndarray]:
+    """Off centre and of any tightness, or it would give the lesion's extent away. Also its pretended spacing.
+
+    The lesion is often said to be larger or smaller than it is, since crops hold no very large or small ones.
+    """
+    shape, finest_mm = np.array(member.tiling.max_size), np.array(member.spacing_mm)
+    tilt = rng.normal(0, 0.3, 2) * (rng.random() < 0.4)
+    axes = turning([rng.uniform(-np.pi, np.pi), 0, 0]) @ turning([0, *tilt]) * rng.choice([-1, 1], 3)
+    axes = axes * rng.lognormal(0, 0.1, 3)
+    points = lesion.points_mm @ np.linalg.inv(axes).T
+    low, high = points.min(axis=0), points.max(axis=0)
+    extent_mm = (high - low).max() + 2
+    side_mm = extent_mm * (rng.uniform(1.4, 2.4) if roomy else rng.uniform(1.05, 1.6)) + 8
+    slack_mm = np.minimum(side_mm - (high - low), 0.5 * side_mm)
+    centre = (low + high) / 2 + slack_mm * rng.uniform(-0.45, 0.45, 3)
+    if extent_mm > 30 and not roomy and rng.random() < _CLOSE_UP_SHARE:
+        side_mm, centre = side_mm * rng.uniform(0.45, 0.75), rng.choice(points)
+    enlarged = rng.choice([rng.lognormal(0, 0.12), rng.uniform(1.3, 2), rng.uniform(0.5, 0.8)], p=(0.82, 0.11, 0.07))
+    spacing_mm = finest_mm * max(1, enlarged * side_mm / (shape * finest_mm).max())
+    bend_mm = rng.uniform(-1, 1, KNOTS_SHAPE) * 0.04 * side_mm * [rng.random() < 0.4, 1, 1]
+    return Warp.of(shape.tolist(), axes * spacing_mm / enlarged, axes @ centre, bend_mm=bend_mm), spacing_mm
+
+
+def _cut(lesion: PracticeLesion, warp: Warp, compute: Compute, rng: np.random.Generator) -> np.ndarray:
+    """HU, tumour, ignored, one network's guess, and inside the scan."""
+    source = lesion.source
+    values, knots = source.channels(warp, None)
+    guess = lesion.guesses[rng.integers(len(lesion.guesses))]
+    guessed = resample(guess, source.scan.grid.crop(source.box(warp)), "nearest").array
+    values = torch.cat([values, compute.tensor(guessed)[None] / CERTAIN])
+    return np.asarray(sampled([(values, knots)], warp.shape, compute)[0].cpu().numpy())

@@ -1,0 +1,116 @@
+"""The corrector's batches and its loss."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.engine import Batch, NetworkTask, warm_up_and_decay
+from lungcancerseg_training.job import TrainingJob
+from lungcancerseg_training.methods.corrector.episode import Episode
+from lungcancerseg_training.methods.corrector.lesions import PracticeLesion
+from lungcancerseg_training.methods.default_design import CORRECTOR
+from lungcancerseg_training.methods.muon import Muon
+from lungcancerseg_training.settings import DefaultSettings
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.inputs import corrector_input
+from LungCancerSegLib.networks.manifest import NetworkSpec
+
+_OPEN_EPISODES_A_SAMPLE = 12
+_STEPS_PER_VALIDATION_BATCH = 30
+_WHOLE_CHEST_MM = 150
+_WHOLE_CHEST_WEIGHT = 2
+_FIXED_SIDE_WEIGHT = 0.3
+"""How much the voxels count that the prompt cannot change. They still teach what a tumour looks like."""
+_SPACE = (1, 2, 3, 4)
+
+
+def corrector_task(
+    member: NetworkSpec,
+    network: torch.nn.Module,
+    lesions: Sequence[PracticeLesion],
+    settings: DefaultSettings,
+    job: TrainingJob,
+) -> NetworkTask:
+    held_out_scans = {scan.folder for scan in job.validation}
+    own = [lesion for lesion in lesions if lesion.source.scan.folder not in held_out_scans]
+    held_out = [lesion for lesion in lesions if lesion.source.scan.folder in held_out_scans]
+    if not own:
+        raise InputError("No training tumour is large enough to teach the corrector. Add data, or check --label.")
+    practice = Practice(own, member, settings.batch_size, job.compute)
+
+    @cache
+    def validation_batches() -> list[Batch]:
+        rng, count = np.random.default_rng(job.seed), max(1, settings.batches_per_epoch // _STEPS_PER_VALIDATION_BATCH)
+        return [
+            Practice(held_out, member, settings.batch_size, job.compute).draw(rng)
+            for _ in range(count * bool(held_out))
+        ]
+
+    return NetworkTask(
+        name=CORRECTOR,
+        network=network,
+        dimensions=3,
+        make_optimiser=partial(Muon, weight_decay=0.1),
+        learning_rate=partial(warm_up_and_decay, settings.learning_rate),
+        loss=correction_loss,
+        draw=lambda _, rng: practice.draw(rng),
+        after_step=practice.follow,
+        validation=validation_batches,
+        epochs=settings.epochs,
+        batches_per_epoch=settings.batches_per_epoch,
+        max_gradient_norm=1,
+        layout=None if job.compute.device.type == "mps" else torch.channels_last_3d,
+    )
+
+
+class Practice:
+    """Many episodes are open at once, and a batch takes a few of them one prompt further."""
+
+    def __init__(self, lesions: Sequence[PracticeLesion], member: NetworkSpec, size: int, compute: Compute) -> None:
+        self._lesions, self._member, self._size, self._compute = lesions, member, size, compute
+        weights = np.array([_WHOLE_CHEST_WEIGHT if each.source.last_mm[0] > _WHOLE_CHEST_MM else 1 for each in lesions])
+        self._chances = weights / weights.sum()
+        self._open: dict[int, Episode] = {}
+        self._drawn: list[Episode] = []
+
+    def draw(self, rng: np.random.Generator) -> Batch:
+        places = rng.choice(self._size * _OPEN_EPISODES_A_SAMPLE, self._size, replace=False)
+        self._drawn = [self._episode(place, rng) for place in places]
+        shape = self._member.tiling.max_size
+        inputs = torch.empty((self._size, *shape, len(self._member.channels)), dtype=self._compute.precision)
+        inputs = inputs.movedim(-1, 1)
+        for sample, episode in zip(inputs, self._drawn, strict=True):
+            episode.prompt(rng)
+            sample.copy_(torch.from_numpy(corrector_input(self._member, episode.hu, episode.guidance)))
+        tumour = self._compute.tensor([episode.tumour[None] for episode in self._drawn])
+        weights = self._compute.tensor([_weights(episode)[None] for episode in self._drawn])
+        return Batch(inputs.to(self._compute.device), tumour, weights)
+
+    def follow(self, logits: torch.Tensor) -> None:
+        for episode, own in zip(self._drawn, logits[:, 0].cpu().numpy(), strict=True):
+            episode.follow(own)
+
+    def _episode(self, place: int, rng: np.random.Generator) -> Episode:
+        while place not in self._open or self._open[place].is_over:
+            lesion = self._lesions[rng.choice(len(self._lesions), p=self._chances)]
+            self._open[place] = Episode.of(lesion, self._member, self._compute, rng)
+        return self._open[place]
+
+
+def _weights(episode: Episode) -> np.ndarray:
+    include = getattr(episode.marks[-1], "include", None)
+    fixed = episode.contour == include if include is not None else np.zeros((), bool)
+    return np.asarray(episode.known * (1 - np.float32(1 - _FIXED_SIDE_WEIGHT) * fixed))
+
+
+def correction_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """Cross-entropy and the expected number of wrong voxels, each in proportion to the lesion's size, as Dice counts errors."""
+    size = batch.tumour.sum(_SPACE) + 0.01 * batch.tumour[0].numel()
+    entropy = functional.binary_cross_entropy_with_logits(logits, batch.tumour, batch.known, reduction="none")
+    probability = logits.sigmoid()
+    wrong = (probability + batch.tumour * (1 - 2 * probability)) * batch.known
+    return ((0.5 * entropy + 0.5 * wrong).sum(_SPACE) / size).mean()
