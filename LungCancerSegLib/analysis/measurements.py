@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -60,15 +61,40 @@ def inner_point_lps_mm(mask: Volume) -> np.ndarray:
 def axial_diameter_mm(mask: Volume) -> float:
     """The greatest distance between two voxel centres of one axial slice, and at least one pixel."""
     mask = mask.canonical()
-    in_plane = np.linalg.qr(mask.grid.affine[:3, 1:3], mode="r")
-    row_step, column_step = in_plane[0] + 1j * in_plane[1]
-    longest = float(mask.grid.spacing_mm[1:].min())
-    for plane in mask.array:
-        rows = np.flatnonzero(plane.any(axis=1))
-        row_ends = np.stack([plane[rows].argmax(axis=1), plane.shape[1] - 1 - plane[rows, ::-1].argmax(axis=1)])
-        points = (rows * row_step + row_ends * column_step).ravel()
-        longest = max(longest, float(np.abs(points[:, None] - points).max(initial=0)))
-    return longest
+    lengths = [abs(_longest_chord(plane, mask.grid)) for plane in mask.array if plane.any()]
+    return max([float(mask.grid.spacing_mm[1:].min()), *lengths])
+
+
+def short_axis_mm(mask: Volume) -> float:
+    """RECIST's size of a node: the longest line through it that is perpendicular to an axial slice's longest diameter.
+
+    The greatest of all slices counts. It is 0 for an empty mask, and otherwise at least one pixel.
+    """
+    mask = mask.canonical()
+    pixel_mm, widths = float(mask.grid.spacing_mm[1:].min()), [0.0]
+    for plane in filter(np.any, mask.array):
+        points = np.argwhere(plane) @ _pixel_steps(mask.grid) * np.exp(-1j * np.angle(_longest_chord(plane, mask.grid)))
+        strips = np.rint((points.real - points.real.min()) / pixel_mm).astype(int)
+        low, high = np.full(strips.max() + 1, np.inf), np.full(strips.max() + 1, -np.inf)
+        np.minimum.at(low, strips, points.imag)
+        np.maximum.at(high, strips, points.imag)
+        widths += [pixel_mm, float((high - low).max())]
+    return max(widths)
+
+
+def _pixel_steps(grid: Grid) -> np.ndarray:
+    """From one row and from one column to the next, in mm, as complex numbers."""
+    in_plane = np.linalg.qr(grid.affine[:3, 1:3], mode="r")
+    return np.asarray(in_plane[0] + 1j * in_plane[1])
+
+
+def _longest_chord(plane: np.ndarray, grid: Grid) -> complex:
+    row_step, column_step = _pixel_steps(grid)
+    rows = np.flatnonzero(plane.any(axis=1))
+    row_ends = np.stack([plane[rows].argmax(axis=1), plane.shape[1] - 1 - plane[rows, ::-1].argmax(axis=1)])
+    points = (rows * row_step + row_ends * column_step).ravel()
+    chords = (points[:, None] - points).ravel()
+    return complex(chords[np.abs(chords).argmax()])
 
 
 def _side(x_mm: float, midline_x_mm: float | None) -> Side:

@@ -1,17 +1,19 @@
 """What a member is fed, in inference and in training."""
 
 import math
+from collections.abc import Mapping
 from typing import TypeVar
 
 import numpy as np
 
+from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
-from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.guidance import Guidance
-from LungCancerSegLib.networks.manifest import ClickChannel, NetworkSpec, Window
+from LungCancerSegLib.networks.manifest import Channel, ClickChannel, GuidanceChannel, NetworkSpec, Window
 
 ArrayOrTensor = TypeVar("ArrayOrTensor")
+ChannelValues = Mapping[Channel, np.ndarray | float]
 
 CLICK_FLOOR = 1e-8
 """A click's far tail is dropped, because denormal numbers slow a CPU's convolutions several times."""
@@ -34,23 +36,36 @@ def click_profile(distance_mm: ArrayOrTensor, click: ClickChannel) -> ArrayOrTen
     return math.e ** (-0.5 * (distance_mm / click.sigma_mm) ** 2)  # type: ignore[operator]
 
 
-def network_input(member: NetworkSpec, hu: Volume, click_lps_mm: np.ndarray | None) -> np.ndarray:
-    """float32 [channel, slice, row, column], from HU on the member's grid."""
-    channels = np.zeros((len(member.channels), *hu.grid.shape), np.float32)
+def network_input(member: NetworkSpec, hu: np.ndarray, others: ChannelValues) -> np.ndarray:
+    """From HU on the member's grid, and the channels that are not windows of it."""
+    windows: dict[Channel, np.ndarray] = {
+        channel: windowed(hu, channel) for channel in member.channels if isinstance(channel, Window)
+    }
+    return stacked(member, hu.shape, {**windows, **others})
+
+
+def stacked(member: NetworkSpec, shape: tuple[int, ...], given: ChannelValues) -> np.ndarray:
+    """float32 [channel, slice, row, column]. A channel left at zero would give a silently wrong contour."""
+    channels = np.empty((len(member.channels), *shape), np.float32)
     for values, channel in zip(channels, member.channels, strict=True):
-        if isinstance(channel, Window):
-            values[:] = windowed(hu.array, channel)
-        elif isinstance(channel, ClickChannel) and click_lps_mm is not None:
-            values[:] = _click_blob(hu.grid, click_lps_mm, channel)
+        if channel not in given:
+            kind = channel.__struct_config__.tag
+            raise InputError(f"The model has a '{kind}' channel that its recipe cannot fill. Correct its manifest.")
+        values[:] = given[channel]
     return channels
 
 
-def corrector_input(member: NetworkSpec, hu: np.ndarray, guidance: Guidance) -> np.ndarray:
-    shown = guidance.channels()
-    channels = np.empty((len(member.channels), *hu.shape), np.float32)
-    for values, channel in zip(channels, member.channels, strict=True):
-        values[:] = windowed(hu, channel) if isinstance(channel, Window) else shown[channel.shows]
-    return channels
+def click_channels(member: NetworkSpec, grid: Grid, click_lps_mm: np.ndarray | None) -> ChannelValues:
+    """Zeros say that nobody has clicked."""
+    return {
+        channel: 0.0 if click_lps_mm is None else _click_blob(grid, click_lps_mm, channel)
+        for channel in member.channels
+        if isinstance(channel, ClickChannel)
+    }
+
+
+def guidance_channels(guidance: Guidance) -> ChannelValues:
+    return {GuidanceChannel(name): values for name, values in guidance.channels().items()}
 
 
 def _click_blob(grid: Grid, click_lps_mm: np.ndarray, click: ClickChannel) -> np.ndarray:

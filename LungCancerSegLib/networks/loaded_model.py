@@ -10,7 +10,7 @@ from LungCancerSegLib.imaging.grid import Box
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend, GpuMemoryError, Network
 from LungCancerSegLib.networks.devices import choose_backend, cpu_backend
-from LungCancerSegLib.networks.inputs import network_input
+from LungCancerSegLib.networks.inputs import click_channels, network_input
 from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.networks.tiling import blend_tiles, plan_tiles
 
@@ -33,8 +33,9 @@ class LoadedModel:
             self._switch_to(self._preferred)
 
     def load_all(self) -> None:
+        """All that search and outline. Most runs never need the corrector."""
         try:
-            for name in self.model.manifest.members:
+            for name in sorted(self.model.manifest.outlining_members):
                 self._network(name)
         except GpuMemoryError:
             self.release()
@@ -47,9 +48,11 @@ class LoadedModel:
     ) -> Volume:
         """`hu` is on the member's grid. `progress` is told the share done before each tile."""
         member = self.model.manifest.members[name]
-        return hu.with_array(
-            self.tiled(name, hu.grid.shape, lambda tile: network_input(member, hu.crop(tile), click_lps_mm), progress)
-        )
+
+        def channels_in(tile: Box) -> np.ndarray:
+            return network_input(member, hu.array[tile], click_channels(member, hu.grid.crop(tile), click_lps_mm))
+
+        return hu.with_array(self.tiled(name, hu.grid.shape, channels_in, progress))
 
     def tiled(
         self,

@@ -211,14 +211,21 @@ class Manifest(Strict, frozen=True, kw_only=True):
     files: dict[FileName, str] = {}
     training_patients: tuple[str, ...]
 
+    @property
+    def outlining_members(self) -> set[str]:
+        """The names of those that a search or a click runs."""
+        return self.recipe.member_names | set(self.click.outliners if self.click else ())
+
     def __post_init__(self) -> None:
-        used = self.recipe.member_names | set(self.click.outliners if self.click else ())
+        used = self.outlining_members | set(filter(None, [self.corrector]))
         if unknown := sorted(used - set(self.members)):
             raise ValueError(f"the recipe uses {', '.join(unknown)}, which `members` lacks")
         recipes = [part.recipe for part in self.recipe.parts] if isinstance(self.recipe, Ensemble) else [self.recipe]
         whole = [recipe for recipe in recipes if isinstance(recipe, WholeScan)]
         for name in used:
             kinds = {type(channel) for channel in self.members[name].channels}
+            if (GuidanceChannel in kinds) != (name == self.corrector):
+                raise ValueError(f"{name} must have guidance channels if, and only if, it is the corrector")
             if ZScore in kinds and not any(name in recipe.member_names for recipe in whole):
                 raise ValueError(f"{name} has a zscore channel, which only a whole_scan recipe fills")
             if (Prior in kinds) != any(name in recipe.folds and recipe.earlier_folds for recipe in whole):

@@ -1,6 +1,7 @@
 """The library's main entry: a CT goes in, ranked candidates come out."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from LungCancerSegLib.analysis.candidates import rank_candidates
 from LungCancerSegLib.analysis.components import components
@@ -8,6 +9,7 @@ from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.imaging.anatomy import Chest, find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.region import Region
@@ -17,8 +19,10 @@ from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.networks.manifest import LungSlices
 from LungCancerSegLib.networks.model import Model, load_model
 from LungCancerSegLib.pipeline.checks import candidate_cautions, scan_cautions
+from LungCancerSegLib.pipeline.correction.corrector import Correction, Corrector
+from LungCancerSegLib.pipeline.correction.refinement import Refinement
 from LungCancerSegLib.pipeline.inference import Inference, Outline
-from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.pipeline.prompts import Click, Prompt
 from LungCancerSegLib.pipeline.recipes.click import outline_at
 from LungCancerSegLib.pipeline.recipes.dispatch import run_recipe
 from LungCancerSegLib.pipeline.result import Progress, Result
@@ -32,6 +36,7 @@ class Segmenter:
     def __init__(self, model: Model | None = None, device: str | Backend = "auto") -> None:
         """Without a model, the default one. `device` is "auto", "cpu", "cuda" or "mps"."""
         self._loaded_model = LoadedModel(model or load_model(), device)
+        self._corrector: Corrector | None = None
 
     @classmethod
     def around(cls, loaded_model: LoadedModel) -> "Segmenter":
@@ -51,10 +56,15 @@ class Segmenter:
     def warm_up(self) -> None:
         self._loaded_model.load_all()
 
+    def warm_up_corrector(self) -> None:
+        """Makes the first correction as quick as the others."""
+        self._ready_corrector().warm_up()
+
     def release_gpu(self) -> None:
         """The next run loads the networks again. On the CPU they stay loaded."""
-        if self._loaded_model.backend.is_gpu:
-            self._loaded_model.release()
+        for loaded_model in {self._loaded_model, self._corrector.loaded_model if self._corrector else None}:
+            if loaded_model and loaded_model.backend.is_gpu:
+                loaded_model.release()
 
     def segment(self, ct: Scan | Volume, progress: Progress | None = None, lungs: Volume | None = None) -> Result:
         """`lungs` replaces the computed lung mask of a model that extracts the lungs, as LuCa does."""
@@ -73,6 +83,43 @@ class Segmenter:
         scan, click = _as_scan(ct), Click((x, y, z))
         inference, chest = self._begin(scan, progress)
         return self._finish(inference, scan, chest, [outline_at(inference, recipe, click)], click)
+
+    def correct(
+        self,
+        ct: Scan | Volume,
+        mask: Volume,
+        prompt: Prompt,
+        earlier: Sequence[Prompt] = (),
+        *,
+        node: bool = False,
+        avoid: Sequence[Volume] = (),
+    ) -> Correction:
+        """The mask after one more prompt. The CT must be in HU: to be quick, only what is near the lesion is read.
+
+        The `earlier` prompts keep holding wherever the mask still follows them. With `node`, the lesion is a lymph
+        node, which stays out of the masks in `avoid`.
+        """
+        volume = ct.ct if isinstance(ct, Scan) else ct
+        return self._ready_corrector().correct(volume, mask, prompt, earlier, node, avoid)
+
+    def refine(
+        self, ct: Scan | Volume, start: Volume | None = None, *, node: bool = False, avoid: Sequence[Volume] = ()
+    ) -> Refinement:
+        """Begins correcting the mask `start`, or outlining a lesion from nothing."""
+        scan = _as_scan(ct)
+        mask = empty_mask(scan.ct.grid) if start is None else mask_within(start, scan.ct.grid)
+        if start is not None and start.array.any() and not mask.array.any():
+            raise InputError("The contour to correct lies outside the scan. Give the CT that it was drawn on.")
+        return Refinement(partial(self.correct, scan, node=node, avoid=avoid), mask)
+
+    def _ready_corrector(self) -> Corrector:
+        """A model that has none borrows the default model's."""
+        if self._corrector is None:
+            own = self._loaded_model
+            self._corrector = Corrector(
+                own if self.model.manifest.corrector else LoadedModel(load_model(), own.backend)
+            )
+        return self._corrector
 
     def _begin(
         self, scan: Scan, progress: Progress | None, lungs: Volume | None = None

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from shapes import STORAGE_ORDERS, stored_as
+from shapes import STORAGE_ORDERS, stored_as, voxel_centres
 
 from LungCancerSegLib.analysis.components import components
-from LungCancerSegLib.analysis.measurements import measure
+from LungCancerSegLib.analysis.measurements import measure, short_axis_mm
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -42,3 +42,17 @@ def test_voxels_that_touch_at_a_corner_are_one_lesion():
     array = np.zeros(GRID.shape, bool)
     array[1, 1, 1] = array[2, 2, 2] = array[2, 2, 4] = True
     assert sorted(part.array.sum() for part in components(Volume(array, GRID))) == [1, 2]
+
+
+@given(st.sampled_from(STORAGE_ORDERS), st.floats(0, np.pi))
+def test_the_short_axis_is_axial_and_across_the_longest_diameter(storage, angle):
+    grid = Grid.axial((9, 60, 80), (5, 0.6, 0.5), (-20, -18, -20))
+    x, y, z = np.moveaxis(voxel_centres(grid), -1, 0)
+    turned = (x + 1j * y) * np.exp(1j * angle)
+    node = Volume((turned.real / 15) ** 2 + (turned.imag / 6) ** 2 + (z / 19) ** 2 <= 1, grid)
+    assert short_axis_mm(stored_as(node, *storage)) == pytest.approx(12, abs=0.8)
+
+
+def test_the_short_axis_of_nothing_is_zero_and_of_one_voxel_a_pixel():
+    voxel = a_tall_block().crop((slice(1, 2), slice(2, 3), slice(3, 4)))
+    assert (short_axis_mm(voxel), short_axis_mm(voxel.with_array(~voxel.array))) == (1, 0)

@@ -126,7 +126,7 @@ def test_the_default_preset_pauses_resumes_and_refuses_another_runs_checkpoints(
     assert "Another release" in capsys.readouterr().err
     assert train(*words) == 0
     model = load_model(tmp_path / "m")
-    assert list(model.manifest.members) == ["finder", "refiner", "slicewise"]
+    assert list(model.manifest.members) == ["finder", "refiner", "slicewise", "corrector"]
     assert Segmenter(model, "cpu").segment_at(crop(20)[0], (30, 30, 30)).model_name == "m"
 
 

@@ -13,11 +13,10 @@ import torch
 from safetensors.torch import save_file
 
 from LungCancerSegLib.atomic import staged_files
-from LungCancerSegLib.cli.options import check_output_folder
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.architectures import stored_names
 from LungCancerSegLib.networks.catalogue import CARD_FILE, MANIFEST_FILE
-from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, graph_file, weights_file
+from LungCancerSegLib.networks.manifest import FORMAT_VERSION, Manifest, NetworkSpec, graph_file, weights_file
 from LungCancerSegLib.networks.model import file_sha256
 
 UNSTATED_LICENCE = "Not stated; the terms of the training data apply"
@@ -28,7 +27,6 @@ _LENGTH_BYTES = 8
 
 def require_free(folder: Path) -> None:
     """A model takes long to make, and its card would replace a README.md."""
-    check_output_folder(folder)
     if folder.is_dir() and any(folder.glob("[!.]*")):
         raise InputError(f"{folder} is not empty. Choose a new folder for the model, or delete this one.")
 
@@ -43,7 +41,7 @@ def write_model(folder: Path, manifest: Manifest, networks: Mapping[str, torch.n
             _point_into(graph.graph, staging / weights_file(name), stored_names(network))
             (staging / graph_file(name)).write_bytes(graph.SerializeToString())
         files = {file.name: file_sha256(file) for file in sorted(staging.iterdir())}
-        text = msgspec.json.encode(msgspec.structs.replace(manifest, files=files))
+        text = msgspec.json.encode(msgspec.structs.replace(manifest, format_version=FORMAT_VERSION, files=files))
         (staging / MANIFEST_FILE).write_bytes(msgspec.json.format(text, indent=1) + b"\n")
         (staging / CARD_FILE).write_text(card, encoding="utf-8")
 

@@ -9,6 +9,8 @@ from LungCancerSegLib.networks.guidance import Guidance, PointMarks
 REACH_MM = 3.0
 """A change counts as connected to a prompt if it comes this near, since no hand is exact."""
 
+TOUCHING = np.ones((3, 3, 3), bool)
+
 _LEAST_REACH_COLUMNS = 1.6
 
 
@@ -23,11 +25,11 @@ def accepted_change(guidance: Guidance, proposed: np.ndarray) -> np.ndarray:
     return parts_touching(change, guidance.squared_distance(newest) <= reach**2)
 
 
-def parts_touching(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """The parts of the mask, joined by the faces of their voxels, that hold a seed."""
+def parts_touching(mask: np.ndarray, seeds: np.ndarray, neighbours: np.ndarray | None = None) -> np.ndarray:
+    """The parts of the mask that hold a seed. Unless `neighbours` says otherwise, only faces join voxels."""
     kept = np.zeros(mask.shape, bool)
     if box := nonzero_box(mask):
-        parts, count = ndimage.label(mask[box])
+        parts, count = ndimage.label(mask[box], neighbours)
         touched = np.zeros(count + 1, bool)
         touched[parts[seeds[box]]] = True
         touched[0] = False

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import ClickRecipe
+from LungCancerSegLib.pipeline.correction.placing import require_in_scan
 from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.outlining import outline_in_box
 from LungCancerSegLib.pipeline.prompts import Click
@@ -20,15 +20,7 @@ _AERATED_HU = -750
 
 def outline_at(inference: Inference, recipe: ClickRecipe, click: Click) -> Outline:
     point_lps_mm = np.array(click.point_lps_mm)
-    if not inference.ct.grid.contains(point_lps_mm):
-        scan = Region.of(inference.ct.grid)
-        spans = (
-            f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in zip("xyz", scan.low_mm, scan.high_mm, strict=True)
-        )
-        raise InputError(
-            f"The point lies outside the scan, which spans {', '.join(spans)}. "
-            "Give it in LPS mm; Slicer shows RAS, so negate its first two values."
-        )
+    require_in_scan(point_lps_mm, inference.ct.grid)
     with inference.stage("Outlining", 0.1, 0.95):
         box = Region.around(point_lps_mm, recipe.box_mm)
         choose = partial(_nearest, point_lps_mm=point_lps_mm, ct=inference.ct)

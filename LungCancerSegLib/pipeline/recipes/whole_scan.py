@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from LungCancerSegLib.imaging.anatomy import Chest
-from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.boxes import shape_of
+from LungCancerSegLib.imaging.grid import Box, Grid
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
-from LungCancerSegLib.networks.inputs import windowed
+from LungCancerSegLib.networks.inputs import stacked, windowed
 from LungCancerSegLib.networks.manifest import Channel, NetworkSpec, Prior, WholeScan, Window, ZScore
 from LungCancerSegLib.networks.resizing import resized, stepped_axis
 from LungCancerSegLib.pipeline.inference import Inference, Outline, sigmoid
@@ -49,19 +50,25 @@ def _mean_logits(inference: Inference, folds: Sequence[str], hu: Volume, prior: 
     stepped = stepped_axis(own_mm, wanted_mm)
     padded_shape = _padded_shape(shape, member)
     inside = tuple(slice((full - n) // 2, (full - n) // 2 + n) for n, full in zip(shape, padded_shape, strict=True))
-    channels = np.zeros((len(member.channels), *padded_shape), np.float32)
-    for values, channel in zip(channels, member.channels, strict=True):
+    given: dict[Channel, np.ndarray] = {}
+    padding = [(part.start, full - part.stop) for part, full in zip(inside, padded_shape, strict=True)]
+    for channel in member.channels:
         if isinstance(channel, Prior) and prior is not None:
-            values[inside] = resized(prior, shape, "linear", stepped) >= 0.5
-        elif isinstance(channel, Window | ZScore):
-            values[inside] = resized(_normalised(hu.array, channel), shape, member.interpolation, stepped)
+            given[channel] = np.pad(resized(prior, shape, "linear", stepped) >= 0.5, padding)
+        elif isinstance(channel, Window | ZScore):  # nnU-Net normalises before it resizes and pads
+            normalised = _normalised(hu.array, channel)
+            given[channel] = np.pad(resized(normalised, shape, member.interpolation, stepped), padding)
+
+    def channels_in(tile: Box) -> np.ndarray:
+        return stacked(member, shape_of(tile), {channel: values[tile] for channel, values in given.items()})
+
     total = np.zeros(shape, np.float32)
     for done, name in enumerate(folds):
 
         def progress(share: float, done: int = done) -> None:
             inference.advance((done + share) / len(folds))
 
-        total += inference.loaded_model.tiled(name, padded_shape, lambda tile: channels[:, *tile], progress)[inside]
+        total += inference.loaded_model.tiled(name, padded_shape, channels_in, progress)[inside]
     total /= len(folds)
     return resized(total, hu.grid.shape, "linear", stepped_axis(wanted_mm, own_mm))
 

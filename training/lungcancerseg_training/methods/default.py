@@ -1,6 +1,6 @@
 """The default model: a finder, a refiner that also takes a click, a 2-D member and the corrector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from lungcancerseg_training.methods.default_batches import DefaultBatches, Patch
 from lungcancerseg_training.methods.default_design import CORRECTOR, default_design
 from lungcancerseg_training.methods.losses import lesion_loss
 from lungcancerseg_training.methods.muon import Muon
-from lungcancerseg_training.methods.patches import patch_sources
+from lungcancerseg_training.methods.patches import PatchSource, patch_sources
 from lungcancerseg_training.settings import DefaultSettings
 from lungcancerseg_training.tuning import tuned
 from LungCancerSegLib.networks.architectures import build_network
@@ -44,23 +44,29 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
         own, held_out = (Anatomy(part, job.compute, np.random.default_rng(job.seed)) for part in (training, validation))
         for name in outliners:
             job.fit(_task(name, manifest.members[name], networks[name], own, held_out, settings, job), shares[name])
-    if CORRECTOR in names:
-        with job.compute.first_goes_first():
-            guesses = guessed_lesions(Trained(manifest, networks), sources, job)
-        if not manifest.corrector:
-            member = default_design(settings.width).members[CORRECTOR]
-            manifest = msgspec.structs.replace(
-                manifest, corrector=CORRECTOR, members={**manifest.members, CORRECTOR: member}
-            )
-            torch.manual_seed(job.seed)
-            networks[CORRECTOR] = build_network(member)
-        task = corrector_task(manifest.members[CORRECTOR], networks[CORRECTOR], guesses, settings, job)
-        job.fit(task, shares[CORRECTOR])
     trained = Trained(manifest, networks)
+    if CORRECTOR in names:
+        trained = _with_trained_corrector(trained, sources, settings, job, shares[CORRECTOR])
     if not (settings.tune and outliners and job.validation and job.compute.is_first):
         return trained
     best = tuned(trained.as_model(job.folder / "untuned"), job.compute.backend, job.validation)
-    return Trained(best, networks, ("The thresholds and member weights were chosen on the validation scans.",))
+    return Trained(best, trained.networks, ("The thresholds and member weights were chosen on the validation scans.",))
+
+
+def _with_trained_corrector(
+    trained: Trained, sources: Sequence[PatchSource], settings: DefaultSettings, job: TrainingJob, share: float
+) -> Trained:
+    """A model that has no corrector gains one, from random weights."""
+    with job.compute.first_goes_first():
+        lesions = guessed_lesions(trained, sources, job)
+    manifest, networks = trained.manifest, dict(trained.networks)
+    if not manifest.corrector:
+        members = manifest.members | {CORRECTOR: default_design(settings.width).members[CORRECTOR]}
+        manifest = msgspec.structs.replace(manifest, corrector=CORRECTOR, members=members)
+        torch.manual_seed(job.seed)
+        networks[CORRECTOR] = build_network(members[CORRECTOR])
+    job.fit(corrector_task(manifest.members[CORRECTOR], networks[CORRECTOR], lesions, settings, job), share)
+    return Trained(manifest, networks)
 
 
 def _task(

@@ -20,7 +20,14 @@ from LungCancerSegLib.networks.manifest import NetworkSpec
 from LungCancerSegLib.pipeline.correction.change import accepted_change
 
 _PROMPTS = (2, 3, 3, 4, 5, 6, 8, 11)
-_STARTS = {"nothing": 0.12, "guess": 0.2, "spoiled guess": 0.32, "spoiled truth": 0.08, "other truth": 0.2, "collapse": 0.08}  # fmt: skip
+_STARTS = {
+    "nothing": 0.12,
+    "guess": 0.2,
+    "spoiled guess": 0.32,
+    "spoiled truth": 0.08,
+    "other truth": 0.2,
+    "collapse": 0.08,
+}
 _GOOD_ENOUGH_ERROR = 0.04
 _CLOSE_UP_SHARE = 0.1
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from lungcancerseg_training.data.prepared import TUMOUR
 from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.patches import PatchSource
-from LungCancerSegLib.analysis.candidates import components
+from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged

@@ -67,7 +67,7 @@ def _cut_short(mask: np.ndarray, _hu: np.ndarray, rng: np.random.Generator) -> n
 
 
 def _with_moved_border(mask: np.ndarray, _hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    level = 0.47 + rng.normal(0, 0.16) + rng.uniform(0.03, 0.2) * smooth_noise(mask.shape, rng.integers(3, 8), rng)
+    level = 0.47 + rng.normal(0, 0.16) + rng.uniform(0.03, 0.2) * smooth_noise(mask.shape, int(rng.integers(3, 8)), rng)
     return np.asarray(
         blurred(mask, rng.uniform(2.5, 7) * np.array([rng.uniform(0.3, 0.8), 1, 1])) > level.clip(0.06, 0.94)
     )

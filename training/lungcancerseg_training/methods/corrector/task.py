@@ -16,7 +16,7 @@ from lungcancerseg_training.methods.default_design import CORRECTOR
 from lungcancerseg_training.methods.muon import Muon
 from lungcancerseg_training.settings import DefaultSettings
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.networks.inputs import corrector_input
+from LungCancerSegLib.networks.inputs import guidance_channels, network_input
 from LungCancerSegLib.networks.manifest import NetworkSpec
 
 _OPEN_EPISODES_A_SAMPLE = 12
@@ -85,7 +85,8 @@ class Practice:
         inputs = inputs.movedim(-1, 1)
         for sample, episode in zip(inputs, self._drawn, strict=True):
             episode.prompt(rng)
-            sample.copy_(torch.from_numpy(corrector_input(self._member, episode.hu, episode.guidance)))
+            channels = network_input(self._member, episode.hu, guidance_channels(episode.guidance))
+            sample.copy_(torch.from_numpy(channels))
         tumour = self._compute.tensor([episode.tumour[None] for episode in self._drawn])
         weights = self._compute.tensor([_weights(episode)[None] for episode in self._drawn])
         return Batch(inputs.to(self._compute.device), tumour, weights)
@@ -108,7 +109,7 @@ def _weights(episode: Episode) -> np.ndarray:
 
 
 def correction_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-    """Cross-entropy and the expected number of wrong voxels, each in proportion to the lesion's size, as Dice counts errors."""
+    """Cross-entropy and the expected number of wrong voxels, both for the lesion's size, as Dice counts errors."""
     size = batch.tumour.sum(_SPACE) + 0.01 * batch.tumour[0].numel()
     entropy = functional.binary_cross_entropy_with_logits(logits, batch.tumour, batch.known, reduction="none")
     probability = logits.sigmoid()

@@ -1,0 +1,88 @@
+"""`lungcancerseg refine`."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from LungCancerSegLib.cli.options import add_model_options
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.pipeline.prompts import Click
+
+_SEG_NRRD, _NIFTI = (".seg.nrrd",), (".nii", ".nii.gz")
+
+
+class _AddClick(argparse.Action):
+    """Both options fill one list, so that their order is kept."""
+
+    def __call__(self, _: object, namespace: argparse.Namespace, values: Any, __: str | None = None) -> None:
+        namespace.clicks = [*namespace.clicks, Click(tuple(values), include=self.const)]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("ct", type=Path, metavar="CT", help="a NIfTI, NRRD or MetaImage file, or a DICOM folder")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a new .seg.nrrd, .nii or .nii.gz file")
+    add("--start", type=Path, metavar="MASK", help="the contour to correct; without it, the first point starts one")
+    add("--segment", action="append", default=[], metavar="NAME", help="which of the segments in MASK")
+    for option, include, effect in (("--include", True, "belongs"), ("--exclude", False, "does not belong")):
+        add(
+            option,
+            action=_AddClick,
+            const=include,
+            dest="clicks",
+            default=[],
+            type=float,
+            nargs=3,
+            metavar=("X", "Y", "Z"),
+            help=f"a point in LPS mm that {effect} to the lesion; points are applied in the order given",
+        )
+    add("--node", action="store_true", help="the lesion is a lymph node")
+    add("--series", help="which CT series or phase, where a DICOM folder holds several")
+    add_model_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check(arguments.output, arguments.clicks, arguments.start)
+
+    from LungCancerSegLib.analysis.measurements import volume_cm3
+    from LungCancerSegLib.files.ct import read_ct
+    from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
+    from LungCancerSegLib.files.segmentations import read_segments, reference_mask
+    from LungCancerSegLib.imaging.segment import Segment
+    from LungCancerSegLib.networks.model import load_model
+    from LungCancerSegLib.pipeline.segmenter import Segmenter
+
+    segmenter = Segmenter(load_model(arguments.model), arguments.device)
+    scan = read_ct(arguments.ct, arguments.series)
+    warnings = list(scan.warnings)
+    segments = read_segments(arguments.start, scan, warnings.append) if arguments.start else []
+    if any(segment.scan_sha256 not in ("", scan.identity.sha256) for segment in segments):
+        raise InputError(f"{arguments.start.name} was drawn on another scan. Give the CT that it belongs to.")
+    start = reference_mask(segments, arguments.segment)
+    refinement = segmenter.refine(scan, start, node=arguments.node)
+    print(f"Start: {volume_cm3(refinement.mask):.2f} cm³")
+    for click in arguments.clicks:
+        refinement.apply(click)
+        point = " ".join(f"{mm:g}" for mm in click.point_lps_mm)
+        print(f"{'Include' if click.include else 'Exclude'} {point}: {volume_cm3(refinement.mask):.2f} cm³")
+    if arguments.output.name.lower().endswith(_NIFTI):
+        write_nifti_mask(arguments.output, refinement.mask, scan.ct.grid)
+    else:
+        name = arguments.segment[0] if len(arguments.segment) == 1 else "Node" if arguments.node else "Tumour"
+        segment = Segment(name, refinement.mask, provenance="unreviewed", scan_sha256=scan.identity.sha256)
+        write_seg_nrrd(arguments.output, [segment], scan.ct.grid, scan.series.selector if scan.series else None)
+    print(*(f"Warning: {warning}\n" for warning in warnings), sep="", end="")
+    print(f"Wrote {arguments.output}. Unreviewed; research use only.")
+    return 0
+
+
+def _check(output: Path, clicks: Sequence[Click], start: Path | None) -> None:
+    if not clicks:
+        raise InputError("No point was given. Add --include X Y Z or --exclude X Y Z, in LPS mm.")
+    if start is None and not any(click.include for click in clicks):
+        raise InputError("There is nothing to exclude from. Add --start MASK, or a point to --include.")
+    if not output.name.lower().endswith(_SEG_NRRD + _NIFTI):
+        raise InputError(f"-o must end in .seg.nrrd, .nii or .nii.gz, and '{output.name}' does not. Change its ending.")
+    if output.exists():
+        raise InputError(f"{output} exists already. Choose another name, or delete it.")

@@ -1,0 +1,60 @@
+"""Carrying a proposed change over to the scan's own voxels. The rest of the contour is never resampled."""
+
+import numpy as np
+from scipy import ndimage
+
+from LungCancerSegLib.imaging.boxes import relative, widened
+from LungCancerSegLib.imaging.grid import Box
+from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.imaging.volume import nonzero_box
+from LungCancerSegLib.pipeline.correction.canvas import Canvas
+from LungCancerSegLib.pipeline.correction.change import REACH_MM, TOUCHING, parts_touching
+from LungCancerSegLib.pipeline.correction.demands import FREE, Plane, Points
+from LungCancerSegLib.pipeline.correction.proposing import Proposal
+
+_NO_CHANGE_LOGIT = -2.0
+_AT_THE_PROMPT_COLUMNS = 1.5
+_CRUMB_SHARE = 0.1
+"""Of the change. What it cuts off or encloses goes with it, if that is smaller than this."""
+
+
+class Change:
+    """`zone` is where in the proposal's window the contour may change, and `box` the same on the scan."""
+
+    def __init__(self, proposal: Proposal, prompt: Points | Plane) -> None:
+        self._proposal, self._prompt, guidance = proposal, prompt, proposal.guidance
+        changed = proposal.change
+        if isinstance(prompt, Points):
+            changed = changed | (guidance.squared_distance(guidance.marks[-1]) <= _AT_THE_PROMPT_COLUMNS**2)
+        self._zone = (blurred(changed, 2) > 0) & guidance.in_scan
+        own = nonzero_box(self._zone)
+        self.box: Box | None = own and proposal.zoom.scan_box(own)
+
+    def apply(self, canvas: Canvas) -> None:
+        if self.box is None:
+            return
+        box = canvas.grid.clip(widened(self.box, 1))
+        contour, is_free = canvas.contour[relative(box, canvas.box)], canvas.demanded[relative(box, canvas.box)] == FREE
+        seeds = self._prompt.surroundings(box, np.rint(REACH_MM / canvas.grid.spacing_mm).clip(min=1))
+        inside_scan = [(part.start > 0, part.stop < size) for part, size in zip(box, canvas.grid.shape, strict=True)]
+        switched = np.zeros_like(contour)
+        for include in (self._prompt.include,) if isinstance(self._prompt, Points) else (True, False):
+            wanted = np.where(self._zone, self._proposal.logits * (1 if include else -1), _NO_CHANGE_LOGIT)
+            on_other_side = contour != include
+            change = (self._proposal.zoom.on_scan(wanted, box) > 0) & on_other_side & is_free
+            change |= _crumbs(on_other_side & ~change, is_free, _CRUMB_SHARE * np.count_nonzero(change), inside_scan)
+            switched |= parts_touching(change, seeds, TOUCHING)
+        contour ^= switched
+
+
+def _crumbs(left: np.ndarray, is_free: np.ndarray, most_voxels: float, goes_on: list[tuple[bool, bool]]) -> np.ndarray:
+    """The small parts of what is left that hold no locked voxel and end inside the box. Never the largest."""
+    parts, count = ndimage.label(left)
+    if count < 2:
+        return np.zeros_like(left)
+    sizes = np.bincount(parts[left], minlength=count + 1)
+    is_crumb = sizes < min(most_voxels, sizes.max())
+    is_crumb[0] = is_crumb[parts[~is_free]] = False
+    for axis, ends in enumerate(goes_on):
+        is_crumb[parts.take(np.array([0, -1])[list(ends)], axis)] = False
+    return is_crumb.take(parts)

@@ -1,0 +1,53 @@
+"""The part of the scan in which one correction happens."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from LungCancerSegLib.imaging.boxes import joined, shape_of, widened
+from LungCancerSegLib.imaging.grid import Box, Grid
+from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.correction.demands import FREE, INSIDE, OUTSIDE, Demand
+
+MARGIN_MM = 8.0
+"""How far beyond the contour the probabilities reach."""
+
+
+@dataclass(frozen=True, eq=False)
+class Canvas:
+    """`contour` (boolean) and `demanded` (int8) cover the `box` of the scan's `grid`, and are changed in place.
+
+    The contour always meets the demands, so a voxel is locked wherever anything is demanded.
+    """
+
+    grid: Grid
+    box: Box
+    contour: np.ndarray
+    demanded: np.ndarray
+
+    @classmethod
+    def of(
+        cls, grid: Grid, mask: Volume, reached: Sequence[Box], earlier: Sequence[Demand], avoid: Sequence[Volume]
+    ) -> Canvas:
+        """Earlier prompts only lock what they agree with. Where they do not, a later edit has overruled them."""
+        boxes = [*reached, grid.box_around(mask.grid)] if mask.array.any() or not reached else reached
+        box = grid.clip(widened(joined(*boxes), MARGIN_MM / grid.spacing_mm))
+        contour, demanded = resample(mask, grid.crop(box), "nearest").array, np.zeros(shape_of(box), np.int8)
+        for other in avoid:
+            np.copyto(demanded, OUTSIDE, where=resample(other, grid.crop(box), "nearest").array > 0)
+        for demand in earlier:
+            demand.write(demanded, box)
+        if earlier or avoid:
+            demanded *= (demanded == INSIDE) == contour
+        return cls(grid, box, contour, demanded)
+
+    def impose(self, demand: Demand) -> None:
+        demand.write(self.demanded, self.box)
+        np.copyto(self.contour, self.demanded == INSIDE, where=self.demanded != FREE)
+
+    def volume(self, array: np.ndarray) -> Volume:
+        return Volume(array, self.grid.crop(self.box))

@@ -1,0 +1,66 @@
+"""Outlining a lymph node. The corrector was never taught nodes, so the image and a node's usual shape decide."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from LungCancerSegLib.imaging.boxes import box_of_voxels
+from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.networks.guidance import Guidance, PointMarks
+from LungCancerSegLib.networks.manifest import NetworkSpec
+from LungCancerSegLib.pipeline.correction.change import parts_touching
+from LungCancerSegLib.pipeline.correction.demands import Points
+from LungCancerSegLib.pipeline.correction.proposing import Predictor, Proposal, Scene, framing, proposed_in
+
+NODE_REACH_MM = 20.0
+"""One prompt adds nothing to a node that is farther from it than this."""
+
+_FRAME_MM = 30.0
+_DENOISING_MM = 2.0
+_SOFT_TISSUE_HU = (0.0, 130.0)
+_DARKER_HU, _BRIGHTER_HU = 55.0, 50.0
+_CENTRE_SEARCH_MM = 4.0
+_NECK, _MASS = 0.7, 1.35
+"""In depths of the node's centre: where tissue is shallower the node ends, and where it is deeper a mass begins."""
+_LONGEST_CORE = 1.2
+
+
+def propose_node(scene: Scene, member: NetworkSpec, predict: Predictor) -> Proposal:
+    """The image outlines what is included. Exclusions and drawn slices are left to the corrector, in a tight frame."""
+    prompted = scene.prompted_voxels
+    zoom = framing(box_of_voxels(prompted), _FRAME_MM, scene.ct.grid.spacing_mm, member)
+    from_image = isinstance(scene.newest, Points) and scene.newest.include
+    proposal = proposed_in(zoom, scene, _rounded_soft_tissue if from_image else predict)
+    guidance = proposal.guidance
+    # The margin is for the step from the window's voxels to the scan's.
+    reach_columns = NODE_REACH_MM / guidance.spacing_mm[2] - 3
+    allowed = guidance.contour | (guidance.squared_distance(guidance.marks[-1]) <= reach_columns**2)
+    return replace(proposal, change=proposal.change & allowed)
+
+
+def _rounded_soft_tissue(hu: np.ndarray, guidance: Guidance) -> np.ndarray:
+    """Logits for the balls that fit into the tissue that is as dense as at the prompt, as far as the nearest neck."""
+    mark, spacing_mm = guidance.marks[-1], guidance.spacing_mm
+    assert isinstance(mark, PointMarks)
+    from_prompt_mm = np.sqrt(guidance.squared_distance(mark)) * spacing_mm[2]
+    near = from_prompt_mm <= max(_CENTRE_SEARCH_MM, from_prompt_mm.min())
+    smooth = blurred(hu.clip(-150, 300), _DENOISING_MM / spacing_mm)
+    level = np.clip(np.median(smooth[from_prompt_mm <= from_prompt_mm.min() + _DENOISING_MM]), *_SOFT_TISSUE_HU)
+    tissue = (smooth > level - _DARKER_HU) & (smooth < level + _BRIGHTER_HU) & guidance.in_scan
+    depth_mm = ndimage.distance_transform_edt(np.pad(tissue, 1), spacing_mm)[1:-1, 1:-1, 1:-1]
+    # The prompt must lie in the centre's ball, or a click on a small node would slide into its neighbour.
+    candidates = depth_mm * (near & (from_prompt_mm <= depth_mm))
+    radius_mm = candidates.max()
+    if not radius_mm:
+        return np.full(hu.shape, -4, np.float32)
+    centre = np.array(np.unravel_index(candidates.argmax(), hu.shape))
+    from_centre = guidance.squared_distance(PointMarks(np.vstack([mark.voxels, centre]), True))
+    is_core = (depth_mm >= _NECK * radius_mm) & (depth_mm <= _MASS * radius_mm)
+    core = parts_touching(
+        is_core & (np.sqrt(from_centre) * spacing_mm[2] <= _LONGEST_CORE * radius_mm), candidates == radius_mm
+    )
+    node = tissue & (ndimage.distance_transform_edt(~core, spacing_mm) <= _NECK * radius_mm + spacing_mm[0])
+    if (in_mass := depth_mm > _MASS * radius_mm).any():
+        node &= ndimage.distance_transform_edt(~in_mass, spacing_mm) > _MASS * radius_mm
+    return 8 * blurred(node, 2) - 4

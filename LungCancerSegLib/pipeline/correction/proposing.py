@@ -1,0 +1,161 @@
+"""Asking the corrector what a prompt should change: framing the lesion, and showing it the prompts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from LungCancerSegLib.imaging.boxes import box_of_voxels, holds, joined, linear, starts, stops
+from LungCancerSegLib.imaging.grid import Box
+from LungCancerSegLib.imaging.volume import Volume, nonzero_box
+from LungCancerSegLib.networks.guidance import Guidance, Mark, PlaneMark, PointMarks
+from LungCancerSegLib.networks.manifest import NetworkSpec
+from LungCancerSegLib.pipeline.correction.change import accepted_change
+from LungCancerSegLib.pipeline.correction.demands import Demand, Plane, Points, prism
+from LungCancerSegLib.pipeline.correction.placing import interior
+from LungCancerSegLib.pipeline.correction.zoom import Zoom
+
+Predictor = Callable[[np.ndarray, Guidance], np.ndarray]
+"""From a window's HU and its guidance to its logits."""
+
+_ROOM, _ROOM_MM = 1.3, 10.0
+"""A window's side is so many times the lesion's longest, plus so much."""
+_UNKNOWN_LESION_MM = 50.0
+_SAME_LESION_MM = 15.0
+_FRAMING_STEP_MM = 2.5
+_MOST_PASSES = 3
+_GROWTH = 1.3
+_WORTH_ZOOMING_IN = 0.7
+_MOST_POINTS_A_MARK = 48
+_LEAST_STANDING_SHARE = 0.8
+_CLICKED_LOGIT, _INSISTED_COLUMNS = 3.0, 1.6
+_SUREST_LOGIT = 12.0
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """In the voxels of `zoom`: the `logits`, and the `change` that the prompt lets through."""
+
+    zoom: Zoom
+    guidance: Guidance
+    logits: np.ndarray
+    change: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """`mask` is a crop of the CT's lattice. `newest` is the prompt to act on."""
+
+    ct: Volume
+    mask: Volume
+    earlier: Sequence[Demand]
+    newest: Points | Plane
+
+    @property
+    def mask_box(self) -> Box:
+        return self.ct.grid.box_around(self.mask.grid)
+
+    @property
+    def prompted_voxels(self) -> np.ndarray:
+        return self.newest.voxels if isinstance(self.newest, Points) else interior(self.newest, self.ct.grid)
+
+    def in_mask(self, voxels: np.ndarray) -> np.ndarray:
+        box = self.mask_box
+        inside = holds(box, voxels)
+        inside[inside] = self.mask.array[*(voxels[inside] - starts(box)).T]
+        return inside
+
+
+def propose(scene: Scene, member: NetworkSpec, predict: Predictor) -> Proposal:
+    """Where the lesion turns out much larger or smaller than its first frame, it is framed again."""
+    spacing_mm, known = scene.ct.grid.spacing_mm, _lesion_box(scene)
+    prompted = box_of_voxels(scene.prompted_voxels)
+    box = joined(prompted, known) if known else prompted
+    is_unknown = known is None and isinstance(scene.newest, Points)
+    zoom = framing(box, _UNKNOWN_LESION_MM * is_unknown, spacing_mm, member)
+    for _ in range(_MOST_PASSES):
+        proposal = proposed_in(zoom, scene, predict)
+        added = nonzero_box(proposal.change & ~proposal.guidance.contour)
+        if added is None:
+            break
+        is_cut_off = bool((starts(added) == 0).any() or (stops(added) == zoom.shape).any())
+        side_mm = (zoom.scale * zoom.shape * spacing_mm).max()
+        least_mm = is_cut_off * (_GROWTH * side_mm - _ROOM_MM) / _ROOM
+        better = framing(joined(box, zoom.scan_box(added)), least_mm, spacing_mm, member)
+        if not (is_cut_off or (is_unknown and better.scale[0] < _WORTH_ZOOMING_IN * zoom.scale[0])):
+            break
+        zoom, is_unknown = better, False
+    return proposal
+
+
+def framing(box: Box, least_extent_mm: float, spacing_mm: np.ndarray, member: NetworkSpec) -> Zoom:
+    shape, finest_mm = member.tiling.max_size, np.array(member.spacing_mm)
+    extent_mm = max(((stops(box) - starts(box)) * spacing_mm).max(), least_extent_mm)
+    enlarged = max(1, (_ROOM * extent_mm + _ROOM_MM) / (finest_mm * shape).min())
+    return Zoom.centred(shape, (starts(box) + stops(box) - 1) / 2, enlarged * finest_mm / spacing_mm)
+
+
+def proposed_in(zoom: Zoom, scene: Scene, predict: Predictor) -> Proposal:
+    ct, whole_scan = scene.ct, tuple(slice(0, size) for size in scene.ct.grid.shape)
+    contour = (zoom.sampled(scene.mask.array, scene.mask_box) > 0.5) & zoom.within(scene.mask_box)
+    standing = [*filter(None, (_standing(demand, scene) for demand in scene.earlier)), scene.newest]
+    spacing_mm = zoom.scale * ct.grid.spacing_mm
+    marks = [_mark(demand, zoom, spacing_mm) for demand in standing]
+    guidance = Guidance(contour, zoom.within(whole_scan), spacing_mm, marks)
+    logits = _insisted(
+        predict(zoom.sampled(ct.array, whole_scan), guidance).clip(-_SUREST_LOGIT, _SUREST_LOGIT), guidance
+    )
+    return Proposal(zoom, guidance, logits, accepted_change(guidance, logits > 0))
+
+
+def _lesion_box(scene: Scene) -> Box | None:
+    """Around the parts of the mask that are near the prompt. A coarse look at a large mask is enough."""
+    spacing_mm, mask = scene.ct.grid.spacing_mm, scene.mask.array
+    steps = np.minimum(_FRAMING_STEP_MM // spacing_mm, np.array(mask.shape) // 24).clip(min=1).astype(int)
+    coarse = Zoom((), starts(scene.mask_box), steps)
+    labels, _ = ndimage.label(mask[:: steps[0], :: steps[1], :: steps[2]], np.ones((3, 3, 3)))
+    prompted = box_of_voxels(scene.prompted_voxels)
+    near = [
+        part
+        for part in map(coarse.scan_box, ndimage.find_objects(labels))
+        if (np.maximum(starts(part) - stops(prompted), starts(prompted) - stops(part)) * spacing_mm).max()
+        < _SAME_LESION_MM
+    ]
+    return joined(*near) if near else None
+
+
+def _standing(demand: Demand, scene: Scene) -> Points | Plane | None:
+    """What of an earlier prompt the corrector is shown: not what has been overruled since."""
+    if isinstance(demand, Points):
+        voxels = demand.voxels[scene.in_mask(demand.voxels) == demand.include]
+        return Points(voxels, demand.include) if len(voxels) else None
+    if isinstance(demand, Plane) and scene.in_mask(interior(demand, scene.ct.grid)).mean() >= _LEAST_STANDING_SHARE:
+        return demand
+    return None
+
+
+def _mark(demand: Points | Plane, zoom: Zoom, spacing_mm: np.ndarray) -> Mark:
+    if isinstance(demand, Points):
+        voxels = zoom.from_scan(demand.voxels)
+        voxels = voxels[np.sort(np.unique(np.rint(voxels), axis=0, return_index=True)[1])]
+        return PointMarks(voxels[:: -(-len(voxels) // _MOST_POINTS_A_MARK)], demand.include)
+    window, slopes = tuple(slice(0, size) for size in zoom.shape), demand.slopes * zoom.scale
+    aspect = spacing_mm / spacing_mm[2]
+    height = linear(slopes, demand.offset + demand.slopes @ zoom.origin, window) / np.linalg.norm(slopes / aspect)
+    inside = prism(zoom.from_scan(demand.outline), slopes / aspect**2, window)
+    return PlaneMark(height.astype(np.float32), 2 * inside.astype(np.float32) - 1)
+
+
+def _insisted(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
+    """Where the network doubts a click, the click wins a small patch, and not a single voxel."""
+    mark = guidance.marks[-1]
+    if isinstance(mark, PlaneMark):
+        return logits
+    sign = 1 if mark.include else -1
+    if (sign * ndimage.map_coordinates(logits, mark.voxels.T, order=1, mode="nearest")).min() > 0:
+        return logits
+    patch = _CLICKED_LOGIT * (1 - guidance.squared_distance(mark) / _INSISTED_COLUMNS**2)
+    return np.asarray(sign * np.maximum(sign * logits, patch))

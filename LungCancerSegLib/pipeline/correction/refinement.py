@@ -1,0 +1,71 @@
+"""A contour under correction, with its prompts and its history."""
+
+from collections.abc import Callable, Sequence
+
+from numpy.typing import ArrayLike
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.correction.corrector import Correction
+from LungCancerSegLib.pipeline.correction.placing import checked_points
+from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Point, Prompt, Split, Stroke
+
+
+class Refinement:
+    """Made by `Segmenter.refine`. Points are (x, y, z) in LPS mm. A prompt that is refused changes nothing."""
+
+    def __init__(self, correct: Callable[[Volume, Prompt, Sequence[Prompt]], Correction], start: Volume) -> None:
+        self._correct = correct
+        self._masks = [start]
+        self._prompts: list[Prompt] = []
+
+    @property
+    def mask(self) -> Volume:
+        """The contour as it now is, as a crop of the CT's grid."""
+        return self._masks[-1]
+
+    @property
+    def prompts(self) -> tuple[Prompt, ...]:
+        return tuple(self._prompts)
+
+    def click(self, point_lps_mm: ArrayLike, include: bool = True) -> Correction:
+        return self.apply(Click(_point(point_lps_mm), bool(include)))
+
+    def stroke(self, points_lps_mm: ArrayLike, include: bool = True) -> Correction:
+        return self.apply(Stroke(_points(points_lps_mm), bool(include)))
+
+    def draw_slice(self, outline_lps_mm: ArrayLike) -> Correction:
+        """The lesion's whole cross-section in one plane, as a polygon."""
+        return self.apply(DrawnSlice(_points(outline_lps_mm)))
+
+    def keep_within(self, corner_lps_mm: ArrayLike, edges_mm: ArrayLike) -> Correction:
+        """A box, by one corner and the three edges that leave it."""
+        edges = _points(edges_mm)
+        if len(edges) != 3:
+            raise InputError(f"A box has three edges, and {len(edges)} were given. Give each as (x, y, z) in mm.")
+        return self.apply(Bounds(_point(corner_lps_mm), (edges[0], edges[1], edges[2])))
+
+    def split(self, points_lps_mm: ArrayLike, plane_normal_lps: ArrayLike) -> Correction:
+        """The other part is the result's `split_off`."""
+        return self.apply(Split(_points(points_lps_mm), _point(plane_normal_lps)))
+
+    def apply(self, prompt: Prompt) -> Correction:
+        correction = self._correct(self.mask, prompt, self.prompts)
+        self._masks.append(correction.mask)
+        self._prompts.append(prompt)
+        return correction
+
+    def undo(self) -> None:
+        """Takes back the last prompt."""
+        if not self._prompts:
+            raise InputError("There is no prompt to undo.")
+        self._masks.pop()
+        self._prompts.pop()
+
+
+def _points(given: ArrayLike) -> tuple[Point, ...]:
+    return tuple((x, y, z) for x, y, z in checked_points(given).tolist())
+
+
+def _point(given: ArrayLike) -> Point:
+    return _points([given])[0]  # type: ignore[arg-type]

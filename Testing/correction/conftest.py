@@ -1,0 +1,49 @@
+"""Correctors whose answers are known, or as unhelpful as can be."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from lungcancerseg_training.methods.default_design import default_design
+from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.pipeline.segmenter import Segmenter
+
+CONTOUR, SOFT_TISSUE = 0, 2
+
+
+def _noise(batch):
+    seed = int(np.abs(batch[0, :, ::7, ::7, ::7]).sum())
+    return 9 * ndimage.zoom(np.random.default_rng(seed).normal(size=(1, 1, 8, 12, 12)), (1, 1, 4, 4, 4), order=0)
+
+
+ANSWERS = {
+    "everything": lambda batch: np.full_like(batch[:, :1], np.inf),
+    "nothing": lambda batch: np.full_like(batch[:, :1], -np.inf),
+    "the opposite": lambda batch: -9 * batch[:, CONTOUR, None],
+    "no change": lambda batch: 4 * batch[:, CONTOUR, None],
+    "noise": _noise,
+    "soft tissue": lambda batch: 6 * (batch[:, SOFT_TISSUE, None] + 0.6),
+}
+
+
+class Answering:
+    description, is_gpu = "CPU (scripted)", False
+
+    def __init__(self, answer):
+        self.answer, self.batches = answer, []
+
+    def load(self, model, name):
+        def run(batch):
+            self.batches = [*self.batches[-3:], batch]
+            return self.answer(batch).astype(np.float32)
+
+        return run
+
+
+@pytest.fixture(scope="session")
+def answering():
+    """Call with a key of ANSWERS for a segmenter whose corrector always answers so."""
+    model = replace(load_model(), manifest=default_design())
+    return lambda answer: Segmenter(model, Answering(ANSWERS[answer]))
