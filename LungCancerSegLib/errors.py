@@ -1,5 +1,25 @@
-"""The one kind of error that is shown to users without a traceback."""
+"""The errors that are shown to users without a traceback."""
+
+OUT_OF_MEMORY = "The computer ran out of memory. Close other programs or volumes, and try again."
 
 
 class InputError(Exception):
     """Something the user can put right. The message is one line that names the cause and the remedy."""
+
+
+class SettingNeeded(InputError):
+    """The user must give a setting, such as "series". Only the caller knows how: by a flag, a column or a button.
+
+    "{how}" in `text` marks the place for that, and is left out of the plain message.
+    """
+
+    def __init__(self, text: str, setting: str) -> None:
+        super().__init__(text, setting)
+        self.text, self.setting = text, setting
+
+    def __str__(self) -> str:
+        return self.text.replace("{how}", "")
+
+    def worded(self, how: str) -> str:
+        """`how` is a phrase such as "in a 'series' column"."""
+        return self.text.replace("{how}", f" {how}")

@@ -10,11 +10,14 @@ from pathlib import Path
 
 from LungCancerSegLib.analysis.metrics import compare, metric_rows
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cli.options import with_flag
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.ct import Scan, read_ct
+from LungCancerSegLib.files.belonging import check_same_scan
+from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments, reference_mask, select_segments
 from LungCancerSegLib.files.volumes import is_volume_file
 from LungCancerSegLib.imaging.resample import mask_on
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 
@@ -44,12 +47,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.series and not arguments.ct:
         raise InputError("--series chooses among the series under --ct. Give --ct too.")
-    scan = read_ct(arguments.ct, arguments.series) if arguments.ct else None
+    scan = read_ct(arguments.ct, arguments.series, any_values=True) if arguments.ct else None
     warnings = list(scan.warnings) if scan else []
     with _naming("Prediction"):
-        prediction = _prediction(arguments.prediction, arguments.prediction_segment, arguments.segment, scan, warnings)
+        predicted = read_segments(arguments.prediction, scan, warnings.append)
+        prediction = _prediction(predicted, arguments, warnings)
     with _naming("Reference"):
-        reference = reference_mask(read_segments(arguments.reference, scan, warnings.append), arguments.segment)
+        references = read_segments(arguments.reference, scan, warnings.append)
+        reference = reference_mask(references, arguments.segment)
+    if scan is None:
+        check_same_scan(predicted, references)
     warnings += [
         Caution("empty", "The {subject} is empty.", role)
         for role, mask in (("prediction", prediction), ("reference", reference))
@@ -69,20 +76,18 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _prediction(
-    path: Path, names: Sequence[str], reference_names: Sequence[str], scan: Scan | None, warnings: list[Caution]
-) -> Volume:
-    segments = read_segments(path, scan, warnings.append)
+def _prediction(segments: Sequence[Segment], arguments: argparse.Namespace, warnings: list[Caution]) -> Volume:
+    names, setting = arguments.prediction_segment, "prediction-segment"
     if names or all(segment.provenance != "unknown" for segment in segments):
-        return joined_mask(select_segments(segments, names))
-    if is_volume_file(path):
+        return joined_mask(select_segments(segments, names, setting))
+    if is_volume_file(arguments.prediction):
         if len(segments) > 1:
             note = f"The prediction's {len(segments)} segments count as one; see --prediction-segment."
             warnings.append(Caution("segments_joined", note))
-        return joined_mask(segments)
+        return joined_mask(select_segments(segments, (), setting))
     # Another program's structure set holds organs too, which must not be scored as tumour.
-    has_them = set(reference_names) <= {segment.name for segment in segments}
-    return reference_mask(segments, reference_names if has_them else (), "--prediction-segment")
+    has_them = set(arguments.segment) <= {segment.name for segment in segments}
+    return reference_mask(segments, arguments.segment if has_them else (), setting)
 
 
 @contextmanager
@@ -90,4 +95,4 @@ def _naming(role: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{role}: {error}") from error
+        raise InputError(f"{role}: {with_flag(error)}") from error

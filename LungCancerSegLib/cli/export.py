@@ -7,7 +7,7 @@ from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.dicom.write_rtstruct import Holes
-from LungCancerSegLib.files.export import Format, export_on_series, original_series, segments_drawn_on
+from LungCancerSegLib.files.export import Format, check_output, export_on_series, original_series, segments_drawn_on
 from LungCancerSegLib.files.segmentations import select_segments
 
 
@@ -28,17 +28,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--holes",
         choices=get_args(Holes),
         default="keyhole",
-        help="how an RTSTRUCT draws a hole: joined to the outline around it (default), or as a contour of its own",
+        help="how an RTSTRUCT draws a hole: joined to the outline around it (default), or as an XOR contour of its own",
+    )
+    parser.add_argument("--replace", action="store_true", help="replace FILE if it is an earlier export")
+    parser.add_argument(
+        "--accept-loss", action="store_true", help="export even though parts of a contour lie on missing slices"
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
+    check_output(arguments.output, arguments.replace, source=arguments.segmentation)
     series = original_series(arguments.ct, arguments.series)
     warnings: list[Caution] = []
     segments = select_segments(segments_drawn_on(series, arguments.segmentation, warnings.append), arguments.segment)
-    export = export_on_series(segments, series, arguments.output, arguments.format, arguments.holes)
-    for warning in (*warnings, *export.warnings):
+    export = export_on_series(
+        segments,
+        series,
+        arguments.output,
+        arguments.format,
+        arguments.holes,
+        accept_loss=arguments.accept_loss,
+        replace_earlier=arguments.replace,
+    )
+    for warning in dict.fromkeys((*warnings, *export.warnings)):
         print("Warning:", warning, file=sys.stderr)
-    unreviewed = any(segment.provenance == "unreviewed" for segment in segments)
+    unreviewed = any(segment.provenance in ("unreviewed", "reworked") for segment in segments)
     print(f"Wrote {', '.join(export.names)} to {arguments.output}{', marked as unreviewed' if unreviewed else ''}.")
     return 0

@@ -1,16 +1,21 @@
 """The `lungcancerseg` command. A command's module has `add_arguments` and `run`, and loads only when it is called."""
 
 import argparse
+import errno
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.atomic import remove_leftovers
+from LungCancerSegLib.cli.options import with_flag
+from LungCancerSegLib.errors import OUT_OF_MEMORY, InputError
 
 _LIBRARY, _TRAINING, _STUDY = "LungCancerSegLib.cli", "lungcancerseg_training.cli", "lungcancerseg_study.cli"
+_PIPE_CLOSED = 141
 _EXTRAS = {_TRAINING: "train", _STUDY: "study"}
 _COMMANDS = {
     "segment": (_LIBRARY, "find and outline tumour candidates on one CT"),
@@ -37,11 +42,23 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    remove_leftovers()
     try:
-        return _run(list(sys.argv[1:] if argv is None else argv))
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
     except InputError as error:
-        return _refuse(str(error))
+        return _refuse(with_flag(error))
+    except MemoryError:
+        return _refuse(OUT_OF_MEMORY)
+    except BrokenPipeError:
+        _drop_output()
+        return _PIPE_CLOSED
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _drop_output()
+            return _refuse("No space is left on the disk. Free some, or write to another disk.")
         place = f" ({error.filename})" if error.filename else ""
         return _refuse(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
     except KeyboardInterrupt:
@@ -68,6 +85,14 @@ def _run(argv: list[str]) -> int:
         raise InputError(
             f"'{argv[0]}' needs {error.name}. In the source folder, run: pip install '.[{_EXTRAS[package]}]'"
         ) from error
+
+
+def _drop_output() -> None:
+    """If the output cannot be written, Python would complain of it again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _refuse(message: str) -> int:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL, DEVICES, shipped_models
 
 
@@ -15,6 +15,13 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the cases on this Dask cluster")
+
+
+def with_flag(error: InputError) -> str:
+    """The message, with the flag that gives any setting that it asks for."""
+    return (
+        error.worded(f"with --{error.setting.removeprefix('--')}") if isinstance(error, SettingNeeded) else str(error)
+    )
 
 
 def check_output_folder(folder: Path) -> None:

@@ -15,7 +15,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.volumes import VOLUME_SUFFIXES, is_volume_file, read_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
-from LungCancerSegLib.imaging.identity import ScanIdentity
+from LungCancerSegLib.imaging.identity import ScanIdentity, ScanRecord
 from LungCancerSegLib.imaging.volume import Volume
 
 if TYPE_CHECKING:
@@ -41,27 +41,40 @@ class Scan:
             return ScanIdentity(sha256)
         return ScanIdentity(sha256, series.frame_uid or "", series.uid, series.phase, series.patient_id, series.date)
 
+    @cached_property
+    def record(self) -> ScanRecord:
+        """What a contour file keeps, to be refused on any other scan."""
+        if self.series is None:
+            return ScanRecord((self.identity.sha256,))
+        from LungCancerSegLib.files.dicom.readings import readings_sha256
 
-def read_ct(path: str | PathLike[str], series: str | None = None) -> Scan:
-    """From a volume file, a DICOM folder or a multi-frame DICOM file. `series` chooses among a folder's CT series."""
+        sha256s = dict.fromkeys([self.identity.sha256, *readings_sha256(self.series)])
+        return ScanRecord(tuple(sha256s), self.series.selector)
+
+
+def read_ct(path: str | PathLike[str], series: str | None = None, *, any_values: bool = False) -> Scan:
+    """From a volume file, a DICOM folder or a multi-frame DICOM file. `series` chooses among a folder's CT series.
+
+    `any_values` admits scans that do not look like a patient, such as a uniform phantom, where only the grid matters.
+    """
     path = Path(path)
     require_existing(path)
     if not is_volume_file(path):
         from LungCancerSegLib.files.dicom.tree import find_series
 
-        return read_series(find_series(path, series))
+        return read_series(find_series(path, series), any_values=any_values)
     if series:
-        raise InputError(f"{path.name} is one volume, and --series is for DICOM folders. Leave it out.")
+        raise InputError(f"{path.name} is one volume, so it has no series to choose among. Leave the series out.")
     file = read_volume_file(path)
-    ct = as_hounsfield(Volume(file.layers[0], file.grid))
+    ct = as_hounsfield(Volume(file.layers[0], file.grid), any_values=any_values)
     return Scan(ct, file.warnings + _shear_warnings(ct.grid))
 
 
-def read_series(series: CtSeries) -> Scan:
+def read_series(series: CtSeries, *, any_values: bool = False) -> Scan:
     """Reads a series that `dicom.tree.scan_tree` listed."""
     from LungCancerSegLib.files.dicom.stack import read_stack, stack_of
 
-    return scan_of_series(as_hounsfield(read_stack(stack_of(series))), series)
+    return scan_of_series(as_hounsfield(read_stack(stack_of(series)), any_values=any_values), series)
 
 
 def scan_of_series(ct: Volume, series: CtSeries) -> Scan:

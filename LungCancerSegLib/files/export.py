@@ -1,7 +1,9 @@
 """Sending contours back to the planning system, on the CT that it already holds."""
 
+import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Literal
 
@@ -10,19 +12,22 @@ from pydicom import Dataset
 
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.dicom.contours import read_contour_file
-from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, text
-from LungCancerSegLib.files.dicom.provenance import MANUFACTURER
+from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.contour_set import ContourSet, wrong_scan
+from LungCancerSegLib.files.ct import read_series
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset
+from LungCancerSegLib.files.dicom.provenance import is_ours
+from LungCancerSegLib.files.dicom.readings import readings_sha256
 from LungCancerSegLib.files.dicom.series import CtSeries
 from LungCancerSegLib.files.dicom.source import sections_of
-from LungCancerSegLib.files.dicom.stack import stack_of
-from LungCancerSegLib.files.dicom.tree import find_series
+from LungCancerSegLib.files.dicom.stack import Stack, read_stack, stack_of
+from LungCancerSegLib.files.dicom.tree import find_series, scan_tree
 from LungCancerSegLib.files.dicom.write_rtstruct import Holes, build_rtstruct, roi_names
-from LungCancerSegLib.files.labelmaps import contoured_series, labelmap_segments, mask_within
-from LungCancerSegLib.files.segmentations import named_apart
-from LungCancerSegLib.files.volumes import is_volume_file, read_volume_file, require_existing
+from LungCancerSegLib.files.labelmaps import mask_within
+from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.files.volumes import is_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -41,37 +46,62 @@ class Export:
     warnings: tuple[Caution, ...]
 
 
-def original_series(ct_folder: Path, selector: str | None) -> CtSeries:
+class LossOnMissingSlices(SettingNeeded):
+    """Parts of the contours lie where the CT has no slice to write them on. `cautions` has one for each contour."""
+
+    def __init__(self, cautions: tuple[Caution, ...], lost_cm3: float) -> None:
+        remedy = "Give the complete series, or accept the loss{how}."
+        super().__init__(" ".join([*map(str, cautions), remedy]), "accept-loss")
+        self.args = (cautions, lost_cm3)
+        self.cautions, self.lost_cm3 = cautions, lost_cm3
+
+
+def original_series(ct_folder: str | PathLike[str], selector: str | None) -> CtSeries:
+    ct_folder = Path(ct_folder)
     require_existing(ct_folder)
     if is_volume_file(ct_folder):
         raise InputError("DICOM contours must refer to the original images. Give the CT's DICOM folder, not a volume.")
     return find_series(ct_folder, selector)
 
 
-def segments_drawn_on(series: CtSeries, path: Path, warn: Callable[[Caution], None]) -> list[Segment]:
+def segments_drawn_on(series: CtSeries, path: str | PathLike[str], warn: Callable[[Caution], None]) -> ContourSet:
     """The segments of a file, unless the file as a whole shows that it belongs to another CT."""
-    require_existing(path)
-    grid = stack_of(series).grid
-    if not is_volume_file(path):
-        return named_apart(read_contour_file(path, grid, series, warn))
-    file = read_volume_file(path)
-    if contoured_series(file) - {series.selector}:
-        raise _wrong_ct("they name another series or phase")
-    if not _lies_inside(file.grid, grid):
-        raise _wrong_ct("their volume covers another region")
-    return named_apart(labelmap_segments(file))
+    scan = read_series(series, any_values=True)
+    contours = read_segments(path, scan, warn)
+    # The same voxels under another series UID may carry another patient's name.
+    for record in contours.scans:
+        if record.selector and record.series_uid != series.uid:
+            raise wrong_scan("they name another series")
+        if is_volume_file(Path(path)) and not record.sha256s and record.selector != series.selector:
+            raise wrong_scan("they name another series or phase")
+    if contours.file_grid and not _lies_inside(contours.file_grid, scan.ct.grid):
+        raise wrong_scan("their volume covers another region")
+    contours[:] = [replace(segment, scan_sha256=scan.identity.sha256) for segment in contours]
+    return contours
 
 
 def export_on_series(
-    segments: Sequence[Segment], series: CtSeries, output_file: Path, format: Format, holes: Holes = "keyhole"
+    segments: Sequence[Segment],
+    series: CtSeries,
+    output_file: str | PathLike[str],
+    format: Format,
+    holes: Holes = "keyhole",
+    *,
+    accept_loss: bool = False,
+    replace_earlier: bool = False,
 ) -> Export:
-    """Contours must lie on the CT's own voxels."""
-    _check_replaceable(output_file)
+    """Contours must lie on the CT's own voxels. The caller vouches that the series is the scan that they were drawn on.
+
+    Raises `LossOnMissingSlices` unless `accept_loss`. Replaces no file, or with `replace_earlier` one of our exports.
+    """
+    output_file = Path(output_file)
+    check_output(output_file, replace_earlier)
     stack = stack_of(series)
-    warnings = [*series.warnings, *stack.warnings]
+    segments = [replace(segment, mask=_on_ct(segment, stack.grid)) for segment in segments]
+    warnings = [*series.warnings, *stack.warnings, *_losses(segments, stack, accept_loss)]
     kept, sections = [], []
     for segment in segments:
-        if own := sections_of(_on_ct(segment, stack.grid), stack):
+        if own := sections_of(segment.mask, stack):
             kept.append(segment)
             sections.append(own)
         else:
@@ -80,21 +110,61 @@ def export_on_series(
             )
     if not kept:
         raise InputError("There is no contour to export. Choose at least one segment that is not empty.")
+    sha256s = [*(segment.scan_sha256 for segment in kept if segment.scan_sha256), *readings_sha256(series)]
+    scan = ScanRecord(tuple(dict.fromkeys(sha256s)) or (read_stack(stack).sha256(),))
     if format == "seg":
         from LungCancerSegLib.files.dicom.write_seg import build_seg, segment_labels
 
         kept = _renamed(kept, segment_labels([segment.name for segment in kept]), warnings)
-        dataset = build_seg(kept, sections, stack)
+        dataset = build_seg(kept, sections, stack, scan)
     else:
         kept = _renamed(kept, roi_names([segment.name for segment in kept]), warnings)
-        dataset = build_rtstruct(kept, sections, stack, holes)
-    _save(dataset, output_file)
+        dataset = build_rtstruct(kept, sections, stack, holes, scan)
+    _save(dataset, output_file, replace_earlier)
     names = tuple(segment.name for segment in kept)
     return Export(str(dataset.SeriesInstanceUID), str(dataset.SOPInstanceUID), names, tuple(warnings))
 
 
-def _wrong_ct(evidence: str) -> InputError:
-    return InputError(f"The contours were not drawn on this CT: {evidence}. Give the series that they were drawn on.")
+def check_output(path: Path, replace_earlier: bool, source: Path | None = None) -> None:
+    """A mistyped name must not cost a CT slice, a structure set or `source`, the file or folder that is exported."""
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Give the name of the file to write.")
+    if source and source.exists():
+        inputs = [file.path for file in scan_tree(source).contours] if source.is_dir() else [source]
+        if any(map(path.samefile, inputs)):
+            raise InputError(f"{path.name} is the input, so it was kept. Choose another name.")
+    if path.stat().st_size and not _is_earlier_export(path):
+        raise InputError(f"{path.name} exists and is not an earlier export, so it was kept. Choose another name.")
+    if path.stat().st_size and not replace_earlier:
+        raise SettingNeeded(
+            f"{path.name} exists, so it was kept. Choose another name, or replace it{{how}}.", "replace"
+        )
+
+
+def _is_earlier_export(path: Path) -> bool:
+    try:
+        return is_dicom(path) and is_ours(open_dataset(path, stop_before_pixels=True))
+    except DAMAGE:
+        return False
+
+
+def _losses(segments: Sequence[Segment], stack: Stack, accept_loss: bool) -> tuple[Caution, ...]:
+    cautions, total_cm3 = [], 0.0
+    for segment in segments:
+        if lost_cm3 := stack.volume_on_cm3(segment.mask, stack.interpolated_slices):
+            whole_cm3 = stack.volume_on_cm3(segment.mask, range(stack.grid.shape[0]))
+            digits = 2 if lost_cm3 >= 0.01 else 4
+            text = (
+                f"'{{subject}}' crosses missing slices, so {lost_cm3:.{digits}f} cm³ of its {whole_cm3:.2f} cm³ "
+                "cannot be written as DICOM."
+            )
+            cautions.append(Caution("lost_on_missing_slices", text, segment.name))
+            total_cm3 += lost_cm3
+    if cautions and not accept_loss:
+        raise LossOnMissingSlices(tuple(cautions), total_cm3)
+    return tuple(cautions)
 
 
 def _lies_inside(part: Grid, grid: Grid) -> bool:
@@ -104,9 +174,9 @@ def _lies_inside(part: Grid, grid: Grid) -> bool:
 def _on_ct(segment: Segment, grid: Grid) -> Volume:
     mask = segment.mask.trimmed().oriented_like(grid)
     if mask.array.any() and not _lies_inside(mask.grid, grid):
-        raise _wrong_ct(f"'{segment.name}' lies outside it")
+        raise wrong_scan(f"'{segment.name}' lies outside it")
     if mask.array.any() and not _shares_voxels(mask.grid, grid):
-        raise _wrong_ct(f"'{segment.name}' lies on other voxels, as on another scan or a resampled copy")
+        raise wrong_scan(f"'{segment.name}' lies on other voxels, as on another scan or a resampled copy")
     return mask_within(mask, grid)
 
 
@@ -126,17 +196,10 @@ def _renamed(segments: Sequence[Segment], names: Sequence[str], warnings: list[C
     return [replace(segment, name=name) for segment, name in pairs]
 
 
-def _check_replaceable(path: Path) -> None:
-    """A mistyped name must not cost a CT slice, a clinician's structure set or the segmentation itself."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of the file to write.")
-    if path.exists() and path.stat().st_size:
-        with refusing_damage(path):
-            ours = is_dicom(path) and text(open_dataset(path, stop_before_pixels=True), "Manufacturer") == MANUFACTURER
-        if not ours:
-            raise InputError(f"{path.name} exists and is not an earlier export, so it was kept. Choose another name.")
-
-
-def _save(dataset: Dataset, path: Path) -> None:
+def _save(dataset: Dataset, path: Path, replace_earlier: bool) -> None:
+    # In memory first, because pydicom turns a failed write into an error with a traceback for its text.
+    encoded = io.BytesIO()
+    dataset.save_as(encoded, enforce_file_format=True)
     with staged_file(path) as staged:
-        dataset.save_as(staged, enforce_file_format=True)
+        staged.write_bytes(encoded.getbuffer())
+        check_output(path, replace_earlier)  # another export may have got there meanwhile

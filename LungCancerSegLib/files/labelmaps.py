@@ -1,52 +1,74 @@
 """Label volumes: Slicer's segmentation files (.seg.nrrd) and plain masks."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
-from typing import cast, get_args
+from typing import cast
 
 import numpy as np
 
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.compression import write_gzip
-from LungCancerSegLib.files.volumes import VolumeFile
+from LungCancerSegLib.files.contour_set import ContourSet
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.tags import (
+    SEAL_TAG,
+    claimed_provenance,
+    parse_tags,
+    recorded_scan,
+    scan_tags,
+    segment_tags,
+    tagged_segment,
+    tags_text,
+)
+from LungCancerSegLib.files.volumes import TAGS_FIELD, VolumeFile
 from LungCancerSegLib.imaging.grid import RAS_LPS, Box, Grid
+from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.resample import mask_on, resample
-from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Colour, Provenance, Segment
+from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 _HIGHEST_LABEL = 2**16 - 1
 _FEW_LABELS = 20
-_SERIES_TAG = "LungCancerSeg.Series"
 _TERMINOLOGY_TAG = "TerminologyEntry"
 
 
-def write_seg_nrrd(path: Path, segments: Sequence[Segment], grid: Grid, series: str | None = None) -> None:
-    """On the whole of `grid`. A segment's label value is its position in the list, from 1.
+def write_seg_nrrd(
+    path: str | PathLike[str], segments: Sequence[Segment], scan: Scan | Grid, series: str | None = None
+) -> None:
+    """On the whole of the scan's grid. A segment's label value is its position in the list, from 1.
 
-    A segment that overlaps an earlier one goes on a further layer. `series` is the selector of the DICOM series that
-    was contoured, by which a later export tells that CT from any other.
+    A segment that overlaps an earlier one goes on a further layer. The file records the scan. Given only a grid, it
+    records each segment's own `scan_sha256`, and the DICOM selector in `series`.
     """
+    grid, record = _grid_and_record(scan, series)
     masks = [mask_within(segment.mask, grid) for segment in segments]
     layers = _layers(masks)
     dtype = np.dtype("<u1" if len(segments) < 256 else "<u2")
     fields = _segmentation_fields(grid)
+    if not segments:
+        fields[TAGS_FIELD] = tags_text(scan_tags(record))
     for index, (segment, mask, layer) in enumerate(zip(segments, masks, layers, strict=True)):
-        own = _segment_fields(segment, index + 1, layer, grid.box_around(mask.grid), series)
+        own = _segment_fields(replace(segment, mask=mask), index + 1, layer, grid.box_around(mask.grid), record)
         fields |= {f"Segment{index}_{key}": value for key, value in own.items()}
-    with staged_file(path) as staged, staged.open("wb") as file:
+    with staged_file(Path(path)) as staged, staged.open("wb") as file:
         file.write(_nrrd_header(grid, max(layers, default=0) + 1, dtype, fields).encode())
         write_gzip(file, _label_planes(masks, layers, grid, dtype))
 
 
-def write_nifti_mask(path: Path, mask: Volume, grid: Grid) -> None:
-    """Ones and zeros on the whole of `grid`; compressed if the name ends in .gz."""
+def write_nifti_mask(path: str | PathLike[str], contour: Segment | Volume, scan: Scan | Grid) -> None:
+    """Ones and zeros on the whole of the scan's grid, with the tags; compressed if the name ends in .gz."""
     from LungCancerSegLib.files.nifti import mask_header
 
-    chunks = itertools.chain(
-        [mask_header(grid)], _label_planes([mask_within(mask, grid)], [0], grid, np.dtype(np.uint8))
-    )
+    path, (grid, record) = Path(path), _grid_and_record(scan, None)
+    segment = contour if isinstance(contour, Segment) else Segment("", contour)
+    segment = replace(segment, mask=mask_within(segment.mask, grid))
+    header = mask_header(grid, tags_text(segment_tags(segment) | scan_tags(record)))
+    chunks = itertools.chain([header], _label_planes([segment.mask], [0], grid, np.dtype(np.uint8)))
     with staged_file(path) as staged, staged.open("wb") as file:
         if path.suffix.lower() == ".gz":
             write_gzip(file, chunks)
@@ -54,22 +76,38 @@ def write_nifti_mask(path: Path, mask: Volume, grid: Grid) -> None:
             file.writelines(chunks)
 
 
-def labelmap_segments(file: VolumeFile) -> list[Segment]:
-    """Slicer's segments if the file describes them, else 'Label 1', 'Label 2' and so on by value."""
+def labelmap_segments(file: VolumeFile, vouch: Callable[[Segment], Segment] | None = None) -> ContourSet:
+    """Slicer's segments as the file describes them, then 'Label 1', 'Label 2' and so on for any other values.
+
+    `vouch` decides how much of an unsealed segment's claimed provenance stands.
+    """
     layers = [_masks_by_value(Volume(layer, file.grid).trimmed()) for layer in file.layers]
-    if "Segment0_ID" not in file.fields:
-        return [Segment(f"Label {value}", mask) for value, mask in layers[0].items()]
-    indices = itertools.takewhile(lambda index: f"Segment{index}_ID" in file.fields, itertools.count())
-    try:
-        return [_described_segment(file.fields, index, layers, file.grid) for index in indices]
-    except (ValueError, IndexError) as error:
-        raise InputError("The file's list of segments is damaged. Save it from Slicer again.") from error
-
-
-def contoured_series(file: VolumeFile) -> set[str]:
-    """The selectors that `write_seg_nrrd` recorded. They survive editing and saving in Slicer."""
-    tags = [_parse_tags(value) for key, value in file.fields.items() if key.endswith("_Tags")]
-    return {segment[_SERIES_TAG] for segment in tags if _SERIES_TAG in segment}
+    file_tags = parse_tags(file.fields.get(TAGS_FIELD, ""))
+    segments, scans, undescribed = [], [recorded_scan(file_tags)], [dict(layer) for layer in layers]
+    for index, own in _described(file.fields):
+        tags = parse_tags(own.get("Tags", ""))
+        try:
+            # Files from before Slicer shared layers have one segment on each, and state neither layer nor value.
+            layer = int(own.get("Layer", index if len(layers) > 1 else 0))
+            value = int(own.get("LabelValue", min(layers[layer], default=1)))
+            colour = cast(Colour, tuple(map(float, own.get("Color", "1 0 0").split())))
+        except (ValueError, IndexError) as error:
+            raise InputError("The file's list of segments is damaged. Save it from Slicer again.") from error
+        undescribed[layer].pop(value, None)
+        mask = layers[layer].get(value) or empty_mask(file.grid)
+        name = own.get("Name", own["ID"])
+        segment = tagged_segment(Segment(name, mask, colour, terminology=tags.get(_TERMINOLOGY_TAG, "")), tags)
+        is_unsealed = SEAL_TAG not in tags and segment.provenance != "unknown"
+        segments.append(
+            vouch(replace(segment, provenance=claimed_provenance(tags))) if vouch and is_unsealed else segment
+        )
+        scans.append(recorded_scan(tags))
+    segments += [
+        tagged_segment(Segment(f"Label {value}", mask), file_tags if value == 1 else {})
+        for masks in undescribed
+        for value, mask in masks.items()
+    ]
+    return ContourSet(segments, scans, file.grid)
 
 
 def empty_mask(grid: Grid) -> Volume:
@@ -83,6 +121,10 @@ def mask_within(mask: Volume, grid: Grid) -> Volume:
     if any(part.start == part.stop for part in box):
         return empty_mask(grid)
     return resample(mask, grid.crop(box), "nearest")
+
+
+def _grid_and_record(scan: Scan | Grid, series: str | None) -> tuple[Grid, ScanRecord]:
+    return (scan.ct.grid, scan.record) if isinstance(scan, Scan) else (scan, ScanRecord((), series or ""))
 
 
 def _layers(masks: Sequence[Volume]) -> list[int]:
@@ -151,8 +193,8 @@ def _segmentation_fields(grid: Grid) -> dict[str, str]:
     }
 
 
-def _segment_fields(segment: Segment, label: int, layer: int, box: Box, series: str | None) -> dict[str, str]:
-    tags = {PROVENANCE_TAG: segment.provenance, _SERIES_TAG: series, _TERMINOLOGY_TAG: segment.terminology}
+def _segment_fields(segment: Segment, label: int, layer: int, box: Box, scan: ScanRecord) -> dict[str, str]:
+    tags = segment_tags(segment) | scan_tags(scan) | {_TERMINOLOGY_TAG: segment.terminology}
     return {
         "ID": f"Segment_{label}",
         "Name": segment.name,
@@ -162,7 +204,7 @@ def _segment_fields(segment: Segment, label: int, layer: int, box: Box, series: 
         "LabelValue": str(label),
         "Layer": str(layer),
         "Extent": _joined(_extent(box), " "),
-        "Tags": "".join(f"{key}:{value}|" for key, value in tags.items() if value),
+        "Tags": tags_text(tags),
     }
 
 
@@ -200,21 +242,10 @@ def _not_labels() -> InputError:
     return InputError("The file holds an image or probabilities, not labels. Give whole numbers with 0 for background.")
 
 
-def _described_segment(fields: dict[str, str], index: int, layers: Sequence[dict[int, Volume]], grid: Grid) -> Segment:
-    prefix = f"Segment{index}_"
-    own = {key.removeprefix(prefix): value for key, value in fields.items() if key.startswith(prefix)}
-    tags = _parse_tags(own.get("Tags", ""))
-    provenance = tags.get(PROVENANCE_TAG)
-    # Files from before Slicer shared layers have one segment on each, and state neither layer nor value.
-    layer = layers[int(own.get("Layer", index if len(layers) > 1 else 0))]
-    return Segment(
-        own.get("Name", own["ID"]),
-        layer.get(int(own.get("LabelValue", 1))) or empty_mask(grid),
-        cast(Colour, tuple(map(float, own.get("Color", "1 0 0").split()))),
-        cast(Provenance, provenance) if provenance in get_args(Provenance) else "unknown",
-        tags.get(_TERMINOLOGY_TAG, ""),
-    )
-
-
-def _parse_tags(text: str) -> dict[str, str]:
-    return dict(tag.partition(":")[::2] for tag in text.split("|") if tag)
+def _described(fields: dict[str, str]) -> list[tuple[int, dict[str, str]]]:
+    """Each segment's index and fields. Scripts that remove a segment leave a gap in the indices."""
+    by_index: dict[int, dict[str, str]] = {}
+    for key, value in fields.items():
+        if match := re.fullmatch(r"Segment(\d+)_(.+)", key):
+            by_index.setdefault(int(match[1]), {})[match[2]] = value
+    return [(index, by_index[index]) for index in sorted(by_index) if "ID" in by_index[index]]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from LungCancerSegLib.atomic import scratch_folder
 from LungCancerSegLib.errors import InputError
 
 _STDERR = 2
@@ -44,5 +45,5 @@ def openable(path: Path) -> Iterator[str]:
     elif path.suffix.lower() in (".nhdr", ".mhd"):
         raise InputError("A header with a separate data file cannot be read from this path. Use an ASCII-only path.")
     else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield str(shutil.copyfile(path, Path(folder, f"volume{path.suffix}")))
+        with scratch_folder() as folder:
+            yield str(shutil.copyfile(path, folder / f"volume{path.suffix}"))

@@ -4,6 +4,8 @@ ITK is not used here: it turns NaN into 0, fills a truncated file with zeros, an
 """
 
 import gzip
+import math
+import struct
 import zlib
 from collections.abc import Callable, Sequence
 from io import BufferedIOBase
@@ -22,11 +24,17 @@ from LungCancerSegLib.imaging.volume import Volume
 _DAMAGE = (EOFError, ValueError, KeyError, OverflowError, zlib.error, gzip.BadGzipFile, HeaderDataError)
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _SCANNER_FRAME = 1
+_COMMENT_EXTENSION = 6
+_TAGS_START = b"LungCancerSeg."
+_LONGEST_EXTENSIONS_BYTES = 2**16
+_BEST_GZIP_RATIO = 1032
 _INT16 = np.iinfo(np.int16)
 
 
-def read_nifti(path: Path, check_shape: Callable[[Sequence[int]], None]) -> tuple[Volume, tuple[Caution, ...] | None]:
-    """The volume, and warnings about its position, or None if it states no orientation.
+def read_nifti(
+    path: Path, check_shape: Callable[[Sequence[int]], None]
+) -> tuple[Volume, tuple[Caution, ...] | None, str]:
+    """The volume; warnings about its position, or None if it states no orientation; and our tags, if it has any.
 
     `check_shape` sees the sizes, fastest axis first, before any voxel is read.
     """
@@ -35,24 +43,37 @@ def read_nifti(path: Path, check_shape: Callable[[Sequence[int]], None]) -> tupl
         try:
             header = _read_header(file)
             check_shape(header.get_data_shape())
+            room_bytes = path.stat().st_size * (1 if file is raw else _BEST_GZIP_RATIO)
+            if math.prod(header.get_data_shape()) * header.get_data_dtype().itemsize > room_bytes:
+                raise EOFError
+            tags = _read_tags(file, header)
             ijk_to_ras, warnings = _position(header)
             ijk_to_ras[:3] *= _MM_PER_UNIT.get(header["xyzt_units"] & 7, 1.0)
             grid = Grid.from_ijk_to_lps(header.get_data_shape()[2::-1], RAS_LPS @ ijk_to_ras)
-            return Volume(_read_voxels(file, header, grid), grid), warnings
+            return Volume(_read_voxels(file, header, grid), grid), warnings, tags
         except _DAMAGE as error:
             raise InputError(f"{path.name} is truncated, damaged or not NIfTI. Copy or export it again.") from error
 
 
-def mask_header(grid: Grid) -> bytes:
-    """All that comes before the voxels in a NIfTI-1 file of uint8."""
+def mask_header(grid: Grid, tags: str) -> bytes:
+    """All that comes before the voxels in a NIfTI-1 file of uint8. The tags go in a comment extension."""
     header = Nifti1Header()
     header.set_data_shape(grid.shape[::-1])
     header.set_data_dtype(np.uint8)
     header.set_zooms(grid.spacing_mm[::-1])
     header.set_xyzt_units("mm")
     header.set_sform(RAS_LPS @ grid.ijk_to_lps, _SCANNER_FRAME)
-    header.set_data_offset(header.single_vox_offset)
-    return bytes(header.binaryblock).ljust(header.single_vox_offset, b"\0")
+    size = math.ceil((len(tags) + 9) / 16) * 16
+    extension = (struct.pack("=ii", size, _COMMENT_EXTENSION) + tags.encode()).ljust(size, b"\0")
+    header.set_data_offset(header.single_vox_offset + size)
+    return bytes(header.binaryblock) + b"\1\0\0\0" + extension
+
+
+def _read_tags(file: BufferedIOBase, header: Nifti1Header) -> str:
+    file.seek(header.single_vox_offset)
+    extensions = file.read(min(max(header.get_data_offset() - header.single_vox_offset, 0), _LONGEST_EXTENSIONS_BYTES))
+    _, start, rest = extensions.partition(_TAGS_START)
+    return (start + rest.partition(b"\0")[0]).decode("ascii", "replace")
 
 
 def _read_header(file: BufferedIOBase) -> Nifti1Header:

@@ -1,15 +1,16 @@
 """Downloading one public planning CT, LUNG1-001 of NSCLC-Radiomics, from the NCI Imaging Data Commons."""
 
 import http.client
-import tempfile
 import urllib.parse
 import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from xml.etree import ElementTree
 
+from LungCancerSegLib.atomic import staging_folder
 from LungCancerSegLib.errors import InputError
 
 CREDIT = "LUNG1-001 of NSCLC-Radiomics (Aerts et al., doi:10.7937/K9/TCIA.2015.PF0M9REI), licence CC BY-NC 3.0."
@@ -45,12 +46,14 @@ SERIES = (
 )
 
 
-def fetch_sample(folder: Path, progress: Callable[[str, float], None] = lambda _stage, _share: None) -> Path:
+def fetch_sample(
+    folder: str | PathLike[str], progress: Callable[[str, float], None] = lambda _stage, _share: None
+) -> Path:
     """Returns the CT's folder, LUNG1-001/ct; the RTSTRUCT is in LUNG1-001/rtstruct. 72 MB, fetched only once.
 
     `progress` is told the stage and the share that is done, and may raise to cancel.
     """
-    patient = folder / "LUNG1-001"
+    patient = Path(folder, "LUNG1-001")
     for series in SERIES:
         target = patient / series.folder
         if not target.exists():
@@ -64,9 +67,8 @@ def _download(series: SampleSeries, target: Path, progress: Callable[[str, float
     stage = f"Downloading the {series.folder.upper()}"
     progress(stage, 0)
     keys = _keys(series)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as staging:
-        partial = Path(staging, series.folder)
+    with staging_folder(target.parent) as staging:
+        partial = staging / series.folder
         partial.mkdir()
         pool = ThreadPoolExecutor(_CONNECTIONS)
         try:

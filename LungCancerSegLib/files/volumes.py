@@ -1,6 +1,7 @@
 """Reading NIfTI, NRRD and MetaImage files, whatever their voxels mean."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.native import complaints_raised, openable
+from LungCancerSegLib.files.text_headers import check_voxel_size, decodable
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
 
@@ -17,7 +19,11 @@ NO_ORIENTATION = Caution(
     "no_orientation", "The file does not say how the patient lies, so left and right may be swapped."
 )
 
+TAGS_FIELD = "LungCancerSeg_Tags"
+"""Holds the tags of a file that has no list of segments."""
+
 _ITK_READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
+_NO_MEMORY = re.compile("Failed to allocate|bad.alloc")
 VOLUME_SUFFIXES = (".nii.gz", ".nii", *_ITK_READERS)
 """Lower case; files may have any case."""
 
@@ -48,8 +54,9 @@ def read_volume_file(path: Path) -> VolumeFile:
     else:
         from LungCancerSegLib.files.nifti import read_nifti
 
-        volume, warnings = read_nifti(path, _check_shape)
-        file = VolumeFile(volume.array[None], volume.grid, warnings=(NO_ORIENTATION,) if warnings is None else warnings)
+        volume, warnings, tags = read_nifti(path, _check_shape)
+        warnings = (NO_ORIENTATION,) if warnings is None else warnings
+        file = VolumeFile(volume.array[None], volume.grid, {TAGS_FIELD: tags}, warnings)
     if not (np.isfinite(file.grid.affine).all() and file.grid.voxel_volume_cm3 > 0):
         raise InputError(f"The position or voxel size of {path.name} is missing or zero. Export it again.")
     return file
@@ -63,14 +70,17 @@ def _read_with_itk(path: Path, image_io: str) -> VolumeFile:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
     try:
-        with openable(path) as name, complaints_raised():
+        with decodable(path) as plain, openable(plain) as name, complaints_raised():
             reader.SetFileName(name)
             reader.ReadImageInformation()
             fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
             layers = reader.GetNumberOfComponents()
-            _check_shape(reader.GetSize(), 1 if "Segment0_ID" in fields else layers)
+            _check_shape(reader.GetSize(), 1 if any(key.startswith("Segment") for key in fields) else layers)
+            check_voxel_size(path)
             array = sitk.GetArrayFromImage(reader.Execute())
     except RuntimeError as error:
+        if _NO_MEMORY.search(str(error)):
+            raise MemoryError from error
         raise InputError(
             f"{path.name} is truncated, damaged or lacks its data file. Copy or export it again."
         ) from error

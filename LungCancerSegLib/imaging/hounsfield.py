@@ -17,6 +17,9 @@ MAX_EXTENT_MM = 3000
 MIN_EXTENT_MM = 5
 
 _LARGEST_CROP_MM = 150
+_FINEST_VOXEL_MM = 0.16
+_FINE_VOXEL_MM = 0.45
+_ROOM_AIR_HU = -950
 _SAMPLES_PER_AXIS = 48
 
 _BELOW_AIR = (-math.inf, -1300)
@@ -37,16 +40,21 @@ def check_size(shape: Sequence[int]) -> None:
         )
 
 
-def as_hounsfield(volume: Volume) -> Volume:
+def as_hounsfield(volume: Volume, *, any_values: bool = False) -> Volume:
     """The CT as int16 HU with padding values raised to air; the same array if it is that already."""
     _check_geometry(volume.grid)
     lowest, highest = float(volume.array.min()), float(volume.array.max())
     if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise InputError("The scan holds NaN or infinite values. Export the original CT again.")
-    if fault := _value_fault(_Values.of(volume, lowest, highest)):
+    if not any_values and (fault := _value_fault(_Values.of(volume, lowest, highest))):
         raise InputError(
             f"The scan's values ({lowest:.5g} to {highest:.5g}) are not Hounsfield units: {fault}. "
             "Give the original CT, in HU."
+        )
+    if _is_in_centimetres(volume):
+        raise InputError(
+            f"The scan measures only {_extent_text(volume.grid)} mm, so its voxel size seems to be in centimetres. "
+            "Correct it to millimetres."
         )
     if volume.array.dtype == np.int16 and lowest >= AIR_HU:
         return volume
@@ -65,9 +73,31 @@ def _check_geometry(grid: Grid) -> None:
     extent_mm = grid.spacing_mm * grid.shape
     if extent_mm.max() > MAX_EXTENT_MM or np.median(extent_mm) < MIN_EXTENT_MM:
         raise InputError(
-            f"The scan measures {' x '.join(f'{mm:.4g}' for mm in extent_mm[::-1])} mm, which no patient does. "
-            "Correct its voxel size to millimetres."
+            f"The scan measures {_extent_text(grid)} mm, which no patient does. Correct its voxel size to millimetres."
         )
+
+
+def _extent_text(grid: Grid) -> str:
+    return " x ".join(f"{mm:.4g}" for mm in (grid.spacing_mm * grid.shape)[::-1])
+
+
+def _is_in_centimetres(volume: Volume) -> bool:
+    """It is as small as a crop, but has finer voxels than a scanner's, or fine ones that show a whole chest."""
+    spacing_mm = np.median(volume.grid.spacing_mm)
+    if np.median(volume.grid.spacing_mm * volume.grid.shape) > _LARGEST_CROP_MM or spacing_mm > _FINE_VOXEL_MM:
+        return False
+    slices = volume.canonical().array
+    return bool(spacing_mm < _FINEST_VOXEL_MM) or any(map(_shows_chest, slices[:: max(len(slices) // 8, 1)]))
+
+
+def _shows_chest(hu: np.ndarray) -> bool:
+    """A large body with air round it and lungs in it."""
+    from scipy import ndimage
+
+    solid = hu > _AIR_OR_LUNG[1]
+    body = ndimage.binary_fill_holes(solid)
+    border = np.concatenate([hu[0], hu[-1], hu[:, 0], hu[:, -1]])
+    return bool(np.median(border) < _ROOM_AIR_HU and body.mean() > 0.15 and (body & ~solid).sum() > 0.1 * body.sum())
 
 
 @dataclass(frozen=True)

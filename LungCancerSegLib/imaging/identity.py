@@ -21,3 +21,27 @@ class ScanIdentity:
     def without_patient(self) -> "ScanIdentity":
         """As results store it, since they are passed on."""
         return replace(self, patient_id="", date="")
+
+
+@dataclass(frozen=True)
+class ScanRecord:
+    """What a contour file says about the scan that it was drawn on. Either part may be empty.
+
+    `sha256s` starts with the scan's hash. Any others are those that it has where another program has rounded its
+    values or kept its padding. `selector` is its DICOM series UID, with ':1', ':2' and so on for one of several phases.
+    """
+
+    sha256s: tuple[str, ...] = ()
+    selector: str = ""
+
+    @property
+    def series_uid(self) -> str:
+        return self.selector.partition(":")[0]
+
+    def contradicts(self, other: "ScanRecord") -> bool:
+        """The voxels decide, since anonymising a scan changes its UIDs."""
+        if self.sha256s and other.sha256s:
+            return set(self.sha256s).isdisjoint(other.sha256s)
+        if ":" in self.selector and ":" in other.selector:
+            return self.selector != other.selector
+        return bool(self.selector and other.selector) and self.series_uid != other.series_uid

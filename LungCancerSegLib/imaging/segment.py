@@ -8,8 +8,14 @@ from LungCancerSegLib.imaging.volume import Volume
 Colour = tuple[float, float, float]
 """Red, green and blue, from 0 to 1."""
 
-Provenance = Literal["unreviewed", "accepted", "edited", "assisted", "drawn", "adopted", "unknown"]
-"""Model output that nobody has accepted, or of unknown origin, or one of these, which a reviewer has accepted:
+Provenance = Literal["unreviewed", "reworked", "accepted", "edited", "assisted", "drawn", "adopted", "unknown"]
+"""Where a contour came from. Nobody has accepted these:
+
+- unreviewed: as the model drew it
+- reworked: a model had a part in it, but it has been changed since, or may have been
+- unknown: nothing is recorded
+
+A reviewer has accepted these:
 
 - accepted: as the model drew it
 - edited: the model's, after a person changed it

@@ -39,37 +39,34 @@ def export_review(
     with staging_folder(parent_folder) as staging:
         folder = staging / "export"
         folder.mkdir()
-        warnings, selector = [*listing.warnings, *scan.warnings], None
+        warnings = [*listing.warnings, *scan.warnings]
         if accepted and dicom_formats:
             from LungCancerSegLib.files.dicom.matching import source_series
             from LungCancerSegLib.files.export import export_on_series
 
             series = source_series(scan.ct, dicom_folder)
-            selector = series.selector
+            scan = replace(scan, series=series)
             for kind in dicom_formats:
                 warnings += export_on_series(accepted, series, folder / f"{kind}.dcm", kind).warnings
         warnings = list(dict.fromkeys(warnings))
-        _write_contours(folder, listing, accepted, scan, selector)
+        _write_contours(folder, listing, accepted, scan)
         _write_record(folder, listing, scan.ct, references, warnings)
         unseen = tuple(warning for warning in warnings if warning not in listing.warnings)
         return folder.rename(_new_folder(parent_folder)), unseen
 
 
-def _write_contours(
-    folder: Path, listing: Listing, accepted: Sequence[Segment], scan: Scan, series: str | None
-) -> None:
-    grid = scan.ct.grid
+def _write_contours(folder: Path, listing: Listing, accepted: Sequence[Segment], scan: Scan) -> None:
     if accepted:
-        write_seg_nrrd(folder / "accepted.seg.nrrd", accepted, grid, series)
+        write_seg_nrrd(folder / "accepted.seg.nrrd", accepted, scan)
     for segment in accepted:
-        write_nifti_mask(folder / f"accepted-{segment.name}.nii.gz", segment.mask, grid)
+        write_nifti_mask(folder / f"accepted-{segment.name}.nii.gz", segment, scan)
     untouched = [
         replace(segment, name=f"Run {number} finding {rank}")
         for number, run in enumerate(listing.runs, 1)
         for rank, segment in enumerate(run.segments(), 1)
     ]
     if untouched:
-        write_seg_nrrd(folder / "model-output.seg.nrrd", untouched, grid, series)
+        write_seg_nrrd(folder / "model-output.seg.nrrd", untouched, scan)
 
 
 def _write_record(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from LungCancerSegLib.atomic import WORKER_LOG, WORKER_PREFIX, open_locked, remove_leftovers
 from LungCancerSegLib.worker import protocol
 from LungCancerSegLib.worker.protocol import Command, Event
 
@@ -20,23 +21,24 @@ _LOG_TAIL_CHARACTERS = 4000
 
 class Process:
     def __init__(self, command: Sequence[str]) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="lungcancerseg-"))
-        self._events, self._log = self.folder / protocol.EVENTS_FILE, self.folder / "log.txt"
-        self._events.touch()
+        remove_leftovers()
+        self.folder = Path(tempfile.mkdtemp(prefix=WORKER_PREFIX))
+        self._events, self._log = self.folder / protocol.EVENTS_FILE, self.folder / WORKER_LOG
         self._events_read = self._log_read = 0
-        try:
-            with self._log.open("ab") as log:
-                self._child = subprocess.Popen(
-                    [*command, str(self.folder)],
-                    bufsize=0,
-                    stdin=subprocess.PIPE,
-                    stdout=log,
-                    stderr=log,
-                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-                )
-        except OSError:
-            shutil.rmtree(self.folder, ignore_errors=True)
-            raise
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
+            # The child inherits the lock, so the folder counts as abandoned only when both processes are gone.
+            log = cleanup.enter_context(open_locked(self._log))
+            self._events.touch()
+            self._child = subprocess.Popen(
+                [*command, str(self.folder)],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+            self._cleanup = cleanup.pop_all()
 
     @property
     def pid(self) -> int:
@@ -74,4 +76,4 @@ class Process:
         self._child.kill()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(0.1)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._cleanup.close()

@@ -10,7 +10,7 @@ from typing import BinaryIO, Protocol
 
 import msgspec
 
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import OUT_OF_MEMORY, InputError
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.worker import protocol
 from LungCancerSegLib.worker.jobs import AnyRequest, LoadedCt
@@ -91,7 +91,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "The computer ran out of memory. Close other programs or volumes, and try again."
+        return OUT_OF_MEMORY
     if isinstance(error, OSError):
         return f"{error.strerror or error}. Check the folder, its permissions and the free space."
     traceback.print_exception(error)

@@ -194,13 +194,23 @@ class TestRepeats:
             image.AcquisitionNumber = acquisitions[number // 4]
         assert_same(read_ct(save_all(slices, tmp_path)))
 
+    @pytest.mark.parametrize("lacking", ["", "InstanceNumber", "SliceThickness"])
+    @pytest.mark.parametrize("cycle", [2, 3])
+    def test_acquisition_numbers_that_alternate_by_slice_are_one_volume(self, tmp_path, cycle, lacking):
+        slices = ct_slices(CT)
+        for number, image in enumerate(slices):
+            image.AcquisitionNumber = number % cycle + 1
+            if lacking:
+                delattr(image, lacking)
+        assert_same(read_ct(save_all(slices, tmp_path)))
+
 
 class TestChoosing:
     def test_two_series_are_listed_and_either_can_be_chosen(self, tmp_path):
         other = phantom(seed=1)
         write_ct(tmp_path / "a", SeriesInstanceUID="1.2.3", SeriesDescription="Thorax")
         write_ct(tmp_path / "b", other, SeriesInstanceUID="1.2.4", SeriesNumber=7)
-        with pytest.raises(InputError, match=r"--series: 1.2.3 \(number 2, Thorax, 12 slices\); 1.2.4 \(number 7"):
+        with pytest.raises(InputError, match=r"Choose one: 1.2.3 \(number 2, Thorax, 12 slices\); 1.2.4 \(number 7"):
             read_ct(tmp_path)
         with pytest.raises(InputError, match=r"No CT series matches '9'.*1.2.3"):
             read_ct(tmp_path, "9")
@@ -358,12 +368,12 @@ class TestRefusals:
 
     @pytest.mark.parametrize("codec", [None, uid.JPEGLSLossless])
     @pytest.mark.parametrize("length", [140, 300, 420, 450, 700, 1000, 2000, -30])
-    def test_a_truncated_slice_is_named(self, tmp_path, length, codec):
+    def test_a_truncated_slice_is_located(self, tmp_path, length, codec):
         path = write_ct(tmp_path) / "CT11.dcm"
         if codec:
             compress(path, codec, tmp_path)
         path.write_bytes(path.read_bytes()[:length])
-        with pytest.raises(InputError, match=r"CT11\.dcm is (truncated|damaged)"):
+        with pytest.raises(InputError, match=r"(truncated|damaged).*number 4 of \d+ by name"):
             read_ct(tmp_path)
 
     def test_a_codecs_complaint_is_a_refusal_and_is_not_printed(self, tmp_path, capfd):

@@ -35,8 +35,8 @@ def ball(grid, centre, radius_mm):
     return ball_at(part, grid.to_lps(centre), radius_mm)
 
 
-def export_dicom(segments, ct, output_file, format):
-    return export_on_series(segments, original_series(ct, None), output_file, format)
+def export_dicom(segments, ct, output_file, format, **options):
+    return export_on_series(segments, original_series(ct, None), output_file, format, **options)
 
 
 def contours(grid):
@@ -106,7 +106,7 @@ def test_contours_lie_only_on_slices_that_exist(tmp_path, format):
     del slices[5]
     slices[6].ImagePositionPatient[2] += 0.8
     grid = read_ct(save_all(slices, tmp_path / "ct")).ct.grid
-    export = export_dicom(contours(grid)[1:2], tmp_path / "ct", tmp_path / "out.dcm", format)
+    export = export_dicom(contours(grid)[1:2], tmp_path / "ct", tmp_path / "out.dcm", format, accept_loss=True)
     keywords = ("ContourData", "ImagePositionPatient")
     heights = {round(e.value[2], 3) for e in pydicom.dcmread(tmp_path / "out.dcm").iterall() if e.keyword in keywords}
     assert len(heights) > 5
@@ -189,6 +189,7 @@ def exported(lung1_001, tmp_path_factory):
     return folder, segments
 
 
+@pytest.mark.slow
 class TestOtherProgramsOnARealCt:
     @both_formats
     def test_dciodvfy_finds_no_error(self, exported, tool, format):
@@ -224,13 +225,6 @@ class TestRefusals:
         with pytest.raises(InputError, match="no FrameOfReferenceUID"):
             export_dicom(contours(GRID), write_ct(tmp_path, FrameOfReferenceUID=""), tmp_path / "out.dcm", "seg")
 
-    def test_only_an_earlier_export_is_overwritten(self, ct_folder, tmp_path):
-        first, second = (export_dicom(contours(GRID), ct_folder, tmp_path / "out.dcm", "rtstruct") for _ in range(2))
-        assert first.instance_uid != second.instance_uid == pydicom.dcmread(tmp_path / "out.dcm").SOPInstanceUID
-        with pytest.raises(InputError, match="was kept"):
-            export_dicom(contours(GRID), ct_folder, ct_folder / "CT3.dcm", "rtstruct")
-        assert pydicom.dcmread(ct_folder / "CT3.dcm").Modality == "CT"
-
 
 class TestCommand:
     @pytest.fixture
@@ -242,30 +236,32 @@ class TestCommand:
 
     @both_formats
     def test_it_writes_the_named_segments(self, export, ct_folder, tmp_path, format):
-        write_seg_nrrd(tmp_path / "c.seg.nrrd", contours(GRID), GRID, read_ct(ct_folder).series.selector)
+        write_seg_nrrd(tmp_path / "c.seg.nrrd", contours(GRID), read_ct(ct_folder))
         status, output, errors = export("c.seg.nrrd", "--format", format, "--segment", "Voxel", "Sphere")
         assert (status, errors) == (0, "")
         assert "marked as unreviewed" in output
         assert [s.name for s in read_segments(tmp_path / "out.dcm", read_ct(ct_folder))] == ["Voxel", "Sphere"]
 
-    def test_holes_can_be_contours_of_their_own(self, export, tmp_path):
+    def test_holes_can_be_contours_of_their_own(self, export, ct_folder, tmp_path):
         write_nifti_mask(tmp_path / "ring.nii", contours(GRID)[1].mask, GRID)
-        counts = []
+        kinds = []
         for holes in ("keyhole", "nested"):
-            export("ring.nii", "--holes", holes)
-            counts.append(len(pydicom.dcmread(tmp_path / "out.dcm").ROIContourSequence[0].ContourSequence))
-        assert counts == [9, 14]
+            export("ring.nii", "--holes", holes, "--replace")
+            drawing = pydicom.dcmread(tmp_path / "out.dcm").ROIContourSequence[0]
+            kinds.append([contour.ContourGeometricType for contour in drawing.ContourSequence])
+            (back,) = read_segments(tmp_path / "out.dcm", read_ct(ct_folder))
+            assert dice(back.mask, contours(GRID)[1].mask) == pytest.approx(1)
+        assert kinds == [["CLOSED_PLANAR"] * 9, ["CLOSEDPLANAR_XOR"] * 14]
 
     @pytest.mark.parametrize(
-        ("segments", "grid", "series", "cause"),
+        ("segments", "grid", "cause"),
         [
-            ([], GRID, None, "no contour"),
-            (contours(GRID), GRID, "1.2.3", "another series"),
-            (contours(GRID)[:1], GRID.crop((slice(2, 14), slice(0, 48), slice(0, 64))), None, "another region"),
+            ([], GRID, "no contour"),
+            (contours(GRID)[:1], GRID.crop((slice(2, 14), slice(0, 48), slice(0, 64))), "another region"),
         ],
     )
-    def test_a_refusal_is_one_line_and_leaves_no_file(self, export, tmp_path, segments, grid, series, cause):
-        write_seg_nrrd(tmp_path / "c.seg.nrrd", segments, grid, series)
+    def test_a_refusal_is_one_line_and_leaves_no_file(self, export, tmp_path, segments, grid, cause):
+        write_seg_nrrd(tmp_path / "c.seg.nrrd", segments, grid)
         status, output, errors = export("c.seg.nrrd")
         assert (status, output, errors.count("\n")) == (2, "", 1)
         assert cause in errors
@@ -275,6 +271,7 @@ class TestCommand:
         write_nifti_mask(tmp_path / "mask.nii", contours(GRID)[0].mask, GRID)
         assert "DICOM folder" in export("mask.nii", ct=tmp_path / "mask.nii")[2]
 
+    @pytest.mark.slow
     def test_the_patients_name_is_never_printed(self, tmp_path):
         write_nifti_mask(tmp_path / "mask.nii", contours(GRID)[0].mask, GRID)
         folder = write_ct(tmp_path / "ct", PatientName="Onlyname")

@@ -120,6 +120,17 @@ def test_voxel_sizes_in_another_unit_are_refused(spacing):
         as_hounsfield(phantom(Grid.axial(CHEST.shape, spacing)))
 
 
+@pytest.mark.parametrize("pixel_mm", [0.7, 1.5, 3])
+def test_a_chest_in_centimetres_is_refused_but_a_fine_crop_is_not(pixel_mm):
+    size = round(360 / pixel_mm)
+    chest = phantom(Grid.axial((12, size, size), np.array([20, pixel_mm, pixel_mm]) / 10))
+    with pytest.raises(InputError, match="centimetres"):
+        as_hounsfield(chest)
+    crop = chest.array[:, size // 5 : -size // 5, size // 5 : -size // 5]
+    assert as_hounsfield(Volume(crop, Grid.axial(crop.shape, (0.6, 0.3, 0.3)))).array is crop
+
+
+@pytest.mark.slow
 def test_real_scans_and_the_tightest_boxes_round_their_tumours_are_accepted(real_data):
     images = sorted(real_data("crops/test/*", "chests/test/*", "slabs/test/*").glob("[cs]*/test/images/*.nii.gz"))
     assert len(images) == 70

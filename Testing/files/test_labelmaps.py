@@ -11,9 +11,9 @@ from shapes import from_itk
 from synthetic_dicom import GRID, phantom, tilted, turned
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.labelmaps import contoured_series, write_nifti_mask, write_seg_nrrd
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.files.segmentations import read_segments
-from LungCancerSegLib.files.volumes import read_volume_file
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import to_itk
 from LungCancerSegLib.imaging.resample import resample
@@ -108,6 +108,7 @@ def test_an_image_is_not_taken_for_labels(tmp_path, values):
         read_segments(tmp_path / "image.nii")
 
 
+@pytest.mark.slow
 class TestInSlicer:
     """Through Slicer's own reader and writer, in a process of their own so that any VTK error shows."""
 
@@ -122,6 +123,7 @@ for path in sys.argv[1:]:
     segmentation = node.GetSegmentation()
     segments = map(segmentation.GetNthSegment, range(segmentation.GetNumberOfSegments()))
     print(ascii([(s.GetName(), s.GetColor(), s.GetTerminology()) for s in segments if s.GetName() != "Lung"]))
+    storage.SetCropToMinimumExtent(path.endswith(("1.seg.nrrd", "3.seg.nrrd")))
     assert not segmentation.GetNumberOfSegments() or storage.WriteData(node)
 """
 
@@ -129,7 +131,7 @@ for path in sys.argv[1:]:
         cases = {tmp_path / f"{number}.seg.nrrd": (overlapping(grid), grid) for number, grid in enumerate(GRIDS)}
         cases |= {tmp_path / "flat.seg.nrrd": (overlapping(GRID)[1:], GRID), tmp_path / "none.seg.nrrd": ([], GRID)}
         for path, (segments, grid) in cases.items():
-            write_seg_nrrd(path, segments, grid, series="1.2.3:2")
+            write_seg_nrrd(path, segments, Scan(phantom(grid)))
         done = subprocess.run([sys.executable, "-c", self.SCRIPT, *cases], capture_output=True, text=True, check=False)
         assert (done.returncode, done.stderr) == (0, "")
         for line, (path, (segments, grid)) in zip(done.stdout.splitlines(), cases.items(), strict=True):
@@ -137,4 +139,4 @@ for path in sys.argv[1:]:
             back = read_segments(path)
             assert [(s.name, s.provenance) for s in back] == [(s.name, s.provenance) for s in segments]
             assert np.array_equal(whole(back, grid), whole(segments, grid))
-            assert contoured_series(read_volume_file(path)) == ({"1.2.3:2"} if segments else set())
+            assert {segment.scan_sha256 for segment in back} <= {phantom(grid).sha256()}

@@ -154,7 +154,7 @@ class TestStructureSets:
         assert dice(segment.mask, expected) > 0.95
 
     def test_the_ct_is_needed(self, tmp_path, slices):
-        with pytest.raises(InputError, match="--ct"):
+        with pytest.raises(InputError, match="Give the CT"):
             read_segments(save(structure_set(slices, {"GTV": []}), tmp_path / "rs"))
 
     @pytest.mark.parametrize("share", [0.1, 0.5, 0.8, 0.98])

@@ -1,4 +1,7 @@
+import bz2
 import gzip
+import itertools
+import re
 import struct
 import subprocess
 import sys
@@ -14,6 +17,7 @@ from synthetic_dicom import GRID, phantom, tilted, turned
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import case_name, read_ct
+from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import to_itk
 
@@ -165,15 +169,61 @@ def test_a_changed_byte_in_a_compressed_nifti_is_noticed(tmp_path):
         read_ct(tmp_path / "ct.nii.gz")
 
 
-@given(offset=st.integers(0, 347), value=st.sampled_from([0, 1, 127, 128, 255]))
-def test_a_damaged_nifti_header_gives_a_volume_or_a_message(tmp_path_factory, offset, value):
-    path = write(phantom(), tmp_path_factory.mktemp("nifti") / "ct.nii")
-    patch(path, offset, "B", value)
-    try:
-        outcome = read_ct(path).ct.array.ndim
-    except InputError as error:
-        outcome = len(str(error).splitlines())
-    assert outcome in (3, 1)
+# The sizes, types, voxel sizes, offset, scale, units and positions. NIfTI has no checksum to tell a wrong one by.
+MEANINGFUL_BYTES = {*range(40, 56), *range(70, 74), *range(76, 120), UNITS, *range(252, 328)}
+
+
+@pytest.mark.slow
+def test_a_damaged_nifti_header_gives_a_volume_or_a_message(tmp_path):
+    ct = phantom(GRID.crop((slice(0, 4), slice(0, 16), slice(0, 16))))
+    path = write(ct, tmp_path / "ct.nii")
+    sound, refused = path.read_bytes(), set()
+    for offset, value in itertools.product(range(348), (0, 127, 255)):
+        path.write_bytes(sound[:offset] + bytes([value]) + sound[offset + 1 :])
+        try:
+            scan = read_ct(path)
+        except InputError as error:
+            refused.add(offset)
+            assert re.fullmatch(r"[^\n]+\. [A-Z][^\n]+\.", str(error)), "one line, with a cause and a remedy"  # noqa: PT017
+            continue
+        assert np.isfinite(scan.ct.grid.affine).all()
+        if offset not in MEANINGFUL_BYTES:
+            assert_same(scan, ct)
+        elif offset >= QFORM_CODE:  # the file states its position twice, so damage to one of them shows
+            assert np.array_equal(scan.ct.array, ct.array)
+            assert scan.warnings or np.allclose(scan.ct.grid.affine, ct.grid.affine, atol=0.03)
+    assert {DIM, DIM + 3, 70, 344, 345, 346} <= refused <= MEANINGFUL_BYTES | {*range(4), *range(344, 348)}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "line"), [(".mha", rb"ElementSpacing.*\n"), (".mhd", rb"ElementSpacing.*\n"), (".nrrd", rb"space.*\n")]
+)
+def test_a_file_without_a_voxel_size_is_refused(tmp_path, suffix, line):
+    path = write(phantom(), tmp_path / f"ct{suffix}")
+    data = path.read_bytes()
+    path.write_bytes(re.sub(line, b"", data[:600]) + data[600:])
+    for read in (read_ct, read_segments):
+        with pytest.raises(InputError, match="does not state its voxel size"):
+            read(path)
+
+
+def test_a_nrrd_in_another_unit_is_refused(tmp_path):
+    path = write(phantom(), tmp_path / "ct.nrrd")
+    path.write_bytes(path.read_bytes().replace(b"space origin", b'space units: "cm" "cm" "cm"\nspace origin', 1))
+    with pytest.raises(InputError, match="voxel size in cm"):
+        read_ct(path)
+
+
+def test_a_bzip2_nrrd_is_read_and_an_unknown_compression_is_named(tmp_path):
+    path = write(phantom(), tmp_path / "ct.nrrd")
+    header, voxels = path.read_bytes().split(b"\n\n", 1)
+    packed = header.replace(b"encoding: raw", b"encoding: bzip2") + b"\n\n" + bz2.compress(voxels)
+    path.write_bytes(packed)
+    assert_same(read_ct(str(path)), phantom())
+    for data, cause in ((packed[:-99], "truncated"), (packed.replace(b"bzip2", b"zstd"), r"compression.*\(zstd\)")):
+        path.write_bytes(data)
+        with pytest.raises(InputError, match=cause):
+            read_ct(path)
 
 
 def test_a_scan_past_the_size_limit_is_refused_from_its_header(tmp_path):
@@ -200,6 +250,7 @@ def test_a_case_name_loses_only_the_image_extensions(name, case):
     assert case_name(Path("folder", name)) == case
 
 
+@pytest.mark.slow
 def test_a_nifti_is_read_without_loading_the_slow_libraries(tmp_path):
     script = (
         "import sys, pathlib; from LungCancerSegLib.files import ct, labelmaps; ct.read_ct(pathlib.Path(sys.argv[1]));"

@@ -1,67 +1,137 @@
 """Reading an RTSTRUCT or a SEG, after checking that it belongs to the CT."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from pydicom import Dataset
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.belonging import check_drawn_on
+from LungCancerSegLib.files.contour_set import ContourSet, WrongScan, wrong_scan
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, require_complete, text
+from LungCancerSegLib.files.dicom.planes import Target
+from LungCancerSegLib.files.dicom.provenance import is_ours, tags_of
 from LungCancerSegLib.files.dicom.read_rtstruct import read_rtstruct
 from LungCancerSegLib.files.dicom.read_seg import read_seg
-from LungCancerSegLib.files.dicom.references import referenced_frames, referenced_images, referenced_series
+from LungCancerSegLib.files.dicom.references import items, referenced_frames, referenced_images, referenced_series
 from LungCancerSegLib.files.dicom.series import CtSeries
 from LungCancerSegLib.files.dicom.stack import stack_of
 from LungCancerSegLib.files.dicom.tree import scan_tree
-from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.files.tags import recorded_scan
+from LungCancerSegLib.files.unsealed import Sidecar
+from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 
+_MOST_SLICES = 0.6
 
-def read_contour_file(
-    path: Path, grid: Grid | None, series: CtSeries | None, warn: Callable[[Caution], None]
-) -> list[Segment]:
-    """`path` may be a folder with one such file. `grid` is the CT's, and `series` is its DICOM series if it has one."""
+
+def read_contour_file(path: Path, scan: Scan | None, warn: Callable[[Caution], None]) -> ContourSet:
+    """`path` may be a folder with one such file."""
     if path.is_dir():
         path = _only_contour_file(path)
-    if not is_dicom(path):
-        raise InputError(f"{path.name} is not a label volume, RTSTRUCT or DICOM SEG. Give one of these.")
     with refusing_damage(path):
-        dataset = open_dataset(path)
-        require_complete(dataset)
-        modality = text(dataset, "Modality")
-        if modality not in ("RTSTRUCT", "SEG"):
-            raise InputError(f"{path.name} is DICOM {modality}, not contours. Give an RTSTRUCT or SEG file.")
-        stack = stack_of(series) if series and _is_drawn_on(dataset, series, warn) else None
-        if modality == "SEG":
-            return read_seg(dataset, stack)
-        if grid is None:
-            raise InputError("An RTSTRUCT has no voxels of its own. Give the CT that it was drawn on with --ct.")
-        return read_rtstruct(dataset, grid, stack, series.frame_uid if series else None, warn)
+        dataset = _open_contours(path)
+        sidecar = Sidecar.of(path) if is_ours(dataset) else Sidecar()
+        scans = sidecar.completed(_recorded_scans(dataset))
+        target = _target(dataset, scan, warn) if scan else None
+
+        def vouch(segment: Segment) -> Segment:
+            # Any program that changes a DICOM object names itself as its manufacturer.
+            return sidecar.vouched(segment, is_as_written=is_ours(dataset))
+
+        if dataset.Modality == "SEG":
+            contours = read_seg(dataset, target, vouch, warn)
+        elif target:
+            contours = read_rtstruct(dataset, target, vouch, warn)
+        else:
+            raise SettingNeeded("An RTSTRUCT has no voxels of its own. Give the CT that it was drawn on{how}.", "ct")
+        contours.scans = scans
+        if scan and not _has_lost_slices(dataset, scan):
+            check_drawn_on(scan, contours, sidecar)
+    return contours
 
 
 def _only_contour_file(folder: Path) -> Path:
-    paths = [file.path for file in scan_tree(folder).contours]
-    if len(paths) != 1:
-        listing = "".join(f" {path.relative_to(folder)};" for path in paths).rstrip(";")
-        raise InputError(
-            f"The folder holds {len(paths)} RTSTRUCT or SEG files. Give one file{listing and ':'}{listing}."
-        )
-    return paths[0]
+    files = scan_tree(folder).contours
+    if len(files) != 1:
+        raise InputError(f"The folder holds {len(files)} RTSTRUCT or SEG files. Give one file.")
+    return files[0].path
 
 
-def _is_drawn_on(dataset: Dataset, series: CtSeries, warn: Callable[[Caution], None]) -> bool:
-    """Whether the contours lie on this series' own slices. Those of another frame of reference are refused."""
-    frames, drawn_on = referenced_frames(dataset), referenced_series(dataset)
-    if frames and series.frame_uid and series.frame_uid not in frames:
-        raise InputError(
-            "The contours were drawn on another CT: the frames of reference differ. Give the CT that they belong to."
-        )
-    if drawn_on and series.uid not in drawn_on:
+def _open_contours(path: Path) -> Dataset:
+    if not is_dicom(path):
+        raise InputError("The file is not a label volume, RTSTRUCT or DICOM SEG. Give one of these.")
+    dataset = open_dataset(path)
+    require_complete(dataset)
+    if (modality := text(dataset, "Modality")) not in ("RTSTRUCT", "SEG"):
+        raise InputError(f"The file is DICOM {modality}, not contours. Give an RTSTRUCT or SEG file.")
+    return dataset
+
+
+def _recorded_scans(dataset: Dataset) -> list[ScanRecord]:
+    described = items(dataset, "StructureSetROISequence") + items(dataset, "SegmentSequence")
+    series_uid = min(referenced_series(dataset), default="")
+    records = [replace(recorded_scan(tags), selector=series_uid) for tags in map(tags_of, described) if tags]
+    return list(dict.fromkeys(records)) or ([ScanRecord((), series_uid)] if is_ours(dataset) and series_uid else [])
+
+
+def _has_lost_slices(dataset: Dataset, scan: Scan) -> bool:
+    """Whether this is the very series that the file refers to, whose hash has changed because images are missing."""
+    if scan.series is None:
+        return False
+    images, own = referenced_images(dataset), _image_uids(scan.series)
+    return bool(images & own) and bool(images - own or stack_of(scan.series).warnings)
+
+
+def _image_uids(series: CtSeries) -> set[str]:
+    return {item.file.uid for item in series.slices}
+
+
+def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> Target:
+    series = scan.series
+    if series is None:
+        return Target(scan.ct.grid)
+    images, drawn_on = referenced_images(dataset), referenced_series(dataset)
+    listed = [number for number, item in enumerate(series.slices) if item.file.uid in images]
+    absent = images - _image_uids(series)
+    frame_uid = _frame_uid(dataset, series, len(absent) < len(images) / 2, warn)
+    is_other_series = not listed and bool(drawn_on) and series.uid not in drawn_on
+    if not listed and is_ours(dataset):
+        raise wrong_scan("they name another series or phase")
+    if is_other_series:
         note = "The contours were drawn on another series in the same frame of reference, and were placed by position."
         warn(Caution("other_series", note))
-        return False
-    if absent := referenced_images(dataset) - {item.file.uid for item in series.slices}:
+    elif absent:
         note = f"The contours refer to {len(absent)} image(s) that this CT lacks, and were placed by position."
         warn(Caution("absent_images", note))
-    return True
+    # A thinner reconstruction may share the series UID, or even every third image.
+    is_own = bool(listed) and (is_ours(dataset) or len(listed) > _MOST_SLICES * (listed[-1] - listed[0] + 1))
+    return Target(scan.ct.grid, stack_of(series), is_own, frame_uid)
+
+
+def _frame_uid(dataset: Dataset, series: CtSeries, images_match: bool, warn: Callable[[Caution], None]) -> str:
+    """What the file calls the CT's frame of reference. Contours of another frame or patient are refused."""
+    frames, patient_id = referenced_frames(dataset), text(dataset, "PatientID")
+    is_other_patient = bool(patient_id and series.patient_id) and patient_id != series.patient_id
+    if frames and series.frame_uid and series.frame_uid not in frames:
+        if not images_match:
+            raise WrongScan(
+                "The contours were drawn on another CT: the frames of reference differ. "
+                "Give the CT that they belong to."
+            )
+        if len(frames) > 1:
+            raise InputError(
+                "The contours name this CT's images, but several frames of reference that are not this CT's. "
+                "Export the CT and its contours together."
+            )
+        note = "The contours name this CT's images but another frame of reference, as after anonymising. Check them."
+        warn(Caution("other_frame_uid", note))
+        return min(frames)
+    if is_other_patient and not (images_match or series.frame_uid in frames):
+        raise wrong_scan("they have another patient ID")
+    if is_other_patient:
+        warn(Caution("other_patient_id", "The contours refer to this CT, but have another patient ID."))
+    return series.frame_uid or ""

@@ -1,11 +1,17 @@
-"""Opening DICOM files, and finding attributes wherever a file keeps them."""
+"""Opening DICOM files, and finding attributes wherever a file keeps them.
 
+DICOM files and their folders are often named after the patient. Every read goes through `refusing_damage` or
+`scan_tree`, and no error that leaves them holds a path.
+"""
+
+import logging
 import re
 import struct
 import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +23,9 @@ from pydicom.errors import BytesLengthException, InvalidDicomError
 
 from LungCancerSegLib.errors import InputError
 
-# Their remarks on unusual values quote those values, patients' names included.
+# Their remarks on unusual values quote those values and the files' paths, patients' names included.
 warnings.filterwarnings("ignore", category=UserWarning, module="pydicom|highdicom")
+logging.getLogger("pydicom").propagate = False
 
 DAMAGE = (
     AttributeError,
@@ -48,13 +55,14 @@ _SYNTAXES = {
 
 def is_dicom(path: Path) -> bool:
     """By content. Some planning systems write no preamble, and start with one of the first few attributes."""
-    with path.open("rb") as file:
+    with _without_path(), path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or _FIRST_TAG.match(start) is not None
 
 
 def open_dataset(path: Path, **options: Any) -> Dataset:
-    dataset = pydicom.dcmread(path, force=True, **options)
+    with _without_path():
+        dataset = pydicom.dcmread(path, force=True, **options)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = _SYNTAXES[dataset.original_encoding]  # type: ignore[index]
     return dataset
@@ -67,18 +75,45 @@ def require_complete(dataset: Dataset) -> None:
         raise EOFError
 
 
+def starts_encapsulated(pixel_data: bytes) -> bool:
+    """Whether the pixels start with an item's tag, as compressed ones do."""
+    return pixel_data.startswith(b"\xfe\xff\x00\xe0")
+
+
+def describe_file(path: Path) -> str:
+    """Enough to find a file without its name: its place in its folder, its size and its time."""
+    try:
+        names, status = sorted(file.name.casefold() for file in path.parent.iterdir() if file.is_file()), path.stat()
+        place = f"number {names.index(path.name.casefold()) + 1} of {len(names)} by name in its folder"
+        changed = datetime.fromtimestamp(status.st_mtime)
+    except (OSError, ValueError):
+        return "it is gone, or its folder is locked"
+    return f"{place}, {status.st_size} bytes, last changed {changed:%Y-%m-%d %H:%M}"
+
+
 def damaged(path: Path) -> InputError:
-    return InputError(f"The DICOM file {path.name} is truncated or damaged. Copy or export it again.")
+    return InputError(f"A DICOM file is truncated or damaged ({describe_file(path)}). Copy or export it again.")
 
 
 @contextmanager
 def refusing_damage(path: Path) -> Iterator[None]:
+    """The cause is not chained, since it may quote the path."""
     try:
         yield
     except DAMAGE as error:
         if isinstance(error, OSError) and error.errno:
-            raise
-        raise damaged(path) from error
+            raise InputError(
+                f"A DICOM file could not be read ({describe_file(path)}): {error.strerror}. "
+                "Check its permissions and the free space."
+            ) from None
+        raise damaged(path) from None
+
+
+def new_item(**attributes: Any) -> Dataset:
+    item = Dataset()
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
+    return item
 
 
 def frame_attributes(dataset: Dataset) -> list[Dataset]:
@@ -102,6 +137,14 @@ def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
 def text(dataset: Dataset, keyword: str) -> str:
     value = dataset.get(keyword)
     return "" if value is None else str(value)
+
+
+@contextmanager
+def _without_path() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror) from None
 
 
 def _elements(dataset: Dataset) -> dict:

@@ -1,19 +1,18 @@
 """Decoding slices to Hounsfield units."""
 
 import os
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, encaps, uid
 from pydicom.pixels import iter_pixels
 
+from LungCancerSegLib.atomic import scratch_folder
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.dicom.datasets import open_dataset, refusing_damage
+from LungCancerSegLib.files.dicom.datasets import describe_file, open_dataset, refusing_damage, starts_encapsulated
 from LungCancerSegLib.files.dicom.slices import ImageFile, Slice
 from LungCancerSegLib.files.native import complaints_raised
 from LungCancerSegLib.imaging.hounsfield import AIR_HU, DENSEST_HU
@@ -22,8 +21,11 @@ _PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 _THREADS = min(os.cpu_count() or 1, 8)
 _TISSUE_HU = (-500, 500)
 
+Rescale = Callable[[np.ndarray, Slice], np.ndarray]
+"""From a slice's stored values to whole Hounsfield units."""
 
-def read_slices(slices: Sequence[Slice]) -> np.ndarray:
+
+def read_slices(slices: Sequence[Slice], rescale: Rescale | None = None) -> np.ndarray:
     """[slice, row, column] as int16 HU, with padding raised to air. Files are decoded side by side."""
     result = np.empty((len(slices), *slices[0].plane.shape), np.int16)
     by_file = defaultdict(list)
@@ -31,7 +33,8 @@ def read_slices(slices: Sequence[Slice]) -> np.ndarray:
         by_file[slices[index].file.path].append(index)
 
     def read_file(indices: list[int]) -> None:
-        for index, plane in zip(indices, _hounsfield([slices[index] for index in indices]), strict=True):
+        planes = _hounsfield([slices[index] for index in indices], rescale or _rescaled)
+        for index, plane in zip(indices, planes, strict=True):
             result[index] = plane
 
     plain = all(item.file.syntax in _PLAIN_SYNTAXES for item in slices)
@@ -43,7 +46,7 @@ def read_slices(slices: Sequence[Slice]) -> np.ndarray:
     return result
 
 
-def _hounsfield(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
+def _hounsfield(slices: Sequence[Slice], rescale: Rescale) -> Iterator[np.ndarray]:
     """Slices of one file, in the order of their frames."""
     file = slices[0].file
     frames, shape = [item.frame for item in slices], slices[0].plane.shape
@@ -57,7 +60,7 @@ def _hounsfield(slices: Sequence[Slice]) -> Iterator[np.ndarray]:
         else:
             stored = iter_pixels(open_dataset(file.path), indices=frames)
         for item, values in zip(slices, stored, strict=True):
-            yield _rescaled(values.reshape(shape), item)
+            yield rescale(values.reshape(shape), item)
 
 
 def _plain(file: ImageFile, frames: Sequence[int], shape: tuple[int, int]) -> Iterator[np.ndarray]:
@@ -66,7 +69,10 @@ def _plain(file: ImageFile, frames: Sequence[int], shape: tuple[int, int]) -> It
     with file.path.open("rb") as stream:
         for frame in frames:
             stream.seek(file.pixel_offset + frame * size)
-            values = np.frombuffer(stream.read(size), dtype)
+            data = stream.read(size)
+            if frame == 0 and starts_encapsulated(data):
+                raise ValueError("compressed pixels under a plain transfer syntax")
+            values = np.frombuffer(data, dtype)
             yield values << unused_bits >> unused_bits if unused_bits else values
 
 
@@ -75,8 +81,8 @@ def _compressed(file: ImageFile, frames: Sequence[int], shape: tuple[int, int]) 
     import SimpleITK as sitk
 
     wanted, bare = set(frames), _bare_image(file, shape)
-    with file.path.open("rb") as stream, tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "frame.dcm")
+    with file.path.open("rb") as stream, scratch_folder() as folder:
+        path = folder / "frame.dcm"
         stream.seek(file.pixel_offset)
         for number, frame in enumerate(encaps.generate_frames(stream, number_of_frames=file.frames)):
             if number in wanted:
@@ -102,8 +108,8 @@ def _bare_image(file: ImageFile, shape: tuple[int, int]) -> Dataset:
 
 def _undecodable(file: ImageFile) -> InputError:
     return InputError(
-        f"{file.path.name} is damaged or its compression ({uid.UID(file.syntax).name}) cannot be read. "
-        "Export the CT uncompressed."
+        f"A DICOM file is damaged, or its compression ({uid.UID(file.syntax).name}) cannot be read "
+        f"({describe_file(file.path)}). Export the CT uncompressed."
     )
 
 

@@ -1,10 +1,29 @@
 """Which of a contour's planes each slice of a grid shows. Heights are in slices of that grid."""
 
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.dicom.stack import Stack
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.volume import Volume
 
 _SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class Target:
+    """The CT that contours are read onto. `stack` has its slices, if it came from DICOM.
+
+    `is_own` says that the contours name those very slices. `frame_uid` is what they call its frame of reference.
+    """
+
+    grid: Grid
+    stack: Stack | None = None
+    is_own: bool = False
+    frame_uid: str = ""
 
 
 def nearest_planes(heights: np.ndarray, slices: range, reach: np.ndarray | float) -> dict[int, int]:
@@ -18,7 +37,23 @@ def nearest_planes(heights: np.ndarray, slices: range, reach: np.ndarray | float
     return {number: int(plane) for number, plane, taken in zip(slices, nearest, near, strict=True) if taken}
 
 
+def passed_over(heights: np.ndarray, shown: dict[int, int], count: int) -> dict[int, int]:
+    """From each plane inside the grid that no slice shows, because another is nearer, to the slice that it lies in."""
+    numbers, seen = np.floor(heights + 0.5).astype(int).tolist(), set(shown.values())
+    return {plane: number for plane, number in enumerate(numbers) if plane not in seen and 0 <= number < count}
+
+
 def reach_of(stack: Stack) -> np.ndarray:
     """Half a slice; farther for an interpolated slice, which shows what is drawn on the nearest real one."""
     distances = np.abs(np.arange(stack.grid.shape[0])[:, None] - stack.places).min(axis=1)
     return np.maximum(distances + _SLACK, 0.5)
+
+
+def filled_in(name: str, mask: Volume, stack: Stack, heights: Collection[float]) -> Iterator[Caution]:
+    """A warning if part of the mask, a crop of the stack's grid, was copied onto slices that the CT lacks."""
+    drawn = {round(height) for height in heights}
+    if copied_cm3 := stack.volume_on_cm3(mask, stack.interpolated_slices - drawn):
+        text = (
+            f"'{{subject}}' has no contour where slices are missing; {copied_cm3:.2f} cm³ was copied from beside them."
+        )
+        yield Caution("filled_in", text, name)

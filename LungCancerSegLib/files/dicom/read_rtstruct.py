@@ -1,123 +1,122 @@
-"""From an RT structure set's polygons to masks on the CT's grid."""
+"""From an RT structure set's ROIs to masks on the CT's grid."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 import numpy as np
 from pydicom import Dataset
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.belonging import OUTSIDE
+from LungCancerSegLib.files.contour_set import ContourSet, UnreadableContour
 from LungCancerSegLib.files.dicom.datasets import numbers, text
-from LungCancerSegLib.files.dicom.planes import nearest_planes, reach_of
-from LungCancerSegLib.files.dicom.polygons import fill
-from LungCancerSegLib.files.dicom.provenance import provenance_of
+from LungCancerSegLib.files.dicom.outlines import rasterised
+from LungCancerSegLib.files.dicom.planes import Target
+from LungCancerSegLib.files.dicom.provenance import Vouch, with_provenance
 from LungCancerSegLib.files.dicom.references import items
-from LungCancerSegLib.files.dicom.stack import Stack
-from LungCancerSegLib.files.labelmaps import empty_mask, mask_within
+from LungCancerSegLib.files.labelmaps import empty_mask
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
 
-_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR", "")
-_FLAT_SLICES = 0.3
-_SAME_PLANE_SLICES = 0.15
-_THICKEST_SLICE_MM = 7.5
+XOR = "CLOSEDPLANAR_XOR"
+
+_CLOSED = ("CLOSED_PLANAR", XOR, "INTERPOLATED_PLANAR", "")
+_FARTHEST_MM = 1e7
 
 
-def read_rtstruct(
-    dataset: Dataset, grid: Grid, stack: Stack | None, frame_uid: str | None, warn: Callable[[Caution], None]
-) -> list[Segment]:
-    """One segment for each ROI. Points, lines and ROIs without contours give empty masks.
-
-    `grid` and `frame_uid` are the CT's. `stack` has its slices, if the contours were drawn on them.
-    """
-    drawings = {int(item.ReferencedROINumber): item for item in items(dataset, "ROIContourSequence")}
+def read_rtstruct(dataset: Dataset, target: Target, vouch: Vouch, warn: Callable[[Caution], None]) -> ContourSet:
+    """One segment for each ROI. Points and ROIs without contours give empty masks."""
+    drawings = defaultdict(list)
+    for drawing in items(dataset, "ROIContourSequence"):
+        drawings[_number(drawing, "ReferencedROINumber")].append(drawing)
     if not drawings and "RTROIObservationsSequence" not in dataset:
         raise EOFError("the file ends before its contours")
-    polygons = {number: _polygons(drawing) for number, drawing in drawings.items()}
-    segments = []
-    for roi in items(dataset, "StructureSetROISequence"):
-        number = int(roi.ROINumber)
-        name, own = text(roi, "ROIName") or f"ROI {number}", polygons.get(number, [])
-        if frame_uid and text(roi, "ReferencedFrameOfReferenceUID") not in (frame_uid, ""):
-            warn(Caution("other_frame", "'{subject}' was drawn in another frame of reference, and was left out.", name))
-            continue
-        if any(_leaves(grid, polygon) for polygon in own):
-            warn(Caution("outside_scan", "'{subject}' reaches outside the CT, and was cut off there.", name))
-        mask = _rasterised(own, grid, stack) if own else empty_mask(grid)
-        segments.append(Segment(name, mask, _colour(drawings.get(number)), provenance_of(text(roi, "ROIDescription"))))
-    drawn = [polygon for own in polygons.values() for polygon in own]
-    if drawn and all(_leaves(grid, p) for p in drawn) and not any(segment.mask.array.any() for segment in segments):
-        raise InputError("Every contour lies outside this CT. Give the CT that they were drawn on.")
-    return segments
+    rois = [(_number(roi, "ROINumber"), roi) for roi in items(dataset, "StructureSetROISequence")]
+    uses = Counter(number for number, _ in rois)
+    unlisted = [number for number in drawings if number not in uses]
+    # Where outlines belong to no listed ROI, an ROI that seems to have none may have lost them.
+    has_orphans = any(_contours(drawings[number]) for number in unlisted)
+    result = ContourSet()
+    for number, roi in rois + [(number, Dataset()) for number in unlisted if _contours(drawings[number])]:
+        name, contours = text(roi, "ROIName") or f"ROI {number}", _contours(drawings[number])
+        try:
+            if uses[number] > 1:
+                raise UnreadableContour("another ROI has the same number")
+            if has_orphans and not drawings[number]:
+                raise UnreadableContour("no outlines have its number, and some have a number that no ROI has")
+            if target.frame_uid and text(roi, "ReferencedFrameOfReferenceUID") not in (target.frame_uid, ""):
+                raise UnreadableContour("it was drawn in another frame of reference")
+            segment = Segment(name, _mask(name, contours, target, warn), _colour(drawings[number]))
+            result.append(with_provenance(segment, roi, stored_outlines(contours), vouch))
+        except UnreadableContour as reason:
+            result.refuse(name, str(reason))
+    return result
 
 
-def _polygons(drawing: Dataset) -> list[np.ndarray]:
-    """LPS mm. An outline that is stored twice counts once, or it would cancel itself."""
-    contours = [item for item in items(drawing, "ContourSequence") if text(item, "ContourGeometricType") in _CLOSED]
-    outlines = [np.reshape(data, (-1, 3)) for data in dict.fromkeys(numbers(item, "ContourData") for item in contours)]
-    if not all(np.isfinite(outline).all() for outline in outlines):
-        raise ValueError("a coordinate is not a number")
-    return [outline for outline in outlines if len(outline) >= 3]
+def stored_outlines(contours: Sequence[Dataset]) -> Iterator[bytes]:
+    """What a seal covers."""
+    return (_kind(item).encode() + np.array(numbers(item, "ContourData"), "<f8").tobytes() for item in contours)
 
 
-def _colour(drawing: Dataset | None) -> Colour:
-    levels = numbers(drawing, "ROIDisplayColor") if drawing else ()
+def _number(item: Dataset, keyword: str) -> int | None:
+    return next(map(int, numbers(item, keyword)), None)
+
+
+def _contours(drawings: Sequence[Dataset]) -> list[Dataset]:
+    return [contour for drawing in drawings for contour in items(drawing, "ContourSequence")]
+
+
+def _kind(contour: Dataset) -> str:
+    return text(contour, "ContourGeometricType").strip().upper()
+
+
+def _mask(name: str, contours: Sequence[Dataset], target: Target, warn: Callable[[Caution], None]) -> Volume:
+    # An outline that is stored twice counts once, or under XOR it would cancel itself.
+    polygons = list({points.tobytes(): points for points in map(_polygon, contours) if len(points) >= 3}.values())
+    if not polygons:
+        return empty_mask(target.grid)
+    mask = rasterised(name, polygons, any(_kind(contour) == XOR for contour in contours), target, warn)
+    leaves = any(_leaves(target.grid, polygon) for polygon in polygons)
+    if leaves and not mask.array.any():
+        raise UnreadableContour(OUTSIDE)
+    if leaves:
+        warn(Caution("outside_scan", "'{subject}' reaches outside the CT, and was cut off there.", name))
+    elif not mask.array.any():
+        warn(Caution("too_small", "'{subject}' encloses the centre of no voxel, so it is empty.", name))
+    return mask
+
+
+def _polygon(contour: Dataset) -> np.ndarray:
+    """LPS mm. Fewer than three points enclose nothing."""
+    try:
+        points = np.reshape(numbers(contour, "ContourData"), (-1, 3))
+        points = points + np.reshape(numbers(contour, "ContourOffsetVector") or (0, 0, 0), 3)
+        stated = _number(contour, "NumberOfContourPoints") or 0
+    except ValueError:
+        raise UnreadableContour("an outline is malformed: its coordinates are not triples of numbers") from None
+    if not (np.abs(points) < _FARTHEST_MM).all():
+        raise UnreadableContour("an outline is malformed: a coordinate is not a position")
+    # Some programs count the closing point without storing it, or count coordinates.
+    if stated > len(points) + 1 and stated != points.size:
+        raise UnreadableContour(f"an outline is malformed: it has {len(points)} of its {stated} points")
+    kind = _kind(contour)
+    if kind == "POINT":
+        return points[:0]
+    if kind not in _CLOSED and len(points) >= 3 and not np.array_equal(points[0], points[-1]):
+        raise UnreadableContour(f"it has outlines of the type {kind}, which are not closed")
+    return points
+
+
+def _colour(drawings: Sequence[Dataset]) -> Colour:
+    try:
+        levels = numbers(drawings[0], "ROIDisplayColor") if drawings else ()
+    except ValueError:
+        levels = ()
     return cast(Colour, tuple(level / 255 for level in levels)) if len(levels) == 3 else Segment.colour
 
 
 def _leaves(grid: Grid, polygon: np.ndarray) -> bool:
     indices = grid.to_index(polygon)
     return bool(np.any((indices < -0.6) | (indices > np.array(grid.shape) - 0.4)))
-
-
-def _rasterised(polygons: Sequence[np.ndarray], grid: Grid, stack: Stack | None) -> Volume:
-    lattice = _lattice_along(polygons, grid)
-    outlines = [lattice.to_index(polygon).round(3) for polygon in polygons]
-    heights, planes = _by_plane(outlines)
-    reach = reach_of(stack) if stack and lattice is grid else _half_spacing(heights, lattice)
-    shown = nearest_planes(heights, range(lattice.shape[0]), reach)
-    if not shown:
-        return empty_mask(grid)
-    points = np.concatenate(outlines)
-    sides = (slice(math.floor(values.min()), math.ceil(values.max()) + 1) for values in points.T[1:])
-    box = lattice.clip((slice(min(shown), max(shown) + 1), *sides))
-    mask = Volume(np.zeros(lattice.crop(box).shape, bool), lattice.crop(box))
-    for number, plane in shown.items():
-        local = [outline[:, 1:] - (box[1].start, box[2].start) for outline in planes[plane]]
-        mask.array[number - box[0].start] = fill(local, mask.grid.shape[1:])
-    return mask_within(mask, grid) if mask.array.any() else empty_mask(grid)
-
-
-def _by_plane(outlines: Sequence[np.ndarray]) -> tuple[np.ndarray, list[list[np.ndarray]]]:
-    heights: list[float] = []
-    planes: list[list[np.ndarray]] = []
-    for height, outline in sorted(((outline[:, 0].mean(), outline) for outline in outlines), key=lambda pair: pair[0]):
-        if not heights or height - heights[-1] > _SAME_PLANE_SLICES:
-            heights.append(height)
-            planes.append([])
-        planes[-1].append(outline)
-    return np.array(heights), planes
-
-
-def _half_spacing(heights: np.ndarray, lattice: Grid) -> float:
-    """In slices. The CT may have thinner slices than those that the contours were drawn on."""
-    spacing = float(np.quantile(np.diff(heights), 0.5, method="lower")) if len(heights) > 2 else 1
-    return max(spacing, 1) / 2 if spacing * lattice.spacing_mm[0] <= _THICKEST_SLICE_MM else 0.5
-
-
-def _lattice_along(polygons: Sequence[np.ndarray], grid: Grid) -> Grid:
-    """A grid over the CT whose slices are parallel to the polygons: the CT's own if they are."""
-    thickness = np.max([np.ptp(grid.to_index(polygon), axis=0) for polygon in polygons], axis=0)
-    if thickness[0] < _FLAT_SLICES:
-        return grid
-    if thickness.min() < _FLAT_SLICES:
-        axes = np.roll(range(3), -thickness.argmin())
-        return Grid(tuple(grid.shape[axis] for axis in axes), grid.affine[:, [*axes, 3]])
-    spread = np.concatenate([polygon - polygon.mean(axis=0) for polygon in polygons])
-    normal_first = np.linalg.eigh(spread.T @ spread).eigenvectors
-    steps = normal_first * grid.spacing_mm.min()
-    oblique = Grid((1, 1, 1), np.vstack([np.c_[steps, polygons[0][0]], (0, 0, 0, 1)]))
-    return oblique.crop(oblique.box_around(grid))

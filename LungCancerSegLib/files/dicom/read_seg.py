@@ -1,122 +1,130 @@
 """From a DICOM segmentation's frames to masks."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.pixels import iter_pixels
 
-from LungCancerSegLib.files.dicom.datasets import frame_attributes, numbers, text
-from LungCancerSegLib.files.dicom.planes import nearest_planes, reach_of
-from LungCancerSegLib.files.dicom.provenance import provenance_of
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.contour_set import ContourSet, UnreadableContour
+from LungCancerSegLib.files.dicom.datasets import frame_attributes, text
+from LungCancerSegLib.files.dicom.planes import Target, filled_in, nearest_planes, passed_over, reach_of
+from LungCancerSegLib.files.dicom.provenance import Vouch, with_provenance
 from LungCancerSegLib.files.dicom.references import items
-from LungCancerSegLib.files.dicom.series import SAME_POSITION_MM
+from LungCancerSegLib.files.dicom.seg_grid import grid_of_frames
+from LungCancerSegLib.files.dicom.seg_pixels import seg_pictures
 from LungCancerSegLib.files.dicom.slices import Plane, plane_of
-from LungCancerSegLib.files.dicom.stack import Stack
 from LungCancerSegLib.files.labelmaps import empty_mask
 from LungCancerSegLib.imaging.grid import Box, Grid
-from LungCancerSegLib.imaging.hounsfield import check_size
 from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 
-_ON_SLICE = 0.1
-
 
 @dataclass(frozen=True)
-class _Patch:
-    """What one frame holds of one segment. `height` is in slices."""
+class Patch:
+    """What one frame holds of one segment: the values within a box of the frame's plane."""
 
-    height: float
+    plane: Plane
     box: Box
-    pixels: np.ndarray
+    values: np.ndarray
+
+    def as_bytes(self) -> bytes:
+        """What a seal covers."""
+        place = [*self.plane.origin, *self.plane.steps.ravel(), *(end for s in self.box for end in (s.start, s.stop))]
+        return np.array(place, "<f8").tobytes() + np.packbits(self.values != 0).tobytes()
 
 
-def read_seg(dataset: Dataset, stack: Stack | None) -> list[Segment]:
+def read_seg(dataset: Dataset, target: Target | None, vouch: Vouch, warn: Callable[[Caution], None]) -> ContourSet:
     """Binary, fractional (cut at one half) or label map. Frames are placed by position, not by their order."""
     frames = frame_attributes(dataset)
-    planes = [plane_of(frame) for frame in frames]
-    grid, reach = (stack.grid, reach_of(stack)) if stack and _lie_on(planes, stack) else (_grid(planes, frames[0]), 0.5)
-    heights = grid.to_index([plane.origin for plane in planes])[:, 0]
-    patches = defaultdict(list)
-    for frame, height, pixels in zip(frames, heights, _pictures(dataset, len(frames)), strict=True):
-        for number, mask in _masks(frame, pixels):
-            if box := nonzero_box(mask):
-                patches[number].append(_Patch(height, box, mask[box].copy()))
-    described = items(dataset, "SegmentSequence")
-    return [
-        Segment(
-            _name(item, described),
-            _assembled(patches[item.SegmentNumber], grid, reach),
-            _colour(item),
-            provenance_of(text(item, "SegmentDescription")),
-        )
-        for item in described
-        if item.SegmentNumber != 0
-    ]
+    grid, stack = grid_of_frames([plane_of(frame) for frame in frames], frames[0], target, warn)
+    patches = patches_by_segment(dataset)
+    described = [item for item in items(dataset, "SegmentSequence") if item.SegmentNumber != _background(dataset)]
+    uses = Counter(item.SegmentNumber for item in described)
+    for number in sorted(patches.keys() - uses.keys()):
+        described.append(Dataset())
+        described[-1].SegmentNumber = number
+    result = ContourSet()
+    for item in described:
+        name, own = _name(item, described), patches.get(item.SegmentNumber, [])
+        try:
+            if uses[item.SegmentNumber] > 1:
+                raise UnreadableContour("another segment has the same number")
+            inside = _thresholded(name, own, dataset, warn)
+        except UnreadableContour as reason:
+            result.refuse(name, str(reason))
+            continue
+        mask = _assembled(inside, grid, reach_of(stack) if stack else 0.5)
+        for caution in filled_in(name, mask, stack, _indices(inside, grid)[:, 0].tolist()) if stack and inside else ():
+            warn(caution)
+        result.append(with_provenance(Segment(name, mask, _colour(item)), item, map(Patch.as_bytes, own), vouch))
+    return result
 
 
-def _pictures(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
-    if dataset.BitsAllocated != 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
-        yield from iter_pixels(dataset)
-        return
-    # pydicom misreads single-bit frames that do not start on a whole byte.
-    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
-    for start in range(0, count * size, size):
-        bits = np.unpackbits(packed[start // 8 : (start + size) // 8 + 1], bitorder="little")
-        yield bits[start % 8 :][:size].reshape(dataset.Rows, dataset.Columns)
+def patches_by_segment(dataset: Dataset) -> dict[int, list[Patch]]:
+    frames, patches = frame_attributes(dataset), defaultdict(list)
+    for frame, pixels in zip(frames, seg_pictures(dataset, len(frames)), strict=True):
+        for number, values in _by_segment(frame, pixels):
+            if box := nonzero_box(values):
+                patches[number].append(Patch(plane_of(frame), box, values[box].copy()))
+    return dict(patches)
 
 
-def _masks(frame: Dataset, pixels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    if frame.SegmentationType == "LABELMAP":
-        yield from ((int(number), pixels == number) for number in np.unique(pixels[pixels != 0]))
+def _background(dataset: Dataset) -> int | None:
+    return int(dataset.get("PixelPaddingValue") or 0) if text(dataset, "SegmentationType") == "LABELMAP" else None
+
+
+def _by_segment(frame: Dataset, pixels: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    if (background := _background(frame)) is not None:
+        yield from ((int(number), pixels == number) for number in np.unique(pixels[pixels != background]))
+    elif "ReferencedSegmentNumber" not in frame and len(frame.SegmentSequence) == 1:
+        yield int(frame.SegmentSequence[0].SegmentNumber), pixels
     else:
-        yield frame.ReferencedSegmentNumber, pixels > (frame.get("MaximumFractionalValue") or 1) // 2
+        yield int(frame.ReferencedSegmentNumber), pixels
 
 
-def _lie_on(planes: Sequence[Plane], stack: Stack) -> bool:
-    indices = stack.grid.to_index([plane.origin for plane in planes])
-    known = np.r_[stack.places, np.arange(stack.grid.shape[0])]
-    offsets = np.c_[np.abs(indices[:, :1] - known).min(axis=1), indices[:, 1:]]
-    return planes[0].stacks_with(stack.slices[0].plane) and np.abs(offsets).max() < _ON_SLICE
+def _thresholded(name: str, patches: Sequence[Patch], dataset: Dataset, warn: Callable[[Caution], None]) -> list[Patch]:
+    highest, cut = max((int(patch.values.max()) for patch in patches), default=0), 0
+    if text(dataset, "SegmentationType") == "FRACTIONAL":
+        full = int(dataset.get("MaximumFractionalValue") or 255)
+        cut = full // 2
+        if highest == 1 and cut:
+            note = "'{subject}' is a fractional segment that holds only 0 and 1; 1 was taken to mean inside."
+            warn(Caution("fractional_as_binary", note, name))
+            cut = 0
+        elif 0 < highest <= cut:
+            raise UnreadableContour(f"its fractional values reach only {highest} of {full}, which is under one half")
+    elif highest > 1 and any(((patch.values != 0) & (patch.values != highest)).any() for patch in patches):
+        raise UnreadableContour("it is said to be binary, but holds several values")
+    inside = (replace(patch, values=patch.values > cut) for patch in patches)
+    return [patch for patch in inside if patch.values.any()]
 
 
-def _grid(planes: Sequence[Plane], frame: Dataset) -> Grid:
-    origins = np.array([plane.origin for plane in planes])
-    heights = origins @ planes[0].normal
-    span_mm, lowest = np.ptp(heights), origins[heights.argmin()]
-    step_mm = _step_mm(np.diff(np.sort(heights)), frame)
-    count = round(span_mm / step_mm) + 1
-    check_size((count, *planes[0].shape))
-    step = (origins[heights.argmax()] - lowest) / (count - 1) if count > 1 else planes[0].normal * step_mm
-    return replace(planes[0], origin=lowest).grid(count, step)
+def _indices(patches: Sequence[Patch], grid: Grid) -> np.ndarray:
+    """Of each patch's first pixel."""
+    starts = [(0, patch.box[0].start, patch.box[1].start) for patch in patches]
+    return grid.to_index([patch.plane.origin for patch in patches]) + starts
 
 
-def _step_mm(gaps_mm: np.ndarray, frame: Dataset) -> float:
-    """Empty frames may be left out, so a wide gap need not be the spacing."""
-    smallest = gaps_mm[gaps_mm > SAME_POSITION_MM].min(initial=np.inf)
-    spacing, thickness = (abs(sum(numbers(frame, keyword))) for keyword in ("SpacingBetweenSlices", "SliceThickness"))
-    if 0 < spacing < smallest * (1 + _ON_SLICE):
-        return spacing
-    return thickness if 0 < 2 * thickness < smallest or np.isinf(smallest) else smallest
-
-
-def _assembled(patches: Sequence[_Patch], grid: Grid, reach: np.ndarray | float) -> Volume:
-    heights = np.array([patch.height for patch in patches])
-    shown = nearest_planes(heights, range(grid.shape[0]), reach) if patches else {}
-    if not shown:
+def _assembled(patches: Sequence[Patch], grid: Grid, reach: np.ndarray | float) -> Volume:
+    """Frames that fall on one slice are joined."""
+    if not patches:
         return empty_mask(grid)
-    top, left = (min(patch.box[axis].start for patch in patches) for axis in (0, 1))
-    bottom, right = (max(patch.box[axis].stop for patch in patches) for axis in (0, 1))
-    first = min(shown)
-    part = grid.crop((slice(first, max(shown) + 1), slice(top, bottom), slice(left, right)))
+    indices = _indices(patches, grid)
+    heights, corners = indices[:, 0], np.rint(indices[:, 1:]).astype(int)
+    shown = nearest_planes(heights, range(grid.shape[0]), reach)
+    placements = [*shown.items(), *((n, index) for index, n in passed_over(heights, shown, grid.shape[0]).items())]
+    first, last = min(placements)[0], max(placements)[0]
+    low, high = corners.min(axis=0), (corners + [patch.values.shape for patch in patches]).max(axis=0)
+    part = grid.crop((slice(first, last + 1), slice(low[0], high[0]), slice(low[1], high[1])))
     array = np.zeros(part.shape, bool)
-    for number, index in shown.items():
-        (rows, columns), pixels = patches[index].box, patches[index].pixels
-        array[number - first, rows.start - top : rows.stop - top, columns.start - left : columns.stop - left] = pixels
-    return Volume(array, part)
+    for number, index in placements:
+        (top, left), values = corners[index] - low, patches[index].values
+        array[number - first, top : top + values.shape[0], left : left + values.shape[1]] |= values
+    return Volume(array, part).trimmed()
 
 
 def _name(item: Dataset, described: Sequence[Dataset]) -> str:

@@ -25,6 +25,7 @@ def referenced_series(dataset: Dataset) -> frozenset[str]:
 def referenced_images(dataset: Dataset) -> frozenset[str]:
     images = items(dataset, *_RT_SERIES, "ContourImageSequence")
     images += items(dataset, "ReferencedSeriesSequence", "ReferencedInstanceSequence")
+    images += items(dataset, "ROIContourSequence", "ContourSequence", "ContourImageSequence") if not images else []
     return _values(images, "ReferencedSOPInstanceUID")
 
 

@@ -15,7 +15,7 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import text
 from LungCancerSegLib.files.dicom.pixels import read_slices
-from LungCancerSegLib.files.dicom.slices import Slice
+from LungCancerSegLib.files.dicom.slices import ACQUISITION, Slice
 
 SAME_POSITION_MM = 0.02
 
@@ -163,8 +163,23 @@ def _named_phases(stack: list[Slice]) -> list[list[Slice]]:
         groups = grouped(stack, lambda item: item.phases[attribute])  # noqa: B023
         heights = sorted(map(heights_mm, groups), key=np.min)
         if any(itertools.starmap(_cover_the_same, itertools.pairwise(heights))):
+            if attribute == ACQUISITION and _is_one_sweep(stack):
+                break
             return [phase for group in _substantial(groups) for phase in _named_phases(group)]
     return [stack]
+
+
+def _is_one_sweep(stack: list[Slice]) -> bool:
+    """Whether the slices are numbered in order of position or lie edge to edge, as alternating acquisitions do."""
+    positions = [_without_copies(position) for position in _by_position(stack)]
+    if any(len(position) > 1 for position in positions):
+        return False
+    ordered = [position[0] for position in positions]
+    steps, gaps_mm = np.diff([item.file.instance_number for item in ordered]), np.diff(heights_mm(ordered))
+    if (steps > 0).all() or (steps < 0).all():
+        return True
+    thickness_mm = ordered[0].thickness_mm
+    return bool(gaps_mm.min() > 0.9 * (thickness_mm or np.median(gaps_mm)))
 
 
 def _cover_the_same(first: np.ndarray, second: np.ndarray) -> bool:

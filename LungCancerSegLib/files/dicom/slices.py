@@ -1,6 +1,6 @@
 """What a CT image's header says about each of its slices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ _PHASE_ATTRIBUTES = (
     "SeriesDescription",
     "AcquisitionNumber",
 )
+ACQUISITION = _PHASE_ATTRIBUTES.index("AcquisitionNumber")
 _SAME_DIRECTION = 1e-3
 
 
@@ -44,7 +45,7 @@ class Plane:
 class ImageFile:
     """`pixel_offset` is where the pixel data starts in the file. `padding` is a range of stored values."""
 
-    path: Path
+    path: Path = field(repr=False)
     class_uid: str
     uid: str
     instance_number: float
@@ -67,6 +68,7 @@ class Slice:
     slope: float
     intercept: float
     phases: tuple[str, ...]
+    thickness_mm: float = 0.0
 
 
 def slices_of(path: Path, dataset: Dataset) -> list[Slice]:
@@ -95,6 +97,7 @@ def slices_of(path: Path, dataset: Dataset) -> list[Slice]:
             slope=_number(frame, "RescaleSlope", 1),
             intercept=_number(frame, "RescaleIntercept", 0),
             phases=tuple(text(frame, keyword) for keyword in _PHASE_ATTRIBUTES),
+            thickness_mm=_thickness_mm(frame),
         )
         for number, frame in enumerate(frames)
     ]
@@ -111,6 +114,15 @@ def plane_of(frame: Dataset) -> Plane:
 
 def _number(dataset: Dataset, keyword: str, default: float) -> float:
     return (*numbers(dataset, keyword), default)[0]
+
+
+def _thickness_mm(frame: Dataset) -> float:
+    """0 if unknown. Nothing is placed by it, so a malformed value does not spoil the slice."""
+    try:
+        thickness_mm = _number(frame, "SliceThickness", 0)
+    except ValueError:
+        return 0.0
+    return thickness_mm if 0 < thickness_mm < np.inf else 0.0
 
 
 def _padding(dataset: Dataset) -> tuple[int, int] | None:

@@ -6,7 +6,7 @@ import numpy as np
 from pydicom import Dataset
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.dicom.datasets import open_dataset
+from LungCancerSegLib.files.dicom.datasets import new_item, open_dataset, refusing_damage
 from LungCancerSegLib.files.dicom.slices import Slice
 from LungCancerSegLib.files.dicom.stack import Stack
 from LungCancerSegLib.imaging.grid import Box
@@ -48,7 +48,10 @@ class Section:
 
 def source_header(item: Slice) -> Dataset:
     """With the attributes that an export must have, even where anonymisation removed them."""
-    header = open_dataset(item.file.path, stop_before_pixels=True)
+    with refusing_damage(item.file.path):
+        header = open_dataset(item.file.path, stop_before_pixels=True)
+        for keyword in PATIENT_AND_STUDY:
+            header.get(keyword)  # decodes it, in the CT's character set
     for keyword in _UIDS:
         if not header.get(keyword):
             raise InputError(
@@ -56,9 +59,16 @@ def source_header(item: Slice) -> Dataset:
             )
     for keyword in _MAY_BE_EMPTY:
         header.setdefault(keyword, "")
-    if "DeidentificationMethod" not in header and "DeidentificationMethodCodeSequence" not in header:
-        header.pop("PatientIdentityRemoved", None)  # invalid without a method
+    if not header.get("SpecificCharacterSet"):
+        header.pop("SpecificCharacterSet", None)  # invalid if empty
     return header
+
+
+def image_reference(item: Slice) -> Dataset:
+    reference = new_item(ReferencedSOPClassUID=item.file.class_uid, ReferencedSOPInstanceUID=item.file.uid)
+    if item.file.frames > 1:
+        reference.ReferencedFrameNumber = item.frame + 1
+    return reference
 
 
 def sections_of(mask: Volume, stack: Stack) -> list[Section]:

@@ -1,13 +1,13 @@
 """Placing a series' slices on one regular grid, by their positions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.dicom.pixels import read_slices
+from LungCancerSegLib.files.dicom.pixels import Rescale, read_slices
 from LungCancerSegLib.files.dicom.series import SAME_POSITION_MM, CtSeries
 from LungCancerSegLib.files.dicom.slices import Plane, Slice
 from LungCancerSegLib.imaging.grid import Grid
@@ -25,6 +25,17 @@ class Stack:
     grid: Grid
     places: np.ndarray
     warnings: tuple[Caution, ...]
+
+    @property
+    def interpolated_slices(self) -> set[int]:
+        """The slices of the grid that no image stands for."""
+        return set(range(self.grid.shape[0])) - set(np.rint(self.places).astype(int).tolist())
+
+    def volume_on_cm3(self, mask: Volume, slices: Collection[int]) -> float:
+        """Of the part of a mask, a crop of the grid, that lies on those slices."""
+        numbered = enumerate(mask.array, self.grid.box_around(mask.grid)[0].start)
+        voxels = sum(np.count_nonzero(plane) for number, plane in numbered if number in slices)
+        return float(voxels * self.grid.voxel_volume_cm3)
 
 
 def stack_of(series: CtSeries) -> Stack:
@@ -47,9 +58,9 @@ def restacked(volume: Volume, origins_lps_mm: np.ndarray) -> Volume:
     return _interpolated(volume.array[order], *_placed([planes[index] for index in order]))
 
 
-def read_stack(stack: Stack) -> Volume:
+def read_stack(stack: Stack, rescale: Rescale | None = None) -> Volume:
     """int16 HU. Where the grid has no slice of its own, the two neighbours are interpolated linearly."""
-    return _interpolated(read_slices(stack.slices), stack.grid, stack.places)
+    return _interpolated(read_slices(stack.slices, rescale), stack.grid, stack.places)
 
 
 def _placed(planes: Sequence[Plane]) -> tuple[Grid, np.ndarray]:

@@ -11,8 +11,8 @@ from pydicom import Dataset, uid
 from pydicom.filereader import read_file_meta_info
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.dicom.datasets import DAMAGE, damaged, is_dicom, open_dataset, text
+from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, damaged, describe_file, is_dicom, open_dataset, text
 from LungCancerSegLib.files.dicom.references import referenced_frames, referenced_series
 from LungCancerSegLib.files.dicom.series import CtSeries, describe_series, split_series, with_selectors
 from LungCancerSegLib.files.dicom.slices import Slice, slices_of
@@ -27,7 +27,7 @@ _PLACEMENT = ("ImagePositionPatient", "PerFrameFunctionalGroupsSequence")
 class ContourFile:
     """`modality` is RTSTRUCT or SEG. The UIDs are those of the images that it was drawn on, as far as it says."""
 
-    path: Path
+    path: Path = field(repr=False)
     modality: str
     patient_id: str
     frame_uids: frozenset[str]
@@ -41,7 +41,7 @@ class DicomTree:
     series: tuple[CtSeries, ...]
     contours: tuple[ContourFile, ...]
     others: frozenset[str]
-    unreadable: tuple[Path, ...]
+    unreadable: tuple[Path, ...] = field(repr=False)
 
 
 def scan_tree(*paths: Path) -> DicomTree:
@@ -66,7 +66,7 @@ def find_series(path: Path, selector: str | None) -> CtSeries:
         return chosen[0]
     problem = f"There are {len(chosen)} CT series or phases" if chosen else f"No CT series matches '{selector}'"
     listing = "; ".join(series.summary for series in chosen or tree.series)
-    raise InputError(f"{problem}. Choose one with --series: {listing}")
+    raise SettingNeeded(f"{problem}. Choose one{{how}}: {listing}", "series")
 
 
 @dataclass
@@ -130,8 +130,9 @@ class _Survey:
         for path, series_uid in self.broken.items():
             if series_uid == series.uid or (series.uid.startswith(series_uid) and path.parent in folders):
                 return replace(series, fault=str(damaged(path)))
-        if skipped := sum(path.parent in folders for path in self.unreadable):
-            warning = Caution("unreadable_files", f"Skipped {skipped} unreadable file(s) beside the CT.")
+        if skipped := [path for path in self.unreadable if path.parent in folders]:
+            note = f"Skipped {len(skipped)} unreadable file(s) beside the CT (the first: {describe_file(skipped[0])})."
+            warning = Caution("unreadable_files", note)
             return replace(series, warnings=(*series.warnings, warning))
         return series
 
@@ -156,9 +157,16 @@ def _files(path: Path, locked: list[Path]) -> Iterator[Path]:
     for folder, folders, names in os.walk(
         path, onerror=lambda error: locked.append(Path(error.filename)), followlinks=True
     ):
-        seen.add(Path(folder).resolve())
-        folders[:] = sorted(name for name in folders if Path(folder, name).resolve() not in seen)
-        yield from filter(Path.is_file, (Path(folder, name) for name in sorted(names)))
+        seen.add(os.path.realpath(folder))
+        folders[:] = sorted(name for name in folders if os.path.realpath(Path(folder, name)) not in seen)
+        for file in (Path(folder, name) for name in sorted(names)):
+            try:
+                is_file = file.is_file()
+            except OSError:
+                locked.append(file)
+                continue
+            if is_file:
+                yield file
 
 
 def _is_picture(dataset: Dataset, class_uid: str) -> bool:
@@ -169,8 +177,8 @@ def _is_picture(dataset: Dataset, class_uid: str) -> bool:
 def _no_ct(path: Path, tree: DicomTree) -> InputError:
     if tree.unreadable:
         return InputError(
-            f"The DICOM file {tree.unreadable[0].name} is truncated, damaged or gives no slice position. "
-            "Export the CT again."
+            f"A DICOM file is truncated, damaged, locked or gives no slice position "
+            f"({describe_file(tree.unreadable[0])}). Export the CT again."
         )
     if others := ", ".join(sorted(filter(None, tree.others))):
         return InputError(f"There is no CT volume here, only {others}. Give a CT series.")

@@ -5,17 +5,33 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydicom import DataElement, Dataset, FileMetaDataset, uid
 
 from LungCancerSegLib import __version__
+from LungCancerSegLib.files.dicom.datasets import new_item
 from LungCancerSegLib.files.dicom.polygons import trace
-from LungCancerSegLib.files.dicom.provenance import ALGORITHMS, DESCRIPTIONS, MANUFACTURER, file_description, file_label
+from LungCancerSegLib.files.dicom.provenance import (
+    ALGORITHMS,
+    DESCRIPTIONS,
+    MANUFACTURER,
+    file_description,
+    file_label,
+    seal,
+)
+from LungCancerSegLib.files.dicom.read_rtstruct import XOR, stored_outlines
 from LungCancerSegLib.files.dicom.slices import Slice
-from LungCancerSegLib.files.dicom.source import PATIENT_AND_STUDY, SERIES_NUMBER, Section, source_header
+from LungCancerSegLib.files.dicom.source import (
+    PATIENT_AND_STUDY,
+    SERIES_NUMBER,
+    Section,
+    image_reference,
+    source_header,
+)
 from LungCancerSegLib.files.dicom.stack import Stack
+from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 
 Holes = Literal["keyhole", "nested"]
@@ -38,13 +54,13 @@ def roi_names(names: Sequence[str]) -> list[str]:
 
 
 def build_rtstruct(
-    segments: Sequence[Segment], sections: Sequence[Sequence[Section]], stack: Stack, holes: Holes
+    segments: Sequence[Segment], sections: Sequence[Sequence[Section]], stack: Stack, holes: Holes, scan: ScanRecord
 ) -> Dataset:
     """`sections` has each segment's pixels on the slices of `stack`."""
     ct, now = source_header(stack.slices[0]), datetime.datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
     numbered = list(enumerate(segments, 1))
-    dataset = _item(
+    dataset = new_item(
         SOPClassUID=uid.RTStructureSetStorage,
         SOPInstanceUID=uid.generate_uid(None),
         InstanceCreationDate=date,
@@ -68,38 +84,28 @@ def build_rtstruct(
         ROIContourSequence=[_drawing(number, segment, sections[number - 1], holes) for number, segment in numbered],
         RTROIObservationsSequence=[_observation(number, segment) for number, segment in numbered],
     )
+    for roi, drawing, segment in zip(
+        dataset.StructureSetROISequence, dataset.ROIContourSequence, segments, strict=True
+    ):
+        seal(roi, segment.provenance, stored_outlines(drawing.ContourSequence), scan)
     dataset.update({ct[keyword].tag: ct[keyword] for keyword in PATIENT_AND_STUDY if keyword in ct})
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
     return dataset
 
 
-def _item(**attributes: Any) -> Dataset:
-    item = Dataset()
-    for keyword, value in attributes.items():
-        setattr(item, keyword, value)
-    return item
-
-
 def _frame_reference(ct: Dataset, slices: Sequence[Slice]) -> Dataset:
-    series = _item(SeriesInstanceUID=ct.SeriesInstanceUID, ContourImageSequence=list(map(_image_reference, slices)))
-    study = _item(
+    series = new_item(SeriesInstanceUID=ct.SeriesInstanceUID, ContourImageSequence=list(map(image_reference, slices)))
+    study = new_item(
         ReferencedSOPClassUID=_STUDY_CLASS,
         ReferencedSOPInstanceUID=ct.StudyInstanceUID,
         RTReferencedSeriesSequence=[series],
     )
-    return _item(FrameOfReferenceUID=ct.FrameOfReferenceUID, RTReferencedStudySequence=[study])
-
-
-def _image_reference(item: Slice) -> Dataset:
-    reference = _item(ReferencedSOPClassUID=item.file.class_uid, ReferencedSOPInstanceUID=item.file.uid)
-    if item.file.frames > 1:
-        reference.ReferencedFrameNumber = item.frame + 1
-    return reference
+    return new_item(FrameOfReferenceUID=ct.FrameOfReferenceUID, RTReferencedStudySequence=[study])
 
 
 def _roi(number: int, segment: Segment, ct: Dataset) -> Dataset:
-    return _item(
+    return new_item(
         ROINumber=number,
         ReferencedFrameOfReferenceUID=ct.FrameOfReferenceUID,
         ROIName=segment.name,
@@ -110,7 +116,7 @@ def _roi(number: int, segment: Segment, ct: Dataset) -> Dataset:
 
 def _observation(number: int, segment: Segment) -> Dataset:
     is_tumour = segment.provenance != "unknown" or segment.name.upper().startswith("GTV")
-    return _item(
+    return new_item(
         ObservationNumber=number,
         ReferencedROINumber=number,
         RTROIInterpretedType="GTV" if is_tumour else "",
@@ -119,21 +125,21 @@ def _observation(number: int, segment: Segment) -> Dataset:
 
 
 def _drawing(number: int, segment: Segment, sections: Sequence[Section], holes: Holes) -> Dataset:
-    return _item(
+    return new_item(
         ReferencedROINumber=number,
-        ROIDisplayColor=[round(level * 255) for level in segment.colour],
+        ROIDisplayColor=[round(level * 255) for level in np.clip(segment.colour, 0, 1).tolist()],
         ContourSequence=[
-            _contour(section.slice, outline + np.array([part.start for part in section.box]))
+            _contour(section.slice, outline + np.array([part.start for part in section.box]), holes)
             for section in sections
             for outline in trace(section.pixels, keyholes=holes == "keyhole")
         ],
     )
 
 
-def _contour(item: Slice, outline: np.ndarray) -> Dataset:
-    contour = _item(
-        ContourImageSequence=[_image_reference(item)],
-        ContourGeometricType="CLOSED_PLANAR",
+def _contour(item: Slice, outline: np.ndarray, holes: Holes) -> Dataset:
+    contour = new_item(
+        ContourImageSequence=[image_reference(item)],
+        ContourGeometricType=XOR if holes == "nested" else "CLOSED_PLANAR",
         NumberOfContourPoints=len(outline),
     )
     points = (item.plane.origin + outline @ item.plane.steps).round(6)

@@ -1,4 +1,8 @@
-"""Building a DICOM segmentation on the original CT's slices."""
+"""Building a DICOM segmentation on the original CT's slices.
+
+highdicom refuses many real headers: their character sets, dates and rounded directions. So it is given plain
+stand-ins for the slices, and the CT's own patient, study, directions and references are put in afterwards.
+"""
 
 import re
 from collections.abc import Sequence
@@ -10,33 +14,50 @@ from pydicom.sr.coding import Code
 from pydicom.valuerep import format_number_as_ds
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.files.dicom.provenance import ALGORITHMS, DESCRIPTIONS, MANUFACTURER, file_description, file_label
+from LungCancerSegLib.files.dicom.datasets import new_item, text
+from LungCancerSegLib.files.dicom.provenance import (
+    ALGORITHMS,
+    DESCRIPTIONS,
+    MANUFACTURER,
+    file_description,
+    file_label,
+    seal,
+)
+from LungCancerSegLib.files.dicom.read_seg import Patch, patches_by_segment
+from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.slices import Slice
-from LungCancerSegLib.files.dicom.source import SERIES_NUMBER, Section, source_header
+from LungCancerSegLib.files.dicom.source import (
+    PATIENT_AND_STUDY,
+    SERIES_NUMBER,
+    Section,
+    image_reference,
+    source_header,
+)
 from LungCancerSegLib.files.dicom.stack import Stack
+from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 
 _LABEL_BYTES = 64
 _TUMOUR = (Code("49755003", "SCT", "Morphologically Altered Structure"), Code("108369006", "SCT", "Neoplasm"))
 _TISSUE = (Code("85756007", "SCT", "Tissue"),) * 2
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+_STAND_IN_ROOT = uid.generate_uid(None)
 
 
 def segment_labels(names: Sequence[str]) -> list[str]:
-    """Within what DICOM allows: 64 bytes, without backslashes or control characters."""
-    plain = (re.sub(r"[\0-\x1f\\]", "_", name).encode()[:_LABEL_BYTES].decode(errors="ignore") for name in names)
-    return [label.strip() or f"Segment {number}" for number, label in enumerate(plain, 1)]
+    return [_long_string(name) or f"Segment {number}" for number, name in enumerate(names, 1)]
 
 
-def build_seg(segments: Sequence[Segment], sections: Sequence[Sequence[Section]], stack: Stack) -> Dataset:
+def build_seg(
+    segments: Sequence[Segment], sections: Sequence[Sequence[Section]], stack: Stack, scan: ScanRecord
+) -> Dataset:
     """`sections` has each segment's pixels on the slices of `stack`."""
-    spacing = format_number_as_ds(float(stack.grid.affine[:3, 0] @ stack.slices[0].plane.normal))
-    used = {section.slice.file.path: section.slice for own in sections for section in own}
-    sources = [source_header(item) for item in used.values()]
-    for source in sources:
-        source.SliceThickness = source.get("SliceThickness") or spacing
+    ct, plane = source_header(stack.slices[0]), stack.slices[0].plane
+    spacing_mm = float(stack.grid.affine[:3, 0] @ plane.normal)
+    drawn = {section.slice for own in sections for section in own}
+    used = {f"{_STAND_IN_ROOT}.{number}": item for number, item in enumerate(stack.slices) if item in drawn}
     dataset = hd.seg.Segmentation(
-        source_images=sources,
+        source_images=[_stand_in(key, item, stack.slices[0], spacing_mm) for key, item in used.items()],
         pixel_array=_frames(sections, list(used.values())),
         segmentation_type="BINARY",
         segment_descriptions=[_description(number, segment) for number, segment in enumerate(segments, 1)],
@@ -52,29 +73,91 @@ def build_seg(segments: Sequence[Segment], sections: Sequence[Sequence[Section]]
         content_label=file_label(segments),
         content_description=file_description(segments),
     )
+    shared = dataset.SharedFunctionalGroupsSequence[0]
     # Empty frames are left out, so readers cannot tell the spacing from the positions.
-    dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = spacing
-    if not all(segment.name.isascii() for segment in segments):
-        dataset.SpecificCharacterSet = "ISO_IR 192"
+    shared.PixelMeasuresSequence[0].SpacingBetweenSlices = _decimals([spacing_mm])[0]
+    shared.PlaneOrientationSequence[0].ImageOrientationPatient = _decimals(_directions(stack.slices[0]).ravel())
+    _refer_to_originals(dataset, used, ct)
+    _copy_patient(dataset, ct, all(f"{segment.name}{segment.terminology}".isascii() for segment in segments))
+    patches = patches_by_segment(dataset)
+    for item, segment in zip(dataset.SegmentSequence, segments, strict=True):
+        seal(item, segment.provenance, map(Patch.as_bytes, patches[item.SegmentNumber]), scan)
     return dataset
 
 
+def _long_string(name: str) -> str:
+    """Within what DICOM allows: 64 bytes, without backslashes or control characters."""
+    return re.sub(r"[\0-\x1f\\]", "_", name).encode(errors="replace")[:_LABEL_BYTES].decode(errors="ignore").strip()
+
+
+def _decimals(values: Sequence[float] | np.ndarray) -> list[str]:
+    return [format_number_as_ds(round(float(value), 10)) for value in values]
+
+
+def _directions(item: Slice) -> np.ndarray:
+    """Along a row, then along a column."""
+    return (item.plane.steps / np.linalg.norm(item.plane.steps, axis=1)[:, None])[::-1]
+
+
+def _stand_in(instance_uid: str, item: Slice, first: Slice, spacing_mm: float) -> Dataset:
+    along_row = _directions(first)[0]
+    image = new_item(
+        SOPClassUID=uid.CTImageStorage,
+        SOPInstanceUID=instance_uid,
+        Modality="CT",
+        Rows=first.plane.shape[0],
+        Columns=first.plane.shape[1],
+        PixelSpacing=_decimals(np.linalg.norm(first.plane.steps, axis=1)),
+        SliceThickness=_decimals([first.thickness_mm or spacing_mm])[0],
+        ImagePositionPatient=_decimals(item.plane.origin),
+        ImageOrientationPatient=_decimals([*along_row, *np.cross(first.plane.normal, along_row)]),
+    )
+    for keyword in (*PATIENT_AND_STUDY, "SeriesInstanceUID"):
+        if keyword != "SpecificCharacterSet":
+            setattr(image, keyword, _STAND_IN_ROOT if keyword.endswith("UID") else "")
+    return image
+
+
 def _frames(sections: Sequence[Sequence[Section]], images: Sequence[Slice]) -> np.ndarray:
-    """[frame, row, column, segment] for every frame of the images' files."""
-    counts = [image.file.frames for image in images]
-    starts = {image.file.path: sum(counts[:index]) for index, image in enumerate(images)}
-    frames = np.zeros((len(sections), sum(counts), *images[0].plane.shape), np.uint8)
+    """[image, row, column, segment]."""
+    frames = np.zeros((len(sections), len(images), *images[0].plane.shape), np.uint8)
+    numbers = {image: number for number, image in enumerate(images)}
     for layer, own in zip(frames, sections, strict=True):
         for section in own:
-            layer[starts[section.slice.file.path] + section.slice.frame][section.box] = section.pixels
+            layer[numbers[section.slice]][section.box] = section.pixels
     return np.moveaxis(frames, 0, -1)
+
+
+def _refer_to_originals(dataset: Dataset, originals: dict[str, Slice], ct: Dataset) -> None:
+    per_frame = items(dataset, "PerFrameFunctionalGroupsSequence", "DerivationImageSequence", "SourceImageSequence")
+    for reference in per_frame + items(dataset, "SourceImageSequence"):
+        if original := originals.get(reference.ReferencedSOPInstanceUID):  # frames of one slice share their item
+            reference.update(image_reference(original))
+    files = dict.fromkeys((item.file.class_uid, item.file.uid) for item in originals.values())
+    instances = [new_item(ReferencedSOPClassUID=kind, ReferencedSOPInstanceUID=instance) for kind, instance in files]
+    series = new_item(SeriesInstanceUID=ct.SeriesInstanceUID, ReferencedInstanceSequence=instances)
+    dataset.ReferencedSeriesSequence = [series]
+    for keyword in ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod"):
+        if text(ct, "LossyImageCompression") == "01" and keyword in ct:
+            dataset.add(ct[keyword])
+
+
+def _copy_patient(dataset: Dataset, ct: Dataset, keeps_character_set: bool) -> None:
+    for keyword in PATIENT_AND_STUDY:
+        dataset.pop(keyword, None)
+        if keyword in ct:
+            dataset.add(ct[keyword])
+    if not keeps_character_set:
+        dataset.SpecificCharacterSet = "ISO_IR 192"
+        for keyword in ("PatientName", "ReferringPhysicianName"):
+            setattr(dataset, keyword, text(ct, keyword))  # a name would keep the bytes that it was read from
 
 
 def _description(number: int, segment: Segment) -> hd.seg.SegmentDescription:
     algorithm = ALGORITHMS[segment.provenance]
     model = hd.AlgorithmIdentificationSequence(MANUFACTURER, _ARTIFICIAL_INTELLIGENCE, __version__)
     category, kind = _codes(segment.terminology) or _TISSUE
-    if algorithm and kind == _TISSUE[1]:  # Slicer's default for a segment that states nothing
+    if segment.provenance != "unknown" and kind == _TISSUE[1]:  # Slicer's default for a segment that states nothing
         category, kind = _TUMOUR
     description = hd.seg.SegmentDescription(
         segment_number=number,
@@ -83,8 +166,11 @@ def _description(number: int, segment: Segment) -> hd.seg.SegmentDescription:
         segmented_property_type=kind,
         algorithm_type=algorithm or "MANUAL",
         algorithm_identification=model if algorithm not in ("", "MANUAL") else None,
-        display_color=hd.color.CIELabColor.from_rgb(*(level * 255 for level in segment.colour)),
+        display_color=hd.color.CIELabColor.from_rgb(*(np.clip(segment.colour, 0, 1) * 255).tolist()),
     )
+    if not algorithm:
+        # A SEG must state one of three types. This one claims neither hand work nor a model's alone.
+        description.SegmentAlgorithmType, description.SegmentAlgorithmName = "SEMIAUTOMATIC", "Not recorded"
     description.SegmentDescription = DESCRIPTIONS[segment.provenance]
     return description
 
@@ -94,4 +180,4 @@ def _codes(terminology: str) -> tuple[Code, ...]:
     entries = [entry.split("^") for entry in terminology.split("~")[1:3]]
     if len(entries) < 2 or not all(len(entry) == 3 and all(entry) for entry in entries):
         return ()
-    return tuple(Code(value, scheme, meaning) for scheme, value, meaning in entries)
+    return tuple(Code(value, scheme, _long_string(meaning)) for scheme, value, meaning in entries)

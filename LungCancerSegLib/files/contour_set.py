@@ -1,0 +1,40 @@
+"""All that one contour file holds."""
+
+from collections.abc import Iterable
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.identity import ScanRecord
+from LungCancerSegLib.imaging.segment import Segment
+
+
+class ContourSet(list[Segment]):
+    """The segments that could be read.
+
+    `refused` names each one that could not, and says why. `scans` is what the file records of the scans that they were
+    drawn on. Only our own files record any. `file_grid` is the whole grid of a label volume.
+    """
+
+    def __init__(
+        self, segments: Iterable[Segment] = (), scans: Iterable[ScanRecord] = (), file_grid: Grid | None = None
+    ) -> None:
+        super().__init__(segments)
+        self.refused: list[Caution] = []
+        self.file_grid = file_grid
+        self.scans = [scan for scan in dict.fromkeys(scans) if scan != ScanRecord()]
+
+    def refuse(self, name: str, reason: str) -> None:
+        self.refused.append(Caution("unreadable_contour", f"'{{subject}}' cannot be read: {reason}.", name))
+
+
+class UnreadableContour(Exception):
+    """One contour of a file cannot be placed. The message is the reason, as `ContourSet.refuse` takes it."""
+
+
+class WrongScan(InputError):
+    """Contours were given with a scan that they were not drawn on."""
+
+
+def wrong_scan(evidence: str) -> WrongScan:
+    return WrongScan(f"The contours were not drawn on this CT: {evidence}. Give the scan that they were drawn on.")
