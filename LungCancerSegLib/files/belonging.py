@@ -14,7 +14,7 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.volume import Volume
 
-OUTSIDE = "it lies outside this CT"
+OUTSIDE = "it lies outside the scan"
 
 
 def check_drawn_on(scan: Scan, contours: ContourSet, sidecar: Sidecar) -> None:

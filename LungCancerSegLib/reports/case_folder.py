@@ -40,8 +40,7 @@ def write_result(
     folder, result = Path(folder), replace(result, timings_s=dict(result.timings_s))
     with staged_files(folder, last=REPORT_FILE) as staging:
         with timed(result.timings_s, "writing"):
-            series = scan.series.selector if scan.series else None
-            write_seg_nrrd(staging / SEGMENTATION_FILE, result.segments(), scan.ct.grid, series)
+            write_seg_nrrd(staging / SEGMENTATION_FILE, result.segments(), scan)
             overview_picture(scan.ct, result).save(staging / OVERVIEW_FILE, compress_level=1)
             write_result_file(staging / RESULT_FILE, result)
         sha256 = file_sha256(staging / SEGMENTATION_FILE)

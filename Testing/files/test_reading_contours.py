@@ -134,7 +134,7 @@ class TestStructureSets:
 
     @pytest.mark.parametrize("polygons", [outlines([40]), outlines([3], (100, 120))])
     def test_contours_that_all_miss_the_ct_are_an_error(self, read, slices, polygons):
-        with pytest.raises(InputError, match="outside this CT"):
+        with pytest.raises(InputError, match="outside the scan"):
             read(slices, structure_set(slices, {"GTV": polygons}))
 
     @pytest.mark.parametrize(
