@@ -48,7 +48,7 @@ def prepare(patient: Path, folder: Path, count: int) -> None:
     for name in ("ct.nii.gz", "ct.nrrd"):
         sitk.WriteImage(to_itk(scan.ct), folder / name, useCompression=True, compressionLevel=1)
     tumour = files("segmentations").read_segments(patient / "rtstruct", files("ct").read_ct(patient))[0]
-    files("labelmaps").write_seg_nrrd(folder / "gtv.seg.nrrd", [tumour], scan.ct.grid)
+    files("labelmaps").write_seg_nrrd(folder / "gtv.seg.nrrd", [tumour], scan)
 
 
 def read_ct(name: str, folder: Path) -> Callable[[], object]:

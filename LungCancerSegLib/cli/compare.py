@@ -12,7 +12,7 @@ from LungCancerSegLib.analysis.metrics import compare, metric_rows
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cli.options import with_flag
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.belonging import check_same_scan
+from LungCancerSegLib.files.belonging import check_same_scan, lie_apart
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments, reference_mask, select_segments
 from LungCancerSegLib.files.volumes import is_volume_file
@@ -57,6 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
         reference = reference_mask(references, arguments.segment)
     if scan is None:
         check_same_scan(predicted, references)
+        if lie_apart(predicted, references):
+            note = "One file's contours lie wholly outside the other's volume. Check that both are of the same scan."
+            warnings.append(Caution("outside_scan", note))
     warnings += [
         Caution("empty", "The {subject} is empty.", role)
         for role, mask in (("prediction", prediction), ("reference", reference))

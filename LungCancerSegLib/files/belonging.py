@@ -35,6 +35,15 @@ def check_same_scan(first: ContourSet, second: ContourSet) -> None:
         raise WrongScan("The two files were drawn on different scans or phases. Give contours of the same scan.")
 
 
+def lie_apart(first: ContourSet, second: ContourSet) -> bool:
+    """Whether all that one file holds lies outside the other's whole volume, which no poor contour explains."""
+    for one, other in ((first, second), (second, first)):
+        grids = [segment.mask.grid for segment in other if segment.mask.array.any()]
+        if one.file_grid and grids and not any(_is_near(grid, one.file_grid) for grid in grids):
+            return True
+    return False
+
+
 def set_aside_outside(contours: ContourSet, grid: Grid, warn: Callable[[Caution], None]) -> None:
     """Moves each segment that misses the CT to the refused ones, and warns of any that partly does."""
     kept = []

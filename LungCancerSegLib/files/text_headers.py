@@ -16,7 +16,7 @@ from LungCancerSegLib.imaging.hounsfield import check_size
 _ITK_ENCODINGS = ("raw", "gz", "gzip", "txt", "text", "ascii", "hex")
 _BZIP2 = ("bz2", "bzip2")
 _FIELD = re.compile(rb"([A-Za-z ]+?) *(?::(?!=)|=) *(.*?)\s*")
-_OTHER_UNIT = re.compile(r'"(cm|centimet\w+|m|met(?:er|re)s?|um|microns?|micromet\w+|in|inch\w*)"')
+_OTHER_UNIT = re.compile(r"\b(cm|centimet\w+|m|met(?:er|re)s?|um|microns?|micromet\w+|in|inch\w*)\b")
 _LONGEST_LINE_BYTES = 2**20
 _CHUNK_BYTES = 2**22
 _WIDEST_VOXEL_BYTES = 8
@@ -32,7 +32,7 @@ def check_voxel_size(path: Path) -> None:
             f"{path.name} does not state its voxel size (spacing), so every volume would be wrong. "
             "Export it again with the spacing."
         )
-    if unit := _OTHER_UNIT.search(fields.get("spaceunits", "") + fields.get("units", "")):
+    if unit := _OTHER_UNIT.search(" ".join(fields.get(key, "") for key in ("spaceunits", "units", "distanceunits"))):
         raise InputError(f"{path.name} gives its voxel size in {unit[1]}. Save it again in millimetres.")
 
 

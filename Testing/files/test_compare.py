@@ -66,6 +66,12 @@ def test_an_empty_reference_scores_zero_and_is_pointed_out(command):
     assert "undefined" in output
 
 
+def test_files_that_cover_different_places_are_pointed_out(command):
+    write_nifti_mask("far.nii", slab(40, 42), GRID.crop((slice(36, 48), slice(0, 48), slice(0, 64))))
+    assert "wholly outside" in command("compare", "gtv.nii.gz", "far.nii")[2]
+    assert command("compare", "gtv.nii.gz", "far.nii", "--ct", "ct")[0] == 2
+
+
 def test_organs_in_a_structure_set_are_not_scored_as_tumour(scores):
     assert scores("rs.dcm", "rs.dcm", "--ct", "ct", "--segment", "GTV-1")["dice"] == pytest.approx(1)
 

@@ -39,8 +39,9 @@ def read_contour_file(path: Path, scan: Scan | None, warn: Callable[[Caution], N
         target = _target(dataset, scan, warn) if scan else None
 
         def vouch(segment: Segment) -> Segment:
-            # Any program that changes a DICOM object names itself as its manufacturer.
-            return sidecar.vouched(segment, is_as_written=is_ours(dataset))
+            # With no figures to check, a file counts as untouched if it still names the release that had no seals.
+            is_as_written = is_ours(dataset) and text(dataset, "SoftwareVersions").startswith(("0.1.", "0.2."))
+            return sidecar.vouched(segment, is_as_written and not sidecar.figures)
 
         if dataset.Modality == "SEG":
             contours = read_seg(dataset, target, vouch, warn)

@@ -44,6 +44,12 @@ def trace(mask: np.ndarray, keyholes: bool) -> list[np.ndarray]:
     return [corners[loop[turns[loop]]] for loop in _cycles(successors.tolist())]
 
 
+def is_hole(outline: np.ndarray) -> bool:
+    """`trace` goes round a hole the other way."""
+    rows, columns = outline.T
+    return bool(columns @ np.roll(rows, -1) < rows @ np.roll(columns, -1))
+
+
 def _cut_channels(mask: np.ndarray, walls: np.ndarray) -> None:
     """Straight up from the first corner of each hole, to the next outline."""
     from scipy import ndimage

@@ -48,7 +48,7 @@ def _uncompressed(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
             "Export the contours again."
         )
     # Frames should follow each other bit by bit, but some programs start each on a whole byte or word.
-    strides = [math.ceil(frame_bits / unit) * unit for unit in (1, 8, 16)]
+    strides = [math.ceil(frame_bits / unit) * unit for unit in ((1, 8, 16) if dataset.BitsAllocated == 1 else (8,))]
     stride = next((bits for bits in strides if 0 <= len(data) - math.ceil(count * bits / 8) <= 1), None)
     if stride is None:
         raise InputError("The SEG's pixels are truncated or do not fit its frames. Export the contours again.")

@@ -21,6 +21,7 @@ SAME_POSITION_MM = 0.02
 
 _T = TypeVar("_T")
 _STRAY_SLICES = 3
+_EDGE_TO_EDGE = 0.9
 _TRAINED_ON = "The model was trained on ordinary CT."
 _KINDS = {
     "mip|maxip|t-?maxip|maximum|minip|t-?minip": Caution(
@@ -178,8 +179,8 @@ def _is_one_sweep(stack: list[Slice]) -> bool:
     steps, gaps_mm = np.diff([item.file.instance_number for item in ordered]), np.diff(heights_mm(ordered))
     if (steps > 0).all() or (steps < 0).all():
         return True
-    thickness_mm = ordered[0].thickness_mm
-    return bool(gaps_mm.min() > 0.9 * (thickness_mm or np.median(gaps_mm)))
+    thickness_mm = ordered[0].thickness_mm or (np.inf if steps.any() else np.median(gaps_mm))
+    return bool(gaps_mm.min() > _EDGE_TO_EDGE * thickness_mm)
 
 
 def _cover_the_same(first: np.ndarray, second: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from pydicom import DataElement, Dataset, FileMetaDataset, uid
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.files.dicom.datasets import new_item
-from LungCancerSegLib.files.dicom.polygons import trace
+from LungCancerSegLib.files.dicom.polygons import is_hole, trace
 from LungCancerSegLib.files.dicom.provenance import (
     ALGORITHMS,
     DESCRIPTIONS,
@@ -125,21 +125,24 @@ def _observation(number: int, segment: Segment) -> Dataset:
 
 
 def _drawing(number: int, segment: Segment, sections: Sequence[Section], holes: Holes) -> Dataset:
+    outlines = [
+        (section.slice, outline + np.array([part.start for part in section.box]))
+        for section in sections
+        for outline in trace(section.pixels, keyholes=holes == "keyhole")
+    ]
+    # Many readers skip XOR contours, so only an ROI that needs them has them. It may not mix them with others.
+    kind = XOR if any(is_hole(outline) for _, outline in outlines) else "CLOSED_PLANAR"
     return new_item(
         ReferencedROINumber=number,
         ROIDisplayColor=[round(level * 255) for level in np.clip(segment.colour, 0, 1).tolist()],
-        ContourSequence=[
-            _contour(section.slice, outline + np.array([part.start for part in section.box]), holes)
-            for section in sections
-            for outline in trace(section.pixels, keyholes=holes == "keyhole")
-        ],
+        ContourSequence=[_contour(item, outline, kind) for item, outline in outlines],
     )
 
 
-def _contour(item: Slice, outline: np.ndarray, holes: Holes) -> Dataset:
+def _contour(item: Slice, outline: np.ndarray, kind: str) -> Dataset:
     contour = new_item(
         ContourImageSequence=[image_reference(item)],
-        ContourGeometricType=XOR if holes == "nested" else "CLOSED_PLANAR",
+        ContourGeometricType=kind,
         NumberOfContourPoints=len(outline),
     )
     points = (item.plane.origin + outline @ item.plane.steps).round(6)
