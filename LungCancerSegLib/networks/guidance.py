@@ -74,6 +74,18 @@ class Guidance:
             **(self._newest_points(newest) if isinstance(newest, PointMarks) else _newest_plane(newest, contour)),
         }
 
+    def nearness(self) -> np.ndarray:
+        """1 at the newest mark, and fading over the distance within which it is likely to change the contour."""
+        newest = self.marks[-1]
+        squared = self.squared_distance(newest)
+        to_contour = self._way_to_contour(newest, squared) if isinstance(newest, PointMarks) else None
+        return _fading(squared, _FIELD if to_contour is None else _FIELD / 2 + 2.5 * to_contour)
+
+    def _way_to_contour(self, mark: PointMarks, squared_distance: np.ndarray) -> float | None:
+        """To the nearest voxel that is on the mark's side already, if there is one."""
+        nearest = np.where(self.contour == mark.include, squared_distance, np.float32(_FAR_SQUARED)).min()
+        return float(np.sqrt(nearest)) if nearest < _FAR_SQUARED else None
+
     def _earlier_points(self) -> dict[GuidanceName, np.ndarray | float]:
         points = [mark for mark in self.marks[:-1] if isinstance(mark, PointMarks)]
         included, excluded = (
@@ -98,8 +110,8 @@ class Guidance:
     def _newest_points(self, mark: PointMarks) -> dict[GuidanceName, np.ndarray | float]:
         """People click the middle of what is wrong, so the way from there to the contour tells how large that is."""
         squared, sign = self.squared_distance(mark), 1.0 if mark.include else -1.0
-        to_contour = np.sqrt(np.where(self.contour == mark.include, squared, np.float32(_FAR_SQUARED)).min())
-        radius = 1 + 1.5 * float(to_contour) if to_contour**2 < _FAR_SQUARED else _SPOT
+        to_contour = self._way_to_contour(mark, squared)
+        radius = _SPOT if to_contour is None else 1 + 1.5 * to_contour
         return {
             "direction": sign,
             "newest_spot": 3 * sign * _fading(squared, _SPOT),

@@ -30,6 +30,7 @@ _STARTS = {
 }
 _GOOD_ENOUGH_ERROR = 0.04
 _CLOSE_UP_SHARE = 0.1
+_TILTED_SHARE = 0.2
 
 
 @dataclass
@@ -103,7 +104,8 @@ def _window(
     The lesion is often said to be larger or smaller than it is, since crops hold no very large or small ones.
     """
     shape, finest_mm = np.array(member.tiling.max_size), np.array(member.spacing_mm)
-    tilt = rng.normal(0, 0.3, 2) * (rng.random() < 0.4)
+    keeps_slices = rng.random() > _TILTED_SHARE  # Contours are drawn slice by slice, and so go wrong slice by slice.
+    tilt = rng.normal(0, 0.3, 2) * (not keeps_slices)
     axes = turning([rng.uniform(-np.pi, np.pi), 0, 0]) @ turning([0, *tilt]) * rng.choice([-1, 1], 3)
     axes = axes * rng.lognormal(0, 0.1, 3)
     points = lesion.points_mm @ np.linalg.inv(axes).T
@@ -116,7 +118,7 @@ def _window(
         side_mm, centre = side_mm * rng.uniform(0.45, 0.75), rng.choice(points)
     enlarged = rng.choice([rng.lognormal(0, 0.12), rng.uniform(1.3, 2), rng.uniform(0.5, 0.8)], p=(0.82, 0.11, 0.07))
     spacing_mm = finest_mm * max(1, enlarged * side_mm / (shape * finest_mm).max())
-    bend_mm = rng.uniform(-1, 1, KNOTS_SHAPE) * 0.04 * side_mm * [rng.random() < 0.4, 1, 1]
+    bend_mm = rng.uniform(-1, 1, KNOTS_SHAPE) * 0.04 * side_mm * [not keeps_slices, 1, 1]
     return Warp.of(shape.tolist(), axes * spacing_mm / enlarged, axes @ centre, bend_mm=bend_mm), spacing_mm
 
 

@@ -16,6 +16,7 @@ from lungcancerseg_training.methods.default_design import CORRECTOR
 from lungcancerseg_training.methods.muon import Muon
 from lungcancerseg_training.settings import DefaultSettings
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.guidance import PointMarks
 from LungCancerSegLib.networks.inputs import guidance_channels, network_input
 from LungCancerSegLib.networks.manifest import NetworkSpec
 
@@ -25,6 +26,7 @@ _WHOLE_CHEST_MM = 150
 _WHOLE_CHEST_WEIGHT = 2
 _FIXED_SIDE_WEIGHT = 0.3
 """How much the voxels count that the prompt cannot change. They still teach what a tumour looks like."""
+_FAR_WEIGHT, _NEAR_WEIGHT = 0.35, 2.5
 _SPACE = (1, 2, 3, 4)
 
 
@@ -103,9 +105,12 @@ class Practice:
 
 
 def _weights(episode: Episode) -> np.ndarray:
-    include = getattr(episode.marks[-1], "include", None)
-    fixed = episode.contour == include if include is not None else np.zeros((), bool)
-    return np.asarray(episode.known * (1 - np.float32(1 - _FIXED_SIDE_WEIGHT) * fixed))
+    """Far from the prompt, most of the loss is noise in the labels, which would drown what the prompt teaches."""
+    newest = episode.marks[-1]
+    weights = episode.known * (_FAR_WEIGHT + _NEAR_WEIGHT * episode.guidance.nearness())
+    if isinstance(newest, PointMarks):
+        weights[episode.contour == newest.include] *= _FIXED_SIDE_WEIGHT
+    return np.asarray(weights)
 
 
 def correction_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
