@@ -2,7 +2,7 @@
 
 python benchmarks/training.py learn DATA           each preset, at a small size, on real scans
 python benchmarks/training.py nnunet CT PREDICT    an imported model against the program nnUNetv2_predict
-python benchmarks/training.py card DATA            scores the default model and writes its card
+python benchmarks/training.py card DATA            scores the default model and refreshes the figures in its card
 """
 
 import argparse
@@ -15,6 +15,8 @@ import time
 import zipfile
 from pathlib import Path
 from statistics import mean
+
+from card_blocks import rewrite_block
 
 from lungcancerseg_training import card
 from lungcancerseg_training.data.prepared import PreparedScan, prepare
@@ -38,45 +40,6 @@ SMALL_PRESETS = {
     "default": ["width=0.5", "patch_scale=0.4", "batch_size=2", "epochs=2", "batches_per_epoch=150", "tune=false"],
 }
 ENSEMBLES = [("2d", "3d_fullres"), ("cascade", "3d_fullres")]
-
-DEFAULT_ORIGIN = [
-    "Trained from random weights on one NVIDIA H200 in bfloat16, in 15.5 minutes: first without a fifth of the "
-    "patients, then with all. In the two runs the finder took 3,140 and 1,806 steps, the refiner 6,434 and 4,033, and "
-    "the 2-D network 933 and 713.",
-    '    DATA="--data crops/train chests/train slabs/train --patients slabs/patients.csv"\n'
-    "    lungcancerseg train default $DATA -o first --minutes 9.5 \\\n"
-    "        --set epochs=1000 batch_size=24 validation_share=0.2 tune=false\n"
-    "    lungcancerseg train default $DATA -o default --minutes 6 --init first \\\n"
-    "        --set epochs=1000 batch_size=24 validation_share=0 learning_rate=0.0015 seed=1",
-    "The design, the augmentation, the thresholds, the boxes and the member weights were chosen on the first run's "
-    "validation patients, and not on the test scans. With these settings the first run's networks score as follows on "
-    "those patients, whom the choice flatters.",
-    "| Validation scans | Mean Dice | Found | Other candidates a scan | Mean Dice, one click |\n"
-    "| --- | --- | --- | --- | --- |\n"
-    "| 56 crops | 0.773 | 55 | 0.1 | 0.797 |\n"
-    "| 10 slabs | 0.779 | 10 | 0.1 | 0.811 |\n"
-    "| 3 whole chests | 0.497 | 3 | 0.7 | 0.695 |",
-    "Blended into those chests, 53 of the 56 crops' tumours are found. Mirroring at inference, the finder or a second, "
-    "CPU-trained refiner in the average, and a second pass from an automatic click each changed the crops' mean Dice "
-    "by less than 0.01, and are not used.",
-]
-DEFAULT_DATA = [
-    "281 crops of 92 mm around the primary tumour (NSCLC-Radiomics, Aerts et al.; NSCLC-Radiogenomics, Bakr et al.; "
-    "cut for the Owkin survival challenge), 43 slabs (Medical Segmentation Decathlon, Antonelli et al.) "
-    "and 16 whole chests (LIDC-IDRI, Armato et al.; QIN LUNG CT; 4D-Lung; "
-    "NSCLC-Radiomics; MIDRC-RICORD-1A; TCGA-THCA). The contours are the work of those collections; that the last two "
-    "hold no mass is model-labelled. `manifest.json` lists the patients, and no test patient is among them.",
-]
-DEFAULT_FAILURES = [
-    "- Only 16 whole chests taught it what is not tumour. Unfamiliar anatomy can give a false candidate that outranks "
-    "the tumour.\n"
-    "- It outlines consolidation and collapsed lung as it does tumour, and it can overrun a large tumour.\n"
-    "- It can miss most of a pure ground-glass nodule; a click outlines more of it.\n"
-    "- It was never taught lymph nodes.\n"
-    "- A click on or beside a vessel can outline a speck of it: 7 of 45 random clicks in validation lungs did.\n"
-    "- When it outlines nothing, it takes a second look at two faint places, and warns if it keeps one. On 13 "
-    "tumour-free halves of validation scans that added one candidate, of 0.1 cm³.",
-]
 
 
 def learn(data: Path, work: Path, presets: list[str]) -> None:
@@ -123,13 +86,9 @@ def write_default_card(data: Path, work: Path) -> None:
     scans = scans_in([data / name for name in ("crops/test", "slabs/test", "chests/test", "dicom/LUNG1-001")], work)
     segmenter = Segmenter(model, "cpu")
     scores = score_all(segmenter, scans, "Scoring")
-    sections = {
-        "Figures": [*card.figures_section({"test": scores}), f"Run on {segmenter.device}."],
-        "Data": DEFAULT_DATA,
-        "Training": DEFAULT_ORIGIN,
-        "Failures": [*DEFAULT_FAILURES, *card.failures_section(scores)],
-    }
-    (model.folder / CARD_FILE).write_text(card.model_card(model.manifest, sections), encoding="utf-8")
+    figures = [*card.figures_section({"test": scores}), f"Run on {segmenter.device}."]
+    rewrite_block(model.folder / CARD_FILE, "figures", figures)
+    rewrite_block(model.folder / CARD_FILE, "failures", card.failures_section(scores))
 
 
 def scans_in(folders: list[Path], work: Path) -> list[PreparedScan]:

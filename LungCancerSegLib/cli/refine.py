@@ -57,8 +57,6 @@ def run(arguments: argparse.Namespace) -> int:
     scan = read_ct(arguments.ct, arguments.series)
     warnings = list(scan.warnings)
     segments = read_segments(arguments.start, scan, warnings.append) if arguments.start else []
-    if any(segment.scan_sha256 not in ("", scan.identity.sha256) for segment in segments):
-        raise InputError(f"{arguments.start.name} was drawn on another scan. Give the CT that it belongs to.")
     start = reference_mask(segments, arguments.segment)
     refinement = segmenter.refine(scan, start, node=arguments.node)
     print(f"Start: {volume_cm3(refinement.mask):.2f} cm³")
@@ -66,13 +64,16 @@ def run(arguments: argparse.Namespace) -> int:
         refinement.apply(click)
         point = " ".join(f"{mm:g}" for mm in click.point_lps_mm)
         print(f"{'Include' if click.include else 'Exclude'} {point}: {volume_cm3(refinement.mask):.2f} cm³")
+    name = arguments.segment[0] if len(arguments.segment) == 1 else "Node" if arguments.node else "Tumour"
+    segment = Segment(name, refinement.mask, provenance="reworked")
     if arguments.output.name.lower().endswith(_NIFTI):
-        write_nifti_mask(arguments.output, refinement.mask, scan.ct.grid)
+        write_nifti_mask(arguments.output, segment, scan)
     else:
-        name = arguments.segment[0] if len(arguments.segment) == 1 else "Node" if arguments.node else "Tumour"
-        segment = Segment(name, refinement.mask, provenance="unreviewed", scan_sha256=scan.identity.sha256)
-        write_seg_nrrd(arguments.output, [segment], scan.ct.grid, scan.series.selector if scan.series else None)
-    print(*(f"Warning: {warning}\n" for warning in warnings), sep="", end="")
+        write_seg_nrrd(arguments.output, [segment], scan)
+    if not refinement.mask.array.any():
+        print("Warning: Nothing is left of the contour.")
+    for warning in warnings:
+        print(f"Warning: {warning}")
     print(f"Wrote {arguments.output}. Unreviewed; research use only.")
     return 0
 

@@ -1,10 +1,12 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.catalogue import shipped_models
+from LungCancerSegLib.networks.inputs import network_input
 from LungCancerSegLib.networks.model import load_model
 
 
@@ -60,3 +62,17 @@ def test_a_wrong_manifest_is_refused_with_the_cause(a_copy, change, cause):
 def test_an_unknown_model_lists_the_known_ones():
     with pytest.raises(InputError, match="one of: default"):
         load_model("best")
+
+
+@pytest.mark.parametrize("name", ["default", "luca"])
+def test_the_shipped_models_know_the_decathlons_own_names_for_their_scans(name):
+    patients = set(load_model(name).manifest.training_patients)
+    assert {"R01-003", "MSD-lung_003", "lung_003"} <= patients
+    assert {f"MSD-{case}" for case in patients if case.startswith("lung_")} == {c for c in patients if "MSD-" in c}
+    assert "lung_023" not in patients
+
+
+def test_a_channel_that_nothing_fills_is_refused_and_not_left_at_zero():
+    refiner, hu = load_model().manifest.members["refiner"], np.zeros((2, 2, 2))
+    with pytest.raises(InputError, match="'click' channel"):
+        network_input(refiner, hu, {})

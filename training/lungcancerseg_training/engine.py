@@ -29,7 +29,7 @@ class Paused(Exception):
 
 @dataclass(frozen=True)
 class Batch:
-    """[sample, channel, *space]. The loss counts only where `known` is 1."""
+    """[sample, channel, *space]. `known` weighs each voxel in the loss, and is 0 where the truth is not known."""
 
     inputs: torch.Tensor
     tumour: torch.Tensor
@@ -213,8 +213,8 @@ class _Loop:
         sums = []
         for batch in self.task.validation():
             logits = self._infer(batch.inputs)
-            found, true = (logits > 0) * batch.known, (batch.tumour > 0.5) * batch.known
-            sums.append(torch.stack([self.task.loss(logits, batch), (found * true).sum(), (found + true).sum()]))
+            found, true = (logits > 0) * (batch.known > 0), (batch.tumour > 0.5) * (batch.known > 0)
+            sums.append(torch.stack([self.task.loss(logits, batch), (found & true).sum(), found.sum() + true.sum()]))
         if not sums:
             return {}
         loss, overlap, total = torch.stack(sums).mean(0).tolist()
