@@ -21,6 +21,7 @@ WORKER_EVENTS = "events.jsonl"
 
 _STAGING_PREFIX = ".partial-"
 _STAGING_NAME = re.compile(re.escape(_STAGING_PREFIX) + r"[0-9a-f]+")
+_ATTEMPTS = 10
 _LOCK, _CONTENTS, _POINTER = "lock", "files", "staging-path"
 
 
@@ -102,7 +103,7 @@ def remove_leftovers() -> None:
 @contextmanager
 def _held_folder(parent: Path, mode: int) -> Iterator[Path]:
     with ExitStack() as stack:
-        while True:
+        for _ in range(_ATTEMPTS):
             folder = parent / f"{_STAGING_PREFIX}{uuid.uuid4().hex[:12]}"
             folder.mkdir(mode)
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -112,6 +113,8 @@ def _held_folder(parent: Path, mode: int) -> Iterator[Path]:
                 (folder / _LOCK).stat()
                 (folder / _CONTENTS).mkdir()
                 break
+        else:
+            raise OSError("A folder to work in could not be locked")
         yield folder / _CONTENTS
 
 

@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             return _run(list(sys.argv[1:] if argv is None else argv))
         finally:
-            sys.stdout.flush()
+            print(end="", flush=True)
     except InputError as error:
         return _refuse(with_flag(error))
     except MemoryError:
@@ -90,7 +90,7 @@ def _run(argv: list[str]) -> int:
 def _drop_output() -> None:
     """If the output cannot be written, Python would complain of it again as it exits."""
     try:
-        sys.stdout.flush()
+        print(end="", flush=True)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

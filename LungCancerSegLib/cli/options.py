@@ -19,9 +19,7 @@ def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
 
 def with_flag(error: InputError) -> str:
     """The message, with the flag that gives any setting that it asks for."""
-    return (
-        error.worded(f"with --{error.setting.removeprefix('--')}") if isinstance(error, SettingNeeded) else str(error)
-    )
+    return error.worded(f"with --{error.setting}") if isinstance(error, SettingNeeded) else str(error)
 
 
 def check_output_folder(folder: Path) -> None:

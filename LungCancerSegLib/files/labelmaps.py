@@ -37,15 +37,13 @@ _FEW_LABELS = 20
 _TERMINOLOGY_TAG = "TerminologyEntry"
 
 
-def write_seg_nrrd(
-    path: str | PathLike[str], segments: Sequence[Segment], scan: Scan | Grid, series: str | None = None
-) -> None:
+def write_seg_nrrd(path: str | PathLike[str], segments: Sequence[Segment], scan: Scan | Grid) -> None:
     """On the whole of the scan's grid. A segment's label value is its position in the list, from 1.
 
     A segment that overlaps an earlier one goes on a further layer. The file records the scan. Given only a grid, it
-    records each segment's own `scan_sha256`, and the DICOM selector in `series`.
+    records each segment's own `scan_sha256`.
     """
-    grid, record = _grid_and_record(scan, series)
+    grid, record = _grid_and_record(scan)
     masks = [mask_within(segment.mask, grid) for segment in segments]
     layers = _layers(masks)
     dtype = np.dtype("<u1" if len(segments) < 256 else "<u2")
@@ -64,7 +62,7 @@ def write_nifti_mask(path: str | PathLike[str], contour: Segment | Volume, scan:
     """Ones and zeros on the whole of the scan's grid, with the tags; compressed if the name ends in .gz."""
     from LungCancerSegLib.files.nifti import mask_header
 
-    path, (grid, record) = Path(path), _grid_and_record(scan, None)
+    path, (grid, record) = Path(path), _grid_and_record(scan)
     segment = contour if isinstance(contour, Segment) else Segment("", contour)
     segment = replace(segment, mask=mask_within(segment.mask, grid))
     header = mask_header(grid, tags_text(segment_tags(segment) | scan_tags(record)))
@@ -123,8 +121,8 @@ def mask_within(mask: Volume, grid: Grid) -> Volume:
     return resample(mask, grid.crop(box), "nearest")
 
 
-def _grid_and_record(scan: Scan | Grid, series: str | None) -> tuple[Grid, ScanRecord]:
-    return (scan.ct.grid, scan.record) if isinstance(scan, Scan) else (scan, ScanRecord((), series or ""))
+def _grid_and_record(scan: Scan | Grid) -> tuple[Grid, ScanRecord]:
+    return (scan.ct.grid, scan.record) if isinstance(scan, Scan) else (scan, ScanRecord())
 
 
 def _layers(masks: Sequence[Volume]) -> list[int]:

@@ -30,8 +30,8 @@ def read_segments(
     than `ct` is refused. A contour that cannot be read is left out, with a warning, and is named in `refused`.
     """
     path = Path(path)
-    require_existing(path)
     if is_volume_file(path):
+        require_existing(path)
         contours = _read_labels(path, ct, warn)
     else:
         from LungCancerSegLib.files.dicom.contours import read_contour_file

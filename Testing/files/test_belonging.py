@@ -247,6 +247,13 @@ class TestFilesOfRelease02:
         resave(folder / "accepted.seg.nrrd", lambda array: array[9, 25:45, 45:60].fill(1))
         assert provenances() == ["reworked", "drawn"]
 
+    @pytest.mark.parametrize(("series", "status"), [("2.25.2", 0), ("2.25.9", 2), ("2.25.2:2", 2)])
+    def test_a_file_on_its_own_is_held_to_the_series_that_it_names(self, folder, cts, export, series, status):
+        data = (folder / "accepted.seg.nrrd").read_bytes()
+        path = folder.parent / "moved.seg.nrrd"
+        path.write_bytes(data.replace(b"_Tags:=", f"_Tags:=LungCancerSeg.Series:{series}|".encode()))
+        assert export(path, cts / "own")[0] == status
+
     def test_a_report_without_a_hash_tells_another_phase_by_its_densities(self, folder, cts, export):
         candidates = json.loads((folder / "review.json").read_text())["runs"][0]["findings"]
         (folder / "report.json").write_text(json.dumps({"software_version": "0.2.0", "candidates": candidates}))

@@ -131,6 +131,14 @@ def test_a_chest_in_centimetres_is_refused_but_a_fine_crop_is_not(pixel_mm):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("step", [1, 4])
+def test_a_real_chest_in_centimetres_is_refused(lung1_001, step):
+    ct = read_ct(lung1_001).ct.crop((slice(0, 134), slice(0, 512, step), slice(0, 512, step)))
+    with pytest.raises(InputError, match="centimetres"):
+        as_hounsfield(Volume(ct.array, Grid.axial(ct.grid.shape, ct.grid.spacing_mm / 10)))
+
+
+@pytest.mark.slow
 def test_real_scans_and_the_tightest_boxes_round_their_tumours_are_accepted(real_data):
     images = sorted(real_data("crops/test/*", "chests/test/*", "slabs/test/*").glob("[cs]*/test/images/*.nii.gz"))
     assert len(images) == 70

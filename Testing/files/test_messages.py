@@ -83,6 +83,7 @@ class TestNames:
         assert "SMITH" not in repr(tree)
         (folder / f"{NAME}_0.dcm").unlink()
         assert "it is gone" in refusal(read_series, series)
+        assert "No such file" in refusal(read_segments, folder / f"{NAME}_0.dcm")
         assert "it is gone" in refusal(
             export_on_series, [Segment("A", MASK, scan_sha256="0")], series, folder / "o", "seg"
         )

@@ -30,8 +30,10 @@ _MOST_SLICES = 0.6
 
 def read_contour_file(path: Path, scan: Scan | None, warn: Callable[[Caution], None]) -> ContourSet:
     """`path` may be a folder with one such file."""
-    if path.is_dir():
-        path = _only_contour_file(path)
+    with refusing_damage(path):
+        if not path.exists():
+            raise InputError("No such file or folder of contours. Check the path.")
+        path = _only_contour_file(path) if path.is_dir() else path
     with refusing_damage(path):
         dataset = _open_contours(path)
         sidecar = Sidecar.of(path) if is_ours(dataset) else Sidecar()

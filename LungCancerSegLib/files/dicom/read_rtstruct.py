@@ -40,7 +40,7 @@ def read_rtstruct(dataset: Dataset, target: Target, vouch: Vouch, warn: Callable
     has_orphans = any(_contours(drawings[number]) for number in unlisted)
     result = ContourSet()
     for number, roi in rois + [(number, Dataset()) for number in unlisted if _contours(drawings[number])]:
-        name, contours = text(roi, "ROIName") or f"ROI {number}", _contours(drawings[number])
+        name, contours = text(roi, "ROIName") or _name(number), _contours(drawings[number])
         try:
             if uses[number] > 1:
                 raise UnreadableContour("another ROI has the same number")
@@ -62,6 +62,10 @@ def stored_outlines(contours: Sequence[Dataset]) -> Iterator[bytes]:
 
 def _number(item: Dataset, keyword: str) -> int | None:
     return next(map(int, numbers(item, keyword)), None)
+
+
+def _name(number: int | None) -> str:
+    return "Unnumbered ROI" if number is None else f"ROI {number}"
 
 
 def _contours(drawings: Sequence[Dataset]) -> list[Dataset]:

@@ -19,6 +19,7 @@ from LungCancerSegLib.files.dicom.seg_pixels import seg_pictures
 from LungCancerSegLib.files.dicom.slices import Plane, plane_of
 from LungCancerSegLib.files.labelmaps import empty_mask
 from LungCancerSegLib.imaging.grid import Box, Grid
+from LungCancerSegLib.imaging.hounsfield import check_size
 from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 
@@ -120,6 +121,7 @@ def _assembled(patches: Sequence[Patch], grid: Grid, reach: np.ndarray | float) 
     first, last = min(placements)[0], max(placements)[0]
     low, high = corners.min(axis=0), (corners + [patch.values.shape for patch in patches]).max(axis=0)
     part = grid.crop((slice(first, last + 1), slice(low[0], high[0]), slice(low[1], high[1])))
+    check_size(part.shape)
     array = np.zeros(part.shape, bool)
     for number, index in placements:
         (top, left), values = corners[index] - low, patches[index].values
