@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from LungCancerSegLib.imaging.segment import Segment as Segment
     from LungCancerSegLib.imaging.volume import Volume as Volume
     from LungCancerSegLib.networks.model import load_model as load_model
+    from LungCancerSegLib.pipeline.correction.refinement import Refinement as Refinement
     from LungCancerSegLib.pipeline.result import Result as Result
     from LungCancerSegLib.pipeline.segmenter import Segmenter as Segmenter
     from LungCancerSegLib.reports.case_folder import read_result as read_result
@@ -34,6 +35,7 @@ _MODULES = {
     "Caution": "cautions",
     "Grid": "imaging.grid",
     "InputError": "errors",
+    "Refinement": "pipeline.correction.refinement",
     "Result": "pipeline.result",
     "Scan": "files.ct",
     "Segment": "imaging.segment",

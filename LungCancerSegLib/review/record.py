@@ -84,10 +84,11 @@ class Contour:
 
     @property
     def provenance(self) -> Provenance:
+        untouched = len(self.sources) == 1 and not (self.is_changed or self.adopted)
         if self.state != "accepted":
-            return "unreviewed" if self.sources or self.correctors else "unknown"
+            return "unreviewed" if untouched else "reworked" if self.sources or self.correctors else "unknown"
         if self.sources:
-            return "edited" if self.is_changed or self.adopted or len(self.sources) > 1 else "accepted"
+            return "accepted" if untouched else "edited"
         if self.correctors:
             return "assisted"
         return "adopted" if self.adopted else "drawn"
