@@ -83,6 +83,7 @@ def export(command, tmp_path):
 
 
 class TestTheScan:
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         ("kind", "source"), [*((kind, "own") for kind in KINDS), *((kind, "own.nii.gz") for kind in KINDS[:2])]
     )

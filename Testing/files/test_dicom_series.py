@@ -61,6 +61,7 @@ def phases(count, **attributes):
     ]
 
 
+@pytest.mark.slow
 def test_a_real_planning_ct_equals_what_itk_reads(lung1_001):
     expected = from_itk(sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(lung1_001 / "ct"))))
     scan = read_ct(lung1_001)
@@ -132,6 +133,7 @@ class TestSpacing:
         assert "1 slice(s) are missing" in str(scan.warnings[0])
         assert "6 mm, from z = 3.0 to 9.0" in str(scan.warnings[0])
 
+    @pytest.mark.slow
     @given(gaps=st.lists(st.sampled_from([1, 1.25, 2, 2.5, 3, 5, 6]), min_size=2, max_size=7))
     def test_every_slice_lies_at_its_true_height(self, tmp_path_factory, gaps):
         heights = np.cumsum([0, *gaps])
@@ -217,6 +219,7 @@ class TestChoosing:
         for selector, expected in (("1.2.3", CT), ("Thorax", CT), ("1.2.4", other), ("7", other)):
             assert_same(read_ct(tmp_path, selector), expected)
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         "attributes",
         [{}, {"AcquisitionNumber": [1, 2, 3]}, {"TemporalPositionIdentifier": [1, 2, 3]}],
@@ -319,6 +322,7 @@ class TestEncodings:
             image.save_as(tmp_path / str(number), implicit_vr=True, little_endian=True)
         assert_same(read_ct(tmp_path))
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("signed", [0, 1])
     @pytest.mark.parametrize("codec", ["JPEG", "JPEG2000", uid.JPEGLSLossless, uid.RLELossless])
     def test_compressed_syntaxes(self, tmp_path, capfd, codec, signed):

@@ -75,6 +75,7 @@ def test_contours_come_back_exactly_with_names_colours_and_provenance(tmp_path, 
         assert np.allclose([s.colour for s in back], [s.colour for s in segments], atol=0.01)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(
     seed=st.integers(0, 999),
@@ -159,6 +160,7 @@ class TestStructureSet:
         assert ["UNREVIEWED" in roi.ROIDescription for roi in rois] == [True, False, False]
         assert {item.RTROIInterpretedType for item in structures.RTROIObservationsSequence} == {"GTV"}
 
+    @pytest.mark.slow
     @given(
         st.lists(
             st.sampled_from(["GTV", "gtv", "GTV_2", "Tumör", "肺", "a\\b", "A name that is far too long"]) | st.text()

@@ -90,6 +90,7 @@ def test_other_values_are_refused_with_the_cause(a_ct, kind):
         as_hounsfield(a_ct.with_array(change(a_ct.array.astype(np.float32))))
 
 
+@pytest.mark.slow
 def test_an_intercept_applied_twice_is_refused_even_after_padding_is_raised(lung1_001):
     ct = read_ct(lung1_001).ct
     with pytest.raises(InputError, match="no soft tissue"):

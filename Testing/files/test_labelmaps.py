@@ -44,6 +44,7 @@ def overlapping(grid):
 spans = st.tuples(st.integers(-3, 12), st.integers(1, 9)).map(lambda span: (span[0], sum(span)))
 
 
+@pytest.mark.slow
 @given(boxes=st.lists(st.tuples(spans, spans, spans), max_size=5), grid=st.sampled_from(GRIDS))
 def test_any_segments_come_back_as_they_lay_on_the_grid(tmp_path_factory, boxes, grid):
     segments = [Segment(f"S{number}", box(grid, *spans)) for number, spans in enumerate(boxes)]

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ def signed_area(outline):
     return (columns @ np.roll(rows, -1) - rows @ np.roll(columns, -1)) / 2
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(mask=masks, keyholes=st.booleans())
 def test_outlines_enclose_exactly_the_mask(mask, keyholes):
@@ -26,6 +28,7 @@ def test_outlines_enclose_exactly_the_mask(mask, keyholes):
     assert all(len(outline) >= 4 and (outline[0] != outline[-1]).any() for outline in outlines)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(mask=masks)
 def test_keyholes_keep_their_holes_for_a_reader_that_adds_outlines_up(mask):

@@ -45,6 +45,7 @@ def read(tmp_path):
     return run
 
 
+@pytest.mark.slow
 class TestRealStructureSets:
     def test_the_gtv_of_a_planning_ct_has_its_known_volume(self, lung1_001):
         segments = read_segments(lung1_001 / "rtstruct", read_ct(lung1_001))

@@ -45,6 +45,7 @@ ODD_HEADERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["GTV", "Tumör 肺"])
 @pytest.mark.parametrize("header", ODD_HEADERS)
 def test_a_ct_that_exports_as_rtstruct_exports_as_seg(tmp_path, header, name):

@@ -59,6 +59,7 @@ def server(monkeypatch, tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_sample_is_fetched_once_with_its_contours(server, command, tmp_path):
     status, output, _ = command("sample", "-o", tmp_path / "out")
     assert (status, "CC BY-NC 3.0" in output) == (0, True)
@@ -68,6 +69,7 @@ def test_the_sample_is_fetched_once_with_its_contours(server, command, tmp_path)
     assert [file.path for file in scan_tree(tmp_path / "out").contours] == [folder.parent / "rtstruct" / "001.dcm"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["portal", "other file", "forbidden", "cut off"])
 def test_a_failed_download_says_so_and_leaves_no_file(server, tmp_path, fault):
     server.fault = fault
