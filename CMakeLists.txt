@@ -9,7 +9,7 @@ set(EXTENSION_SCREENSHOTURLS "https://placeholder.invalid/SlicerLungCancerSeg/do
 
 set(EXTENSION_CONTRIBUTORS "The LungCancerSeg contributors")
 set(EXTENSION_DESCRIPTION "Finds lung tumours on a chest CT, on your own GPU or CPU, for you to accept, correct or reject, and exports them as RTSTRUCT. Research use only.")
-set(EXTENSION_DEPENDS "PyTorch")
+set(EXTENSION_DEPENDS "NA")
 
 find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})

@@ -6,7 +6,7 @@ TORCH := torch==2.13.0
 SYSTEM_PACKAGES := libegl1 libgl1 libgl1-mesa-dri libosmesa6 libxkbcommon0 libdbus-1-3 libfontconfig1 libglib2.0-0 \
 	fonts-dejavu-core fonts-liberation cmake git dicom3tools plastimatch
 
-.PHONY: demo test lint screenshots system-packages
+.PHONY: demo test quick lint test-slicer screenshots slicer-given system-packages
 
 demo: .venv/.base
 	$(BIN)/lungcancerseg demo
@@ -14,16 +14,28 @@ demo: .venv/.base
 test: lint system-packages
 	$(BIN)/pytest
 
+quick: lint
+	$(BIN)/pytest -m "not slow"
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy LungCancerSegLib LungCancerSeg benchmarks training/lungcancerseg_training training/lungcancerseg_study
 	$(BIN)/lint-imports --no-cache
 
+# SLICER is the program that starts a real Slicer. The module's own packages are installed into it if they are missing.
+IN_SLICER = $(PYTHON) Testing/in_slicer/launch.py "$(SLICER)"
+test-slicer: slicer-given
+	$(IN_SLICER) self-test
+	$(IN_SLICER) tests $(TESTS)
+
 # CASE is the folder that `lungcancerseg sample` fills.
 CASE ?= LUNG1-001
-screenshots: .venv/.dev system-packages
-	PYTHONPATH=Testing $(BIN)/python -m standin.screenshots $(CASE)
+screenshots: slicer-given
+	$(IN_SLICER) script Testing/in_slicer/screenshots.py "$(CASE)"
+
+slicer-given:
+	@test -n "$(SLICER)" || { echo "Name the program that starts Slicer: make $(MAKECMDGOALS) SLICER=PATH"; exit 2; }
 
 system-packages:
 	@if dpkg -s $(SYSTEM_PACKAGES) >/dev/null 2>&1; then :; \

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import slicer
 from slicer.i18n import tr as _
@@ -16,6 +17,21 @@ from slicer.ScriptedLoadableModule import (
 _FOLDER = Path(__file__).resolve().parent
 if not (_FOLDER / "LungCancerSegLib").is_dir() and str(_FOLDER.parent) not in sys.path:
     sys.path.append(str(_FOLDER.parent))
+
+
+def __getattr__(name: str) -> Any:
+    """Gives scripts `LungCancerSegLogic`. It is imported on first use, since it needs packages that Slicer lacks."""
+    if name != "LungCancerSegLogic":
+        raise AttributeError(name)
+    from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+
+    return LungCancerSegLogic
+
+
+def _protect_reviews() -> None:
+    from LungCancerSegLib.slicer_ui.segment_editor import start_protecting
+
+    start_protecting()
 
 
 class LungCancerSeg(ScriptedLoadableModule):
@@ -34,6 +50,7 @@ class LungCancerSeg(ScriptedLoadableModule):
             "<li><b>Export</b> the accepted contours with a report. Saving the scene keeps the whole review.</li></ol>"
         )
         self.parent.acknowledgementText = _("Each model's card, under Model and device, credits its training data.")
+        slicer.app.connect("startupCompleted()", _protect_reviews)
 
 
 class LungCancerSegWidget(ScriptedLoadableModuleWidget):
@@ -44,6 +61,13 @@ class LungCancerSegWidget(ScriptedLoadableModuleWidget):
         self.panel = Panel()
         self.layout.addWidget(self.panel.widget)
         self.layout.addStretch(1)
+        if self.parent.isEntered:  # Reload calls only setup
+            self.enter()
+
+    @property
+    def logic(self) -> Any:
+        """For `slicer.util.getModuleLogic`. None until the packages are installed."""
+        return self.panel.sections.logic if self.panel.sections else None
 
     def enter(self) -> None:
         self.panel.enter()
@@ -66,16 +90,15 @@ class LungCancerSegTest(ScriptedLoadableModuleTest):
     def test_phantom_case(self) -> None:
         from LungCancerSegLib.slicer_ui import packages
 
-        packages.install(packages.REQUIRED, in_testing=True)
+        packages.install_for_first_use(in_testing=True)
 
-        from LungCancerSegLib.slicer_ui.logic import Logic
+        from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
         from LungCancerSegLib.slicer_ui.self_test import play_phantom_case
 
         widget = getattr(slicer.modules, "LungCancerSegWidget", None)
-        sections = widget.panel.sections if widget else None
-        logic = sections.logic if sections else Logic()
+        logic = LungCancerSegLogic()
         try:
             play_phantom_case(logic)
         finally:
-            if not sections:
+            if not (widget and widget.logic):
                 logic.close()

@@ -53,7 +53,7 @@ def report(user: Any, name: str, action: Callable[[], object]) -> None:
     """Times the action and each turn of the event loop that follows it, until all is done."""
     wall, cpu, began = [], [], time.perf_counter()
     step: Callable[[], object] = action
-    while step is action or user.logic.work.client.is_busy or not user.logic.session.is_settled:
+    while step is action or not user.logic.is_idle:
         wall_before, cpu_before = time.perf_counter(), time.thread_time()
         step()
         wall.append(time.perf_counter() - wall_before)
@@ -65,7 +65,7 @@ def report(user: Any, name: str, action: Callable[[], object]) -> None:
 
 def play(user: Any, nodes: Any, ct: Volume, folder: Path) -> None:
     def entry() -> Any:
-        return user.case.selected_entries[0]
+        return user.opened.selected_entries[0]
 
     ct_node = nodes.add_volume(ct)
     user.wait()
@@ -99,8 +99,8 @@ def play(user: Any, nodes: Any, ct: Volume, folder: Path) -> None:
     user.application.close_module()
     report(user, "Open a saved review", user.application.open_module)
     report(user, "Revert, after reopening", lambda: user.click("revert"))
-    crowded = crowded_run(user.case.listing.last_search, ct)
-    add_run = partial(user.logic.session.act, lambda case: case.review.add_run(crowded), user.case)
+    crowded = crowded_run(user.opened.listing.last_search, ct)
+    add_run = partial(user.logic._scene.change, lambda opened: opened.review.add_run(crowded))
     report(user, f"Take in {len(crowded.candidates)} candidates", add_run)
     print(f"\nThe largest candidate had {largest.measurements.volume_cm3:.0f} cm³.")
 
@@ -110,9 +110,11 @@ def main() -> None:
     parser.add_argument("ct", type=Path)
     ct = large_ct(parser.parse_args().ct)
     sys.path.append(str(Path(__file__).resolve().parents[1] / "Testing"))
-    from standin import application, faults, nodes, user
+    from standin import application
 
     started = application.start()
+    from driving import faults, nodes, user
+
     sys.excepthook = sys.__excepthook__
     started.open_module()
     with tempfile.TemporaryDirectory() as folder:

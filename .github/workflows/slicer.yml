@@ -1,5 +1,5 @@
-# Runs the module's self-test in the real Slicer application. This workflow has not been run yet.
-name: Self-test in Slicer
+# Runs the self-test and the panel's tests in the current release of Slicer.
+name: Tests in Slicer
 
 on:
   push:
@@ -11,7 +11,7 @@ permissions:
   contents: read
 
 jobs:
-  self-test:
+  test-slicer:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
@@ -26,13 +26,5 @@ jobs:
           curl --fail --location --retry 3 "https://download.slicer.org/download?os=linux&stability=release" \
             --output "$RUNNER_TEMP/slicer.tar.gz"
           tar -xzf "$RUNNER_TEMP/slicer.tar.gz" -C "$RUNNER_TEMP/slicer" --strip-components=1
-      - name: Run the self-test without a window
-        run: |
-          xvfb-run -a "$RUNNER_TEMP/slicer/Slicer" --no-splash --testing --no-main-window \
-            --additional-module-paths "$PWD/LungCancerSeg" \
-            --python-code "import slicer.testing; slicer.testing.runUnitTest([], 'LungCancerSeg')"
-      - name: Run it again through the open panel
-        run: |
-          xvfb-run -a "$RUNNER_TEMP/slicer/Slicer" --no-splash --testing \
-            --additional-module-paths "$PWD/LungCancerSeg" \
-            --python-code "import slicer.testing; slicer.util.selectModule('LungCancerSeg'); assert slicer.modules.LungCancerSegWidget.panel.sections; slicer.testing.runUnitTest([], 'LungCancerSeg')"
+      - name: Run the self-test and the panel's tests
+        run: make test-slicer SLICER="$RUNNER_TEMP/slicer/Slicer"

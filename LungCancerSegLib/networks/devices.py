@@ -1,7 +1,6 @@
 """Choosing the back end. Each is imported only when chosen: importing torch takes as long as a whole CPU run."""
 
 import ctypes
-import platform
 import sys
 from importlib.util import find_spec
 
@@ -9,6 +8,9 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.catalogue import DEVICES
+from LungCancerSegLib.networks.cpu_backend import CpuBackend
+
+_CUDA_BUILD = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu126"
 
 
 def choose_backend(device: str) -> tuple[Backend, list[Caution]]:
@@ -25,13 +27,7 @@ def choose_backend(device: str) -> tuple[Backend, list[Caution]]:
 
 
 def cpu_backend() -> Backend:
-    if find_spec("openvino"):
-        from LungCancerSegLib.networks.openvino_backend import OpenVinoBackend
-
-        return OpenVinoBackend()
-    from LungCancerSegLib.networks.onnx_backend import OnnxBackend
-
-    return OnnxBackend()
+    return CpuBackend()
 
 
 def _gpu_backend(device: str) -> Backend:
@@ -41,17 +37,19 @@ def _gpu_backend(device: str) -> Backend:
         return TorchBackend(device)
     except Exception as error:  # torch raises import, OS, assertion and runtime errors for an unusable GPU
         cause = str(error).partition("\n")[0]
-        raise InputError(
-            f"The {device} device does not work ({cause}). Install the [gpu] extra with a build of torch "
-            "for this GPU, or choose the CPU."
-        ) from error
+        remedy = "Install the [gpu] extra, or choose the CPU."
+        if device == "cuda":
+            remedy = (
+                "In Slicer, press Set up the GPU. Elsewhere, install the [gpu] extra and the build of torch that "
+                f"pytorch.org names for this card, for example: {_CUDA_BUILD}"
+            )
+        raise InputError(f"The {device} device does not work ({cause}). {remedy}") from error
 
 
 def _installed_gpu() -> str | None:
-    if not find_spec("torch"):
+    """Apple's GPU has never been tested, so it is used only when it is asked for."""
+    if not find_spec("torch") or sys.platform == "darwin":
         return None
-    if sys.platform == "darwin":
-        return "mps" if platform.machine() == "arm64" else None
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:

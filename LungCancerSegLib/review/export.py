@@ -28,8 +28,12 @@ def export_review(
     parent_folder: Path,
     dicom_formats: Sequence[Literal["rtstruct", "seg"]] = (),
     dicom_folder: Path = Path(),
+    accept_loss: bool = False,
 ) -> tuple[Path, tuple[Caution, ...]]:
-    """Returns the new folder, and the warnings that the reviewer has not been shown yet."""
+    """Returns the new folder, and the warnings that the reviewer has not been shown yet.
+
+    Unless `accept_loss`, raises `LossOnMissingSlices` if a DICOM file could not hold the whole of a contour.
+    """
     sha256 = scan.identity.sha256
     if not listing.grid.matches(scan.ct.canonical().grid) or any(
         run.scan.sha256 != sha256 for run in listing.runs[-1:]
@@ -47,7 +51,8 @@ def export_review(
             series = source_series(scan.ct, dicom_folder)
             scan = replace(scan, series=series)
             for kind in dicom_formats:
-                warnings += export_on_series(accepted, series, folder / f"{kind}.dcm", kind).warnings
+                written = export_on_series(accepted, series, folder / f"{kind}.dcm", kind, accept_loss=accept_loss)
+                warnings += written.warnings
         warnings = list(dict.fromkeys(warnings))
         _write_contours(folder, listing, accepted, scan)
         _write_record(folder, listing, scan.ct, references, warnings)

@@ -1,7 +1,6 @@
 """Between Slicer's nodes (RAS, under parent transforms) and the library's volumes (LPS, in the CT's own frame)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import slicer
@@ -11,15 +10,10 @@ from vtk.util import numpy_support
 from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.volume import Volume
-
-Node = Any
+from LungCancerSegLib.slicer_ui.scene import CT_CLASS, Node, add_node
 
 _ROUNDING_MM = 0.11
 _EMPTY = Volume(np.zeros((1, 1, 1), bool), Grid.axial((1, 1, 1), (1, 1, 1)))
-
-
-def is_in_scene(node: Node) -> bool:
-    return node is not None and slicer.mrmlScene.GetNodeByID(node.GetID()) is node
 
 
 def ct_of(node: Node) -> Volume | None:
@@ -41,7 +35,7 @@ def add_ct(ct: Volume, name: str, window_level: Sequence[float]) -> Node:
     display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGrey")
     display.SetAutoWindowLevel(False)
     display.SetWindowLevel(*window_level)
-    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", slicer.mrmlScene.GenerateUniqueName(name))
+    node = add_node(CT_CLASS, name)
     node.SetIJKToRASMatrix(_ijk_to_ras(ct.grid))
     node.SetAndObserveImageData(image)
     node.SetAndObserveDisplayNodeID(display.GetID())

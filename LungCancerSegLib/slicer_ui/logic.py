@@ -1,39 +1,289 @@
-"""The module without its widgets. The panel and the self-test both drive this."""
+"""The module without its widgets. The panel, the self-test and users' scripts all drive this."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar
 
 import slicer
+from slicer.i18n import tr as _
 
-from LungCancerSegLib.slicer_ui import settings
-from LungCancerSegLib.slicer_ui.deciding import Decider
-from LungCancerSegLib.slicer_ui.finding import Finder
-from LungCancerSegLib.slicer_ui.session import Session
-from LungCancerSegLib.slicer_ui.transfers import Transfers
-from LungCancerSegLib.slicer_ui.work import Work
+from LungCancerSegLib.atomic import remove_leftovers
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.review.naming import Role
+from LungCancerSegLib.slicer_ui import review_actions, sample, segment_editor, settings, views
+from LungCancerSegLib.slicer_ui.comparer import Comparer
+from LungCancerSegLib.slicer_ui.export_actions import ExportActions
+from LungCancerSegLib.slicer_ui.job_runner import Activity, JobRunner
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.review_actions import selected, show
+from LungCancerSegLib.slicer_ui.scene import Node
+from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.segment_actions import SegmentActions
+from LungCancerSegLib.slicer_ui.signals import Notice, Signal, Tone
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import Job
 
 
-class Logic:
-    """Keep one at a time, since two would both answer the scene. `choice` gives the model and the device."""
+class LungCancerSegLogic:
+    """There is only one, since two would both answer the scene: calling the class again gives the same object.
 
-    def __init__(self) -> None:
-        self.choice: Callable[[], tuple[str, str]] = lambda: (settings.model(), settings.device())
-        self.session = Session()
-        self.work = Work(self.session)
-        self.finder = Finder(self.session, self.work, lambda: self.choice())
-        self.decider = Decider(self.session)
-        self.transfers = Transfers(self.session, self.work)
+    Verbs act on the open review and its selected candidates. One that is refused returns False, and `notice` says
+    why. Those that need the model or the disk return at once; `wait` for them, or listen to the signals:
+
+    - `changed()`: anything that the panel shows may have changed.
+    - `progressed(stage, share)`: a job has got further.
+    - `run_finished(result)`: a search or a click has been listed.
+    - `exported(folder)`: an export is complete.
+    - `export_would_lose(text)`: nothing was exported, because part of a contour lies on missing slices.
+    - `failed(reason)`: a job has failed.
+    """
+
+    _instance: ClassVar["LungCancerSegLogic | None"] = None
+
+    def __new__(cls) -> "LungCancerSegLogic":
+        if cls._instance is None:
+            cls._instance = super().__new__(cls)
+            cls._instance._start()
+        return cls._instance
+
+    def _start(self) -> None:
+        remove_leftovers()
+        segment_editor.start_protecting()
+        self._scene = SceneWatcher()
+        self._runner = JobRunner(self._scene)
+        self._segmenting = SegmentActions(self._scene, self._runner)
+        self._exporting = ExportActions(self._scene, self._runner)
+        self._comparer = Comparer(self._scene, self._runner)
+        self._device = ""
+        self.changed: Signal[[]] = Signal()
+        self.progressed = self._runner.progressed
+        self.failed = self._runner.failed
+        self.run_finished = self._segmenting.finished
+        self.exported = self._exporting.exported
+        self.export_would_lose = self._exporting.would_lose
+        self._scene.changed.connect(self._on_change)
+        self.run_finished.connect(self._on_run)
+
+    # What there is
+
+    @property
+    def ct_node(self) -> Node:
+        return self._scene.ct_node
+
+    @property
+    def current(self) -> OpenReview | None:
+        """The chosen CT's review. Read it, and change it only through the verbs."""
+        return self._scene.current
+
+    @property
+    def candidates(self) -> list[Entry]:
+        """Largest first."""
+        return self.current.listing.listed if self.current else []
+
+    @property
+    def notice(self) -> Notice:
+        return self._scene.notice
+
+    @property
+    def activity(self) -> Activity | None:
+        """The job that the user is waiting for."""
+        return self._runner.activity
+
+    @property
+    def device(self) -> str:
+        """As the worker last reported it."""
+        return self._device
+
+    @property
+    def worker_pid(self) -> int | None:
+        return self._runner.client.pid
+
+    @property
+    def is_picking(self) -> bool:
+        return self._segmenting.picker.is_active
+
+    @property
+    def is_idle(self) -> bool:
+        return self._scene.is_settled and not (self._runner.client.is_busy or self._segmenting.picker.is_delivering)
+
+    # Finding
+
+    def choose_ct(self, ct_node: Node) -> None:
+        self._scene.choose(ct_node)
+
+    def choose_ct_soon(self, ct_node: Node) -> None:
+        """For use inside an event of the scene."""
+        self._scene.choose_soon(ct_node)
+
+    def load_sample(self) -> bool:
+        def add(fetched: jobs.Sample) -> None:
+            self.choose_ct(sample.add_to_scene(fetched))
+            self.say(fetched.credit)
+
+        return self._start_job(jobs.FetchSample(str(sample.cache_folder())), _("Fetching the sample"), add)
+
+    def run(self, model: str = "", device: str = "") -> bool:
+        """Searches the whole CT. The model and the device are the panel's, unless they are given."""
+        return self._segmenting.run(None, model, device)
+
+    def add_at(self, click: Click, model: str = "", device: str = "") -> bool:
+        """Outlines the lesion at a point."""
+        return self._segmenting.run(click, model, device)
+
+    def start_picking(self) -> bool:
+        """The user's next click in a slice view adds the lesion there."""
+        return self._segmenting.start_picking()
+
+    def stop_picking(self) -> None:
+        self._segmenting.stop_picking()
+
+    def cancel(self) -> None:
+        self._runner.cancel(_("Cancelled. The review is unchanged."))
+
+    # Deciding. `order` holds the candidates' keys as they are shown, and is by volume unless it is given.
+
+    def select(self, keys: Sequence[str]) -> bool:
+        return self._scene.change(lambda opened: review_actions.select(opened, keys))
+
+    def step(self, rows: int, order: Sequence[str] = ()) -> bool:
+        return self._scene.change(lambda opened: review_actions.step(opened, rows, order))
+
+    def accept(self, order: Sequence[str] = ()) -> bool:
+        return self._scene.change(lambda opened: review_actions.accept(opened, order))
+
+    def reject(self, order: Sequence[str] = ()) -> bool:
+        return self._scene.change(lambda opened: review_actions.reject(opened, order))
+
+    def undo(self) -> bool:
+        return self._scene.change(lambda opened: show(opened, [opened.review.history.undo()]))
+
+    def redo(self) -> bool:
+        return self._scene.change(lambda opened: show(opened, [opened.review.history.redo()]))
+
+    def set_role(self, role: Role) -> bool:
+        return self._scene.change(lambda opened: opened.review.set_role(selected(opened).key, role))
+
+    def set_name(self, name: str, key: str = "") -> bool:
+        return self._scene.change(lambda opened: opened.review.set_name(key or selected(opened).key, name))
+
+    # Correcting
+
+    def set_threshold(self, percent: int) -> bool:
+        return self._scene.change(lambda opened: opened.review.set_threshold(selected(opened).key, percent))
+
+    def revert(self) -> bool:
+        return self._scene.change(lambda opened: opened.review.revert(selected(opened).key))
+
+    def merge(self) -> bool:
+        return self._scene.change(lambda opened: show(opened, [opened.review.merge(opened.selected)]))
+
+    def edit(self) -> bool:
+        """Opens the selected contour in Segment Editor."""
+        return self._scene.change(review_actions.edit)
+
+    def draw(self) -> bool:
+        """Adds an empty contour, and opens it in Segment Editor."""
+        return self._segmenting.on_true_geometry(review_actions.draw)
+
+    # Viewing
+
+    def set_window(self, width_and_level_hu: tuple[float, float]) -> bool:
+        return self._scene.change(lambda opened: views.set_window(opened.ct_node, width_and_level_hu))
+
+    def set_outlined(self, outlined: bool) -> bool:
+        return self._scene.change(lambda opened: views.set_outlined(opened.segmentation_node, outlined))
+
+    def set_in_3d(self, shown: bool) -> bool:
+        return self._scene.change(lambda opened: views.set_in_3d(opened.segmentation_node, shown))
+
+    # Finishing
+
+    def compare_with(self, segmentation_node: Node, segment_ids: Sequence[str] = ()) -> bool:
+        """The scores follow in `current.reference.comparison`. None as the node ends the comparison."""
+        return self._scene.change(lambda opened: opened.reference.choose(segmentation_node, segment_ids))
+
+    def export(
+        self,
+        folder: str | PathLike[str],
+        dicom_formats: Sequence[jobs.DicomFormat] = (),
+        dicom_folder: str | PathLike[str] | None = None,
+        accept_loss: bool = False,
+    ) -> bool:
+        """Into a new folder under this one. `dicom_folder` is needed only if Slicer does not know the CT's files."""
+        source = Path(dicom_folder) if dicom_folder else None
+        return self._exporting.export(Path(folder), dicom_formats, source, accept_loss)
+
+    # The model and the worker
+
+    def warm_up(self) -> None:
+        """Loads the model while the user is still choosing a CT. Any fault will be reported by the run."""
+        self._device = ""
+        self._runner.quietly(Job(jobs.WarmUp(settings.model(), settings.device()), self._on_device))
+
+    def add_model(self, folder: str | PathLike[str]) -> bool:
+        """Checks a model's folder, remembers it and chooses it."""
+
+        def added(name: str) -> None:
+            settings.add_model(str(folder))
+            self.warm_up()
+            self.say(_("The next run will use the model {name}.").format(name=name), "good")
+
+        return self._start_job(jobs.CheckModel(str(folder)), _("Checking the model"), added)
+
+    def try_gpu(self, on_outcome: Callable[[bool], object]) -> None:
+        """Tells whether a trial convolution passes on the NVIDIA card."""
+        self._runner.quietly(Job(jobs.TryGpu(), lambda _device: on_outcome(True), lambda _reason: on_outcome(False)))
+
+    def stop_worker(self) -> None:
+        """The next job starts a new one, which finds newly installed packages."""
+        self._runner.stop()
+
+    def say(self, text: str, tone: Tone = "plain") -> None:
+        self._scene.say(text, tone)
 
     def wait(self, timeout_s: float = 600) -> None:
-        """For scripts and tests: runs the event loop until nothing is left to do."""
+        """Runs the event loop until nothing is left to do. Raises InputError if the last verb or its job failed."""
         deadline = time.monotonic() + timeout_s
-        while self.work.client.is_busy or not self.session.is_settled:
+        while not self.is_idle:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"LungCancerSeg was still busy after {timeout_s} s")
             slicer.app.processEvents()
             time.sleep(0.005)
+        if self.notice.tone == "error":
+            raise InputError(self.notice.text)
 
     def close(self) -> None:
-        self.finder.picker.stop()
-        self.session.close()
-        self.work.stop()
+        """Lets go of the scene and ends the worker. Calling the class then makes a new logic."""
+        if LungCancerSegLogic._instance is self:
+            LungCancerSegLogic._instance = None
+            self.stop_picking()
+            self._scene.changed.disconnect(self._on_change)
+            self._scene.close()
+            self._runner.stop()
+
+    def _start_job(self, request: jobs.AnyRequest, stage: str, on_done: Callable[[Any], object]) -> bool:
+        try:
+            self._runner.start(request, stage, on_done)
+        except InputError as error:
+            self.say(str(error), "error")
+            return False
+        self.say("")
+        return True
+
+    def _on_change(self) -> None:
+        self._segmenting.stop_picking_for_closed_review()
+        self._runner.release_deleted_ct()
+        self._comparer.compare_if_due()
+        self.changed.emit()
+
+    def _on_run(self, result: Result) -> None:
+        self._on_device(result.device)
+
+    def _on_device(self, device: str) -> None:
+        self._device = device
+        self.changed.emit()

@@ -2,11 +2,13 @@
 
 import importlib
 import os
-import shutil
+import platform
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from subprocess import CalledProcessError
 
@@ -16,10 +18,9 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 
-REQUIRED = ["onnxruntime>=1.20", "msgspec>=0.19", "nibabel>=5.3"]
+ONNX_RUNTIME = "onnxruntime>=1.20"
+REQUIRED = [ONNX_RUNTIME, "msgspec>=0.19", "nibabel>=5.3"]
 FAST_CPU = ["openvino>=2025.1"]
-TORCH_VERSION = ">=2.8"
-GPU = [f"torch{TORCH_VERSION}", "monai>=1.5", "safetensors>=0.4"]
 
 _BUNDLED = ("numpy", "scipy", "SimpleITK", "pydicom", "highdicom", "pillow", "vtk")
 _CONSTRAINT_VARIABLE = "PIP_CONSTRAINT"
@@ -29,38 +30,49 @@ def are_installed(requirements: Sequence[str]) -> bool:
     return bool(slicer.packaging.pip_check(list(requirements)))
 
 
-def has_nvidia_card() -> bool:
-    return shutil.which("nvidia-smi") is not None
+def installed_version(distribution: str) -> str:
+    """Empty if it is not installed."""
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(distribution)
+    return ""
 
 
-def install(requirements: Sequence[str], in_testing: bool = False) -> None:
-    with _installing() as constraints:
-        slicer.packaging.pip_ensure(
-            list(requirements), constraints=constraints, requester="LungCancerSeg", skip_in_testing=not in_testing
-        )
+def required() -> list[str]:
+    """ONNX Runtime also comes under other names, such as onnxruntime-gpu. Ours would overwrite that one's files."""
+    has_another_runtime = find_spec("onnxruntime") and not installed_version("onnxruntime")
+    return [requirement for requirement in REQUIRED if not (requirement == ONNX_RUNTIME and has_another_runtime)]
 
 
-def install_for_gpu() -> None:
-    """torch comes first and from the PyTorch extension, which picks the build that suits the driver."""
-    if not are_installed(GPU[:1]):
+def fast_cpu() -> list[str]:
+    """Empty where OpenVINO cannot be installed. On macOS it would need an older numpy than Slicer's."""
+    return FAST_CPU if sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64") else []
+
+
+def install_for_first_use(in_testing: bool = False) -> None:
+    """The module works without OpenVINO, so a failure with it is followed by a try without it."""
+    if are_installed(required()):
+        return
+    with installing() as constraints:
         try:
-            utilities = importlib.import_module("PyTorchUtils")
-        except ImportError as error:
-            raise InputError(_("Install the PyTorch extension in the Extensions Manager, and try again.")) from error
-        with _installing():
-            logic = utilities.PyTorchUtilsLogic()
-            if logic.installTorch(askConfirmation=True, torchVersionRequirement=TORCH_VERSION) is None:
-                raise RuntimeError
-    install(GPU[1:])
+            _ensure([*required(), *fast_cpu()], constraints, in_testing)
+        except CalledProcessError:
+            if not fast_cpu():
+                raise
+            _ensure(required(), constraints, in_testing, ask=False)
+
+
+def install(requirements: Sequence[str]) -> None:
+    with installing() as constraints:
+        _ensure(requirements, constraints)
 
 
 @contextmanager
-def _installing() -> Iterator[Path]:
+def installing() -> Iterator[Path]:
     """Holds Slicer's own packages at their versions, also in a pip that another extension starts."""
     before = os.environ.get(_CONSTRAINT_VARIABLE, "")
     with tempfile.TemporaryDirectory() as folder:
         constraints = Path(folder, "constraints.txt")
-        constraints.write_text("".join(_pins()))
+        constraints.write_text("".join(f"{name}=={v}\n" for name in _BUNDLED if (v := installed_version(name))))
         os.environ[_CONSTRAINT_VARIABLE] = f"{before} {constraints.as_uri()}".strip()  # pip splits this at spaces
         try:
             yield constraints
@@ -76,7 +88,11 @@ def _installing() -> Iterator[Path]:
             importlib.invalidate_caches()
 
 
-def _pins() -> Iterator[str]:
-    for name in _BUNDLED:
-        with suppress(metadata.PackageNotFoundError):
-            yield f"{name}=={metadata.version(name)}\n"
+def _ensure(requirements: Sequence[str], constraints: Path, in_testing: bool = False, ask: bool = True) -> None:
+    slicer.packaging.pip_ensure(
+        list(requirements),
+        constraints=constraints,
+        requester="LungCancerSeg",
+        skip_in_testing=not in_testing,
+        prompt_install=ask and not slicer.app.testingEnabled(),  # under --testing, Slicer's question answers no
+    )

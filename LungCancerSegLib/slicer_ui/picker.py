@@ -1,26 +1,41 @@
-"""Asking for one click in a slice view."""
+"""Asking the user for a prompt: one click in a slice view."""
 
-from collections.abc import Callable
-
+import qt
 import slicer
 
-from LungCancerSegLib.slicer_ui.geometry import Node, is_in_scene
+from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.slicer_ui.geometry import from_world_ras
+from LungCancerSegLib.slicer_ui.scene import Node, is_in_scene
+from LungCancerSegLib.slicer_ui.signals import Signal
 
 
 class Picker:
-    """Places a markups point that is never saved. `notify` is called from inside Slicer's event, so it must defer."""
+    """Places a markups point that is never saved.
 
-    def __init__(self, notify: Callable[..., None]) -> None:
-        self._notify = notify
+    `picked` gives the prompt, in the CT's own frame. `abandoned` says that the user left the placement instead.
+    """
+
+    def __init__(self) -> None:
+        self.picked: Signal[[Click]] = Signal()
+        self.abandoned: Signal[[]] = Signal()
         self._node: Node = None
+        self._ct_node: Node = None
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self._deliver)
         self._observed: list[tuple[Node, int]] = []
 
     @property
     def is_active(self) -> bool:
         return self._node is not None
 
-    def start(self) -> None:
+    @property
+    def is_delivering(self) -> bool:
+        return bool(self._timer.isActive())
+
+    def start(self, ct_node: Node) -> None:
         self.stop()
+        self._ct_node = ct_node
         node = self._node = slicer.vtkMRMLMarkupsFiducialNode()
         node.SetName("LungCancerSeg click")
         node.SetSaveWithScene(False)
@@ -33,18 +48,7 @@ class Picker:
         selection.SetActivePlaceNodeID(node.GetID())
         interaction.SetCurrentInteractionMode(interaction.Place)
         events = ((node, node.PointPositionDefinedEvent), (interaction, interaction.InteractionModeChangedEvent))
-        self._observed = [(source, source.AddObserver(event, self._notify)) for source, event in events]
-
-    def take_point(self) -> list[float] | None:
-        """The click in world RAS, once. Also ends a placement that the user has left in another way."""
-        if self._node is None:
-            return None
-        point = None
-        if is_in_scene(self._node) and self._node.GetNumberOfDefinedControlPoints():
-            point = list(self._node.GetNthControlPointPositionWorld(0))
-        if point or not self._is_placing():
-            self.stop()
-        return point
+        self._observed = [(source, source.AddObserver(event, self._on_event)) for source, event in events]
 
     def stop(self) -> None:
         if self._node is None:
@@ -58,7 +62,21 @@ class Picker:
             slicer.mrmlScene.RemoveNode(self._node)
             if is_in_scene(display):
                 slicer.mrmlScene.RemoveNode(display)
-        self._node, self._observed = None, []
+        self._timer.stop()
+        self._node, self._ct_node, self._observed = None, None, []
+
+    def _on_event(self, *_event: object) -> None:
+        """The point cannot be removed from inside the event that places it."""
+        self._timer.start(0)
+
+    def _deliver(self) -> None:
+        if is_in_scene(self._node) and self._node.GetNumberOfDefinedControlPoints():
+            x, y, z = from_world_ras(self._ct_node, self._node.GetNthControlPointPositionWorld(0))
+            self.stop()
+            self.picked.emit(Click((x, y, z)))
+        elif not self._is_placing():
+            self.stop()
+            self.abandoned.emit()
 
     def _is_placing(self) -> bool:
         placing = _interaction().GetCurrentInteractionMode() == _interaction().Place

@@ -1,17 +1,20 @@
-"""What the slice views, the 3D view and Segment Editor show."""
+"""What the slice views and the 3D view show."""
 
+import numpy as np
 import slicer
-from slicer.i18n import tr as _
 
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
-from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.slicer_ui.geometry import Node, to_world_ras
-from LungCancerSegLib.slicer_ui.store import Store
+from LungCancerSegLib.slicer_ui.geometry import to_world_ras
+from LungCancerSegLib.slicer_ui.review_node import ReviewNode
+from LungCancerSegLib.slicer_ui.scene import Node
 
 LUNG_WINDOW = (1600.0, -600.0)
 MEDIASTINAL_WINDOW = (400.0, 20.0)
 """Width and level in HU."""
+
+_CONTEXT_MM = 45
+_NARROWEST_VIEW_MM = 140
 
 
 def composites() -> list[Node]:
@@ -34,18 +37,31 @@ def shown_ct() -> Node:
     return next((slicer.mrmlScene.GetNodeByID(node_id) for node_id in shown if node_id), None)
 
 
-def show_only(segmentation: Node) -> None:
-    """Hides the contours of every other review, which would otherwise lie over this patient."""
-    for store in Store.all():
-        if node := store.linked("segmentation"):
-            node.SetDisplayVisibility(node is segmentation)
+def show_only(shown: ReviewNode | None) -> None:
+    """Hides the contours and the reference of every other review, which would otherwise lie over this patient."""
+    own = _contour_nodes(shown) if shown else []
+    for review in ReviewNode.all():
+        for node in _contour_nodes(review):
+            node.SetDisplayVisibility(node in own)
 
 
-def centre_on(ct_node: Node, mask: Volume) -> None:
+def _contour_nodes(review: ReviewNode) -> list[Node]:
+    return [node for node in (review.linked("segmentation"), review.linked("reference")) if node]
+
+
+def zoom_to(ct_node: Node, mask: Volume) -> None:
+    """Centres the views inside the mask, and shows all of it with its surroundings."""
     show_ct(ct_node)
-    if mask.array.any():
-        point = to_world_ras(ct_node, inner_point_lps_mm(mask).tolist())
-        slicer.modules.markups.logic().JumpSlicesToLocation(*point, True)
+    if not mask.array.any():
+        return
+    centre_lps_mm = inner_point_lps_mm(mask)
+    reach_mm = float(np.abs(mask.grid.corners_lps_mm - centre_lps_mm).max())
+    side_mm = max(2 * (reach_mm + _CONTEXT_MM), _NARROWEST_VIEW_MM)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        width, height, depth = view.GetFieldOfView()
+        scale = side_mm / min(width, height)
+        view.SetFieldOfView(width * scale, height * scale, depth)
+    slicer.modules.markups.logic().JumpSlicesToLocation(*to_world_ras(ct_node, centre_lps_mm.tolist()), True)
 
 
 def set_window(ct_node: Node, window_level: tuple[float, float]) -> None:
@@ -56,10 +72,14 @@ def set_window(ct_node: Node, window_level: tuple[float, float]) -> None:
         display.SetWindowLevel(*window_level)
 
 
-def window_of(ct_node: Node) -> tuple[float, float] | None:
-    """None while Slicer chooses it."""
+def users_window(ct_node: Node) -> tuple[float, float] | None:
+    """None while it is Slicer's own choice, or the one that the DICOM module took from the header."""
     display = ct_node.GetDisplayNode()
-    return (display.GetWindow(), display.GetLevel()) if display and not display.GetAutoWindowLevel() else None
+    if display is None or display.GetAutoWindowLevel():
+        return None
+    window = display.GetWindow(), display.GetLevel()
+    from_header = display.GetNumberOfWindowLevelPresets() and (display.GetWindowPreset(0), display.GetLevelPreset(0))
+    return None if window == from_header else window
 
 
 def is_outlined(segmentation: Node) -> bool:
@@ -83,13 +103,3 @@ def set_in_3d(segmentation: Node, shown: bool) -> None:
     segmentation.CreateClosedSurfaceRepresentation()
     if slicer.app.layoutManager():
         slicer.util.resetThreeDViews()
-
-
-def open_segment_editor(segmentation: Node, ct_node: Node, segment_id: str) -> None:
-    if slicer.util.mainWindow() is None:
-        raise InputError(_("Segment Editor needs Slicer's main window. Start Slicer with it."))
-    slicer.util.selectModule("SegmentEditor")
-    editor = slicer.modules.segmenteditor.widgetRepresentation().self().editor
-    editor.setSegmentationNode(segmentation)
-    editor.setSourceVolumeNode(ct_node)
-    editor.setCurrentSegmentID(segment_id)

@@ -19,6 +19,8 @@ DIED = "The background process stopped, perhaps for lack of memory. Your review 
 _WRITING_SECONDS_PER_POLL = 0.03
 _CANCEL_GRACE_SECONDS = 3.0
 
+_job_numbers = itertools.count(1)
+
 
 def _ignore(*_: object) -> None:
     pass
@@ -29,8 +31,8 @@ class Job:
     """`ct` is sent only if the worker does not already hold the one with this `ct_key`."""
 
     request: AnyRequest
-    on_done: Callable[[Any], None] = _ignore
-    on_failure: Callable[[str], None] = _ignore
+    on_done: Callable[[Any], object] = _ignore
+    on_failure: Callable[[str], object] = _ignore
     on_progress: Callable[[str, float], None] = _ignore
     ct: LoadedCt | None = None
     ct_key: Hashable = None
@@ -53,7 +55,6 @@ class Client:
         self._process: Process | None = None
         self._waiting: deque[Job] = deque()
         self._turn: _Turn | None = None
-        self._numbers = itertools.count(1)
         self._held_ct_key: Hashable = None
 
     @property
@@ -63,6 +64,11 @@ class Client:
     @property
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
+
+    def has_job(self, kind: type[AnyRequest]) -> bool:
+        """Whether one of this kind is waiting or under way."""
+        unfinished = [*self._waiting, *([self._turn.job] if self._turn else [])]
+        return any(isinstance(job.request, kind) for job in unfinished)
 
     def submit(self, job: Job) -> Job:
         self._waiting.append(job)
@@ -104,7 +110,7 @@ class Client:
         if not (self._process and self._process.is_alive):
             self._stop()
             self._process = Process(self.command)
-        number = next(self._numbers)
+        number = next(_job_numbers)
         turn = self._turn = _Turn(job, number, self._process.folder / str(number))
         turn.folder.mkdir()
         turn.sending = protocol.writing(turn.folder, protocol.REQUEST, job.request)
@@ -115,7 +121,7 @@ class Client:
             self._held_ct_key = None
         return turn
 
-    def _advance(self, turn: _Turn) -> Callable[[], None] | None:
+    def _advance(self, turn: _Turn) -> Callable[[], object] | None:
         """Returns the callback that is due, to be called once the client is ready for new jobs."""
         assert self._process is not None
         overdue = turn.cancelled_at is not None and time.monotonic() - turn.cancelled_at > _CANCEL_GRACE_SECONDS
@@ -130,7 +136,7 @@ class Client:
         events = [event for event in self._process.new_events() if event.job == turn.number]
         return self._outcome(turn, events[-1]) if events else None
 
-    def _outcome(self, turn: _Turn, event: Event) -> Callable[[], None] | None:
+    def _outcome(self, turn: _Turn, event: Event) -> Callable[[], object] | None:
         job, wanted = turn.job, turn.cancelled_at is None
         if event.kind == "progress":
             return (lambda: job.on_progress(event.text, event.share)) if wanted else None
@@ -146,7 +152,7 @@ class Client:
         self._process.relay_log()
         return lambda: job.on_failure(event.text)
 
-    def _abandon(self, job: Job, reason: str) -> Callable[[], None] | None:
+    def _abandon(self, job: Job, reason: str) -> Callable[[], object] | None:
         wanted = self._turn is None or self._turn.cancelled_at is None
         if wanted and self._process:
             self._process.relay_log()

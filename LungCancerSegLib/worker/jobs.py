@@ -33,6 +33,14 @@ class Sample:
     credit: str
 
 
+@dataclass(frozen=True)
+class ExportOutcome:
+    """Without a `folder`, nothing was written, and `warnings` says what would be lost on missing slices."""
+
+    folder: str
+    warnings: tuple[Caution, ...]
+
+
 class Request(msgspec.Struct, frozen=True, tag=True):
     reply: ClassVar[Any]
 
@@ -43,6 +51,12 @@ class WarmUp(Request, frozen=True):
     reply = str
     model: str
     device: str
+
+
+class TryGpu(Request, frozen=True):
+    """Answers with the NVIDIA card's name, or fails, if a trial convolution does."""
+
+    reply = str
 
 
 class RunModel(Request, frozen=True):
@@ -68,14 +82,15 @@ class Compare(Request, frozen=True):
 
 
 class ExportReview(Request, frozen=True):
-    """Needs the CT. Answers with the new folder and any warnings."""
+    """Needs the CT."""
 
-    reply = tuple[str, tuple[Caution, ...]]
+    reply = ExportOutcome
     listing: Listing
     references: tuple[Segment, ...]
     parent_folder: str
     dicom_formats: tuple[DicomFormat, ...]
     dicom_folder: str
+    accept_loss: bool = False
 
 
 class CheckModel(Request, frozen=True):
@@ -94,4 +109,4 @@ class ForgetCt(Request, frozen=True):
     reply = None
 
 
-AnyRequest = WarmUp | RunModel | Straighten | Compare | ExportReview | CheckModel | FetchSample | ForgetCt
+AnyRequest = WarmUp | TryGpu | RunModel | Straighten | Compare | ExportReview | CheckModel | FetchSample | ForgetCt

@@ -1,12 +1,15 @@
 """Doing each kind of job. Runs only in the worker."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from LungCancerSegLib.files.ct import Scan, read_ct
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
-from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.networks.devices import choose_backend
+from LungCancerSegLib.networks.model import Model, load_model
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.review.comparison import compare_review
@@ -14,11 +17,25 @@ from LungCancerSegLib.review.export import export_review
 from LungCancerSegLib.worker import jobs
 
 
+class Segmenting(Protocol):
+    """What the worker needs of a `Segmenter`."""
+
+    @property
+    def model(self) -> Model: ...
+    @property
+    def device(self) -> str: ...
+    def warm_up(self) -> None: ...
+    def release_gpu(self) -> None: ...
+    def segment(self, ct: Scan, progress: Progress) -> Result: ...
+    def segment_at(self, ct: Scan, point_lps_mm: Sequence[float], progress: Progress) -> Result: ...
+
+
 class Tasks:
-    def __init__(self) -> None:
+    def __init__(self, new_segmenter: Callable[[Model, str], Segmenting] = Segmenter) -> None:
+        self._new_segmenter = new_segmenter
         self._held: jobs.LoadedCt | Scan | None = None
         self._choice = ("", "")
-        self._segmenters: dict[str, Segmenter] = {}
+        self._segmenters: dict[str, Segmenting] = {}
 
     def hold(self, ct: jobs.LoadedCt | None) -> None:
         """Keeps the CT between jobs, so that a click costs no transfer and no hash."""
@@ -34,6 +51,8 @@ class Tasks:
                 segmenter = self._segmenter(model, device)
                 segmenter.warm_up()
                 return segmenter.device
+            case jobs.TryGpu():
+                return choose_backend("cuda")[0].description
             case jobs.RunModel():
                 return self._run_model(request, progress)
             case jobs.Straighten(origins_lps_mm):
@@ -42,9 +61,8 @@ class Tasks:
                 return restacked(self._scan.ct, origins_lps_mm)
             case jobs.Compare(listing, references):
                 return compare_review(listing, references)
-            case jobs.ExportReview(listing, references, parent, formats, dicom):
-                folder, warnings = export_review(listing, self._scan, references, Path(parent), formats, Path(dicom))
-                return str(folder), warnings
+            case jobs.ExportReview():
+                return self._export(request)
             case jobs.CheckModel(folder):
                 return load_model(Path(folder)).name
             case jobs.FetchSample(folder):
@@ -60,16 +78,33 @@ class Tasks:
             self._held = _described(self._held)
         return self._held
 
-    def _segmenter(self, model: str, device: str, for_click: bool = False) -> Segmenter:
+    def _segmenter(self, model: str, device: str, for_click: bool = False) -> Segmenting:
         """The default model answers the clicks of a model that has no way to."""
         if (model, device) != self._choice:
             self._choice, self._segmenters = (model, device), {}
         if model not in self._segmenters:
-            self._segmenters[model] = Segmenter(load_model(model), device)
+            self._segmenters[model] = self._new_segmenter(load_model(model), device)
         if for_click and self._segmenters[model].model.manifest.click is None:
             model = DEFAULT_MODEL
-            self._segmenters[model] = self._segmenters.get(model) or Segmenter(load_model(model), device)
+            self._segmenters[model] = self._segmenters.get(model) or self._new_segmenter(load_model(model), device)
         return self._segmenters[model]
+
+    def _export(self, request: jobs.ExportReview) -> jobs.ExportOutcome:
+        from LungCancerSegLib.files.export import LossOnMissingSlices
+
+        try:
+            folder, warnings = export_review(
+                request.listing,
+                self._scan,
+                request.references,
+                Path(request.parent_folder),
+                request.dicom_formats,
+                Path(request.dicom_folder),
+                request.accept_loss,
+            )
+        except LossOnMissingSlices as loss:
+            return jobs.ExportOutcome("", loss.cautions)
+        return jobs.ExportOutcome(str(folder), warnings)
 
     def _run_model(self, request: jobs.RunModel, progress: Progress) -> Result:
         scan, click = self._scan, request.prompt

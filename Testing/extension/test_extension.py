@@ -47,10 +47,11 @@ def test_the_library_the_models_and_the_icon_are_installed_and_training_is_not(b
 def test_the_index_entry_agrees_with_cmake_and_the_self_test_is_registered(built):
     printed, _ = built
     entry = json.loads((ROOT / "LungCancerSeg.json").read_text())
-    assert f"Included Slicer_EXTENSION_CPACK, depending on {';'.join(entry['build_dependencies'])}\n" in printed
+    assert f"Included Slicer_EXTENSION_CPACK, depending on {';'.join(entry['build_dependencies']) or 'NA'}\n" in printed
     assert "Registered test: LungCancerSeg.py" in printed
 
 
+@pytest.mark.slow
 def test_the_panel_works_from_the_installed_layout(built):
     """The tests that depend on where files lie. Set $LUNGCANCERSEG_MODULE to run any others there."""
     _, installed = built

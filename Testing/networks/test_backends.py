@@ -23,6 +23,7 @@ def contour(backend, ct):
     return union([candidate.mask for candidate in Segmenter(load_model(), backend).segment(ct).candidates], ct.grid)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("patient", ["LUNG1-011", "R01-033"])
 def test_all_back_ends_draw_the_same_real_tumour(real_data, patient):
     ct = read_ct(real_data(f"crops/train/{patient}.npz") / f"crops/train/images/{patient}.nii.gz").ct
@@ -36,6 +37,7 @@ def test_cuda_draws_what_the_cpu_draws(phantom):
     assert dice(contour("cuda", phantom[0]), contour(OnnxBackend(), phantom[0])) >= 0.99
 
 
+@pytest.mark.slow
 def test_a_full_gpu_falls_back_says_so_and_is_tried_again(phantom, monkeypatch):
     def out_of_memory(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
@@ -62,10 +64,32 @@ def test_a_gpu_whose_trial_fails_is_passed_over_with_the_reason(monkeypatch):
 
 @without_a_gpu
 def test_a_gpu_that_was_asked_for_is_never_silently_replaced():
-    with pytest.raises(InputError, match="cuda device does not work"):
+    with pytest.raises(InputError, match=r"cuda device does not work.*--index-url"):
         devices.choose_backend("cuda")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["import", "compile"])
+def test_onnx_runtime_does_the_run_when_openvino_fails_and_the_result_says_so(phantom, monkeypatch, stage):
+    def refuse(*_):
+        raise RuntimeError("finder.safetensors is outside the base directory")
+
+    if stage == "import":
+        monkeypatch.setitem(sys.modules, "LungCancerSegLib.networks.openvino_backend", None)
+    else:
+        monkeypatch.setattr(OpenVinoBackend, "load", refuse)
+    result = Segmenter(load_model(), "cpu").segment(cut_out(phantom[0]))
+    assert result.device == "CPU (ONNX Runtime, because OpenVINO failed)"
+    assert dice(result.candidates[0].mask, phantom[1]) > 0.85
+
+
+def test_auto_never_chooses_apples_gpu(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr("platform.machine", lambda: "arm64")
+    assert devices._installed_gpu() is None
+
+
+@pytest.mark.slow
 def test_a_cpu_run_loads_neither_torch_nor_telemetry():
     program = """
 import os, sys

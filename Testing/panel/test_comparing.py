@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import slicer
 import vtk
-from standin import nodes
+from driving import nodes
 from standin.scripted_model import GRID, LARGE, SMALL, ball, small_chest
 
 from LungCancerSegLib.imaging.resample import resample
+
+pytestmark = pytest.mark.slow
 
 
 def whole(mask):
@@ -78,3 +80,30 @@ def test_a_reference_that_is_only_a_surface_is_scored(reviewer):
     reviewer.choose("reference", "Surface")
     assert float(reviewer.rows()[0][6]) > 0.9
     assert node.GetSegmentation().GetSourceRepresentationName() == "Closed surface"
+
+
+def test_a_reference_is_a_red_outline_of_the_ticked_segments_until_it_is_dropped(user, ct_node):
+    """Before any run."""
+    node = nodes.add_reference(ct_node, GRID, {"GTV-1": ball(LARGE, 9), "Lung": ball((0, 0, 0), 30)})
+    gtv, lung = node.GetSegmentation().GetSegmentIDs()
+    node.GetSegmentation().GetSegment(gtv).SetColor(0, 1, 0)
+    display = node.GetDisplayNode()
+
+    def look():
+        colour = [0.0] * 3
+        display.GetSegmentColor(gtv, colour)
+        shown = display.GetSegmentVisibility(gtv), display.GetSegmentVisibility(lung)
+        return display.GetVisibility2DFill(), *shown, int(np.argmax(colour))
+
+    user.wait()
+    user.choose("reference", "Reference")
+    user.tick_reference("GTV-1")
+    assert look() == (False, True, False, 0)
+    assert scores(user)["Dice"] == ("–", "–")
+    user.click("draw")
+    user.paint(ball(LARGE, 9))
+    user.return_to_panel()
+    user.click("accept")
+    assert scores(user)["Dice"] == ("–", "1.000")
+    user.choose("reference", "None")
+    assert look() == (True, True, True, 1)

@@ -2,11 +2,14 @@ import json
 import types
 
 import pydicom
+import pytest
 import slicer
 import synthetic_dicom
-from standin import nodes
+from driving import nodes
+from driving.dialogs import QDesktopServices
 from standin.scripted_model import LARGE, SMALL, small_chest
-from standin.widgets import QDesktopServices
+
+pytestmark = pytest.mark.slow
 
 
 def exported(folder):
@@ -27,8 +30,8 @@ def test_three_clicks_give_the_contour_and_its_report(user, tmp_path):
     loaded = slicer.modules.segmentations.logic().LoadSegmentationFromFile(
         str(next(tmp_path.glob("*/accepted.seg.nrrd")))
     )
-    ct_node = user.case.ct_node
-    assert (nodes.voxels(loaded, "GTVp", ct_node) == nodes.voxels(user.case.mirror.node, "GTVp", ct_node)).all()
+    ct_node = user.opened.ct_node
+    assert (nodes.voxels(loaded, "GTVp", ct_node) == nodes.voxels(user.opened.segmentation_node, "GTVp", ct_node)).all()
 
 
 def test_a_cancelled_dialog_or_an_unusable_folder_writes_nothing(reviewer, tmp_path):
@@ -64,7 +67,7 @@ def test_dicom_goes_to_the_phase_that_was_reviewed(user, tmp_path, monkeypatch):
 def test_an_edit_by_a_script_that_raises_no_event_is_not_exported_as_accepted(reviewer, tmp_path):
     reviewer.click("accept")
     reviewer.click("accept")
-    slicer.util.arrayFromSegmentInternalBinaryLabelmap(reviewer.case.mirror.node, "Candidate_1")[0] = 0
+    slicer.util.arrayFromSegmentInternalBinaryLabelmap(reviewer.opened.segmentation_node, "Candidate_1")[0] = 0
     reviewer.click("export", tmp_path)
     record = json.loads(next(tmp_path.glob("*/review.json")).read_text())
     assert [candidate["decision"] for candidate in record["candidates"]] == ["pending", "accepted"]
@@ -76,7 +79,7 @@ def test_an_export_that_the_review_has_overtaken_is_not_offered_as_current(revie
     reviewer.click("export", tmp_path)
     reviewer.click("accept")
     assert not reviewer.can_use("openExport")
-    reviewer.logic.transfers.export(tmp_path)
-    reviewer.logic.decider.reject()
+    reviewer.logic.export(tmp_path)
+    reviewer.logic.reject()
     reviewer.wait()
     assert "Export again" in reviewer.text("notice")

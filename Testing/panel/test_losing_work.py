@@ -5,17 +5,19 @@ import json
 import numpy as np
 import pytest
 import slicer
-from standin import nodes
+from driving import nodes
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
 from LungCancerSegLib.imaging.volume import Volume
+
+pytestmark = pytest.mark.slow
 
 OTHER_CHEST = small_chest([(MISSED, 8, 0.9)])
 
 
 def snapshot(user):
-    node = user.case.mirror.node
-    voxels = {name: nodes.voxels(node, name, user.case.ct_node).tobytes() for name in nodes.segment_names(node)}
+    node = user.opened.segmentation_node
+    voxels = {name: nodes.voxels(node, name, user.opened.ct_node).tobytes() for name in nodes.segment_names(node)}
     return [[row[0].rstrip("*"), *row[1:]] for row in user.rows()], voxels
 
 
@@ -23,7 +25,7 @@ def start_slow_run(user, order, button="runAgain"):
     order.write_text("wait")
     user.waits = False
     user.click(button)
-    user.wait_until(lambda: "Searching" in user.widget("progress").text())
+    user.wait_until(lambda: "Searching" in user.widget("progress").text)
 
 
 def finish(user, order, outcome=""):
@@ -62,10 +64,10 @@ def test_a_failed_run_changes_nothing_and_the_next_one_works(editor, order, outc
     start_slow_run(editor, order)
     finish(editor, order, outcome)
     assert message in editor.text("notice")
-    assert (snapshot(editor), len(editor.case.listing.runs)) == (before, 1)
+    assert (snapshot(editor), len(editor.opened.listing.runs)) == (before, 1)
     order.write_text("")
     editor.click("runAgain")
-    assert (editor.text("notice"), len(editor.case.listing.runs)) == ("", 2)
+    assert (editor.text("notice"), len(editor.opened.listing.runs)) == ("", 2)
 
 
 def test_a_cancelled_run_never_arrives(editor, order):
@@ -74,28 +76,28 @@ def test_a_cancelled_run_never_arrives(editor, order):
     editor.click("cancel")
     finish(editor, order)
     assert "Cancelled" in editor.text("notice")
-    assert (snapshot(editor), len(editor.case.listing.runs)) == (before, 1)
+    assert (snapshot(editor), len(editor.opened.listing.runs)) == (before, 1)
 
 
 def test_an_edit_made_just_before_a_result_arrives_is_kept(reviewer, order, ct_node):
     start_slow_run(reviewer, order)
     reviewer.click("edit")
     reviewer.paint(ball(LARGE, 6), erase=True)
-    edited = nodes.voxels(reviewer.case.mirror.node, "Candidate 1", ct_node)
+    edited = nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node)
     finish(reviewer, order)
-    assert np.array_equal(nodes.voxels(reviewer.case.mirror.node, "Candidate 1", ct_node), edited)
+    assert np.array_equal(nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node), edited)
 
 
 def test_each_volume_has_its_own_review(editor, application, ct_node):
-    before, first = snapshot(editor), editor.case.mirror.node
+    before, first = snapshot(editor), editor.opened.segmentation_node
     other = nodes.add_volume(OTHER_CHEST, "Other")
     editor.choose("ct", "Other")
     assert editor.rows() == []
     assert not first.GetDisplayVisibility()
-    assert application.slices["Red"].logic.GetBackgroundLayer().GetVolumeNode() is other
+    assert nodes.in_axial_view() is other
     editor.click("run")
     assert editor.states() == {"Candidate 1": "pending"}
-    second = editor.case.mirror.node
+    second = editor.opened.segmentation_node
 
     editor.choose("ct", "CT")
     assert snapshot(editor) == before
@@ -104,16 +106,16 @@ def test_each_volume_has_its_own_review(editor, application, ct_node):
 
 
 def test_a_newly_loaded_scan_takes_over_but_a_look_at_a_known_one_does_not(reviewer, ct_node):
-    first, other = reviewer.case.mirror.node, nodes.add_volume(OTHER_CHEST, "Other")
+    first, other = reviewer.opened.segmentation_node, nodes.add_volume(OTHER_CHEST, "Other")
     reviewer.wait()
     slicer.util.setSliceViewerLayers(background=other)
     reviewer.wait()
-    assert reviewer.widget("ct").currentNode() is reviewer.case.ct_node is other
+    assert reviewer.widget("ct").currentNode() is reviewer.opened.ct_node is other
     assert not first.GetDisplayVisibility()
     reviewer.choose("ct", "CT")
     slicer.util.setSliceViewerLayers(background=other)
     reviewer.wait()
-    assert reviewer.case.ct_node is ct_node
+    assert reviewer.opened.ct_node is ct_node
 
 
 def test_a_run_ends_in_its_own_review_after_a_switch(user, order):
@@ -129,14 +131,14 @@ def test_a_run_ends_in_its_own_review_after_a_switch(user, order):
 
 
 def test_another_phase_in_the_same_node_is_another_review(editor, ct_node):
-    before, first = snapshot(editor), editor.case.mirror.node
+    before, first = snapshot(editor), editor.opened.segmentation_node
     slicer.util.updateVolumeFromArray(ct_node, OTHER_CHEST.array)
     editor.wait()
     assert editor.rows() == []
     assert "have changed since its review" in editor.text("notice")
     assert not first.GetDisplayVisibility()
     editor.click("run")
-    assert editor.case.listing.listed[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
+    assert editor.opened.listing.listed[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
     slicer.util.updateVolumeFromArray(ct_node, small_chest().array)
     editor.wait()
     assert snapshot(editor) == before
@@ -167,14 +169,14 @@ def test_losing_the_ct_during_a_run_leaves_a_working_panel(reviewer, order, ct_n
 
 def test_a_deleted_segment_or_segmentation_comes_back_with_undo(editor):
     before = snapshot(editor)
-    editor.case.mirror.node.GetSegmentation().RemoveSegment("Candidate_1")
+    editor.opened.segmentation_node.GetSegmentation().RemoveSegment("Candidate_1")
     editor.wait()
     assert editor.states() == {"Candidate 2": "rejected"}
     assert editor.text("notice") == "Deleted from the scene: GTVp. Undo brings it back."
     editor.click("undo")
     assert snapshot(editor) == before
 
-    slicer.mrmlScene.RemoveNode(editor.case.mirror.node)
+    slicer.mrmlScene.RemoveNode(editor.opened.segmentation_node)
     editor.wait()
     assert editor.rows() == []
     editor.click("undo")
@@ -182,7 +184,7 @@ def test_a_deleted_segment_or_segmentation_comes_back_with_undo(editor):
 
 
 def test_a_segment_that_the_user_adds_is_listed_and_outlives_a_run(reviewer, ct_node):
-    node = reviewer.case.mirror.node
+    node = reviewer.opened.segmentation_node
     key = node.GetSegmentation().AddEmptySegment("", "Mine")
     mine = np.zeros(GRID.shape, np.uint8)
     mine[2:4, 10:14, 10:14] = 1
@@ -190,7 +192,7 @@ def test_a_segment_that_the_user_adds_is_listed_and_outlives_a_run(reviewer, ct_
     reviewer.click("runAgain")
     assert reviewer.states()["Mine"] == "pending"
     assert np.array_equal(nodes.voxels(node, "Mine", ct_node), mine)
-    assert not any(entry.is_edited for entry in reviewer.case.listing.listed if entry.sources)
+    assert not any(entry.is_changed for entry in reviewer.opened.listing.listed if entry.sources)
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -207,25 +209,27 @@ def test_the_whole_review_survives_saving_and_reopening(user, tmp_path, mirrored
     user.slide(+1)
     user.choose("reference", "Reference")
     user.tick_reference("gtv-2")
-    before = user.rows(), user.rows("metrics"), [(entry.reviewer, entry.time) for entry in user.case.listing.listed]
+    before = user.rows(), user.rows("metrics"), [(entry.reviewer, entry.time) for entry in user.opened.listing.listed]
 
     user.save_and_reopen(tmp_path / "case.mrb")
-    assert (user.rows(), user.rows("metrics"), [(e.reviewer, e.time) for e in user.case.listing.listed]) == before
+    assert (user.rows(), user.rows("metrics"), [(e.reviewer, e.time) for e in user.opened.listing.listed]) == before
     assert not user.can_use("undo")
     user.click_row("Candidate 2")
     user.slide(-1)
-    restored = sum(nodes.voxels(user.case.mirror.node, name, user.case.ct_node) for name in ("GTVp", "Candidate 2"))
-    assert np.array_equal(restored, slicer.util.arrayFromVolume(user.case.ct_node) > 200)
+    restored = sum(
+        nodes.voxels(user.opened.segmentation_node, name, user.opened.ct_node) for name in ("GTVp", "Candidate 2")
+    )
+    assert np.array_equal(restored, slicer.util.arrayFromVolume(user.opened.ct_node) > 200)
     assert user.states()["GTVp"] == "accepted"
 
 
 def test_a_scene_opened_beside_its_own_copy_keeps_both_reviews_apart(editor, tmp_path):
     before = snapshot(editor)
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "case.mrb"))
-    editor.case.ct_node.SetName("First")
+    editor.opened.ct_node.SetName("First")
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "case.mrb"), False)
     editor.wait()
-    assert editor.case.ct_node.GetName() == "CT"
+    assert editor.opened.ct_node.GetName() == "CT"
     assert [node.GetDisplayVisibility() for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")] == [0, 1]
     editor.click("reject")
     editor.choose("ct", "First")
@@ -233,7 +237,7 @@ def test_a_scene_opened_beside_its_own_copy_keeps_both_reviews_apart(editor, tmp
 
 
 def test_an_edit_made_while_the_module_was_closed_withdraws_the_acceptance(editor, application, ct_node):
-    node = editor.case.mirror.node
+    node = editor.opened.segmentation_node
     application.close_module()
     voxels = nodes.voxels(node, "GTVp", ct_node).astype(np.uint8)
     voxels[9] = 0
@@ -245,7 +249,7 @@ def test_an_edit_made_while_the_module_was_closed_withdraws_the_acceptance(edito
 
 
 def test_a_review_from_a_newer_release_is_refused_and_left_alone(editor, application):
-    store, node = editor.case.store.node, editor.case.mirror.node
+    store, node = editor.opened.stored.node, editor.opened.segmentation_node
     application.close_module()
     newer = json.dumps(json.loads(store.GetParameter("record")) | {"format_version": 99})
     store.SetParameter("record", newer)
@@ -261,10 +265,10 @@ def test_showing_a_reviewed_scan_opens_its_own_review(reviewer, ct_node):
     nodes.add_volume(OTHER_CHEST, "Other")
     reviewer.choose("ct", "Other")
     reviewer.click("run")
-    others = reviewer.case.mirror.node
+    others = reviewer.opened.segmentation_node
     slicer.util.setSliceViewerLayers(background=ct_node)
     reviewer.wait()
-    assert reviewer.case.ct_node is ct_node
+    assert reviewer.opened.ct_node is ct_node
     assert not others.GetDisplayVisibility()
 
 
@@ -275,7 +279,7 @@ def test_a_scene_with_two_reviews_reopens_on_the_one_that_was_shown(reviewer, tm
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "case.mrb"))
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "case.mrb"), True)
     reviewer.wait()
-    assert reviewer.case.ct_node.GetName() == "Other"
+    assert reviewer.opened.ct_node.GetName() == "Other"
 
 
 def test_the_panel_that_reload_leaves_behind_opens_no_review(reviewer, application):
@@ -283,7 +287,7 @@ def test_the_panel_that_reload_leaves_behind_opens_no_review(reviewer, applicati
     application.widget.cleanup()
     nodes.add_volume(OTHER_CHEST, "Other")
     reviewer.choose("ct", "Other")
-    assert logic.session.case is None
+    assert logic.current is None
 
 
 def test_scrolling_the_panel_renames_nothing(editor):
@@ -294,6 +298,6 @@ def test_scrolling_the_panel_renames_nothing(editor):
 def test_an_earlier_label_does_not_make_a_pending_contour_look_accepted(editor):
     """Segment Editor's undo restores names along with voxels."""
     editor.click("revert")
-    editor.case.mirror.node.GetSegmentation().GetSegment("Candidate_1").SetName("GTVp")
+    editor.opened.segmentation_node.GetSegmentation().GetSegment("Candidate_1").SetName("GTVp")
     editor.wait()
-    assert nodes.segment_names(editor.case.mirror.node)[0] == editor.rows()[0][0] == "Candidate 1"
+    assert nodes.segment_names(editor.opened.segmentation_node)[0] == editor.rows()[0][0] == "Candidate 1"

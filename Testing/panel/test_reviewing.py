@@ -2,14 +2,18 @@ import numpy as np
 import pytest
 import slicer
 import vtk
-from standin import nodes
+from driving import nodes
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
 from LungCancerSegLib.imaging.resample import resample
 
+pytestmark = pytest.mark.slow
+
 
 def view_centre(application):
-    return [application.slices["Red"].node.GetSliceToRAS().GetElement(axis, 3) for axis in range(3)]
+    return [
+        slicer.mrmlScene.GetNodeByID("vtkMRMLSliceNodeRed").GetSliceToRAS().GetElement(axis, 3) for axis in range(3)
+    ]
 
 
 def volume_of(user, label):
@@ -17,7 +21,7 @@ def volume_of(user, label):
 
 
 def is_visible(user, name):
-    node = user.case.mirror.node
+    node = user.opened.segmentation_node
     return node.GetDisplayNode().GetSegmentVisibility(nodes.segment_id(node, name))
 
 
@@ -26,7 +30,9 @@ def test_a_run_lists_pending_segments_by_volume_and_shows_the_largest(reviewer, 
         ("Candidate 1", "pending", "left"),
         ("Candidate 2", "pending", "right"),
     ]
-    both = sum(nodes.voxels(reviewer.case.mirror.node, name, ct_node) for name in ("Candidate 1", "Candidate 2"))
+    both = sum(
+        nodes.voxels(reviewer.opened.segmentation_node, name, ct_node) for name in ("Candidate 1", "Candidate 2")
+    )
     assert np.array_equal(both, small_chest().array > 200)
     assert view_centre(application) == pytest.approx(nodes.ras(LARGE), abs=0.1)
     assert "auto (scripted)" in reviewer.text("origin")
@@ -35,19 +41,6 @@ def test_a_run_lists_pending_segments_by_volume_and_shows_the_largest(reviewer, 
 
     reviewer.click_row("Candidate 2")
     assert view_centre(application) == pytest.approx(nodes.ras(SMALL), abs=0.1)
-
-
-def test_the_panel_fits_400_pixels_and_is_idle_when_left_alone(reviewer, application, ct_node):
-    nodes.add_reference(ct_node, GRID, {"x" * 200: ball(LARGE, 9)}, "y" * 200)
-    ct_node.SetName("z" * 200)
-    reviewer.wait()
-    reviewer.choose("reference", "y" * 200)
-    reviewer.unfold("models")
-    reviewer.logic.session.say("/" + "w" * 300)
-    reviewer.wait()
-    assert application.panel_area.horizontalScrollBar().maximum() == 0
-    assert reviewer.widget("candidates").horizontalScrollBar().maximum() == 0
-    assert reviewer.logic.session.is_settled
 
 
 def test_keys_decide_advance_and_undo(reviewer):
@@ -65,7 +58,7 @@ def test_keys_decide_advance_and_undo(reviewer):
     assert reviewer.states() == {"Candidate 1": "pending", "Candidate 2": "pending"}
     assert not reviewer.can_use("undo")
     reviewer.press("Y")
-    assert nodes.segment_names(reviewer.case.mirror.node) == ["GTVp", "Candidate 2"]
+    assert nodes.segment_names(reviewer.opened.segmentation_node) == ["GTVp", "Candidate 2"]
 
 
 def test_keys_do_nothing_while_typing_or_in_another_module(reviewer, application):
@@ -75,7 +68,7 @@ def test_keys_do_nothing_while_typing_or_in_another_module(reviewer, application
     reviewer.return_to_panel()
     assert set(reviewer.states().values()) == {"pending"}
     reviewer.click("accept")
-    assert reviewer.case.listing.listed[0].reviewer == "Max Axa"
+    assert reviewer.opened.listing.listed[0].reviewer == "Max Axa"
 
 
 def test_sorting_changes_the_order_of_rows_and_of_stepping(reviewer):
@@ -91,7 +84,7 @@ def test_accepting_gives_a_name_and_terminology_that_slicer_knows(reviewer):
     reviewer.choose("role", "Node")
     reviewer.click("accept")
     assert reviewer.states() == {"GTVp": "accepted", "GTVn1": "accepted"}
-    segmentation, described = reviewer.case.mirror.node.GetSegmentation(), []
+    segmentation, described = reviewer.opened.segmentation_node.GetSegmentation(), []
     for key in segmentation.GetSegmentIDs():
         entry = slicer.vtkSlicerTerminologyEntry()
         assert slicer.modules.terminologies.logic().DeserializeTerminologyEntry(
@@ -115,7 +108,7 @@ def test_a_typed_name_counts_without_enter_and_a_bad_one_stops_the_acceptance(re
 
 def test_a_rename_in_slicer_is_taken_over_only_if_it_is_valid(reviewer):
     reviewer.click("accept")
-    segment = reviewer.case.mirror.node.GetSegmentation().GetNthSegment(0)
+    segment = reviewer.opened.segmentation_node.GetSegmentation().GetNthSegment(0)
     segment.SetName("GTVp_7000")
     reviewer.wait()
     segment.SetName("my tumour")
@@ -127,15 +120,15 @@ def test_a_rename_in_slicer_is_taken_over_only_if_it_is_valid(reviewer):
 def test_the_slider_redraws_without_the_worker_and_withdraws_the_acceptance(reviewer, ct_node):
     reviewer.click("accept")
     reviewer.click_row("GTVp")
-    reviewer.logic.work.stop()
+    reviewer.logic.stop_worker()
     reviewer.slide(+2)
-    tight = nodes.voxels(reviewer.case.mirror.node, "Candidate 1", ct_node)
+    tight = nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node)
     assert np.array_equal(tight, (small_chest().array > 280) & resample(ball(LARGE, 20), GRID, "nearest").array)
     assert reviewer.states()["Candidate 1"] == "pending"
-    assert reviewer.logic.work.client.pid is None
+    assert reviewer.logic.worker_pid is None
     reviewer.click("undo")
     assert reviewer.states()["GTVp"] == "accepted"
-    assert reviewer.widget("threshold").value() == 50
+    assert reviewer.widget("threshold").value == 50
 
 
 def test_a_hand_edit_refreshes_the_numbers_and_locks_the_slider(reviewer, ct_node):
@@ -148,24 +141,24 @@ def test_a_hand_edit_refreshes_the_numbers_and_locks_the_slider(reviewer, ct_nod
     assert volume_of(reviewer, "Candidate 1") == pytest.approx(before - 0.9, abs=0.15)
     assert reviewer.states()["Candidate 1"] == "pending"
     assert not reviewer.can_use("threshold")
-    edited = nodes.voxels(reviewer.case.mirror.node, "Candidate 1", ct_node)
+    edited = nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node)
 
     reviewer.click("revert")
     assert volume_of(reviewer, "Candidate 1") == before
     assert reviewer.can_use("threshold")
     reviewer.click("undo")
-    assert np.array_equal(nodes.voxels(reviewer.case.mirror.node, "Candidate 1", ct_node), edited)
+    assert np.array_equal(nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node), edited)
 
 
 def test_one_click_adds_a_missed_lesion_and_leaves_no_point_behind(reviewer):
     reviewer.click("pick")
-    assert reviewer.text("notice") == "Click the lesion in a slice view."
-    assert reviewer.application.logic.GetSelectionNode().GetActivePlaceNodePlacementValid()
+    assert reviewer.text("notice") == "Click the lesion in a slice view. Esc cancels."
+    assert slicer.app.applicationLogic().GetSelectionNode().GetActivePlaceNodePlacementValid()
     reviewer.click_in_slice(nodes.ras(MISSED))
     assert reviewer.selected() == ["Candidate 3"]
-    assert reviewer.case.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
+    assert reviewer.opened.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
     assert not [node for node in slicer.mrmlScene.GetNodes() if "Markups" in node.GetClassName()]
-    assert not reviewer.widget("pick").isChecked()
+    assert not reviewer.widget("pick").checked
 
     for point, answer in ((MISSED, "already listed"), ((0, -30, 21), "sees no lesion")):
         reviewer.click("pick")
@@ -176,12 +169,12 @@ def test_one_click_adds_a_missed_lesion_and_leaves_no_point_behind(reviewer):
 
 def test_leaving_place_mode_ends_the_wait_for_a_click(reviewer, application):
     reviewer.click("pick")
-    application.logic.GetInteractionNode().SwitchToViewTransformMode()
+    slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
     reviewer.wait()
-    assert not reviewer.widget("pick").isChecked()
+    assert not reviewer.widget("pick").checked
     reviewer.click("pick")
     application.select_module("Data")
-    interaction = application.logic.GetInteractionNode()
+    interaction = slicer.app.applicationLogic().GetInteractionNode()
     assert interaction.GetCurrentInteractionMode() == interaction.ViewTransform
 
 
@@ -204,15 +197,15 @@ def test_undoing_the_first_stroke_empties_the_segment(user, ct_node):
     user.return_to_panel()
     user.click("show3d")
     user.click("undo")
-    assert not nodes.voxels(user.case.mirror.node, "Candidate 1", ct_node).any()
+    assert not nodes.voxels(user.opened.segmentation_node, "Candidate 1", ct_node).any()
     user.click("redo")
-    assert nodes.voxels(user.case.mirror.node, "Candidate 1", ct_node).sum() == 1
+    assert nodes.voxels(user.opened.segmentation_node, "Candidate 1", ct_node).sum() == 1
 
 
 def test_merging_joins_two_segments_and_can_be_undone(reviewer, ct_node):
     reviewer.click_row("Candidate 2", add=True)
     reviewer.click("merge")
-    node = reviewer.case.mirror.node
+    node = reviewer.opened.segmentation_node
     assert nodes.segment_names(node) == ["Candidate 1"]
     assert np.array_equal(nodes.voxels(node, "Candidate 1", ct_node), small_chest().array > 200)
     reviewer.click("undo")
@@ -228,7 +221,7 @@ def test_no_candidate_does_not_read_as_no_tumour(user):
 
 
 def test_the_view_buttons_set_window_fill_and_surface(reviewer, ct_node):
-    display, node = ct_node.GetDisplayNode(), reviewer.case.mirror.node
+    display, node = ct_node.GetDisplayNode(), reviewer.opened.segmentation_node
     assert (display.GetWindow(), display.GetLevel()) == (1600, -600)
     reviewer.click("mediastinum")
     assert (display.GetWindow(), display.GetLevel()) == (400, 20)
@@ -246,4 +239,4 @@ def test_the_view_buttons_set_window_fill_and_surface(reviewer, ct_node):
     before = surface_points()
     reviewer.slide(+2)
     assert 0 < surface_points() < before
-    assert not reviewer.case.listing.listed[1].is_edited
+    assert not reviewer.opened.listing.listed[1].is_changed

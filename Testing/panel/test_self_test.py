@@ -1,9 +1,12 @@
+import sys
 import unittest
 
 import pytest
-from standin.user import User
+from driving.user import User
 
-from LungCancerSegLib.slicer_ui import work
+from LungCancerSegLib.slicer_ui import job_runner
+
+pytestmark = pytest.mark.slow
 
 NOT_IN_SLICER = ("tqdm", "safetensors", "onnx", "openvino", "torch", "monai", "matplotlib", "skimage", "distributed")
 
@@ -15,22 +18,23 @@ def bare_worker(tmp_path, monkeypatch):
     script.write_text(f"""
 import runpy, sys
 sys.modules.update(dict.fromkeys({NOT_IN_SLICER!r}))
-import LungCancerSegLib.review.dicom_export, LungCancerSegLib.files.sample, LungCancerSegLib.files.dicom.write_seg
-runpy.run_path({str(work.SCRIPT)!r}, run_name="__main__")
+import LungCancerSegLib.files.export, LungCancerSegLib.files.sample, LungCancerSegLib.files.dicom.write_seg
+runpy.run_path({str(job_runner.SCRIPT)!r}, run_name="__main__")
 """)
-    monkeypatch.setattr(work, "SCRIPT", script)
+    monkeypatch.setattr(job_runner, "SCRIPT", script)
 
 
 @pytest.mark.usefixtures("bare_worker")
-def test_self_test(application):
-    """As ctest runs it: found by unittest, without a window."""
-    application.has_window = False
+def test_self_test(standin):
+    """As ctest runs it in a fresh Slicer: found by unittest, without a window, and with nobody to ask."""
+    standin.has_window, standin.pip.testing, standin.pip.missing = False, True, {"onnxruntime", "msgspec", "nibabel"}
     result = unittest.TestResult()
-    unittest.defaultTestLoader.loadTestsFromModule(application.module).run(result)
+    unittest.defaultTestLoader.loadTestsFromModule(standin.module).run(result)
     assert (result.testsRun, result.errors, result.failures) == (1, [], [])
+    assert standin.pip.present == standin.pip.missing
 
 
 def test_reload_and_test_plays_the_self_test_in_the_open_panel(application):
     application.open_module()
-    application.module.LungCancerSegTest().runTest()
+    sys.modules["LungCancerSeg"].LungCancerSegTest().runTest()
     assert User(application).states()["GTVp"] == "accepted"

@@ -3,8 +3,7 @@ import pydicom
 import pytest
 import slicer
 import synthetic_dicom
-import vtk
-from standin import nodes
+from driving import nodes
 from standin.scripted_model import GRID, LARGE, MISSED, ball, small_chest
 
 from LungCancerSegLib.analysis.contours import same_voxels
@@ -12,6 +11,8 @@ from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
+
+pytestmark = pytest.mark.slow
 
 TRANSFORMS = pytest.mark.parametrize("add_transform", [nodes.add_linear_transform, nodes.add_warp])
 
@@ -24,15 +25,19 @@ def world(ct_node, point_lps):
 
 def drawn_overlap(user):
     """The Dice of the lesion and its filled contour, as Slicer draws each in the axial view."""
-    view, node, display = user.application.slices["Red"], user.case.mirror.node, user.case.ct_node.GetDisplayNode()
+    draw, node, display = (
+        user.application.draw_axial_view,
+        user.opened.segmentation_node,
+        user.opened.ct_node.GetDisplayNode(),
+    )
     display.SetAutoWindowLevel(False)
     display.SetWindowLevel(1, 200.5)
     node.SetDisplayVisibility(False)
-    plain = view.draw()
+    plain = draw()
     node.GetDisplayNode().SetVisibility2DFill(True)
     node.GetDisplayNode().SetVisibility2DOutline(False)
     node.SetDisplayVisibility(True)
-    lesion, contour = plain[..., 0] > 128, (view.draw() != plain).any(axis=2)
+    lesion, contour = plain[..., 0] > 128, (draw() != plain).any(axis=2)
     return 2 * (lesion & contour).sum() / (lesion.sum() + contour.sum())
 
 
@@ -44,7 +49,7 @@ def test_contours_overlay_and_export_in_the_cts_own_frame(user, ct_node, tmp_pat
     user.click("accept")
     user.click("pick")
     user.click_in_slice(world(ct_node, MISSED))
-    assert user.case.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
+    assert user.opened.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
 
     before = user.rows()
     user.save_and_reopen(tmp_path / "case.mrb")
@@ -77,6 +82,7 @@ def test_a_reference_is_scored_where_it_is_seen(reviewer, ct_node, add_transform
     drawn_at = nodes.ras(transform.GetTransformFromParent().TransformPoint(seen_at))
     wide = GRID.crop((slice(-10, 34), slice(-30, 94), slice(-30, 102)))
     holder = nodes.add_volume(Volume(np.zeros(wide.shape, np.int16), wide), "Holder")
+    nodes.file_under_patient(ct_node, "", holder)
     reference = nodes.add_reference(holder, wide, {"GTV": ball(drawn_at, 10.8, wide)})
     reviewer.wait()
     reviewer.choose("reference", "Reference")
@@ -89,12 +95,12 @@ def test_a_reference_is_scored_where_it_is_seen(reviewer, ct_node, add_transform
 def test_contours_that_are_moved_off_the_ct_are_pending_until_that_is_undone(reviewer):
     reviewer.click("accept")
     before = reviewer.rows()
-    reviewer.case.mirror.node.SetAndObserveTransformNodeID(nodes.add_linear_transform().GetID())
+    reviewer.opened.segmentation_node.SetAndObserveTransformNodeID(nodes.add_linear_transform().GetID())
     reviewer.wait()
     assert set(reviewer.states().values()) == {"pending"}
     while reviewer.states().get("GTVp") != "accepted":
         reviewer.click("undo")
-    assert reviewer.case.mirror.node.GetParentTransformNode() is None
+    assert reviewer.opened.segmentation_node.GetParentTransformNode() is None
     assert reviewer.rows()[0] == before[0]
 
 
@@ -110,27 +116,6 @@ def test_a_hardened_ct_is_not_exported_against_its_dicom(user, ct_node, tmp_path
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["dicom"]
 
 
-def add_as_slicer_loads_it(array, origins_lps):
-    """An even stack along the normal, under a grid transform that takes each slice to its true place."""
-    step_mm = (origins_lps[-1, 2] - origins_lps[0, 2]) / (len(array) - 1)
-    grid = Grid.axial(array.shape, (step_mm, 1.5, 1.5), origins_lps[0])
-    node = nodes.add_volume(Volume(array, grid), "Uneven")
-    field, directions = vtk.vtkImageData(), vtk.vtkMatrix4x4()
-    field.SetDimensions(2, 2, len(array))
-    field.SetOrigin(node.GetOrigin())
-    field.SetSpacing(1.5 * array.shape[2], 1.5 * array.shape[1], step_mm)
-    field.AllocateScalars(vtk.VTK_DOUBLE, 3)
-    shifts = (origins_lps - grid.to_lps([(k, 0, 0) for k in range(len(array))])) * (-1, -1, 1)
-    vtk.util.numpy_support.vtk_to_numpy(field.GetPointData().GetScalars())[:] = np.repeat(shifts, 4, axis=0)
-    node.GetIJKToRASDirectionMatrix(directions)
-    transform = slicer.vtkOrientedGridTransform()
-    transform.SetGridDirectionMatrix(directions)
-    transform.SetDisplacementGridData(field)
-    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode", "Uneven acquisition transform")
-    parent.SetAndObserveTransformToParent(transform)
-    node.SetAndObserveTransformNodeID(parent.GetID())
-
-
 @pytest.mark.parametrize("drift_mm", [0, 0.5], ids=["missing slices", "and gantry tilt"])
 def test_a_ct_under_an_acquisition_transform_is_contoured_at_its_true_positions(user, tmp_path, drift_mm):
     affine = GRID.affine.copy()
@@ -138,13 +123,13 @@ def test_a_ct_under_an_acquisition_transform_is_contoured_at_its_true_positions(
     ct, kept = small_chest(grid=Grid(GRID.shape, affine)), [0, *range(4, 24)]
     slices = synthetic_dicom.ct_slices(ct)
     dicom = synthetic_dicom.save_all([slices[k] for k in kept], tmp_path / "dicom")
-    add_as_slicer_loads_it(ct.array[kept], ct.grid.to_lps([(k, 0, 0) for k in kept]))
+    nodes.add_uneven_volume(ct.array[kept], ct.grid.to_lps([(k, 0, 0) for k in kept]))
     if drift_mm:
         user.save_and_reopen(tmp_path / "before.mrb")
     user.choose("ct", "Uneven")
     user.click("run")
-    assert user.case.ct_node.GetName() == "Uneven straightened"
-    assert user.case.listing.listed[0].measurements.centre_lps_mm == pytest.approx(LARGE, abs=0.3)
+    assert user.opened.ct_node.GetName() == "Uneven straightened"
+    assert user.opened.listing.listed[0].measurements.centre_lps_mm == pytest.approx(LARGE, abs=0.3)
     assert drawn_overlap(user) > 0.95
     user.click("accept")
     user.save_and_reopen(tmp_path / "case.mrb")
@@ -159,10 +144,10 @@ def test_a_ct_under_an_acquisition_transform_is_contoured_at_its_true_positions(
 
 def test_a_straightened_copy_serves_only_the_voxels_that_it_was_made_from(user):
     kept = [0, *range(4, 24)]
-    add_as_slicer_loads_it(small_chest().array[kept], GRID.to_lps([(k, 0, 0) for k in kept]))
+    nodes.add_uneven_volume(small_chest().array[kept], GRID.to_lps([(k, 0, 0) for k in kept]))
     for lesion, copies in ((LARGE, 1), (LARGE, 1), (MISSED, 2)):
         slicer.util.updateVolumeFromArray(slicer.util.getNode("Uneven"), small_chest([(lesion, 8, 0.9)]).array[kept])
         user.choose("ct", "Uneven")
         user.click("run")
-        assert user.case.listing.listed[0].measurements.centre_lps_mm == pytest.approx(lesion, abs=1)
+        assert user.opened.listing.listed[0].measurements.centre_lps_mm == pytest.approx(lesion, abs=1)
         assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 2 + copies

@@ -4,11 +4,9 @@ import json
 
 import numpy as np
 import pytest
-import SimpleITK
 import slicer
-import vtk
-from standin import nodes
-from standin.user import User
+from driving import nodes
+from driving.user import User
 
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
@@ -19,31 +17,25 @@ from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.model import load_model
 
-
-def load_as_slicer_does(folder):
-    files, names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)), vtk.vtkStringArray()
-    for file in files:
-        names.InsertNextValue(file)
-    return slicer.modules.volumes.logic().AddArchetypeScalarVolume(files[0], "Planning CT", 0, names)
+pytestmark = pytest.mark.slow
 
 
 def test_whole_case(application, lung1_001, tmp_path):
     scan = read_ct(lung1_001 / "ct")
     gtv = next(s for s in read_segments(next((lung1_001 / "rtstruct").iterdir()), scan) if s.name == "GTV-1")
-    ct_node = load_as_slicer_does(lung1_001 / "ct")
+    ct_node = application.load_from_dicom_module(lung1_001 / "ct")
     nodes.add_reference(ct_node, scan.ct.grid, {"GTV-1": gtv.mask})
-    application.open_module()
-    user = User(application)
-    user.wait()
+    user = User.at_panel(application)
 
     user.click("run")
     assert main(["segment", str(lung1_001 / "ct"), "-o", str(tmp_path / "segmented")]) == 0
     from_command_line = read_segments(tmp_path / "segmented" / "candidates.seg.nrrd")
-    for entry, candidate in zip(user.case.listing.listed, from_command_line, strict=True):
+    for entry, candidate in zip(user.opened.listing.listed, from_command_line, strict=True):
         assert same_voxels(entry.mask, candidate.mask)
     assert set(user.states().values()) == {"pending"}
-    tumour = max(user.case.listing.listed, key=lambda entry: dice(entry.mask, gtv.mask))
-    opacity = next(entry for entry in user.case.listing.listed if entry.measurements.side == "right")
+    assert ct_node.GetDisplayNode().GetLevel() == -600
+    tumour = max(user.opened.listing.listed, key=lambda entry: dice(entry.mask, gtv.mask))
+    opacity = next(entry for entry in user.opened.listing.listed if entry.measurements.side == "right")
     assert opacity.measurements.centre_lps_mm[2] > tumour.measurements.centre_lps_mm[2]
 
     user.click_row(tumour.title)
@@ -52,14 +44,14 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.click("reject")
     user.click_row("GTVp")
     user.slide(+1)
-    tightened = user.case.selected_entries[0]
+    tightened = user.opened.selected_entries[0]
     assert tightened.state == "pending"
     assert 0 < tightened.measurements.volume_cm3 < tumour.measurements.volume_cm3
 
     user.click("pick")
     user.click_in_slice(nodes.ras(inner_point_lps_mm(opacity.mask)))
-    added = user.case.selected_entries[0]
-    assert (user.case.listing.origin(added), added.measurements.side) == ("click", "right")
+    added = user.opened.selected_entries[0]
+    assert (user.opened.listing.origin(added), added.measurements.side) == ("click", "right")
     user.choose("role", "Other")
     user.click("accept")
 
@@ -70,7 +62,7 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.paint(Volume(leak, tightened.mask.grid), erase=True)
     user.return_to_panel()
     user.click("accept")
-    edited = nodes.voxels(user.case.mirror.node, "GTVp", ct_node)
+    edited = nodes.voxels(user.opened.segmentation_node, "GTVp", ct_node)
     assert edited.sum() == tightened.mask.array.sum() - leak.sum()
 
     user.choose("reference", "Reference")
@@ -79,15 +71,16 @@ def test_whole_case(application, lung1_001, tmp_path):
     assert float(next(row for row in user.rows() if row[0] == "GTVp")[6]) > 0.5
     before = user.rows(), user.rows("metrics")
 
+    ct_node.AddDefaultStorageNode()
     ct_node.GetStorageNode().SetUseCompression(False)
     user.save_and_reopen(tmp_path / "case.mrb")
     assert (user.rows(), user.rows("metrics")) == before
-    assert np.array_equal(nodes.voxels(user.case.mirror.node, "GTVp", user.case.ct_node), edited)
+    assert np.array_equal(nodes.voxels(user.opened.segmentation_node, "GTVp", user.opened.ct_node), edited)
 
-    user.click("rtstruct")
-    user.click("export", lung1_001, tmp_path)
+    assert user.text("patient") == "LUNG1-001, ID LUNG1-001"
+    user.click("export", tmp_path)
     (folder,) = tmp_path.glob("LungCancerSeg-*")
-    accepted = {entry.name: entry.mask for entry in user.case.listing.in_state("accepted")}
+    accepted = {entry.name: entry.mask for entry in user.opened.listing.in_state("accepted")}
     for file in ("accepted.seg.nrrd", "rtstruct.dcm"):
         segments = read_segments(folder / file, scan)
         assert {segment.name for segment in segments} == {"GTVp", "GTV1"}
@@ -103,14 +96,13 @@ def test_whole_case(application, lung1_001, tmp_path):
 
 
 def test_load_sample_brings_the_ct_and_its_hidden_contour(application, lung1_001):
-    nodes.cache_sample(lung1_001, application.folder / "cache")
-    application.open_module()
-    user = User(application)
+    nodes.cache_sample(lung1_001, application.cache_folder)
+    user = User.at_panel(application)
     user.click("sample")
     assert "CC BY-NC" in user.text("notice")
     assert user.can_use("run")
     clinical = slicer.util.getNode("LUNG1-001 clinical")
     assert not clinical.GetDisplayVisibility()
-    inside = nodes.voxels(clinical, "GTV-1", user.case.ct_node)
-    assert inside.sum() * np.prod(user.case.ct_node.GetSpacing()) / 1000 == pytest.approx(156.3, rel=0.01)
-    assert np.median(slicer.util.arrayFromVolume(user.case.ct_node)[inside]) > -100
+    inside = nodes.voxels(clinical, "GTV-1", user.opened.ct_node)
+    assert inside.sum() * np.prod(user.opened.ct_node.GetSpacing()) / 1000 == pytest.approx(156.3, rel=0.01)
+    assert np.median(slicer.util.arrayFromVolume(user.opened.ct_node)[inside]) > -100

@@ -1,22 +1,13 @@
-"""The table in docs/slicer-api.md is the allow list: Qt 6 has members that Slicer's Qt 5.15 and PythonQt lack."""
+"""Checking what the module has used of Qt and the application against the list of what Slicer is known to have."""
 
-import re
-from collections import defaultdict
+import tomllib
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "slicer-api.md"
-
-
-def listed():
-    """Member names by class name."""
-    members = defaultdict(set)
-    for name, cell in re.findall(r"^\| `(\w+)` \|([^|]*)\|", PAGE.read_text("utf-8"), re.MULTILINE):
-        members[name] |= {"", *re.findall(r"`([^`]+)`", cell)}
-    return members
+ALLOWED = Path(__file__).with_name("allowed_members.toml")
 
 
 def unlisted(used):
-    members = listed()
+    members = {kind: {"", *names} for kind, names in tomllib.loads(ALLOWED.read_text("utf-8")).items()}
     missing = (
         (kind, name)
         for kind, name in used

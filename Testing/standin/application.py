@@ -11,21 +11,28 @@ import tempfile
 import types
 from pathlib import Path
 
+import numpy as np
+import pydicom
 import slicer
+from driving import dialogs, faults, nodes
 from PySide6 import QtCore, QtGui, QtWidgets
+from PySide6.QtTest import QTest
 
-from standin import faults, pythonqt, widgets
+from standin import pythonqt, widgets
 from standin.editor import editor_module, qMRMLSegmentEditorWidget
-from standin.pythonqt import wrap
+from standin.pythonqt import unwrap, wrap
 from standin.scene import start_scene
 from standin.scripting import Pip, add_scripting_modules
-from standin.views import VIEW_PIXELS, SliceView, ThreeDView
+from standin.views import SliceView, ThreeDView
 
 MODULE_FILE = Path(
     os.environ.get("LUNGCANCERSEG_MODULE") or Path(__file__).resolve().parents[2] / "LungCancerSeg" / "LungCancerSeg.py"
 )
 PANEL_PIXELS = 400
+# What Slicer leaves a module on a screen of 1366 x 768, with the Data Probe folded.
+_PANEL_HEIGHT_PIXELS = 570
 
+_PLAIN, _CONTROL = QtCore.Qt.KeyboardModifier.NoModifier, QtCore.Qt.KeyboardModifier.ControlModifier
 _VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
 
 
@@ -55,9 +62,23 @@ class qSlicerMainWindow(QtWidgets.QWidget):
     def moduleSelector(self):
         return qSlicerModuleSelectorToolBar(self)
 
+    def findChild(self, _class_name, _name):
+        """There is no Data Probe."""
+
+
+class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
+    isEntered = QtCore.Property(bool, lambda _self: start().selected_module == "LungCancerSeg")
+
 
 class qSlicerApplication(QtCore.QObject):
-    cachePath = QtCore.Property(str, lambda _self: str(start().folder / "cache"))
+    startupCompleted = QtCore.Signal()
+    cachePath = QtCore.Property(str, lambda _self: str(start().cache_folder))
+
+    def testingEnabled(self):
+        return start().pip.testing
+
+    def allWidgets(self):
+        return [unwrap(start().editor)]
 
     def applicationLogic(self):
         return start().logic
@@ -72,87 +93,173 @@ class qSlicerApplication(QtCore.QObject):
         QtWidgets.QApplication.processEvents()
 
 
-class Slicer:
+class StandInSlicer:
     """`widget` is the scripted module's widget while the module is open."""
 
     def __init__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="standin-"))
         atexit.register(shutil.rmtree, self.folder, ignore_errors=True)
+        self.cache_folder = self.folder / "cache"
         self.qt = _start_qt(self.folder)
         faults.listen()
         self.logic = start_scene(self.folder / "bundles")
         self.pip, self.has_window = Pip(), True
         self.widget = self.host = self.selected_module = None
-        self.editor = qMRMLSegmentEditorWidget(self.logic)
+        self.editor = wrap(qMRMLSegmentEditorWidget(self.logic))
         self.slices = {name: SliceView(self.logic, name, orientation) for name, orientation in _VIEWS.items()}
         self.three_d = ThreeDView(self.logic)
-        self.window, self.panel_area = _main_window([self.slices["Red"], self.three_d, *list(self.slices.values())[1:]])
+        self.window, self._area = _main_window([self.slices["Red"], self.three_d, *list(self.slices.values())[1:]])
+        self.panel_area = wrap(self._area)
         self._publish()
         _put_launcher_on_path(self.folder)
         self.module = _load_module(MODULE_FILE)
+        unwrap(slicer.app).startupCompleted.emit()
 
     def open_module(self):
-        self.host = QtWidgets.QWidget()
-        QtWidgets.QVBoxLayout(self.host).setContentsMargins(6, 6, 6, 6)
-        self.widget = slicer.modules.LungCancerSegWidget = self.module.LungCancerSegWidget(wrap(self.host))
-        self.widget.setup()
-        self.panel_area.setWidget(self.host)
+        self._set_up_widget()
         self.select_module("LungCancerSeg")
+
+    def reload_module(self):
+        """Slicer calls `setup` on the new widget, and not `enter`."""
+        self._drop_widget()
+        self._set_up_widget()
 
     def select_module(self, name):
         if self.selected_module == "LungCancerSeg":
             self.widget.exit()
-        self.selected_module = name
-        self.host.setVisible(name == "LungCancerSeg")
+        self.selected_module, unwrap(self.editor)._is_shown = name, name == "SegmentEditor"
+        if self.host:
+            self.host.setVisible(name == "LungCancerSeg")
         if name == "LungCancerSeg":
             self.widget.enter()
+        elif name == "SegmentEditor":
+            unwrap(self.editor)._enter()
 
     def close_module(self):
         if self.widget:
-            self.widget.cleanup()
-            del slicer.modules.LungCancerSegWidget
-            self.panel_area.takeWidget().deleteLater()
-            self.qt.sendPostedEvents(None, QtCore.QEvent.Type.DeferredDelete)
+            self._drop_widget()
         self.widget = self.host = self.selected_module = None
 
     def reset(self):
         """As on a first start."""
         self.close_module()
+        unwrap(self.editor)._reset()
         slicer.mrmlScene.Clear(0)
         QtCore.QSettings().clear()
-        widgets.QFileDialog.answers.clear()
+        dialogs.reset()
         self.pip, self.has_window = Pip(), True
+        if self._area.isWindow():
+            self.window.layout().addWidget(self._area, 0, 0, 2, 1)
+            self._area.setWindowFlags(QtCore.Qt.WindowType.Widget)
+            self._area.show()
 
-    def screenshot(self):
-        for view in (*self.slices.values(), self.three_d):
-            view.draw()
+    def undock_panel(self):
+        self.window.layout().removeWidget(self._area)
+        self._area.setParent(None)
+        self._area.show()
+
+    def save_scene(self, bundle):
+        assert slicer.mrmlScene.WriteToMRB(str(bundle))
+
+    def load_scene(self, bundle):
+        assert slicer.mrmlScene.ReadFromMRB(str(bundle), True)
+
+    def load_from_dicom_module(self, folder):
+        """Copies what that module leaves: instance UIDs, a database, a patient, and any acquisition transform."""
+        images = {file: pydicom.dcmread(file, stop_before_pixels=True) for file in folder.iterdir()}
+        node, first = nodes.add_dicom_files(folder), next(iter(images.values()))
+        origins = np.array(sorted((image.ImagePositionPatient for image in images.values()), key=lambda at: at[2]))
+        if np.ptp(np.diff(origins[:, 2])) > 0.1:
+            even, node = node, nodes.add_uneven_volume(slicer.util.arrayFromVolume(node), origins)
+            slicer.mrmlScene.RemoveNode(even)
+        node.SetAndObserveStorageNodeID(None)
+        node.SetAttribute("DICOM.instanceUIDs", " ".join(image.SOPInstanceUID for image in images.values()))
+        self._dicom_files |= {image.SOPInstanceUID: str(file) for file, image in images.items()}
+        nodes.file_under_patient(node, first.PatientID, name=str(first.PatientName))
+        return node
+
+    def draw_axial_view(self):
+        """Returns the pixels as [row from the top, column, RGB]."""
+        return self.slices["Red"].draw()
+
+    def click_in_axial_view(self, world_ras):
+        self.click(self.slices["Red"], *self.slices["Red"].pixel_at(world_ras), False)
+
+    def press_in_axial_view(self, key):
+        self.focus(self.slices["Red"])
+        self.press(self.window.windowHandle(), key)
+
+    def focus(self, widget):
+        unwrap(widget).activateWindow()
         self.qt.processEvents()
-        return self.window.grab()
+        widget.setFocus()
+
+    def click(self, widget, x, y, with_control):
+        modifier = _CONTROL if with_control else _PLAIN
+        QTest.mouseClick(unwrap(widget), QtCore.Qt.MouseButton.LeftButton, modifier, QtCore.QPoint(x, y))
+
+    def press(self, widget, key):
+        QTest.keyClick(unwrap(widget), getattr(QtCore.Qt.Key, f"Key_{key}"))
+
+    def type(self, widget, text):
+        QTest.keyClicks(unwrap(widget), text)
+
+    def scroll_down(self, widget):
+        at, notch, phase = QtCore.QPointF(8, 8), QtCore.QPoint(0, -120), QtCore.Qt.ScrollPhase.NoScrollPhase
+        event = QtGui.QWheelEvent(at, at, QtCore.QPoint(), notch, QtCore.Qt.MouseButton.NoButton, _PLAIN, phase, False)
+        self.qt.sendEvent(unwrap(widget), event)
+
+    def stroke(self, labelmap, erase):
+        unwrap(self.editor)._stroke(labelmap, erase)
+
+    def press_editor_button(self, name):
+        return unwrap(self.editor)._press(name)
+
+    def _set_up_widget(self):
+        self.host = qSlicerScriptedLoadableModuleWidget()
+        # As in Slicer, the module gets no less than the width that it would like.
+        self.host.setSizePolicy(QtWidgets.QSizePolicy.Policy.Minimum, QtWidgets.QSizePolicy.Policy.Preferred)
+        QtWidgets.QVBoxLayout(self.host).setContentsMargins(6, 6, 6, 6)
+        self.widget = slicer.modules.LungCancerSegWidget = self.module.LungCancerSegWidget(wrap(self.host))
+        self.widget.setup()
+        contents = QtWidgets.QWidget()
+        layout = QtWidgets.QVBoxLayout(contents)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.host)
+        self._area.setWidget(contents)
+
+    def _drop_widget(self):
+        self.widget.cleanup()
+        del slicer.modules.LungCancerSegWidget
+        self._area.takeWidget().deleteLater()
+        self.qt.sendPostedEvents(None, QtCore.QEvent.Type.DeferredDelete)
 
     def _publish(self):
-        sys.modules["qt"] = pythonqt.qt_module(
-            {kind.__name__: kind for kind in (widgets.QFileDialog, widgets.QDesktopServices)}
-        )
+        sys.modules["qt"] = pythonqt.qt_module()
+        dialogs.install(sys.modules["qt"])
         sys.modules["ctk"] = types.ModuleType("ctk")
         sys.modules["ctk"].ctkCollapsibleButton = pythonqt.proxy_class(widgets.ctkCollapsibleButton)
         sys.modules["ctk"].ctkComboBox = pythonqt.proxy_class(widgets.ctkComboBox)
         slicer.qMRMLNodeComboBox = pythonqt.proxy_class(widgets.qMRMLNodeComboBox)
+        self._dicom_files = {}
+        slicer.dicomDatabase = types.SimpleNamespace(isOpen=True, fileForInstance=self._dicom_files.get)
         slicer.app = wrap(qSlicerApplication())
-        slicer.modules.segmenteditor = editor_module(wrap(self.editor))
+        slicer.modules.segmenteditor = editor_module(self.editor)
+        slicer.qMRMLSegmentEditorWidget = type(self.editor)
         add_scripting_modules(lambda: self.pip)
 
 
 @functools.cache
 def start():
     """The one application of this process."""
-    return Slicer()
+    return StandInSlicer()
 
 
 def _start_qt(folder):
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     application = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
     application.setStyle("Fusion")
-    application.setFont(QtGui.QFont("Liberation Sans", 10))
+    application.setFont(QtGui.QFont("DejaVu Sans", 9))
     application.setOrganizationName("standin")
     QtCore.QSettings.setDefaultFormat(QtCore.QSettings.Format.IniFormat)
     QtCore.QSettings.setPath(QtCore.QSettings.Format.IniFormat, QtCore.QSettings.Scope.UserScope, str(folder))
@@ -164,7 +271,7 @@ def _main_window(views):
     window.setObjectName("qSlicerMainWindow")
     panel_area.setWidgetResizable(True)
     panel_area.setFrameShape(QtWidgets.QFrame.Shape.NoFrame)
-    panel_area.setFixedSize(PANEL_PIXELS, 2 * VIEW_PIXELS + 2)
+    panel_area.setFixedSize(PANEL_PIXELS, _PANEL_HEIGHT_PIXELS)
     layout = QtWidgets.QGridLayout(window)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(2)

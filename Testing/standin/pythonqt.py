@@ -6,17 +6,17 @@ integers; a slot gets only as many arguments as it has room for, and its excepti
 
 import enum
 import inspect
+import sys
 import types
 import weakref
 
 import numpy as np
 import shiboken6
+from driving import faults
 from PySide6 import QtCore, QtGui, QtWidgets
 
-from standin import faults
-
 used = set()
-"""(class, name) of every member that was reached through a proxy."""
+"""(class, name) of every member that the module, or Slicer on its behalf, has reached through a proxy."""
 
 _WRAPPED = shiboken6.Shiboken.Object
 _ENUM_ARGUMENTS = {"setCheckState": QtCore.Qt.CheckState, "setFlags": QtCore.Qt.ItemFlag}
@@ -58,14 +58,12 @@ def proxy_class(native):
     return _proxy_classes[native]
 
 
-def qt_module(replacements):
-    """`replacements` are classes, by name, that take the place of Qt's."""
-
+def qt_module():
     def find(name):
         found = [getattr(part, name) for part in (QtCore, QtGui, QtWidgets) if name[0] == "Q" and hasattr(part, name)]
         if not found:
             raise AttributeError(f"module 'qt' has no attribute '{name}'")
-        return proxy_class(replacements.get(name, found[0]))
+        return proxy_class(found[0])
 
     module = types.ModuleType("qt")
     module.__getattr__ = find
@@ -76,13 +74,13 @@ class _ProxyClass(type):
     def __getattr__(cls, name):
         if name.startswith("_"):
             raise AttributeError(name)
-        used.add((cls._native, name))
+        _note(cls._native, name)
         return _member(getattr(cls._native, name), name)
 
 
 class _Proxy(metaclass=_ProxyClass):
     def __init__(self, *arguments, **keywords):
-        used.add((self._native, ""))
+        _note(self._native, "")
         _bound(self, _call(self._native, "", arguments, keywords))
 
     def __getattr__(self, name):
@@ -91,14 +89,14 @@ class _Proxy(metaclass=_ProxyClass):
         native = self._native
         if not shiboken6.isValid(native):
             raise ValueError(f"Trying to use '{name}' of a destroyed {type(native).__name__}")
-        used.add((type(native), name))
+        _note(type(native), name)
         if isinstance(native, QtCore.QObject):
             return _object_member(native, name)
         return _member(getattr(native, name), name)
 
     def __setattr__(self, name, value):
         native = self._native
-        used.add((type(native), name))
+        _note(type(native), name)
         if found := _property(native, name):
             if not (found.isWritable() and native.setProperty(found.name(), _coerced(found, value))):
                 raise AttributeError(f"Property '{name}' does not accept {value!r}")
@@ -141,6 +139,14 @@ class _Signal:
 
     def _connections(self):
         return vars(self._owner).setdefault("_connections", [])
+
+
+def _note(kind, name):
+    frame = sys._getframe()
+    while frame.f_globals is globals() and frame.f_back:
+        frame = frame.f_back
+    if frame.f_globals.get("__name__", "").startswith(("LungCancerSeg", "slicer")):
+        used.add((kind, name))
 
 
 def _bound(proxy, native):
@@ -210,7 +216,7 @@ def _coerced(found, value):
 
 def _signal(native, signature):
     """A faked class maps its C++ signatures to its own in `_SIGNATURES`."""
-    used.add((type(native), signature))
+    _note(type(native), signature)
     wanted = _text(QtCore.QMetaObject.normalizedSignature(getattr(native, "_SIGNATURES", {}).get(signature, signature)))
     for method in _methods(native):
         if method.methodType() == QtCore.QMetaMethod.MethodType.Signal and _text(method.methodSignature()) == wanted:

@@ -64,6 +64,8 @@ def scripted_result(scan, click=None, model_name="scripted", device="CPU (script
 
 
 class ScriptedSegmenter:
+    """Follows the worker's `Segmenting` protocol, as the real `Segmenter` does."""
+
     def __init__(self, model, device):
         self.model, self.device = model, f"{device} (scripted)"
 
@@ -76,7 +78,7 @@ class ScriptedSegmenter:
     def segment(self, ct, progress):
         return self.segment_at(ct, None, progress)
 
-    def segment_at(self, ct, click, progress):
+    def segment_at(self, ct, point_lps_mm, progress):
         progress("Searching", 0.5)
         while (order := self._order_file().read_text()) in ("wait", "hang"):
             if order == "wait":
@@ -86,7 +88,7 @@ class ScriptedSegmenter:
             raise ZeroDivisionError("as ordered")
         if order == "die":
             os._exit(9)
-        return scripted_result(ct, click, self.model.name, self.device)
+        return scripted_result(ct, point_lps_mm, self.model.name, self.device)
 
     def _order_file(self):
         return Path(os.environ["SCRIPTED_MODEL_ORDER"])
@@ -95,5 +97,4 @@ class ScriptedSegmenter:
 if __name__ == "__main__":
     from LungCancerSegLib.worker import server, tasks
 
-    tasks.Segmenter = ScriptedSegmenter
-    server.Server(Path(sys.argv[1]), idle_seconds=0.3).serve(tasks.Tasks())
+    server.Server(Path(sys.argv[1]), idle_seconds=0.3).serve(tasks.Tasks(ScriptedSegmenter))

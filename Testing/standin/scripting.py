@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import subprocess
 import sys
 import types
 import unittest
@@ -36,6 +37,8 @@ class Pip:
 
     missing: set = field(default_factory=set)
     present: set = field(default_factory=set)
+    unavailable: set = field(default_factory=set)
+    testing: bool = False
     refusal: Exception | None = None
     installs: list = field(default_factory=list)
 
@@ -43,12 +46,21 @@ class Pip:
         assert isinstance(req, str | list), "slicer.packaging takes a text or a list"
         return all(self._has(Requirement(text)) for text in ([req] if isinstance(req, str) else req))
 
-    def pip_ensure(self, requirements, constraints=None, *, requester=None, skip_in_testing=True):
+    def pip_ensure(self, requirements, constraints=None, *, prompt_install=True, requester=None, skip_in_testing=True):
         wanted = [text for text in requirements if not self.pip_check(text)]
-        if wanted and self.refusal:
+        if not wanted or (self.testing and skip_in_testing):
+            return
+        if self.testing and prompt_install:
+            raise RuntimeError("User declined package installation")  # under --testing, the question answers no
+        if self.refusal:
             raise self.refusal
-        if wanted:
-            self.note_install(wanted, Path(constraints).read_text() if constraints else "")
+        if self.unavailable & {Requirement(text).name for text in wanted}:
+            raise subprocess.CalledProcessError(1, "pip")
+        self.note_install(wanted, Path(constraints).read_text() if constraints else "")
+
+    def pip_uninstall(self, requirements):
+        self.present -= set(requirements)
+        self.missing |= set(requirements)
 
     def note_install(self, wanted, constraints):
         self.installs.append((wanted, constraints, os.environ.get("PIP_CONSTRAINT")))
@@ -71,6 +83,7 @@ def add_scripting_modules(current_pip):
     _add_module(
         "packaging",
         pip_check=lambda req: current_pip().pip_check(req),
+        pip_uninstall=lambda requirements: current_pip().pip_uninstall(requirements),
         pip_ensure=lambda *arguments, **keywords: current_pip().pip_ensure(*arguments, **keywords),
     )
 

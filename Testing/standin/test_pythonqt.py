@@ -4,13 +4,22 @@ import ast
 import gc
 import json
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import slicer
+from driving import faults
 
-from standin import api_list, faults, pythonqt
+from standin import api_list, pythonqt
 from standin.application import start
+
+KNOWN_DIFFERENCES = {
+    # The stand-in never calls an overridden virtual method. The module overrides none.
+    "S=type('S',(qt.QWidget,),{'showEvent':lambda s,e:r.append(1)}); x=S(); x.show(); r": "[]",
+    # It turns a numpy number into a Python one, where PythonQt keeps the object.
+    "i.setData(qt.Qt.UserRole,np.float32(.5)); type(i.data(qt.Qt.UserRole)).__name__": "'float'",
+}
 
 
 @pytest.fixture
@@ -39,14 +48,11 @@ def answer_to(snippet, qt):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_it_refuses_all_that_real_pythonqt_refuses_and_otherwise_agrees_or_is_stricter(qt, packed_data):
-    recorded = packed_data.parent / "harness-prototype" / "pythonqt_answers.json"
-    if not recorded.is_file():
-        pytest.skip("The recorded answers of real PythonQt are not beside the data.")
-    real = json.loads(recorded.read_text())
+def test_it_refuses_all_that_real_pythonqt_refuses_and_otherwise_agrees_or_is_stricter(qt):
+    real = json.loads(Path(__file__).with_name("pythonqt_answers.json").read_text())
     ours = {snippet: answer_to(snippet, qt) for snippet in real if "settings.ini" not in snippet}
     differences = {snippet: answer for snippet, answer in ours.items() if answer != real[snippet]}
-    assert len(differences) <= 6
+    assert differences == KNOWN_DIFFERENCES
     assert not [snippet for snippet in differences if real[snippet].startswith("!")]
 
 
@@ -72,7 +78,7 @@ def test_what_slicer_only_prints_is_collected(qt):
 
 def test_a_member_that_only_qt_6_has_is_not_on_the_list(qt):
     pythonqt.used.clear()
-    qt.QCheckBox().checkStateChanged.connect(print)
+    exec("qt.QCheckBox().checkStateChanged.connect(print)", {"__name__": "LungCancerSegLib.any", "qt": qt})
     assert api_list.unlisted(pythonqt.used) == ["QCheckBox.checkStateChanged"]
 
 

@@ -1,4 +1,4 @@
-"""The CTK and MRML widgets that the panel uses, and the desktop as far as a test can play it."""
+"""The CTK and MRML widgets that the panel uses."""
 
 from typing import ClassVar
 
@@ -20,7 +20,6 @@ class ctkCollapsibleButton(QtWidgets.QWidget):
         super().__init__()
         self._title, self._collapsed = "", False
         self._header = QtWidgets.QPushButton(self)
-        self._header.setObjectName("header")
         self._header.setStyleSheet("text-align: left; padding-left: 6px")
         self._header.clicked.connect(lambda: self._fold(not self._collapsed))
         self.setContentsMargins(0, self._HEADER_PIXELS, 0, 0)
@@ -69,6 +68,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         super().__init__()
         self._scene = self._announced = None
         self._box = QtWidgets.QComboBox()
+        self._box.setSizeAdjustPolicy(QtWidgets.QComboBox.SizeAdjustPolicy.AdjustToContents)
         self._box.currentIndexChanged.connect(self._announce)
         layout = QtWidgets.QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -110,21 +110,3 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         if self.currentNode() is not self._announced:
             self._announced = self.currentNode()
             self._changed.emit(self._announced)
-
-
-class QDesktopServices:
-    opened: ClassVar = []
-
-    @staticmethod
-    def openUrl(url):
-        QDesktopServices.opened.append(url.toLocalFile())
-
-
-class QFileDialog:
-    """Each question takes the first of `answers`; an empty text cancels."""
-
-    answers: ClassVar = []
-
-    @staticmethod
-    def getExistingDirectory(_parent, _caption, _start):
-        return str(QFileDialog.answers.pop(0))

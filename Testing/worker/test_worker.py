@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import shutil
@@ -17,10 +18,12 @@ from standin.scripted_model import MISSED, small_chest
 
 from LungCancerSegLib.networks.catalogue import shipped_models
 from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.worker import client as client_module
 from LungCancerSegLib.worker import jobs, protocol
 from LungCancerSegLib.worker.client import Client, Job
 from LungCancerSegLib.worker.process import SCRIPT
+from LungCancerSegLib.worker.tasks import Segmenting
 
 COMMAND = [sys.executable, scripted_model.__file__]
 CT = small_chest()
@@ -144,3 +147,11 @@ sys.addaudithook(lambda e, a: e == "import" and a[0] == "numpy" and os._exit(7 +
 runpy.run_path({str(SCRIPT)!r}, run_name="__main__")
 """
     assert subprocess.call([sys.executable, "-c", script], env=os.environ | {"ITK_AUTOLOAD_PATH": "plug-ins"}) == 7
+
+
+@pytest.mark.parametrize("kind", [Segmenter, scripted_model.ScriptedSegmenter])
+def test_the_real_and_the_scripted_segmenter_take_what_the_worker_gives(kind):
+    for name, wanted in vars(Segmenting).items():
+        if inspect.isfunction(wanted) and not name.startswith("_"):
+            names = list(inspect.signature(wanted).parameters)
+            assert list(inspect.signature(getattr(kind, name)).parameters)[: len(names)] == names

@@ -5,52 +5,61 @@ from collections.abc import Callable
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.slicer_ui.case import Case
-from LungCancerSegLib.slicer_ui.logic import Logic
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.table import CandidateTable
 
 
 class CandidatesSection:
-    def __init__(self, logic: Logic, accept: Callable[[], None]) -> None:
-        self._logic = logic
-        decider, finder = logic.decider, logic.finder
-        self._table = CandidateTable(decider.select, logic.session.announce)
-        decider.order = self._table.order
-        self._warnings = widgets.paragraph("warnings")
+    def __init__(self, logic: LungCancerSegLogic, commit_name: Callable[[], bool]) -> None:
+        self._logic, self._commit_name = logic, commit_name
+        self._table = CandidateTable(logic.select, lambda: self.refresh(logic.current))
+        self._warnings = widgets.small(widgets.paragraph("warnings"))
         keys = _("N and P go to the next and the previous candidate.")
-        self._accept = widgets.filled(widgets.button("accept", _("Accept (A)"), keys, accept), widgets.GREEN)
-        self._reject = widgets.filled(widgets.button("reject", _("Reject (X)"), keys, decider.reject), widgets.RED)
-        self._undo = widgets.button("undo", _("Undo"), _("Undoes the last decision or change (Z)."), decider.undo)
-        self._redo = widgets.button("redo", _("Redo"), _("Does it again (Y)."), decider.redo)
+        self._accept = widgets.filled(widgets.button("accept", _("Accept (A)"), keys, self.accept), widgets.GREEN)
+        self._reject = widgets.filled(widgets.button("reject", _("Reject (X)"), keys, self.reject), widgets.RED)
+        self._undo = widgets.button("undo", _("Undo"), _("Undoes the last decision or change (Z)."), logic.undo)
+        self._redo = widgets.button("redo", _("Redo"), _("Does it again (Y)."), logic.redo)
         self._pick = widgets.toggle(
             "pick",
             _("Add by click"),
             _("Then click a missed lesion in a slice view, and the model outlines it."),
-            lambda on: finder.pick() if on else finder.stop_picking(),
+            lambda on: logic.start_picking() if on else logic.stop_picking(),
         )
         draw_tip = _("Adds an empty contour and opens it in Segment Editor.")
-        self._draw = widgets.button("draw", _("Draw by hand"), draw_tip, lambda: finder.on_true_geometry(decider.draw))
+        self._draw = widgets.button("draw", _("Draw by hand"), draw_tip, logic.draw)
         merge_tip = _("Joins the selected candidates. Hold Ctrl or Shift to select several.")
-        self._merge = widgets.button("merge", _("Merge"), merge_tip, decider.merge)
+        self._merge = widgets.button("merge", _("Merge"), merge_tip, logic.merge)
         self._decisions = widgets.row((self._accept, 3), (self._reject, 3), (self._undo, 2), (self._redo, 2))
         additions = widgets.row((self._pick, 3), (self._draw, 3), (self._merge, 2))
-        self.widget = widgets.column(self._table.widget, self._decisions, additions, self._warnings)
+        heading = widgets.heading(_("Review"))
+        self.widget = widgets.step(heading, self._table.widget, self._decisions, additions, self._warnings)
 
-    def refresh(self, case: Case | None) -> None:
-        self.widget.visible = case is not None
-        if case is None:
+    def accept(self) -> None:
+        if self._commit_name():
+            self._logic.accept(self._table.keys)
+
+    def reject(self) -> None:
+        self._logic.reject(self._table.keys)
+
+    def step(self, rows: int) -> None:
+        self._logic.step(rows, self._table.keys)
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        self.widget.visible = opened is not None
+        if opened is None:
             return
-        listing, history, idle = case.listing, case.review.history, self._logic.work.activity is None
-        states = {entry.state for entry in case.selected_entries}
-        self._table.refresh(case)
+        listing, history, idle = opened.listing, opened.review.history, self._logic.activity is None
+        states = {entry.state for entry in opened.selected_entries}
+        self._table.refresh(opened)
         self._table.widget.visible = bool(listing.listed)
         self._decisions.visible = bool(listing.listed) or history.can_undo or history.can_redo
         self._accept.enabled, self._reject.enabled = bool(states - {"accepted"}), bool(states - {"rejected"})
         self._undo.enabled, self._redo.enabled = history.can_undo, history.can_redo
         self._pick.enabled = self._draw.enabled = idle
-        self._pick.checked = self._logic.finder.picker.is_active
-        self._merge.enabled = len(case.selected) > 1
+        self._pick.checked = self._logic.is_picking
+        self._merge.enabled = len(opened.selected) > 1
         widgets.show_banner(self._warnings, "\n".join(_warnings(listing)), "warning")
 
 

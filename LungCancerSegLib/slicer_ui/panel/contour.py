@@ -8,18 +8,18 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.analysis.contours import LOOSEST_PERCENT, TIGHTEST_PERCENT
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.slicer_ui.case import Case
-from LungCancerSegLib.slicer_ui.logic import Logic
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 
 _ROLES = {"primary": _("Primary"), "node": _("Node"), "other": _("Other")}
 
 
 class ContourSection:
-    def __init__(self, logic: Logic) -> None:
-        decider = self._decider = logic.decider
-        self._named: tuple[Case, str, str] | None = None
-        self._role = widgets.combo("role", lambda role: decider.set_role(cast(Role, role)))
+    def __init__(self, logic: LungCancerSegLogic) -> None:
+        self._logic = logic
+        self._named: tuple[OpenReview, str, str] | None = None
+        self._role = widgets.combo("role", lambda role: logic.set_role(cast(Role, role)))
         self._name = qt.QLineEdit()
         self._name.objectName, self._name.toolTip = "contourName", _("The TG-263 name that it has once accepted.")
         self._name.connect("editingFinished()", self.commit_name)
@@ -29,48 +29,49 @@ class ContourSection:
         self._slider.objectName = "threshold"
         self._slider.toolTip = _("The probability above which a voxel belongs to the contour.")
         self._slider.setRange(LOOSEST_PERCENT, TIGHTEST_PERCENT)
-        self._slider.connect("valueChanged(int)", decider.set_threshold)
+        self._slider.connect("valueChanged(int)", logic.set_threshold)
         self._sliding = widgets.row(widgets.label(_("Looser")), (self._slider, 1), widgets.label(_("Tighter")))
         self._details = widgets.small(widgets.paragraph("details"))
-        edit = widgets.button("edit", _("Edit in Segment Editor"), _("Come back here to accept it."), decider.edit)
+        edit = widgets.button("edit", _("Edit"), _("Opens it in Segment Editor. Come back to accept it."), logic.edit)
         revert_tip = _("Back to the model's contour. This can be undone.")
-        self._revert = widgets.button("revert", _("Revert"), revert_tip, decider.revert)
+        self._revert = widgets.button("revert", _("Revert"), revert_tip, logic.revert)
         naming = widgets.row(widgets.label(_("Role")), (self._role, 1), widgets.label(_("Name")), (self._name, 1))
-        editing = widgets.row((edit, 3), (self._revert, 1))
-        self.widget = widgets.group("contour", "", naming, self._sliding, self._details, editing)
+        editing = widgets.row((self._sliding, 1), widgets.narrow(edit), widgets.narrow(self._revert))
+        self._heading = widgets.heading("", "contour")
+        self.widget = widgets.step(self._heading, editing, self._details, naming)
 
     def commit_name(self) -> bool:
         """Whether the field holds a valid name. A click on a button does not end the editing on every system."""
         if self._named is None or self._name.text.strip() == self._named[2]:
             return True
-        return self._decider.set_name(self._named[1], self._name.text)
+        return self._logic.set_name(self._name.text, self._named[1])
 
-    def refresh(self, case: Case | None) -> None:
-        entries = case.selected_entries if case else []
+    def refresh(self, opened: OpenReview | None) -> None:
+        entries = opened.selected_entries if opened else []
         self.widget.visible, self.widget.enabled = bool(entries), len(entries) == 1
-        if case is None or not entries:
+        if opened is None or not entries:
             self._named = None
             return
         entry = entries[0]
-        self.widget.title = entry.label.replace("&", "&&")
+        self._heading.text = _("Correct {name}").format(name=entry.label)
         widgets.fill_combo(self._role, _ROLES, entry.role)
-        named = (case, entry.key, case.review.name_if_accepted(entry))
+        named = (opened, entry.key, opened.review.name_if_accepted(entry))
         if named != self._named:
             self._named, self._name.text = named, named[2]
         self._sliding.enabled = entry.can_slide
-        if entry.sources:
+        if entry.sources or entry.can_slide:
             with widgets.silenced(self._slider):
-                self._slider.value = entry.threshold_percent or case.listing.resting_threshold_percent(entry)
+                self._slider.value = entry.threshold_percent or opened.listing.resting_threshold_percent(entry)
         self._revert.enabled = entry.can_revert
-        self._details.text = _details(case, entry)
+        self._details.text = _details(opened, entry)
 
 
-def _details(case: Case, entry: Entry) -> str:
+def _details(opened: OpenReview, entry: Entry) -> str:
     if entry.measurements.mean_hu is None:
         return _("Empty so far.")
     mean = _("Mean {hu:.0f} HU.").format(hu=entry.measurements.mean_hu)
     if entry.hand_edited:
         return " ".join([mean, _("Edited by hand, so the slider is locked.") if entry.sources else _("Drawn by hand.")])
-    percent = entry.threshold_percent or case.listing.resting_threshold_percent(entry)
+    percent = entry.threshold_percent or opened.listing.resting_threshold_percent(entry)
     threshold = _("Threshold {percent} %.") if entry.threshold_percent else _("Threshold {percent} %, the model's own.")
     return " ".join([mean, threshold.format(percent=percent)])

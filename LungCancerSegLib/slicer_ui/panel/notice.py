@@ -2,21 +2,21 @@
 
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.slicer_ui.case import Case
-from LungCancerSegLib.slicer_ui.logic import Logic
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.session import Notice
+from LungCancerSegLib.slicer_ui.signals import Notice
 
 
 class NoticeLine:
-    def __init__(self, logic: Logic) -> None:
+    def __init__(self, logic: LungCancerSegLogic) -> None:
         self._logic = logic
-        self.widget = widgets.paragraph("notice")
+        self.widget = widgets.small(widgets.paragraph("notice"))
 
-    def refresh(self, case: Case | None) -> None:
-        notice = self._logic.session.notice
-        if self._logic.finder.picker.is_active:
-            notice = Notice(_("Click the lesion in a slice view."))
-        elif case is None and not notice.text and not self._logic.work.activity:
+    def refresh(self, opened: OpenReview | None) -> None:
+        notice = self._logic.notice
+        if self._logic.is_picking:
+            notice = Notice(_("Click the lesion in a slice view. Esc cancels."))
+        elif opened is None and not notice.text and not self._logic.activity:
             notice = Notice(_("Load a chest CT, or try the sample."))
         widgets.show_banner(self.widget, notice.text, notice.tone)

@@ -5,6 +5,7 @@ Nothing that is imported at the top may need a package that Slicer does not bund
 
 from typing import TYPE_CHECKING
 
+import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
@@ -14,6 +15,8 @@ from LungCancerSegLib.slicer_ui.panel import widgets
 if TYPE_CHECKING:
     from LungCancerSegLib.slicer_ui.panel.sections import Sections
 
+_NARROWEST_PIXELS = 340
+
 
 class Panel:
     def __init__(self) -> None:
@@ -21,8 +24,9 @@ class Panel:
         self._message = widgets.paragraph("setupMessage")
         self._message.hide()
         welcome = _(
-            "LungCancerSeg needs Python packages that Slicer does not include: onnxruntime, msgspec and nibabel, "
-            "about 25 MB from pypi.org. Slicer's own packages are not changed.\n\n"
+            "LungCancerSeg needs Python packages that Slicer does not include: onnxruntime, msgspec, nibabel and, "
+            "on Windows and Linux, openvino. That is about 90 MB from pypi.org. "
+            "Slicer's own packages are not changed.\n\n"
             "After that it works offline, and your images never leave this computer."
         )
         install = widgets.button(
@@ -34,6 +38,9 @@ class Panel:
         self._body = widgets.column(self._setup)
         caution = widgets.paragraph("caution", _("Research use only. Check every contour on every slice."))
         self.widget = widgets.column(self._body, widgets.small(caution))
+        # Slicer makes the panel as wide as a module would like to be, which one long name can make enormous.
+        self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+        self.widget.setMinimumWidth(_NARROWEST_PIXELS)
         self._build_if_ready()
 
     def enter(self) -> None:
@@ -47,17 +54,17 @@ class Panel:
 
     def close(self) -> None:
         if self.sections:
-            self.sections.logic.close()
+            self.sections.close()
 
     def _install(self) -> None:
         try:
-            packages.install(packages.REQUIRED)
+            packages.install_for_first_use()
         except InputError as error:
             widgets.show_banner(self._message, str(error), "error")
         self.enter()
 
     def _build_if_ready(self) -> None:
-        if self.sections is None and packages.are_installed(packages.REQUIRED):
+        if self.sections is None and packages.are_installed(packages.required()):
             from LungCancerSegLib.slicer_ui.panel.sections import Sections
 
             self.sections = Sections()

@@ -1,19 +1,21 @@
-"""The sections of the panel, top to bottom, and its keys."""
+"""The sections of the panel, top to bottom in the order of the work, and its keys."""
 
 from collections.abc import Callable
 
 import qt
 
 from LungCancerSegLib.slicer_ui import views
-from LungCancerSegLib.slicer_ui.case import Case
-from LungCancerSegLib.slicer_ui.logic import Logic
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.candidates import CandidatesSection
 from LungCancerSegLib.slicer_ui.panel.compare import CompareSection
 from LungCancerSegLib.slicer_ui.panel.contour import ContourSection
+from LungCancerSegLib.slicer_ui.panel.data_probe import DataProbeFolder
 from LungCancerSegLib.slicer_ui.panel.export import ExportSection
 from LungCancerSegLib.slicer_ui.panel.model import ModelSection
 from LungCancerSegLib.slicer_ui.panel.notice import NoticeLine
+from LungCancerSegLib.slicer_ui.panel.origin import OriginSection
 from LungCancerSegLib.slicer_ui.panel.run import RunSection
 from LungCancerSegLib.slicer_ui.panel.speed_up import SpeedUp
 from LungCancerSegLib.slicer_ui.panel.view import ViewRow
@@ -21,66 +23,75 @@ from LungCancerSegLib.slicer_ui.panel.view import ViewRow
 
 class Sections:
     def __init__(self) -> None:
-        logic = self.logic = Logic()
+        logic = self.logic = LungCancerSegLogic()
         self._entered = False
-        self._case: Case | None = None
-        self._speed_up = SpeedUp(logic)
-        self._contour, self._view = ContourSection(logic), ViewRow(logic)
+        self._opened: OpenReview | None = None
+        self._data_probe = DataProbeFolder()
+        self._speed_up = SpeedUp(logic, self._refresh)
+        contour = ContourSection(logic)
+        self._candidates = CandidatesSection(logic, contour.commit_name)
         self._parts = (
             RunSection(logic),
-            self._speed_up,
-            CandidatesSection(logic, self._accept),
+            self._candidates,
             NoticeLine(logic),
-            self._contour,
-            self._view,
-            ExportSection(logic, self._contour.commit_name),
+            contour,
+            ExportSection(logic, contour.commit_name),
+            self._speed_up,
+            ViewRow(logic),
             CompareSection(logic),
+            OriginSection(),
             ModelSection(logic, self._speed_up),
         )
         self.widget = widgets.column(*(part.widget for part in self._parts))
         self._shortcuts = [self._shortcut(key, action) for key, action in self._keys().items()]
-        logic.session.listeners.append(self._refresh)
-        logic.session.announce()
+        self._escape = self._shortcut("Esc", logic.stop_picking)
+        logic.changed.connect(self._refresh)
+        self._refresh()
 
     def enter(self) -> None:
-        self._entered, self._case = True, None
-        if self.logic.work.client.pid is None:
-            self.logic.finder.warm_up()
-        self.logic.session.schedule()  # not in the same turn as the building of the widgets
+        self._entered, self._opened = True, None
+        self._data_probe.fold()
+        if self.logic.worker_pid is None:
+            self.logic.warm_up()
+            self._speed_up.try_gpu()
+        self.logic.choose_ct_soon(self.logic.ct_node)  # not in the same turn as the building of the widgets
 
     def exit(self) -> None:
         self._entered = False
-        self.logic.finder.stop_picking()
+        self._data_probe.restore()
+        self.logic.stop_picking()
+
+    def close(self) -> None:
+        self.exit()
+        self.logic.close()
 
     def _refresh(self) -> None:
-        case = self.logic.session.case
-        if self._entered and not self.logic.session.follow_new_volume() and case and case is not self._case:
-            views.show_ct(case.ct_node)
-        self._case = case
+        opened = self.logic.current
+        if self._entered and opened and opened is not self._opened and opened.ct_node is self.logic.ct_node:
+            views.show_ct(opened.ct_node)
+        self._opened = opened
+        self._escape.enabled = self.logic.is_picking
         for part in self._parts:
-            part.refresh(case)
-
-    def _accept(self) -> None:
-        if self._contour.commit_name():
-            self.logic.decider.accept()
+            part.refresh(opened)
 
     def _keys(self) -> dict[str, Callable[[], object]]:
-        decider = self.logic.decider
+        logic, candidates = self.logic, self._candidates
         return {
-            "A": self._accept,
-            "X": decider.reject,
-            "N": lambda: decider.step(1),
-            "P": lambda: decider.step(-1),
-            "Z": decider.undo,
-            "Y": decider.redo,
-            "L": lambda: self._view.set_window(views.LUNG_WINDOW),
-            "M": lambda: self._view.set_window(views.MEDIASTINAL_WINDOW),
+            "A": candidates.accept,
+            "X": candidates.reject,
+            "N": lambda: candidates.step(1),
+            "P": lambda: candidates.step(-1),
+            "Z": logic.undo,
+            "Y": logic.redo,
+            "L": lambda: logic.set_window(views.LUNG_WINDOW),
+            "M": lambda: logic.set_window(views.MEDIASTINAL_WINDOW),
         }
 
     def _shortcut(self, key: str, action: Callable[[], object]) -> widgets.Widget:
-        """Works all over Slicer's window, but only while this panel is visible."""
+        """Works in all of Slicer's windows, since the panel can be undocked, but only while the panel is visible."""
         shortcut = qt.QShortcut(self.widget)
         shortcut.setKey(qt.QKeySequence(key))
         shortcut.setAutoRepeat(False)
+        shortcut.setContext(qt.Qt.ApplicationShortcut)
         shortcut.connect("activated()", action)
         return shortcut

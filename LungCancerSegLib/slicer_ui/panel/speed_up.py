@@ -1,70 +1,78 @@
 """The offer of a faster back end. It appears with the first run, and the run does not wait for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.slicer_ui import packages, settings
-from LungCancerSegLib.slicer_ui.case import Case
-from LungCancerSegLib.slicer_ui.logic import Logic
+from LungCancerSegLib.slicer_ui import gpu_setup, packages, settings
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 
-
-@dataclass(frozen=True)
-class Offer:
-    action: str
-    reason: str
-    install: Callable[[], None]
+GPU_ACTION = _("Set up the GPU…")
+GPU_REASON = _(
+    "This computer's NVIDIA card is not in use. It needs a suitable PyTorch and MONAI (about 3 GB). "
+    "Until then the CPU does the work."
+)
 
 
 class SpeedUp:
-    """`offers` holds what is not installed yet, the GPU first."""
+    """The GPU stays on offer until a trial convolution passes on it."""
 
-    def __init__(self, logic: Logic) -> None:
-        self._logic = logic
-        self.offers = _open_offers()
-        self._reason = widgets.paragraph("speedUpReason")
-        self._accept = widgets.button("speedUp", "", "", lambda: self.install("gpu"))
+    def __init__(self, logic: LungCancerSegLogic, on_change: Callable[[], None]) -> None:
+        self._logic, self._on_change = logic, on_change
+        self._trial_failed = False
+        self._look_at_packages()
+        reason = widgets.paragraph("speedUpReason")
+        widgets.show_banner(reason, GPU_REASON, "plain")
+        self._accept = widgets.button("speedUp", GPU_ACTION, "", self.set_up_gpu)
         decline = widgets.button("notNow", _("Not now"), _("It stays under Model and device."), self._decline)
-        self.widget = widgets.column(self._reason, widgets.row(self._accept, decline))
+        self.widget = widgets.column(reason, widgets.row(self._accept, decline))
 
-    def refresh(self, case: Case | None) -> None:
-        activity = self._logic.work.activity
-        has_run = bool(case and (case.listing.runs or (activity and activity.case is case)))
-        offer = self.offers.get("gpu") if has_run and not settings.read("SpeedUpOffered") else None
-        self.widget.visible = offer is not None
-        if offer:
-            widgets.show_banner(self._reason, offer.reason, "plain")
-            self._accept.text, self._accept.enabled = offer.action, activity is None
+    @property
+    def offers_gpu(self) -> bool:
+        return self._has_card and (self._trial_failed or not self._has_gpu_packages)
 
-    def install(self, kind: str) -> None:
+    def refresh(self, opened: OpenReview | None) -> None:
+        activity = self._logic.activity
+        has_run = bool(opened and (opened.listing.runs or (activity and activity.review is opened)))
+        self.widget.visible = self.offers_gpu and has_run and not settings.read("SpeedUpOffered")
+        self._accept.enabled = activity is None
+
+    def try_gpu(self) -> None:
+        """Not for a user who has chosen the CPU, since loading torch would delay their first run."""
+        if self._has_card and self._has_gpu_packages and (settings.device() != "cpu" or self._trial_failed):
+            self._logic.try_gpu(self._on_trial)
+
+    def set_up_gpu(self) -> None:
+        self._install(lambda: gpu_setup.install(self._trial_failed))
+
+    def set_up_cpu(self) -> None:
+        self._install(lambda: packages.install(packages.fast_cpu()))
+
+    def _install(self, install: Callable[[], None]) -> None:
         """The worker goes first, because Windows cannot replace a library that is in use."""
-        self._logic.work.stop()
+        self._logic.stop_worker()
         try:
-            self.offers[kind].install()
+            install()
         except InputError as error:
-            self._logic.session.say(str(error), "warning")
-        self.offers = _open_offers()
-        self._logic.work.stop()
-        self._logic.finder.warm_up()
-        self._logic.session.announce()
+            self._logic.say(str(error), "warning")
+        self._look_at_packages()
+        self._logic.stop_worker()
+        self._logic.warm_up()
+        self.try_gpu()
+        self._on_change()
+
+    def _look_at_packages(self) -> None:
+        self._has_card = gpu_setup.has_nvidia_card()
+        self._has_gpu_packages = self._has_card and packages.are_installed(gpu_setup.PACKAGES)
+        self.offers_cpu = not packages.are_installed(packages.fast_cpu())
+
+    def _on_trial(self, passed: bool) -> None:
+        self._trial_failed = not passed
+        self._on_change()
 
     def _decline(self) -> None:
         settings.write("SpeedUpOffered", "yes")
-        self._logic.session.announce()
-
-
-def _open_offers() -> dict[str, Offer]:
-    offers = {}
-    if packages.has_nvidia_card() and not packages.are_installed(packages.GPU):
-        reason = _(
-            "This computer has an NVIDIA card. To use it, install PyTorch and MONAI (about 3 GB). "
-            "Until then the CPU does the work."
-        )
-        offers["gpu"] = Offer(_("Set up the GPU…"), reason, packages.install_for_gpu)
-    if not packages.are_installed(packages.FAST_CPU):
-        reason = _("Installs OpenVINO (under 100 MB), which makes runs on the CPU faster.")
-        offers["cpu"] = Offer(_("Speed up the CPU…"), reason, lambda: packages.install(packages.FAST_CPU))
-    return offers
+        self._on_change()

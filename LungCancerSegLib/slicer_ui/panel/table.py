@@ -9,16 +9,16 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.imaging.segment import Colour
 from LungCancerSegLib.review.listing import Entry
-from LungCancerSegLib.slicer_ui.case import Case
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 
 EARLIER_MARK = "*"
 
 _NONE = "–"
-_FEWEST_ROWS, _MOST_ROWS = 3, 7
+_FEWEST_ROWS, _MOST_ROWS = 3, 5
 _SWATCH_PIXELS = 10
 _STATES = {"pending": _("pending"), "accepted": _("accepted"), "rejected": _("rejected")}
-_SIDES = {"left": _("left"), "right": _("right"), "midline": _("middle"), "unknown": _NONE}
+_SIDES = {"left": _("left"), "right": _("right"), "midline": _("midline"), "unknown": _NONE}
 _STATE_TINTS = {"pending": (0, 0, 0, 0), "accepted": (40, 190, 90, 55), "rejected": (128, 128, 128, 45)}
 
 
@@ -28,30 +28,30 @@ class _Column:
 
     title: str
     tip: str
-    value: Callable[[Case, Entry], Any]
+    value: Callable[[OpenReview, Entry], Any]
     pattern: str = ""
 
-    def text(self, case: Case, entry: Entry) -> str:
-        value = self.value(case, entry)
+    def text(self, opened: OpenReview, entry: Entry) -> str:
+        value = self.value(opened, entry)
         if value is None:
             return _NONE
         return format(value, ".2f" if self.pattern == ".1f" and value < 1 else self.pattern)
 
 
-def _name(case: Case, entry: Entry) -> str:
-    return entry.label + (EARLIER_MARK if case.listing.origin(entry) == "earlier search" else "")
+def _name(opened: OpenReview, entry: Entry) -> str:
+    return entry.label + (EARLIER_MARK if opened.listing.origin(entry) == "earlier search" else "")
 
 
-def _dice(case: Case, entry: Entry) -> float | None:
-    return case.scoring.comparison.dice.get(entry.key) if case.scoring.comparison else None
+def _dice(opened: OpenReview, entry: Entry) -> float | None:
+    return opened.reference.comparison.dice.get(entry.key) if opened.reference.comparison else None
 
 
 _COLUMNS = (
     _Column(_("Contour"), _("Click a heading to sort."), _name),
-    _Column(_("State"), _("Only accepted contours are exported."), lambda _case, e: _STATES[e.state]),
-    _Column(_("cm³"), _("Volume"), lambda _case, e: e.measurements.volume_cm3, ".1f"),
-    _Column(_("mm"), _("Longest axial diameter"), lambda _case, e: e.measurements.diameter_mm, ".0f"),
-    _Column(_("Side"), _("The patient's side"), lambda _case, e: _SIDES[e.measurements.side]),
+    _Column(_("State"), _("Only accepted contours are exported."), lambda _opened, e: _STATES[e.state]),
+    _Column(_("cm³"), _("Volume"), lambda _opened, e: e.measurements.volume_cm3, ".1f"),
+    _Column(_("mm"), _("Longest axial diameter"), lambda _opened, e: e.measurements.diameter_mm, ".0f"),
+    _Column(_("Side"), _("The patient's side"), lambda _opened, e: _SIDES[e.measurements.side]),
     _Column(_("Conf."), _("The model's confidence, not calibrated"), lambda c, e: c.listing.confidence(e), ".2f"),
     _Column(_("Dice"), _("Against the reference segment that it fits best"), _dice, ".2f"),
 )
@@ -59,10 +59,12 @@ _VOLUME, _DICE = 2, 6
 
 
 class CandidateTable:
-    def __init__(self, on_select: Callable[[list[str]], None], on_sort: Callable[[], None]) -> None:
+    """`keys` are in the order of the rows."""
+
+    def __init__(self, on_select: Callable[[list[str]], object], on_sort: Callable[[], None]) -> None:
         self._on_select, self._on_sort = on_select, on_sort
         self._sorted_by, self._descending = _VOLUME, True
-        self._keys: list[str] = []
+        self.keys: list[str] = []
         self._shown: list[object] = []
         self.widget = widgets.table("candidates", [column.title for column in _COLUMNS])
         self.widget.setSelectionMode(qt.QAbstractItemView.ExtendedSelection)
@@ -72,33 +74,30 @@ class CandidateTable:
         self.widget.connect("cellClicked(int,int)", self._selection_changed)
         self.widget.horizontalHeader().connect("sectionClicked(int)", self._sort)
 
-    def order(self, case: Case) -> list[str]:
-        return [entry.key for entry in self._entries(case)]
-
-    def refresh(self, case: Case) -> None:
-        entries = self._entries(case)
-        self._keys = [entry.key for entry in entries]
-        rows: list[Any] = [([c.text(case, e) for c in _COLUMNS], e.state, e.as_segment().colour) for e in entries]
+    def refresh(self, opened: OpenReview) -> None:
+        entries = self._entries(opened)
+        self.keys = [entry.key for entry in entries]
+        rows: list[Any] = [([c.text(opened, e) for c in _COLUMNS], e.state, e.as_segment().colour) for e in entries]
         with widgets.silenced(self.widget):
             self.widget.setRowCount(len(rows))
             for index, shown in enumerate(rows):
                 if self._shown[index : index + 1] != [shown]:
                     self._fill(index, *shown)
-            self._select(case.selected)
+            self._select(opened.selected)
         self._shown = rows
-        self.widget.setColumnHidden(_DICE, not case.scoring.segment_ids)
+        self.widget.setColumnHidden(_DICE, not opened.reference.segment_ids)
         for index, column in enumerate(_COLUMNS):
             arrow = ("▾" if self._descending else "▴") if index == self._sorted_by else ""
             self.widget.horizontalHeaderItem(index).setText(column.title + arrow)
         widgets.fit_rows(self.widget, min(max(len(rows), _FEWEST_ROWS), _MOST_ROWS))
 
-    def _entries(self, case: Case) -> list[Entry]:
+    def _entries(self, opened: OpenReview) -> list[Entry]:
         def rank(entry: Entry) -> Any:
-            value = _COLUMNS[self._sorted_by].value(case, entry)
+            value = _COLUMNS[self._sorted_by].value(opened, entry)
             # By length first, so that Candidate 10 follows Candidate 9.
             return (len(value), value) if self._sorted_by == 0 else -1 if value is None else value
 
-        return sorted(case.listing.listed, key=rank, reverse=self._descending)
+        return sorted(opened.listing.listed, key=rank, reverse=self._descending)
 
     def _fill(self, row: int, texts: list[str], state: str, colour: Colour) -> None:
         for column, text in enumerate(texts):
@@ -110,10 +109,10 @@ class CandidateTable:
         self.widget.item(row, 0).setIcon(icon)
 
     def _selected_keys(self) -> list[str]:
-        return [key for row, key in enumerate(self._keys) if self.widget.item(row, 0).isSelected()]
+        return [key for row, key in enumerate(self.keys) if self.widget.item(row, 0).isSelected()]
 
     def _select(self, keys: list[str]) -> None:
-        rows = [row for row, key in enumerate(self._keys) if key in keys]
+        rows = [row for row, key in enumerate(self.keys) if key in keys]
         if rows and set(keys) != set(self._selected_keys()):
             self.widget.setCurrentCell(rows[0], 0)
             self.widget.clearSelection()

@@ -16,25 +16,40 @@ BLUE, GREEN, RED = "#1f6fd0", "#1e8a45", "#b8443c"
 _TONES = {"plain": "70, 130, 200", "good": "40, 170, 80", "warning": "230, 160, 0", "error": "220, 60, 50"}
 _FILLED = """
 QPushButton {{ background: {colour}; color: white; font-weight: bold; border: 1px solid transparent;
-               border-radius: 4px; padding: 7px 10px }}
+               border-radius: 4px; padding: 5px 10px }}
 QPushButton:hover, QPushButton:focus {{ background: {lighter} }}
 QPushButton:pressed {{ background: {darker} }}
 QPushButton:disabled {{ background: rgba(128, 128, 128, 50); color: rgba(128, 128, 128, 220) }}
 """
-_SPACING = 6
+_BANNER = (
+    "QLabel {{ color: {ink}; background: rgba({colour}, 40); border-left: 3px solid rgb({colour}); padding: 3px }}"
+)
+_SPACING = 4
+_BUTTON_PADDING = 20
 
 
 def button(name: str, text: str, tip: str, on_click: Callable[[], object]) -> Widget:
     widget = qt.QPushButton(text)
     widget.objectName, widget.toolTip = name, tip
     widget.setMinimumWidth(24)
-    widget.connect("clicked()", on_click)
+
+    def clicked() -> None:
+        widget.clearFocus()  # or disabling the button hands the focus on, and Slicer scrolls there
+        on_click()
+
+    widget.connect("clicked()", clicked)
     return widget
 
 
 def filled(widget: Widget, colour: str) -> Widget:
     lighter, darker = qt.QColor(colour).lighter(115).name(), qt.QColor(colour).darker(120).name()
     widget.styleSheet = _FILLED.format(colour=colour, lighter=lighter, darker=darker)
+    return widget
+
+
+def narrow(widget: Widget) -> Widget:
+    """A button as wide as its text."""
+    widget.setFixedWidth(widget.fontMetrics().horizontalAdvance(widget.text) + _BUTTON_PADDING)
     return widget
 
 
@@ -91,9 +106,16 @@ def small(widget: Widget) -> Widget:
     return widget
 
 
+def bold(widget: Widget) -> Widget:
+    font = qt.QFont(widget.font)
+    font.setBold(True)
+    widget.font = font
+    return widget
+
+
 def show_banner(widget: Widget, text: str, tone: str) -> None:
-    colour = _TONES[tone]
-    style = f"QLabel {{ background: rgba({colour}, 40); border-left: 3px solid rgb({colour}); padding: 5px }}"
+    """A style sheet holds on to the text colour of its day, so the one of Slicer's present style is written into it."""
+    style = _BANNER.format(colour=_TONES[tone], ink=qt.QApplication.palette().color(qt.QPalette.WindowText).name())
     if style != widget.styleSheet:
         widget.styleSheet = style
     widget.text = text
@@ -109,13 +131,17 @@ def column(*parts: Widget) -> Widget:
     return _box(qt.QVBoxLayout, parts)
 
 
-def group(name: str, title: str, *parts: Widget) -> Widget:
-    widget = qt.QGroupBox()
-    widget.objectName, widget.title = name, title
-    layout = qt.QVBoxLayout(widget)
-    layout.setContentsMargins(_SPACING, _SPACING, _SPACING, _SPACING)
-    layout.addWidget(column(*parts))
+def heading(text: str, name: str = "") -> Widget:
+    """Of one step of the work."""
+    widget = bold(small(label(text, name)))
+    widget.setMinimumWidth(1)
     return widget
+
+
+def step(title: Widget, *parts: Widget) -> Widget:
+    rule = qt.QFrame()
+    rule.setFrameStyle(qt.QFrame.HLine | qt.QFrame.Sunken)
+    return column(row(title, (rule, 1)), *parts)
 
 
 def section(name: str, title: str, body: Widget, collapsed: bool = False) -> Widget:
@@ -138,7 +164,7 @@ def table(name: str, titles: Sequence[str]) -> Widget:
     widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
     widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
     widget.verticalHeader().hide()
-    widget.verticalHeader().setDefaultSectionSize(widget.fontMetrics().height() + 10)
+    widget.verticalHeader().setDefaultSectionSize(widget.fontMetrics().height() + 6)
     header = widget.horizontalHeader()
     header.highlightSections, header.minimumSectionSize = False, 24
     header.setSectionResizeMode(qt.QHeaderView.ResizeToContents)

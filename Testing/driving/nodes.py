@@ -3,10 +3,13 @@
 import shutil
 
 import numpy as np
+import SimpleITK
 import slicer
 import vtk
 
+from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.volume import Volume
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 
@@ -17,6 +20,47 @@ def ras(point_lps):
 
 def add_volume(ct, name="CT"):
     return slicer.util.addVolumeFromArray(ct.array, _FLIP @ ct.grid.ijk_to_lps, name)
+
+
+def add_uneven_volume(array, origins_lps):
+    """As Slicer loads it: an even stack, under a grid transform that takes each slice to its true place."""
+    step_mm = (origins_lps[-1, 2] - origins_lps[0, 2]) / (len(array) - 1)
+    grid = Grid.axial(array.shape, (step_mm, 1.5, 1.5), origins_lps[0])
+    node = add_volume(Volume(array, grid), "Uneven")
+    field, directions = vtk.vtkImageData(), vtk.vtkMatrix4x4()
+    field.SetDimensions(2, 2, len(array))
+    field.SetOrigin(node.GetOrigin())
+    field.SetSpacing(1.5 * array.shape[2], 1.5 * array.shape[1], step_mm)
+    field.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    shifts = (origins_lps - grid.to_lps([(k, 0, 0) for k in range(len(array))])) * (-1, -1, 1)
+    vtk.util.numpy_support.vtk_to_numpy(field.GetPointData().GetScalars())[:] = np.repeat(shifts, 4, axis=0)
+    node.GetIJKToRASDirectionMatrix(directions)
+    transform = slicer.vtkOrientedGridTransform()
+    transform.SetGridDirectionMatrix(directions)
+    transform.SetDisplacementGridData(field)
+    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode", "Uneven acquisition transform")
+    parent.SetAndObserveTransformToParent(transform)
+    node.SetAndObserveTransformNodeID(parent.GetID())
+    return node
+
+
+def add_dicom_files(folder):
+    """As Add Data does, which knows no DICOM database."""
+    files, names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)), vtk.vtkStringArray()
+    for file in files:
+        names.InsertNextValue(file)
+    return slicer.modules.volumes.logic().AddArchetypeScalarVolume(files[0], "Planning CT", 0, names)
+
+
+def file_under_patient(node, patient_id, *others, name=""):
+    """In the subject hierarchy, as the DICOM module does. Without an ID, as a subject made by hand."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient")
+    if patient_id:
+        hierarchy.SetItemAttribute(patient, "DICOM.PatientID", patient_id)
+        hierarchy.SetItemAttribute(patient, "DICOM.PatientName", name)
+    for each in (node, *others):
+        hierarchy.SetItemParent(hierarchy.GetItemByDataNode(each) or hierarchy.CreateItem(patient, each), patient)
 
 
 def add_reference(ct_node, grid, masks, name="Reference"):
@@ -43,6 +87,10 @@ def segment_id(node, name):
 
 def voxels(node, name, ct_node):
     return slicer.util.arrayFromSegmentBinaryLabelmap(node, segment_id(node, name), ct_node) > 0
+
+
+def in_axial_view():
+    return slicer.mrmlScene.GetNodeByID(slicer.util.getNode("vtkMRMLSliceCompositeNodeRed").GetBackgroundVolumeID())
 
 
 def add_linear_transform():

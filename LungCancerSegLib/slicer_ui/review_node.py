@@ -1,12 +1,11 @@
 """The hidden node in which the scene keeps one review, and which points to the other nodes of that review."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import slicer
 
-from LungCancerSegLib.review.record import Record
-from LungCancerSegLib.review.storage import RecordCodec
-from LungCancerSegLib.slicer_ui.geometry import Node, is_in_scene
+from LungCancerSegLib.slicer_ui.scene import Node, add_node, is_in_scene
 
 Link = Literal["ct", "segmentation", "frame", "reference", "table"]
 
@@ -14,25 +13,25 @@ _CLASS = "vtkMRMLScriptedModuleNode"
 _MARK = "LungCancerSeg.Review"
 
 
-class Store:
-    """Its node appears with the first thing that there is to keep."""
+class ReviewNode:
+    """`node` appears with the first thing that there is to keep."""
 
     def __init__(self, ct_node: Node, node: Node = None) -> None:
         self.ct_node = ct_node
         self.node = node
-        self._storage = RecordCodec()
 
     @classmethod
-    def all(cls) -> list["Store"]:
+    def all(cls) -> list["ReviewNode"]:
         """Oldest first. `ct_node` is None where the CT was deleted."""
         nodes = (node for node in slicer.util.getNodesByClass(_CLASS) if node.GetAttribute(_MARK))
         return [cls(node.GetNodeReference("ct"), node) for node in nodes]
 
-    def load(self) -> Record:
-        return self._storage.load({name: self.node.GetParameter(name) for name in self.node.GetParameterNames()})
+    def texts(self) -> dict[str, str]:
+        return {name: self.node.GetParameter(name) for name in self.node.GetParameterNames()}
 
-    def save(self, record: Record) -> None:
-        node, texts = self._present_node(), self._storage.dump(record)
+    def set_texts(self, texts: Mapping[str, str]) -> None:
+        """All but "record" are named by their hash, so those that are there already stay."""
+        node = self._present_node()
         stored = set(node.GetParameterNames())
         with slicer.util.NodeModify(node):
             for name in stored - texts.keys():
@@ -55,7 +54,11 @@ class Store:
 
     def _present_node(self) -> Node:
         if not is_in_scene(self.node):
-            self.node = slicer.mrmlScene.AddNewNodeByClass(_CLASS, slicer.mrmlScene.GenerateUniqueName("Lung review"))
+            self.node = add_node(_CLASS, "Lung review")
             self.node.SetAttribute(_MARK, "1")
             self.node.SetNodeReferenceID("ct", self.ct_node.GetID())
         return self.node
+
+
+def is_review_segmentation(node: Node) -> bool:
+    return node is not None and any(review.linked("segmentation") is node for review in ReviewNode.all())

@@ -1,18 +1,21 @@
 """Keeping a segmentation node and a review the same: hand edits flow in, decisions flow out."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 import slicer
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.slicer_ui import segments
-from LungCancerSegLib.slicer_ui.geometry import Node, mask_of, mask_stamp
-from LungCancerSegLib.slicer_ui.store import Store
+from LungCancerSegLib.slicer_ui import segment_editor, segments
+from LungCancerSegLib.slicer_ui.geometry import mask_of, mask_stamp
+from LungCancerSegLib.slicer_ui.review_node import ReviewNode
+from LungCancerSegLib.slicer_ui.scene import Node
 
 _Logic = slicer.vtkSlicerSegmentationsModuleLogic
 _STATUS = {"pending": _Logic.InProgress, "accepted": _Logic.Completed, "rejected": _Logic.Flagged}
@@ -28,17 +31,19 @@ class _Shown:
     look: object = None
 
 
-class Mirror:
+class SegmentationSync:
     """Always `pull` before changing the review, and `push` after: then no edit is overwritten."""
 
-    def __init__(self, review: Review, store: Store) -> None:
+    def __init__(self, review: Review, stored: ReviewNode, scan_sha256: Callable[[], str]) -> None:
         self._review = review
-        self._store = store
+        self._stored = stored
+        self._scan_sha256 = scan_sha256
+        self._before_hand_edits: dict[str, Entry] = {}
         self._shown = {e.key: _Shown(e.mask, name=e.as_segment().name) for e in review.listing.listed}
 
     @property
     def node(self) -> Node:
-        return self._store.linked("segmentation")
+        return self._stored.linked("segmentation")
 
     def pull(self, thorough: bool = False) -> str:
         """Returns what the user should be told. `thorough` also finds edits by scripts that raise no event."""
@@ -53,26 +58,34 @@ class Mirror:
     def push(self, selected: Collection[str]) -> None:
         entries = {entry.key: entry for entry in self._review.listing.listed}
         if entries and not self.node:
-            name = _("{ct} tumours").format(ct=self._store.ct_node.GetName())
-            self._store.link("segmentation", segments.add_segmentation(name, self._store.ct_node))
+            name = _("{ct} tumours").format(ct=self._stored.ct_node.GetName())
+            self._stored.link("segmentation", segments.add_segmentation(name, self._stored.ct_node))
             self._follow_ct()
+            segment_editor.protect_contours()
         for key in self._shown.keys() - entries.keys():
             self.node.GetSegmentation().RemoveSegment(key)
             del self._shown[key]
         if entries:
             self.node.CreateDefaultDisplayNodes()
-            with slicer.util.NodeModify(self.node.GetDisplayNode()), slicer.util.NodeModify(self.node):
-                self._push_masks(entries.values())
+            with slicer.util.NodeModify(self.node.GetDisplayNode()):
+                with slicer.util.NodeModify(self.node):
+                    self._push_masks(entries.values())
+                # Not batched: told of a new name and colour at once, Slicer's segment table writes the old colour back.
                 for entry in entries.values():
                     self._push_look(entry, entry.key in selected)
 
+    def end_hand_edits(self) -> None:
+        """Call when the panel has changed the review. Segment Editor's undo then goes back no further than here."""
+        self._before_hand_edits.clear()
+        segment_editor.forget_undo_steps(self.node)
+
     def _follow_ct(self) -> None:
         """The contours go where the CT goes, unless someone has moved them on their own."""
-        frame = self._store.ct_node.GetParentTransformNode()
+        frame = self._stored.ct_node.GetParentTransformNode()
         if self.node:
-            if self.node.GetParentTransformNode() is self._store.linked("frame"):
-                self.node.SetAndObserveTransformNodeID(self._store.ct_node.GetTransformNodeID())
-            self._store.link("frame", frame)
+            if self.node.GetParentTransformNode() is self._stored.linked("frame"):
+                self.node.SetAndObserveTransformNodeID(self._stored.ct_node.GetTransformNodeID())
+            self._stored.link("frame", frame)
 
     def _drop(self, keys: list[str]) -> str:
         if not keys:
@@ -82,20 +95,35 @@ class Mirror:
         return _("Deleted from the scene: {names}. Undo brings it back.").format(names=names)
 
     def _pull_mask(self, key: str, thorough: bool) -> str:
-        shown, stamp = self._shown.setdefault(key, _Shown()), mask_stamp(self.node, key, self._store.ct_node)
+        shown, stamp = self._shown.setdefault(key, _Shown()), mask_stamp(self.node, key, self._stored.ct_node)
         if shown.mask is not None and stamp == shown.stamp and not thorough:
             return ""
-        before, mask = self._review.listing.entry(key), mask_of(self.node, key, self._store.ct_node)
+        before, mask = self._review.listing.entry(key), mask_of(self.node, key, self._stored.ct_node)
         if before:
-            self._review.edit(key, mask)
+            self._take_edit(before, mask)
         else:
             self._review.add_drawn(key, self.node.GetSegmentation().GetSegment(key).GetName() or "", mask)
         after = self._review.listing.entry(key)
         assert after is not None
-        shown.mask, shown.stamp = after.mask, stamp
+        shown.mask, shown.stamp, shown.look = after.mask, stamp, None
         if before and before.state == "accepted" and after.state != "accepted":
             return _("{name} was edited, so it is pending again.").format(name=before.name)
         return ""
+
+    def _take_edit(self, entry: Entry, mask: Volume) -> None:
+        """Undoing every stroke gives the entry back as it was, with its acceptance.
+
+        The editor has then restored the very name and colour that are due, so nothing is written, which would
+        cost the user its Redo.
+        """
+        review, original = self._review, self._before_hand_edits.setdefault(entry.key, entry)
+        is_undone = original.mask is not entry.mask and same_voxels(original.mask, mask_on(mask, review.ct.grid))
+        if is_undone and (original.state != "accepted" or review.name_if_accepted(original) == original.name):
+            restored = replace(original, title=entry.title)
+            entries = tuple(restored if other.key == entry.key else other for other in review.listing.entries)
+            review.history.commit(replace(review.listing, entries=entries).written_into(review.record), entry.key)
+        else:
+            review.edit(entry.key, mask)
 
     def _pull_name(self, key: str) -> str:
         shown, name = self._shown[key], self.node.GetSegmentation().GetSegment(key).GetName() or ""
@@ -108,7 +136,7 @@ class Mirror:
         return ""
 
     def _push_masks(self, entries: Collection[Entry]) -> None:
-        ct_node = self._store.ct_node
+        ct_node = self._stored.ct_node
         stale = [entry for entry in entries if self._shown.setdefault(entry.key, _Shown()).mask is not entry.mask]
         if stale and self.node.GetParentTransformNode() is not ct_node.GetParentTransformNode():
             self.node.SetAndObserveTransformNodeID(ct_node.GetTransformNodeID())
@@ -120,8 +148,12 @@ class Mirror:
             self._shown[entry.key].stamp = mask_stamp(self.node, entry.key, ct_node)
 
     def _push_look(self, entry: Entry, selected: bool) -> None:
-        shown, segment = self._shown[entry.key], entry.as_segment()
-        look = (segment.name, segment.colour, segment.provenance, segment.terminology, selected)
+        shown, segment = self._shown[entry.key], replace(entry.as_segment(), scan_sha256=self._scan_sha256())
+        was_accepted = entry.key in self._before_hand_edits and segment.name != shown.name == entry.name
+        if was_accepted and segment_editor.is_shown_on(self.node):
+            # Only its colour changes for now. An Undo that restored name and colour at once would lose the Redo.
+            segment = replace(segment, name=shown.name)
+        look = (segment, selected)
         if look != shown.look:
             segments.describe(self.node, entry.key, segment)
             _Logic.SetSegmentStatus(self.node.GetSegmentation().GetSegment(entry.key), _STATUS[entry.state])

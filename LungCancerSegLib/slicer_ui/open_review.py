@@ -1,56 +1,74 @@
 """One scan's review, bound to its nodes in the scene."""
 
 from collections.abc import Hashable
+from functools import cached_property
 
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.record import Record
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.slicer_ui.geometry import Node, ct_of, is_in_scene
-from LungCancerSegLib.slicer_ui.mirror import Mirror
-from LungCancerSegLib.slicer_ui.scoring import Scoring
-from LungCancerSegLib.slicer_ui.store import Store
+from LungCancerSegLib.review.storage import RecordCodec
+from LungCancerSegLib.slicer_ui.geometry import ct_of
+from LungCancerSegLib.slicer_ui.patients import DicomPatient, patient_of
+from LungCancerSegLib.slicer_ui.reference import Reference
+from LungCancerSegLib.slicer_ui.review_node import ReviewNode
+from LungCancerSegLib.slicer_ui.scene import Node, is_in_scene
+from LungCancerSegLib.slicer_ui.segmentation_sync import SegmentationSync
 
 
-class Case:
-    """A volume node can hold other voxels later, as the phases of a 4D-CT do. Those are another case."""
+class OpenReview:
+    """A volume node can hold other voxels later, as the phases of a 4D-CT do. Those have another review."""
 
-    def __init__(self, ct: Volume, store: Store, record: Record | None, remark: str = "") -> None:
+    def __init__(
+        self, ct: Volume, stored: ReviewNode, codec: RecordCodec, record: Record | None, remark: str = ""
+    ) -> None:
         self.review = Review(ct, record)
-        self.store = store
-        self.mirror = Mirror(self.review, store)
-        self.scoring = Scoring(store)
+        self.stored = stored
+        self.sync = SegmentationSync(self.review, stored, self.scan_sha256)
+        self.reference = Reference(stored, self.scan_sha256)
         self.remark = remark
         self.exported: tuple[Listing, str] | None = None
         self.selected = [entry.key for entry in self.listing.listed[:1]]
+        self._codec = codec
         self._saved = record
 
     @classmethod
-    def open(cls, ct_node: Node, ct: Volume) -> "Case":
+    def of(cls, ct_node: Node, ct: Volume) -> "OpenReview":
         """The review that the scene holds for this scan, or a new one beside any that cannot be used."""
         fingerprint, remark = Fingerprint.of(ct), ""
-        for store in (store for store in reversed(Store.all()) if store.ct_node is ct_node):
+        for stored in (stored for stored in reversed(ReviewNode.all()) if stored.ct_node is ct_node):
+            codec = RecordCodec()
             try:
-                record = store.load()
+                record = codec.load(stored.texts())
             except InputError as error:
                 remark = str(error)
                 continue
             if record.image_matching(fingerprint):
-                return cls(ct, store, record)
+                return cls(ct, stored, codec, record)
             if record.lesions and not remark:
                 remark = _(
                     "This volume's voxels or position have changed since its review, which is therefore not shown. "
                     "Its contours are still in the Segmentations module."
                 )
-        return cls(ct, Store(ct_node), None, remark)
+        return cls(ct, ReviewNode(ct_node), RecordCodec(), None, remark)
 
     @property
     def ct_node(self) -> Node:
-        return self.store.ct_node
+        return self.stored.ct_node
+
+    @property
+    def segmentation_node(self) -> Node:
+        """None until there is a contour."""
+        return self.sync.node
+
+    @cached_property
+    def patient(self) -> DicomPatient | None:
+        return patient_of(self.ct_node)
 
     @property
     def record(self) -> Record:
@@ -73,8 +91,12 @@ class Case:
     def selected_entries(self) -> list[Entry]:
         return [entry for entry in self.listing.listed if entry.key in self.selected]
 
+    def scan_sha256(self) -> str:
+        """Empty for a volume that is no CT."""
+        return self.listing.runs[-1].scan.sha256 if self.listing.runs else self._sha256_of_voxels
+
     def rebind(self) -> bool:
-        """Takes a fresh view of the CT's voxels, if they are still this case's."""
+        """Takes a fresh view of the CT's voxels, if they are still this review's."""
         ct = ct_of(self.ct_node) if is_in_scene(self.ct_node) else None
         if ct is None or not self.listing.image.fingerprint.matches(Fingerprint.of(ct)):
             return False
@@ -85,8 +107,15 @@ class Case:
         """Brings the scene up to date with the review."""
         listed = [entry.key for entry in self.listing.listed]
         self.selected = [key for key in self.selected if key in listed] or listed[:1]
-        self.mirror.push(self.selected)
-        if self.record is not self._saved and (self.store.node or self.listing.runs):
-            self.store.save(self.record)
+        self.sync.push(self.selected)
+        if self.record is not self._saved and (self.stored.node or self.listing.runs):
+            self.stored.set_texts(self._codec.dump(self.record))
             self._saved = self.record
-        self.scoring.update(self.listing)
+        self.reference.update(self.listing)
+
+    @cached_property
+    def _sha256_of_voxels(self) -> str:
+        try:
+            return as_hounsfield(self.review.ct).sha256()
+        except InputError:
+            return ""

@@ -1,0 +1,75 @@
+"""Moving through the list and deciding on it. `order` holds the keys as the user has sorted them."""
+
+from collections.abc import Sequence
+
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.slicer_ui import segment_editor, views
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
+
+
+def selected(opened: OpenReview) -> Entry:
+    if not opened.selected_entries:
+        raise InputError(_("Select a candidate first."))
+    return opened.selected_entries[0]
+
+
+def show(opened: OpenReview, keys: Sequence[str]) -> None:
+    """Selects those that are listed, and zooms to a single one."""
+    entries = [entry for entry in opened.listing.listed if entry.key in keys]
+    if entries:
+        opened.selected = [entry.key for entry in entries]
+    if len(entries) == 1:
+        if opened.segmentation_node:
+            opened.segmentation_node.SetDisplayVisibility(True)
+        views.zoom_to(opened.ct_node, entries[0].mask)
+
+
+def select(opened: OpenReview, keys: Sequence[str]) -> None:
+    show(opened, [opened.review.listed(key).key for key in keys])
+
+
+def step(opened: OpenReview, rows: int, order: Sequence[str]) -> None:
+    key, order = selected(opened).key, _completed(opened, order)
+    show(opened, [order[(order.index(key) + rows) % len(order)]])
+
+
+def accept(opened: OpenReview, order: Sequence[str]) -> None:
+    first = selected(opened)
+    for entry in opened.selected_entries:
+        opened.review.accept(entry.key)
+    _advance(opened, first.key, order)
+
+
+def reject(opened: OpenReview, order: Sequence[str]) -> None:
+    first = selected(opened)
+    opened.review.reject([entry.key for entry in opened.selected_entries])
+    _advance(opened, first.key, order)
+
+
+def edit(opened: OpenReview) -> None:
+    views.show_ct(opened.ct_node)
+    key = selected(opened).key
+    segment_editor.open_on(opened.segmentation_node, opened.ct_node, key)
+
+
+def draw(opened: OpenReview) -> None:
+    opened.selected = [opened.review.add_drawn()]
+    opened.publish()
+    edit(opened)
+
+
+def _advance(opened: OpenReview, key: str, order: Sequence[str]) -> None:
+    """To the next pending candidate. After the last rejection, back to what was accepted."""
+    accepted = [entry.key for entry in opened.listing.in_state("accepted")]
+    if following := opened.review.next_pending(key, _completed(opened, order)):
+        show(opened, [following])
+    elif key not in accepted:
+        show(opened, accepted[:1])
+
+
+def _completed(opened: OpenReview, order: Sequence[str]) -> list[str]:
+    listed = [entry.key for entry in opened.listing.listed]
+    return [key for key in dict.fromkeys([*order, *listed]) if key in listed]

@@ -1,0 +1,231 @@
+"""Which review is open, kept in step with the scene. Only the logic uses this."""
+
+from collections.abc import Callable, Collection
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.slicer_ui import segment_editor, settings, views
+from LungCancerSegLib.slicer_ui.geometry import ct_of
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.review_node import ReviewNode
+from LungCancerSegLib.slicer_ui.scene import CT_CLASS, Node, is_in_scene
+from LungCancerSegLib.slicer_ui.signals import Notice, Signal, Tone
+
+_DELAY_MS = 60
+_SCENE, _CT, _SEGMENTS = slicer.vtkMRMLScene, slicer.vtkMRMLScalarVolumeNode, slicer.vtkSegmentation
+_SCENE_EVENTS = (_SCENE.NodeAddedEvent, _SCENE.NodeRemovedEvent, _SCENE.EndBatchProcessEvent)
+_CT_EVENTS = ("ModifiedEvent", _CT.ImageDataModifiedEvent, _CT.TransformModifiedEvent)
+_SEGMENTATION_EVENTS = (
+    "ModifiedEvent",
+    _CT.TransformModifiedEvent,
+    _SEGMENTS.SourceRepresentationModified,
+    _SEGMENTS.ContainedRepresentationNamesModified,
+    _SEGMENTS.SegmentAdded,
+    _SEGMENTS.SegmentRemoved,
+    _SEGMENTS.SegmentModified,
+)
+
+
+class SceneWatcher:
+    """The scene's events only start a timer. All work is done after them, when no node is half made or half gone.
+
+    Every change to a review goes through `change`, which pulls hand edits before it and pushes the outcome after.
+    `changed` is emitted after each pass, and after each notice.
+    """
+
+    def __init__(self) -> None:
+        self.ct_node: Node = None
+        self.current: OpenReview | None = None
+        self.notice = Notice()
+        self.changed: Signal[[]] = Signal()
+        self._reviews: list[OpenReview] = []
+        self._before_import: list[Node] | None = []
+        self._seen_ids: set[str] = set()
+        self._shown: Node = None
+        self._segmentation: Node = None
+        self._watched = slicer.util.VTKObservationMixin()
+        self._watched_nodes: list[Node] = []
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.connect("timeout()", self._on_timer)
+        self._observers = slicer.util.VTKObservationMixin()
+        self._observers.addObserver(slicer.mrmlScene, _SCENE.StartImportEvent, self._on_import)
+        for event in _SCENE_EVENTS:
+            self._observers.addObserver(slicer.mrmlScene, event, self._schedule)
+        for composite in views.composites():
+            self._observers.addObserver(composite, "ModifiedEvent", self._schedule)
+        self._schedule()
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._timer.isActive()
+
+    def choose_soon(self, ct_node: Node) -> None:
+        """Safe inside an event of the scene."""
+        self.ct_node = ct_node
+        self._schedule()
+
+    def choose(self, ct_node: Node) -> None:
+        self._note_import()
+        self._note_shown()
+        self.ct_node = ct_node
+        self.synchronise()
+
+    def synchronise(self) -> None:
+        """Takes in whatever has happened to the scene."""
+        self._open_review()
+        if self.current:
+            self._pull(self.current, thorough=False)
+            self.current.publish()
+        self._announce()
+
+    def change(
+        self, action: Callable[[OpenReview], object], review: OpenReview | None = None, thorough: bool = False
+    ) -> bool:
+        """Changes the open review, or the one given. Returns whether that worked; if not, the notice says why.
+
+        Nothing is done if the open review turns out to be another than the user was looking at.
+        `thorough` also finds edits by scripts that raise no event.
+        """
+        seen = self.current
+        self._open_review()
+        review = review or (self.current if seen in (self.current, None) else None)
+        worked = False
+        if review and review.rebind():
+            worked = self._apply(action, review, thorough)
+        elif self.current is None:
+            self.notice = Notice(_("Load a chest CT first."), "error")
+        else:
+            self.notice = Notice(_("Another CT has just been opened, so nothing was done."), "error")
+        self._announce()
+        return worked
+
+    def say(self, text: str, tone: Tone = "plain") -> None:
+        self.notice = Notice(text, tone)
+        self.changed.emit()
+
+    def close(self) -> None:
+        self._timer.stop()
+        self._timer.blockSignals(True)  # Reload only hides the old widgets, whose selector still chooses
+        self._observers.removeObservers()
+        self._watched.removeObservers()
+        self.ct_node = self.current = self._shown = self._segmentation = None
+        self._reviews, self._watched_nodes = [], []
+
+    def _apply(self, action: Callable[[OpenReview], object], review: OpenReview, thorough: bool) -> bool:
+        self.notice = Notice()
+        self._pull(review, thorough)
+        before = review.record
+        try:
+            action(review)
+        except InputError as error:
+            self.notice = Notice(str(error), "error")
+            return False
+        finally:
+            review.publish()
+            if review.record is not before:
+                review.sync.end_hand_edits()
+            if review is not self.current:
+                self._show_only_current()
+        return True
+
+    def _schedule(self, *_event: object) -> None:
+        if not self._timer.isActive():
+            self._timer.start(_DELAY_MS)
+
+    def _on_timer(self) -> None:
+        if slicer.mrmlScene.IsBatchProcessing():
+            self._schedule()
+        else:
+            self.synchronise()
+
+    def _on_import(self, *_event: object) -> None:
+        self._before_import = list(slicer.util.getNodesByClass(CT_CLASS))
+        self._schedule()
+
+    def _pull(self, review: OpenReview, thorough: bool) -> None:
+        review.review.reviewer = settings.reviewer()
+        if news := review.sync.pull(thorough):
+            self.notice = Notice(news, "warning")
+
+    def _open_review(self) -> None:
+        self._note_import()
+        self._follow_views()
+        if not is_in_scene(self.ct_node):
+            self.ct_node = _likeliest_ct()
+        self._reviews = [r for r in self._reviews if is_in_scene(r.ct_node) and (r.stored.node or r.rebind())]
+        review = next((r for r in self._reviews if r.ct_node is self.ct_node and r.rebind()), None)
+        if review is None and self.ct_node and (ct := ct_of(self.ct_node)):
+            review = OpenReview.of(self.ct_node, ct)
+            self._reviews.append(review)
+        if review is not self.current:
+            self.notice = Notice(_farewell(self.current) or (review.remark if review else ""), "warning")
+            self.current = review
+            self._show_only_current()
+
+    def _show_only_current(self) -> None:
+        review = self.current
+        views.show_only(review.stored if review else None)
+        segment_editor.follow_review(review.segmentation_node if review else None, self.ct_node)
+
+    def _note_import(self) -> None:
+        if self._before_import is not None:
+            self._seen_ids = {node.GetID() for node in slicer.util.getNodesByClass(CT_CLASS)}
+            self.ct_node = _likeliest_ct(self._before_import) or self.ct_node
+            self._before_import, self._shown = None, views.shown_ct()
+
+    def _note_shown(self) -> bool:
+        """Whether the slice views have turned to a volume that is new or has a review."""
+        before, shown = self._shown, views.shown_ct()
+        self._shown, self._seen_ids = shown, set(filter(slicer.mrmlScene.GetNodeByID, self._seen_ids))
+        if shown is before or not _is_usable(shown):
+            return False
+        is_new = shown.GetID() not in self._seen_ids
+        self._seen_ids.add(shown.GetID())
+        return is_new or _is_reviewed(shown)
+
+    def _follow_views(self) -> None:
+        """Opens the review of the volume on the screen, so that no other scan's contours lie on it."""
+        if self._segmentation and not is_in_scene(self._segmentation) and is_in_scene(self.ct_node):
+            # Segment Editor has moved on to another segmentation, and turned the views to that one's CT.
+            self._show_only_current()
+            views.show_ct(self.ct_node)
+        if self._note_shown() and not (is_in_scene(self.ct_node) and views.is_shown(self.ct_node)):
+            self.ct_node = self._shown
+
+    def _announce(self) -> None:
+        before, self._segmentation = self._segmentation, self.current.segmentation_node if self.current else None
+        if self._segmentation is not before:
+            segment_editor.follow_review(self._segmentation, self.ct_node)
+        nodes = [self.ct_node, self._segmentation, self.current.reference.node if self.current else None]
+        if nodes != self._watched_nodes:
+            self._watched.removeObservers()
+            self._watched_nodes = nodes
+            for node in filter(None, nodes):
+                for event in _CT_EVENTS if node is self.ct_node else _SEGMENTATION_EVENTS:
+                    self._watched.addObserver(node, event, self._schedule)
+        self.changed.emit()
+
+
+def _is_usable(node: Node) -> bool:
+    return is_in_scene(node) and node.GetClassName() == CT_CLASS and not node.GetHideFromEditors()
+
+
+def _is_reviewed(ct_node: Node) -> bool:
+    return any(stored.ct_node is ct_node for stored in ReviewNode.all())
+
+
+def _likeliest_ct(other_than: Collection[Node] = ()) -> Node:
+    """One that has a review, else the one on the screen."""
+    nodes = [views.shown_ct(), *slicer.util.getNodesByClass(CT_CLASS)]
+    usable = [node for node in nodes if _is_usable(node) and node not in other_than]
+    return next(filter(_is_reviewed, usable), usable[0] if usable else None)
+
+
+def _farewell(review: OpenReview | None) -> str:
+    if review and not is_in_scene(review.ct_node) and is_in_scene(review.stored.node) and review.segmentation_node:
+        return _("The reviewed CT was deleted. Its contours are still in the Segmentations module.")
+    return ""

@@ -1,0 +1,124 @@
+"""Getting contours from the model: a search of the whole scan, or a prompt."""
+
+from collections.abc import Callable
+from functools import partial
+
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.slicer_ui import geometry, settings, views
+from LungCancerSegLib.slicer_ui.dicom_source import FOLDER_ATTRIBUTE, dicom_folder, remember_folder
+from LungCancerSegLib.slicer_ui.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.patients import STRAIGHTENED_ROLE, note_patient
+from LungCancerSegLib.slicer_ui.picker import Picker
+from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.signals import Notice, Signal
+from LungCancerSegLib.worker import jobs
+
+Action = Callable[[OpenReview], object]
+
+
+class SegmentActions:
+    def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
+        self.picker = Picker()
+        self.finished: Signal[[Result]] = Signal()
+        self._scene = scene
+        self._runner = runner
+        self._picking_for: OpenReview | None = None
+        self.picker.picked.connect(self._picked)
+        self.picker.abandoned.connect(self.stop_picking)
+
+    def run(self, click: Click | None, model: str = "", device: str = "") -> bool:
+        self.stop_picking()
+        request = jobs.RunModel(model or settings.model(), device or settings.device(), click)
+        return self.on_true_geometry(partial(self._start, request))
+
+    def start_picking(self) -> bool:
+        def start(opened: OpenReview) -> None:
+            views.show_ct(opened.ct_node)
+            self._picking_for = opened
+            self.picker.start(opened.ct_node)
+
+        return self.on_true_geometry(start)
+
+    def stop_picking(self) -> None:
+        if self._picking_for:
+            self._picking_for = None
+            self.picker.stop()
+            self._scene.changed.emit()
+
+    def stop_picking_for_closed_review(self) -> None:
+        if self._picking_for is not self._scene.current:
+            self.stop_picking()
+
+    def on_true_geometry(self, action: Action) -> bool:
+        """Acts on the open review, or on a straightened copy if its slices do not lie where they were acquired."""
+
+        def check(opened: OpenReview) -> None:
+            remember_folder(opened.ct_node)
+            note_patient(opened.ct_node, opened.patient)
+            origins = geometry.acquired_origins_lps_mm(opened.ct_node, opened.review.ct)
+            if origins is None:
+                action(opened)
+            else:
+                done = partial(self._continue_straightened, opened, action)
+                self._runner.start(jobs.Straighten(origins), _("Straightening the CT"), done, opened)
+
+        return self._scene.change(check)
+
+    def _continue_straightened(self, opened: OpenReview, action: Action, ct: Volume) -> None:
+        original = opened.ct_node
+        if not opened.rebind():
+            return
+        copy = original.GetNodeReference(STRAIGHTENED_ROLE)
+        voxels = copy and geometry.ct_of(copy)
+        if not (voxels and Fingerprint.of(voxels).matches(Fingerprint.of(ct))):
+            name = _("{ct} straightened").format(ct=original.GetName())
+            copy = geometry.add_ct(ct, name, views.users_window(original) or views.LUNG_WINDOW)
+            copy.SetAndObserveTransformNodeID(original.GetParentTransformNode().GetTransformNodeID())
+            copy.SetAttribute(FOLDER_ATTRIBUTE, str(dicom_folder(original) or ""))
+            note_patient(copy, opened.patient)
+            original.SetNodeReferenceID(STRAIGHTENED_ROLE, copy.GetID())
+        self._scene.choose(copy)
+        self._scene.change(action)
+
+    def _picked(self, click: Click) -> None:
+        opened, self._picking_for = self._picking_for, None
+        self._scene.change(partial(self._start, jobs.RunModel(settings.model(), settings.device(), click)), opened)
+
+    def _start(self, request: jobs.RunModel, opened: OpenReview) -> None:
+        if request.prompt and not opened.review.ct.grid.contains(request.prompt.point_lps_mm):
+            raise InputError(_("That point lies outside the CT. Click inside the lesion."))
+        self._runner.start(request, _("Starting"), partial(self._arrived, opened, opened.ct_key), opened)
+
+    def _arrived(self, opened: OpenReview, ct_key: object, run: Result) -> None:
+        if not (opened.rebind() and opened.ct_key == ct_key):
+            self._scene.synchronise()
+            self._scene.say(_("The CT changed during the run, so the result was dropped. Run again."), "error")
+        elif self._scene.change(partial(self._list, run), opened):
+            self.finished.emit(run)
+
+    def _list(self, run: Result, opened: OpenReview) -> None:
+        if run.prompt and not run.candidates:
+            raise InputError(_("The model sees no lesion there. Click its solid part, or draw it."))
+        if not opened.listing.runs and views.users_window(opened.ct_node) is None:
+            views.set_window(opened.ct_node, views.LUNG_WINDOW)
+        known = {entry.key for entry in opened.listing.listed}
+        keys = opened.review.add_run(run)
+        pending = [key for key in keys if key in {entry.key for entry in opened.listing.in_state("pending")}]
+        opened.selected = (pending or keys or opened.selected)[:1]
+        if opened is not self._scene.current:
+            done = _("The run on {ct} is done. Choose it to review.")
+            self._scene.notice = Notice(done.format(ct=opened.ct_node.GetName()))
+        elif run.prompt and keys[0] in known:
+            self._scene.notice = Notice(_("That lesion is already listed."))
+        elif run.prompt:
+            unseen = [str(warning) for warning in run.warnings if warning not in opened.listing.warnings]
+            self._scene.notice = Notice(" ".join(unseen), "warning")
+        elif keys:
+            views.zoom_to(opened.ct_node, opened.selected_entries[0].mask)

@@ -1,0 +1,38 @@
+"""The desktop's dialogs, which no test can press. They give prepared answers."""
+
+from typing import ClassVar
+
+import slicer
+
+answers = []
+"""A folder (empty to cancel), or True or False, for each dialog that is to come."""
+questions = []
+
+
+class QFileDialog:
+    @staticmethod
+    def getExistingDirectory(_parent, _caption, _start):
+        return str(answers.pop(0))
+
+
+class QDesktopServices:
+    opened: ClassVar = []
+
+    @staticmethod
+    def openUrl(url):
+        QDesktopServices.opened.append(url.toLocalFile())
+
+
+def _confirm(text, *_arguments, **_keywords):
+    questions.append(text)
+    return answers.pop(0)
+
+
+def install(qt):
+    qt.QFileDialog, qt.QDesktopServices = QFileDialog, QDesktopServices
+    slicer.util.confirmOkCancelDisplay = _confirm
+
+
+def reset():
+    answers.clear()
+    questions.clear()

@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import pytest
+from driving import nodes
+
+pytestmark = pytest.mark.slow
+
+SCENE = Path(__file__).resolve().parents[1] / "stored" / "format-1" / "scene.mrb"
+
+
+def test_a_scene_of_release_0_2_opens_whole_and_can_be_worked_on(user, tmp_path):
+    user.reopen(SCENE)
+    rows = [
+        ["GTVp", "accepted", "2.9"],
+        ["Candidate 2", "rejected", "2.0"],
+        ["GTVn1", "accepted", "0.85"],
+        ["Candidate 3", "pending", "0.53"],
+    ]
+    assert [row[:3] for row in user.rows()] == rows
+    assert user.text("notice") == ""
+    assert user.widget("reference").currentText == "Reference"
+    assert user.rows("metrics")[0][::2] == ["Dice", "0.615"]
+    for entry in user.logic.candidates:
+        in_scene = nodes.voxels(user.opened.segmentation_node, entry.as_segment().name, user.opened.ct_node)
+        assert in_scene.sum() == entry.mask.array.sum()
+
+    user.click("export", tmp_path)
+    assert sorted(file.name for file in tmp_path.glob("*/*.nii.gz")) == [
+        "accepted-GTVn1.nii.gz",
+        "accepted-GTVp.nii.gz",
+    ]
+    user.save_and_reopen(tmp_path / "again.mrb")
+    assert [row[:3] for row in user.rows()] == rows
+    user.click_row("Candidate 3")
+    user.click("accept")
+    assert list(user.states().values()).count("accepted") == 3
