@@ -49,6 +49,8 @@ class Picker:
         interaction.SetCurrentInteractionMode(interaction.Place)
         events = ((node, node.PointPositionDefinedEvent), (interaction, interaction.InteractionModeChangedEvent))
         self._observed = [(source, source.AddObserver(event, self._on_event)) for source, event in events]
+        scene = slicer.mrmlScene
+        self._observed.append((scene, scene.AddObserver(scene.StartCloseEvent, lambda *_event: self.stop())))
 
     def stop(self) -> None:
         if self._node is None:

@@ -79,7 +79,8 @@ class ExportSection:
 
     def _ask_about_loss(self, losses: str) -> None:
         question = _("{losses}\n\nExport the DICOM files without that part? The other files keep all of it.")
-        if self._retry and slicer.util.confirmOkCancelDisplay(question.format(losses=losses)) and self._retry:
+        agreed = self._retry is not None and slicer.util.confirmOkCancelDisplay(question.format(losses=losses))
+        if agreed and self._retry:  # the review can change while the question is open
             self._retry()
         self._retry = None
 
