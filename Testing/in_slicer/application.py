@@ -2,6 +2,7 @@
 
 import functools
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import ctk
@@ -34,6 +35,7 @@ class RealSlicer:
         DICOMUtils.openTemporaryDatabase(str(self.cache_folder / "dicom-database"))
         dialogs.install(qt)
         faults.listen()
+        slicer.app.pauseRender()  # without a graphics card, drawing would take most of the time
 
     @property
     def editor(self):
@@ -90,10 +92,9 @@ class RealSlicer:
         return slicer.util.getNode(DICOMUtils.loadSeriesByUID([series_uid])[0])
 
     def screenshot(self, file, widget=None):
-        for _ in range(3):
-            slicer.app.processEvents()
+        with _rendering():
             slicer.util.forceRenderAllViews()
-        assert ctk.ctkWidgetsUtils.grabWidget(widget or self.window).save(str(file))
+            assert ctk.ctkWidgetsUtils.grabWidget(widget or self.window).save(str(file))
 
     def set_dark(self, dark):
         slicer.app.setStyle("Dark Slicer" if dark else "Light Slicer")
@@ -102,8 +103,8 @@ class RealSlicer:
     def draw_axial_view(self):
         """Returns the pixels as [row from the top, column, RGB]."""
         view = self._axial.sliceView()
-        slicer.app.processEvents()
-        view.forceRender()
+        with _rendering():
+            view.forceRender()
         grabber = vtk.vtkWindowToImageFilter()
         grabber.SetInput(view.renderWindow())
         grabber.Update()
@@ -167,6 +168,16 @@ class RealSlicer:
         slicer.app.processEvents()
         self.window.resizeDocks([self._dock], [PANEL_PIXELS], qt.Qt.Horizontal)
         slicer.app.processEvents()
+
+
+@contextmanager
+def _rendering():
+    slicer.app.resumeRender()
+    try:
+        slicer.app.processEvents()
+        yield
+    finally:
+        slicer.app.pauseRender()
 
 
 @functools.cache
