@@ -6,13 +6,16 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.imaging.region import Region
-from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 
 _STEP_MM = 4.0
 _TISSUE_HU, _LUNG_HU, _BONE_HU = -400, -500, 200
 _NARROWEST_CHEST_MM = 220
 _SMALLEST_LUNGS_CM3 = 400
 _SMALLER_LUNG_SHARE = 0.2
+_AIRWAY_WIDTH_MM = 24
+_LUNG_RIM_MM = 40
+_SMALLEST_CORE_SHARE = 0.1
 _IN_PLANE = ndimage.generate_binary_structure(3, 1) & np.array([False, True, False])[:, None, None]
 
 
@@ -47,10 +50,37 @@ def find_chest(ct: Volume) -> Chest | None:
     coarse = ct.crop(tuple(slice(0, size, int(step)) for size, step in zip(ct.grid.shape, steps, strict=True)))
     hu = np.ascontiguousarray(coarse.array)
     body = _largest_parts(_filled(_without_thin_parts(hu > _TISSUE_HU)), 1.0)
-    lungs = _largest_parts(body & (hu < _LUNG_HU), _SMALLER_LUNG_SHARE)
+    lungs = _without_airways(coarse.with_array(_largest_parts(body & (hu < _LUNG_HU), _SMALLER_LUNG_SHARE)))
     if np.count_nonzero(lungs) * coarse.grid.voxel_volume_cm3 < _SMALLEST_LUNGS_CM3:
         return None
     return Chest(coarse.with_array(body), coarse.with_array(lungs), _midline_x_mm(coarse, body, lungs))
+
+
+def _without_airways(air: Volume) -> np.ndarray:
+    """The trachea joins the lungs to the throat, the mouth and the sinuses. It is thinner than any of these.
+
+    So only what is near a wide core is kept, and only the large cores.
+    """
+    lungs = np.zeros(air.grid.shape, bool)
+    box = nonzero_box(air.array)
+    if box is None:
+        return lungs
+    within, spacing_mm = air.array[box], air.grid.spacing_mm
+    # Vessels would break up the cores.
+    solid = _filled_holes(within)
+    cores = ndimage.minimum_filter(solid, _voxels_across(_AIRWAY_WIDTH_MM, spacing_mm, in_plane=True), mode="constant")
+    areas = cores.sum(axis=(1, 2))
+    runs, _ = ndimage.label(areas > 0)
+    sizes = np.bincount(runs, areas)
+    cores[sizes[runs] < _SMALLEST_CORE_SHARE * sizes.max()] = False
+    lungs[box] = within & ndimage.maximum_filter(cores, _voxels_across(2 * _LUNG_RIM_MM, spacing_mm))
+    return lungs
+
+
+def _voxels_across(width_mm: float, spacing_mm: np.ndarray, in_plane: bool = False) -> list[int]:
+    """Odd numbers."""
+    sides = (2 * np.round(width_mm / spacing_mm / 2 - 0.5).clip(min=0) + 1).astype(int).tolist()
+    return [1, *sides[1:]] if in_plane else list(sides)
 
 
 def _without_thin_parts(mask: np.ndarray) -> np.ndarray:
@@ -64,11 +94,16 @@ def _filled(tissue: np.ndarray) -> np.ndarray:
     closed = tissue.copy()
     for edge in (closed[:, 0], closed[:, -1], closed[:, :, 0], closed[:, :, -1]):
         edge |= np.logical_or.accumulate(edge, axis=1) & np.logical_or.accumulate(edge[:, ::-1], axis=1)[:, ::-1]
-    air, count = ndimage.label(~closed, _IN_PLANE)
+    return _filled_holes(closed)
+
+
+def _filled_holes(mask: np.ndarray) -> np.ndarray:
+    """In each slice."""
+    gaps, count = ndimage.label(~mask, _IN_PLANE)
     enclosed = np.ones(count + 1, bool)
-    enclosed[air[:, [0, -1]]] = enclosed[air[:, :, [0, -1]]] = False
+    enclosed[gaps[:, [0, -1]]] = enclosed[gaps[:, :, [0, -1]]] = False
     enclosed[0] = True
-    return np.asarray(enclosed[air])
+    return np.asarray(enclosed[gaps])
 
 
 def _largest_parts(mask: np.ndarray, share_of_largest: float) -> np.ndarray:
