@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.methods.nodules import Nodule, is_tight_cube
 from lungcancerseg_training.methods.pasting import Block, Hosts
 from lungcancerseg_training.methods.patches import PatchSource
 
@@ -18,11 +19,14 @@ _THINNEST_HOST_MM = 150
 
 
 class Anatomy:
-    """`chests` are the scans that show lungs, if only in a slab."""
+    """`chests` are the scans that show lungs, if only in a slab. `nodules` are tight cubes, if chests can host them."""
 
     def __init__(self, sources: Sequence[PatchSource], compute: Compute, rng: np.random.Generator) -> None:
-        self.tumours = [_whole(source) for source in sources if len(source.tumour_mm)]
         self.chests = [source for source in sources if source.scan.chest]
+        labelled = [source for source in sources if len(source.tumour_mm)]
+        cubes = [source for source in labelled if self.chests and is_tight_cube(source)]
+        self.nodules = [Nodule.of(source) for source in cubes]
+        self.tumours = [_whole(source) for source in labelled if source not in cubes]
         near = {chest: _voxels_about_lungs(chest) for chest in self.chests}
         self._dense_mm = {chest: _sampled_mm(chest, near[chest], _DENSE_HU, np.inf, rng) for chest in near}
         self._aerated_mm = {chest: _sampled_mm(chest, near[chest], -np.inf, _AERATED_HU, rng) for chest in near}
@@ -39,6 +43,14 @@ class Anatomy:
 
     def clear_lung(self, rng: np.random.Generator) -> Place:
         chest = self.chests[rng.integers(len(self.chests))]
+        return chest, rng.choice(self._aerated_mm[chest])
+
+    def nodule(self, rng: np.random.Generator) -> Nodule:
+        weights = np.array([nodule.weight for nodule in self.nodules])
+        return self.nodules[rng.choice(len(weights), p=weights / weights.sum())]
+
+    def lung_for_a_nodule(self, rng: np.random.Generator) -> Place:
+        chest = self.chests[rng.choice(len(self.chests), p=self._depths / self._depths.sum())]
         return chest, rng.choice(self._aerated_mm[chest])
 
     def _decoy(self, chest: PatchSource, rng: np.random.Generator) -> Block:

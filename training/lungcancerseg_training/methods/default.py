@@ -1,6 +1,7 @@
 """The default model: a finder, a refiner that also takes a click, a 2-D member and the corrector."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -29,6 +30,7 @@ _SAMPLING = {
     "slicewise": PatchSampling((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
 }
 _BUDGET_SHARES = {"finder": 0.24, "refiner": 0.48, "slicewise": 0.08, CORRECTOR: 0.2}
+_SMALLEST_FAIR_BATCH = 12
 _STEPS_PER_MINED_BATCH = 25
 _STEPS_PER_VALIDATION_BATCH = 30
 
@@ -43,7 +45,9 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     if outliners := [name for name in _SAMPLING if name in names]:
         own, held_out = (Anatomy(part, job.compute, np.random.default_rng(job.seed)) for part in (training, validation))
         for name in outliners:
-            job.fit(_task(name, manifest.members[name], networks[name], own, held_out, settings, job), shares[name])
+            task = _task(name, manifest.members[name], networks[name], own, held_out, settings, job)
+            with _statistics_kept(networks[name], bool(job.initial) and settings.batch_size < _SMALLEST_FAIR_BATCH):
+                job.fit(task, shares[name])
     trained = Trained(manifest, networks)
     if CORRECTOR in names:
         trained = _with_trained_corrector(trained, sources, settings, job, shares[CORRECTOR])
@@ -67,6 +71,20 @@ def _with_trained_corrector(
         networks[CORRECTOR] = build_network(members[CORRECTOR])
     job.fit(corrector_task(manifest.members[CORRECTOR], networks[CORRECTOR], lesions, settings, job), share)
     return Trained(manifest, networks)
+
+
+@contextmanager
+def _statistics_kept(network: torch.nn.Module, kept: bool) -> Iterator[None]:
+    """Small batches would spoil the batch statistics of a trained network."""
+
+    def keep(norm: torch.nn.Module, _inputs: object) -> None:
+        norm.eval()
+
+    norms = [part for part in network.modules() if isinstance(part, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d)]
+    with ExitStack() as hooks:
+        for norm in norms if kept else ():
+            hooks.enter_context(norm.register_forward_pre_hook(keep))
+        yield
 
 
 def _task(

@@ -10,6 +10,7 @@ from torch.nn import functional
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.engine import Batch
 from lungcancerseg_training.methods.anatomy import Anatomy, Place, pointed_at_mm
+from lungcancerseg_training.methods.nodules import Nodule, transplanted, with_rim_ignored
 from lungcancerseg_training.methods.pasting import Block, Surroundings, blend
 from lungcancerseg_training.methods.patches import (
     HU,
@@ -34,6 +35,10 @@ _SLICE_STEP_MM = 3.0
 _FAR_AWAY_VOXELS = 1e4
 _CLICKED_SHARE = 0.4
 _ANY_POSE_SHARE = 0.6
+_NODULE_SHARE = 0.3
+_TRANSPLANTED_SHARE = 0.8
+_CUBE_HALF_SIDES_MM = ((4, 13, 13), (14, 20, 20))
+_FINEST_COARSE_MM = 1.5
 _BEND_MM = 6.0
 _FULLY_BENT_SIDE_MM = 100
 
@@ -54,6 +59,8 @@ class _Sample:
     warp: Warp
     surroundings: Surroundings | None = None
     clicked_voxel: np.ndarray | None = None
+    nodule: Nodule | None = None
+    host: tuple[PatchSource, Warp] | None = None
 
 
 @dataclass
@@ -82,6 +89,11 @@ class DefaultBatches:
         patches = cut([(sample.source, sample.warp) for sample in samples], self.compute)
         if pasted := [sample.surroundings for sample in samples if sample.surroundings]:
             patches[: len(pasted)] = blend(patches[: len(pasted)], pasted, self.compute)
+        for patch, sample in zip(patches, samples, strict=True):
+            if sample.nodule and self._spacing_mm[1] < _FINEST_COARSE_MM:
+                patch[:] = with_rim_ignored(patch)
+            if sample.nodule and sample.host:
+                patch[:] = transplanted(patch, sample.nodule, cut([sample.host], self.compute)[0])
         hu = other_scanners(patches[:, HU, None], rng, self.compute)
         return self._batch(hu, patches, [sample.clicked_voxel for sample in samples])
 
@@ -111,6 +123,8 @@ class DefaultBatches:
     def _sample(self, rng: np.random.Generator) -> _Sample:
         anatomy, sampling = self.anatomy, self.sampling
         voxel = (self._shape - 1) * (0.5 + rng.uniform(-sampling.jitter, sampling.jitter, 3))
+        if anatomy.nodules and rng.random() < _NODULE_SHARE:
+            return self._nodule(voxel, rng)
         if anatomy.tumours and (rng.random() < sampling.tumour_share or not anatomy.chests):
             block = anatomy.tumours[rng.integers(len(anatomy.tumours))]
             warp = self._warp(pointed_at_mm(block.source, rng), voxel, rng)
@@ -127,6 +141,22 @@ class DefaultBatches:
             self.hard[rng.integers(len(self.hard))] if self.hard and rng.random() < 0.4 else anatomy.background(rng)
         )
         return _Sample(source, self._warp(point_mm, voxel, rng))
+
+    def _nodule(self, voxel: np.ndarray, rng: np.random.Generator) -> _Sample:
+        """Some stay in their cube. Empty cubes are then as common, or the cube would give the nodule away."""
+        if rng.random() < 1 - _TRANSPLANTED_SHARE:
+            if rng.random() < 0.5:
+                chest, centre_mm = self.anatomy.lung_for_a_nodule(rng)
+                half_mm = rng.uniform(*_CUBE_HALF_SIDES_MM)
+                return _Sample(
+                    chest, self._warp(centre_mm, voxel, rng).within(centre_mm - half_mm, centre_mm + half_mm)
+                )
+            nodule = self.anatomy.nodule(rng)
+            return _Sample(nodule.source, self._warp(pointed_at_mm(nodule.source, rng), voxel, rng), nodule=nodule)
+        nodule, (chest, place_mm) = self.anatomy.nodule(rng), self.anatomy.lung_for_a_nodule(rng)
+        point_mm = pointed_at_mm(nodule.source, rng)
+        warp, clicked = self._warp(point_mm, voxel, rng), voxel if rng.random() < _CLICKED_SHARE / 2 else None
+        return _Sample(nodule.source, warp, None, clicked, nodule, (chest, warp.shifted(place_mm - point_mm)))
 
     def _crop(self, block: Block, warp: Warp, rng: np.random.Generator) -> _Sample:
         warp, hosts = warp.within(*block.trimmed_mm(rng)), self.anatomy.hosts
