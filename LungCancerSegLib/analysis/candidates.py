@@ -1,10 +1,11 @@
 """Turning probabilities into candidates, ranked by volume."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from LungCancerSegLib.analysis.contours import kept_percent
-from LungCancerSegLib.analysis.measurements import Measurements, measure, volume_cm3
+from LungCancerSegLib.analysis.measurements import Measurements, measure
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -25,7 +26,8 @@ class Candidate:
     """`mask` and `percent` are crops of the CT's own grid.
 
     `percent` (uint8) is the probability, as far out as the loosest contour that can be drawn from it.
-    `confidence` is the mean probability inside the mask, from 0 to 1; it is not calibrated.
+    `confidence`, from 0 to 1, is the chance that it is a lesion if the model has a verifier, and otherwise the mean
+    probability inside the mask. `doubts` are the warnings about this candidate alone.
     """
 
     rank: int
@@ -33,6 +35,7 @@ class Candidate:
     percent: Volume
     confidence: float
     measurements: Measurements
+    doubts: tuple[Caution, ...] = ()
 
     @property
     def name(self) -> str:
@@ -46,18 +49,30 @@ def candidate_colour(rank: int) -> Colour:
     return _COLOURS[(rank - 1) % len(_COLOURS)]
 
 
-def rank_candidates(
-    lesions: Sequence[tuple[Volume, Volume]], ct: Volume, midline_x_mm: float | None
-) -> tuple[Candidate, ...]:
-    """From (mask, probability) pairs, largest first."""
-    measured = [(measure(mask, ct, midline_x_mm), mask, probability) for mask, probability in lesions]
-    measured.sort(key=lambda lesion: (-round(volume_cm3(lesion[1]), 6), lesion[0].centre_lps_mm))
+def ranked(candidates: Sequence[Candidate], first_rank: int = 1) -> tuple[Candidate, ...]:
+    """Largest first, each with its rank, and with its name in its doubts."""
+
+    def order(candidate: Candidate) -> tuple[float, tuple[float, ...]]:
+        return -round(candidate.measurements.volume_cm3, 6), candidate.measurements.centre_lps_mm or ()
+
+    numbered = (replace(each, rank=rank) for rank, each in enumerate(sorted(candidates, key=order), first_rank))
     return tuple(
-        Candidate(rank, mask, kept_percent(probability, mask), mean_probability(mask, probability), measurements)
-        for rank, (measurements, mask, probability) in enumerate(measured, 1)
+        replace(each, doubts=tuple(replace(doubt, subject=each.name) for doubt in each.doubts)) for each in numbered
     )
 
 
 def mean_probability(mask: Volume, probability: Volume) -> float:
     """The mask must lie within the probabilities, on their lattice."""
     return float(probability.array[probability.grid.box_around(mask.grid)][mask.array].mean(dtype=float))
+
+
+def rank_candidates(
+    lesions: Sequence[tuple[Volume, Volume]], ct: Volume, midline_x_mm: float | None
+) -> tuple[Candidate, ...]:
+    """From (mask, probability) pairs, largest first."""
+    return ranked(
+        [
+            Candidate(0, mask, kept_percent(map_, mask), mean_probability(mask, map_), measure(mask, ct, midline_x_mm))
+            for mask, map_ in lesions
+        ]
+    )

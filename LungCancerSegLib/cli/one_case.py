@@ -17,7 +17,7 @@ from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.reports.case_folder import CASE_FILES, write_result
-from LungCancerSegLib.reports.case_report import CaseReport
+from LungCancerSegLib.reports.case_report import CandidateFigures, CaseReport
 from LungCancerSegLib.stopwatch import timed
 
 _ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"
@@ -73,15 +73,21 @@ def _lines(report: CaseReport) -> Iterator[str]:
         yield _ROW.format("Rank", "Volume, cm³", "Diameter, mm", "Side", "Confidence", "Mean HU", "Centre, LPS mm")
     else:
         yield NO_CANDIDATE
-    for row in report.candidates:
-        yield _ROW.format(
-            row.rank,
-            f"{row.volume_cm3:.2f}",
-            f"{row.diameter_mm:.0f}",
-            row.side,
-            f"{row.confidence:.2f}",
-            f"{row.mean_hu:.0f}",
-            " ".join(f"{mm:.0f}" for mm in row.centre_lps_mm),
-        )
+    yield from map(_row, report.candidates)
+    if report.unlikely:
+        yield "Unlikely findings, which are not in the segmentation. To outline one, give its centre to --at."
+        yield from map(_row, report.unlikely)
     yield f"Specks under {report.min_volume_cm3:g} cm³ that were hidden: {report.hidden_specks}."
     yield from (f"Warning: {warning}" for warning in report.warnings)
+
+
+def _row(row: CandidateFigures) -> str:
+    return _ROW.format(
+        row.rank,
+        f"{row.volume_cm3:.2f}",
+        f"{row.diameter_mm:.0f}",
+        row.side,
+        f"{row.confidence:.2f}",
+        f"{row.mean_hu:.0f}",
+        " ".join(f"{mm:.0f}" for mm in row.centre_lps_mm),
+    )

@@ -33,6 +33,11 @@ class Chest:
         areas = self.lungs.array.sum(axis=(1, 2))
         return bool(max(areas[0], areas[-1]) > 0.15 * areas.max())
 
+    @property
+    def centre_lps_mm(self) -> np.ndarray:
+        """Of the lungs. As a mean over many voxels, it hardly depends on where the scan's own voxels lie."""
+        return self.lungs.grid.to_lps(np.argwhere(self.lungs.array).mean(axis=0))
+
     def search_region(self, margin_mm: float) -> Region:
         """The lungs' box, mirrored about the midline so that it holds a collapsed lung too."""
         lungs = Region.of(self.lungs.trimmed().grid)

@@ -4,7 +4,6 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.imaging.anatomy import Chest
-from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
 
 _HULL_SIDES = 16
@@ -52,5 +51,7 @@ def _lowest_slice_of_the_domes(lungs: np.ndarray, hulls: np.ndarray) -> int:
     areas = lungs.sum(axis=(1, 2))
     widest = int(areas.argmax())
     shares = areas / np.maximum(hulls.sum(axis=(1, 2)), 1)
-    below_domes = (shares < _LUNG_SHARE_AT_THE_DOMES * shares[widest]) | (areas < _LUNG_SHARE_AT_THE_DOMES * areas[widest])
+    below_domes = (shares < _LUNG_SHARE_AT_THE_DOMES * shares[widest]) | (
+        areas < _LUNG_SHARE_AT_THE_DOMES * areas[widest]
+    )
     return int(np.flatnonzero(below_domes[:widest]).max(initial=-1)) + 1

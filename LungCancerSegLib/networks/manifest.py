@@ -114,6 +114,34 @@ class SecondLook(Strict, frozen=True):
     min_confidence: Probability
 
 
+Evidence = Literal[
+    "size",
+    "size_squared",
+    "finder_mean",
+    "finder_peak",
+    "outliners_mean",
+    "outliner_peak",
+    "agreement",
+    "aerated_border",
+    "buried",
+    "density",
+    "elongation",
+]
+
+
+class Verifier(Strict, frozen=True):
+    """A candidate's chance of being a lesion is the sigmoid of `bias` plus its weighted evidence: see `verifier.py`.
+
+    Below `likely_chance` it is an unlikely finding. If all are, the best is still listed, with a warning, provided
+    that it reaches `least_chance_of_the_best`.
+    """
+
+    weights: dict[Evidence, float]
+    bias: float
+    likely_chance: Probability
+    least_chance_of_the_best: Probability
+
+
 class FindAndRefine(Strict, frozen=True, tag_field="kind", tag="find_and_refine"):
     """`finder` searches the chest; `outliners` are averaged, with these weights, in a box around each finding."""
 
@@ -125,6 +153,7 @@ class FindAndRefine(Strict, frozen=True, tag_field="kind", tag="find_and_refine"
     box_margin_mm: NotNegative
     min_box_mm: Positive
     second_look: SecondLook | None = None
+    verifier: Verifier | None = None
 
     @property
     def member_names(self) -> set[str]:
@@ -196,6 +225,7 @@ class Manifest(Strict, frozen=True, kw_only=True):
     """Member NAME has the files NAME.safetensors and NAME.onnx; `files` holds the SHA-256 of each.
 
     The member that `corrector` names sees one tile of its `max_size`, zoomed out from its `spacing_mm` to the lesion.
+    A scan whose soft tissue is noisier than `most_noise_hu` is blurred for the finder and the outliners.
     """
 
     format_version: int = FORMAT_VERSION
@@ -205,6 +235,7 @@ class Manifest(Strict, frozen=True, kw_only=True):
     recipe: Recipe
     click: ClickRecipe | None = None
     corrector: str | None = None
+    most_noise_hu: Positive | None = None
     threshold: Probability
     min_volume_cm3: NotNegative
     members: dict[FileName, NetworkSpec]

@@ -1,34 +1,59 @@
-"""What the user should know about a scan or a candidate before trusting the result."""
+"""What the user should know about a scan before trusting any result on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from LungCancerSegLib.analysis.candidates import Candidate
+import numpy as np
+from scipy import ndimage
+
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.anatomy import Chest
+from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 
+METAL_HU = 2800
+"""Above any bone, and below the 3071 at which many scanners clip."""
+
 _COARSEST_MM = 5.0
+_MOST_METAL_CM3 = 0.5
+_HAZY_LUNG_HU = -600
+_ABOVE_FAT_HU = np.arange(-30, 301, 10)
+_MUSCLE_OR_BLOOD_HU = (15, 200)
 
 
 def scan_cautions(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
     coarsest_mm = ct.grid.spacing_mm.max()
     if coarsest_mm > _COARSEST_MM + 0.05:
-        yield Caution(
-            "thick_slices", f"The slices are {coarsest_mm:.1f} mm apart. Above {_COARSEST_MM:.0f} mm, expect misses."
-        )
+        text = f"The slices are {coarsest_mm:.1f} mm apart. Above {_COARSEST_MM:.0f} mm, expect misses."
+        yield Caution("thick_slices", text)
     if chest is None:
         yield Caution("no_chest", "The scan does not show a whole chest with lungs, so left and right are unknown.")
-    elif chest.lungs_are_cut_off:
+        return
+    if chest.lungs_are_cut_off:
         yield Caution("lungs_cut_off", "The lungs continue beyond the scan's first or last slice.")
+    if _metal_cm3(ct, chest) > _MOST_METAL_CM3:
+        text = "There is metal or dense contrast at the level of the lungs. Its streaks can hide a tumour or mimic one."
+        yield Caution("metal", text)
+    if _has_unusual_densities(ct, chest):
+        text = (
+            "The tissues' densities are unusual, as on cone-beam CT or under strong artefacts. "
+            "The model was trained on ordinary CT, so expect misses and false candidates."
+        )
+        yield Caution("unusual_densities", text)
 
 
-def candidate_cautions(candidates: Sequence[Candidate], ct: Volume, chest: Chest | None) -> Iterator[Caution]:
-    for candidate in candidates:
-        mask = candidate.mask
-        box = ct.grid.box_around(mask.oriented_like(ct.grid).grid)
-        if any(part.start == 0 or part.stop == size for part, size in zip(box, ct.grid.shape, strict=True)):
-            text = "{subject} reaches the edge of the scan, so its volume may be too small."
-            yield Caution("at_scan_edge", text, candidate.name)
-        if chest and resample(chest.body, mask.grid, "nearest", outside=None).array[mask.array].mean() < 0.25:
-            yield Caution("outside_body", "{subject} lies outside the body.", candidate.name)
+def _metal_cm3(ct: Volume, chest: Chest) -> float:
+    slices = ct.grid.box_around(Region.of(chest.lungs.trimmed().grid).on(ct.grid))[0]
+    voxels = sum(np.count_nonzero(plane >= METAL_HU) for plane in ct.array[slices])
+    return voxels * ct.grid.voxel_volume_cm3
+
+
+def _has_unusual_densities(ct: Volume, chest: Chest) -> bool:
+    """On ordinary CT, muscle makes a peak near 45 HU. Scatter and streaks move or flatten it, and haze the lungs."""
+    lungs = chest.lungs.array
+    hu = resample(ct, chest.lungs.grid, "nearest").array
+    deep = ndimage.minimum_filter(chest.body.array & ~lungs, (1, 3, 3)) & lungs.any(axis=(1, 2), keepdims=True)
+    tissue = ndimage.uniform_filter(hu, (1, 2, 2), np.float32)[deep]
+    counts = np.convolve(np.histogram(tissue, _ABOVE_FAT_HU)[0], np.ones(3), "valid")
+    peak_hu, (lowest, highest) = _ABOVE_FAT_HU[counts.argmax() + 1] + 5, _MUSCLE_OR_BLOOD_HU
+    return bool(not lowest <= peak_hu <= highest or np.median(hu[lungs]) > _HAZY_LUNG_HU)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.analysis.components import components
-from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged_where_cheaper
 from LungCancerSegLib.imaging.resample import resample, union
@@ -33,13 +32,12 @@ def outline_in_box(
         seen += [inference.average(outliners, box, click) for box in regions]
         probability = highest(seen, inference.ct.grid, UNSEEN)
         mask = union(choose(list(components(probability.with_array(probability.array > threshold)))), inference.ct.grid)
-        cuts = components(_cut_edge(mask, probability, inference.ct.grid))
+        cuts = list(components(_cut_edge(mask, probability, inference.ct.grid)))
         regions = merged_where_cheaper([Region.of(cut.grid).widened(_FOLLOW_MM) for cut in cuts])
         if not regions:
             break
     else:
-        text = "A contour kept growing and was cut off with a flat edge. Check it for a leak."
-        inference.warnings.append(Caution("cut_off", text))
+        inference.cut_edges += cuts
     return Outline(mask, probability.with_array(probability.array.clip(min=0)))
 
 

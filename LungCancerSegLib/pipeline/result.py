@@ -24,10 +24,13 @@ class Result:
     """The model's untouched output: of a search of the whole scan, or of the click in `prompt`.
 
     Masks are the probabilities above `threshold`. `hidden_specks` counts the components under `min_volume_cm3`.
-    `warnings` includes the scan's own.
+    `warnings` includes the scan's own, and the candidates' doubts. `unlikely` holds the findings that are probably no
+    lesions. With `is_calibrated`, each confidence is the chance of being one.
     """
 
     candidates: tuple[Candidate, ...]
+    unlikely: tuple[Candidate, ...] = ()
+    is_calibrated: bool = False
     scan: ScanIdentity
     prompt: Click | None = None
     hidden_specks: int
@@ -44,6 +47,11 @@ class Result:
     @property
     def threshold_percent(self) -> int:
         return round(self.threshold * 100)
+
+    @property
+    def findings(self) -> tuple[Candidate, ...]:
+        """Likely or not, in order of rank."""
+        return self.candidates + self.unlikely
 
     def segments(self) -> list[Segment]:
         """The candidates as contours that know their scan."""

@@ -3,31 +3,26 @@
 from collections.abc import Sequence
 from functools import partial
 
-from LungCancerSegLib.analysis.candidates import rank_candidates
-from LungCancerSegLib.analysis.components import components
-from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.imaging.anatomy import Chest, find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
-from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.networks.manifest import LungSlices
 from LungCancerSegLib.networks.model import Model, load_model
-from LungCancerSegLib.pipeline.checks import candidate_cautions, scan_cautions
+from LungCancerSegLib.pipeline.checks import scan_cautions
 from LungCancerSegLib.pipeline.correction.corrector import Correction, Corrector
 from LungCancerSegLib.pipeline.correction.refinement import Refinement
 from LungCancerSegLib.pipeline.inference import Inference, Outline
+from LungCancerSegLib.pipeline.judging import judge, verifier_of
 from LungCancerSegLib.pipeline.prompts import Click, Prompt
 from LungCancerSegLib.pipeline.recipes.click import outline_at
 from LungCancerSegLib.pipeline.recipes.dispatch import run_recipe
 from LungCancerSegLib.pipeline.result import Progress, Result
-
-_KEPT_PROBABILITY_MARGIN_MM = 20
 
 
 class Segmenter:
@@ -139,30 +134,23 @@ class Segmenter:
         outlines: list[Outline],
         click: Click | None = None,
     ) -> Result:
-        manifest, ct = self.model.manifest, scan.ct
-        threshold = manifest.click.threshold if click and manifest.click else manifest.threshold
-        floor_cm3 = 0.0 if click else manifest.min_volume_cm3
-        midline_x_mm = chest.midline_x_mm if chest else None
+        manifest = self.model.manifest
         with inference.stage("Measuring", 0.95, 1):
-            parts = [(part, outline.probability) for outline in outlines for part in components(outline.mask)]
-            lesions = [
-                (mask.oriented_like(ct.grid), _near(probability, mask).oriented_like(ct.grid))
-                for mask, probability in parts
-                if volume_cm3(mask) >= floor_cm3
-            ]
-            candidates = rank_candidates(lesions, inference.ct, midline_x_mm)
-            inference.warnings += candidate_cautions(candidates, inference.ct, chest)
+            verdict = judge(inference, outlines, chest, scan.ct.grid, clicked=click is not None)
+        inference.warnings += [doubt for candidate in verdict.candidates for doubt in candidate.doubts]
         if self._loaded_model.fell_back:
             text = "The GPU ran out of memory, so the run finished on the CPU."
             inference.warnings.append(Caution("gpu_full", text))
         return Result(
-            candidates=candidates,
+            candidates=verdict.candidates,
+            unlikely=verdict.unlikely,
+            is_calibrated=verifier_of(manifest) is not None,
             scan=scan.identity.without_patient(),
             prompt=click,
-            hidden_specks=len(parts) - len(lesions),
-            min_volume_cm3=floor_cm3,
-            threshold=threshold,
-            midline_x_mm=midline_x_mm,
+            hidden_specks=verdict.hidden_specks,
+            min_volume_cm3=0.0 if click else manifest.min_volume_cm3,
+            threshold=manifest.click.threshold if click and manifest.click else manifest.threshold,
+            midline_x_mm=chest.midline_x_mm if chest else None,
             model_name=self.model.name,
             model_sha256=self.model.sha256,
             device=self.device,
@@ -173,8 +161,3 @@ class Segmenter:
 
 def _as_scan(ct: Scan | Volume) -> Scan:
     return ct if isinstance(ct, Scan) else Scan(as_hounsfield(ct))
-
-
-def _near(probability: Volume, mask: Volume) -> Volume:
-    around = Region.of(mask.grid).widened(_KEPT_PROBABILITY_MARGIN_MM).on(probability.grid)
-    return probability.crop(probability.grid.box_around(around))

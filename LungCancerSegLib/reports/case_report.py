@@ -5,7 +5,7 @@ from dataclasses import asdict
 import msgspec
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
+from LungCancerSegLib.analysis.candidates import NO_CANDIDATE, Candidate
 from LungCancerSegLib.analysis.measurements import Side
 from LungCancerSegLib.pipeline.result import Result
 
@@ -20,6 +20,12 @@ class CandidateFigures(msgspec.Struct, frozen=True):
     centre_lps_mm: tuple[float, ...]
     mean_hu: float
     confidence: float
+    doubts: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "CandidateFigures":
+        kinds = tuple(doubt.kind for doubt in candidate.doubts)
+        return cls(rank=candidate.rank, confidence=candidate.confidence, doubts=kinds, **asdict(candidate.measurements))
 
 
 class CaseReport(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,6 +39,8 @@ class CaseReport(msgspec.Struct, frozen=True, kw_only=True):
     notice: str
     reviewed: bool = False
     candidates: tuple[CandidateFigures, ...]
+    unlikely: tuple[CandidateFigures, ...] = ()
+    confidence_is_calibrated: bool = False
     hidden_specks: int
     min_volume_cm3: float
     threshold: float
@@ -51,10 +59,9 @@ class CaseReport(msgspec.Struct, frozen=True, kw_only=True):
         return cls(
             software_version=__version__,
             notice="Unreviewed model output. Research use only." + ("" if result.candidates else f" {NO_CANDIDATE}"),
-            candidates=tuple(
-                CandidateFigures(rank=candidate.rank, confidence=candidate.confidence, **asdict(candidate.measurements))
-                for candidate in result.candidates
-            ),
+            candidates=tuple(map(CandidateFigures.of, result.candidates)),
+            unlikely=tuple(map(CandidateFigures.of, result.unlikely)),
+            confidence_is_calibrated=result.is_calibrated,
             hidden_specks=result.hidden_specks,
             min_volume_cm3=result.min_volume_cm3,
             threshold=result.threshold,

@@ -31,6 +31,8 @@ def overview_picture(ct: Volume, result: Result) -> Image.Image:
         )
     if not result.candidates:
         strips += [_text(NO_CANDIDATE, "khaki"), contour_picture(ct, [], Region.of(ct.grid).centre_mm.tolist())]
+    if result.unlikely:
+        strips.append(_text(f"{len(result.unlikely)} unlikely finding(s) are listed in report.json.", "khaki"))
     return Image.fromarray(np.concatenate([np.asarray(strip) for strip in strips]))
 
 

@@ -1,10 +1,11 @@
 """A review as it is seen on one of its images: each lesion joined with its contour there."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from LungCancerSegLib.analysis.candidates import Candidate, candidate_colour
+from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import union
@@ -19,6 +20,9 @@ Origin = Literal["search", "earlier search", "click", "reference", "prompts", "h
 ACCEPTED_COLOUR: Colour = (0.2, 0.85, 0.35)
 REJECTED_COLOUR: Colour = (0.6, 0.4, 0.25)
 CORRECTED_THRESHOLD_PERCENT = 50
+
+_SAME_CANDIDATE_DICE = 0.99
+_ABOUT_THE_BORDER = ("cut_off", "possible_leak", "uncertain_border")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -98,10 +102,27 @@ class Listing:
 
     @property
     def warnings(self) -> list[Caution]:
-        """The newest search's. Before any search, what the newest click learnt about the scan."""
-        if self.last_search:
-            return list(self.last_search.warnings)
-        return [warning for run in self.runs[-1:] for warning in run.warnings if not warning.subject]
+        """About the scan and the run, from the newest search or else the newest click. See also `doubts`."""
+        runs = [self.last_search] if self.last_search else self.runs[-1:]
+        return [warning for run in runs for warning in run.warnings if not warning.subject]
+
+    @property
+    def unlikely(self) -> list[Candidate]:
+        """The newest search's unlikely findings that are not listed."""
+        search = self.last_search
+        listed = [found for entry in self.listed for found in self.candidates(entry)]
+        return (
+            [found for found in search.unlikely if not any(same_candidate(found, other) for other in listed)]
+            if search
+            else []
+        )
+
+    def doubts(self, entry: Entry) -> list[Caution]:
+        """What the model doubted in the contour that it drew. Doubts about the border end when someone corrects it."""
+        doubts = (doubt for found in self.candidates(entry) for doubt in found.doubts)
+        corrected = entry.hand_edited or entry.prompt_count > 0
+        standing = (doubt for doubt in doubts if not (corrected and doubt.kind in _ABOUT_THE_BORDER))
+        return list(dict.fromkeys(replace(doubt, subject=entry.label) for doubt in standing))
 
     def entry(self, key: str) -> Entry | None:
         return next((entry for entry in self.entries if entry.key == key), None)
@@ -111,7 +132,7 @@ class Listing:
 
     def candidates(self, entry: Entry) -> list[Candidate]:
         """Those that the entry began as."""
-        return [self.runs[run].candidates[index] for run, index in entry.sources]
+        return [self.runs[run].findings[index] for run, index in entry.sources]
 
     def first_mask(self, entry: Entry) -> Volume:
         """The entry before any change; empty if it began as nothing."""
@@ -143,6 +164,11 @@ class Listing:
         if entry.adopted:
             return "reference"
         return "prompts" if entry.correctors else "hand"
+
+
+def same_candidate(one: Candidate, other: Candidate) -> bool:
+    volumes = sorted([one.measurements.volume_cm3, other.measurements.volume_cm3])
+    return one is other or (volumes[0] > 0.9 * volumes[1] and dice(one.mask, other.mask) >= _SAME_CANDIDATE_DICE)
 
 
 def _values(item: object, kind: Any) -> dict[str, Any]:

@@ -30,6 +30,8 @@ def review_report(
     page.notice("Research use only. Not a medical device. A typed reviewer's name is not a signature.")
     for warning in warnings:
         page.notice(str(warning))
+    for doubt in (doubt for entry in listing.in_state("accepted") for doubt in listing.doubts(entry)):
+        page.notice(str(doubt))
     if pending := listing.in_state("pending"):
         page.notice(f"Not yet reviewed, and not exported: {', '.join(entry.label for entry in pending)}.")
     if not listing.entries:
@@ -64,6 +66,9 @@ def _candidates(page: Page, listing: Listing) -> None:
         for entry in entries
     ]
     page.table([*header, "Reviewer", "Time"], rows)
+    if listing.unlikely:
+        volumes = ", ".join(f"{found.measurements.volume_cm3:.2f}" for found in listing.unlikely)
+        page.paragraph(f"Unlikely findings that were not taken up, by volume in cm³: {volumes}.")
     page.paragraph("Volume is voxels times the voxel volume. Diameter is the longest in any axial slice.")
 
 

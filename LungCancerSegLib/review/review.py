@@ -5,10 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.contours import contour_at, same_voxels
 from LungCancerSegLib.analysis.measurements import measure
-from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import mask_on, union
 from LungCancerSegLib.imaging.volume import Volume
@@ -17,10 +15,8 @@ from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review import naming
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.history import History
-from LungCancerSegLib.review.listing import Entry, Listing
+from LungCancerSegLib.review.listing import Entry, Listing, same_candidate
 from LungCancerSegLib.review.record import FIRST_IMAGE, Adopted, Gradation, Record, ReviewedImage
-
-_SAME_CANDIDATE_DICE = 0.99
 
 
 class Review:
@@ -60,7 +56,7 @@ class Review:
         known = [(found, entry) for entry in entries if entry.is_listed for found in before.candidates(entry)]
         keys, titles = [], {}
         for index, candidate in enumerate(run.candidates):
-            entry = next((entry for other, entry in known if _same_candidate(candidate, other)), None)
+            entry = next((entry for other, entry in known if same_candidate(candidate, other)), None)
             if entry is None:
                 entry = replace(self._new_entry(entries), mask=candidate.mask, measurements=candidate.measurements)
                 entries.append(replace(entry, sources=((len(before.runs), index),)))
@@ -75,6 +71,17 @@ class Review:
         else:
             self.history.commit(after, keys[0] if keys else "")
         return keys
+
+    def take_up(self, rank: int) -> str:
+        """Lists the newest search's unlikely finding of that rank, as pending."""
+        listing = self.listing
+        found = next((found for found in listing.unlikely if found.rank == rank), None)
+        if found is None or listing.last_search is None:
+            raise InputError("That finding is already listed, or belongs to an earlier run.")
+        source = (listing.runs.index(listing.last_search), rank - 1)
+        entry = self._redrawn(self._new_entry(listing.entries), found.mask, sources=(source,))
+        self._commit([entry])
+        return entry.key
 
     def add_drawn(self, key: str = "", title: str = "", mask: Volume | None = None) -> str:
         """Lists a contour that a person has drawn, or is about to."""
@@ -257,8 +264,3 @@ class Review:
             entries = {entry.key: entry for entry in (*self.listing.entries, *changed)}
             record = replace(self.listing, entries=tuple(entries.values())).written_into(self.record)
             self.history.commit(record, changed[0].key, gesture)
-
-
-def _same_candidate(one: Candidate, other: Candidate) -> bool:
-    volumes = sorted([one.measurements.volume_cm3, other.measurements.volume_cm3])
-    return volumes[0] > 0.9 * volumes[1] and dice(one.mask, other.mask) >= _SAME_CANDIDATE_DICE

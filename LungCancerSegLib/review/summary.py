@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from LungCancerSegLib import __version__
+from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.pipeline.result import Result, now
@@ -38,12 +39,17 @@ def summarise(
 
 def _run(run: Result) -> dict[str, Any]:
     return {
-        "findings": [{"confidence": found.confidence, **asdict(found.measurements)} for found in run.candidates],
+        "findings": [_finding(found) for found in run.candidates],
+        "unlikely": [_finding(found) for found in run.unlikely],
         "click_lps_mm": run.prompt.point_lps_mm if run.prompt else None,
         "image_sha256": run.scan.sha256,
         **{name: getattr(run, name) for name in _RUN_KEYS},
         "warnings": [str(warning) for warning in run.warnings],
     }
+
+
+def _finding(found: Candidate) -> dict[str, Any]:
+    return {"confidence": found.confidence, **asdict(found.measurements)}
 
 
 def _candidate(listing: Listing, entry: Entry, comparison: Comparison | None) -> dict[str, Any]:
@@ -60,6 +66,7 @@ def _candidate(listing: Listing, entry: Entry, comparison: Comparison | None) ->
         "confidence": listing.confidence(entry),
         "threshold_percent": entry.threshold_percent,
         "hand_edited": entry.hand_edited,
+        "doubts": [str(doubt) for doubt in listing.doubts(entry)],
         "provenance": entry.provenance,
         "adopted_from": [adopted.name for adopted in entry.adopted],
         "prompt_count": entry.prompt_count,

@@ -76,7 +76,7 @@ class DefaultSettings(Settings, frozen=True, kw_only=True):
     batch_size: Size = 16
     width: Positive = 1.0
     patch_scale: Positive = 1.0
-    train_members: tuple[Literal["finder", "refiner", "slicewise", "corrector"], ...] | None = None
+    train_members: tuple[Literal["finder", "refiner", "slicewise", "corrector", "verifier"], ...] | None = None
     tune: bool = True
 
 

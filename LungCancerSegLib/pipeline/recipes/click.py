@@ -8,13 +8,14 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.manifest import ClickRecipe
+from LungCancerSegLib.networks.manifest import ClickRecipe, FindAndRefine
 from LungCancerSegLib.pipeline.correction.placing import require_in_scan
 from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.outlining import outline_in_box
 from LungCancerSegLib.pipeline.prompts import Click
 
 _REACH_MM = 10
+_FINDER_CONTEXT_MM = 40
 _AERATED_HU = -750
 
 
@@ -25,6 +26,10 @@ def outline_at(inference: Inference, recipe: ClickRecipe, click: Click) -> Outli
         box = Region.around(point_lps_mm, recipe.box_mm)
         choose = partial(_nearest, point_lps_mm=point_lps_mm, ct=inference.ct)
         outline = outline_in_box(inference, box, recipe.outliners, recipe.threshold, choose, click)
+        search = inference.manifest.recipe
+        if isinstance(search, FindAndRefine) and search.verifier and outline.mask.array.any():
+            # The verifier also wants the finder's opinion.
+            inference.predict(search.finder, Region.of(outline.mask.grid).widened(_FINDER_CONTEXT_MM))
     if not outline.mask.array.any():
         text = f"Nothing was outlined within {_REACH_MM} mm of the point. Try its solid part, or draw it."
         inference.warnings.append(Caution("nothing_at_click", text))

@@ -10,9 +10,10 @@ from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.anatomy import Chest
+from LungCancerSegLib.imaging.cavity import depth_outside_cavity_mm
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged, merged_where_cheaper
-from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine
 from LungCancerSegLib.pipeline.inference import Inference, Outline
@@ -23,19 +24,23 @@ def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | 
     scan = Region.of(inference.ct.grid)
     with inference.stage("Searching", 0.05, 0.55):
         searched = chest.search_region(recipe.lung_margin_mm).within(scan) if chest else scan
+        if chest:
+            inference.anchor_lps_mm = chest.centre_lps_mm
+            inference.outside_cavity_mm = depth_outside_cavity_mm(chest, 2 * recipe.lung_margin_mm)
         coarse = inference.predict(recipe.finder, searched)
-        parts = _parts_above(coarse, recipe.finder_threshold)
+        parts_above = partial(_parts_in_cavity, coarse, inference.outside_cavity_mm, recipe.lung_margin_mm)
+        parts = parts_above(recipe.finder_threshold)
         findings = _places([part for part in parts if volume_cm3(part) >= recipe.min_finding_cm3], scan)
     outlines = _refined(inference, recipe, findings, 0.55, 0.9)
     look = recipe.second_look
     if look and not _any_above_floor(inference, outlines):
-        faint = sorted(_parts_above(coarse, look.threshold), key=partial(_peak, coarse), reverse=True)
+        faint = sorted(parts_above(look.threshold), key=partial(_peak, coarse), reverse=True)
         untried = [place for place in _places(faint, scan) if not any(place.overlaps(other) for other in findings)]
         doubtful = _refined(inference, recipe, untried[: look.places], 0.9, 0.95)
         confirmed = list(
             filter(None, (_confirmed(outline, look.min_confidence, inference.ct.grid) for outline in doubtful))
         )
-        if _any_above_floor(inference, confirmed):
+        if _any_above_floor(inference, confirmed) and not recipe.verifier:
             text = "The finder saw no clear tumour, so a faint finding was outlined. It may be false."
             inference.warnings.append(Caution("faint_finding", text))
         outlines += confirmed
@@ -46,8 +51,14 @@ def _any_above_floor(inference: Inference, outlines: list[Outline]) -> bool:
     return any(volume_cm3(outline.mask) >= inference.manifest.min_volume_cm3 for outline in outlines)
 
 
-def _parts_above(probability: Volume, threshold: float) -> list[Volume]:
-    return list(components(probability.with_array(probability.array > threshold)))
+def _parts_in_cavity(
+    probability: Volume, outside_mm: Volume | None, margin_mm: float, threshold: float
+) -> list[Volume]:
+    """Whole, if any of it lies within the margin."""
+    parts = list(components(probability.with_array(probability.array > threshold)))
+    if outside_mm is None:
+        return parts
+    return [p for p in parts if resample(outside_mm, p.grid, "linear", np.inf).array[p.array].min() <= margin_mm]
 
 
 def _peak(probability: Volume, part: Volume) -> float:

@@ -43,7 +43,10 @@ class Anatomy:
 
     def clear_lung(self, rng: np.random.Generator) -> Place:
         chest = self.chests[rng.integers(len(self.chests))]
-        return chest, rng.choice(self._aerated_mm[chest])
+        return chest, self.clear_lung_of(chest, rng)
+
+    def clear_lung_of(self, chest: PatchSource, rng: np.random.Generator) -> np.ndarray:
+        return np.asarray(rng.choice(self._aerated_mm[chest]))
 
     def nodule(self, rng: np.random.Generator) -> Nodule:
         weights = np.array([nodule.weight for nodule in self.nodules])
@@ -51,7 +54,7 @@ class Anatomy:
 
     def lung_for_a_nodule(self, rng: np.random.Generator) -> Place:
         chest = self.chests[rng.choice(len(self.chests), p=self._depths / self._depths.sum())]
-        return chest, rng.choice(self._aerated_mm[chest])
+        return chest, self.clear_lung_of(chest, rng)
 
     def _decoy(self, chest: PatchSource, rng: np.random.Generator) -> Block:
         centre = rng.choice(self._dense_mm[chest]).clip(_DECOY_MM / 2, chest.last_mm - _DECOY_MM / 2)

@@ -17,12 +17,14 @@ from lungcancerseg_training.methods.corrector.task import corrector_task
 from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
 from lungcancerseg_training.methods.default_design import CORRECTOR, default_design
 from lungcancerseg_training.methods.losses import lesion_loss
+from lungcancerseg_training.methods.mining import mined
 from lungcancerseg_training.methods.muon import Muon
 from lungcancerseg_training.methods.patches import PatchSource, patch_sources
+from lungcancerseg_training.methods.verifier import Examples, fitted_verifier, reliability_section
 from lungcancerseg_training.settings import DefaultSettings
 from lungcancerseg_training.tuning import tuned
 from LungCancerSegLib.networks.architectures import build_network
-from LungCancerSegLib.networks.manifest import NetworkSpec
+from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, Verifier
 
 _SAMPLING = {
     "finder": PatchSampling((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35),
@@ -30,6 +32,10 @@ _SAMPLING = {
     "slicewise": PatchSampling((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
 }
 _BUDGET_SHARES = {"finder": 0.24, "refiner": 0.48, "slicewise": 0.08, CORRECTOR: 0.2}
+_NO_VERIFIER = (
+    "It has no verifier, for lack of whole chests with lesions and false alarms to fit one to. "
+    "So it lists every finding, and a confidence is only the mean probability inside the contour."
+)
 _SMALLEST_FAIR_BATCH = 12
 _STEPS_PER_MINED_BATCH = 25
 _STEPS_PER_VALIDATION_BATCH = 30
@@ -37,12 +43,17 @@ _STEPS_PER_VALIDATION_BATCH = 30
 
 def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     manifest = job.initial.manifest if job.initial else default_design(settings.width)
-    names = list(settings.train_members if job.initial and settings.train_members is not None else manifest.members)
-    shares = {name: _BUDGET_SHARES[name] / sum(_BUDGET_SHARES[other] for other in set(names)) for name in names}
+    chosen = settings.train_members if job.initial and settings.train_members is not None else manifest.members
+    names = [name for name in _BUDGET_SHARES if name in chosen]
+    shares = {name: _BUDGET_SHARES[name] / sum(_BUDGET_SHARES[other] for other in names) for name in names}
+    outliners = [name for name in _SAMPLING if name in names]
+    # A verifier describes the networks that it was fitted to, so it is fitted again whenever they change.
+    verifies = bool(outliners) or "verifier" in chosen
+    manifest = _with_verifier(manifest, None) if verifies else manifest
     sources = patch_sources([*job.training, *job.validation], job.compute)
     training, validation = sources[: len(job.training)], sources[len(job.training) :]
     networks = {name: job.network(member, name) for name, member in manifest.members.items()}
-    if outliners := [name for name in _SAMPLING if name in names]:
+    if outliners:
         own, held_out = (Anatomy(part, job.compute, np.random.default_rng(job.seed)) for part in (training, validation))
         for name in outliners:
             task = _task(name, manifest.members[name], networks[name], own, held_out, settings, job)
@@ -51,10 +62,24 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     trained = Trained(manifest, networks)
     if CORRECTOR in names:
         trained = _with_trained_corrector(trained, sources, settings, job, shares[CORRECTOR])
-    if not (settings.tune and outliners and job.validation and job.compute.is_first):
-        return trained
-    best = tuned(trained.as_model(job.folder / "untuned"), job.compute.backend, job.validation)
-    return Trained(best, trained.networks, ("The thresholds and member weights were chosen on the validation scans.",))
+    if settings.tune and outliners and job.validation and job.compute.is_first:
+        best = tuned(trained.as_model(job.folder / "untuned"), job.compute.backend, job.validation)
+        remark = "The thresholds and member weights were chosen on the validation scans."
+        trained = Trained(best, trained.networks, (remark,))
+    return _with_fitted_verifier(trained, sources, job) if verifies and job.compute.is_first else trained
+
+
+def _with_verifier(manifest: Manifest, verifier: Verifier | None) -> Manifest:
+    return msgspec.structs.replace(manifest, recipe=msgspec.structs.replace(manifest.recipe, verifier=verifier))
+
+
+def _with_fitted_verifier(trained: Trained, sources: Sequence[PatchSource], job: TrainingJob) -> Trained:
+    anatomy = Anatomy(sources, job.compute, np.random.default_rng(job.seed))
+    scans = mined(trained.as_model(job.folder / "unverified"), anatomy, job.compute, job.folder / "mined", job.seed)
+    examples = Examples.of(scans)
+    verifier = fitted_verifier(examples)
+    remarks = reliability_section(examples) if verifier else [_NO_VERIFIER]
+    return Trained(_with_verifier(trained.manifest, verifier), trained.networks, (*trained.remarks, *remarks))
 
 
 def _with_trained_corrector(

@@ -1,0 +1,59 @@
+"""One candidate and its surroundings on a small grid zoomed to it, so that judging costs the same at any size."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm3
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.inference import Inference
+
+_VOXELS_ACROSS = 32
+_FINEST_MM = 1.0
+_SHELL_MM = (1.5, 6.0)
+
+
+class CloseUp:
+    """Its arrays are all on `grid`. `shell` is a layer of the surroundings, clear of the border's partial volume."""
+
+    def __init__(self, inference: Inference, mask: Volume) -> None:
+        self._inference = inference
+        self.volume_cm3 = volume_cm3(mask)
+        region = Region.of(mask.grid).widened(2 * _SHELL_MM[1])
+        step_mm = max(_FINEST_MM, float(Region.of(mask.grid).size_mm.max()) / _VOXELS_ACROSS)
+        shape = np.ceil(region.size_mm[::-1] / step_mm)
+        self.grid = Grid.axial(shape, [step_mm] * 3, region.centre_mm - (shape[::-1] - 1) * step_mm / 2)
+        self.inside = resample(mask, self.grid, "nearest").array
+        # A sliver can slip between the voxels of the coarser grid.
+        self.inside[*np.rint(self.grid.to_index(inner_point_lps_mm(mask))).astype(int)] = True
+
+    @cached_property
+    def hu(self) -> np.ndarray:
+        return self._inference.hu_on(self.grid, "linear").array
+
+    @cached_property
+    def shell(self) -> np.ndarray:
+        step_mm = self.grid.spacing_mm[0]
+        distance_mm = ndimage.distance_transform_edt(~self.inside, step_mm)
+        nearest_mm = max(_SHELL_MM[0], step_mm)
+        return np.asarray(
+            (distance_mm > nearest_mm) & (distance_mm <= nearest_mm + max(_SHELL_MM[1] - _SHELL_MM[0], step_mm))
+        )
+
+    def opinion(self, member_name: str) -> np.ndarray:
+        """That network's probabilities; 0 where it has not looked."""
+        return self._inference.opinion(member_name, self.grid)
+
+    def agreement(self, member_names: list[str]) -> float:
+        """The soft Dice of the two networks that differ most about this candidate; 1 if there is only one."""
+        near = self.inside | ndimage.maximum_filter(self.inside, 5)
+        opinions = [self.opinion(name)[near] for name in member_names]
+        return min(
+            float((2 * (one * other).sum() + 1e-3) / ((one**2).sum() + (other**2).sum() + 1e-3))
+            for one in opinions
+            for other in opinions
+        )

@@ -1,0 +1,96 @@
+"""From a recipe's outlines to ranked candidates, each with its confidence and its doubts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from LungCancerSegLib.analysis.candidates import Candidate, mean_probability, ranked
+from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import kept_percent
+from LungCancerSegLib.analysis.measurements import measure, volume_cm3
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.imaging.anatomy import Chest
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.networks.manifest import FindAndRefine, Manifest, Verifier
+from LungCancerSegLib.pipeline.close_up import CloseUp
+from LungCancerSegLib.pipeline.doubts import doubts
+from LungCancerSegLib.pipeline.inference import Inference, Outline
+from LungCancerSegLib.pipeline.verifier import chance, evidence
+
+_KEPT_PROBABILITY_MARGIN_MM = 20
+_NEAR_CAVITY_MM = 12
+_LEAST_SHARE_NEAR_CAVITY = 0.4
+
+_OUTSIDE_CHEST = Caution("outside_chest", "{subject} lies mostly outside the thoracic cavity.")
+_FAINT = Caution(
+    "faint_finding", "{subject} is only a faint finding, listed because there is no clear one. It may be false."
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Ranks run on from the candidates through the unlikely findings."""
+
+    candidates: tuple[Candidate, ...]
+    unlikely: tuple[Candidate, ...]
+    hidden_specks: int
+
+
+def verifier_of(manifest: Manifest) -> Verifier | None:
+    return manifest.recipe.verifier if isinstance(manifest.recipe, FindAndRefine) else None
+
+
+def judge(
+    inference: Inference, outlines: Sequence[Outline], chest: Chest | None, lattice: Grid, clicked: bool
+) -> Verdict:
+    """Masks come out in the axis order of `lattice`. What a person has clicked is listed, however small or unlikely."""
+    parts = [(part, outline.probability) for outline in outlines for part in components(outline.mask)]
+    floor_cm3 = 0.0 if clicked else inference.manifest.min_volume_cm3
+    found = [
+        _judged(inference, mask, probability, chest, lattice)
+        for mask, probability in parts
+        if volume_cm3(mask) >= floor_cm3
+    ]
+    listed, unlikely = (found, []) if clicked else _sorted_out(found, verifier_of(inference.manifest))
+    return Verdict(ranked(listed), ranked(unlikely, first_rank=len(listed) + 1), len(parts) - len(found))
+
+
+def _judged(inference: Inference, mask: Volume, probability: Volume, chest: Chest | None, lattice: Grid) -> Candidate:
+    close_up, recipe = CloseUp(inference, mask), inference.manifest.recipe
+    if isinstance(recipe, FindAndRefine) and recipe.verifier:
+        confidence = chance(recipe.verifier, evidence(close_up, recipe))
+    else:
+        confidence = mean_probability(mask, probability)
+    outside = (_OUTSIDE_CHEST,) if _is_outside_cavity(inference, close_up) else ()
+    near = Region.of(mask.grid).widened(_KEPT_PROBABILITY_MARGIN_MM).on(probability.grid)
+    return Candidate(
+        rank=0,
+        mask=mask.oriented_like(lattice),
+        percent=kept_percent(probability.crop(probability.grid.box_around(near)), mask).oriented_like(lattice),
+        confidence=confidence,
+        measurements=measure(mask, inference.ct, chest.midline_x_mm if chest else None),
+        doubts=(*outside, *doubts(inference, mask, close_up, chest)),
+    )
+
+
+def _is_outside_cavity(inference: Inference, close_up: CloseUp) -> bool:
+    if inference.outside_cavity_mm is None:
+        return False
+    depths_mm = resample(inference.outside_cavity_mm, close_up.grid, "nearest", np.inf).array[close_up.inside]
+    return bool((depths_mm <= _NEAR_CAVITY_MM).mean() < _LEAST_SHARE_NEAR_CAVITY)
+
+
+def _sorted_out(found: list[Candidate], verifier: Verifier | None) -> tuple[list[Candidate], list[Candidate]]:
+    """Those to list, and the unlikely ones. Most patients here have a tumour, so the best needs less to be listed."""
+    in_chest = [
+        each for each in found if not any(doubt.kind in ("outside_chest", "outside_body") for doubt in each.doubts)
+    ]
+    listed = [each for each in in_chest if verifier is None or each.confidence >= verifier.likely_chance]
+    best = max(in_chest, key=lambda each: each.confidence, default=None)
+    if verifier and best and not listed and best.confidence >= verifier.least_chance_of_the_best:
+        return [replace(best, doubts=(_FAINT, *best.doubts))], [each for each in found if each is not best]
+    return listed, [each for each in found if each not in listed]
