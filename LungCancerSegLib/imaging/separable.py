@@ -1,18 +1,24 @@
 """Zooming and smoothing along an array's own axes, as three matrix products: many times faster than a filter."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
 
 def along_axes(array: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """float32. Each axis of the 3-D array is multiplied by its own matrix [new size, old size]."""
-    slices, rows, columns = matrices
-    array = np.ascontiguousarray(array, np.float32)
-    if len(slices) < len(array):
-        return np.asarray(rows @ (np.tensordot(slices, array, 1) @ columns.T))
-    return np.tensordot(slices, rows @ (array @ columns.T), 1)
+    """float32. Each axis of the 3-D array is multiplied by its own matrix [new size, old size].
+
+    The products are sparse, since a dense one would start BLAS's threads, which stall for long on a busy CPU.
+    """
+    shrinks = math.prod(map(len, matrices)) < array.size
+    for axis in (0, 1, 2) if shrinks else (2, 1, 0):  # Only axis 0 needs no copy, so it gets the largest array.
+        lines = np.ascontiguousarray(np.moveaxis(array, axis, 0), np.float32)
+        product = csr_array(matrices[axis]) @ lines.reshape(len(lines), -1)
+        array = np.moveaxis(product.reshape(-1, *lines.shape[1:]), 0, axis)
+    return np.ascontiguousarray(array)
 
 
 def tent_weights(positions: np.ndarray, size: int, half_width: float = 1.0) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.imaging.boxes import relative, widened
+from LungCancerSegLib.imaging.boxes import box_between, relative, starts, stops, widened
 from LungCancerSegLib.imaging.grid import Box
 from LungCancerSegLib.imaging.separable import blurred
 from LungCancerSegLib.imaging.volume import nonzero_box
@@ -14,6 +14,7 @@ from LungCancerSegLib.pipeline.correction.proposing import Proposal
 
 _NO_CHANGE_LOGIT = -2.0
 _AT_THE_PROMPT_COLUMNS = 1.5
+_CRUMB_MARGIN_VOXELS = 4
 _CRUMB_SHARE = 0.1
 """Of the change. What it cuts off or encloses goes with it, if that is smaller than this."""
 
@@ -34,17 +35,26 @@ class Change:
         if self.box is None:
             return
         box = canvas.grid.clip(widened(self.box, 1))
-        contour, is_free = canvas.contour[relative(box, canvas.box)], canvas.demanded[relative(box, canvas.box)] == FREE
-        seeds = self._prompt.surroundings(box, np.rint(REACH_MM / canvas.grid.spacing_mm).clip(min=1))
-        inside_scan = [(part.start > 0, part.stop < size) for part, size in zip(box, canvas.grid.shape, strict=True)]
-        switched = np.zeros_like(contour)
-        for include in (self._prompt.include,) if isinstance(self._prompt, Points) else (True, False):
-            wanted = np.where(self._zone, self._proposal.logits * (1 if include else -1), _NO_CHANGE_LOGIT)
-            on_other_side = contour != include
-            change = (self._proposal.zoom.on_scan(wanted, box) > 0) & on_other_side & is_free
-            change |= _crumbs(on_other_side & ~change, is_free, _CRUMB_SHARE * np.count_nonzero(change), inside_scan)
-            switched |= parts_touching(change, seeds, TOUCHING)
-        contour ^= switched
+        contour = canvas.contour[relative(box, canvas.box)]
+        ways = (self._prompt.include,) if isinstance(self._prompt, Points) else (True, False)
+        for part, switched in [found for include in ways if (found := self._switched(canvas, box, include))]:
+            contour[relative(part, box)] ^= switched
+
+    def _switched(self, canvas: Canvas, box: Box, include: bool) -> tuple[Box, np.ndarray] | None:
+        """The voxels that are added, or removed, in a box of the scan."""
+        on_other_side = canvas.contour[relative(box, canvas.box)] != include
+        is_free = canvas.demanded[relative(box, canvas.box)] == FREE
+        wanted = np.where(self._zone, self._proposal.logits * (1 if include else -1), _NO_CHANGE_LOGIT)
+        change = (self._proposal.zoom.on_scan(wanted, box) > 0) & on_other_side & is_free
+        if (occupied := nonzero_box(change)) is None:
+            return None
+        within = canvas.grid.crop(box).clip(occupied, _CRUMB_MARGIN_VOXELS)
+        change, part = change[within], box_between(starts(within) + starts(box), stops(within) + starts(box) - 1)
+        goes_on = [(side.start > 0, side.stop < size) for side, size in zip(part, canvas.grid.shape, strict=True)]
+        most_voxels = _CRUMB_SHARE * np.count_nonzero(change)
+        change = change | _crumbs(on_other_side[within] & ~change, is_free[within], most_voxels, goes_on)
+        seeds = self._prompt.surroundings(part, np.rint(REACH_MM / canvas.grid.spacing_mm).clip(min=1))
+        return part, parts_touching(change, seeds, TOUCHING)
 
 
 def _crumbs(left: np.ndarray, is_free: np.ndarray, most_voxels: float, goes_on: list[tuple[bool, bool]]) -> np.ndarray:

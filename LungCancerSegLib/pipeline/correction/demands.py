@@ -59,7 +59,7 @@ class Plane:
     def _voxels(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         flat = (*box[: self.axis], slice(0, 1), *box[self.axis + 1 :])
         voxels = np.moveaxis(np.mgrid[flat], 0, -1).reshape(-1, 3)
-        voxels[:, self.axis] = np.floor(0.5 - voxels @ self.slopes - self.offset)
+        voxels[:, self.axis] = np.floor(0.5 - (voxels * self.slopes).sum(axis=1) - self.offset)
         inside = prism(self.outline, np.eye(3)[self.axis], box).ravel()
         kept = holds(box, voxels)
         return voxels[kept], inside[kept]
