@@ -1,6 +1,8 @@
 """`lungcancerseg batch`. Exits with 1 if any case failed."""
 
 import argparse
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -18,9 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.cohort.batch import BatchJob, segment_case, shared_segmenter
-    from LungCancerSegLib.cohort.cases import SUMMARY_FILE, find_cases
-    from LungCancerSegLib.cohort.execution import run_cases
-    from LungCancerSegLib.cohort.summary import write_summary
+    from LungCancerSegLib.cohort.batch_ledger import open_ledger
+    from LungCancerSegLib.cohort.batch_record import SUMMARY_FILE
+    from LungCancerSegLib.cohort.execution import dask_cluster, run_cases
+    from LungCancerSegLib.cohort.finding import find_cases
     from LungCancerSegLib.networks.catalogue import shipped_models
     from LungCancerSegLib.networks.model import load_model
 
@@ -31,16 +34,19 @@ def run(arguments: argparse.Namespace) -> int:
     cases = find_cases(arguments.input)
     if not arguments.scheduler:
         print(f"Model: {model.name}. Device: {shared_segmenter(job).device}.", flush=True)
-    summary, outcomes = arguments.output / SUMMARY_FILE, {}
-    finished = run_cases(partial(segment_case, job), cases, arguments.scheduler, threads=_CASES_IN_FLIGHT)
-    write_summary(summary, cases, {})
-    try:
-        for outcome in finished:
-            outcomes[outcome.case.name] = outcome
-    finally:
-        write_summary(summary, cases, outcomes)
-    failures = [outcome for outcome in outcomes.values() if outcome.failure]
+    failures = []
+    with (
+        open_ledger(arguments.output, arguments.input, cases, model) as ledger,
+        dask_cluster(arguments.scheduler) if arguments.scheduler else ThreadPoolExecutor(_CASES_IN_FLIGHT) as executor,
+        closing(run_cases(partial(segment_case, job), cases, executor)) as outcomes,
+    ):
+        for outcome in outcomes:
+            ledger.add(outcome)
+            if outcome.value is None:
+                failures.append(outcome)
     for outcome in failures:
-        print(f"Failed: {outcome.case.name}: {outcome.case.without_dicom_paths(outcome.failure)}")
+        print(f"Failed: {outcome.case.name}: {outcome.failure}")
+    if ledger.location_failure:
+        print(f"Warning: {ledger.location_failure} Without it, the CTs cannot be opened from this batch.")
     print(f"{len(cases) - len(failures)} of {len(cases)} cases done, unreviewed. See {SUMMARY_FILE}.")
     return 1 if failures else 0

@@ -1,1 +1,1 @@
-"""Running many cases."""
+"""Many cases: finding them, knowing their patients, segmenting them and scoring the results."""

@@ -1,17 +1,19 @@
 """Segmenting one case of a cohort, unless its result is already there."""
 
+import itertools
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from LungCancerSegLib.atomic import remove_abandoned_staging
+from LungCancerSegLib.cohort.batch_folder import result_fingerprint
 from LungCancerSegLib.cohort.cases import Case
-from LungCancerSegLib.cohort.fingerprint import fingerprint
+from LungCancerSegLib.cohort.splits import IN_TRAINING_SET, split_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.reports.case_folder import RESULT_FILE, read_report, set_aside, write_result
+from LungCancerSegLib.reports.case_folder import CASE_FILES, RESULT_FILE, read_report, set_aside, write_result
 from LungCancerSegLib.reports.case_report import CaseReport
 
 # Cases take turns at the networks, which use every core or the whole GPU; meanwhile others are read and written.
@@ -31,19 +33,21 @@ class BatchJob:
 def segment_case(job: BatchJob, case: Case) -> CaseReport:
     folder = job.output / case.name
     remove_abandoned_staging(folder)
+    earlier = read_report(folder)
     try:
-        inputs = fingerprint(case.files, (job.model_sha256, case.series and case.series.selector))
-        report = read_report(folder)
-        if report and report.fingerprint == inputs and (folder / RESULT_FILE).is_file():
-            return report
+        inputs = result_fingerprint(case.files, case.selector, job.model_sha256)
+        if earlier and earlier.fingerprint == inputs and (folder / RESULT_FILE).is_file():
+            return earlier
         scan = case.read()
         with _INFERENCE:
             segmenter = shared_segmenter(job)
             result = segmenter.segment(scan)
-        trained_on = not case.aliases.isdisjoint(map(str.casefold, segmenter.model.manifest.training_patients))
-        return write_result(folder, scan, result, fingerprint=inputs, in_training_set=trained_on)
+        if earlier and earlier.scan_sha256 != scan.identity.sha256:
+            _keep_as_outdated(folder)
+        in_training_set = IN_TRAINING_SET[split_of(case, segmenter.model.manifest)]
+        return write_result(folder, scan, result, fingerprint=inputs, in_training_set=in_training_set)
     except Exception:
-        set_aside(folder)
+        _keep_as_outdated(folder)
         raise
 
 
@@ -54,3 +58,12 @@ def shared_segmenter(job: BatchJob) -> Segmenter:
     if model.sha256 != job.model_sha256:
         raise InputError(f"This worker's model '{job.model}' differs from the one that the run began with.")
     return Segmenter(model, job.device)
+
+
+def _keep_as_outdated(folder: Path) -> None:
+    """What was set aside before gets a number, so that no scan's result is ever lost."""
+    outdated = folder / "outdated"
+    if outdated.exists() and any((folder / name).exists() for name in CASE_FILES):
+        numbered = (folder / f"outdated-{number}" for number in itertools.count(1))
+        outdated.rename(next(path for path in numbered if not path.exists()))
+    set_aside(folder)

@@ -1,10 +1,13 @@
-"""Running one function over many cases, here or on a Dask cluster. One failure never stops the rest."""
+"""Running one function over many cases, on any executor. One failure never stops the rest."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tqdm import tqdm
 
@@ -14,6 +17,7 @@ CaseT = TypeVar("CaseT")
 ValueT = TypeVar("ValueT")
 
 _CONNECT_TIMEOUT_S = 10
+_SECONDS_BETWEEN_ROLL_CALLS = 3
 
 
 @dataclass(frozen=True)
@@ -26,44 +30,24 @@ class Outcome(Generic[CaseT, ValueT]):
 
 
 def run_cases(
-    function: Callable[[CaseT], ValueT],
-    cases: Sequence[CaseT],
-    scheduler: str | None = None,
-    *,
-    threads: int = 1,
-    label: str = "Cases",
-) -> Iterator[Outcome[CaseT, ValueT]]:
-    """Yields each outcome as it finishes. On Dask, the function and the cases must pickle and paths be shared."""
-    attempt = partial(_attempt, function)
-    results = _on_dask(attempt, cases, scheduler) if scheduler else _on_threads(attempt, cases, threads)
-    for index, (value, failure) in tqdm(results, desc=label, total=len(cases), unit="case", smoothing=0.05):
-        yield Outcome(cases[index], value, failure)
+    function: Callable[[CaseT], ValueT], cases: Sequence[CaseT], executor: Executor, label: str = "Cases"
+) -> Generator[Outcome[CaseT, ValueT], None, None]:
+    """Yields each outcome as it finishes; closing it cancels the rest. For other processes, everything must pickle."""
+    with closing(_outcomes(function, cases, executor)) as outcomes:
+        yield from tqdm(outcomes, label, len(cases), unit="case", smoothing=0.05, disable=not cases)
 
 
-def _attempt(function: Callable[[CaseT], ValueT], case: CaseT) -> tuple[ValueT | None, str]:
-    try:
-        return function(case), ""
-    except InputError as error:
-        return None, str(error)
-    except Exception as error:
-        return None, f"{type(error).__name__}: {error}"
+def all_outcomes(
+    function: Callable[[CaseT], ValueT], cases: Sequence[CaseT], executor: Executor, label: str
+) -> list[Outcome[CaseT, ValueT]]:
+    """In the order of the cases."""
+    order = {id(case): index for index, case in enumerate(cases)}
+    return sorted(run_cases(function, cases, executor, label), key=lambda outcome: order[id(outcome.case)])
 
 
-def _on_threads(
-    attempt: Callable[[CaseT], tuple[ValueT | None, str]], cases: Sequence[CaseT], threads: int
-) -> Iterator[tuple[int, tuple[ValueT | None, str]]]:
-    pool = ThreadPoolExecutor(threads)
-    try:
-        indices = {pool.submit(attempt, case): index for index, case in enumerate(cases)}
-        for future in as_completed(indices):
-            yield indices.pop(future), future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _on_dask(
-    attempt: Callable[[CaseT], tuple[ValueT | None, str]], cases: Sequence[CaseT], scheduler: str
-) -> Iterator[tuple[int, tuple[ValueT | None, str]]]:
+@contextmanager
+def dask_cluster(scheduler: str) -> Iterator[Executor]:
+    """Its workers must see the files under the same paths."""
     try:
         import distributed
 
@@ -72,12 +56,62 @@ def _on_dask(
         raise InputError("--scheduler needs Dask. In the source folder, run: pip install '.[dask]'") from error
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}. Start one, or check the address.") from error
+    finished = threading.Event()
     with client:
+        threading.Thread(target=_tell_of_no_workers, args=(client, scheduler, finished), daemon=True).start()
+        try:
+            yield client.get_executor(pure=False)
+        finally:
+            finished.set()
+
+
+def _tell_of_no_workers(client: Any, scheduler: str, finished: threading.Event) -> None:
+    had_workers = True
+    with suppress(Exception):  # If the connection ends, the cases themselves fail and say so.
+        while not finished.is_set():
+            has_workers = bool(client.nthreads())
+            if had_workers and not has_workers:
+                tqdm.write(f"The cluster has no workers. Waiting; start one with: dask worker {scheduler}", sys.stderr)
+            had_workers = has_workers
+            finished.wait(_SECONDS_BETWEEN_ROLL_CALLS)
+
+
+def _outcomes(
+    function: Callable[[CaseT], ValueT], cases: Sequence[CaseT], executor: Executor
+) -> Generator[Outcome[CaseT, ValueT], None, None]:
+    def submit(case: CaseT) -> Future:
         # Inside a partial, Dask leaves the case alone; as an argument it would be searched for tasks and rebuilt.
-        futures = [client.submit(partial(attempt, case), key=f"case-{client.id}-{n}") for n, case in enumerate(cases)]
-        indices = {future.key: index for index, future in enumerate(futures)}
-        for future in distributed.as_completed(futures):
-            try:
-                yield indices[future.key], future.result()
-            except Exception as error:  # such as a case that kills every worker that takes it
-                yield indices[future.key], (None, f"The cluster could not run it ({type(error).__name__}).")
+        return executor.submit(partial(_attempt, function, case))
+
+    futures, interrupted = {submit(case): case for case in cases}, []
+    try:
+        for future in as_completed(futures):
+            case = futures.pop(future)
+            if not future.cancelled() and isinstance(future.exception(), BrokenExecutor):
+                interrupted.append(case)
+            else:
+                yield _outcome(case, future)
+    finally:
+        for future in futures:
+            future.cancel()
+    # A process that dies takes all of its pool's cases with it. One at a time, only the culprit fails again.
+    for case in interrupted:
+        yield _outcome(case, submit(case))
+
+
+def _outcome(case: CaseT, future: Future) -> Outcome[CaseT, Any]:
+    try:
+        return Outcome(case, *future.result())
+    except Exception as error:
+        return Outcome(case, None, f"The process that ran it died or was lost ({type(error).__name__}).")
+
+
+def _attempt(function: Callable[[CaseT], ValueT], case: CaseT) -> tuple[ValueT | None, str]:
+    try:
+        return function(case), ""
+    except InputError as error:
+        return None, str(error)
+    except OSError as error:  # Its own text quotes the path, which can hold a patient's name.
+        return None, f"A file could not be read or written: {error.strerror or type(error).__name__}."
+    except Exception as error:
+        return None, f"{type(error).__name__}: {error}"

@@ -11,10 +11,20 @@ from LungCancerSegLib.networks.model import file_sha256
 _DATA_FILE = re.compile(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.MULTILINE)
 
 
-def fingerprint(paths: Iterable[Path], settings: object) -> str:
-    """Of the files' contents, the settings' repr and this release. A folder stands for all files under it."""
+def fingerprint(paths: Iterable[Path], settings: object, release: str = __version__) -> str:
+    """Of the files' contents, the settings' repr and the release. A folder stands for all files under it."""
     contents = [file_sha256(file) for path in paths for file in _files(path)]
-    return hashlib.sha256(repr((contents, settings, __version__)).encode()).hexdigest()
+    return hashlib.sha256(repr((contents, settings, release)).encode()).hexdigest()
+
+
+def stamp_of(paths: Iterable[Path]) -> str:
+    """Of the files' names, sizes and dates: a quick way to see that nothing has touched them. Empty if one is gone."""
+    try:
+        states = [(str(file), file.stat()) for path in paths for file in _files(path)]
+    except OSError:
+        return ""
+    facts = [(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,14 +49,14 @@ class Table:
     def numbers(self, column: str) -> list[float | None]:
         """None for a missing value. The decimal mark is a point or a comma, whichever the column shows."""
         cells = [cell.replace("−", "-") for cell in self.texts(column)]
-        present = [cell for cell in cells if cell.casefold() not in _MISSING]
+        present = [cell for cell in cells if not is_missing(cell)]
         marks = {mark for cell in present if not _MAYBE_THOUSANDS.fullmatch(cell) for mark in ".," if mark in cell}
         if not marks and self.delimiter != ";":
             marks = {"."}
         return [self._number(cell, marks, column, line) for cell, line in zip(cells, self.lines, strict=True)]
 
     def _number(self, cell: str, decimal_marks: set[str], column: str, line: int) -> float | None:
-        if cell.casefold() in _MISSING:
+        if is_missing(cell):
             return None
         place = f"{self.name}, line {line}, column '{column}': '{cell}'"
         if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
@@ -95,6 +95,22 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         writer = csv.writer(file)
         for row in (header, *rows):
             writer.writerow([_FORMULA_START.sub(r"\1'", cell) if isinstance(cell, str) else cell for cell in row])
+
+
+def write_rows(
+    path: Path,
+    rows: Sequence[Mapping[str, object]],
+    rounded: Callable[[float], float | None],
+    header: Sequence[str] = (),
+) -> None:
+    """From rows by column name. Without a header, the columns are in the order in which they first appear."""
+    header = header or list(dict.fromkeys(column for row in rows for column in row))
+    cells = ([row.get(column) for column in header] for row in rows)
+    write_table(path, header, ([rounded(cell) if isinstance(cell, float) else cell for cell in row] for row in cells))
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
 
 
 def _key(name: str) -> str:

@@ -9,13 +9,13 @@ import threading
 import time
 
 import pytest
-from distributed import Client, LocalCluster
 from shapes import cut_out, save
 from synthetic_dicom import write_ct
 
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.cohort.cases import find_cases
+from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.networks.catalogue import shipped_models
+from LungCancerSegLib.reports.case_folder import CASE_FILES
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,7 @@ def wait_for_a_report(out):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_one_bad_case_never_stops_the_rest(scans, out, tumour, clear):
     save(tumour, scans / "a.1.nii.gz")
     save(clear, scans / "=SUM(A1).nrrd")
@@ -71,9 +72,10 @@ def test_one_bad_case_never_stops_the_rest(scans, out, tumour, clear):
         "0 broken": ("failed", ""),
     }
     assert "0 broken.nii.gz" in rows["0 broken"]["reason"]
-    assert {file.name for file in (out / "a.1").iterdir()} == {"candidates.seg.nrrd", "overview.png", "report.json"}
+    assert {file.name for file in (out / "a.1").iterdir()} == set(CASE_FILES)
 
 
+@pytest.mark.slow
 def test_namesakes_keep_their_own_results(scans, out, tumour, clear):
     save(tumour, scans / "one/ct.nii.gz")
     save(clear, scans / "two/CT.nrrd")
@@ -85,17 +87,19 @@ def test_namesakes_keep_their_own_results(scans, out, tumour, clear):
     assert found == {"one/ct.nii.gz": 1, "two/CT.nrrd": 0}
 
 
+@pytest.mark.slow
 def test_a_training_patient_is_known_however_the_file_is_named(scans, out, clear):
-    for name in ("lung1-002", "LUNG1-011_0000", "first/R01-033", "second/R01-033", "stranger"):
+    for name in ("lung1-002", "LUNG1-011_0000", "first/R01-033", "second/R01-033", "lung_003", "stranger"):
         save(clear, scans / f"{name}.nii.gz")
     assert batch(scans, out) == 0
     marks = {
         folder: json.loads((out / folder / "report.json").read_text())["in_training_set"] for folder in written(out)
     }
-    assert len(marks) == 5
+    assert len(marks) == 6
     assert [folder for folder, trained_on in marks.items() if not trained_on] == ["stranger"]
 
 
+@pytest.mark.slow
 def test_only_a_changed_input_or_model_is_recomputed(scans, tumour, clear, tmp_path):
     out = scans / "results"
     save(tumour, scans / "kept.nrrd")
@@ -114,6 +118,7 @@ def test_only_a_changed_input_or_model_is_recomputed(scans, tumour, clear, tmp_p
     assert all(time_ns != second[name] for name, time_ns in written(out).items())
 
 
+@pytest.mark.slow
 def test_a_case_that_now_fails_shows_no_old_result(scans, out, tumour):
     file = save(tumour, scans / "a.nii.gz")
     batch(scans, out)
@@ -123,6 +128,7 @@ def test_a_case_that_now_fails_shows_no_old_result(scans, out, tumour):
     assert (out / "a/outdated/candidates.seg.nrrd").is_file()
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes(scans, out, tumour):
     for number in range(8):
         save(tumour, scans / f"{number}.nrrd")
@@ -138,6 +144,7 @@ def test_a_killed_run_resumes(scans, out, tumour):
     assert not list(out.rglob(".partial-*"))
 
 
+@pytest.mark.slow
 def test_no_patient_name_leaves_a_dicom_tree(scans, out, tumour, capsys):
     write_ct(scans / "Müller Erika/planning", tumour)
     write_ct(scans / "second/Müller", tumour, PatientID="MÜLLER1950")
@@ -167,6 +174,7 @@ def test_a_list_reads_however_it_was_saved(scans, tumour, text):
     assert [(case.name, *case.files) for case in find_cases(scans / "list.csv")] == [("a", files[0]), ("b", files[1])]
 
 
+@pytest.mark.slow
 def test_a_list_names_cases_safely_and_reports_what_is_missing(scans, out, tumour):
     save(tumour, scans / "a.nrrd")
     write_ct(scans / "dicom", tumour)
@@ -182,7 +190,10 @@ def test_a_folder_without_scans_is_refused(scans, out, capsys):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_a_cluster_finishes_though_a_worker_is_killed(scans, out, tumour):
+    from distributed import Client, LocalCluster
+
     for number in range(8):
         save(tumour, scans / f"{number}.nrrd")
     write_ct(scans / "dicom", tumour)

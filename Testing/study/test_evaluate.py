@@ -5,7 +5,6 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 import pytest
-from distributed import LocalCluster
 from shapes import save
 from standin.scripted_model import scripted_result, small_chest
 from synthetic_dicom import ct_slices, rectangle, save_all, structure_set
@@ -16,7 +15,7 @@ from LungCancerSegLib.files.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.model import file_sha256, load_model
+from LungCancerSegLib.networks.model import file_sha256
 from LungCancerSegLib.reports import case_folder
 from LungCancerSegLib.reports.case_report import CaseReport
 
@@ -58,7 +57,9 @@ def a_batch(tmp_path):
 
 
 @pytest.fixture
-def evaluate(study, tmp_path):
+def evaluate(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("lungcancerseg_study.plots.png", lambda figure: b"")  # drawing takes most of the time
+
     def run(*arguments):
         return study("evaluate", *arguments, "--reference", tmp_path / "labels", "-o", tmp_path / "out")
 
@@ -120,11 +121,11 @@ def test_runs_on_different_test_sets_do_not_miss_each_others_cases(a_batch, eval
 
 
 def test_the_model_option_marks_training_patients_among_masks(tmp_path, evaluate, rows):
-    for name in (load_model().manifest.training_patients[0], "zz-new"):
+    for name in ("LUNG1-002_0000", "lung_003", "zz-new"):
         for folder in ("labels", "masks"):
             save(columns((0, 10)), tmp_path / folder / f"{name}.nrrd")
     evaluate(tmp_path / "masks", "--model", "default")
-    assert [row["split"] for row in rows(tmp_path / "out" / "cases.csv")] == ["trained on", "held out"]
+    assert [row["split"] for row in rows(tmp_path / "out" / "cases.csv")] == ["trained on", "trained on", "held out"]
 
 
 def test_a_spreadsheets_groups_stay_text_in_tables_and_the_page(a_batch, evaluate, rows):
@@ -155,6 +156,7 @@ def test_a_mask_of_several_labels_needs_a_choice(tmp_path, evaluate, rows):
     assert rows(tmp_path / "out" / "cases.csv")[0]["dice"] == "1.0"
 
 
+@pytest.mark.slow
 def test_a_rerun_scores_only_what_changed_or_was_damaged(a_batch, evaluate, rows):
     evaluate(a_batch / "run")
     cache = {file: file.stat().st_ino for file in (a_batch / "out" / "cache").iterdir()}
@@ -171,7 +173,7 @@ def test_other_results_are_never_overwritten(a_batch, study, evaluate):
     result = study("evaluate", a_batch / "run", "--reference", a_batch / "labels", "-o", a_batch / "run")
     assert (result.status, (a_batch / "run" / "summary.csv").read_text()) == (2, "case\n")
     (a_batch / "out").mkdir()
-    for manifest, words in (((1, "features"), "output of 'features'"), ((2, "evaluate"), "newer format")):
+    for manifest, words in (((1, "features"), "output of 'features'"), ((99, "evaluate"), "newer format")):
         fields = dict(zip(("format_version", "command"), manifest, strict=True))
         (a_batch / "out" / "study.json").write_text(json.dumps(fields | {"settings": {}}))
         assert words in evaluate(a_batch / "run").text
@@ -180,9 +182,10 @@ def test_other_results_are_never_overwritten(a_batch, study, evaluate):
 def test_names_that_never_match_are_shown(a_batch, evaluate):
     save(columns((0, 10)), a_batch / "masks" / "A1_pred.nrrd")
     result = evaluate(a_batch / "masks")
-    assert (result.status, "'a1_pred' with 'a1'" in result.text, (a_batch / "out").exists()) == (2, True, False)
+    assert (result.status, "'A1_pred' with 'A1'" in result.text, (a_batch / "out").exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_the_report_pictures_the_best_median_and_worst_case(cohort, evaluate):
     evaluate(cohort / "masks", "--images", cohort / "images")
     page = (cohort / "out" / "report.html").read_text(encoding="utf-8")
@@ -190,6 +193,7 @@ def test_the_report_pictures_the_best_median_and_worst_case(cohort, evaluate):
     assert "<figcaption>Worst: P5, Dice 0.000." in page
 
 
+@pytest.mark.slow
 def test_an_export_from_a_planning_system_serves_as_the_reference(tmp_path, a_tumour, evaluate, rows):
     ct, _ = a_tumour()
     slices, export = ct_slices(ct, PatientID="ID7", PatientName="Doe^Jane"), tmp_path / "labels" / "Doe Jane"
@@ -204,7 +208,10 @@ def test_an_export_from_a_planning_system_serves_as_the_reference(tmp_path, a_tu
     assert "Doe" not in evaluate(tmp_path / "masks", "--images", tmp_path / "labels", "--segment", "GTV").text
 
 
+@pytest.mark.slow
 def test_local_processes_and_dask_give_the_same_table(a_batch, evaluate):
+    from distributed import LocalCluster
+
     def table(*options):
         shutil.rmtree(a_batch / "out", ignore_errors=True)
         assert evaluate(a_batch / "run", *options).status == 0

@@ -17,6 +17,7 @@ def features(study, cohort):
     return run
 
 
+@pytest.mark.slow
 def test_both_contours_get_features_and_dropped_cases_only_the_manual_ones(cohort, features, weights_folder, rows):
     result = features("--predictions", cohort / "masks", "--weights", weights_folder, "--cut", 32, 32, 16)
     assert result.status == 0
@@ -33,6 +34,7 @@ def test_both_contours_get_features_and_dropped_cases_only_the_manual_ones(cohor
     assert "not known whether the model trained" in (cohort / "out" / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_rerun_extracts_only_changed_contours_and_leaves_no_stale_table(cohort, features, monkeypatch):
     calls = []
 
@@ -50,6 +52,7 @@ def test_a_rerun_extracts_only_changed_contours_and_leaves_no_stale_table(cohort
     assert not (cohort / "out" / "automatic.csv").exists()
 
 
+@pytest.mark.slow
 def test_every_case_is_accounted_for(cohort, features, rows):
     grid = Grid.axial((5, 9, 9), (3, 1, 1), (500, 0, 0))
     save(ball(grid, (504, 4, 6), 4), cohort / "labels" / "P2.nii")
@@ -59,11 +62,22 @@ def test_every_case_is_accounted_for(cohort, features, rows):
     assert features("--no-deep").status == 1
     assert [(row["status"], row["reason"][:27]) for row in rows(cohort / "out" / "cases.csv")] == [
         ("ok", ""),
-        ("failed", "The contour reaches outside"),
+        ("failed", "'Label 1' cannot be read: i"),
         ("skipped", "The reference is empty."),
         ("skipped", "No CT."),
         ("skipped", "No reference."),
     ]
+
+
+@pytest.mark.slow
+def test_warnings_from_reading_a_prediction_are_kept_on_a_rerun_too(cohort, features, a_tumour, rows, monkeypatch):
+    monkeypatch.setattr(extraction, "handcrafted_features", lambda ct, mask, settings: {"morph_volume": 1.0})
+    grid = a_tumour()[0].grid
+    wider = grid.crop((slice(0, 14), slice(0, 44), slice(0, 60)))
+    save(ball(wider, (24, 0, 0), 5), cohort / "masks" / "P5.nrrd")
+    for _ in range(2):
+        features("--no-deep", "--predictions", cohort / "masks")
+        assert "reaches outside the CT" in rows(cohort / "out" / "cases.csv", case="P5")[0]["warnings"]
 
 
 @pytest.mark.parametrize("options", [("--cut", 9999, 9999, 9999), ("--bin-width", "nan"), ("--hu-range", 400, -500)])

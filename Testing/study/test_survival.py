@@ -1,16 +1,19 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.feature_selection import f_classif
 
-from lungcancerseg_study.execution import Workers
 from lungcancerseg_study.output import StudyFolder
-from lungcancerseg_study.survival.models import Split, random_draws
-from lungcancerseg_study.survival.populations import Participant, Population
+from lungcancerseg_study.survival.clinical import Patient
+from lungcancerseg_study.survival.models import FoldData, random_draws
+from lungcancerseg_study.survival.populations import Participant, Population, read_populations
 from lungcancerseg_study.survival.scoring import stratified_folds
 from lungcancerseg_study.survival.tables import fold_scores
-from lungcancerseg_study.survival.validation import Protocol, Task, fit_fold, validate
+from lungcancerseg_study.survival.validation import FoldTask, Protocol, fit_fold, validate
+from LungCancerSegLib.cohort.patients import patient_key
 from LungCancerSegLib.reports.page import Page
 
 COLUMNS = ("--id-column", "id", "--time-column", "os", "--death-column", "dead", "--time-unit", "months")
@@ -24,10 +27,13 @@ def small_forests(monkeypatch):
 def mean_scores(features, alive, cache, cohorts=None):
     cohorts = ["one"] * len(alive) if cohorts is None else cohorts
     members = [Participant(f"P{n}", cohorts[n], bool(alive[n]), "held out", "") for n in range(len(alive))]
-    validation = validate(Population("", members, {"set": {"manual": features}}), Protocol(5, 2), Workers(), cache)
+    validation = validate(
+        Population("", members, {"set": {"manual": features}}), Protocol(5, 2), ThreadPoolExecutor(1), cache
+    )
     return {arm: {name: each.mean() for name, each in own.items()} for arm, own in fold_scores(validation).items()}
 
 
+@pytest.mark.slow
 def test_real_outcomes_are_learned_and_shuffled_ones_score_at_chance(tmp_path):
     # With this many features of noise, selecting them before the split would give an AUC near 0.9.
     generator, alive = np.random.default_rng(0), np.arange(120) % 2 == 0
@@ -42,7 +48,7 @@ def test_real_outcomes_are_learned_and_shuffled_ones_score_at_chance(tmp_path):
 def test_a_fold_learns_nothing_from_its_test_patients_and_chooses_on_manual_contours(tmp_path):
     generator, alive, test = np.random.default_rng(0), np.arange(40) % 2 == 0, np.arange(40) < 10
     manual, automatic = generator.normal(size=(2, 40, 30))
-    task = Task("set", 0, {"manual": manual, "automatic": automatic}, alive, np.zeros(40), test)
+    task = FoldTask("set", 0, {"manual": manual, "automatic": automatic}, alive, np.zeros(40), test)
     changed = manual.copy()
     changed[1:10] = 1000 * generator.normal(size=(9, 30))
     other = replace(task, features={"manual": changed, "automatic": automatic[::-1]}, alive=alive ^ test)
@@ -55,7 +61,7 @@ def test_a_fold_learns_nothing_from_its_test_patients_and_chooses_on_manual_cont
 def test_selection_ranks_as_the_anova_f_test_and_fills_gaps():
     generator, alive = np.random.default_rng(0), np.arange(30) % 3 == 0
     features = generator.normal(size=(30, 12)) * np.arange(1, 13)
-    split = Split.prepared(features, alive, np.full((1, 12), np.nan))
+    split = FoldData.prepared(features, alive, np.full((1, 12), np.nan))
     assert f_classif(split.train, alive)[0] == pytest.approx(np.sort(f_classif(features, alive)[0])[::-1])
     assert split.test == pytest.approx(0)
 
@@ -77,6 +83,7 @@ def test_every_fold_has_its_share_of_each_outcome_and_cohort():
     assert set(np.bincount(folds[cohorts == "a"])) <= {2, 3, 4}
 
 
+@pytest.mark.slow
 def test_the_cohort_only_baseline_exposes_features_that_only_tell_scanners_apart(tmp_path):
     first = np.arange(100) < 50
     alive = (np.arange(100) % 5 == 0) ^ first
@@ -110,6 +117,7 @@ def survival(tmp_path, study):
     return run
 
 
+@pytest.mark.slow
 def test_six_arms_run_in_each_cohort_and_pooled(tmp_path, survival, rows):
     assert survival("--cohort-column", "site").status == 0
     out = tmp_path / "out"
@@ -134,6 +142,7 @@ def test_six_arms_run_in_each_cohort_and_pooled(tmp_path, survival, rows):
     assert "not out-of-fold: the model that drew them trained on 4 of" in page
 
 
+@pytest.mark.slow
 def test_the_preset_is_the_papers_forest_and_a_rerun_fits_nothing(tmp_path, survival, monkeypatch):
     fitted = []
 
@@ -141,7 +150,7 @@ def test_the_preset_is_the_papers_forest_and_a_rerun_fits_nothing(tmp_path, surv
         fitted.append((draw.kind, draw.parameters))
         return split.test[:, 0]
 
-    monkeypatch.setattr(Split, "margins", margins)
+    monkeypatch.setattr(FoldData, "margins", margins)
     assert survival("--preset", "paper").status == survival("--preset", "paper").status == 0
     assert fitted == [("random forest", {"n_estimators": 1000, "ccp_alpha": 0.01})] * 6 * 2
 
@@ -149,3 +158,19 @@ def test_the_preset_is_the_papers_forest_and_a_rerun_fits_nothing(tmp_path, surv
 def test_the_wrong_time_unit_is_suspected_when_nobody_survives(tmp_path, survival):
     result = survival("--time-unit", "days")
     assert (result.status, "--time-unit" in result.text, (tmp_path / "out").exists()) == (2, True, False)
+
+
+@pytest.mark.slow
+def test_features_of_release_0_2_open_whole_without_their_claim_of_held_out(tmp_path, study, rows):
+    stored = Path(__file__).parents[1] / "stored/format-1/features"
+    names = [row["case"] for row in rows(stored / "cases.csv")]
+    lines = [f"{name},{70 if number % 2 else 10},1" for number, name in enumerate(names)]
+    (tmp_path / "clinical.csv").write_text("\n".join(["id,os,dead", *lines]))
+    members, [population] = read_populations(stored, {patient_key(n): Patient(n, "a", True) for n in names})
+    assert sorted(member.split for member in members) == ["trained on", *["unknown"] * 11]
+    for contour, values in population.features["hand-crafted"].items():
+        [expected] = rows(stored / f"{contour}.csv", case=members[0].name)
+        assert values.shape == (12, 102)
+        assert values[0].tolist() == [float(cell) for cell in list(expected.values())[1:]]
+    options = ("--clinical", tmp_path / "clinical.csv", *COLUMNS, "--folds", 2, "--draws", 1, "-o", tmp_path / "out")
+    assert "12 patients analysed" in study("survival", stored, *options).text

@@ -32,7 +32,7 @@ def patients(scans):
 
 
 def reasons(cohort):
-    return {source.case.name: reason for source, reason in cohort.left_out}
+    return {case.name: reason for case, reason in cohort.left_out}
 
 
 def test_decathlon_and_nnunet_layouts_give_the_same_scans_as_plain_folders(write_crops, prepared, tmp_path):
@@ -113,9 +113,10 @@ def test_nsclc_radiomics_is_read_as_it_comes(crop, cohort_of, tmp_path):
     assert np.count_nonzero(scan.labels.array == TUMOUR) == 20
     assert scan.facts.warnings
     assert "no contour named GTV-1. Its GTVs: gtv-pre-op" in reasons(cohort)["LUNG1-901"]
-    assert "0 RTSTRUCT" in reasons(cohort)["LUNG1-902"]
+    assert "No RTSTRUCT" in reasons(cohort)["LUNG1-902"]
 
 
+@pytest.mark.slow
 def test_a_real_planning_ct_gets_its_gtv(lung1_001, prepared):
     (scan,) = prepared(lung1_001)
     assert np.count_nonzero(scan.labels.array == TUMOUR) * scan.grid.voxel_volume_cm3 == pytest.approx(156, rel=0.05)
@@ -128,8 +129,30 @@ def test_test_and_excluded_patients_are_never_trained_on_under_another_name(writ
     (tmp_path / "out.txt").write_text("slab2\nnobody\n")
     test = write_crops(tmp_path / "test", (1,))
     cohort = cohort_of(crops, slabs, test=[test], exclude=tmp_path / "out.txt", patients=tmp_path / "who.csv")
-    assert (patients(cohort.used["training"]), patients(cohort.used["test"])) == (["p3"], ["p1"])
+    assert (patients(cohort.used["training"]), patients(cohort.used["test"])) == (["p3"], ["P1"])
     assert cohort.unmatched_exclusions == 1
+
+
+@pytest.mark.parametrize("listed", ["p1", "P1_0000", "p1_0000.nii.gz"])
+def test_excluding_a_patient_removes_the_scans_in_every_layout(write_crops, cohort_of, tmp_path, listed):
+    plain = write_crops(tmp_path / "plain", (1, 2))
+    suffixed = write_crops(tmp_path / "suffixed", (1,), "images/p{}_0000.nrrd", "labels/p{}_0000.nrrd")
+    (tmp_path / "out.txt").write_text(listed)
+    cohort = cohort_of(suffixed, plain, exclude=tmp_path / "out.txt")
+    assert (patients(cohort.used["training"]), cohort.unmatched_exclusions) == (["p2"], 0)
+    assert not cohort_of(suffixed, test=[plain]).used["training"]
+
+
+def test_a_tumours_name_does_not_turn_a_plain_mask_into_a_healthy_scan(write_crops, prepared, tmp_path):
+    (scan,) = prepared(write_crops(tmp_path, (1,)), labels=["GTVp"])
+    assert len(scan.tumour_voxels)
+
+
+def test_a_folder_of_datasets_is_not_one_dataset(write_crops, prepared, tmp_path):
+    write_crops(tmp_path / "train", (1,))
+    write_crops(tmp_path / "test", (2,))
+    with pytest.raises(InputError, match="is not a dataset"):
+        prepared(tmp_path)
 
 
 def test_patients_whom_the_initial_model_saw_are_not_tested_on(crops, unseen_crops, cohort_of):
@@ -143,7 +166,7 @@ def test_patients_whom_the_initial_model_saw_are_not_tested_on(crops, unseen_cro
 )
 def test_an_exclusion_list_is_read_however_it_was_saved(text, tmp_path):
     (tmp_path / "list.csv").write_text(text, encoding="utf-8")
-    assert read_exclusions(tmp_path / "list.csv") == {"a-1", "b-2"}
+    assert read_exclusions(tmp_path / "list.csv") == {"a_1", "b_2"}
 
 
 @given(st.lists(st.lists(st.text("abcdef", min_size=1, max_size=2)), min_size=1, max_size=3), st.integers(0, 9))

@@ -15,6 +15,8 @@ from shapes import stored_as, triples
 
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
+from LungCancerSegLib.cohort.cases import Case
+from LungCancerSegLib.cohort.splits import split_of
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.grid import Grid
@@ -26,6 +28,8 @@ from LungCancerSegLib.networks.onnx_backend import OnnxBackend
 from LungCancerSegLib.networks.resizing import resized
 from LungCancerSegLib.networks.torch_backend import TorchBackend
 from LungCancerSegLib.pipeline.segmenter import Segmenter
+
+pytestmark = pytest.mark.slow
 
 RESULTS = "results/Dataset900_Balls/nnUNetTrainer__nnUNetPlans__"
 
@@ -81,6 +85,14 @@ def test_every_back_end_runs_an_imported_model(made, tmp_path):
     assert run(made / f"{RESULTS}residual", tmp_path) == 0
     for backend in (TorchBackend("cpu"), cpu_backend()):
         assert agreement(made, tmp_path, "residual", backend=backend) >= 0.99
+
+
+def test_nobody_is_held_out_from_an_imported_model_or_an_ensemble_that_holds_one(fullres, tmp_path):
+    assert main(["import-nnunet", str(fullres), "-o", str(tmp_path / "imported")]) == 0
+    assert main(["ensemble", str(tmp_path / "imported"), "luca", "-o", str(tmp_path / "both")]) == 0
+    imported, both = (load_model(tmp_path / name).manifest for name in ("imported", "both"))
+    assert [split_of(Case("stranger"), manifest) for manifest in (imported, both)] == ["unknown", "unknown"]
+    assert split_of(Case("R01-003"), both) == "trained on"
 
 
 def test_the_network_sees_the_axes_that_it_was_trained_on(made, fullres, tmp_path):

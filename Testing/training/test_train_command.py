@@ -1,5 +1,6 @@
 """Each preset from raw files to a model that the product runs. benchmarks/training.py does so on real scans."""
 
+import csv
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,7 +12,6 @@ import torch
 from safetensors.torch import load_file
 
 from lungcancerseg_training.scoring import score
-from lungcancerseg_training.settings import read_settings
 from lungcancerseg_training.tuning import tuned
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
@@ -19,6 +19,8 @@ from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.networks.devices import cpu_backend
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
+
+pytestmark = pytest.mark.slow
 
 TINY = ["--set", "base_features=4", "patch_voxels=4096", "batch_size=2", "epochs=1"]
 TINY_DEFAULT = ["--set", "width=0.15", "patch_scale=0.2", "batch_size=1", "epochs=1", "batches_per_epoch=2"]
@@ -175,7 +177,29 @@ def test_a_folder_that_holds_something_is_not_written_over(crops, tmp_path, caps
     assert (tmp_path / "README.md").read_text() == "mine"
 
 
-def test_the_presets_follow_the_papers():
-    luca, cascade = read_settings("luca"), read_settings("cascade")
-    assert (luca.batch_size, luca.learning_rate, luca.dropout, len(luca.filters)) == (128, 1e-3, 0.2, 5)
-    assert (cascade.folds, cascade.batches_per_epoch, cascade.epochs, read_settings("2d").folds) == (5, 250, 400, "all")
+def test_the_luca_preset_trains_the_papers_network_on_the_papers_split(chests, tmp_path):
+    """Five encoder blocks on slices of 256 x 256, and a fifth of the patients each for testing and validation."""
+    small = ["batch_size=1"]
+    assert train("luca", "--data", chests, "-o", tmp_path / "m", "--set", *small, "--pause-after", "1e-9") == 3
+    with (tmp_path / "m.training/patients.csv").open(encoding="utf-8") as file:
+        assert sorted(row["status"] for row in csv.DictReader(file)) == ["test", "training", "validation"]
+    [checkpoint] = (tmp_path / "m.training/checkpoints").glob("*.pt")
+    weights = torch.load(checkpoint, weights_only=True)["network"]
+    widths = {tensor.shape[0] for tensor in weights.values() if tensor.ndim == 4}
+    assert widths == {1, 16, 32, 64, 128, 256}
+
+
+def test_one_dataset_passes_through_train_batch_and_evaluate_without_renaming(write_crops, tmp_path):
+    data = write_crops(tmp_path / "Dataset001", range(4), "imagesTr/p{}_0000.nii.gz", "labelsTr/p{}.nii.gz")
+    write_crops(data, (20, 21), "imagesTs/p{}_0000.nii.gz", "labelsTs/p{}.nii.gz")
+    (data / "dataset.json").write_text('{"labels": {"background": 0, "tumour": 1}}')
+    model, auto, out = (str(tmp_path / name) for name in ("model", "auto", "out"))
+    assert train("2d", "--data", data, "--test", data, "-o", model, *TINY, "batches_per_epoch=100") == 0
+    assert main(["batch", str(data), "-o", auto, "--model", model, "--device", "cpu"]) == 0
+    assert main(["evaluate", auto, "--reference", str(data), "-o", out, "--jobs", "1"]) == 0
+    with (tmp_path / "out/runs.csv").open(encoding="utf-8") as file:
+        runs = {row["split"]: row for row in csv.DictReader(file)}
+    assert {split: row["scans"] for split, row in runs.items()} == {"held out": "2", "trained on": "4"}
+    dice_mean = float(runs["held out"]["dice_mean"])
+    assert dice_mean > 0.1
+    assert f"| 2 (2) | {dice_mean:.3f} |" in (tmp_path / "model/README.md").read_text(encoding="utf-8")

@@ -1,57 +1,50 @@
-"""Running a study's cases: in local processes or on Dask, each result cached under the fingerprint of its inputs."""
+"""Where a study's cases run, and the cache that keeps each result under the fingerprint of its inputs."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
+import msgspec
 from joblib.externals.loky import get_reusable_executor
 
 from LungCancerSegLib.atomic import staged_file
-from LungCancerSegLib.cohort.execution import Outcome, run_cases
+from LungCancerSegLib.cohort.execution import dask_cluster
 
-CaseT = TypeVar("CaseT")
-ValueT = TypeVar("ValueT")
+CachedT = TypeVar("CachedT")
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
 
 
-@dataclass(frozen=True)
-class Workers:
+class _LocalProcesses(Executor):
+    """Texture matrices and forests hold Python's lock, so threads would not help. A broken pool is replaced."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._limits = dict.fromkeys(_THREAD_LIMITS, str(joblib.cpu_count() // count))
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future:
+        return get_reusable_executor(self._count, env=self._limits).submit(function, *arguments, **keywords)
+
+
+def study_executor(jobs: int, scheduler: str | None) -> AbstractContextManager[Executor]:
     """At most `jobs` local processes, unless there is a Dask scheduler."""
-
-    jobs: int = 1
-    scheduler: str | None = None
-
-    def run(self, function: Callable[[CaseT], ValueT], cases: Sequence[CaseT], label: str) -> list[Outcome]:
-        """The outcomes in the order of the cases."""
-        order = {id(case): index for index, case in enumerate(cases)}
-        return sorted(self._outcomes(function, cases, label), key=lambda outcome: order[id(outcome.case)])
-
-    def _outcomes(self, function: Callable[[CaseT], ValueT], cases: Sequence[CaseT], label: str) -> Iterator[Outcome]:
-        cores = joblib.cpu_count()
-        jobs = min(self.jobs, len(cases), cores)
-        if self.scheduler or jobs < 2:
-            return run_cases(function, cases, self.scheduler, label=label)
-        limits = dict.fromkeys(_THREAD_LIMITS, str(cores // jobs))
-
-        # Texture matrices and forests hold Python's lock, so each thread hands its case to a process.
-        def in_a_process(case: CaseT) -> ValueT:
-            return get_reusable_executor(jobs, env=limits).submit(function, case).result()
-
-        return run_cases(in_a_process, cases, threads=jobs, label=label)
+    if scheduler:
+        return dask_cluster(scheduler)
+    jobs = min(jobs, joblib.cpu_count())
+    return _LocalProcesses(jobs) if jobs > 1 else ThreadPoolExecutor(1)
 
 
-def cached(folder: Path, fingerprint: str, compute: Callable[[], Any]) -> Any:
-    """What `compute` gives, as JSON holds it. A damaged entry is computed again."""
+def cached(folder: Path, fingerprint: str, kind: type[CachedT], compute: Callable[[], CachedT]) -> CachedT:
+    """A damaged entry is computed again. The standard library's JSON is used because it keeps NaN."""
     file = folder / f"{fingerprint}.json"
-    try:
-        return json.loads(file.read_bytes())
-    except (FileNotFoundError, ValueError):
-        pass
-    text = json.dumps(compute())
+    with suppress(FileNotFoundError, ValueError, msgspec.ValidationError):
+        return msgspec.convert(json.loads(file.read_bytes()), kind)
+    text = json.dumps(compute(), default=asdict)
     with staged_file(file) as staged:
         staged.write_text(text, encoding="utf-8")
-    return json.loads(text)
+    return msgspec.convert(json.loads(text), kind)

@@ -7,19 +7,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from LungCancerSegLib import __version__
 from LungCancerSegLib.atomic import staged_files
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.tables import write_table
+from LungCancerSegLib.files import codec
+from LungCancerSegLib.files.tables import write_rows
 from LungCancerSegLib.reports.page import Page
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "study.json"
 REPORT_FILE = "report.html"
 
 Row = Mapping[str, object]
 
 _SIGNIFICANT_DIGITS = 8
+
+
+class StudyRecord(msgspec.Struct, frozen=True):
+    format_version: int
+    command: str
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -34,23 +43,24 @@ class StudyFolder:
     def check_writable(self) -> None:
         """Refuses a folder whose tables or report belong to something else."""
         if (self.path / MANIFEST_FILE).exists():
-            self.settings()
+            self.record()
         elif not self.cache.is_dir() and any(file.suffix in (".csv", ".html") for file in self.path.glob("*")):
             raise InputError(f"{self.path} holds other tables or pages, which could be overwritten. Choose another -o.")
 
-    def settings(self) -> dict[str, Any]:
+    def record(self) -> StudyRecord:
         try:
-            manifest = json.loads((self.path / MANIFEST_FILE).read_bytes())
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.path} has the newer format {manifest['format_version']}. Update LungCancerSeg."
-                )
-            command, settings = manifest["command"], dict(manifest["settings"])
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
+            data = (self.path / MANIFEST_FILE).read_bytes()
+            codec.format_version(data, FORMAT_VERSION)
+            record = msgspec.json.decode(data, type=StudyRecord)
+        except codec.NewerFormat as error:
+            raise InputError(f"{self.path} has the newer format {error}. Update LungCancerSeg.") from error
+        except (FileNotFoundError, NotADirectoryError, *codec.DAMAGE) as error:
             raise InputError(f"{self.path} is no finished output of '{self.command}'. Give another folder.") from error
-        if command != self.command:
-            raise InputError(f"{self.path} is the output of '{command}', not '{self.command}'. Give another folder.")
-        return settings
+        if record.command != self.command:
+            raise InputError(
+                f"{self.path} is the output of '{record.command}', not '{self.command}'. Give another folder."
+            )
+        return record
 
     def write(self, tables: Mapping[str, Sequence[Row]], page: Page, settings: Row) -> None:
         """Tables by file name. One without rows is not written, and an earlier run's copy of it goes."""
@@ -58,8 +68,7 @@ class StudyFolder:
         with staged_files(self.path, last=MANIFEST_FILE) as staging:
             for name, rows in tables.items():
                 if rows:
-                    header = list(dict.fromkeys(column for row in rows for column in row))
-                    write_table(staging / name, header, ([_cell(row.get(column)) for column in header] for row in rows))
+                    write_rows(staging / name, rows, _rounded)
             (staging / REPORT_FILE).write_text(page.html(), encoding="utf-8")
             text = json.dumps(manifest | {"settings": settings}, indent=2)
             (staging / MANIFEST_FILE).write_text(text + "\n", encoding="utf-8")
@@ -67,7 +76,5 @@ class StudyFolder:
             (self.path / name).unlink(missing_ok=True)
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return float(f"{value:.{_SIGNIFICANT_DIGITS}g}") if math.isfinite(value) else None
-    return value
+def _rounded(number: float) -> float | None:
+    return float(f"{number:.{_SIGNIFICANT_DIGITS}g}") if math.isfinite(number) else None

@@ -1,6 +1,6 @@
 """The simulated radiologist, who picks the candidate that best fits the reference and gives up on poor ones."""
 
-from collections.abc import Sequence
+from LungCancerSegLib.cohort.scoring import CaseScore
 
 MIN_DICE = 0.3
 CAVEAT = (
@@ -9,12 +9,6 @@ CAVEAT = (
 )
 
 
-def best_rank(candidate_dice: Sequence[float]) -> int | None:
-    """The rank of the true lesion, from 1. None if no candidate touches the reference."""
-    best = max(candidate_dice, default=0.0)
-    return candidate_dice.index(best) + 1 if best > 0 else None
-
-
-def chosen_rank(candidate_dice: Sequence[float]) -> int | None:
+def chosen_rank(score: CaseScore) -> int | None:
     """None if the case is dropped."""
-    return best_rank(candidate_dice) if max(candidate_dice, default=0.0) >= MIN_DICE else None
+    return score.true_rank if score.best_dice >= MIN_DICE else None

@@ -8,7 +8,7 @@ from statistics import mean, median
 
 from lungcancerseg_training.data.cohort import Cohort
 from lungcancerseg_training.data.prepared import PreparedScan
-from lungcancerseg_training.scoring import Score
+from lungcancerseg_training.scoring import ScoredScan
 from LungCancerSegLib.networks.manifest import Manifest
 
 NO_FIGURES = (
@@ -25,7 +25,7 @@ _FIGURES_HEADER = (
     "Found",
     "Tumour in top two",
     "Median volume ratio",
-    "Other candidates a scan",
+    "False candidates per scan",
     "Mean Dice, one click",
 )
 _HOW_SCORED = (
@@ -49,43 +49,42 @@ def model_card(manifest: Manifest, sections: Mapping[str, Iterable[str]]) -> str
 
 def data_section(cohort: Cohort) -> list[str]:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for role, scans in cohort.used.items():
+    for part, scans in cohort.used.items():
         for scan in scans:
-            counts[_short(scan.source.dataset)][role] += 1
-    for source, _ in cohort.left_out:
-        counts[_short(source.dataset)]["left out"] += 1
+            counts[_short(scan.source.dataset)][part] += 1
+    for case, _ in cohort.left_out:
+        counts[_short(case.dataset)]["left out"] += 1
     columns = (*cohort.used, "left out")
     rows = [(name, *(str(count[column]) for column in columns)) for name, count in counts.items()]
     return [
-        _table(("Scans in", *(column.capitalize() for column in columns)), rows),
+        markdown_table(("Scans in", *(column.capitalize() for column in columns)), rows),
         "The split is by patient. `manifest.json` lists the training and validation patients.",
     ]
 
 
-def figures_section(scores: Mapping[str, Sequence[Score]]) -> list[str]:
-    """`scores` are by role, such as 'test'."""
+def figures_section(scores: Mapping[str, Sequence[ScoredScan]]) -> list[str]:
+    """`scores` are by part, such as 'test'."""
     groups = defaultdict(list)
-    for role, own in scores.items():
+    for part, own in scores.items():
         for score in own:
-            groups[f"{role.capitalize()}: {_short(score.scan.source.dataset)} ({_extent(score.scan)})"].append(score)
+            groups[f"{part.capitalize()}: {_short(score.scan.source.dataset)} ({_extent(score.scan)})"].append(score)
     rows = [(name, *_figures(group)) for name, group in sorted(groups.items())]
-    return [_table(_FIGURES_HEADER, rows), _HOW_SCORED] if rows else [NO_FIGURES]
+    return [markdown_table(_FIGURES_HEADER, rows), _HOW_SCORED] if rows else [NO_FIGURES]
 
 
-def failures_section(scores: Sequence[Score]) -> list[str]:
+def failures_section(scores: Sequence[ScoredScan]) -> list[str]:
     poor = sorted(
-        (score.dice, score.scan.source.case.name)
-        for score in scores
-        if score.dice is not None and score.dice < _POOR_DICE
+        (score.dice, score.scan.source.name) for score in scores if score.dice is not None and score.dice < _POOR_DICE
     )
     listed = ", ".join(f"{plain(name)} ({value:.2f})" for value, name in poor[:_WORST_LISTED])
     with_tumour, refused = sum(score.dice is not None for score in scores), sum(score.refused for score in scores)
     lines = [f"Dice is under {_POOR_DICE} on {len(poor)} of {with_tumour} scored tumours."]
-    lines += [f"The worst: {listed}."] * bool(poor)
-    lines += [f"The model refused {refused} scan(s), which count as misses."] * bool(refused)
-    return [" ".join(lines)] * bool(scores) + [
-        "Any tumour can be missed, and any candidate can be false or leak. Review every contour."
-    ]
+    if poor:
+        lines.append(f"The worst: {listed}.")
+    if refused:
+        lines.append(f"The model refused {refused} scan(s), which count as misses.")
+    warning = "Any tumour can be missed, and any candidate can be false or leak. Review every contour."
+    return [" ".join(lines), warning] if scores else [warning]
 
 
 def plain(text: str) -> str:
@@ -93,7 +92,7 @@ def plain(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(text.split()))
 
 
-def _figures(scores: Sequence[Score]) -> list[str]:
+def _figures(scores: Sequence[ScoredScan]) -> list[str]:
     def cell(summary: Callable[[list[float]], float], values: Iterable[float | None], style: str) -> str:
         present = [value for value in values if value is not None]
         return format(summary(present), style) if present else "–"
@@ -103,9 +102,9 @@ def _figures(scores: Sequence[Score]) -> list[str]:
         f"{len(scores)} ({len(tumours)})",
         cell(mean, (score.dice for score in scores), ".3f"),
         cell(median, (score.dice for score in scores), ".3f"),
-        cell(mean, (score.rank is not None for score in tumours), ".0%"),
-        cell(mean, (score.rank in (1, 2) for score in tumours), ".0%"),
-        cell(median, (score.volume_ratio for score in scores), ".2f"),
+        cell(mean, (score.search.true_rank is not None for score in tumours), ".0%"),
+        cell(mean, (score.search.true_rank in (1, 2) for score in tumours), ".0%"),
+        cell(median, (score.search.volume_ratio for score in scores), ".2f"),
         cell(mean, (score.others for score in scores), ".1f"),
         cell(mean, (score.click_dice for score in scores), ".3f"),
     ]
@@ -119,5 +118,5 @@ def _short(dataset: str) -> str:
     return "/".join(Path(dataset).parts[1 if Path(dataset).is_absolute() else 0 :][-2:]) or "."
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(plain, row))} |" for row in (header, ["---"] * len(header), *rows))

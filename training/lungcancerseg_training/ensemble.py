@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from lungcancerseg_training import card
 from lungcancerseg_training.model_folder import require_free, write_model
+from LungCancerSegLib.cohort.splits import inherited_patients
 from LungCancerSegLib.networks.architectures import load_network
 from LungCancerSegLib.networks.manifest import (
     Ensemble,
@@ -21,7 +22,7 @@ from LungCancerSegLib.networks.model import Model
 
 
 def write_ensemble(models: Sequence[Model], weights: Sequence[float], output: Path) -> None:
-    """The result holds copies of the networks. It takes clicks as the first model that does."""
+    """The result holds copies of the networks. It takes clicks and corrections as the first model that does."""
     require_free(output)
     prefixed = [(f"m{index}_", model) for index, model in enumerate(models, 1)]
     members = {prefix + name: member for prefix, model in prefixed for name, member in model.manifest.members.items()}
@@ -42,10 +43,11 @@ def write_ensemble(models: Sequence[Model], weights: Sequence[float], output: Pa
         licence="; and ".join(dict.fromkeys(model.manifest.licence for model in models)),
         recipe=Ensemble(tuple(parts)),
         click=next(clicks, None),
+        corrector=next((prefix + name for prefix, model in prefixed if (name := model.manifest.corrector)), None),
         threshold=0.5,
         min_volume_cm3=min(model.manifest.min_volume_cm3 for model in models),
         members=members,
-        training_patients=tuple(sorted({name for model in models for name in model.manifest.training_patients})),
+        training_patients=tuple(sorted(inherited_patients(model.manifest for model in models))),
     )
     origin = "\n".join(
         f"- {card.plain(model.name)} (SHA-256 {model.sha256[:12]}), with weight {weight / sum(weights):.2g}"

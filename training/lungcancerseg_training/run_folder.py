@@ -35,8 +35,8 @@ def begin_or_resume(folder: Path, settings: Settings, cohort: Cohort, initial: M
         },
         "initial model": initial.sha256 if initial else None,
         "scans": {
-            role: [[scan.source.patient, scan.folder.name] for scan in cohort.used[role]]
-            for role in ("training", "validation")
+            part: [[scan.source.patient, scan.folder.name] for scan in cohort.used[part]]
+            for part in ("training", "validation")
         },
     }
     if has_begun(folder) and any(folder.glob("checkpoints/*.pt")):

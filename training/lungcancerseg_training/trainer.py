@@ -20,6 +20,7 @@ from lungcancerseg_training.scoring import score_all
 from lungcancerseg_training.settings import DefaultSettings, LucaSettings, NnUNetSettings, Settings
 from LungCancerSegLib import __version__
 from LungCancerSegLib.atomic import staged_file
+from LungCancerSegLib.cohort.splits import inherited_patients, lists_every_patient
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.catalogue import CARD_FILE
 from LungCancerSegLib.networks.manifest import Ensemble, FindAndRefine, LungSlices, Manifest, WholeScan
@@ -89,12 +90,14 @@ def _cohort(request: TrainingRequest, folder: Path) -> Cohort:
     cohort = gather(request.datasets, request.settings, folder / "scans", check, seen)
     begin_or_resume(folder, request.settings, cohort, request.initial)
     cohort.write_table(folder / PATIENTS_FILE)
-    counts = ", ".join(f"{len(scans)} {role}" for role, scans in cohort.used.items())
+    counts = ", ".join(f"{len(scans)} {part}" for part, scans in cohort.used.items())
     tqdm.write(f"Scans: {counts}, {len(cohort.left_out)} left out. See {folder / PATIENTS_FILE}.")
+    if request.datasets.exclude and request.initial and not lists_every_patient(request.initial.manifest):
+        tqdm.write("The initial model's training patients are unknown, so excluded patients may be among them.")
     if cohort.unmatched_exclusions:
         tqdm.write(f"{cohort.unmatched_exclusions} entries of the exclusion list are in none of the datasets.")
     if not any(len(scan.tumour_voxels) for scan in cohort.used["training"]):
-        example = f" One was left out thus: {cohort.left_out[0][1]}" if cohort.left_out else ""
+        example = f" For example: {cohort.left_out[0][1]}" if cohort.left_out else ""
         raise InputError(f"No scan with a tumour is left to train on. Add data, or check --label.{example}")
     return cohort
 
@@ -118,10 +121,12 @@ def _publish(trained: Trained, request: TrainingRequest, cohort: Cohort, job: Tr
     }
     write_model(request.output, manifest, trained.networks, card.model_card(manifest, sections))
     segmenter = Segmenter(load_model(request.output), job.compute.backend)
-    scores = {str(role): score_all(segmenter, cohort.used[role], f"Scoring {role}") for role in ("validation", "test")}
+    scores = {str(part): score_all(segmenter, cohort.used[part], f"Scoring {part}") for part in ("validation", "test")}
     figures = card.figures_section(scores)
     if job.validation:
-        figures.append("The validation scans guided training or tuning, so their figures flatter the model.")
+        figures.append("The validation scans guided training or tuning, so their figures are optimistic.")
+    if not lists_every_patient(manifest):
+        figures.append("The initial model's training patients are unknown. The scored patients may be among them.")
     sections |= {"Figures": figures, "Failures": card.failures_section(scores["test"] or scores["validation"])}
     with staged_file(request.output / CARD_FILE) as file:
         file.write_text(card.model_card(manifest, sections), encoding="utf-8")
@@ -130,9 +135,8 @@ def _publish(trained: Trained, request: TrainingRequest, cohort: Cohort, job: Tr
 
 def _labelled(manifest: Manifest, request: TrainingRequest, job: TrainingJob) -> Manifest:
     """With its name, its licence and every patient who shaped it, under their cases' names too."""
-    sources = [scan.source for scan in (*job.training, *job.validation)]
-    patients = {name for source in sources for name in (source.patient, source.case.name)}
-    patients.update(request.initial.manifest.training_patients if request.initial else ())
+    patients = {name for scan in (*job.training, *job.validation) for name in scan.source.shown_names}
+    patients |= inherited_patients([request.initial.manifest] if request.initial else [])
     inherited = request.initial.manifest.licence if request.initial else UNSTATED_LICENCE
     restricted = any(patient.upper().startswith(_NSCLC_RADIOMICS_PREFIX) for patient in patients)
     return replace(

@@ -2,10 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lungcancerseg_study.cli import options
-from lungcancerseg_study.cli.options import MANY
+from lungcancerseg_study.cli.options import MANY, bounded
 from LungCancerSegLib.errors import InputError
 
 
@@ -17,37 +18,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--images", type=Path, metavar="INPUT", help="the CTs, for pictures and DICOM contours", **MANY)
     parser.add_argument("--groups", type=Path, metavar="CSV", help="a table with the columns 'case' and 'dataset'")
     parser.add_argument("--name", metavar="NAME", help="of each run; by default its folder's", **MANY)
+    parser.add_argument(
+        "--clicks", type=bounded(int, 1, 50), metavar="N", help="plot Dice against up to N simulated clicks"
+    )
+    parser.add_argument("--corrector", default="default", metavar="NAME|DIR", help="the model that answers the clicks")
     options.add_run_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lungcancerseg_study.contours import find_contours, find_images
+    from lungcancerseg_study.evaluation.clicks import click_curves, click_tables, correcting_model
     from lungcancerseg_study.evaluation.groups import datasets_by_name, datasets_by_table
     from lungcancerseg_study.evaluation.report import evaluation_report
-    from lungcancerseg_study.evaluation.runs import PLAIN, Evaluation
+    from lungcancerseg_study.evaluation.runs import PLAIN, score_runs
     from lungcancerseg_study.evaluation.tables import evaluation_tables, whole_splits
-    from lungcancerseg_study.execution import Workers
+    from lungcancerseg_study.execution import study_executor
     from lungcancerseg_study.wording import number
+    from LungCancerSegLib.cohort.pairing import find_referenced_cases
 
     folder = options.output_folder(arguments, "evaluate")
     names = arguments.name or _folder_names(arguments.predictions)
     if not len(set(names)) == len(names) == len(arguments.predictions):
         raise InputError("Each run needs a name of its own. Give each folder once, and as many names as folders.")
-    images = find_images(arguments.images)
-    references = find_contours(arguments.reference, images.values(), arguments.segment)
-    cases = [reference.name for reference in references.values()]
-    datasets = datasets_by_table(cases, arguments.groups) if arguments.groups else datasets_by_name(cases)
-    evaluation, workers = Evaluation(references, images, datasets), Workers(arguments.jobs, arguments.scheduler)
-    predictions = [options.find_predictions([path], images, arguments) for path in arguments.predictions]
-    runs = evaluation.runs(dict(zip(names, predictions, strict=True)), workers, folder.cache)
-    folder.write(evaluation_tables(runs), evaluation_report(runs), {"runs": names, "segments": arguments.segment})
+    corrector = correcting_model(arguments.corrector) if arguments.clicks else None
+    cases = find_referenced_cases(arguments.images, arguments.reference, arguments.segment)
+    referenced = [case.name for case in cases if case.reference]
+    datasets = datasets_by_table(referenced, arguments.groups) if arguments.groups else datasets_by_name(referenced)
+    cases = [replace(case, dataset=datasets.get(case.key, "")) for case in cases]
+    predicted = [options.add_predictions(cases, [path], arguments) for path in arguments.predictions]
+    with study_executor(arguments.jobs, arguments.scheduler) as executor:
+        runs = score_runs(dict(zip(names, predicted, strict=True)), executor, folder.cache)
+        curves = [
+            curve
+            for one in runs
+            if corrector
+            for curve in click_curves(one, corrector, arguments.clicks, executor, folder.cache)
+        ]
+    settings = {"runs": names, "segments": arguments.segment, "corrector_sha256": corrector and corrector.sha256}
+    folder.write(evaluation_tables(runs) | click_tables(curves), evaluation_report(runs, curves), settings)
     for one in runs:
         for group in whole_splits(one):
             dice = group.summary(PLAIN)
             print(f"{one.name}: mean Dice {number(dice.mean)} over {dice.cases} cases ({group.split}), misses as 0.")
+        if misses := sum(scored.prediction.contours is None for scored in one.scored):
+            print(f"{one.name}: 'batch' failed on {misses} cases, which count as misses.")
         if one.unmatched:
-            print(f"{one.name}: {len(one.unmatched)} cases are unmatched; left_out.csv lists them.")
-    return options.finish(folder, [failure for one in runs for failure in one.failed])
+            print(f"{one.name}: {len(one.unmatched)} cases are unmatched or out of date; left_out.csv lists them.")
+    uncorrected = [(curve.case, curve.failure) for curve in curves if curve.failure]
+    return options.finish(folder, [failure for one in runs for failure in one.failed] + uncorrected)
 
 
 def _folder_names(folders: Sequence[Path]) -> list[str]:

@@ -51,17 +51,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lungcancerseg_study.contours import find_contours, find_images
-    from lungcancerseg_study.execution import Workers
+    from lungcancerseg_study.execution import study_executor
     from lungcancerseg_study.radiomics.cohort import FAILED, extract_cohort
     from lungcancerseg_study.radiomics.report import features_report
+    from LungCancerSegLib.cohort.pairing import find_referenced_cases
 
     folder = options.output_folder(arguments, "features")
-    images = find_images(arguments.images)
-    references = find_contours(arguments.reference, images.values(), arguments.segment)
-    predictions = options.find_predictions(arguments.predictions, images, arguments)
+    cases = find_referenced_cases(arguments.images, arguments.reference, arguments.segment)
+    cases = options.add_predictions(cases, arguments.predictions, arguments)
     extraction = _extraction(arguments, folder.cache)
-    cohort = extract_cohort(images, references, predictions, extraction, Workers(arguments.jobs, arguments.scheduler))
+    with study_executor(arguments.jobs, arguments.scheduler) as executor:
+        cohort = extract_cohort(cases, extraction, executor)
     failures = [(entry.name, entry.reason) for entry in cohort.entries if entry.status == FAILED]
     if not cohort.features:
         raise InputError(f"No case gave features. {cohort.entries[0].name}: {cohort.entries[0].reason}")

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from LungCancerSegLib.cli.options import add_scheduler_option, check_output_folder
 
 if TYPE_CHECKING:
-    from lungcancerseg_study.contours import Contours
     from lungcancerseg_study.output import StudyFolder
     from LungCancerSegLib.cohort.cases import Case
 
@@ -42,9 +41,14 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 def add_contour_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--reference", type=Path, required=True, metavar="DIR", help="manual contours: masks, RTSTRUCT or SEG", **MANY
+        "--reference",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="manual contours: masks, a dataset or DICOM",
+        **MANY,
     )
-    parser.add_argument("--segment", metavar="NAME", help="the references' segments, if they hold several", **MANY)
+    parser.add_argument("--segment", metavar="NAME", help="the names that the references' tumour may have", **MANY)
     parser.add_argument("--prediction-segment", metavar="NAME", help="the same for a folder of masks", **MANY)
     parser.add_argument(
         "--model", metavar="NAME|DIR", help="the model that drew a folder of masks, to mark its training patients"
@@ -60,14 +64,12 @@ def output_folder(arguments: argparse.Namespace, command: str) -> StudyFolder:
     return folder
 
 
-def find_predictions(
-    folders: Sequence[Path], images: dict[str, Case], arguments: argparse.Namespace
-) -> dict[str, Contours]:
-    from lungcancerseg_study.contours import drawn_by, find_contours
+def add_predictions(cases: Sequence[Case], folders: Sequence[Path], arguments: argparse.Namespace) -> list[Case]:
+    from LungCancerSegLib.cohort.pairing import with_predictions
     from LungCancerSegLib.networks.model import load_model
 
-    predictions = find_contours(folders, images.values(), arguments.prediction_segment)
-    return drawn_by(predictions, load_model(arguments.model)) if arguments.model else predictions
+    model = load_model(arguments.model) if arguments.model else None
+    return with_predictions(cases, folders, arguments.prediction_segment, model)
 
 
 def finish(folder: StudyFolder, failures: Iterable[tuple[str, str]]) -> int:

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from lungcancerseg_study.execution import Workers
+    from lungcancerseg_study.execution import study_executor
     from lungcancerseg_study.survival.populations import read_populations
     from lungcancerseg_study.survival.report import survival_report
     from lungcancerseg_study.survival.tables import survival_tables
@@ -43,8 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
             f"{alive} patients were alive at five years and {dead} were not, and {protocol.fewest_of_each_outcome} of "
             "each are needed. Check --time-unit and --death-column, add patients or lower --folds."
         )
-    workers = Workers(arguments.jobs, arguments.scheduler)
-    validations = [validate(one, protocol, workers, folder.cache) for one in populations if one not in too_small]
+    with study_executor(arguments.jobs, arguments.scheduler) as executor:
+        validations = [validate(one, protocol, executor, folder.cache) for one in populations if one not in too_small]
     page = survival_report(members, validations, too_small, protocol)
     folder.write(survival_tables(members, validations), page, asdict(protocol))
     left_out = sum(bool(member.reason) for member in members)

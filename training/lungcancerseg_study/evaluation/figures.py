@@ -4,12 +4,12 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from PIL import Image
 
 from lungcancerseg_study import plots
-from lungcancerseg_study.contours import StudyCase
 from lungcancerseg_study.evaluation.runs import PLAIN, metrics_of
 from lungcancerseg_study.evaluation.scores import read_masks
 from lungcancerseg_study.evaluation.statistics import VolumeAgreement
 from lungcancerseg_study.evaluation.tables import Group
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
+from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.reports.pictures import contour_picture
 
@@ -45,10 +45,9 @@ def volume_plot(group: Group, agreement: VolumeAgreement) -> bytes:
     return plots.png(figure)
 
 
-def case_picture(case: StudyCase) -> Image.Image:
+def case_picture(case: Case) -> Image.Image:
     """Through the reference's centre: the reference in green, and every candidate in yellow."""
-    assert case.ct is not None
-    scan = case.ct.read()
+    scan = case.read()
     reference, candidates = read_masks(case, scan)
-    outlines = [Segment("", reference, _GREEN), *(Segment("", mask, _YELLOW) for mask in candidates)]
-    return contour_picture(scan.ct, outlines, centroid_lps_mm(reference).tolist())
+    outlines = [Segment("", reference.tumour, _GREEN), *(Segment("", mask, _YELLOW) for mask in candidates)]
+    return contour_picture(scan.ct, outlines, centroid_lps_mm(reference.tumour).tolist())

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from lungcancerseg_study import radiologist
-from lungcancerseg_study.contours import TRAINED_ON, UNKNOWN, unflattered
+from lungcancerseg_study.evaluation.clicks import ClickCurve, add_click_section
 from lungcancerseg_study.evaluation.figures import case_picture, dice_plot, volume_plot
-from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, Run
+from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, ScoredRun
 from lungcancerseg_study.evaluation.statistics import (
     RESAMPLES,
     Summary,
@@ -18,17 +18,18 @@ from lungcancerseg_study.evaluation.statistics import (
 from lungcancerseg_study.evaluation.tables import DICE_LEVELS, Group, groups, listed, whole_splits
 from lungcancerseg_study.wording import UNDEFINED, interval, list_left_out, number, p_value, share, with_spread
 from LungCancerSegLib.analysis.metrics import Metrics
+from LungCancerSegLib.cohort.splits import TRAINED_ON, UNKNOWN, headline_splits
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.reports.page import Page
 
 _DICE_HEADER = ("Cases", "Dice, misses as 0", "95 % interval", "Median", "Simulated radiologist", "Dropped")
 _CAUTIONS = {
-    TRAINED_ON: "The model trained on these patients, so their figures flatter it.",
-    UNKNOWN: "It is not known whether the model trained on these patients. If it did, their figures flatter it.",
+    TRAINED_ON: "The model trained on these patients, so these figures are optimistic.",
+    UNKNOWN: "It is not known whether the model trained on these patients. If it did, these figures are optimistic.",
 }
 
 
-def evaluation_report(runs: Sequence[Run]) -> Page:
+def evaluation_report(runs: Sequence[ScoredRun], curves: Sequence[ClickCurve]) -> Page:
     page = Page("Automatic contours against their references")
     page.paragraph("Research use only. Unless a figure says otherwise, it is of all candidates together.")
     rows = [(run.name, _model(group), group.split, *_dice_cells(group)) for run in runs for group in whole_splits(run)]
@@ -36,19 +37,22 @@ def evaluation_report(runs: Sequence[Run]) -> Page:
     page.paragraph(radiologist.CAVEAT)
     for run in runs:
         _run(page, run)
+    if curves:
+        add_click_section(page, curves)
     page.heading("Definitions")
     page.paragraph(
         f"Spreads are standard deviations. Intervals are 95 % percentile intervals of {RESAMPLES} seeded bootstrap "
         "resamples of the cases. Sizes are the reference's. A scan whose reference is empty counts towards false "
-        "candidates alone. A false candidate does not touch the reference; it may be a lesion that nobody outlined."
+        "candidates alone. A false candidate does not touch the reference; it may be a lesion that nobody outlined. "
+        "Other GTVs that lie apart from the tumour, and nnU-Net's 'ignore' label, count neither way."
     )
     page.table((), [(metric.metadata["label"], metric.metadata["definition"]) for metric in fields(Metrics)])
     return page
 
 
-def _run(page: Page, run: Run) -> None:
+def _run(page: Page, run: ScoredRun) -> None:
     splits = whole_splits(run)
-    shown = unflattered(group.split for group in splits)
+    shown = headline_splits(group.split for group in splits)
     for group in (group for group in splits if group.split in shown):
         page.heading(f"{run.name}: {len(group.cases)} scans ({group.split})")
         if group.split in _CAUTIONS:
@@ -59,6 +63,8 @@ def _run(page: Page, run: Run) -> None:
             page.notice(
                 f"{len(run.failed) + len(run.unmatched)} cases are in no figure, not even as misses: see below."
             )
+        if failures := sum(scored.prediction.contours is None for scored in group.cases):
+            page.notice(f"The model gave no result for {failures} scans, which count as misses: see the warnings.")
         _detection(page, group)
         if any(scored.has_lesion for scored in group.cases):
             _metrics(page, group)
@@ -69,7 +75,7 @@ def _run(page: Page, run: Run) -> None:
     page.table(("Patients", "Dataset", "Size", *_DICE_HEADER), rows)
     page.heading("Cases left out", 3)
     list_left_out(page, run.failed + run.unmatched)
-    if warned := [(scored.case.name, warning) for scored in run.scored for warning in scored.score.warnings]:
+    if warned := [(scored.case.name, warning) for scored in run.scored for warning in scored.warnings]:
         page.heading("Warnings", 3)
         list_left_out(page, warned)
 
@@ -157,13 +163,13 @@ def _volume_cells(agreement: VolumeAgreement) -> dict[str, object]:
 
 def _pictures(page: Page, group: Group) -> None:
     page.heading("Best, median and worst", 3)
-    ordered = sorted((scored for scored in group.cases if scored.has_lesion), key=lambda one: one.score.plain.dice)
+    ordered = sorted((scored for scored in group.cases if scored.has_lesion), key=lambda one: one.metrics.plain.dice)
     for title, scored in (("Best", ordered[-1]), ("Median", ordered[len(ordered) // 2]), ("Worst", ordered[0])):
-        caption = f"{title}: {scored.case.name}, Dice {scored.score.plain.dice:.3f}."
-        if scored.case.ct is None:
+        caption = f"{title}: {scored.case.name}, Dice {scored.metrics.plain.dice:.3f}."
+        if not scored.case.has_ct:
             page.paragraph(f"{caption} For a picture, give its CT with --images.")
             continue
         try:
             page.picture(case_picture(scored.case), f"{caption} Reference in green, candidates in yellow.")
         except InputError as error:
-            page.paragraph(f"{caption} Its CT could not be read: {scored.case.without_dicom_paths(str(error))}")
+            page.paragraph(f"{caption} Its CT could not be read: {error}")

@@ -1,16 +1,17 @@
 """A run: one folder of predictions, scored against the references."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lungcancerseg_study.contours import Contours, StudyCase, case_key
 from lungcancerseg_study.evaluation.groups import size_of
-from lungcancerseg_study.evaluation.scores import Score, score_case
-from lungcancerseg_study.execution import Workers
+from lungcancerseg_study.evaluation.scores import CaseMetrics, measure_case
 from LungCancerSegLib.analysis.metrics import Metrics
-from LungCancerSegLib.cohort.cases import Case
+from LungCancerSegLib.cohort.cases import Case, Prediction
+from LungCancerSegLib.cohort.execution import all_outcomes
+from LungCancerSegLib.cohort.scoring import CaseScore
 from LungCancerSegLib.errors import InputError
 
 PLAIN, SIMULATED = "all candidates", "simulated radiologist"
@@ -18,14 +19,25 @@ PLAIN, SIMULATED = "all candidates", "simulated radiologist"
 
 @dataclass(frozen=True)
 class Scored:
-    case: StudyCase
-    prediction: Contours
-    dataset: str
-    score: Score
+    case: Case
+    prediction: Prediction
+    metrics: CaseMetrics
+
+    @property
+    def score(self) -> CaseScore:
+        return self.metrics.score
 
     @property
     def split(self) -> str:
         return self.prediction.split
+
+    @property
+    def dataset(self) -> str:
+        return self.case.dataset
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.prediction.warnings, *self.metrics.warnings]
 
     @property
     def has_lesion(self) -> bool:
@@ -37,7 +49,7 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Run:
+class ScoredRun:
     """`failed` and `unmatched` hold (case, reason) pairs."""
 
     name: str
@@ -46,56 +58,55 @@ class Run:
     unmatched: list[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """What all runs share. The mappings are by case key."""
-
-    references: Mapping[str, Contours]
-    images: Mapping[str, Case]
-    datasets: Mapping[str, str]
-
-    def runs(self, predictions: Mapping[str, Mapping[str, Contours]], workers: Workers, cache: Path) -> list[Run]:
-        """From each run's predictions by its name. Runs that share no case are on different test sets."""
-        cases = {name: self._matched(name, own) for name, own in predictions.items()}
-        runs = []
-        for name, own in predictions.items():
-            other_sets = {key for other in predictions.values() if own.keys().isdisjoint(other) for key in other}
-            scored, failed = self._score(cases[name], workers, cache)
-            expected = [one for key, one in self.references.items() if key not in own and key not in other_sets]
-            unmatched = [(one.name, "No prediction.") for one in expected]
-            unmatched += [(one.name, "No reference.") for key, one in own.items() if key not in self.references]
-            runs.append(Run(name, scored, failed, unmatched))
-        return runs
-
-    def _matched(self, name: str, predictions: Mapping[str, Contours]) -> list[StudyCase]:
-        cases = [
-            StudyCase(reference.name, reference, predictions[key], self.images.get(key))
-            for key, reference in sorted(self.references.items())
-            if key in predictions
-        ]
-        if not cases:
-            raise InputError(
-                f"No prediction of '{name}' is named like a reference: compare '{min(predictions)}' with "
-                f"'{min(self.references)}'. Give both one name."
-            )
-        return cases
-
-    def _score(
-        self, cases: list[StudyCase], workers: Workers, cache: Path
-    ) -> tuple[list[Scored], list[tuple[str, str]]]:
-        scored, failed = [], []
-        for outcome in workers.run(partial(score_case, cache), cases, "Scores"):
-            case = outcome.case
-            if outcome.value is None:
-                failed.append((case.name, case.without_dicom_paths(outcome.failure)))
-            else:
-                scored.append(Scored(case, case.prediction, self.datasets[case_key(case.name)], outcome.value))
-        if not scored:
-            raise InputError("No case could be scored. {}: {}".format(*failed[0]))
-        return scored, failed
+def score_runs(runs: Mapping[str, Sequence[Case]], executor: Executor, cache: Path) -> list[ScoredRun]:
+    """From each run's cases by its name. Runs that share no prediction are on different test sets."""
+    matched = {name: _matched(name, cases) for name, cases in runs.items()}
+    predicted = {name: {case.key for case in cases if case.prediction} for name, cases in runs.items()}
+    results = []
+    for name, cases in runs.items():
+        other_sets = {key for keys in predicted.values() if keys.isdisjoint(predicted[name]) for key in keys}
+        unmatched = list(_unmatched([case for case in cases if case.key not in other_sets]))
+        results.append(ScoredRun(name, *_score(matched[name], executor, cache), unmatched))
+    return results
 
 
 def metrics_of(cases: Sequence[Scored], contour: str) -> list[Metrics]:
     """Of the scans with a lesion: each for PLAIN, and those that are kept for SIMULATED."""
-    scores = [scored.score for scored in cases if scored.has_lesion]
-    return [score.plain for score in scores] if contour == PLAIN else [s.chosen for s in scores if s.chosen]
+    every = [scored.metrics for scored in cases if scored.has_lesion]
+    return [one.plain for one in every] if contour == PLAIN else [one.chosen for one in every if one.chosen]
+
+
+def _matched(name: str, cases: Sequence[Case]) -> list[Case]:
+    both = [case for case in cases if case.reference and case.prediction]
+    if not both:
+        prediction = next((case.name for case in cases if case.prediction), "")
+        reference = next(case.name for case in cases if case.reference)
+        raise InputError(
+            f"No prediction of '{name}' is named like a reference: compare '{prediction}' with '{reference}'. "
+            "Give both one name, or give the CTs with --images."
+        )
+    usable = [case for case in both if case.prediction and not case.prediction.unusable]
+    if not usable:
+        raise InputError("No case could be scored. {}: {}".format(*next(_unmatched(both))))
+    return usable
+
+
+def _unmatched(cases: Sequence[Case]) -> Iterator[tuple[str, str]]:
+    for case in cases:
+        if case.prediction is None:
+            if case.reference:
+                yield case.name, "No prediction."
+        elif case.prediction.unusable or case.reference is None:
+            yield case.name, case.prediction.unusable or "No reference."
+
+
+def _score(cases: list[Case], executor: Executor, cache: Path) -> tuple[list[Scored], list[tuple[str, str]]]:
+    scored, failed = [], []
+    for outcome in all_outcomes(partial(measure_case, cache), cases, executor, "Scores"):
+        if outcome.value and outcome.case.prediction:
+            scored.append(Scored(outcome.case, outcome.case.prediction, outcome.value))
+        else:
+            failed.append((outcome.case.name, outcome.failure))
+    if not scored:
+        raise InputError("No case could be scored. {}: {}".format(*failed[0]))
+    return scored, failed

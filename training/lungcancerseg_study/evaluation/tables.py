@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 import numpy as np
 
 from lungcancerseg_study.evaluation.groups import ALL, SIZES
-from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, Run, Scored, metrics_of
+from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, Scored, ScoredRun, metrics_of
 from lungcancerseg_study.evaluation.statistics import Summary, summarise, volume_agreement
 from lungcancerseg_study.output import Row
 from LungCancerSegLib.analysis.metrics import Metrics
@@ -51,12 +51,12 @@ def groups(cases: Sequence[Scored]) -> Iterator[Group]:
                 yield Group(split, dataset or ALL, size or ALL, chosen)
 
 
-def whole_splits(run: Run) -> list[Group]:
+def whole_splits(run: ScoredRun) -> list[Group]:
     splits = sorted({scored.split for scored in run.scored})
     return [Group(split, ALL, ALL, [one for one in run.scored if one.split == split]) for split in splits]
 
 
-def evaluation_tables(runs: Sequence[Run]) -> dict[str, list[Row]]:
+def evaluation_tables(runs: Sequence[ScoredRun]) -> dict[str, list[Row]]:
     grouped = [(run, group) for run in runs for group in groups(run.scored)]
     return {
         "cases.csv": [_case_row(run, scored) for run in runs for scored in run.scored],
@@ -75,13 +75,13 @@ def listed(cases: Sequence[Scored], attribute: str, length: int | None = None) -
     return ", ".join(sorted({getattr(scored.prediction, attribute)[:length] for scored in cases} - {""}))
 
 
-def _labels(run: Run, group: Group) -> dict[str, object]:
+def _labels(run: ScoredRun, group: Group) -> dict[str, object]:
     return {"run": run.name, "split": group.split, "dataset": group.dataset, "size": group.size}
 
 
-def _case_row(run: Run, scored: Scored) -> Row:
-    score = scored.score
-    plain = asdict(score.plain)
+def _case_row(run: ScoredRun, scored: Scored) -> Row:
+    score, metrics = scored.score, scored.metrics
+    plain = asdict(metrics.plain)
     if not scored.has_lesion:
         plain = {name: plain[name] if name.endswith("_cm3") else None for name in plain}
     return {
@@ -94,13 +94,15 @@ def _case_row(run: Run, scored: Scored) -> Row:
         "false_candidates": score.false_candidates,
         "true_rank": score.true_rank,
         **plain,
-        "simulated_dropped": score.chosen is None if scored.has_lesion else None,
-        **{f"simulated_{name}": score.chosen and getattr(score.chosen, name) for name in plain},
-        "warnings": " ".join(score.warnings),
+        "simulated_dropped": metrics.chosen is None if scored.has_lesion else None,
+        **{f"simulated_{name}": metrics.chosen and getattr(metrics.chosen, name) for name in plain},
+        "reference_segments": ", ".join(metrics.tumour_names),
+        "ignored_segments": ", ".join(metrics.ignored_names),
+        "warnings": " ".join(scored.warnings),
     }
 
 
-def _run_row(run: Run, group: Group) -> Row:
+def _run_row(run: ScoredRun, group: Group) -> Row:
     return {
         "run": run.name,
         "model": listed(group.cases, "model"),
@@ -133,13 +135,13 @@ def _detection(group: Group) -> dict[str, object]:
     }
 
 
-def _summary_rows(run: Run, group: Group) -> Iterator[Row]:
+def _summary_rows(run: ScoredRun, group: Group) -> Iterator[Row]:
     for contour, metric in itertools.product((PLAIN, SIMULATED), fields(Metrics)):
         summary = asdict(group.summary(contour, metric.name))
         yield _labels(run, group) | {"contour": contour, "metric": metric.name} | summary
 
 
-def _volume_rows(run: Run, group: Group) -> Iterator[Row]:
+def _volume_rows(run: ScoredRun, group: Group) -> Iterator[Row]:
     for contour in (PLAIN, SIMULATED):
         if agreement := volume_agreement(*group.volumes_cm3(contour)):
             yield _labels(run, group) | {"contour": contour} | asdict(agreement)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungcancerseg_study.contours import TRAINED_ON, unflattered
 from lungcancerseg_study.output import Row
 from lungcancerseg_study.radiomics.families import family, feature_sets
 from lungcancerseg_study.radiomics.icc import BANDS, band_counts, dice_ranges, icc
+from LungCancerSegLib.cohort.splits import TRAINED_ON, headline_splits
 
 ANY_DICE = "any"
 
@@ -25,7 +25,7 @@ class Agreement:
 
 def agreements(ratings: np.ndarray, dice: np.ndarray, splits: Sequence[str]) -> list[Agreement]:
     """From [case, contour, feature]. The first is the headline; training patients never share a group with others."""
-    headline = sorted(unflattered(splits))
+    headline = sorted(headline_splits(splits))
     groups = [headline] + ([[TRAINED_ON]] if TRAINED_ON in splits and TRAINED_ON not in headline else [])
     return [
         Agreement(" or ".join(group), name, int(chosen.sum()), icc(ratings[chosen]))

@@ -1,33 +1,34 @@
 """Extracting a cohort's features, and keeping account of every case."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from lungcancerseg_study.contours import UNKNOWN, Contours, StudyCase
-from lungcancerseg_study.execution import Workers
 from lungcancerseg_study.output import Row
-from lungcancerseg_study.radiologist import MIN_DICE, best_rank
+from lungcancerseg_study.radiologist import MIN_DICE
 from lungcancerseg_study.radiomics.agreement import Agreement, agreements, band_rows, icc_rows
 from lungcancerseg_study.radiomics.extraction import CaseFeatures, Extraction, extract_case
 from lungcancerseg_study.radiomics.families import DROPPED
 from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE
-from LungCancerSegLib.cohort.cases import Case
+from LungCancerSegLib.cohort.cases import Case, Prediction
+from LungCancerSegLib.cohort.execution import all_outcomes
+from LungCancerSegLib.cohort.splits import UNKNOWN
 from LungCancerSegLib.errors import InputError
 
 OK, MANUAL_ONLY, SKIPPED, FAILED = "ok", "manual only", "skipped", "failed"
 
 
 @dataclass(frozen=True)
-class Entry:
+class FeatureRow:
     """One case. `reason` says why it lacks the features of one contour or of both."""
 
     name: str
     status: str
     reason: str
-    prediction: Contours | None
+    prediction: Prediction | None
     features: CaseFeatures
 
     @property
@@ -37,12 +38,16 @@ class Entry:
     @property
     def dice(self) -> float:
         """Of the best candidate."""
-        return max(self.features.candidate_dice, default=0.0)
+        return self.features.score.best_dice if self.features.score else 0.0
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(self.prediction.warnings if self.prediction else ()), *self.features.warnings]
 
 
 @dataclass(frozen=True)
 class CohortFeatures:
-    entries: list[Entry]
+    entries: list[FeatureRow]
     features: list[str]
     agreements: list[Agreement]
 
@@ -58,47 +63,40 @@ class CohortFeatures:
         }
 
 
-def extract_cohort(
-    images: Mapping[str, Case],
-    references: Mapping[str, Contours],
-    predictions: Mapping[str, Contours],
-    extraction: Extraction,
-    workers: Workers,
-) -> CohortFeatures:
-    cases = [
-        StudyCase(reference.name, reference, predictions.get(key), images[key])
-        for key, reference in sorted(references.items())
-        if key in images
-    ]
-    if not cases:
-        raise InputError(
-            f"No reference is named like a CT: compare '{min(references)}' with '{min(images)}'. Give both one name."
-        )
-    outcomes = workers.run(partial(extract_case, extraction), cases, "Features")
-    entries = [_entry(outcome.case, outcome.value, outcome.failure, bool(predictions)) for outcome in outcomes]
-    everything: dict[str, Case | Contours] = {**predictions, **images, **references}
+def extract_cohort(cases: Sequence[Case], extraction: Extraction, executor: Executor) -> CohortFeatures:
+    complete = [case for case in cases if case.has_ct and case.reference]
+    if not complete:
+        reference = next(case.name for case in cases if case.reference)
+        ct = next(case.name for case in cases if case.has_ct)
+        raise InputError(f"No reference is named like a CT: compare '{reference}' with '{ct}'. Give both one name.")
+    predicted = any(case.prediction for case in cases)
+    outcomes = all_outcomes(partial(extract_case, extraction), complete, executor, "Features")
+    entries = [_entry(outcome.case, outcome.value, outcome.failure, predicted) for outcome in outcomes]
     entries += [
-        Entry(item.name, SKIPPED, "No CT." if key in references else "No reference.", None, CaseFeatures())
-        for key, item in sorted(everything.items())
-        if key not in images or key not in references
+        FeatureRow(case.name, SKIPPED, "No CT." if case.reference else "No reference.", None, CaseFeatures())
+        for case in cases
+        if not (case.has_ct and case.reference)
     ]
     features = next((list(entry.features.manual) for entry in entries if entry.features.manual), [])
     return CohortFeatures(entries, features, _agreements(entries))
 
 
-def _entry(case: StudyCase, features: CaseFeatures | None, failure: str, predicted: bool) -> Entry:
+def _entry(case: Case, features: CaseFeatures | None, failure: str, predicted: bool) -> FeatureRow:
+    prediction = case.prediction
     if features is None:
-        status, reason = FAILED, case.without_dicom_paths(failure)
+        status, reason = FAILED, failure
     elif features.manual is None:
         status, reason = SKIPPED, "The reference is empty."
     elif features.automatic or not predicted:
         status, reason = OK, ""
+    elif prediction is None or prediction.unusable:
+        status, reason, prediction = MANUAL_ONLY, prediction.unusable if prediction else "No prediction.", None
     else:
-        status, reason = MANUAL_ONLY, f"No candidate reaches Dice {MIN_DICE}." if case.prediction else "No prediction."
-    return Entry(case.name, status, reason, case.prediction, features or CaseFeatures())
+        status, reason = MANUAL_ONLY, f"No candidate reaches Dice {MIN_DICE}."
+    return FeatureRow(case.name, status, reason, prediction, features or CaseFeatures())
 
 
-def _agreements(entries: list[Entry]) -> list[Agreement]:
+def _agreements(entries: list[FeatureRow]) -> list[Agreement]:
     paired = [entry for entry in entries if entry.features.automatic]
     if not paired:
         return []
@@ -106,7 +104,7 @@ def _agreements(entries: list[Entry]) -> list[Agreement]:
     return agreements(np.array(ratings), np.array([e.dice for e in paired]), [e.split for e in paired])
 
 
-def _case_row(entry: Entry) -> Row:
+def _case_row(entry: FeatureRow) -> Row:
     prediction = entry.prediction
     return {
         "case": entry.name,
@@ -114,8 +112,8 @@ def _case_row(entry: Entry) -> Row:
         "reason": entry.reason,
         "split": entry.split,
         "best_dice": entry.dice if prediction and entry.features.manual else None,
-        "best_rank": best_rank(entry.features.candidate_dice),
+        "best_rank": entry.features.score and entry.features.score.true_rank,
         "model": prediction and prediction.model,
         "model_sha256": prediction and prediction.model_sha256,
-        "warnings": " ".join(entry.features.warnings),
+        "warnings": " ".join(entry.warnings),
     }

@@ -16,7 +16,7 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import AIR_HU
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.torch_backend import TorchBackend
+from LungCancerSegLib.networks.devices import choose_backend
 
 SPACING_MM = (1.5, 1.0, 1.0)
 WINDOW_HU = (AIR_HU, 400)
@@ -69,9 +69,9 @@ def _working_device(device: str) -> str:
     if device == "cpu":
         return device
     try:
-        TorchBackend("cuda")
-    except Exception as error:  # torch raises assertion and runtime errors for a missing or unusable GPU
+        choose_backend("cuda")
+    except InputError:
         if device == "cuda":
-            raise InputError("The cuda device does not work with this build of torch. Pass --device cpu.") from error
+            raise
         return "cpu"
     return "cuda"

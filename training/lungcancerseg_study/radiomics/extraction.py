@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from lungcancerseg_study.contours import StudyCase
 from lungcancerseg_study.execution import cached
 from lungcancerseg_study.radiologist import chosen_rank
 from lungcancerseg_study.radiomics.deep import DeepSettings, deep_features
 from lungcancerseg_study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features
 from LungCancerSegLib.analysis.measurements import volume_cm3
-from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.fingerprint import fingerprint
+from LungCancerSegLib.cohort.scoring import CaseScore, score_candidates
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import mask_on
@@ -40,50 +39,66 @@ class CaseFeatures:
 
     manual: Features | None = None
     automatic: Features | None = None
-    candidate_dice: list[float] = field(default_factory=list)
+    score: CaseScore | None = None
     warnings: list[str] = field(default_factory=list)
 
 
-def extract_case(extraction: Extraction, case: StudyCase) -> CaseFeatures:
+@dataclass(frozen=True)
+class _Reading:
+    """What reading a file of contours showed, so that a resumed run need not read it."""
+
+    score: CaseScore
+    warnings: list[str]
+
+
+def extract_case(extraction: Extraction, case: Case) -> CaseFeatures:
     """Contours are cached apart, so that a new model's contours leave the manual features as they are."""
-    if case.ct is None:
-        raise InputError("The case has no CT.")
-    source, warnings = case.ct, list[Caution]()
-    scan = cache(source.read)
-    reference = cache(lambda: _inside(case.reference.reference(scan(), warnings.append), scan()))
+    manual_source, predicted = case.reference, case.prediction.contours if case.prediction else None
+    assert manual_source
+    manual_cautions, automatic_cautions = list[Caution](), list[Caution]()
+    scan = cache(case.read)
+    reference = cache(lambda: manual_source.reference(scan(), manual_cautions.append))
 
     def features(key: str, mask: Callable[[], Volume]) -> Features:
-        return _features(extraction, key, lambda: scan().ct, mask)
+        return _features(extraction, key, lambda: scan().ct, lambda: _inside(mask(), scan()))
 
-    def reading() -> dict[str, Any]:
-        return {"empty": not reference().array.any(), "warnings": [str(each) for each in (*scan().warnings, *warnings)]}
+    def read_manual() -> _Reading:
+        score = score_candidates([], reference())
+        return _Reading(score, list(map(str, (*scan().warnings, *manual_cautions))))
 
-    choices = (source.series and source.series.selector, case.reference.segments)
-    manual_key = fingerprint([*source.files, *case.reference.files], choices)
-    read = cached(extraction.cache, manual_key, reading)
-    manual = None if read["empty"] else features(manual_key, reference)
-    if manual is None or (prediction := case.prediction) is None:
-        return CaseFeatures(manual, warnings=read["warnings"])
+    choices = (case.selector, manual_source.segments, manual_source.ignored)
+    manual_key = fingerprint([*case.files, manual_source.file], choices)
+    first = cached(extraction.cache, manual_key, _Reading, read_manual)
+    manual = features(manual_key, lambda: reference().tumour) if first.score.reference_cm3 else None
+    if manual is None or predicted is None:
+        return CaseFeatures(manual, None, first.score, first.warnings)
 
-    candidates = cache(lambda: prediction.candidates(scan(), warnings.append))
-    automatic_key = fingerprint(prediction.files, (manual_key, prediction.segments))
-    scores = cached(extraction.cache, automatic_key, lambda: [dice(mask, reference()) for mask in candidates()])
-    rank = chosen_rank(scores)
-    automatic = features(automatic_key, lambda: _inside(candidates()[rank - 1], scan())) if rank else None
-    return CaseFeatures(manual, automatic, scores, read["warnings"])
+    candidates = cache(lambda: predicted.candidates(scan(), automatic_cautions.append))
+
+    def read_automatic() -> _Reading:
+        score = score_candidates(candidates(), reference())
+        return _Reading(score, [f"Prediction: {caution}" for caution in automatic_cautions])
+
+    automatic_key = fingerprint([predicted.file], (manual_key, predicted.segments, predicted.ranked))
+    second = cached(extraction.cache, automatic_key, _Reading, read_automatic)
+    rank = chosen_rank(second.score)
+    automatic = features(automatic_key, lambda: candidates()[rank - 1]) if rank else None
+    return CaseFeatures(manual, automatic, second.score, first.warnings + second.warnings)
 
 
 def _features(extraction: Extraction, key: str, ct: Callable[[], Volume], mask: Callable[[], Volume]) -> Features:
     handcrafted, deep = extraction.handcrafted, extraction.deep
-    features: Features = cached(
+    features = cached(
         extraction.cache,
         fingerprint([], (key, handcrafted, version("z-rad"))),
+        Features,
         lambda: handcrafted_features(ct(), mask(), handcrafted),
     )
     if deep:
         features |= cached(
             extraction.cache,
             fingerprint([], (key, deep.weights_sha256, deep.shape)),
+            Features,
             lambda: deep_features(ct(), mask(), deep, extraction.device),
         )
     return features

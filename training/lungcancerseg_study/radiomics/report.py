@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from lungcancerseg_study import plots, radiologist
-from lungcancerseg_study.contours import TRAINED_ON, UNKNOWN
 from lungcancerseg_study.radiomics.agreement import Agreement
-from lungcancerseg_study.radiomics.cohort import CohortFeatures, Entry
+from lungcancerseg_study.radiomics.cohort import CohortFeatures, FeatureRow
 from lungcancerseg_study.radiomics.deep import SPACING_MM, WINDOW_HU
 from lungcancerseg_study.radiomics.extraction import Extraction
 from lungcancerseg_study.radiomics.families import DEEP, DROPPED, HYBRID, family, feature_sets
 from lungcancerseg_study.radiomics.icc import BANDS, FORM, MIN_CASES, band_counts
 from lungcancerseg_study.wording import list_left_out, number, share
+from LungCancerSegLib.cohort.splits import TRAINED_ON, UNKNOWN
 from LungCancerSegLib.reports.page import Page
 
 _BAND_COLOURS = ("#c0442e", "#e8b04a", "#8bb8e0", plots.BLUE)
@@ -28,14 +28,14 @@ def features_report(cohort: CohortFeatures, extraction: Extraction) -> Page:
         _agreement(page, cohort.agreements, cohort.features)
     page.heading("Cases that lack features")
     list_left_out(page, [(entry.name, entry.reason) for entry in cohort.entries if entry.reason])
-    if warned := [(entry.name, warning) for entry in cohort.entries for warning in entry.features.warnings]:
+    if warned := [(entry.name, warning) for entry in cohort.entries for warning in entry.warnings]:
         page.heading("Warnings")
         list_left_out(page, warned)
     _method(page, extraction, cohort.features)
     return page
 
 
-def _contours(page: Page, entries: Sequence[Entry]) -> None:
+def _contours(page: Page, entries: Sequence[FeatureRow]) -> None:
     page.heading("Contours")
     page.paragraph(f"{sum(bool(e.features.manual) for e in entries)} of {len(entries)} cases have manual features.")
     groups = defaultdict(list)
@@ -62,7 +62,7 @@ def _agreement(page: Page, results: Sequence[Agreement], features: Sequence[str]
         page.notice("The model trained on all these patients, so the agreement is better than on new ones.")
     elif UNKNOWN in headline.split:
         page.notice(
-            "It is not known whether the model trained on these patients. If it did, the agreement flatters it."
+            "It is not known whether the model trained on these patients. If it did, the agreement is optimistic."
         )
     page.paragraph(f"{FORM}. It is undefined for a constant feature, and under {MIN_CASES} cases.")
     families = defaultdict(list)

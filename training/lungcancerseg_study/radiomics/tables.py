@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lungcancerseg_study.contours import UNKNOWN, case_key
+from LungCancerSegLib.cohort.patients import patient_key
+from LungCancerSegLib.cohort.splits import HELD_OUT, TRAINED_ON, UNKNOWN
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.tables import read_table
 
@@ -22,20 +23,25 @@ class FeatureTable:
     values: np.ndarray
 
     def rows_of(self, cases: Sequence[str]) -> np.ndarray:
-        rows = {case_key(case): row for row, case in enumerate(self.cases)}
-        return self.values[[rows[case_key(case)] for case in cases]]
+        rows = {patient_key(case): row for row, case in enumerate(self.cases)}
+        return self.values[[rows[patient_key(case)] for case in cases]]
 
 
 def read_features(path: Path) -> FeatureTable:
     table = read_table(path, header_has=["case"])
     cases = table.texts("case")
-    if len(set(map(case_key, cases))) < len(cases):
+    if len(set(map(patient_key, cases))) < len(cases):
         raise InputError(f"{path.name} lists a case twice, which would put it on both sides of a fold. Keep one.")
     features = tuple(column for column in table.header if column.casefold() != "case")
     return FeatureTable(tuple(cases), features, np.array([table.numbers(name) for name in features], float).T)
 
 
-def read_splits(folder: Path) -> dict[str, str]:
-    """By case name: whether the model that drew the automatic contour trained on the patient."""
+def read_splits(folder: Path, format_version: int) -> dict[str, str]:
+    """By case name: whether the model that drew the automatic contour trained on the patient.
+
+    Format 1 says "held out" of any name that was not found, even in an empty list, so that is read as unknown.
+    """
     table = read_table(folder / CASES_FILE, header_has=["case"])
-    return {case: split or UNKNOWN for case, split in zip(*map(table.texts, ("case", "split")), strict=True)}
+    trusted = (TRAINED_ON, HELD_OUT) if format_version > 1 else (TRAINED_ON,)
+    rows = zip(*map(table.texts, ("case", "split")), strict=True)
+    return {case: split if split in trusted else UNKNOWN for case, split in rows}

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from lungcancerseg_study.contours import case_key
+from LungCancerSegLib.cohort.patients import patient_key
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.tables import Table, read_table
+from LungCancerSegLib.files.tables import Table, is_missing, read_table
 
 FIVE_YEARS = {"days": 1826, "months": 60, "years": 5}
 CENSORED, NO_FOLLOW_UP = "Censored before five years.", "The time or the status is missing."
 
 _DIED = dict.fromkeys(("1", "dead", "died", "deceased", "yes", "true"), True)
 _DIED |= dict.fromkeys(("0", "alive", "living", "censored", "no", "false"), False)
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "unknown", "not collected"}
 _LONGEST_FOLLOW_UP_YEARS = 60
 
 
@@ -49,7 +48,7 @@ def read_patients(paths: Sequence[Path], columns: Columns | None = None) -> dict
     patients: dict[str, Patient] = {}
     for path in paths:
         for patient in _patients(path, columns):
-            if patient.name and patients.setdefault(case_key(patient.name), patient) != patient:
+            if patient.name and patients.setdefault(patient_key(patient.name), patient) != patient:
                 raise InputError(f"{path.name} lists {patient.name} again, with another outcome or cohort. Keep one.")
     return patients
 
@@ -100,7 +99,7 @@ def _patient(name: str, cohort: str, time: float | None, unit: str, died: bool |
 
 def _died(cell: str, place: str) -> bool | None:
     word = cell.casefold()
-    if word in _MISSING:
+    if is_missing(word):
         return None
     if word[1:2] in (".", ",") and not word[2:].strip("0"):
         word = word[0]
@@ -110,7 +109,7 @@ def _died(cell: str, place: str) -> bool | None:
 
 
 def _date(cell: str, place: str) -> datetime | None:
-    if cell.casefold() in _MISSING:
+    if is_missing(cell):
         return None
     for form in ("%m/%d/%Y", "%Y-%m-%d"):
         with suppress(ValueError):

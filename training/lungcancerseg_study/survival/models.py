@@ -62,7 +62,7 @@ PAPER_PRESET = Draw(FOREST, None, {"n_estimators": 1000, "ccp_alpha": 0.01})
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class FoldData:
     """Features as [patient, feature], filled in, scaled and ranked from the training patients alone."""
 
     train: np.ndarray
@@ -70,7 +70,7 @@ class Split:
     test: np.ndarray
 
     @classmethod
-    def prepared(cls, train: np.ndarray, train_alive: np.ndarray, test: np.ndarray) -> "Split":
+    def prepared(cls, train: np.ndarray, train_alive: np.ndarray, test: np.ndarray) -> "FoldData":
         imputer, scaler = SimpleImputer(keep_empty_features=True), StandardScaler()
         train = scaler.fit_transform(imputer.fit_transform(train))
         # On standardised features, the gap between the classes' means ranks them as the ANOVA F-test does.

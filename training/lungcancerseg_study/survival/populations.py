@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lungcancerseg_study.contours import UNKNOWN, case_key
 from lungcancerseg_study.output import StudyFolder
 from lungcancerseg_study.radiomics.families import feature_sets
 from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, MANUAL_FILE, read_features, read_splits
 from lungcancerseg_study.survival.clinical import Patient
+from LungCancerSegLib.cohort.patients import patient_key
+from LungCancerSegLib.cohort.splits import UNKNOWN
 from LungCancerSegLib.errors import InputError
 
 MANUAL, AUTOMATIC = "manual", "automatic"
@@ -52,15 +53,15 @@ class Population:
 
 def read_populations(folder: Path, patients: Mapping[str, Patient]) -> tuple[list[Participant], list[Population]]:
     """Every case, and the populations of those that can take part."""
-    StudyFolder(folder, "features").settings()
+    study = StudyFolder(folder, "features").record()
     tables = {MANUAL: read_features(folder / MANUAL_FILE)}
     if (folder / AUTOMATIC_FILE).exists():
         tables[AUTOMATIC] = read_features(folder / AUTOMATIC_FILE)
         if tables[AUTOMATIC].features != tables[MANUAL].features:
             raise InputError(f"{MANUAL_FILE} and {AUTOMATIC_FILE} have different columns. Give both the same ones.")
-    present = {contour: set(map(case_key, table.cases)) for contour, table in tables.items()}
-    splits = read_splits(folder)
-    names = {case_key(name): name for name in (*tables[MANUAL].cases, *splits)}
+    present = {contour: set(map(patient_key, table.cases)) for contour, table in tables.items()}
+    splits = read_splits(folder, study.format_version)
+    names = {patient_key(name): name for name in (*tables[MANUAL].cases, *splits)}
     members = [
         _member(name, patients.get(key), splits.get(name, UNKNOWN), [c for c in tables if key not in present[c]])
         for key, name in sorted(names.items())

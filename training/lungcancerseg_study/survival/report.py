@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from lungcancerseg_study import plots, radiologist
-from lungcancerseg_study.contours import TRAINED_ON, UNKNOWN
 from lungcancerseg_study.survival.clinical import CENSORED
 from lungcancerseg_study.survival.models import FINAL_TREES, SEARCH_TREES
 from lungcancerseg_study.survival.populations import AUTOMATIC, MANUAL, Participant, Population
@@ -15,6 +14,7 @@ from lungcancerseg_study.survival.search import INNER_FOLDS
 from lungcancerseg_study.survival.tables import FoldScores, fold_scores, p_values
 from lungcancerseg_study.survival.validation import COHORT_ONLY, MAJORITY, Protocol, Validation, arm_name
 from lungcancerseg_study.wording import list_left_out, p_value, share, with_spread
+from LungCancerSegLib.cohort.splits import TRAINED_ON, UNKNOWN
 from LungCancerSegLib.reports.page import Page
 
 _TITLES = dict(zip(METRICS, ("Accuracy", "Balanced accuracy", "AUC"), strict=True))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungcancerseg_study.survival.models import Draw, Split
+from lungcancerseg_study.survival.models import Draw, FoldData
 from lungcancerseg_study.survival.scoring import ACCURACY, AUC, scores, stratified_folds
 
 INNER_FOLDS = 3
@@ -28,7 +28,7 @@ def search(
     """The winner first. Every draw is tried on one inner fold, and the best fifth of each kind on all."""
     folds = stratified_folds(alive, cohorts, INNER_FOLDS, seed)
     tests = [folds == fold for fold in range(INNER_FOLDS)]
-    splits = [Split.prepared(features[~test], alive[~test], features[test]) for test in tests]
+    splits = [FoldData.prepared(features[~test], alive[~test], features[test]) for test in tests]
 
     def score(draw: Draw, fold: int) -> float:
         # Accuracy alone would choose a majority guess where few survive, and AUC alone ignores the threshold.

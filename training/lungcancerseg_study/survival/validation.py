@@ -2,19 +2,20 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import sklearn
 
-from lungcancerseg_study.execution import Workers, cached
-from lungcancerseg_study.survival.models import PAPER_PRESET, Draw, Split, random_draws
+from lungcancerseg_study.execution import cached
+from lungcancerseg_study.survival.models import PAPER_PRESET, Draw, FoldData, random_draws
 from lungcancerseg_study.survival.populations import MANUAL, Population
 from lungcancerseg_study.survival.scoring import stratified_folds
 from lungcancerseg_study.survival.search import INNER_FOLDS, Trial, search
+from LungCancerSegLib.cohort.execution import all_outcomes
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.errors import InputError
 
@@ -71,7 +72,7 @@ def arm_name(feature_set: str, contour: str) -> str:
     return f"{feature_set}, {contour}"
 
 
-def validate(population: Population, protocol: Protocol, workers: Workers, cache: Path) -> Validation:
+def validate(population: Population, protocol: Protocol, executor: Executor, cache: Path) -> Validation:
     alive, cohorts = population.alive, population.cohorts
     folds = stratified_folds(alive, cohorts, protocol.folds, protocol.seed)
     tasks = [
@@ -81,7 +82,7 @@ def validate(population: Population, protocol: Protocol, workers: Workers, cache
     ]
     arms: dict[str, np.ndarray] = {}
     fits = {}
-    for outcome in workers.run(partial(fit_fold, protocol, cache), tasks, population.name):
+    for outcome in all_outcomes(partial(fit_fold, protocol, cache), tasks, executor, population.name):
         task, fit = outcome.case, outcome.value
         if fit is None:
             raise InputError(f"Fold {task.fold + 1} failed ({outcome.failure}). The others are kept; run it again.")
@@ -103,14 +104,14 @@ def fit_fold(protocol: Protocol, cache: Path, task: FoldTask) -> Fit:
         trials = search(task.features[MANUAL][train], alive, task.cohorts[train], draws, protocol.seed) if draws else []
         chosen = trials[0].draw.in_full() if trials else PAPER_PRESET
         margins = {
-            contour: Split.prepared(values[train], alive, values[task.test]).margins(chosen, protocol.seed).tolist()
+            contour: FoldData.prepared(values[train], alive, values[task.test]).margins(chosen, protocol.seed).tolist()
             for contour, values in task.features.items()
         }
         return Fit(chosen, trials, margins)
 
     data = _digest([*task.features.values(), task.alive, task.cohorts, task.test])
     key = fingerprint([], (data, protocol, draws, sklearn.__version__))
-    return msgspec.convert(cached(cache, key, lambda: asdict(fit())), Fit)
+    return cached(cache, key, Fit, fit)
 
 
 def _baseline(alive: np.ndarray, groups: np.ndarray, folds: np.ndarray) -> np.ndarray:

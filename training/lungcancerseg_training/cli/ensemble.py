@@ -4,6 +4,7 @@ import argparse
 import math
 from pathlib import Path
 
+from LungCancerSegLib.cli.options import check_output_folder
 from LungCancerSegLib.errors import InputError
 
 
@@ -17,6 +18,7 @@ def run(arguments: argparse.Namespace) -> int:
     from lungcancerseg_training.ensemble import write_ensemble
     from LungCancerSegLib.networks.model import load_model
 
+    check_output_folder(arguments.output)
     weights = arguments.weights or [1.0] * len(arguments.models)
     if len(arguments.models) < 2:
         raise InputError("An ensemble needs at least two models. Name another.")

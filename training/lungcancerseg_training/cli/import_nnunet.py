@@ -4,6 +4,8 @@ import argparse
 from itertools import permutations, product
 from pathlib import Path
 
+from LungCancerSegLib.cli.options import check_output_folder
+
 _AXIS_CODES = ["".join(code) for sides in permutations(("LR", "PA", "SI")) for code in product(*sides)]
 
 
@@ -31,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     from lungcancerseg_training.importing.results import Choices, import_nnunet
     from lungcancerseg_training.methods.nnunet import LUNG_MARGIN_MM
 
+    check_output_folder(arguments.output)
     choices = Choices(
         folds=arguments.folds,
         checkpoint=arguments.checkpoint,

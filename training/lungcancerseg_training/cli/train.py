@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lungcancerseg_training.data.cohort import Datasets
 from lungcancerseg_training.settings import PRESETS, as_preset, read_settings
+from LungCancerSegLib.cli.options import check_output_folder
 from LungCancerSegLib.networks.catalogue import DEVICES
 from LungCancerSegLib.networks.model import load_model
 
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     folders = {"type": Path, "nargs": "+", "action": "extend", "metavar": "DIR"}
     add = parser.add_argument
     add("config", metavar="CONFIG|PRESET", help=f"a TOML file, or one of: {', '.join(PRESETS)}")
-    add("--data", required=True, help="images/ and labels/, a Decathlon or nnU-Net dataset, or DICOM", **folders)  # type: ignore[arg-type]
+    add("--data", required=True, help="images/ and labels/, a Decathlon or nnU-Net dataset, DICOM or a list", **folders)  # type: ignore[arg-type]
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model's folder; repeat to resume")
     add("--test", default=[], help="data that is only scored; its patients are kept out of training", **folders)  # type: ignore[arg-type]
     add("--exclude", type=Path, metavar="FILE", help="patients never to train on, one a line or as a table")
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     pause_at = time.monotonic() + 60 * arguments.pause_after
+    check_output_folder(arguments.output)
     settings = read_settings(arguments.config, arguments.set)
     initial = load_model(arguments.init) if arguments.init else None
     # torch takes seconds to import, and a mistake in the options should not wait for it.
@@ -69,4 +71,6 @@ def _command(arguments: argparse.Namespace) -> str:
         if value := getattr(arguments, option):
             words += [f"--{option}", *map(str, value if isinstance(value, list) else [value])]
     words += [word for label in arguments.label for word in ("--label", label)]
-    return shlex.join(words + ["--minutes", f"{arguments.minutes:g}"] * math.isfinite(arguments.minutes))
+    if math.isfinite(arguments.minutes):
+        words += ["--minutes", f"{arguments.minutes:g}"]
+    return shlex.join(words)

@@ -8,17 +8,17 @@ import msgspec
 import numpy as np
 from scipy import ndimage
 
-from lungcancerseg_training.data.sources import Source
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.atomic import staged_files
+from LungCancerSegLib.cohort.cases import Case
+from LungCancerSegLib.cohort.contours import ContourSource
 from LungCancerSegLib.cohort.fingerprint import fingerprint
+from LungCancerSegLib.cohort.scoring import CaseReference
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.anatomy import Chest, find_chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import mask_on, resample
-from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 TUMOUR, IGNORED = 1, 2
@@ -42,7 +42,7 @@ class Facts(msgspec.Struct, frozen=True):
 class PreparedScan:
     """Its arrays are mapped anew at each use, so that a large cohort holds no files open."""
 
-    source: Source
+    source: Case
     folder: Path
 
     @cached_property
@@ -81,6 +81,10 @@ class PreparedScan:
     def given_lungs(self) -> Volume | None:
         return Volume(self._mapped("lungs"), self.grid) if self.source.lungs else None
 
+    @property
+    def reference(self) -> CaseReference:
+        return CaseReference(self.mask(TUMOUR), self.mask(IGNORED))
+
     def mask(self, label: int) -> Volume:
         labelled = self.labels.trimmed()
         return labelled.with_array(labelled.array == label).trimmed()
@@ -95,56 +99,35 @@ def depth_mm(mask: Volume) -> Volume:
     )
 
 
-def prepare(source: Source, cache: Path) -> PreparedScan:
+def prepare(case: Case, cache: Path) -> PreparedScan:
     """Raises InputError, with the reason, for a scan that must not be trained on."""
-    files = [*source.case.files, *filter(None, (source.contours, source.lungs))]
-    folder = cache / fingerprint(files, (source.case.name, source.tumour, source.ignored))[:24]
+    contours = case.reference
+    assert contours
+    files = [*case.files, contours.file, *filter(None, [case.lungs])]
+    choices = (case.name, contours.segments, contours.ignored)
+    folder = cache / fingerprint(files, choices)[:24]
     if not (folder / _FACTS_FILE).is_file():
-        _write(source, source.case.read(), folder)
-    return PreparedScan(source, folder)
+        _write(case, contours, folder)
+    return PreparedScan(case, folder)
 
 
-def _write(source: Source, scan: Scan, folder: Path) -> None:
-    assert source.contours
+def _write(case: Case, contours: ContourSource, folder: Path) -> None:
+    scan = case.read()
     ct, warnings = scan.ct.canonical(), list(scan.warnings)
-    tumours, ignored = _chosen(read_segments(source.contours, scan, warnings.append), source)
+    reference = contours.reference(scan, warnings.append)
     labels = np.zeros(ct.grid.shape, np.uint8)
-    labels[_on_scan(joined_mask(ignored), ct)] = IGNORED
-    tumour = _checked(joined_mask(tumours), ct)
+    labels[_on_scan(reference.ignored, ct)] = IGNORED
+    tumour = _checked(reference.tumour, ct)
     labels[tumour] = TUMOUR
     voxels = np.transpose(tumour)
     voxels = voxels[np.random.default_rng(0).permutation(len(voxels))[:_TUMOUR_SAMPLES]]
-    facts = Facts(
-        ct.grid.affine.tolist(), [segment.name for segment in tumours], voxels.tolist(), list(map(str, warnings))
-    )
+    facts = Facts(ct.grid.affine.tolist(), list(reference.tumour_names), voxels.tolist(), list(map(str, warnings)))
     with staged_files(folder, last=_FACTS_FILE) as staging:
         np.save(staging / "hu.npy", np.ascontiguousarray(ct.array))
         np.save(staging / "labels.npy", labels)
-        if source.lungs:
-            np.save(staging / "lungs.npy", resample(joined_mask(read_segments(source.lungs)), ct.grid, "nearest").array)
+        if case.lungs:
+            np.save(staging / "lungs.npy", resample(joined_mask(read_segments(case.lungs)), ct.grid, "nearest").array)
         (staging / _FACTS_FILE).write_bytes(msgspec.json.encode(facts))
-
-
-def _chosen(segments: list[Segment], source: Source) -> tuple[list[Segment], list[Segment]]:
-    """The tumour, and what is neither tumour nor background."""
-    drawn = [segment for segment in segments if segment.mask.array.any()]
-    ignored = [segment for segment in drawn if _is_named(segment, source.ignored)]
-    tumours = [segment for segment in drawn if not source.tumour or _is_named(segment, source.tumour)]
-    if source.case.series is None:
-        return tumours, ignored
-    if not tumours:
-        gtvs = ", ".join(segment.name for segment in drawn if _is_gtv(segment)) or "none"
-        raise InputError(f"It has no contour named {' or '.join(source.tumour)}. Its GTVs: {gtvs}.")
-    return tumours, [segment for segment in drawn if _is_gtv(segment)]
-
-
-def _is_named(segment: Segment, names: tuple[str, ...]) -> bool:
-    own = segment.name.strip().casefold()
-    return any(own in (name.casefold(), f"label {name}") for name in names)
-
-
-def _is_gtv(segment: Segment) -> bool:
-    return segment.name.strip().casefold().startswith("gtv")
 
 
 def _on_scan(mask: Volume, ct: Volume) -> tuple[np.ndarray, ...]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from lungcancerseg_training.data.sources import named_labels, tumour_values
 from lungcancerseg_training.methods.planning import half_overlapping
+from LungCancerSegLib.cohort.datasets import DESCRIPTION_FILE, IGNORE_LABEL, named_labels, tumour_values
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.manifest import Architecture, Channel, NetworkSpec, Prior, Window, ZScore
 from LungCancerSegLib.networks.nnunet import NnUNetLayout
@@ -53,8 +53,10 @@ def array_axes(plans: Json, stored: str) -> str:
 
 
 def read_outputs(folder: Path, wanted: Sequence[str]) -> Outputs:
-    labels = {name: values for name, values in named_labels(folder / "dataset.json").items() if name != "ignore"}
-    tumour = tumour_values(labels, wanted)
+    labels = {name: values for name, values in named_labels(folder / DESCRIPTION_FILE).items() if name != IGNORE_LABEL}
+    # One name at a time, so that a misspelt one is refused.
+    choices = [[name] for name in wanted] or [[]]
+    tumour = tuple(sorted({value for names in choices for value in tumour_values(labels, names, "--label")}))
     if all(len(values) == 1 for values in labels.values()):
         return Outputs(len(labels) + 1, tumour, exclusive=True)
     regions = [tuple(sorted(values)) for values in labels.values()]

@@ -62,7 +62,7 @@ def import_nnunet(results: Path, output: Path, choices: Choices) -> Manifest:
     )
     origin = [
         "\n".join(f"- {card.plain(line)}" for line in (*earlier.origins, *last.origins)),
-        "The results folder does not say who was trained on, so take care not to score the model on those patients.",
+        "The results folder does not list the training patients, so no case can be reported as held out.",
     ]
     sections = {"Figures": [card.NO_FIGURES], "Origin": origin, "Failures": card.failures_section([])}
     write_model(output, manifest, earlier.networks | last.networks, card.model_card(manifest, sections))

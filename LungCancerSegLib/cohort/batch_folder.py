@@ -1,0 +1,99 @@
+"""Reading what `batch` wrote: each case's status, its CT and its result."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from LungCancerSegLib import __version__
+from LungCancerSegLib.cohort.batch_record import RECORD_FILE, SUMMARY_FILE, BatchEntry, CaseStatus, read_record
+from LungCancerSegLib.cohort.fingerprint import fingerprint, stamp_of
+from LungCancerSegLib.cohort.locations import locations_folder, read_location
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.reports.case_folder import SEGMENTATION_FILE, read_report, read_result
+from LungCancerSegLib.reports.case_report import CaseReport
+
+_PENDING = "'batch' has not segmented it yet."
+_CT_CHANGED = "Its CT has changed since it was segmented. Run 'batch' again."
+_FILES_GONE = "Its result's files are missing or damaged. Run 'batch' again."
+
+
+@dataclass(frozen=True)
+class BatchCase:
+    """`entry` is what the last run recorded; `state` also looks at the files as they are now."""
+
+    batch: Path
+    entry: BatchEntry
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def folder(self) -> Path:
+        return self.batch / self.name
+
+    def state(self) -> tuple[CaseStatus, str]:
+        """The status, and the reason unless it is "done". The CT is read only if its files' sizes or dates changed."""
+        if self.entry.status != "done":
+            return self.entry.status, self.entry.reason or _PENDING
+        report, location = self.report(), read_location(self.batch, self.name)
+        if report is None:
+            return "stale", _FILES_GONE
+        if location is None or not report.fingerprint or not location.exists():
+            return "done", ""
+        untouched = (location.stamp, location.fingerprint) == (stamp_of(location.files), report.fingerprint)
+        if untouched or was_made_from(report, location.files, location.selector):
+            return "done", ""
+        return "stale", _CT_CHANGED
+
+    def report(self) -> CaseReport | None:
+        return read_report(self.folder)
+
+    def read_result(self) -> Result:
+        """Only a current one."""
+        status, reason = self.state()
+        if status != "done":
+            raise InputError(f"{self.name} has no current result. {reason}")
+        return read_result(self.folder)
+
+    def read_ct(self) -> Scan:
+        """For a case that is done, the very scan that was segmented. A failed case's CT may be readable too."""
+        location = read_location(self.batch, self.name)
+        if location is None:
+            folder = locations_folder(self.batch).name
+            raise InputError(f"The folder {folder} does not say where the CT of {self.name} is. Run 'batch' again.")
+        if not location.exists():
+            raise InputError(f"The CT of {self.name} has been moved or deleted. Run 'batch' again on its new place.")
+        scan, report = location.read(), self.report()
+        if report and report.scan_sha256 not in ("", scan.identity.sha256):
+            raise InputError(f"{self.name} has no current result. {_CT_CHANGED}")
+        return scan
+
+
+def batch_cases(folder: str | PathLike[str]) -> list[BatchCase]:
+    """In the order of the summary. A batch may be running meanwhile."""
+    folder = Path(folder).absolute()
+    if not is_batch_folder(folder):
+        raise InputError(f"{folder} is not the output of 'batch'. Choose the folder that holds {SUMMARY_FILE}.")
+    return [BatchCase(folder, entry) for entry in read_record(folder)]
+
+
+def is_batch_folder(folder: Path) -> bool:
+    return (folder / RECORD_FILE).is_file() or any(folder.glob(f"*/{SEGMENTATION_FILE}"))
+
+
+def result_fingerprint(
+    files: Iterable[Path], selector: str | None, model_sha256: str, release: str = __version__
+) -> str:
+    return fingerprint(files, (model_sha256, selector), release)
+
+
+def was_made_from(report: CaseReport, files: Iterable[Path], selector: str | None) -> bool:
+    """Whether the report is of these very files, whichever model and release made it."""
+    try:
+        return report.fingerprint == result_fingerprint(files, selector, report.model_sha256, report.software_version)
+    except OSError:
+        return False

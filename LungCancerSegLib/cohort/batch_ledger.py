@@ -1,0 +1,122 @@
+"""Keeping account of a running batch, in a folder that may hold earlier runs and other cohorts."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+from msgspec.structs import replace
+
+from LungCancerSegLib.cohort.batch_folder import was_made_from
+from LungCancerSegLib.cohort.batch_record import SUPERSEDED, BatchEntry, read_record, write_record
+from LungCancerSegLib.cohort.cases import Case
+from LungCancerSegLib.cohort.execution import Outcome
+from LungCancerSegLib.cohort.finding import tag_of
+from LungCancerSegLib.cohort.fingerprint import stamp_of
+from LungCancerSegLib.cohort.locations import CtLocation, locations_folder, read_location, write_location
+from LungCancerSegLib.cohort.splits import split_of
+from LungCancerSegLib.cohort.summary import write_summary
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.networks.model import Model
+from LungCancerSegLib.reports.case_folder import read_report
+from LungCancerSegLib.reports.case_report import CaseReport
+
+_LOCK_FILE = ".lock"
+_SECONDS_BETWEEN_SAVES = 2
+
+
+class BatchLedger:
+    """Writes nothing until a case has an outcome, so a run that cannot start leaves the folder as it was.
+
+    `location_failure` says why the CTs' places could not be kept, if so.
+    """
+
+    def __init__(self, folder: Path, source: Path, cases: Sequence[Case], model: Model) -> None:
+        self._folder, self._cohort, self._model = folder, tag_of(str(source.resolve())), model
+        self._saved_at: float | None = None
+        self._unsaved = False
+        self.location_failure = ""
+        earlier = {entry.name.casefold(): entry for entry in read_record(folder)}
+        self._reports = {key: read_report(folder / entry.name) for key, entry in earlier.items()}
+        self._stamps = {case.name: stamp_of(case.files) for case in cases if not case.problem}
+        own = {case.name.casefold(): case for case in cases}
+        shared = [(case, earlier[key]) for key, case in own.items() if key in earlier]
+        # A cohort whose scans turn up under another path has moved there, or a part of it is being run.
+        met = {entry.cohort for case, entry in shared if entry.cohort != self._cohort and self._adopts(case)}
+        self._entries = {key: self._carried(entry, met) for key, entry in earlier.items() if key not in own}
+        self._entries |= {key: self._opened(case, earlier.get(key)) for key, case in own.items()}
+
+    def add(self, outcome: Outcome[Case, CaseReport]) -> None:
+        case, report, key = outcome.case, outcome.value, outcome.case.name.casefold()
+        self._entries[key] = replace(self._entries[key], status="done" if report else "failed", reason=outcome.failure)
+        self._reports[key], self._unsaved = report, True
+        if not case.problem:
+            self._locate(case, report.fingerprint if report else "")
+        if self._saved_at is None or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+            self.save()
+
+    def save(self) -> None:
+        if self._unsaved:
+            write_record(self._folder, list(self._entries.values()))
+            write_summary(self._folder, [(entry, self._reports.get(key)) for key, entry in self._entries.items()])
+            self._saved_at, self._unsaved = time.monotonic(), False
+
+    def _adopts(self, case: Case) -> bool:
+        """Whether the result that another cohort has under this name is of this very scan. Raises if it is not."""
+        report = self._reports[case.name.casefold()]
+        if report and (case.problem or not was_made_from(report, case.files, case.selector)):
+            raise InputError(
+                f"{self._folder} already holds a case '{case.name}' from another input, and its scan differs. "
+                "Choose another -o, or move that case's folder away if this scan replaces it."
+            )
+        return report is not None
+
+    def _carried(self, entry: BatchEntry, met: set[str]) -> BatchEntry:
+        """The entry of a case that this run does not have."""
+        location = read_location(self._folder, entry.name) if entry.cohort in met else None
+        gone = entry.cohort == self._cohort or (entry.cohort in met and not (location and location.exists()))
+        return replace(entry, status="stale", reason=SUPERSEDED) if gone else entry
+
+    def _opened(self, case: Case, earlier: BatchEntry | None) -> BatchEntry:
+        """A result stays done while this run comes to it, if neither the model nor the CT's files have changed."""
+        location, report = read_location(self._folder, case.name), self._reports.get(case.name.casefold())
+        unchanged = (
+            earlier
+            and report
+            and location
+            and report.model_sha256 == self._model.sha256
+            and (location.stamp, location.fingerprint) == (self._stamps.get(case.name), report.fingerprint)
+        )
+        return BatchEntry(
+            case.name,
+            "done" if unchanged else "pending",
+            source=case.source,
+            cohort=self._cohort,
+            split=split_of(case, self._model.manifest),
+            model=self._model.name,
+            model_sha256=self._model.sha256,
+        )
+
+    def _locate(self, case: Case, fingerprint: str) -> None:
+        location = CtLocation(tuple(map(str, case.files)), case.selector, self._stamps[case.name], fingerprint)
+        try:
+            write_location(self._folder, case.name, location)
+        except (OSError, UnicodeError) as error:
+            self.location_failure = f"{locations_folder(self._folder)} could not be written ({type(error).__name__})."
+
+
+@contextmanager
+def open_ledger(folder: Path, source: Path, cases: Sequence[Case], model: Model) -> Iterator[BatchLedger]:
+    """Keeps other batches out of the folder. The system lifts the lock when this process ends, however it ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / _LOCK_FILE).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"Another batch is writing to {folder}. Wait for it, or choose another -o.") from error
+    with held:
+        ledger = BatchLedger(folder, source, cases, model)
+        try:
+            yield ledger
+        finally:
+            ledger.save()

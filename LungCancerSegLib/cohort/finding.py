@@ -1,0 +1,177 @@
+"""Finding a cohort's cases in any layout, each with the reference that lies beside it, and naming them."""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from LungCancerSegLib.cohort.cases import Case
+from LungCancerSegLib.cohort.contours import ContourSource, one_file_of
+from LungCancerSegLib.cohort.datasets import beside, description_of, holds_masks, volumes_by_key
+from LungCancerSegLib.cohort.patient_ids import shareable_id
+from LungCancerSegLib.cohort.patients import CASE_COLUMNS, PATIENT_COLUMNS, patient_key, without_channel
+from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.ct import case_name
+from LungCancerSegLib.files.dicom.series import CtSeries
+from LungCancerSegLib.files.dicom.tree import ContourFile, DicomTree, find_series, scan_tree
+from LungCancerSegLib.files.tables import read_table
+from LungCancerSegLib.files.volumes import is_volume_file, require_existing
+
+_PATH_COLUMNS = ("ct", "path", "image", "file", "input")
+_FURTHER_CHANNEL = re.compile(r"(.+)_000[1-9]")
+_UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
+_RESERVED_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|summary\.csv|batch\.json|", re.IGNORECASE)
+_LONGEST_NAME = 60
+
+
+def find_cases(path: Path) -> list[Case]:
+    """From a folder, searched to any depth for volumes and DICOM CT series, or from a CSV list.
+
+    Names are safe as folder names, and differ in more than letter case.
+    """
+    require_existing(path)
+    path = path.absolute()
+    if path.is_dir():
+        cases = [*_volumes_under(path), *_series_in(scan_tree(path), path)]
+    else:
+        cases = [_volume_case(path, path.name)] if is_volume_file(path) else list(_listed(path))
+    if not cases:
+        raise InputError("No CT was found. Give a folder of NIfTI, NRRD, MetaImage or DICOM scans, or a CSV list.")
+    return _named_apart(cases)
+
+
+def dicom_cases(tree: DicomTree, known: Sequence[Case]) -> list[Case]:
+    """The known DICOM cases and the tree's own, each with the tree's contours as its reference."""
+    known = [case for case in known if case.series]
+    selectors = {case.selector for case in known}
+    own = [_series_case(series) for series in tree.series if series.selector not in selectors]
+    return _with_dicom_contours([*known, *_named_apart(own)], tree)
+
+
+def tag_of(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+
+
+def _volumes_under(folder: Path) -> Iterator[Case]:
+    listing = cache(volumes_by_key)
+    for file in filter(is_volume_file, sorted(folder.rglob("*"))):
+        relative = file.relative_to(folder)
+        hidden = any(part.startswith(".") for part in relative.parts)
+        if hidden or file.name.lower().endswith(".seg.nrrd") or holds_masks(file.parent):
+            continue
+        case = _volume_case(file, relative.as_posix())
+        if labels := beside(file.parent, "labels"):
+            lungs = beside(file.parent, "lungs")
+            case = _in_dataset(case, listing(labels), description_of(labels), listing(lungs) if lungs else {})
+        yield case
+
+
+def _volume_case(file: Path, source: str) -> Case:
+    name = case_name(file)
+    return Case(name, source, path=file, patient=without_channel(name))
+
+
+def _in_dataset(
+    case: Case, labels: dict[str, list[Path]], description: Path | None, lungs: dict[str, list[Path]]
+) -> Case:
+    if case.key in labels:
+        reference = one_file_of(labels[case.key], description)
+        return replace(case, reference=reference, lungs=lungs[case.key][0] if case.key in lungs else None)
+    channel = _FURTHER_CHANNEL.fullmatch(case.name)
+    if channel and patient_key(channel[1]) in labels:
+        return replace(case, problem="It is a second channel, and models take the CT alone.")
+    return case
+
+
+def _series_in(tree: DicomTree, folder: Path) -> Iterator[Case]:
+    yield from _with_dicom_contours(list(map(_series_case, tree.series)), tree)
+    for parent, count in Counter(file.parent for file in tree.unreadable).items():
+        problem = f"{count} DICOM files in one folder are truncated or damaged. Export them again."
+        yield Case(f"damaged-{tag_of(str(parent.relative_to(folder)))}", "DICOM files", problem=problem)
+
+
+def _series_case(series: CtSeries) -> Case:
+    name = shareable_id(series) or f"ct-{tag_of(series.selector)}"
+    return Case(name, f"series {series.selector}", series=series, patient=name, aliases=(series.patient_id,))
+
+
+def _with_dicom_contours(cases: Sequence[Case], tree: DicomTree) -> list[Case]:
+    """A file belongs to the series that it names, or to its frame of reference if it names none."""
+    by_uid: defaultdict[str | None, list[ContourFile]] = defaultdict(list)
+    for file in tree.contours:
+        for uid in file.series_uids or file.frame_uids:
+            by_uid[uid].append(file)
+    present = {uid for case in cases if case.series for uid in (case.series.uid, case.series.frame_uid)}
+    strays = {file.patient_id for file in tree.contours if present.isdisjoint(file.series_uids or file.frame_uids)}
+
+    def reference(series: CtSeries) -> ContourSource | None:
+        if files := by_uid[series.uid] or by_uid[series.frame_uid]:
+            # NSCLC-Radiomics has both kinds, and its SEG files lack every GTV but the first.
+            structure_sets = [file for file in files if file.modality == "RTSTRUCT"]
+            return one_file_of([file.path for file in structure_sets or files])
+        if series.patient_id and series.patient_id in strays:
+            return ContourSource(problem="The patient's contours were drawn on another CT series. Give that series.")
+        if tree.unreadable:
+            count = len(tree.unreadable)
+            return ContourSource(problem=f"Its contours may be among {count} damaged DICOM file(s). Export them again.")
+        return None
+
+    return [replace(case, reference=reference(case.series) if case.series else None) for case in cases]
+
+
+def _listed(list_file: Path) -> Iterator[Case]:
+    table = read_table(list_file, header_has=_PATH_COLUMNS)
+    column = table.find(*_PATH_COLUMNS)
+    if column is None and len(table.header) == 1:
+        column = _PATH_COLUMNS[0]
+        if is_volume_file(Path(table.header[0])) or _located(table.header[0], list_file).exists():
+            table = replace(table, rows=(table.header, *table.rows), lines=(1, *table.lines))
+        table = replace(table, header=(column,))
+    paths = table.texts(column or _PATH_COLUMNS[0])
+    columns = [
+        table.texts(found) if (found := table.find(*names)) else [""] * len(paths)
+        for names in (CASE_COLUMNS, PATIENT_COLUMNS, ("series",), ("reference",))
+    ]
+    for line, cell, name, patient, selector, reference in zip(table.lines, paths, *columns, strict=True):
+        case = _listed_case(cell, selector, list_file, line)
+        if name:
+            # A file name without a digit, such as ct.nii.gz, is shared by many patients.
+            own = case.patient if re.search(r"\d", case.patient) else name
+            case = replace(case, name=name, patient=own)
+        contours = ContourSource(_located(reference, list_file)) if reference else None
+        yield replace(case, aliases=(*case.aliases, patient), reference=contours)
+
+
+def _listed_case(cell: str, selector: str, list_file: Path, line: int) -> Case:
+    path, unread = _located(cell, list_file), Case(f"line-{line}", f"line {line}")
+    if is_volume_file(path):
+        return replace(_volume_case(path, cell), problem="" if path.exists() else "The file does not exist.")
+    if not cell or not path.exists():
+        return replace(unread, problem="Its path is empty or does not exist. Paths start at the list's folder.")
+    try:
+        return _series_case(find_series(path, selector or None))
+    except SettingNeeded as error:
+        return replace(unread, problem=error.worded("in a 'series' column"))
+    except InputError as error:
+        return replace(unread, problem=str(error))
+
+
+def _located(cell: str, list_file: Path) -> Path:
+    return list_file.parent / cell.replace("\\", "/")
+
+
+def _named_apart(cases: list[Case]) -> list[Case]:
+    """Namesakes get a tag from their source, so that it does not change when other cases come or go."""
+    names = [_UNSAFE_IN_A_NAME.sub("_", case.name) for case in cases]
+    counts, taken, named = Counter(name.casefold() for name in names), Counter[str](), []
+    for case, name in zip(cases, names, strict=True):
+        if counts[name.casefold()] > 1 or _RESERVED_NAME.fullmatch(name) or len(name.encode()) > 4 * _LONGEST_NAME:
+            name = f"{name[:_LONGEST_NAME].replace('.', '_')}-{tag_of(case.source)}"
+        taken[name.casefold()] += 1
+        repeat = taken[name.casefold()]
+        name = name if repeat == 1 else f"{name}-{repeat}"
+        named.append(replace(case, name=name, patient=case.patient or case.name, aliases=(*case.aliases, case.name)))
+    return named
