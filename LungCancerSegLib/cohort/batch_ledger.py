@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 from msgspec.structs import replace
 
 from LungCancerSegLib.cohort.batch_folder import was_made_from
-from LungCancerSegLib.cohort.batch_record import SUPERSEDED, BatchEntry, read_record, write_record
+from LungCancerSegLib.cohort.batch_record import SUMMARY_FILE, SUPERSEDED, BatchEntry, read_record, write_record
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.execution import Outcome
 from LungCancerSegLib.cohort.finding import tag_of
@@ -38,6 +38,8 @@ class BatchLedger:
         self._unsaved = False
         self.location_failure = ""
         earlier = {entry.name.casefold(): entry for entry in read_record(folder)}
+        if (folder / SUMMARY_FILE).exists() and not any(entry.source for entry in earlier.values()):
+            raise InputError(f"{folder} holds a {SUMMARY_FILE} that 'batch' did not write. Choose another -o.")
         self._reports = {key: read_report(folder / entry.name) for key, entry in earlier.items()}
         self._stamps = {case.name: stamp_of(case.files) for case in cases if not case.problem}
         own = {case.name.casefold(): case for case in cases}
@@ -54,7 +56,9 @@ class BatchLedger:
         if not case.problem:
             self._locate(case, report.fingerprint if report else "")
         if self._saved_at is None or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
-            self.save()
+            # On Windows a file cannot be replaced while a spreadsheet has it open. That must not end the run.
+            with suppress(PermissionError):
+                self.save()
 
     def save(self) -> None:
         if self._unsaved:

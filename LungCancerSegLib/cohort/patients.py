@@ -14,17 +14,17 @@ PATIENT_COLUMNS = ("patient", "patient_id", "subject", "subject_id")
 
 _SEPARATORS = re.compile(r'[\x00-\x1f<>:"/\\|?*\s_-]+')
 _FIRST_CHANNEL = re.compile(r"(?<=.)(_0000)+$")
-_DECATHLON_PREFIX = re.compile(r"^msd_(?=lung_\d+$)")
+_IDLE_PREFIX = re.compile(r"^msd_(?=lung_\d+$)|^0+(?=\d+$)")
 
 
 def patient_key(name: str) -> str:
     """The same for all ways to write one name.
 
-    It ignores letter case, the kind of separator, a file's extension, nnU-Net's channel number, and the 'MSD-' that
-    the shipped models put before the Decathlon's names.
+    It ignores letter case, the kind of separator, a file's extension, nnU-Net's channel number, the 'MSD-' that
+    the shipped models put before the Decathlon's names, and the leading zeros that spreadsheets drop from numbers.
     """
     key = _SEPARATORS.sub("_", unicodedata.normalize("NFC", name.strip()).casefold())
-    return _DECATHLON_PREFIX.sub("", without_channel(case_name(Path(key))))
+    return _IDLE_PREFIX.sub("", without_channel(case_name(Path(key))))
 
 
 def without_channel(name: str) -> str:

@@ -139,12 +139,17 @@ def _rows(text: str, delimiter: str, name: str) -> dict[int, tuple[str, ...]]:
     """The rows that hold anything, by line."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = [(reader.line_num, tuple(_FORMULA_GUARD.sub(r"\1", cell).strip() for cell in row)) for row in reader]
+        rows = [(reader.line_num, tuple(_cleaned(cell) for cell in row)) for row in reader]
     except csv.Error as error:
         raise InputError(f"{name}, line {reader.line_num}: {error}. Save it again as 'CSV UTF-8'.") from error
     if text.count('"') % 2 and any("\n" in cell for _, row in rows for cell in row):
         raise InputError(f"{name} has a quotation mark that is never closed. Remove it.")
     return {line: row for line, row in rows if any(row)}
+
+
+def _cleaned(cell: str) -> str:
+    """Fixed-width exports pad their texts with NUL."""
+    return _FORMULA_GUARD.sub(r"\1", cell).strip().rstrip("\0").strip()
 
 
 def _header_line(rows: dict[int, tuple[str, ...]], header_has: Sequence[str]) -> int:

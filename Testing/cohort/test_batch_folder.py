@@ -75,6 +75,12 @@ def test_a_second_cohort_never_replaces_the_first(capsys):
     assert column("out/summary.csv", "status") == {"p1": "ok", "p2": "ok"}
 
 
+def test_another_commands_summary_is_not_replaced():
+    Path("out").mkdir()
+    Path("out/summary.csv").write_text("metric,mean\ndice,0.8\n")
+    assert (batch("scans", p1=ONE), Path("out/summary.csv").read_text()) == (2, "metric,mean\ndice,0.8\n")
+
+
 def test_a_cohort_that_moved_or_is_run_in_part_keeps_its_results():
     batch("first", p1=ONE, p2=OTHER, p3=OTHER)
     assert batch("first/p1.nrrd") == 0

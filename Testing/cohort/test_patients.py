@@ -81,6 +81,10 @@ def test_a_case_that_is_itself_numbered_0000_pairs_with_its_first_channel():
     assert patient_key("lung_0000_0000") == patient_key("lung_0000") != patient_key("lung_0001_0000")
 
 
+def test_a_number_is_the_same_after_a_spreadsheet_has_dropped_its_zeros():
+    assert patient_key("007_0000") == patient_key("7") != patient_key("70")
+
+
 def test_an_empty_list_leaves_every_model_made_from_it_unsure(listing):
     inherited = listing(*inherited_patients([listing(), listing("p1")]))
     again = listing(*inherited_patients([inherited, listing("p2")]))

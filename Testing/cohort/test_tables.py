@@ -20,6 +20,7 @@ def table_of(tmp_path, text, encoding="utf-8"):
     [
         "Patient ID,days\nA,1.5\nB,\n",
         "\ufeffPATIENT_ID;Days\r\nA;1,5\r\nB;NA\r\n;\r\n",
+        "Patient ID,days\nA\0\0,1.5\nB,\n",
         "sep=;\npatient id;days\nA;1,5\nB\n",
         "Survival, first cohort;;\n\n;Patient ID;days\n;A;1,5\n\n;B;n/a",
         'Patient ID\tdays\t\t\n"A"\t 1.5 \t\t\nB\t\t\t\n',

@@ -171,6 +171,6 @@ def test_features_of_release_0_2_open_whole_without_their_claim_of_held_out(tmp_
     for contour, values in population.features["hand-crafted"].items():
         [expected] = rows(stored / f"{contour}.csv", case=members[0].name)
         assert values.shape == (12, 102)
-        assert values[0].tolist() == [float(cell) for cell in list(expected.values())[1:]]
+        np.testing.assert_array_equal(values[0], [float(cell or "nan") for cell in list(expected.values())[1:]])
     options = ("--clinical", tmp_path / "clinical.csv", *COLUMNS, "--folds", 2, "--draws", 1, "-o", tmp_path / "out")
     assert "12 patients analysed" in study("survival", stored, *options).text

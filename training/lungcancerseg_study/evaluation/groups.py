@@ -32,7 +32,9 @@ def datasets_by_table(names: Collection[str], path: Path) -> dict[str, str]:
     table = read_table(path, header_has=_CASE_COLUMNS)
     cases, datasets = (table.texts(table.find(*choices) or choices[0]) for choices in (_CASE_COLUMNS, _DATASET_COLUMNS))
     listed: dict[str, str] = {}
-    for case, dataset in zip(cases, datasets, strict=True):
+    spellings: dict[str, str] = {}
+    for case, cell in zip(cases, datasets, strict=True):
+        dataset = spellings.setdefault(cell.casefold(), cell)
         if case and listed.setdefault(patient_key(case), dataset) != dataset:
             raise InputError(f"{path.name} puts {case} in two datasets. Keep one.")
     if not listed.keys() & set(map(patient_key, names)):

@@ -35,6 +35,8 @@ def read_patient_names(path: Path) -> dict[str, str]:
     for case, patient in zip(table.texts(case_column), table.texts(patient_column), strict=True):
         if case and patient and patient_key(names.setdefault(patient_key(case), patient)) != patient_key(patient):
             raise InputError(f"{path.name} gives the case {case} two patients. Keep one.")
+    if not names:
+        raise InputError(f"{path.name} has no row with both a case and a patient. Fill it in, or leave it out.")
     return names
 
 
