@@ -15,7 +15,7 @@ _SHARE_OF_FINALISTS = 0.2
 
 
 @dataclass(frozen=True)
-class Trial:
+class TriedDraw:
     """One score for each inner fold that the draw was tried on: the mean of accuracy and AUC."""
 
     draw: Draw
@@ -24,7 +24,7 @@ class Trial:
 
 def search(
     features: np.ndarray, alive: np.ndarray, cohorts: np.ndarray, draws: Mapping[str, Sequence[Draw]], seed: int
-) -> list[Trial]:
+) -> list[TriedDraw]:
     """The winner first. Every draw is tried on one inner fold, and the best fifth of each kind on all."""
     folds = stratified_folds(alive, cohorts, INNER_FOLDS, seed)
     tests = [folds == fold for fold in range(INNER_FOLDS)]
@@ -37,12 +37,12 @@ def search(
 
     trials = []
     for own in draws.values():
-        first = sorted((Trial(draw, [score(draw, 0)]) for draw in own), key=_merit, reverse=True)
+        first = sorted((TriedDraw(draw, [score(draw, 0)]) for draw in own), key=_merit, reverse=True)
         for trial in first[: math.ceil(_SHARE_OF_FINALISTS * len(own))]:
             trial.scores.extend(score(trial.draw, fold) for fold in range(1, INNER_FOLDS))
         trials += first
     return sorted(trials, key=_merit, reverse=True)
 
 
-def _merit(trial: Trial) -> tuple[int, float]:
+def _merit(trial: TriedDraw) -> tuple[int, float]:
     return len(trial.scores), sum(trial.scores)

@@ -14,7 +14,7 @@ from lungcancerseg_study.execution import cached
 from lungcancerseg_study.survival.models import PAPER_PRESET, Draw, FoldData, random_draws
 from lungcancerseg_study.survival.populations import MANUAL, Population
 from lungcancerseg_study.survival.scoring import stratified_folds
-from lungcancerseg_study.survival.search import INNER_FOLDS, Trial, search
+from lungcancerseg_study.survival.search import INNER_FOLDS, TriedDraw, search
 from LungCancerSegLib.cohort.execution import all_outcomes
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.errors import InputError
@@ -53,7 +53,7 @@ class Fit:
     """`margins` holds the test patients' by contour."""
 
     chosen: Draw
-    trials: list[Trial]
+    trials: list[TriedDraw]
     margins: dict[str, list[float]]
 
 
