@@ -167,6 +167,14 @@ def test_evaluate_counts_a_refusal_as_a_miss_and_superseded_results_not_at_all()
     assert ("no longer" in left_out["old"], "has changed" in left_out["replaced"]) == (True, True)
 
 
+def test_a_result_is_not_scored_against_contours_of_another_scan(capsys):
+    batch("scans", p1=ONE, p2=small_chest([(LARGE, 9, 0.9)]))
+    Path("labels").mkdir()
+    shutil.copy("out/p2/candidates.seg.nrrd", "labels/p1.seg.nrrd")
+    assert evaluate("out", (), None) == 2
+    assert "different scans" in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_a_batch_of_release_0_2_opens_whole_without_its_claim_of_held_out(phantom):
     expected = {"LUNG1-002": "done", "blank": "failed", "lung_003": "done", "stranger": "done", "renamed": "stale"}

@@ -30,6 +30,7 @@ def planewise(volume, weight, stride):
 
 
 @pytest.mark.parametrize(("kernels", "size", "stride"), [(6, 3, 1), (7, 3, 2), (8, 7, 2), (5, 1, 2)])
+@pytest.mark.slow
 def test_acs_convolution_is_2d_convolution_in_three_planes(kernels, size, stride):
     torch.manual_seed(0)
     volume, weight, bias = torch.randn(1, 2, 7, 8, 9), torch.randn(kernels, 2, size, size), torch.randn(kernels)
@@ -37,6 +38,7 @@ def test_acs_convolution_is_2d_convolution_in_three_planes(kernels, size, stride
     torch.testing.assert_close(AcsConvolution(weight, bias, stride)(volume), expected, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_network_equals_a_resnet_built_from_2d_convolutions_and_batch_norms(resnet_weights):
     def layer(volume, convolution, norm, stride=1):
         parts = [resnet_weights[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")]

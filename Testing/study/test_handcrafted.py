@@ -83,6 +83,7 @@ def test_the_digital_phantom_gives_the_ibsi_values(real_data):
     assert {name: float(f"{features[name]:.3g}") for name in DIGITAL_PHANTOM} == DIGITAL_PHANTOM
 
 
+@pytest.mark.slow
 def test_the_ct_phantom_gives_the_ibsi_values_of_configuration_a(real_data):
     ct, mask = phantom(real_data, "IBSI-CT-phantom")
     settings = HandcraftedSettings(pixel_mm=ct.grid.spacing_mm[1], hu_range=(-500, 400))
@@ -151,6 +152,7 @@ def test_a_range_that_leaves_no_voxel_is_refused(a_tumour):
         handcrafted_features(*a_tumour(), HandcraftedSettings(hu_range=(2000, 3000)))
 
 
+@pytest.mark.slow
 def test_no_window_toolkit_is_imported():
     code = (
         "import sys, lungcancerseg_study.radiomics.report, lungcancerseg_study.plots as plots;"

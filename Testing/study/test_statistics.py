@@ -5,13 +5,18 @@ from sklearn import metrics
 
 from lungcancerseg_study.evaluation.groups import SIZES, datasets_by_name, size_of
 from lungcancerseg_study.evaluation.statistics import summarise, volume_agreement
-from lungcancerseg_study.radiologist import best_rank, chosen_rank
+from lungcancerseg_study.radiologist import chosen_rank
 from lungcancerseg_study.radiomics.icc import band_counts, dice_ranges, icc
 from lungcancerseg_study.survival.scoring import scores
 from lungcancerseg_study.survival.tables import p_values
+from LungCancerSegLib.cohort.scoring import CaseScore
 
 # Six targets and four judges, from Shrout and Fleiss (1979), who give ICC(2,1) = 0.29.
 JUDGES = np.array([[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]], float)
+
+
+def scored(candidate_dice):
+    return CaseScore(1.0, None, None, tuple(candidate_dice), 0)
 
 
 def test_icc_matches_the_published_example():
@@ -49,7 +54,7 @@ def test_edges_belong_to_the_band_or_range_above_them():
     ("dice", "best", "chosen"), [([], None, None), ([0, 0], None, None), ([0, 0.29], 2, None), ([0.1, 0.3, 0], 2, 2)]
 )
 def test_the_radiologist_takes_the_best_candidate_and_drops_poor_cases(dice, best, chosen):
-    assert (best_rank(dice), chosen_rank(dice)) == (best, chosen)
+    assert (scored(dice).true_rank, chosen_rank(scored(dice))) == (best, chosen)
 
 
 def test_bootstrap_intervals_match_scipys_and_undefined_values_are_counted():
@@ -94,5 +99,5 @@ def test_scores_match_scikit_learns_with_ties():
 
 
 def test_datasets_come_from_names_unless_every_name_differs():
-    assert datasets_by_name(["LUNG1-009", "R01-001", "7"]) == {"lung1-009": "LUNG1", "r01-001": "R01", "7": "other"}
+    assert datasets_by_name(["LUNG1-009", "R01-001", "7"]) == {"lung1_009": "LUNG1", "r01_001": "R01", "7": "other"}
     assert set(datasets_by_name([f"{letter}1" for letter in "abcdefghijk"]).values()) == {"other"}

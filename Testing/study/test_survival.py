@@ -45,6 +45,7 @@ def test_real_outcomes_are_learned_and_shuffled_ones_score_at_chance(tmp_path):
         assert np.mean([one[metric] for one in shuffled]) == pytest.approx(0.5, abs=0.08)
 
 
+@pytest.mark.slow
 def test_a_fold_learns_nothing_from_its_test_patients_and_chooses_on_manual_contours(tmp_path):
     generator, alive, test = np.random.default_rng(0), np.arange(40) % 2 == 0, np.arange(40) < 10
     manual, automatic = generator.normal(size=(2, 40, 30))

@@ -37,6 +37,7 @@ def write_ensemble(models: Sequence[Model], weights: Sequence[float], output: Pa
         for prefix, model in prefixed
         if (click := model.manifest.click)
     )
+    noise_limits = {model.manifest.most_noise_hu for model in models}
     manifest = Manifest(
         name=output.resolve().name,
         description=f"The mean of the probabilities of {', '.join(model.name for model in models)}.",
@@ -46,6 +47,7 @@ def write_ensemble(models: Sequence[Model], weights: Sequence[float], output: Pa
         corrector=next((prefix + name for prefix, model in prefixed if (name := model.manifest.corrector)), None),
         threshold=0.5,
         min_volume_cm3=min(model.manifest.min_volume_cm3 for model in models),
+        most_noise_hu=noise_limits.pop() if len(noise_limits) == 1 else None,
         members=members,
         training_patients=tuple(sorted(inherited_patients(model.manifest for model in models))),
     )

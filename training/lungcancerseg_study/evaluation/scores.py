@@ -11,7 +11,9 @@ from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.contours import ContourSource, Warn
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.cohort.scoring import CaseReference, CaseScore, score_candidates
+from LungCancerSegLib.files.belonging import check_same_scan
 from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.volume import Volume
 
 
@@ -53,6 +55,10 @@ def _contours(case: Case) -> list[ContourSource]:
 
 
 def _measure(case: Case, scan: Scan | None) -> CaseMetrics:
+    files = [contours.file for contours in _contours(case)]
+    # Without the CT, only two files of our own can show that they were drawn on different scans.
+    if scan is None and sum(file.name.lower().endswith(".seg.nrrd") for file in files) == 2:
+        check_same_scan(*map(read_segments, files))
     warnings: list[Caution] = []
     reference, candidates = read_masks(case, scan, warnings.append)
     score, plain = score_candidates(candidates, reference), compare(reference.counted(candidates), reference.tumour)
