@@ -69,6 +69,10 @@ class PreparedScan:
         return find_chest(self.ct)
 
     @property
+    def patient(self) -> str:
+        return self.source.patient
+
+    @property
     def ct(self) -> Volume:
         return Volume(self._mapped("hu"), self.grid)
 
