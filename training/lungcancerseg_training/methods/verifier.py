@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 from scipy import optimize, special
 
-from lungcancerseg_training.card import _table as markdown_table
+from lungcancerseg_training.card import markdown_table
 from lungcancerseg_training.methods.mining import MinedScan, Truth
 from LungCancerSegLib.networks.manifest import Evidence, Verifier
 
