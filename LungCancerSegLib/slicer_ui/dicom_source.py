@@ -5,7 +5,7 @@ from pathlib import Path
 
 import slicer
 
-from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.files.dicom.datasets import is_dicom
 from LungCancerSegLib.slicer_ui.scene import Node
 
 FOLDER_ATTRIBUTE = "LungCancerSeg.DicomFolder"
@@ -39,7 +39,7 @@ def dicom_files(ct_node: Node) -> Iterator[str]:
     if instances and database and database.isOpen:
         yield from filter(_exists, map(database.fileForInstance, instances))
     storage = ct_node.GetStorageNode()
-    if storage and _exists(storage.GetFileName()) and not is_volume_file(Path(storage.GetFileName())):
+    if storage and _exists(storage.GetFileName()) and is_dicom(Path(storage.GetFileName())):
         others = map(storage.GetNthFileName, range(storage.GetNumberOfFileNames()))
         yield from filter(_exists, [storage.GetFileName(), *others])
 

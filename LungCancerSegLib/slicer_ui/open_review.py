@@ -34,6 +34,7 @@ class OpenReview:
         self.remark = remark
         self.exported: tuple[Listing, str] | None = None
         self.selected = [entry.key for entry in self.listing.listed[:1]]
+        self._patient: DicomPatient | None = None
         self._codec = codec
         self._saved = record
 
@@ -66,9 +67,11 @@ class OpenReview:
         """None until there is a contour."""
         return self.sync.node
 
-    @cached_property
+    @property
     def patient(self) -> DicomPatient | None:
-        return patient_of(self.ct_node)
+        """Slicer files a volume under its patient some time after it has loaded it."""
+        self._patient = self._patient or patient_of(self.ct_node)
+        return self._patient
 
     @property
     def record(self) -> Record:

@@ -116,14 +116,16 @@ class SegmentationSync:
         The editor has then restored the very name and colour that are due, so nothing is written, which would
         cost the user its Redo.
         """
-        review, original = self._review, self._before_hand_edits.setdefault(entry.key, entry)
-        is_undone = original.mask is not entry.mask and same_voxels(original.mask, mask_on(mask, review.ct.grid))
-        if is_undone and (original.state != "accepted" or review.name_if_accepted(original) == original.name):
-            restored = replace(original, title=entry.title)
+        review, original, before = self._review, self._before_hand_edits.get(entry.key), self._review.record
+        is_undone = original and same_voxels(original.mask, mask_on(mask, review.ct.grid))
+        if original and is_undone and (not original.name or review.name_if_accepted(original) == original.name):
+            restored = replace(self._before_hand_edits.pop(entry.key), title=entry.title)
             entries = tuple(restored if other.key == entry.key else other for other in review.listing.entries)
-            review.history.commit(replace(review.listing, entries=entries).written_into(review.record), entry.key)
+            review.history.commit(replace(review.listing, entries=entries).written_into(before), entry.key)
         else:
             review.edit(entry.key, mask)
+            if entry.is_listed and review.record is not before:
+                self._before_hand_edits.setdefault(entry.key, entry)
 
     def _pull_name(self, key: str) -> str:
         shown, name = self._shown[key], self.node.GetSegmentation().GetSegment(key).GetName() or ""

@@ -36,6 +36,7 @@ def files(folder, pattern):
     return {path.relative_to(folder) for path in folder.glob(pattern) if path.is_file()}
 
 
+@pytest.mark.slow
 def test_the_library_the_models_and_the_icon_are_installed_and_training_is_not(built):
     _, installed = built
     assert {path.name for path in installed.iterdir()} == {"LungCancerSeg.py", "LungCancerSegLib", "Resources"}
@@ -44,6 +45,7 @@ def test_the_library_the_models_and_the_icon_are_installed_and_training_is_not(b
     assert (installed / "Resources/Icons/LungCancerSeg.png").is_file()
 
 
+@pytest.mark.slow
 def test_the_index_entry_agrees_with_cmake_and_the_self_test_is_registered(built):
     printed, _ = built
     entry = json.loads((ROOT / "LungCancerSeg.json").read_text())

@@ -77,6 +77,7 @@ def test_any_array_crosses_unchanged(tmp_path_factory, array):
     assert (one.dtype, one.tobytes(), other.tobytes()) == (array.dtype, array.tobytes(), array[::-1].T.tobytes())
 
 
+@pytest.mark.slow
 def test_one_worker_keeps_the_ct_between_jobs_and_leaves_none_on_the_disk(client, order):
     run, pid = answer(client), client.pid
     assert (len(run.candidates), run.scan.sha256) == (2, CT.sha256())
@@ -94,6 +95,7 @@ def test_one_worker_keeps_the_ct_between_jobs_and_leaves_none_on_the_disk(client
 
 
 @pytest.mark.parametrize(("behaviour", "is_replaced"), [("wait", False), ("hang", True)])
+@pytest.mark.slow
 def test_a_cancelled_job_is_never_heard_of_and_the_next_is_answered(client, order, monkeypatch, behaviour, is_replaced):
     monkeypatch.setattr(client_module, "_CANCEL_GRACE_SECONDS", 0.1 if is_replaced else 60)
     order.write_text(behaviour)
@@ -108,6 +110,7 @@ def test_a_cancelled_job_is_never_heard_of_and_the_next_is_answered(client, orde
     assert (news, client.pid != pid) == (["Searching"], is_replaced)
 
 
+@pytest.mark.slow
 def test_the_default_model_answers_clicks_for_a_model_that_cannot(client, tmp_path):
     folder = shutil.copytree(shipped_models()["default"], tmp_path / "model")
     manifest = json.loads((folder / "manifest.json").read_text()) | {"name": "clickless", "click": None}
@@ -116,12 +119,14 @@ def test_the_default_model_answers_clicks_for_a_model_that_cannot(client, tmp_pa
     assert answer(client, model=str(folder)).model_name == "clickless"
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_start_is_reported(order):
     assert "could not be used" in answer(Client([str(order.with_name("no such python"))]))
     assert "process stopped" in answer(Client([sys.executable, "-c", "import no_such_package"]))
     assert not list(order.with_name("temp ü").iterdir())
 
 
+@pytest.mark.slow
 def test_the_worker_and_its_files_go_when_the_parent_is_killed_during_a_job(order):
     order.write_text("hang")
     script = f"""
