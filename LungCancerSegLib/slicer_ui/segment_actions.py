@@ -118,7 +118,7 @@ class SegmentActions:
         elif run.prompt and keys[0] in known:
             self._scene.notice = Notice(_("That lesion is already listed."))
         elif run.prompt:
-            unseen = [str(warning) for warning in run.warnings if warning not in opened.listing.warnings]
-            self._scene.notice = Notice(" ".join(unseen), "warning")
+            unseen = [each for each in run.warnings if not each.subject and each not in opened.listing.warnings]
+            self._scene.notice = Notice(" ".join(map(str, unseen)), "warning")
         elif keys:
             views.zoom_to(opened.ct_node, opened.selected_entries[0].mask)

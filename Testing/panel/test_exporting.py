@@ -43,7 +43,7 @@ def test_a_cancelled_dialog_or_an_unusable_folder_writes_nothing(reviewer, tmp_p
     assert not exported(tmp_path)
 
 
-def test_dicom_goes_to_the_phase_that_was_reviewed(user, tmp_path, monkeypatch):
+def test_dicom_goes_to_the_phase_that_was_reviewed(standin, user, tmp_path, monkeypatch):
     """The database's folder holds two series on one grid."""
     phases = {"1.2.3.1": small_chest([(SMALL, 8, 0.9)]), "1.2.3.2": small_chest([(LARGE, 8, 0.9)])}
     for uid, ct in phases.items():

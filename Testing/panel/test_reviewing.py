@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import slicer
 import vtk
 from driving import nodes
-from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
+from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, scripted_result, small_chest
 
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import resample
 
 pytestmark = pytest.mark.slow
@@ -240,3 +244,13 @@ def test_the_view_buttons_set_window_fill_and_surface(reviewer, ct_node):
     reviewer.slide(+2)
     assert 0 < surface_points() < before
     assert not reviewer.opened.listing.listed[1].is_changed
+
+
+def test_a_doubt_marks_its_row_and_is_shown_while_that_row_is_selected(user):
+    run = scripted_result(Scan(small_chest()))
+    large, small = run.candidates
+    doubted = replace(small, doubts=(Caution("possible_leak", "{subject} may leak."),))
+    user.logic._scene.change(lambda opened: opened.review.add_run(replace(run, candidates=(large, doubted))))
+    assert ([row[1] for row in user.rows()], user.text("warnings")) == (["pending", "pending ⚠"], "")
+    user.click_row("Candidate 2")
+    assert user.text("warnings") == "Candidate 2 may leak."

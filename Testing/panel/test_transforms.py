@@ -31,13 +31,15 @@ def drawn_overlap(user):
         user.opened.ct_node.GetDisplayNode(),
     )
     display.SetAutoWindowLevel(False)
-    display.SetWindowLevel(1, 200.5)
     node.SetDisplayVisibility(False)
+    display.SetWindowLevel(1, 5000)
+    lettering = draw()[..., 0] > 128
+    display.SetWindowLevel(1, 200.5)
     plain = draw()
     node.GetDisplayNode().SetVisibility2DFill(True)
     node.GetDisplayNode().SetVisibility2DOutline(False)
     node.SetDisplayVisibility(True)
-    lesion, contour = plain[..., 0] > 128, (draw() != plain).any(axis=2)
+    lesion, contour = (plain[..., 0] > 128) & ~lettering, (draw() != plain).any(axis=2)
     return 2 * (lesion & contour).sum() / (lesion.sum() + contour.sum())
 
 

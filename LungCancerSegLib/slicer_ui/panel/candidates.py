@@ -60,7 +60,8 @@ class CandidatesSection:
         self._pick.enabled = self._draw.enabled = idle
         self._pick.checked = self._logic.is_picking
         self._merge.enabled = len(opened.selected) > 1
-        widgets.show_banner(self._warnings, "\n".join(_warnings(listing)), "warning")
+        doubts = [str(doubt) for entry in opened.selected_entries for doubt in listing.doubts(entry)]
+        widgets.show_banner(self._warnings, "\n".join([*_warnings(listing), *doubts]), "warning")
 
 
 def _warnings(listing: Listing) -> list[str]:

@@ -14,6 +14,7 @@ from LungCancerSegLib.slicer_ui.panel import widgets
 
 EARLIER_MARK = "*"
 
+_DOUBT_MARK = " ⚠"
 _NONE = "–"
 _FEWEST_ROWS, _MOST_ROWS = 3, 5
 _SWATCH_PIXELS = 10
@@ -42,13 +43,19 @@ def _name(opened: OpenReview, entry: Entry) -> str:
     return entry.label + (EARLIER_MARK if opened.listing.origin(entry) == "earlier search" else "")
 
 
+def _state(opened: OpenReview, entry: Entry) -> str:
+    return _STATES[entry.state] + (_DOUBT_MARK if opened.listing.doubts(entry) else "")
+
+
 def _dice(opened: OpenReview, entry: Entry) -> float | None:
     return opened.reference.comparison.dice.get(entry.key) if opened.reference.comparison else None
 
 
 _COLUMNS = (
     _Column(_("Contour"), _("Click a heading to sort."), _name),
-    _Column(_("State"), _("Only accepted contours are exported."), lambda _opened, e: _STATES[e.state]),
+    _Column(
+        _("State"), _("Only accepted contours are exported. Select a row with a mark to read its warning."), _state
+    ),
     _Column(_("cm³"), _("Volume"), lambda _opened, e: e.measurements.volume_cm3, ".1f"),
     _Column(_("mm"), _("Longest axial diameter"), lambda _opened, e: e.measurements.diameter_mm, ".0f"),
     _Column(_("Side"), _("The patient's side"), lambda _opened, e: _SIDES[e.measurements.side]),
