@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.conventions import load_conventions
 from LungCancerSegLib.files.dicom.write_rtstruct import Holes
 from LungCancerSegLib.files.export import Format, check_output, export_on_series, original_series, segments_drawn_on
 from LungCancerSegLib.files.segmentations import select_segments
@@ -30,6 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="keyhole",
         help="how an RTSTRUCT draws a hole: joined to the outline around it (default), or as an XOR contour of its own",
     )
+    parser.add_argument(
+        "--into", type=Path, metavar="RTSTRUCT", help="write a copy of this structure set, with the contours appended"
+    )
+    parser.add_argument("--site", type=Path, metavar="TOML", help="the site's own colours and ROI types")
     parser.add_argument("--replace", action="store_true", help="replace FILE if it is an earlier export")
     parser.add_argument(
         "--accept-loss", action="store_true", help="export even though parts of a contour lie on missing slices"
@@ -38,20 +43,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     check_output(arguments.output, arguments.replace, source=arguments.segmentation)
+    conventions = load_conventions(arguments.site)
     series = original_series(arguments.ct, arguments.series)
     warnings: list[Caution] = []
     segments = select_segments(segments_drawn_on(series, arguments.segmentation, warnings.append), arguments.segment)
     export = export_on_series(
-        segments,
+        [conventions.styled(segment) for segment in segments],
         series,
         arguments.output,
         arguments.format,
         arguments.holes,
         accept_loss=arguments.accept_loss,
         replace_earlier=arguments.replace,
+        into=arguments.into,
     )
     for warning in dict.fromkeys((*warnings, *export.warnings)):
         print("Warning:", warning, file=sys.stderr)
     unreviewed = any(segment.provenance in ("unreviewed", "reworked") for segment in segments)
-    print(f"Wrote {', '.join(export.names)} to {arguments.output}{', marked as unreviewed' if unreviewed else ''}.")
+    written = f"{'a copy of the structure set with ' if arguments.into else ''}{', '.join(export.names)}"
+    print(f"Wrote {written} to {arguments.output}{', marked as unreviewed' if unreviewed else ''}.")
     return 0

@@ -1,6 +1,7 @@
 """All that one contour file holds."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
@@ -26,6 +27,16 @@ class ContourSet(list[Segment]):
 
     def refuse(self, name: str, reason: str) -> None:
         self.refused.append(Caution("unreadable_contour", f"'{{subject}}' cannot be read: {reason}.", name))
+
+
+@dataclass(frozen=True)
+class ContourFileChoice:
+    """An RTSTRUCT or a SEG of a CT. `label` is for people to choose it by, and `names` are its contours'."""
+
+    path: str = field(repr=False)
+    modality: str
+    label: str = field(repr=False)
+    names: tuple[str, ...]
 
 
 class UnreadableContour(Exception):

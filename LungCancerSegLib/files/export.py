@@ -16,10 +16,11 @@ from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contour_set import ContourSet, wrong_scan
 from LungCancerSegLib.files.ct import read_series
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset
+from LungCancerSegLib.files.dicom.extend_rtstruct import TheirStructureSet
 from LungCancerSegLib.files.dicom.provenance import is_ours
 from LungCancerSegLib.files.dicom.readings import readings_sha256
 from LungCancerSegLib.files.dicom.series import CtSeries
-from LungCancerSegLib.files.dicom.source import sections_of
+from LungCancerSegLib.files.dicom.source import sections_of, source_header
 from LungCancerSegLib.files.dicom.stack import Stack, read_stack, stack_of
 from LungCancerSegLib.files.dicom.tree import find_series, scan_tree
 from LungCancerSegLib.files.dicom.write_rtstruct import Holes, build_rtstruct, roi_names
@@ -89,13 +90,18 @@ def export_on_series(
     *,
     accept_loss: bool = False,
     replace_earlier: bool = False,
+    into: str | PathLike[str] | None = None,
 ) -> Export:
     """Contours must lie on the CT's own voxels. The caller vouches that the series is the scan that they were drawn on.
 
     Raises `LossOnMissingSlices` unless `accept_loss`. Replaces no file, or with `replace_earlier` one of our exports.
+    With `into`, an RTSTRUCT of the series, the output is a copy of that with the contours appended.
     """
     output_file = Path(output_file)
-    check_output(output_file, replace_earlier)
+    if into and format != "rtstruct":
+        raise InputError("Only an RTSTRUCT can be extended. Write the SEG as a file of its own.")
+    check_output(output_file, replace_earlier, Path(into) if into else None)
+    theirs = TheirStructureSet(Path(into), series) if into else None
     stack = stack_of(series)
     segments = [replace(segment, mask=_on_ct(segment, stack.grid)) for segment in segments]
     warnings = [*series.warnings, *stack.warnings, *_losses(segments, stack, accept_loss)]
@@ -117,6 +123,10 @@ def export_on_series(
 
         kept = _renamed(kept, segment_labels([segment.name for segment in kept]), warnings)
         dataset = build_seg(kept, sections, stack, scan)
+    elif theirs:
+        source_header(stack.slices[0])  # refuses a CT without the UIDs that contours refer to
+        kept = _renamed(kept, roi_names([segment.name for segment in kept], theirs.names), warnings)
+        dataset = theirs.extended(kept, sections, holes, scan)
     else:
         kept = _renamed(kept, roi_names([segment.name for segment in kept]), warnings)
         dataset = build_rtstruct(kept, sections, stack, holes, scan)
@@ -144,8 +154,10 @@ def check_output(path: Path, replace_earlier: bool, source: Path | None = None) 
 
 
 def _is_earlier_export(path: Path) -> bool:
+    """An extended structure set never is, since it holds other people's work."""
     try:
-        return is_dicom(path) and is_ours(open_dataset(path, stop_before_pixels=True))
+        dataset = open_dataset(path, stop_before_pixels=True) if is_dicom(path) else Dataset()
+        return is_ours(dataset) and "PredecessorStructureSetSequence" not in dataset
     except DAMAGE:
         return False
 
@@ -188,11 +200,12 @@ def _shares_voxels(part: Grid, grid: Grid) -> bool:
 
 def _renamed(segments: Sequence[Segment], names: Sequence[str], warnings: list[Caution]) -> list[Segment]:
     pairs = list(zip(segments, names, strict=True))
-    warnings += [
-        Caution("renamed", f"'{{subject}}' is named '{name}' in the file.", old.name)
-        for old, name in pairs
-        if old.name != name
-    ]
+    for old, name in pairs:
+        if "^new" in name and "^new" not in old.name:
+            text = f"The structure set already has '{{subject}}', which is kept. The new contour is named '{name}'."
+            warnings.append(Caution("name_taken", text, old.name))
+        elif old.name != name:
+            warnings.append(Caution("renamed", f"'{{subject}}' is named '{name}' in the file.", old.name))
     return [replace(segment, name=name) for segment, name in pairs]
 
 

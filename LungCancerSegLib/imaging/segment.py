@@ -31,7 +31,7 @@ PROVENANCE_TAG = "LungCancerSeg.Provenance"
 class Segment:
     """`terminology` is Slicer's terminology entry. `scan_sha256` identifies the scan that it was drawn on.
 
-    Either may be empty.
+    `roi_type` is its type in a structure set, such as "GTV". Each of these may be empty.
     """
 
     name: str
@@ -40,3 +40,4 @@ class Segment:
     provenance: Provenance = "unknown"
     terminology: str = ""
     scan_sha256: str = ""
+    roi_type: str = ""

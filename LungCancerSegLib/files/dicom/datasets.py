@@ -128,10 +128,11 @@ def frame_attributes(dataset: Dataset) -> list[Dataset]:
 def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
     """A decimal attribute; empty if it is absent. Many times faster than pydicom's objects, one for each number."""
     value = dataset.get_item(keyword).value if keyword in dataset else None
+    value = value.encode() if isinstance(value, str) else value
     if isinstance(value, bytes):
         value = value.strip(b" \0")
         return tuple(map(float, value.split(b"\\"))) if value else ()
-    return () if value in (None, "") else tuple(np.ravel(value).astype(float).tolist())
+    return () if value is None else tuple(np.ravel(value).astype(float).tolist())
 
 
 def text(dataset: Dataset, keyword: str) -> str:

@@ -30,11 +30,19 @@ def as_loaded_from(ct: Volume, paths: Sequence[Path]) -> Scan:
     return Scan(ct, found[0].warnings if len(found) == 1 else ())
 
 
-def source_series(ct: Volume, folder: Path) -> CtSeries:
-    """The voxels tell a 4D-CT's phases apart, and their position gives away a hardened transform."""
-    for series in scan_tree(folder).series:
-        if _lies_like(series, ct.grid) and _same_values(read_series(series).ct, ct):
-            return series
+def source_series(ct: Volume, folder: Path, likely: CtSeries | None = None) -> CtSeries:
+    """The voxels tell a 4D-CT's phases apart, and their position gives away a hardened transform.
+
+    `likely` is tried first, which spares reading a folder of many patients.
+    """
+
+    def is_source(series: CtSeries) -> bool:
+        return _lies_like(series, ct.grid) and _same_values(read_series(series).ct, ct)
+
+    if likely and all(file.is_relative_to(folder) and file.exists() for file in likely.files) and is_source(likely):
+        return likely
+    for series in filter(is_source, scan_tree(folder).series):
+        return series
     raise InputError(
         "No series in that DICOM folder is this CT, so nothing was exported. Choose the folder that it was loaded "
         "from. A CT that was cropped, resampled or hardened under a transform cannot be exported as DICOM."

@@ -10,6 +10,7 @@ from pydicom import Dataset
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.belonging import OUTSIDE
 from LungCancerSegLib.files.contour_set import ContourSet, UnreadableContour
+from LungCancerSegLib.files.conventions import ROI_TYPES
 from LungCancerSegLib.files.dicom.datasets import numbers, text
 from LungCancerSegLib.files.dicom.outlines import rasterised
 from LungCancerSegLib.files.dicom.planes import Target
@@ -38,6 +39,11 @@ def read_rtstruct(dataset: Dataset, target: Target, vouch: Vouch, warn: Callable
     unlisted = [number for number in drawings if number not in uses]
     # Where outlines belong to no listed ROI, an ROI that seems to have none may have lost them.
     has_orphans = any(_contours(drawings[number]) for number in unlisted)
+    types = {
+        _number(item, "ReferencedROINumber"): kind
+        for item in items(dataset, "RTROIObservationsSequence")
+        if (kind := text(item, "RTROIInterpretedType")) in ROI_TYPES
+    }
     result = ContourSet()
     for number, roi in rois + [(number, Dataset()) for number in unlisted if _contours(drawings[number])]:
         name, contours = text(roi, "ROIName") or _name(number), _contours(drawings[number])
@@ -48,7 +54,8 @@ def read_rtstruct(dataset: Dataset, target: Target, vouch: Vouch, warn: Callable
                 raise UnreadableContour("no outlines have its number, and some have a number that no ROI has")
             if target.frame_uid and text(roi, "ReferencedFrameOfReferenceUID") not in (target.frame_uid, ""):
                 raise UnreadableContour("it was drawn in another frame of reference")
-            segment = Segment(name, _mask(name, contours, target, warn), _colour(drawings[number]))
+            mask = _mask(name, contours, target, warn)
+            segment = Segment(name, mask, _colour(drawings[number]), roi_type=types.get(number, ""))
             result.append(with_provenance(segment, roi, stored_outlines(contours), vouch))
         except UnreadableContour as reason:
             result.refuse(name, str(reason))

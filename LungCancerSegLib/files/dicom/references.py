@@ -6,7 +6,7 @@ from pydicom import Dataset
 
 from LungCancerSegLib.files.dicom.datasets import text
 
-_RT_SERIES = ("ReferencedFrameOfReferenceSequence", "RTReferencedStudySequence", "RTReferencedSeriesSequence")
+RT_SERIES = ("ReferencedFrameOfReferenceSequence", "RTReferencedStudySequence", "RTReferencedSeriesSequence")
 
 
 def referenced_frames(dataset: Dataset) -> frozenset[str]:
@@ -19,11 +19,11 @@ def referenced_frames(dataset: Dataset) -> frozenset[str]:
 
 
 def referenced_series(dataset: Dataset) -> frozenset[str]:
-    return _values(items(dataset, *_RT_SERIES) + items(dataset, "ReferencedSeriesSequence"), "SeriesInstanceUID")
+    return _values(items(dataset, *RT_SERIES) + items(dataset, "ReferencedSeriesSequence"), "SeriesInstanceUID")
 
 
 def referenced_images(dataset: Dataset) -> frozenset[str]:
-    images = items(dataset, *_RT_SERIES, "ContourImageSequence")
+    images = items(dataset, *RT_SERIES, "ContourImageSequence")
     images += items(dataset, "ReferencedSeriesSequence", "ReferencedInstanceSequence")
     images += items(dataset, "ROIContourSequence", "ContourSequence", "ContourImageSequence") if not images else []
     return _values(images, "ReferencedSOPInstanceUID")

@@ -11,7 +11,8 @@ import numpy as np
 from pydicom import DataElement, Dataset, FileMetaDataset, uid
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.files.dicom.datasets import new_item
+from LungCancerSegLib.files.conventions import standard_type
+from LungCancerSegLib.files.dicom.datasets import new_item, numbers
 from LungCancerSegLib.files.dicom.polygons import is_hole, trace
 from LungCancerSegLib.files.dicom.provenance import (
     ALGORITHMS,
@@ -22,6 +23,7 @@ from LungCancerSegLib.files.dicom.provenance import (
     seal,
 )
 from LungCancerSegLib.files.dicom.read_rtstruct import XOR, stored_outlines
+from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.slices import Slice
 from LungCancerSegLib.files.dicom.source import (
     PATIENT_AND_STUDY,
@@ -38,29 +40,54 @@ Holes = Literal["keyhole", "nested"]
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"
 _NAME_LENGTH = 16
+_ROI_SEQUENCES = ("StructureSetROISequence", "ROIContourSequence", "RTROIObservationsSequence")
 
 
-def roi_names(names: Sequence[str]) -> list[str]:
-    """As the strictest planning systems want them: ASCII, at most 16 characters, and unique ignoring case."""
-    taken: dict[str, str] = {}
+def roi_names(names: Sequence[str], existing: Sequence[str] = ()) -> list[str]:
+    """As the strictest planning systems want them: ASCII, at most 16 characters, and unique ignoring case.
+
+    One that is among `existing` ends in '^new', since in TG-263 a plain number would mean another lesion.
+    """
+    theirs = {_plain(name)[:_NAME_LENGTH].rstrip().lower() for name in existing}
+    taken, chosen = set(theirs), []
     for number, name in enumerate(names, 1):
-        plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-        plain = re.sub(r"[^ -~]|\\", "_", plain).strip() or f"ROI {number}"
-        endings = itertools.chain([""], (f"_{copy}" for copy in itertools.count(2)))
+        plain = _plain(name) or f"ROI {number}"
+        mark = "^new" if plain[:_NAME_LENGTH].rstrip().lower() in theirs else ""
+        endings = itertools.chain([mark], (f"{mark or '_'}{copy}" for copy in itertools.count(2)))
         options = (plain[: _NAME_LENGTH - len(ending)].rstrip() + ending for ending in endings)
-        free = next(option for option in options if option.lower() not in taken)
-        taken[free.lower()] = free
-    return list(taken.values())
+        chosen.append(next(option for option in options if option.lower() not in taken))
+        taken.add(chosen[-1].lower())
+    return chosen
 
 
 def build_rtstruct(
     segments: Sequence[Segment], sections: Sequence[Sequence[Section]], stack: Stack, holes: Holes, scan: ScanRecord
 ) -> Dataset:
     """`sections` has each segment's pixels on the slices of `stack`."""
-    ct, now = source_header(stack.slices[0]), datetime.datetime.now()
-    date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
-    numbered = list(enumerate(segments, 1))
+    ct = source_header(stack.slices[0])
     dataset = new_item(
+        OperatorsName="",
+        Manufacturer=MANUFACTURER,
+        ManufacturerModelName=MANUFACTURER,
+        SoftwareVersions=__version__,
+        SeriesDescription=file_description(segments),
+        StructureSetLabel=file_label(segments),
+        StructureSetDescription=file_description(segments),
+        ReferencedFrameOfReferenceSequence=[_frame_reference(ct, stack.slices)],
+    )
+    dataset.update(new_instance())
+    add_rois(dataset, segments, sections, ct.FrameOfReferenceUID, holes, scan, Dataset())
+    dataset.update({ct[keyword].tag: ct[keyword] for keyword in PATIENT_AND_STUDY if keyword in ct})
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+    return dataset
+
+
+def new_instance() -> Dataset:
+    """What makes a structure set a new and unapproved one."""
+    now = datetime.datetime.now()
+    date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
+    return new_item(
         SOPClassUID=uid.RTStructureSetStorage,
         SOPInstanceUID=uid.generate_uid(None),
         InstanceCreationDate=date,
@@ -69,29 +96,37 @@ def build_rtstruct(
         Modality="RTSTRUCT",
         SeriesInstanceUID=uid.generate_uid(None),
         SeriesNumber=SERIES_NUMBER,
-        SeriesDescription=file_description(segments),
-        OperatorsName="",
-        Manufacturer=MANUFACTURER,
-        ManufacturerModelName=MANUFACTURER,
-        SoftwareVersions=__version__,
-        StructureSetLabel=file_label(segments),
-        StructureSetDescription=file_description(segments),
         StructureSetDate=date,
         StructureSetTime=time,
         ApprovalStatus="UNAPPROVED",
-        ReferencedFrameOfReferenceSequence=[_frame_reference(ct, stack.slices)],
-        StructureSetROISequence=[_roi(number, segment, ct) for number, segment in numbered],
-        ROIContourSequence=[_drawing(number, segment, sections[number - 1], holes) for number, segment in numbered],
-        RTROIObservationsSequence=[_observation(number, segment) for number, segment in numbered],
     )
-    for roi, drawing, segment in zip(
-        dataset.StructureSetROISequence, dataset.ROIContourSequence, segments, strict=True
-    ):
-        seal(roi, segment.provenance, stored_outlines(drawing.ContourSequence), scan)
-    dataset.update({ct[keyword].tag: ct[keyword] for keyword in PATIENT_AND_STUDY if keyword in ct})
-    dataset.file_meta = FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
-    return dataset
+
+
+def add_rois(
+    dataset: Dataset,
+    segments: Sequence[Segment],
+    sections: Sequence[Sequence[Section]],
+    frame_uid: str,
+    holes: Holes,
+    scan: ScanRecord,
+    existing: Dataset,
+) -> None:
+    """Appends them, with numbers above any that `existing` uses or refers to."""
+    described = [item for keyword in _ROI_SEQUENCES for item in items(existing, keyword)]
+    last_roi, last_observation = (
+        max([0, *(int(number) for item in described for keyword in keywords for number in numbers(item, keyword))])
+        for keywords in (("ROINumber", "ReferencedROINumber"), ("ObservationNumber",))
+    )
+    rois, drawings, observations = (dataset.setdefault(keyword, []).value for keyword in _ROI_SEQUENCES)
+    for count, (segment, own) in enumerate(zip(segments, sections, strict=True), 1):
+        rois.append(_roi(last_roi + count, segment, frame_uid))
+        drawings.append(_drawing(last_roi + count, segment, own, holes))
+        observations.append(_observation(last_observation + count, last_roi + count, segment))
+        seal(rois[-1], segment.provenance, stored_outlines(drawings[-1].ContourSequence), scan)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^ -~]|\\", "_", unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()).strip()
 
 
 def _frame_reference(ct: Dataset, slices: Sequence[Slice]) -> Dataset:
@@ -104,22 +139,22 @@ def _frame_reference(ct: Dataset, slices: Sequence[Slice]) -> Dataset:
     return new_item(FrameOfReferenceUID=ct.FrameOfReferenceUID, RTReferencedStudySequence=[study])
 
 
-def _roi(number: int, segment: Segment, ct: Dataset) -> Dataset:
+def _roi(number: int, segment: Segment, frame_uid: str) -> Dataset:
     return new_item(
         ROINumber=number,
-        ReferencedFrameOfReferenceUID=ct.FrameOfReferenceUID,
+        ReferencedFrameOfReferenceUID=frame_uid,
         ROIName=segment.name,
         ROIDescription=DESCRIPTIONS[segment.provenance],
         ROIGenerationAlgorithm=ALGORITHMS[segment.provenance],
     )
 
 
-def _observation(number: int, segment: Segment) -> Dataset:
-    is_tumour = segment.provenance != "unknown" or segment.name.upper().startswith("GTV")
+def _observation(number: int, roi_number: int, segment: Segment) -> Dataset:
+    by_origin = "" if segment.provenance == "unknown" else "GTV"
     return new_item(
         ObservationNumber=number,
-        ReferencedROINumber=number,
-        RTROIInterpretedType="GTV" if is_tumour else "",
+        ReferencedROINumber=roi_number,
+        RTROIInterpretedType=segment.roi_type or standard_type(segment.name) or by_origin,
         ROIInterpreter="",
     )
 
@@ -146,7 +181,7 @@ def _contour(item: Slice, outline: np.ndarray, kind: str) -> Dataset:
         NumberOfContourPoints=len(outline),
     )
     points = (item.plane.origin + outline @ item.plane.steps).round(6)
-    data = "\\".join(f"{value:.10g}" for value in points.ravel().tolist()).encode()
-    # Implicit VR stores no type, so ready-made bytes spare pydicom an object for each number.
-    contour.add(DataElement("ContourData", "OB", data + b" " * (len(data) % 2)))
+    data = "\\".join(f"{value:.10g}" for value in points.ravel().tolist())
+    # Ready-made text spares pydicom an object for each number.
+    contour.add(DataElement("ContourData", "DS", data, already_converted=True))
     return contour

@@ -1,0 +1,122 @@
+"""The names, colours and ROI types that contours get: TG-263's by default, and a site's own from its site file."""
+
+import colorsys
+import os
+import re
+import tomllib
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import msgspec
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.segment import Colour, Segment
+
+SITE_VARIABLE = "LUNGCANCERSEG_SITE"
+ROI_TYPES = (
+    *("GTV", "CTV", "ITV", "PTV", "ORGAN", "OAR", "AVOIDANCE", "EXTERNAL", "CONTROL", "CAVITY", "MARKER", "BOLUS"),
+    *("SUPPORT", "FIXATION", "CONTRAST_AGENT", "DOSE_REGION", "TREATED_VOLUME", "IRRAD_VOLUME"),
+)
+VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_^+-]{0,15}")
+
+_LONGEST_STEM = 14
+_TARGET = re.compile(r"(?P<base>I?[GC]TV|[IP]TV)(?P<node>[ _-]?L?N(?![A-Z]))?[^\d^]*(?P<number>\d{0,4})", re.IGNORECASE)
+_TYPES = {"GTV": "GTV", "CTV": "CTV", "PTV": "PTV", "ITV": "ITV", "IGTV": "ITV", "ICTV": "ITV"}
+# No red, which is left for the department's own GTV.
+_HUES = {"GTVp": 0.372, "GTVn": 0.62, "GTV": 0.77, "ITV": 0.86, "CTV": 0.17, "PTV": 0.51}
+_HUE_STEPS, _BRIGHTNESSES = (0, -0.07, 0.05), (0.85, 0.55)
+_SATURATION = 0.765
+
+
+class RoiStyle(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What a site sets for some contours. `colour` is '#RRGGBB'. Either part may be empty."""
+
+    colour: str = ""
+    type: str = ""
+
+    def applied(self, segment: Segment) -> Segment:
+        levels = bytes.fromhex(self.colour[1:])
+        colour = (levels[0] / 255, levels[1] / 255, levels[2] / 255) if levels else segment.colour
+        return replace(segment, colour=colour, roi_type=self.type or segment.roi_type)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"(#[0-9A-Fa-f]{6})?", self.colour):
+            raise ValueError(f"'{self.colour}' is not a colour such as \"#FF8800\"")
+        if self.type not in ("", *ROI_TYPES):
+            raise ValueError(f"'{self.type}' is not one of the ROI types {', '.join(ROI_TYPES)}")
+
+
+class RoleNames(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What an accepted contour of each role is called, before it is numbered."""
+
+    primary: str = "GTVp"
+    node: str = "GTVn"
+    other: str = "GTV"
+
+    def __post_init__(self) -> None:
+        for name in msgspec.structs.astuple(self):
+            if not VALID_NAME.fullmatch(name) or len(name) > _LONGEST_STEM:
+                raise ValueError(
+                    f"'{name}' must start with a letter, and have at most {_LONGEST_STEM} of A-Z, a-z, 0-9 and _^+-"
+                )
+
+
+class Conventions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The site file's contents. `contours` are by name, in which * and ? are wildcards and case is ignored."""
+
+    names: RoleNames = RoleNames()
+    contours: dict[str, RoiStyle] = {}
+
+    def style_of(self, name: str) -> RoiStyle:
+        """The first colour and the first type that match."""
+        styles = [style for pattern, style in self.contours.items() if fnmatchcase(name.lower(), pattern.lower())]
+        return RoiStyle(
+            next((style.colour for style in styles if style.colour), ""),
+            next((style.type for style in styles if style.type), ""),
+        )
+
+    def styled(self, segment: Segment) -> Segment:
+        """For a contour from a file. It keeps a colour of its own, unless the site sets one."""
+        if segment.colour == Segment.colour and segment.provenance != "unknown":
+            segment = replace(segment, colour=standard_colour(segment.name) or segment.colour)
+        return self.style_of(segment.name).applied(segment)
+
+
+def site_file() -> Path:
+    return Path(os.environ.get(SITE_VARIABLE) or Path.home() / ".lungcancerseg" / "site.toml")
+
+
+def load_conventions(path: Path | None = None) -> Conventions:
+    """From `path`, or else from `site_file()`. Only the one in the home folder may be absent."""
+    is_named, path = bool(path or os.environ.get(SITE_VARIABLE)), path or site_file()
+    if not is_named and not path.exists():
+        return Conventions()
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Conventions)
+    except OSError as error:
+        raise InputError(f"The site file {path} cannot be read: {error.strerror}. Check its path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"The site file {path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise InputError(f"The site file {path} is not valid: {error}. Correct it.") from error
+
+
+def standard_type(name: str) -> str:
+    """Empty unless the name starts as a TG-263 target does."""
+    target = _TARGET.match(name)
+    return _TYPES[target["base"].upper()] if target else ""
+
+
+def standard_colour(name: str) -> Colour | None:
+    """One hue for each kind of target, in a shade that follows the name's number. None for any other name."""
+    target = _TARGET.match(name)
+    if target is None:
+        return None
+    kind = standard_type(name)
+    if kind == "GTV":
+        kind += "n" if target["node"] else "" if re.fullmatch(r"GTV\d*", name, re.IGNORECASE) else "p"
+    brightness, step = divmod(max(int(target["number"] or 1) - 1, 0), len(_HUE_STEPS))
+    hue = _HUES[kind] + _HUE_STEPS[step]
+    red, green, blue = colorsys.hsv_to_rgb(hue, _SATURATION, _BRIGHTNESSES[brightness % len(_BRIGHTNESSES)])
+    return round(red, 2), round(green, 2), round(blue, 2)

@@ -1,0 +1,103 @@
+"""Finding the RTSTRUCT and SEG files that were drawn on a CT."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydicom import Dataset
+from pydicom.filereader import read_partial
+from pydicom.tag import Tag
+
+from LungCancerSegLib.files.contour_set import ContourFileChoice
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, text
+from LungCancerSegLib.files.dicom.references import items, referenced_frames, referenced_images, referenced_series
+from LungCancerSegLib.files.dicom.series import CtSeries
+
+_MODALITY = Tag("Modality")
+_DEFERRED_BYTES = 1024
+_MOST_FILES_NEARBY = 40
+_NAMES_SHOWN = 4
+
+
+def contour_files_of(series: CtSeries, paths: Iterable[Path] = ()) -> tuple[ContourFileChoice, ...]:
+    """Those beside the CT's files, and among `paths`, which are files. Newest first, and each instance once.
+
+    Beside means in the CT's folder, in the one above it, or in a small folder directly inside either.
+    """
+    found: dict[str, tuple[str, ContourFileChoice]] = {}
+    own = set(series.files)
+    for path in dict.fromkeys([*paths, *_files_near({file.parent for file in own})]):
+        with suppress(*DAMAGE):
+            if path not in own and _modality(path) in ("RTSTRUCT", "SEG"):
+                dataset = open_dataset(path, defer_size=_DEFERRED_BYTES)
+                if not why_not_of(dataset, series):
+                    found.setdefault(text(dataset, "SOPInstanceUID"), (_time(dataset), _choice(path, dataset)))
+    choices = [choice for _, choice in sorted(found.values(), key=lambda pair: pair[0], reverse=True)]
+    labels = [choice.label for choice in choices]
+    return tuple(
+        ContourFileChoice(choice.path, choice.modality, f"{choice.label} ({number})", choice.names)
+        if labels.count(choice.label) > 1
+        else choice
+        for number, choice in enumerate(choices, 1)
+    )
+
+
+def why_not_of(dataset: Dataset, series: CtSeries) -> str:
+    """Empty if the contours were drawn on this very series, as far as the file says."""
+    patient_id, frames = text(dataset, "PatientID"), referenced_frames(dataset)
+    images, drawn_on = referenced_images(dataset), referenced_series(dataset)
+    if patient_id != series.patient_id:
+        return "it has another patient ID"
+    if frames and series.frame_uid not in frames:
+        return "it has another frame of reference"
+    if (
+        images.isdisjoint(item.file.uid for item in series.slices)
+        if images
+        else drawn_on and series.uid not in drawn_on
+    ):
+        return "it refers to another series or phase"
+    return "" if frames or images or drawn_on else "it does not say which scan it was drawn on"
+
+
+def _files_near(folders: set[Path]) -> Iterator[Path]:
+    """A large folder nearby holds another scan, and reading it would be slow."""
+    for folder in dict.fromkeys([*sorted(folders), *sorted(folder.absolute().parent for folder in folders)]):
+        for path in _entries(folder):
+            inside = _entries(path)
+            yield from [] if len(inside) > _MOST_FILES_NEARBY else inside or [path]
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return [folder / name for name in sorted(path.name for path in folder.iterdir()) if not name.startswith(".")]
+    except OSError:
+        return []
+
+
+def _modality(path: Path) -> str:
+    if not (path.is_file() and is_dicom(path)):
+        return ""
+    with path.open("rb") as file:
+        return text(read_partial(file, lambda tag, *_: tag > _MODALITY, force=True), "Modality")
+
+
+def _time(dataset: Dataset) -> str:
+    """'2020-01-02 12:00', or as much of it as the file gives."""
+    for kind in ("StructureSet", "Content", "Series", "InstanceCreation"):
+        if date := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text(dataset, f"{kind}Date")):
+            time = re.match(r"(\d\d)(\d\d)", text(dataset, f"{kind}Time"))
+            return "-".join(date.groups()) + (f" {time[1]}:{time[2]}" if time else "")
+    return ""
+
+
+def _choice(path: Path, dataset: Dataset) -> ContourFileChoice:
+    names = [text(roi, "ROIName") for roi in items(dataset, "StructureSetROISequence")]
+    names += [text(segment, "SegmentLabel") for segment in items(dataset, "SegmentSequence")]
+    modality = text(dataset, "Modality")
+    title = text(dataset, "StructureSetLabel") or text(dataset, "SeriesDescription") or text(dataset, "ContentLabel")
+    facts = [f"{modality} {title}".strip(), _time(dataset), text(dataset, "ApprovalStatus").lower()]
+    targets_first = sorted(names, key=lambda name: "TV" not in name.upper())
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    label = f"{', '.join(filter(None, facts))}: {', '.join(targets_first[:_NAMES_SHOWN]) or 'no contours'}{more}"
+    return ContourFileChoice(str(path.absolute()), modality, label, tuple(names))
