@@ -1,36 +1,60 @@
 """`lungcancerseg compare`: metrics of a contour against a reference."""
 
 import argparse
-import dataclasses
 import json
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
+from typing import Any, get_args
 
-from LungCancerSegLib.analysis.metrics import compare, metric_rows
+from LungCancerSegLib.analysis.observers import ConsensusMethod, lesion_groups
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cli.options import with_flag
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.belonging import check_same_scan, lie_apart
-from LungCancerSegLib.files.ct import read_ct
+from LungCancerSegLib.files.contour_set import ContourSet
+from LungCancerSegLib.files.ct import Scan, case_name, read_ct
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments, reference_mask, select_segments
 from LungCancerSegLib.files.volumes import is_volume_file
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.review.comparison import Comparison, ReferenceUse, compare_contours
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = "a label volume, .seg.nrrd, RTSTRUCT or DICOM SEG"
     parser.add_argument("prediction", type=Path, metavar="PREDICTION", help=f"the contour to score: {kinds}")
-    parser.add_argument("reference", type=Path, metavar="REFERENCE", help="the contour to score it against")
+    parser.add_argument(
+        "references",
+        type=Path,
+        nargs="+",
+        metavar="REFERENCE",
+        help="the contour to score it against; several files are several observers",
+    )
     parser.add_argument(
         "--segment",
         action="append",
         default=[],
         metavar="NAME",
         help="the reference's segment, by exact name; repeat to join several",
+    )
+    parser.add_argument(
+        "--observer",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a segment of the reference that is one observer's contour; repeat for each",
+    )
+    parser.add_argument(
+        "--consensus",
+        choices=get_args(ConsensusMethod),
+        default="majority",
+        type=str.lower,
+        help="how observers' contours become one reference (default: majority)",
     )
     parser.add_argument(
         "--prediction-segment",
@@ -47,36 +71,90 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.series and not arguments.ct:
         raise InputError("--series chooses among the series under --ct. Give --ct too.")
+    if arguments.observer and (arguments.segment or len(arguments.references) > 1):
+        raise InputError("--observer chooses among the segments of one file. Give one reference, and no --segment.")
     scan = read_ct(arguments.ct, arguments.series, any_values=True) if arguments.ct else None
     warnings = list(scan.warnings) if scan else []
     with _naming("Prediction"):
         predicted = read_segments(arguments.prediction, scan, warnings.append)
         prediction = _prediction(predicted, arguments, warnings)
-    with _naming("Reference"):
-        references = read_segments(arguments.reference, scan, warnings.append)
-        reference = reference_mask(references, arguments.segment)
-    if scan is None:
-        check_same_scan(predicted, references)
-        if lie_apart(predicted, references):
-            note = "One file's contours lie wholly outside the other's volume. Check that both are of the same scan."
-            warnings.append(Caution("outside_scan", note))
+    references = list(_references(arguments, scan, predicted, warnings))
+    subjects = [f"reference {each.name}" if len(references) > 1 else "reference" for each in references]
     warnings += [
-        Caution("empty", "The {subject} is empty.", role)
-        for role, mask in (("prediction", prediction), ("reference", reference))
+        Caution("empty", "The {subject} is empty.", subject)
+        for subject, mask in (("prediction", prediction), *zip(subjects, (r.mask for r in references), strict=True))
         if not mask.array.any()
     ]
     if scan:
         prediction = mask_on(prediction, scan.ct.grid)
     elif not prediction.array.any():
-        prediction = mask_on(prediction, reference.grid)
-    metrics = compare(prediction, reference)
+        prediction = mask_on(prediction, references[0].mask.grid)
+    if len(references) > 1 and len(lesion_groups([r.mask for r in references if r.mask.array.any()])) > 1:
+        warnings.append(Caution("observers_apart", "The observers have not all outlined the same lesion."))
     for warning in dict.fromkeys(warnings):
         print("Warning:", warning, file=sys.stderr)
-    if arguments.json:
-        print(json.dumps(dataclasses.asdict(metrics), indent=2))
-    else:
-        print("\n".join(f"{row.label:<26}{row.text}" for row in metric_rows(metrics)))
+    use = ReferenceUse("observers", arguments.consensus)
+    comparison = compare_contours([prediction], None, references, prediction.grid, use)
+    print(json.dumps(_as_json(comparison), indent=2) if arguments.json else "\n".join(_as_text(comparison)))
     return 0
+
+
+def _references(
+    arguments: argparse.Namespace, scan: Scan | None, predicted: ContourSet, warnings: list[Caution]
+) -> Iterator[Segment]:
+    """One for each observer. A file goes by its number if it is DICOM, whose name may be the patient's."""
+    names = [case_name(path) if is_volume_file(path) else "" for path in arguments.references]
+    for number, (path, name) in enumerate(zip(arguments.references, names, strict=True), 1):
+        with _naming(f"Reference {number}" if len(names) > 1 else "Reference"):
+            segments = read_segments(path, scan, warnings.append)
+            chosen = select_segments(segments, arguments.observer) if arguments.observer else []
+            label = name if name and names.count(name) == 1 else f"Reference {number}"
+            chosen = chosen or [Segment(label, reference_mask(segments, arguments.segment))]
+        joined = [each.mask for each in segments if each.name in arguments.segment]
+        if len(lesion_groups(joined)) < len(joined):
+            note = "Segments that show the same lesion were joined. To score each and their consensus, use --observer."
+            warnings.append(Caution("observers_joined", note))
+        if scan is None:
+            check_same_scan(predicted, segments)
+            if lie_apart(predicted, segments):
+                note = "One file's contours lie wholly outside the other's volume. Check that both are of one scan."
+                warnings.append(Caution("outside_scan", note))
+        yield from chosen
+
+
+def _as_json(comparison: Comparison) -> dict[str, Any]:
+    assert comparison.raw is not None
+    figures = asdict(comparison.raw)
+    for group in comparison.observers:
+        figures |= {
+            "consensus": comparison.consensus,
+            "worst_lps_mm": comparison.worst_lps_mm,
+            "observers_mean_dice": group.mean_dice,
+            "observers_worst_lps_mm": group.worst_lps_mm,
+            "observers": [
+                {"name": score.name, **asdict(score.raw), "dice_with_others": score.dice_with_others}
+                for score in comparison.references
+                if score.raw
+            ],
+        }
+    return figures
+
+
+def _as_text(comparison: Comparison) -> Iterator[str]:
+    if comparison.consensus:
+        yield f"Against the {'STAPLE' if comparison.consensus == 'staple' else 'majority'} consensus:"
+    yield from (f"{row.label:<26}{row.raw}" for row in comparison.rows())
+    for group in comparison.observers:
+        width = max(26, *(len(name) + 2 for name in group.names))
+        yield f"\n{'Observer':<{width}}{'cm³':>8}{'Dice':>8}{'HD95 mm':>10}{'Dice with the others':>23}"
+        for name, volume, with_others, dice, _, hd95, _ in (score.cells() for score in comparison.references):
+            yield f"{name:<{width}}{volume:>8}{dice:>8}{hd95:>10}{with_others:>23}"
+        ours = fmean(score.raw.dice for score in comparison.references if score.raw)
+        yield f"\nMean Dice: {ours:.3f} with the observers, and {group.mean_dice:.3f} between them."
+        places = {"The prediction and the consensus": comparison.worst_lps_mm, "The observers": group.worst_lps_mm}
+        for subject, point in places.items():
+            if point:
+                yield f"{subject} differ most at LPS {', '.join(f'{mm:.1f}' for mm in point)} mm."
 
 
 def _prediction(segments: Sequence[Segment], arguments: argparse.Namespace, warnings: list[Caution]) -> Volume:

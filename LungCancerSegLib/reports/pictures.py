@@ -15,7 +15,9 @@ from LungCancerSegLib.imaging.volume import Volume
 VIEW_PIXELS = 340
 PICTURE_WIDTH_PIXELS = 3 * VIEW_PIXELS
 
-_LUNG_WINDOW_HU = (-1150, 350)
+LUNG_WINDOW_HU = (-1150, 350)
+MEDIASTINAL_WINDOW_HU = (-180, 220)
+
 _WHOLE_CHEST_MM = 380
 _SMALLEST_VIEW_MM = 110
 _LEFT, _BACK, _HEAD = np.eye(3)
@@ -23,7 +25,9 @@ _LEFT, _BACK, _HEAD = np.eye(3)
 _AXIAL, _CORONAL, _SAGITTAL = (_BACK, _LEFT, "ARL"), (-_HEAD, _LEFT, "SRL"), (-_HEAD, _BACK, "SAP")
 
 
-def contour_picture(ct: Volume, outlines: Sequence[Segment], centre_lps_mm: Sequence[float]) -> Image.Image:
+def contour_picture(
+    ct: Volume, outlines: Sequence[Segment], centre_lps_mm: Sequence[float], window_hu: tuple[int, int] = LUNG_WINDOW_HU
+) -> Image.Image:
     """The whole axial slice through the point, then coronal and sagittal close-ups of it."""
     centre, scan = np.asarray(centre_lps_mm, float), Region.of(ct.grid)
     regions = [Region.of(outline.mask.grid) for outline in outlines]
@@ -35,7 +39,7 @@ def contour_picture(ct: Volume, outlines: Sequence[Segment], centre_lps_mm: Sequ
     views = [(_AXIAL, axial_centre, axial_mm), (_CORONAL, centre, close_up_mm), (_SAGITTAL, centre, close_up_mm)]
     picture = Image.new("RGB", (PICTURE_WIDTH_PIXELS, VIEW_PIXELS))
     for index, ((down, across, letters), middle, width_mm) in enumerate(views):
-        view = _view(ct, zip(outlines, regions, strict=True), _plane(middle, down, across, width_mm))
+        view = _view(ct, zip(outlines, regions, strict=True), _plane(middle, down, across, width_mm), window_hu)
         _mark_directions(view, letters)
         picture.paste(view, (index * VIEW_PIXELS, 0))
     return picture
@@ -49,8 +53,10 @@ def _plane(centre_mm: np.ndarray, down: np.ndarray, across: np.ndarray, width_mm
     return Grid((1, VIEW_PIXELS, VIEW_PIXELS), affine)
 
 
-def _view(ct: Volume, outlines: Iterable[tuple[Segment, Region]], plane: Grid) -> Image.Image:
-    low, high = _LUNG_WINDOW_HU
+def _view(
+    ct: Volume, outlines: Iterable[tuple[Segment, Region]], plane: Grid, window_hu: tuple[int, int]
+) -> Image.Image:
+    low, high = window_hu
     grey = (resample(ct, plane, "linear", outside=low).array[0].clip(low, high) - low) * (255 / (high - low))
     pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
     shown = Region.of(plane)

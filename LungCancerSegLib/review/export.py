@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +15,9 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.comparison import compare_review
+from LungCancerSegLib.review.checklist import Concern, Unacknowledged, concerns_of
+from LungCancerSegLib.review.comparison import ReferenceUse, compare_review
+from LungCancerSegLib.review.handover import DicomFileWritten, Handover
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.report import review_report
 from LungCancerSegLib.review.summary import summarise
@@ -29,10 +31,16 @@ def export_review(
     dicom_formats: Sequence[Literal["rtstruct", "seg"]] = (),
     dicom_folder: Path = Path(),
     accept_loss: bool = False,
+    *,
+    into: Path | None = None,
+    acknowledged: Collection[Concern] | None = None,
+    reference_use: ReferenceUse | None = None,
 ) -> tuple[Path, tuple[Caution, ...]]:
     """Returns the new folder, and the warnings that the reviewer has not been shown yet.
 
     Unless `accept_loss`, raises `LossOnMissingSlices` if a DICOM file could not hold the whole of a contour.
+    Raises `Unacknowledged` for the check's concerns that are not in `acknowledged`. If that is None, they are only
+    recorded, as not acknowledged. With `into`, the RTSTRUCT is a copy of that one with the contours appended.
     """
     sha256 = scan.identity.sha256
     if not listing.grid.matches(scan.ct.canonical().grid) or any(
@@ -40,23 +48,31 @@ def export_review(
     ):
         raise InputError("The CT has changed since the model last ran on it. Run again and check the contours.")
     accepted = [replace(entry.as_segment(), scan_sha256=sha256) for entry in listing.in_state("accepted")]
+    concerns = concerns_of(listing, scan.ct, scan.warnings)
+    if acknowledged is not None and (unseen_concerns := tuple(c for c in concerns if c not in acknowledged)):
+        raise Unacknowledged(unseen_concerns)
+    dicom_formats = list(dict.fromkeys([*dicom_formats, "rtstruct"])) if into else dicom_formats
     with staging_folder(parent_folder) as staging:
         folder = staging / "export"
         folder.mkdir()
         warnings = [*listing.warnings, *scan.warnings]
+        dicom_files = []
         if accepted and dicom_formats:
             from LungCancerSegLib.files.dicom.matching import source_series
             from LungCancerSegLib.files.export import export_on_series
 
-            series = source_series(scan.ct, dicom_folder)
+            series = source_series(scan.ct, dicom_folder, scan.series)
             scan = replace(scan, series=series)
             for kind in dicom_formats:
-                written = export_on_series(accepted, series, folder / f"{kind}.dcm", kind, accept_loss=accept_loss)
+                file, theirs = folder / f"{kind}.dcm", into if kind == "rtstruct" else None
+                written = export_on_series(accepted, series, file, kind, accept_loss=accept_loss, into=theirs)
                 warnings += written.warnings
-        warnings = list(dict.fromkeys(warnings))
+                uids = written.series_uid, written.instance_uid
+                dicom_files.append(DicomFileWritten(file.name, *uids, written.names, is_extended=bool(theirs)))
+        handover = Handover(tuple(dict.fromkeys(warnings)), concerns, acknowledged is not None, tuple(dicom_files))
         _write_contours(folder, listing, accepted, scan)
-        _write_record(folder, listing, scan.ct, references, warnings)
-        unseen = tuple(warning for warning in warnings if warning not in listing.warnings)
+        _write_record(folder, listing, scan.ct, references, reference_use, handover)
+        unseen = tuple(warning for warning in handover.warnings if warning not in listing.warnings)
         return folder.rename(_new_folder(parent_folder)), unseen
 
 
@@ -75,12 +91,17 @@ def _write_contours(folder: Path, listing: Listing, accepted: Sequence[Segment],
 
 
 def _write_record(
-    folder: Path, listing: Listing, ct: Volume, references: Sequence[Segment], warnings: Sequence[Caution]
+    folder: Path,
+    listing: Listing,
+    ct: Volume,
+    references: Sequence[Segment],
+    use: ReferenceUse | None,
+    handover: Handover,
 ) -> None:
-    comparison = compare_review(listing, references) if references else None
-    summary = summarise(listing, comparison, [reference.name for reference in references], warnings)
+    comparison = compare_review(listing, references, use) if references else None
+    summary = summarise(listing, comparison, [reference.name for reference in references], handover)
     (folder / "review.json").write_text(json.dumps(summary, indent=2), "utf-8")
-    (folder / "report.html").write_text(review_report(listing, ct, references, comparison, warnings), "utf-8")
+    (folder / "report.html").write_text(review_report(listing, ct, references, comparison, handover), "utf-8")
 
 
 def _new_folder(parent: Path) -> Path:

@@ -15,7 +15,7 @@ def as_format_2(document: str) -> str:
     review = json.loads(document, object_hook=_with_array_key)["review"]
     image = {"fingerprint": review["image"], "runs": [_result(run) for run in review["runs"]]}
     lesions = [
-        {name: entry[name] for name in _LESION_FIELDS} | {"contours": {FIRST_IMAGE: entry}}
+        {name: entry[name] for name in _LESION_FIELDS if name in entry} | {"contours": {FIRST_IMAGE: entry}}
         for entry in review["entries"]
     ]
     return json.dumps({"format_version": 2, "review": {"images": {FIRST_IMAGE: image}, "lesions": lesions}})

@@ -1,6 +1,7 @@
 """Undo and redo over immutable states."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -16,8 +17,11 @@ class _Step(Generic[T]):
 
 
 class History(Generic[T]):
-    def __init__(self, state: T) -> None:
+    """`carry` takes the present state and the one to return to, and adds to that what no undo may take back."""
+
+    def __init__(self, state: T, carry: Callable[[T, T], T] = lambda _, state: state) -> None:
         self.state = state
+        self._carry = carry
         self._past: deque[_Step[T]] = deque(maxlen=_MAX_STEPS)
         self._future: deque[_Step[T]] = deque()
         self._gesture: object = None
@@ -49,5 +53,5 @@ class History(Generic[T]):
             return ""
         step = source.pop()
         target.append(_Step(self.state, step.subject))
-        self.state, self._gesture = step.state, None
+        self.state, self._gesture = self._carry(self.state, step.state), None
         return step.subject

@@ -7,17 +7,18 @@ from typing import Any, Literal
 from LungCancerSegLib.analysis.candidates import Candidate, candidate_colour
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.conventions import standard_type
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.review.naming import terminology
+from LungCancerSegLib.review.naming import accepted_colour, terminology
 from LungCancerSegLib.review.record import Contour, Gradation, Lesion, LesionNames, Record, ReviewedImage, State
 
 Origin = Literal["search", "earlier search", "click", "reference", "prompts", "hand"]
 
-ACCEPTED_COLOUR: Colour = (0.2, 0.85, 0.35)
+ACCEPTED_COLOUR = accepted_colour("primary", "GTVp", 1)
 REJECTED_COLOUR: Colour = (0.6, 0.4, 0.25)
 CORRECTED_THRESHOLD_PERCENT = 50
 
@@ -36,7 +37,9 @@ class Entry(LesionNames, Contour):
     def as_segment(self) -> Segment:
         if self.state == "accepted":
             code = terminology(self.role, self.measurements.side)
-            return Segment(self.name, self.mask, ACCEPTED_COLOUR, self.provenance, code)
+            colour, roi_type = accepted_colour(self.role, self.name, self.number), standard_type(self.name) or "GTV"
+            segment = Segment(self.name, self.mask, colour, self.provenance, code, roi_type=roi_type)
+            return self.site_style.applied(segment)
         if self.state == "pending":
             return Segment(self.title, self.mask, candidate_colour(self.number), self.provenance)
         return Segment(f"{self.title} ({self.state})", self.mask, REJECTED_COLOUR, self.provenance)
@@ -90,6 +93,11 @@ class Listing:
         """Largest first."""
         entries = (entry for entry in self.entries if entry.is_listed)
         return sorted(entries, key=lambda entry: (-round(entry.measurements.volume_cm3, 6), entry.number))
+
+    @property
+    def is_decided(self) -> bool:
+        """Nothing is pending, and the accepted contours are the whole answer: there are some, or there is no tumour."""
+        return not self.in_state("pending") and (self.image.no_tumour or bool(self.in_state("accepted")))
 
     @property
     def last_search(self) -> Result | None:

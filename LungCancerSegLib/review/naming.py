@@ -3,16 +3,14 @@
 import itertools
 import re
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, get_args
 
 from LungCancerSegLib.analysis.measurements import Side
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.conventions import VALID_NAME, RoleNames, standard_colour
+from LungCancerSegLib.imaging.segment import Colour, Segment
 
 Role = Literal["primary", "node", "other"]
-
-_STEMS = {"primary": "GTVp", "node": "GTVn", "other": "GTV"}
-_STANDARD_NAME = re.compile(r"GTV[pn]?\d*")
-_VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_^+-]{0,15}")
 
 _TYPES = {
     "primary": "SCT^86049000^Neoplasm, Primary",
@@ -23,18 +21,26 @@ _SIDES = {"left": "SCT^7771000^Left", "right": "SCT^24028007^Right"}
 _NO_CODE = "^^"
 
 
-def free_name(role: Role, wanted: str, taken: Collection[str]) -> str:
+def free_name(role: Role, wanted: str, taken: Collection[str], stems: RoleNames) -> str:
     """`wanted` if there is one and it is free, else the first free one of GTVp, GTVp2, ... or GTVn1, GTVn2, ..."""
-    numbered = (_STEMS[role] + ("" if (role, n) == ("primary", 1) else str(n)) for n in itertools.count(1))
+    stem, caret, remark = getattr(stems, role).partition("^")
+    numbered = (f"{stem}{'' if (role, n) == ('primary', 1) else n}{caret}{remark}" for n in itertools.count(1))
     return next(name for name in itertools.chain([wanted], numbered) if name and not _is_taken(name, taken))
 
 
-def is_standard(name: str) -> bool:
-    return bool(_STANDARD_NAME.fullmatch(name))
+def is_standard(name: str, stems: RoleNames) -> bool:
+    """Whether `free_name` could have given it, here or at a site with no names of its own."""
+    parts = [getattr(names, role).partition("^") for names in (stems, RoleNames()) for role in get_args(Role)]
+    return any(re.fullmatch(rf"{re.escape(stem)}\d*{re.escape(caret + rest)}", name) for stem, caret, rest in parts)
+
+
+def accepted_colour(role: Role, name: str, number: int) -> Colour:
+    """By the name if that is a target's, else by the role and the lesion's number."""
+    return standard_colour(name) or standard_colour(f"{getattr(RoleNames(), role)}{number}") or Segment.colour
 
 
 def is_valid(name: str) -> bool:
-    return bool(_VALID_NAME.fullmatch(name))
+    return bool(VALID_NAME.fullmatch(name))
 
 
 def check_name(name: str, taken: Collection[str]) -> None:

@@ -1,9 +1,10 @@
 """Everything that a review knows, as values. Scenes store these fields by name: see `storage` before changing one."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from LungCancerSegLib.analysis.measurements import Measurements
+from LungCancerSegLib.files.conventions import RoiStyle
 from LungCancerSegLib.imaging.segment import Provenance
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Prompt
@@ -12,7 +13,25 @@ from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.naming import Role
 
 State = Literal["pending", "accepted", "rejected", "merged", "deleted"]
+Rating = Literal["as_is", "minor_edits", "major_edits", "unusable"]
+Reason = Literal["normal", "collapse", "benign", "artefact", "not_target", "poor_contour", "duplicate", "other"]
 
+RATINGS: dict[Rating, str] = {
+    "as_is": "Usable as it is",
+    "minor_edits": "Minor edits",
+    "major_edits": "Major edits",
+    "unusable": "Unusable",
+}
+REASONS: dict[Reason, str] = {
+    "normal": "Vessel or other normal anatomy",
+    "collapse": "Collapsed lung or effusion",
+    "benign": "Scar, infection or other benign change",
+    "artefact": "Artefact or device",
+    "not_target": "A lesion, but not a target",
+    "poor_contour": "The right lesion, but a poor contour",
+    "duplicate": "Duplicate of another contour",
+    "other": "Other",
+}
 FIRST_IMAGE = "ct"
 
 
@@ -42,6 +61,7 @@ class Contour:
     - `correctors`: the SHA-256 of each model that answered a prompt.
     - `corrected`: what the newest correction left for the slider. A later hand edit empties it.
     - `threshold_percent`: where the slider was moved to, or None.
+    - `reason`: why it was rejected, if it is and the reviewer said so.
     """
 
     mask: Volume
@@ -55,6 +75,8 @@ class Contour:
     corrected: tuple[Gradation, ...] = ()
     threshold_percent: int | None = None
     hand_edited: bool = False
+    hand_edit_count: int = 0
+    reason: Reason | None = None
     reviewer: str = ""
     time: str = ""
 
@@ -98,7 +120,7 @@ class Contour:
 class LesionNames:
     """What a lesion is called, on every image. It goes by `title` until it is accepted, and by `name` after.
 
-    `key` is its segment's ID.
+    `key` is its segment's ID. `site_style` is what the site file set for its name when it was accepted.
     """
 
     key: str
@@ -106,6 +128,7 @@ class LesionNames:
     title: str
     role: Role = "primary"
     name: str = ""
+    site_style: RoiStyle = field(default_factory=RoiStyle)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,10 +140,17 @@ class Lesion(LesionNames):
 
 @dataclass(frozen=True, eq=False)
 class ReviewedImage:
-    """One scan, or one phase of it, with the model's untouched output of every search and click on it."""
+    """One scan, or one phase of it, with the model's untouched output of every search and click on it.
+
+    `active_s` is the time spent reviewing it. `rating` is of the model's output. `no_tumour` is the reviewer's word
+    that it shows nothing to outline.
+    """
 
     fingerprint: Fingerprint
     runs: tuple[Result, ...] = ()
+    active_s: float = 0.0
+    rating: Rating | None = None
+    no_tumour: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +161,9 @@ class Record:
     @property
     def is_empty(self) -> bool:
         return not self.lesions and not any(image.runs for image in self.images.values())
+
+    def with_image(self, key: str, **changes: Any) -> "Record":
+        return replace(self, images=self.images | {key: replace(self.images[key], **changes)})
 
     def image_matching(self, fingerprint: Fingerprint) -> str | None:
         """Its key."""

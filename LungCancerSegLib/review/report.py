@@ -5,15 +5,17 @@ from dataclasses import replace
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
-from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm3
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, short_axis_mm, volume_cm3
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.reports.page import Page
-from LungCancerSegLib.reports.pictures import contour_picture
-from LungCancerSegLib.review.comparison import Comparison
+from LungCancerSegLib.reports.pictures import LUNG_WINDOW_HU, MEDIASTINAL_WINDOW_HU, contour_picture
+from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison
+from LungCancerSegLib.review.effort import Corrections
+from LungCancerSegLib.review.handover import Handover
 from LungCancerSegLib.review.listing import Entry, Listing
+from LungCancerSegLib.review.record import RATINGS, REASONS
 
 _REFERENCE_COLOUR = (1.0, 0.2, 0.2)
 _MAX_OTHER_PICTURES = 12
@@ -24,11 +26,11 @@ def review_report(
     ct: Volume,
     references: Sequence[Segment],
     comparison: Comparison | None,
-    warnings: Sequence[Caution],
+    handover: Handover,
 ) -> str:
     page = Page("Lung tumour contour review")
     page.notice("Research use only. Not a medical device. A typed reviewer's name is not a signature.")
-    for warning in warnings:
+    for warning in handover.warnings:
         page.notice(str(warning))
     for doubt in (doubt for entry in listing.in_state("accepted") for doubt in listing.doubts(entry)):
         page.notice(str(doubt))
@@ -37,11 +39,17 @@ def review_report(
     if not listing.entries:
         page.notice(NO_CANDIDATE)
     _candidates(page, listing)
+    _checks(page, handover)
     _pictures(page, listing, ct, references)
     if comparison:
         _comparison(page, comparison, references)
+        _disagreement(page, listing, ct, references, comparison)
     page.heading("Record")
     page.paragraph(f"Written by LungCancerSeg {__version__} at {now()}.")
+    _effort(page, listing)
+    for file in handover.dicom_files:
+        copied = "a copy of the planning system's structure set, with " * file.is_extended
+        page.paragraph(f"{file.file} holds {copied}{', '.join(file.names)}. Its instance UID is {file.instance_uid}.")
     for number, run in enumerate(listing.runs, 1):
         _run(page, number, run)
     return page.html()
@@ -54,7 +62,7 @@ def _candidates(page: Page, listing: Listing) -> None:
     rows = [
         [
             entry.label,
-            f"accepted, {entry.role}" if entry.state == "accepted" else entry.state,
+            _decision(entry),
             f"{entry.measurements.volume_cm3:.2f}",
             f"{volume_cm3(listing.first_mask(entry)):.2f}",
             f"{entry.measurements.diameter_mm:.0f}",
@@ -70,6 +78,32 @@ def _candidates(page: Page, listing: Listing) -> None:
         volumes = ", ".join(f"{found.measurements.volume_cm3:.2f}" for found in listing.unlikely)
         page.paragraph(f"Unlikely findings that were not taken up, by volume in cm³: {volumes}.")
     page.paragraph("Volume is voxels times the voxel volume. Diameter is the longest in any axial slice.")
+
+
+def _decision(entry: Entry) -> str:
+    if entry.state == "accepted":
+        return f"accepted, {entry.role}"
+    return f"{entry.state}: {REASONS[entry.reason].lower()}" if entry.reason else entry.state
+
+
+def _checks(page: Page, handover: Handover) -> None:
+    page.heading("Check before export")
+    answer = "Acknowledged" if handover.is_acknowledged else "Not acknowledged"
+    if handover.concerns:
+        page.table(["Finding", "Reviewer"], [[concern.text, answer] for concern in handover.concerns])
+    else:
+        page.paragraph("The check found nothing.")
+
+
+def _effort(page: Page, listing: Listing) -> None:
+    image = listing.image
+    minutes, seconds = divmod(round(image.active_s), 60)
+    facts = {
+        "Active review time": f"{minutes} min {seconds} s" if image.active_s else "not recorded",
+        "Corrections": Corrections.of(listing).total,
+        "Rating of the model's output": RATINGS[image.rating] if image.rating else "not given",
+    }
+    page.table([], [*facts.items(), *[("Conclusion", "The reviewer found no tumour")] * image.no_tumour])
 
 
 def _making(listing: Listing, entry: Entry) -> str:
@@ -95,8 +129,12 @@ def _pictures(page: Page, listing: Listing, ct: Volume, references: Sequence[Seg
     if shown:
         page.heading("Pictures")
     for entry in shown:
-        picture = contour_picture(ct, [*outlines, entry.as_segment()], inner_point_lps_mm(entry.mask).tolist())
+        window_hu = MEDIASTINAL_WINDOW_HU if entry.role == "node" else LUNG_WINDOW_HU
+        centre = inner_point_lps_mm(entry.mask).tolist()
+        picture = contour_picture(ct, [*outlines, entry.as_segment()], centre, window_hu)
         caption = f"{entry.label}: {entry.state}, {entry.measurements.volume_cm3:.2f} cm³."
+        if entry.role == "node":
+            caption += f" Short axis {short_axis_mm(entry.mask):.0f} mm. Mediastinal window."
         page.picture(picture, caption + " The reference is red." * bool(references))
 
 
@@ -108,6 +146,24 @@ def _comparison(page: Page, comparison: Comparison, references: Sequence[Segment
     )
     rows = [[row.label, row.raw, row.reviewed, row.definition] for row in comparison.rows()]
     page.table(["Metric", "Model's output", "Reviewed", "Definition"], rows)
+    if comparison.consensus:
+        method = "STAPLE" if comparison.consensus == "staple" else "majority"
+        page.paragraph(f"References that show one lesion are scored above as their {method} consensus.")
+    if comparison.references:
+        page.table(REFERENCE_COLUMNS, [score.cells() for score in comparison.references])
+    for sentence in comparison.observer_sentences():
+        page.paragraph(sentence)
+
+
+def _disagreement(
+    page: Page, listing: Listing, ct: Volume, references: Sequence[Segment], comparison: Comparison
+) -> None:
+    outlines = [replace(reference, colour=_REFERENCE_COLOUR) for reference in references]
+    outlines += [entry.as_segment() for entry in listing.in_state("accepted")]
+    for group in comparison.observers:
+        if group.worst_lps_mm:
+            caption = "The slice on which the observers, in red, disagree most."
+            page.picture(contour_picture(ct, outlines, group.worst_lps_mm), caption)
 
 
 def _run(page: Page, number: int, run: Result) -> None:

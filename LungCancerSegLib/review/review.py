@@ -8,21 +8,25 @@ from typing import Any
 from LungCancerSegLib.analysis.contours import contour_at, same_voxels
 from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.conventions import Conventions, RoiStyle
 from LungCancerSegLib.imaging.resample import mask_on, union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review import naming
+from LungCancerSegLib.review.effort import ActivityClock
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.history import History
 from LungCancerSegLib.review.listing import Entry, Listing, same_candidate
-from LungCancerSegLib.review.record import FIRST_IMAGE, Adopted, Gradation, Record, ReviewedImage
+from LungCancerSegLib.review.record import FIRST_IMAGE, Adopted, Gradation, Rating, Reason, Record, ReviewedImage
 
 
 class Review:
-    """Works on one image of the record, whose voxels are `ct`."""
+    """Works on one image of the record, whose voxels are `ct`. Tick `clock` whenever the reviewer does anything."""
 
-    def __init__(self, ct: Volume, record: Record | None = None, reviewer: str = "") -> None:
+    def __init__(
+        self, ct: Volume, record: Record | None = None, reviewer: str = "", conventions: Conventions | None = None
+    ) -> None:
         fingerprint = Fingerprint.of(ct)
         record = record or Record({FIRST_IMAGE: ReviewedImage(fingerprint)})
         image_key = record.image_matching(fingerprint)
@@ -30,7 +34,9 @@ class Review:
             raise InputError("This review is of another scan. Open it on the CT that was reviewed.")
         self.ct = ct
         self.reviewer = reviewer
-        self.history = History(record)
+        self.conventions = conventions or Conventions()
+        self.clock = ActivityClock()
+        self.history = History(record, _with_time_of)
         self._listing = (record, Listing.of(record, image_key))
 
     @property
@@ -67,7 +73,7 @@ class Review:
         image = replace(before.image, runs=(*before.runs, replace(run, warnings=warnings)))
         after = replace(before, image=image, entries=tuple(entries)).written_into(self.record)
         if self.record.is_empty and not (run.prompt or self.history.can_redo):
-            self.history = History(after)
+            self.history = History(after, _with_time_of)
         else:
             self.history.commit(after, keys[0] if keys else "")
         return keys
@@ -106,21 +112,42 @@ class Review:
         if entry.state != "accepted":
             self._commit([self._signed(entry, state="accepted", name=self.name_if_accepted(entry))])
 
-    def reject(self, keys: Iterable[str]) -> None:
-        self._commit([self._signed(e, state="rejected") for e in map(self.listed, keys) if e.state != "rejected"])
+    def reject(self, keys: Iterable[str], reason: Reason | None = None) -> None:
+        """Also gives a reason to those that are rejected already."""
+        entries = (e for e in map(self.listed, keys) if e.state != "rejected" or reason not in (None, e.reason))
+        self._commit([self._signed(entry, state="rejected", reason=reason) for entry in entries])
+
+    def rate(self, rating: Rating | None) -> None:
+        if rating != self.listing.image.rating:
+            self._commit_image(rating=rating)
+
+    def confirm_no_tumour(self) -> None:
+        """Rejects what is pending. Without this, a review with nothing accepted may only have been given up."""
+        if accepted := self.listing.in_state("accepted"):
+            raise InputError(f"{accepted[0].label} is accepted. Reject it first if there is no tumour.")
+        if not self.listing.is_decided:
+            rejected = [self._signed(entry, state="rejected") for entry in self.listing.in_state("pending")]
+            self._commit_image(rejected, no_tumour=True)
+
+    def record_time(self) -> None:
+        """Moves the time that `clock` has counted into the record, as each step does. It is no step itself."""
+        if active_s := self.clock.take():
+            total_s = self.listing.image.active_s + active_s
+            self.history.state = self.record.with_image(self.listing.image_key, active_s=total_s)
 
     def delete(self, keys: Iterable[str]) -> None:
         """They leave the list, and stay in the record."""
         self._commit([self._signed(self.listed(key), state="deleted") for key in keys])
 
     def name_if_accepted(self, entry: Entry) -> str:
-        return naming.free_name(entry.role, entry.name, self._names_beside(entry))
+        return naming.free_name(entry.role, entry.name, self._names_beside(entry), self.conventions.names)
 
     def set_role(self, key: str, role: naming.Role) -> None:
         """A standard name follows the role; a name of the user's own stays."""
         entry = self.listed(key)
         if role != entry.role:
-            entry = replace(entry, role=role, name="" if naming.is_standard(entry.name) else entry.name)
+            is_standard = naming.is_standard(entry.name, self.conventions.names)
+            entry = replace(entry, role=role, name="" if is_standard else entry.name)
             self._commit([replace(entry, name=self.name_if_accepted(entry)) if entry.state == "accepted" else entry])
 
     def set_name(self, key: str, name: str) -> None:
@@ -162,7 +189,8 @@ class Review:
         assert entry is not None
         mask = mask_on(mask, self.ct.grid)
         if not same_voxels(entry.mask, mask):
-            self._commit([self._redrawn(entry, mask, hand_edited=True, corrected=())])
+            count = max(entry.hand_edit_count, entry.hand_edited) + 1
+            self._commit([self._redrawn(entry, mask, hand_edited=True, hand_edit_count=count, corrected=())])
         elif not entry.is_listed:
             self._commit([self._redrawn(entry, mask)])
 
@@ -192,7 +220,7 @@ class Review:
         if not (entry.sources or entry.adopted):
             raise InputError(f"{entry.label} began empty, so there is no contour to go back to.")
         unchanged = replace(entry, prompts=(), retired_prompts=(), correctors=(), corrected=(), threshold_percent=None)
-        self._commit([self._redrawn(unchanged, self.listing.first_mask(entry), hand_edited=False)])
+        self._commit([self._redrawn(unchanged, self.listing.first_mask(entry), hand_edited=False, hand_edit_count=0)])
 
     def merge(self, keys: Sequence[str]) -> str:
         """The largest takes in the others, and is pending. Returns its key."""
@@ -212,6 +240,7 @@ class Review:
             correctors=tuple(dict.fromkeys(model for part in parts for model in part.correctors)),
             corrected=tuple(gradations) if slides_from_corrections else (),
             hand_edited=any(part.hand_edited for part in parts),
+            hand_edit_count=sum(part.hand_edit_count for part in parts),
             threshold_percent=next((part.threshold_percent for part in parts if part.threshold_percent), None),
             state="pending",
         )
@@ -261,6 +290,27 @@ class Review:
 
     def _commit(self, changed: Sequence[Entry], gesture: object = None) -> None:
         if changed:
-            entries = {entry.key: entry for entry in (*self.listing.entries, *changed)}
-            record = replace(self.listing, entries=tuple(entries.values())).written_into(self.record)
+            record = self._with_entries(changed)
+            if self.listing.image.no_tumour and any(entry.state == "accepted" for entry in changed):
+                record = record.with_image(self.listing.image_key, no_tumour=False)
             self.history.commit(record, changed[0].key, gesture)
+
+    def _commit_image(self, changed: Sequence[Entry] = (), **changes: Any) -> None:
+        self.history.commit(self._with_entries(changed).with_image(self.listing.image_key, **changes), "")
+
+    def _with_entries(self, changed: Sequence[Entry]) -> Record:
+        self.record_time()
+        entries = {entry.key: entry for entry in (*self.listing.entries, *map(self._as_decided, changed))}
+        return replace(self.listing, entries=tuple(entries.values())).written_into(self.record)
+
+    def _as_decided(self, entry: Entry) -> Entry:
+        """Only an accepted contour has the site's style, and only a rejected or deleted one a reason."""
+        style = self.conventions.style_of(entry.name) if entry.state == "accepted" else RoiStyle()
+        return replace(entry, site_style=style, reason=entry.reason if entry.state in ("rejected", "deleted") else None)
+
+
+def _with_time_of(present: Record, record: Record) -> Record:
+    for key in present.images.keys() & record.images.keys():
+        if record.images[key].active_s != present.images[key].active_s:
+            record = record.with_image(key, active_s=present.images[key].active_s)
+    return record

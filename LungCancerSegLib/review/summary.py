@@ -1,6 +1,5 @@
 """The record without its voxels, as plain values for `review.json` and the report."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,10 +7,12 @@ import msgspec
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import Candidate
-from LungCancerSegLib.analysis.measurements import volume_cm3
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.analysis.measurements import short_axis_mm, volume_cm3
 from LungCancerSegLib.pipeline.result import Result, now
+from LungCancerSegLib.review.checklist import Concern
 from LungCancerSegLib.review.comparison import Comparison
+from LungCancerSegLib.review.effort import Corrections
+from LungCancerSegLib.review.handover import Handover
 from LungCancerSegLib.review.listing import Entry, Listing
 
 FORMAT_VERSION = 1
@@ -23,17 +24,34 @@ _RUN_KEYS = (
 
 
 def summarise(
-    listing: Listing, comparison: Comparison | None, reference_names: list[str], warnings: Sequence[Caution]
+    listing: Listing, comparison: Comparison | None, reference_names: list[str], handover: Handover
 ) -> dict[str, Any]:
+    image, corrections = listing.image, Corrections.of(listing)
     unlisted = [entry for entry in listing.entries if not entry.is_listed]
     return {
         "format_version": FORMAT_VERSION,
         "software_version": __version__,
         "exported": now(),
-        "warnings": [{"kind": each.kind, "subject": each.subject, "text": str(each)} for each in warnings],
+        "warnings": [{"kind": each.kind, "subject": each.subject, "text": str(each)} for each in handover.warnings],
+        "checks": [_check(listing, concern, handover.is_acknowledged) for concern in handover.concerns],
+        "dicom": [asdict(file) for file in handover.dicom_files],
+        "active_time_s": round(image.active_s, 1) or None,
+        "corrections": {"total": corrections.total, **asdict(corrections)},
+        "rating": image.rating,
+        "no_tumour": image.no_tumour,
         "runs": [_run(run) for run in listing.runs],
         "candidates": [_candidate(listing, entry, comparison) for entry in [*listing.listed, *unlisted]],
         "comparison": comparison and {"references": reference_names, **_scores(comparison)},
+    }
+
+
+def _check(listing: Listing, concern: Concern, is_acknowledged: bool) -> dict[str, Any]:
+    return {
+        "kind": concern.kind,
+        "text": concern.text,
+        "contours": [entry.label for entry in listing.listed if entry.key in concern.keys],
+        "point_lps_mm": concern.point_lps_mm,
+        "acknowledged": is_acknowledged,
     }
 
 
@@ -59,6 +77,8 @@ def _candidate(listing: Listing, entry: Entry, comparison: Comparison | None) ->
         "decision": entry.state,
         "name": entry.name if accepted else None,
         "role": entry.role if accepted else None,
+        "roi_type": entry.as_segment().roi_type if accepted else None,
+        "reason": entry.reason,
         "reviewer": entry.reviewer,
         "time": entry.time,
         "origin": listing.origin(entry),
@@ -66,6 +86,7 @@ def _candidate(listing: Listing, entry: Entry, comparison: Comparison | None) ->
         "confidence": listing.confidence(entry),
         "threshold_percent": entry.threshold_percent,
         "hand_edited": entry.hand_edited,
+        "hand_edit_count": max(entry.hand_edit_count, entry.hand_edited),
         "doubts": [str(doubt) for doubt in listing.doubts(entry)],
         "provenance": entry.provenance,
         "adopted_from": [adopted.name for adopted in entry.adopted],
@@ -74,9 +95,16 @@ def _candidate(listing: Listing, entry: Entry, comparison: Comparison | None) ->
         "corrector_sha256": entry.correctors,
         "volume_before_edits_cm3": volume_cm3(listing.first_mask(entry)),
         **asdict(entry.measurements),
+        "short_axis_mm": short_axis_mm(entry.mask) if entry.role == "node" else None,
         "dice": comparison.dice.get(entry.key) if comparison else None,
     }
 
 
 def _scores(comparison: Comparison) -> dict[str, Any]:
-    return {name: m and asdict(m) for name, m in (("raw", comparison.raw), ("reviewed", comparison.reviewed))}
+    return {
+        **{name: m and asdict(m) for name, m in (("raw", comparison.raw), ("reviewed", comparison.reviewed))},
+        "worst_lps_mm": comparison.worst_lps_mm,
+        "consensus": comparison.consensus,
+        "each_reference": [asdict(score) for score in comparison.references],
+        "observers": [{**asdict(group), "mean_dice": group.mean_dice} for group in comparison.observers],
+    }
