@@ -1,0 +1,171 @@
+"""A case's reviews, saved in the folder of its result. Quick enough for Slicer's window.
+
+Nothing is locked, and nobody writes to another's file. Each time that a case is opened and changed, it gets a new file,
+which names the version that it started from. A version that no other started from is current. If two people work at
+once, there are two current versions until someone chooses.
+
+A file has two lines of JSON: a `ReviewVersion`, and the record's texts as `RecordCodec` gives them.
+"""
+
+import os
+import uuid
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from LungCancerSegLib.atomic import staged_file
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files import codec
+from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.review import Review
+from LungCancerSegLib.review.storage import RecordCodec
+
+FORMAT_VERSION = 1
+REVIEWS_FOLDER = "reviews"
+
+_SUFFIX, _EXPORTED_SUFFIX = ".jsonl", ".exported"
+
+
+class ReviewVersion(msgspec.Struct, frozen=True, kw_only=True):
+    """`revision` counts the changes saved under `key`. `follows` has the marks of the versions that it replaces."""
+
+    format_version: int = FORMAT_VERSION
+    key: str
+    revision: int
+    follows: tuple[str, ...]
+    scan_sha256: str
+    reviewer: str
+    time: datetime
+    is_finished: bool
+
+    @property
+    def mark(self) -> str:
+        return f"{self.key}-{self.revision}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.reviewer or 'An unnamed reviewer'}, {self.time.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def current_versions(case_folder: Path) -> list[ReviewVersion]:
+    """Newest first, of whichever scan."""
+    versions = list(map(_version_in, (case_folder / REVIEWS_FOLDER).glob(f"[!.]*{_SUFFIX}")))
+    replaced = {mark for version in versions for mark in version.follows}
+    current = {version.mark: version for version in versions if version.mark not in replaced}
+    return sorted(current.values(), key=lambda version: version.time.timestamp(), reverse=True)
+
+
+def is_exported(case_folder: Path, version: ReviewVersion) -> bool:
+    return (case_folder / REVIEWS_FOLDER / f"{version.mark}{_EXPORTED_SUFFIX}").exists()
+
+
+class SavedReview:
+    """One person's work on one case, from opening it to moving on. `version` is what they see, once there is one."""
+
+    def __init__(self, case_folder: Path, scan_sha256: str) -> None:
+        self._case_folder, self._scan_sha256 = case_folder, scan_sha256
+        self._folder = case_folder / REVIEWS_FOLDER
+        self._key = f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
+        self._codec = RecordCodec()
+        self._saved: Record | None = None
+        self.version: ReviewVersion | None = None
+
+    def load(self, key: str = "") -> Record | None:
+        """The current version with that key, or else the newest. None if this scan has no review."""
+        current = self._current()
+        if not current:
+            return None
+        file = self._folder / f"{next((each for each in current if each.key == key), current[0]).key}{_SUFFIX}"
+        # In one read, since its author may save again at any moment.
+        header, _, texts = file.read_bytes().partition(b"\n")
+        try:
+            self._saved = self._codec.load(msgspec.json.decode(texts, type=dict[str, str]))
+        except (msgspec.DecodeError, InputError) as error:
+            raise _unreadable(file, isinstance(error.__cause__, codec.NewerFormat)) from error
+        self.version = _decoded(header, file)
+        return self._saved
+
+    def start_from(self, record: Record) -> None:
+        """Nothing is saved until the record differs from this one."""
+        self._saved = record
+
+    def save(self, review: Review) -> None:
+        """Call after every step, and before moving on. A visit that changes nothing leaves no version."""
+        review.record_time()
+        if self._saved is None or not _same_work(self._saved, review.record):
+            self._write(review, is_change=True)
+        elif self._is_own and review.record is not self._saved:
+            self._write(review, is_change=False)
+
+    def rivals(self) -> list[ReviewVersion]:
+        """What others have saved that this version does not build on."""
+        return [version for version in self._current() if not self.version or version.mark != self.version.mark]
+
+    def prefer(self, review: Review, over: list[ReviewVersion]) -> None:
+        """Makes this the current version in place of those rivals. Their files stay."""
+        self._write(review, is_change=True, replacing=tuple(version.mark for version in over))
+
+    def note_export(self, version: ReviewVersion | None) -> None:
+        """`version` is what `self.version` was when the export began."""
+        if version:
+            (self._folder / f"{version.mark}{_EXPORTED_SUFFIX}").touch()
+
+    @property
+    def _is_own(self) -> bool:
+        return self.version is not None and self.version.key == self._key
+
+    def _current(self) -> list[ReviewVersion]:
+        return [version for version in current_versions(self._case_folder) if version.scan_sha256 == self._scan_sha256]
+
+    def _write(self, review: Review, is_change: bool, replacing: tuple[str, ...] = ()) -> None:
+        before, listing = self.version, review.listing
+        follows = () if before is None else before.follows if self._is_own else (before.mark,)
+        version = ReviewVersion(
+            key=self._key,
+            revision=before.revision + is_change if before and self._is_own else 1,
+            follows=(*follows, *replacing),
+            scan_sha256=self._scan_sha256,
+            reviewer=review.reviewer,
+            time=datetime.now().astimezone(),
+            is_finished=listing.is_decided or bool(listing.image.rating and not listing.in_state("pending")),
+        )
+        lines = map(msgspec.json.encode, (version, self._codec.dump(review.record)))
+        try:
+            with staged_file(self._folder / f"{self._key}{_SUFFIX}") as staged, staged.open("wb") as file:
+                file.write(b"\n".join(lines) + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise InputError(
+                f"The review could not be saved in the batch's folder: {error.strerror or error}. "
+                "Check its permissions and the free space."
+            ) from error
+        self.version, self._saved = version, review.record
+
+
+def _same_work(one: Record, other: Record) -> bool:
+    """Whatever the time spent."""
+    work = [[(image.runs, image.rating, image.no_tumour) for image in each.images.values()] for each in (one, other)]
+    return one.lesions == other.lesions and work[0] == work[1]
+
+
+def _version_in(file: Path) -> ReviewVersion:
+    with file.open("rb") as lines:
+        return _decoded(lines.readline(), file)
+
+
+def _decoded(header: bytes, file: Path) -> ReviewVersion:
+    try:
+        codec.format_version(header, FORMAT_VERSION)
+        # By its file's name, so that a copy that a backup has made under another name can be opened too.
+        return msgspec.structs.replace(msgspec.json.decode(header, type=ReviewVersion), key=file.stem)
+    except (codec.NewerFormat, *codec.DAMAGE) as error:
+        raise _unreadable(file, isinstance(error, codec.NewerFormat)) from error
+
+
+def _unreadable(file: Path, is_newer: bool) -> InputError:
+    name = "/".join(file.parts[-3:])
+    if is_newer:
+        return InputError(f"{name} was saved by a newer LungCancerSeg. Update it to open this review.")
+    return InputError(f"{name} is damaged. Restore it, or move it away to go on from the version before it.")

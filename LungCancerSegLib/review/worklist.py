@@ -1,0 +1,64 @@
+"""A batch's folder as a list of patients to review. These read headers and voxels, so the worker calls them."""
+
+import os
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from LungCancerSegLib.cohort.batch_folder import BatchCase, batch_cases
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
+from LungCancerSegLib.review.saved_reviews import current_versions
+from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow, review_status
+
+
+def worklist_rows(batch: str | PathLike[str]) -> tuple[WorklistRow, ...]:
+    return tuple(map(_row, batch_cases(batch)))
+
+
+def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
+    """Runs no model. A case whose result is not current opens only if it failed, or has a review of this very scan."""
+    case = next((case for case in batch_cases(batch) if case.name == name), None)
+    if case is None:
+        raise InputError(f"The batch has no case {name}. Open it again.")
+    status, reason = case.state()
+    remark = "" if status == "done" else f"{name} has no current result. {reason}"
+    scans_reviewed = {version.scan_sha256 for version in current_versions(case.folder)}
+    if status not in ("done", "failed") and not scans_reviewed:
+        raise InputError(remark)
+    scan = case.read_ct()
+    sha256 = scan.identity.sha256
+    result = case.read_result() if status == "done" else None
+    if result and result.scan.sha256 != sha256:
+        raise InputError(f"The result of {name} is not of the CT that was read. Open the case again.")
+    if status not in ("done", "failed") and sha256 not in scans_reviewed:
+        raise InputError(remark)
+    export_folder = str(exports_folder(case.batch) / name)
+    read = WorklistCase(name, str(case.folder), scan.ct, sha256, scan.warnings, result, remark, export_folder)
+    if scan.series is None:
+        return read
+    return replace(
+        read,
+        dicom_paths=tuple(map(str, scan.series.files)),
+        dicom_folder=os.path.commonpath([file.parent for file in scan.series.files]),
+        contour_files=contour_files_of(scan.series),
+    )
+
+
+def exports_folder(batch: Path) -> Path:
+    """Beside the batch's folder and not in it, since DICOM files name the patient."""
+    batch = batch.resolve()
+    return batch.parent / f"{batch.name}.exports"
+
+
+def _row(case: BatchCase) -> WorklistRow:
+    try:
+        (status, reason), report = case.state(), case.report()
+    except InputError as error:
+        return WorklistRow(case.name, "unavailable", str(error))
+    reviewed, note = review_status(case.folder, report.scan_sha256 if report else "")
+    if status == "done":
+        return WorklistRow(case.name, reviewed, note, len(report.candidates) if report else None)
+    if status == "failed":
+        return WorklistRow(case.name, *(("failed", reason) if reviewed == "to review" else (reviewed, note)))
+    return WorklistRow(case.name, "unavailable", reason)

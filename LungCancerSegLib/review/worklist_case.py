@@ -1,0 +1,96 @@
+"""The worklist's values, which pass from the worker to Slicer's window, and starting a review from them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contour_set import ContourFileChoice
+from LungCancerSegLib.files.conventions import Conventions
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.review import Review
+from LungCancerSegLib.review.saved_reviews import SavedReview, current_versions, is_exported
+
+ReviewStatus = Literal["to review", "in progress", "reviewed", "exported", "conflict", "failed", "unavailable"]
+
+
+@dataclass(frozen=True)
+class WorklistRow:
+    """`note` explains the status, or names the reviewer. A failed case may open, but with no candidates."""
+
+    name: str
+    status: ReviewStatus
+    note: str = ""
+    candidates: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class WorklistCase:
+    """All that is slow to read. Without a current `result`, `remark` says why.
+
+    `dicom_paths` are the CT's files, and `dicom_folder` holds them; both are empty for a volume file. Exports go under
+    `export_folder`. `structure_set` is the CT's RTSTRUCT if it has exactly one, and `contour_files` lists them all.
+    """
+
+    name: str
+    folder: str
+    ct: Volume
+    scan_sha256: str
+    warnings: tuple[Caution, ...]
+    result: Result | None
+    remark: str
+    export_folder: str
+    dicom_paths: tuple[str, ...] = field(default=(), repr=False)
+    dicom_folder: str = field(default="", repr=False)
+    contour_files: tuple[ContourFileChoice, ...] = ()
+
+    @property
+    def structure_set(self) -> str:
+        paths = [file.path for file in self.contour_files if file.modality == "RTSTRUCT"]
+        return paths[0] if len(paths) == 1 else ""
+
+
+@dataclass(frozen=True)
+class StartedReview:
+    """`notes` are for the reviewer. `newer_result` is the batch's, if the review began from an earlier one."""
+
+    review: Review
+    saved: SavedReview
+    notes: tuple[str, ...]
+    newer_result: Result | None
+
+
+def start_review(
+    case: WorklistCase, reviewer: str = "", conventions: Conventions | None = None, version_key: str = ""
+) -> StartedReview:
+    """The saved review as it is at this moment, or else a new one with the batch's candidates. Writes nothing."""
+    saved = SavedReview(Path(case.folder), case.scan_sha256)
+    record = saved.load(version_key)
+    review = Review(case.ct, record, reviewer, conventions)
+    notes, newer = [case.remark] if case.remark else [], None
+    if record is None:
+        if case.result:
+            review.add_run(case.result)
+        saved.start_from(review.record)
+        if current_versions(Path(case.folder)):
+            notes.append("An earlier review of this case is of another scan. It is kept, and is not shown.")
+    elif case.result and case.result.model_sha256 not in (run.model_sha256 for run in review.listing.runs):
+        newer = case.result
+        notes.append("The batch has run again with another model. This review still shows the earlier candidates.")
+    notes += [f"There is another review of this case: {rival.label}. Both are kept." for rival in saved.rivals()]
+    return StartedReview(review, saved, tuple(notes), newer)
+
+
+def review_status(case_folder: Path, scan_sha256: str = "") -> tuple[ReviewStatus, str]:
+    """With a note. Only reviews of that scan count, if it is given."""
+    try:
+        versions = [each for each in current_versions(case_folder) if scan_sha256 in ("", each.scan_sha256)]
+    except InputError as error:
+        return "unavailable", str(error)
+    if len(versions) != 1:
+        return "conflict" if versions else "to review", "; ".join(version.label for version in versions)
+    if not versions[0].is_finished:
+        return "in progress", versions[0].label
+    return "exported" if is_exported(case_folder, versions[0]) else "reviewed", versions[0].label
