@@ -1,7 +1,6 @@
 """`lungcancerseg refine`."""
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    _check(arguments.output, arguments.clicks, arguments.start)
+    _check(arguments)
 
     from LungCancerSegLib.analysis.measurements import volume_cm3
     from LungCancerSegLib.files.ct import read_ct
@@ -78,11 +77,14 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _check(output: Path, clicks: Sequence[Click], start: Path | None) -> None:
-    if not clicks:
+def _check(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    if not arguments.clicks:
         raise InputError("No point was given. Add --include X Y Z or --exclude X Y Z, in LPS mm.")
-    if start is None and not any(click.include for click in clicks):
+    if arguments.start is None and not any(click.include for click in arguments.clicks):
         raise InputError("There is nothing to exclude from. Add --start MASK, or a point to --include.")
+    if arguments.start is None and arguments.segment:
+        raise InputError("--segment chooses among the segments of a file. Add --start MASK.")
     if not output.name.lower().endswith(_SEG_NRRD + _NIFTI):
         raise InputError(f"-o must end in .seg.nrrd, .nii or .nii.gz, and '{output.name}' does not. Change its ending.")
     if output.exists():

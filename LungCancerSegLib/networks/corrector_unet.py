@@ -16,11 +16,13 @@ class CorrectorUNet(nn.Module):
     def __init__(self, channels: int, filters: Sequence[int]) -> None:
         super().__init__()
         fine, middle, coarse = filters
-        self.fine = nn.Sequential(_convolution(channels, fine, 2, 2), _Residual(fine))
-        self.middle = nn.Sequential(_convolution(fine, middle, 2, 2), _Residual(middle), _Residual(middle))
-        self.coarse = nn.Sequential(_convolution(middle, coarse, 2, 2), *(_Residual(coarse) for _ in range(4)))
+        self.fine = nn.Sequential(_convolution(channels, fine, 2, 2), _AddedConvolution(fine))
+        self.middle = nn.Sequential(
+            _convolution(fine, middle, 2, 2), _AddedConvolution(middle), _AddedConvolution(middle)
+        )
+        self.coarse = nn.Sequential(_convolution(middle, coarse, 2, 2), *(_AddedConvolution(coarse) for _ in range(4)))
         self.from_coarse, self.from_middle = _enlarging(coarse, middle), _enlarging(middle, fine)
-        self.middle_again = nn.Sequential(_Residual(middle), _Residual(middle))
+        self.middle_again = nn.Sequential(_AddedConvolution(middle), _AddedConvolution(middle))
         self.fine_again = _convolution(fine, fine, 3, 1)
         self.head = nn.ConvTranspose3d(fine, 1 + _GUIDES, 2, 2)
         for parameter in self.head.parameters():
@@ -36,7 +38,7 @@ class CorrectorUNet(nn.Module):
         return _CONTOUR_LOGIT * contour + (weights * guides).sum(1, keepdim=True)
 
 
-class _Residual(nn.Module):
+class _AddedConvolution(nn.Module):
     def __init__(self, filters: int) -> None:
         super().__init__()
         self.change = _convolution(filters, filters, 3, 1)

@@ -9,7 +9,7 @@ from LungCancerSegLib.imaging.separable import blurred
 from LungCancerSegLib.imaging.volume import nonzero_box
 from LungCancerSegLib.pipeline.correction.canvas import Canvas
 from LungCancerSegLib.pipeline.correction.change import REACH_MM, TOUCHING, parts_touching
-from LungCancerSegLib.pipeline.correction.demands import FREE, Plane, Points
+from LungCancerSegLib.pipeline.correction.demands import FREE, DrawnPlane, Points
 from LungCancerSegLib.pipeline.correction.proposing import Proposal
 
 _NO_CHANGE_LOGIT = -2.0
@@ -22,7 +22,7 @@ _CRUMB_SHARE = 0.1
 class Change:
     """`zone` is where in the proposal's window the contour may change, and `box` the same on the scan."""
 
-    def __init__(self, proposal: Proposal, prompt: Points | Plane) -> None:
+    def __init__(self, proposal: Proposal, prompt: Points | DrawnPlane) -> None:
         self._proposal, self._prompt, guidance = proposal, prompt, proposal.guidance
         changed = proposal.change
         if isinstance(prompt, Points):

@@ -16,7 +16,7 @@ from LungCancerSegLib.networks.inputs import guidance_channels, network_input
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.correction.applying import Change
 from LungCancerSegLib.pipeline.correction.canvas import Canvas
-from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, Enclosure, Plane, Points
+from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, Enclosure, DrawnPlane, Points
 from LungCancerSegLib.pipeline.correction.nodes import propose_node
 from LungCancerSegLib.pipeline.correction.placing import placed
 from LungCancerSegLib.pipeline.correction.probability import probability_of
@@ -62,7 +62,7 @@ class Corrector:
         grid, mask = axial.grid, mask_within(mask, axial.grid)
         newest, standing = placed(prompt, grid), _demands(_without_replaced_boxes(earlier, prompt), mask, grid)
         proposal = split_off = None
-        if isinstance(newest, Points | Plane):
+        if isinstance(newest, Points | DrawnPlane):
             canvas, proposal = self._followed(Scene(axial, mask, standing, newest), node, avoid)
         else:
             canvas = Canvas.of(grid, mask, [], standing, avoid)

@@ -32,7 +32,7 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False)
-class Plane:
+class DrawnPlane:
     """Where `slopes` · index + `offset` is 0. `axis` is the one most nearly across it, and has the slope 1.
 
     It takes one voxel from each line along that axis. `outline` is [point, axis].
@@ -100,7 +100,7 @@ class Cut:
         return np.broadcast_to(prism(self.polygon, self.direction, box), shape_of(box))
 
 
-Demand = Points | Plane | Enclosure | Cut
+Demand = Points | DrawnPlane | Enclosure | Cut
 
 
 def prism(polygon: np.ndarray, direction: np.ndarray, box: Box) -> np.ndarray:

@@ -16,7 +16,6 @@ from LungCancerSegLib.pipeline.correction.proposing import Predictor, Proposal, 
 NODE_REACH_MM = 20.0
 """One prompt adds nothing to a node that is farther from it than this."""
 
-_FRAME_MM = 30.0
 _DENOISING_MM = 2.0
 _SOFT_TISSUE_HU = (0.0, 130.0)
 _DARKER_HU, _BRIGHTER_HU = 55.0, 50.0
@@ -28,8 +27,9 @@ _LONGEST_CORE = 1.2
 
 def propose_node(scene: Scene, member: NetworkSpec, predict: Predictor) -> Proposal:
     """The image outlines what is included. Exclusions and drawn slices are left to the corrector, in a tight frame."""
-    prompted = scene.prompted_voxels
-    zoom = framing(box_of_voxels(prompted), _FRAME_MM, scene.ct.grid.spacing_mm, member)
+    prompted, spacing_mm = scene.prompted_voxels, scene.ct.grid.spacing_mm
+    side_mm = (np.ptp(prompted, axis=0) * spacing_mm).max() + 2.4 * NODE_REACH_MM
+    zoom = framing(box_of_voxels(prompted), side_mm, spacing_mm, member)
     from_image = isinstance(scene.newest, Points) and scene.newest.include
     proposal = proposed_in(zoom, scene, _rounded_soft_tissue if from_image else predict)
     guidance = proposal.guidance

@@ -9,7 +9,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.boxes import box_of_voxels, widened
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
-from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, Enclosure, Plane, Points
+from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, Enclosure, DrawnPlane, Points
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt, Split, Stroke
 
 MAX_POINTS = 20_000
@@ -36,7 +36,7 @@ def placed(prompt: Prompt, grid: Grid) -> Demand:
             return _cut(checked_points(prompt.points_lps_mm), checked_points([prompt.plane_normal_lps])[0], grid)
 
 
-def interior(plane: Plane, grid: Grid) -> np.ndarray:
+def interior(plane: DrawnPlane, grid: Grid) -> np.ndarray:
     """The scan's voxels [point, axis] inside a drawn outline."""
     return plane.interior(grid.clip(widened(box_of_voxels(plane.outline), 1)))
 
@@ -86,7 +86,7 @@ def _voxels_along(points: np.ndarray, grid: Grid) -> np.ndarray:
     return np.asarray(voxels[np.sort(np.unique(voxels, axis=0, return_index=True)[1])])
 
 
-def _plane(outline: np.ndarray, grid: Grid) -> Plane:
+def _plane(outline: np.ndarray, grid: Grid) -> DrawnPlane:
     centre = outline.mean(axis=0)
     spread = outline - centre
     normal, narrow, _ = np.linalg.eigh(spread.T @ spread)[1].T
@@ -97,7 +97,7 @@ def _plane(outline: np.ndarray, grid: Grid) -> Plane:
     slopes = _snapped(normal @ grid.affine[:3, :3])
     axis = int(np.abs(slopes).argmax())
     slopes /= slopes[axis]
-    plane = Plane(axis, slopes, round(float(-slopes @ grid.to_index(centre)), 6), grid.to_index(outline).round(6))
+    plane = DrawnPlane(axis, slopes, round(float(-slopes @ grid.to_index(centre)), 6), grid.to_index(outline).round(6))
     if not len(interior(plane, grid)):
         if not any(map(grid.contains, outline)):
             raise _outside("outline", grid)

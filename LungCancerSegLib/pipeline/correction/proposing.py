@@ -14,7 +14,7 @@ from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 from LungCancerSegLib.networks.guidance import Guidance, Mark, PlaneMark, PointMarks
 from LungCancerSegLib.networks.manifest import NetworkSpec
 from LungCancerSegLib.pipeline.correction.change import accepted_change
-from LungCancerSegLib.pipeline.correction.demands import Demand, Plane, Points, prism
+from LungCancerSegLib.pipeline.correction.demands import Demand, DrawnPlane, Points, prism
 from LungCancerSegLib.pipeline.correction.placing import interior
 from LungCancerSegLib.pipeline.correction.zoom import Zoom
 
@@ -23,7 +23,9 @@ Predictor = Callable[[np.ndarray, Guidance], np.ndarray]
 
 _ROOM, _ROOM_MM = 1.3, 10.0
 """A window's side is so many times the lesion's longest, plus so much."""
-_UNKNOWN_LESION_MM = 50.0
+_NEW_LESION_ROOM = 1.7
+_BLIND_SIDE_MM, _SMALLEST_NEW_SIDE_MM = 115.0, 45.0
+_EDGE_VOXELS = 0
 _SAME_LESION_MM = 15.0
 _FRAMING_STEP_MM = 2.5
 _MOST_PASSES = 3
@@ -52,7 +54,7 @@ class Scene:
     ct: Volume
     mask: Volume
     earlier: Sequence[Demand]
-    newest: Points | Plane
+    newest: Points | DrawnPlane
 
     @property
     def mask_box(self) -> Box:
@@ -74,27 +76,35 @@ def propose(scene: Scene, member: NetworkSpec, predict: Predictor) -> Proposal:
     spacing_mm, known = scene.ct.grid.spacing_mm, _lesion_box(scene)
     prompted = box_of_voxels(scene.prompted_voxels)
     box = joined(prompted, known) if known else prompted
-    is_unknown = known is None and isinstance(scene.newest, Points)
-    zoom = framing(box, _UNKNOWN_LESION_MM * is_unknown, spacing_mm, member)
+    is_blind = known is None and isinstance(scene.newest, Points)
+    room = _ROOM if known else _NEW_LESION_ROOM
+    side_mm = max(_side_mm(box, room, spacing_mm), _BLIND_SIDE_MM * is_blind)
     for _ in range(_MOST_PASSES):
+        zoom = framing(box, side_mm, spacing_mm, member)
         proposal = proposed_in(zoom, scene, predict)
         added = nonzero_box(proposal.change & ~proposal.guidance.contour)
         if added is None:
             break
-        is_cut_off = bool((starts(added) == 0).any() or (stops(added) == zoom.shape).any())
-        side_mm = (zoom.scale * zoom.shape * spacing_mm).max()
-        least_mm = is_cut_off * (_GROWTH * side_mm - _ROOM_MM) / _ROOM
-        better = framing(joined(box, zoom.scan_box(added)), least_mm, spacing_mm, member)
-        if not (is_cut_off or (is_unknown and better.scale[0] < _WORTH_ZOOMING_IN * zoom.scale[0])):
+        box = joined(box, zoom.scan_box(added))
+        fitting_mm = _side_mm(box, room, spacing_mm)
+        if (starts(added) <= _EDGE_VOXELS).any() or (stops(added) + _EDGE_VOXELS >= zoom.shape).any():
+            side_mm = max(fitting_mm, _GROWTH * side_mm)
+        elif is_blind and fitting_mm < _WORTH_ZOOMING_IN * side_mm:
+            side_mm = max(fitting_mm, _SMALLEST_NEW_SIDE_MM)
+        else:
             break
-        zoom, is_unknown = better, False
+        is_blind = False
     return proposal
 
 
-def framing(box: Box, least_extent_mm: float, spacing_mm: np.ndarray, member: NetworkSpec) -> Zoom:
+def _side_mm(box: Box, room: float, spacing_mm: np.ndarray) -> float:
+    return float(room * ((stops(box) - starts(box)) * spacing_mm).max() + _ROOM_MM)
+
+
+def framing(box: Box, side_mm: float, spacing_mm: np.ndarray, member: NetworkSpec) -> Zoom:
+    """A cube around the box's centre, unless that would be finer than the network has learnt."""
     shape, finest_mm = member.tiling.max_size, np.array(member.spacing_mm)
-    extent_mm = max(((stops(box) - starts(box)) * spacing_mm).max(), least_extent_mm)
-    enlarged = max(1, (_ROOM * extent_mm + _ROOM_MM) / (finest_mm * shape).min())
+    enlarged = max(1, side_mm / (finest_mm * shape).min())
     return Zoom.centred(shape, (starts(box) + stops(box) - 1) / 2, enlarged * finest_mm / spacing_mm)
 
 
@@ -127,17 +137,20 @@ def _lesion_box(scene: Scene) -> Box | None:
     return joined(*near) if near else None
 
 
-def _standing(demand: Demand, scene: Scene) -> Points | Plane | None:
+def _standing(demand: Demand, scene: Scene) -> Points | DrawnPlane | None:
     """What of an earlier prompt the corrector is shown: not what has been overruled since."""
     if isinstance(demand, Points):
         voxels = demand.voxels[scene.in_mask(demand.voxels) == demand.include]
         return Points(voxels, demand.include) if len(voxels) else None
-    if isinstance(demand, Plane) and scene.in_mask(interior(demand, scene.ct.grid)).mean() >= _LEAST_STANDING_SHARE:
+    if (
+        isinstance(demand, DrawnPlane)
+        and scene.in_mask(interior(demand, scene.ct.grid)).mean() >= _LEAST_STANDING_SHARE
+    ):
         return demand
     return None
 
 
-def _mark(demand: Points | Plane, zoom: Zoom, spacing_mm: np.ndarray) -> Mark:
+def _mark(demand: Points | DrawnPlane, zoom: Zoom, spacing_mm: np.ndarray) -> Mark:
     if isinstance(demand, Points):
         voxels = zoom.from_scan(demand.voxels)
         voxels = voxels[np.sort(np.unique(np.rint(voxels), axis=0, return_index=True)[1])]

@@ -21,16 +21,19 @@ from LungCancerSegLib.pipeline.correction.change import accepted_change
 
 _PROMPTS = (2, 3, 3, 4, 5, 6, 8, 11)
 _STARTS = {
-    "nothing": 0.12,
-    "guess": 0.2,
-    "spoiled guess": 0.32,
-    "spoiled truth": 0.08,
-    "other truth": 0.2,
-    "collapse": 0.08,
+    "nothing, framed blindly": 0.12,
+    "nothing": 0.08,
+    "fragment": 0.05,
+    "guess": 0.22,
+    "spoiled guess": 0.25,
+    "spoiled truth": 0.05,
+    "other truth": 0.16,
+    "collapse": 0.07,
 }
 _GOOD_ENOUGH_ERROR = 0.04
 _CLOSE_UP_SHARE = 0.1
 _TILTED_SHARE = 0.2
+_BLIND_SIDE_MM = (80, 150)
 
 
 @dataclass
@@ -49,13 +52,15 @@ class Episode:
     @classmethod
     def of(cls, lesion: PracticeLesion, member: NetworkSpec, compute: Compute, rng: np.random.Generator) -> Episode:
         start = rng.choice(list(_STARTS), p=list(_STARTS.values()))
-        warp, spacing_mm = _window(lesion, member, start in ("nothing", "collapse") or rng.random() < 0.15, rng)
+        warp, spacing_mm = _window(lesion, member, start, rng)
         hu, tumour, ignored, guess, inside = _cut(lesion, warp, compute, rng)
         in_scan = inside > 0.5
         level = rng.uniform(0.15, 0.8) + 0.1 * smooth_noise(hu.shape, 4, rng)
         contour = tumour > 0.5 if start == "spoiled truth" else guess > level.clip(0.04, 0.96)
-        if start == "nothing":
+        if start.startswith("nothing"):
             contour[:] = False
+        elif start == "fragment" and contour.any():
+            contour &= lump_beside(contour, (0.4, 1.2), rng, away=-0.2)
         elif start == "other truth":
             other = spoiled(tumour > 0.5, hu, rng)
             tumour = blurred(other, 1.2) if other.sum() > 0.3 * tumour.sum() else tumour
@@ -69,7 +74,8 @@ class Episode:
                 contour = spoiled(contour, hu, rng)
         known = in_scan & (ignored < 0.5)
         hu = other_scanners(compute.tensor(hu)[None, None], rng, compute)[0, 0].cpu().numpy()
-        return cls(hu, tumour * known, known, in_scan, contour & known, spacing_mm, rng.choice(_PROMPTS))
+        prompts = 1 if start == "nothing, framed blindly" else rng.choice(_PROMPTS)
+        return cls(hu, tumour * known, known, in_scan, contour & known, spacing_mm, prompts)
 
     @property
     def guidance(self) -> Guidance:
@@ -97,7 +103,7 @@ class Episode:
 
 
 def _window(
-    lesion: PracticeLesion, member: NetworkSpec, roomy: bool, rng: np.random.Generator
+    lesion: PracticeLesion, member: NetworkSpec, start: str, rng: np.random.Generator
 ) -> tuple[Warp, np.ndarray]:
     """Off centre and of any tightness, or it would give the lesion's extent away. Also its pretended spacing.
 
@@ -111,12 +117,15 @@ def _window(
     points = lesion.points_mm @ np.linalg.inv(axes).T
     low, high = points.min(axis=0), points.max(axis=0)
     extent_mm = (high - low).max() + 2
+    enlarged = rng.choice([rng.lognormal(0, 0.12), rng.uniform(1.3, 2), rng.uniform(0.5, 0.8)], p=(0.82, 0.11, 0.07))
+    roomy = start == "collapse" or rng.random() < (0.6 if start in ("nothing", "fragment") else 0.15)
     side_mm = extent_mm * (rng.uniform(1.4, 2.4) if roomy else rng.uniform(1.05, 1.6)) + 8
-    slack_mm = np.minimum(side_mm - (high - low), 0.5 * side_mm)
+    if start == "nothing, framed blindly":
+        side_mm = rng.uniform(*_BLIND_SIDE_MM) / enlarged
+    slack_mm = (side_mm - (high - low)).clip(0.15 * side_mm, 0.5 * side_mm)
     centre = (low + high) / 2 + slack_mm * rng.uniform(-0.45, 0.45, 3)
     if extent_mm > 30 and not roomy and rng.random() < _CLOSE_UP_SHARE:
         side_mm, centre = side_mm * rng.uniform(0.45, 0.75), rng.choice(points)
-    enlarged = rng.choice([rng.lognormal(0, 0.12), rng.uniform(1.3, 2), rng.uniform(0.5, 0.8)], p=(0.82, 0.11, 0.07))
     spacing_mm = finest_mm * max(1, enlarged * side_mm / (shape * finest_mm).max())
     bend_mm = rng.uniform(-1, 1, KNOTS_SHAPE) * 0.04 * side_mm * [not keeps_slices, 1, 1]
     return Warp.of(shape.tolist(), axes * spacing_mm / enlarged, axes @ centre, bend_mm=bend_mm), spacing_mm
