@@ -58,7 +58,7 @@ class User:
         return [[table.item(row, column).text().strip() for column in columns] for row in range(count)]
 
     def states(self):
-        return {row[0]: row[1].split()[0] for row in self.rows()}
+        return {row[0]: row[1] for row in self.rows()}
 
     def selected(self):
         table = self.widget("candidates")

@@ -251,6 +251,6 @@ def test_a_doubt_marks_its_row_and_is_shown_while_that_row_is_selected(user):
     large, small = run.candidates
     doubted = replace(small, doubts=(Caution("possible_leak", "{subject} may leak."),))
     user.logic._scene.change(lambda opened: opened.review.add_run(replace(run, candidates=(large, doubted))))
-    assert ([row[1] for row in user.rows()], user.text("warnings")) == (["pending", "pending ⚠"], "")
+    assert ([row[5].endswith("⚠") for row in user.rows()], user.text("warnings")) == ([False, True], "")
     user.click_row("Candidate 2")
     assert user.text("warnings") == "Candidate 2 may leak."

@@ -194,6 +194,7 @@ def test_every_shipped_card_can_be_read_without_scrolling_sideways(user):
     for name in shipped_models():
         user.choose("model", name)
         assert "Mean Dice: 0." in user.widget("card").toPlainText()
+        assert "<!--" not in user.widget("card").toPlainText()
         assert user.widget("card").horizontalScrollBar().maximum == 0
 
 

@@ -1,6 +1,7 @@
 """A model's card, as Markdown that can be read in a narrow panel."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,13 +11,14 @@ from LungCancerSegLib.networks.catalogue import CARD_FILE
 
 _MOST_CHARACTERS = 100_000
 _CODE_INDENT = "    "
+_COMMENT = re.compile(r"^<!--.*-->$", re.MULTILINE)
 
 
 def narrow_card(folder: Path) -> str:
     """Without HTML and pictures, whose addresses could name another computer."""
     try:
         with (folder / CARD_FILE).open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(_MOST_CHARACTERS).replace("<", "&lt;").replace("![", "[")
+            text = _COMMENT.sub("", file.read(_MOST_CHARACTERS)).replace("<", "&lt;").replace("![", "[")
     except OSError:
         return _("This model has no card ({file}).").format(file=CARD_FILE)
     blocks = itertools.groupby(text.splitlines(), key=lambda line: line.startswith("|"))

@@ -4,7 +4,7 @@ import slicer
 
 from LungCancerSegLib.slicer_ui.panel.widgets import Widget
 
-_SHORT_WINDOW_PIXELS = 900
+_SHORT_WINDOW_PIXELS = 1000
 
 
 class DataProbeFolder:

@@ -14,7 +14,7 @@ from LungCancerSegLib.slicer_ui.panel import widgets
 
 EARLIER_MARK = "*"
 
-_DOUBT_MARK = " ⚠"
+_DOUBT_MARK = "⚠"
 _NONE = "–"
 _FEWEST_ROWS, _MOST_ROWS = 3, 5
 _SWATCH_PIXELS = 10
@@ -31,20 +31,18 @@ class _Column:
     tip: str
     value: Callable[[OpenReview, Entry], Any]
     pattern: str = ""
+    shows_doubt: bool = False
 
     def text(self, opened: OpenReview, entry: Entry) -> str:
         value = self.value(opened, entry)
         if value is None:
             return _NONE
-        return format(value, ".2f" if self.pattern == ".1f" and value < 1 else self.pattern)
+        mark = _DOUBT_MARK if self.shows_doubt and opened.listing.doubts(entry) else ""
+        return format(value, ".2f" if self.pattern == ".1f" and value < 1 else self.pattern) + mark
 
 
 def _name(opened: OpenReview, entry: Entry) -> str:
     return entry.label + (EARLIER_MARK if opened.listing.origin(entry) == "earlier search" else "")
-
-
-def _state(opened: OpenReview, entry: Entry) -> str:
-    return _STATES[entry.state] + (_DOUBT_MARK if opened.listing.doubts(entry) else "")
 
 
 def _dice(opened: OpenReview, entry: Entry) -> float | None:
@@ -53,13 +51,17 @@ def _dice(opened: OpenReview, entry: Entry) -> float | None:
 
 _COLUMNS = (
     _Column(_("Contour"), _("Click a heading to sort."), _name),
-    _Column(
-        _("State"), _("Only accepted contours are exported. Select a row with a mark to read its warning."), _state
-    ),
+    _Column(_("State"), _("Only accepted contours are exported."), lambda _opened, e: _STATES[e.state]),
     _Column(_("cm³"), _("Volume"), lambda _opened, e: e.measurements.volume_cm3, ".1f"),
     _Column(_("mm"), _("Longest axial diameter"), lambda _opened, e: e.measurements.diameter_mm, ".0f"),
     _Column(_("Side"), _("The patient's side"), lambda _opened, e: _SIDES[e.measurements.side]),
-    _Column(_("Conf."), _("The model's confidence, not calibrated"), lambda c, e: c.listing.confidence(e), ".2f"),
+    _Column(
+        _("Conf."),
+        _("The model's confidence. Select a row with a mark to read its warning."),
+        lambda opened, e: opened.listing.confidence(e),
+        ".2f",
+        shows_doubt=True,
+    ),
     _Column(_("Dice"), _("Against the reference segment that it fits best"), _dice, ".2f"),
 )
 _VOLUME, _DICE = 2, 6

@@ -177,7 +177,7 @@ def cell(widget: Widget, row_index: int, column_index: int, text: str) -> Widget
     if widget.item(row_index, column_index) is None:
         widget.setItem(row_index, column_index, qt.QTableWidgetItem())
     item = widget.item(row_index, column_index)
-    item.setText(f"\xa0{text}\xa0" if column_index else text)  # keeps narrow columns apart
+    item.setText(text)
     if column_index:
         item.setTextAlignment(qt.Qt.AlignCenter)
     return item
