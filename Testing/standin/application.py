@@ -127,7 +127,8 @@ class StandInSlicer:
     def select_module(self, name):
         if self.selected_module == "LungCancerSeg":
             self.widget.exit()
-        self.selected_module, unwrap(self.editor)._is_shown = name, name == "SegmentEditor"
+        self.selected_module = name
+        self.editor.setVisible(name == "SegmentEditor")
         if self.host:
             self.host.setVisible(name == "LungCancerSeg")
         if name == "LungCancerSeg":

@@ -16,11 +16,10 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
         self._logic.SetMRMLApplicationLogic(application)
         self._logic.SetMRMLScene(slicer.mrmlScene)
         self._logic.SetMaximumNumberOfUndoStates(10)
-        self._is_shown = False
+        self.setAttribute(QtCore.Qt.WidgetAttribute.WA_DontShowOnScreen)
         self._table = _SegmentTable()
         slicer.mrmlScene.AddObserver(slicer.mrmlScene.NodeRemovedEvent, self._on_removal)
 
-    visible = QtCore.Property(bool, lambda self: self._is_shown)
     undoEnabled = QtCore.Property(bool, lambda _self: True, lambda self, _on: self._logic.ClearUndoState())
 
     def mrmlSegmentEditorNode(self):
@@ -63,7 +62,7 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
             self.setSegmentationNode(slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSegmentationNode"))
 
     def _reset(self):
-        self._is_shown = False
+        self.hide()
         self._table.show(None)
         if settings := self.mrmlSegmentEditorNode():
             self._logic.SetSegmentEditorNode(None)
