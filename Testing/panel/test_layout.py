@@ -64,6 +64,7 @@ def test_the_keys_work_while_the_panel_is_undocked(reviewer, application):
 def test_export_does_not_scroll_the_list_away(reviewer, application, tmp_path):
     reviewer.click("accept")
     reviewer.unfold("models")
+    application.focus(reviewer.widget("export"))
     reviewer.click("export", tmp_path)
     assert application.panel_area.verticalScrollBar().value == 0
     assert qt.QApplication.focusWidget() is None
