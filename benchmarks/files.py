@@ -1,25 +1,28 @@
-"""Times `segment` and each reader and writer on a real planning CT, and on that CT in ten times as many slices.
+"""Times `segment`, each reader and writer, and a review's steps, on a real CT and on it in ten times as many slices.
 
-    python benchmarks/files.py DICOM/LUNG1-001
+    python benchmarks/files.py DICOM/LUNG1-001 [--slices 134] [--only WORD...]
 
-Each job runs in a fresh process. Its time includes the imports that it causes, apart from numpy's.
+Each job runs in a fresh process. A reader's or writer's time includes the imports that it causes, apart from numpy's.
+A review's steps are timed after their imports, as they run in the panel and its worker.
 """
 
 import argparse
 import importlib
 import multiprocessing
 import resource
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-STRETCHES = {"134 slices": 134, "1300 slices": 1300}
+WORKLIST_CASES = 50
 
 
 def files(module: str) -> Any:
@@ -31,6 +34,7 @@ def prepare(patient: Path, folder: Path, count: int) -> None:
     import SimpleITK as sitk
 
     from LungCancerSegLib.imaging.itk import to_itk
+    from LungCancerSegLib.imaging.resample import mask_on
 
     series = files("dicom.tree").find_series(patient, None)
     images = [pydicom.dcmread(path) for path in series.files]
@@ -47,8 +51,10 @@ def prepare(patient: Path, folder: Path, count: int) -> None:
     scan = files("ct").read_ct(folder / "dicom")
     for name in ("ct.nii.gz", "ct.nrrd"):
         sitk.WriteImage(to_itk(scan.ct), folder / name, useCompression=True, compressionLevel=1)
-    tumour = files("segmentations").read_segments(patient / "rtstruct", files("ct").read_ct(patient))[0]
-    files("labelmaps").write_seg_nrrd(folder / "gtv.seg.nrrd", [tumour], scan)
+    drawn = files("segmentations").read_segments(patient / "rtstruct", files("ct").read_ct(patient))
+    drawn = [replace(each, mask=mask_on(each.mask, scan.ct.grid)) for each in drawn]
+    files("labelmaps").write_seg_nrrd(folder / "gtv.seg.nrrd", drawn[:1], scan)
+    files("export").export_on_series(drawn, scan.series, folder / "planned.dcm", "rtstruct")
 
 
 def read_ct(name: str, folder: Path) -> Callable[[], object]:
@@ -77,11 +83,63 @@ def segment(folder: Path) -> Callable[[], object]:
     return lambda: command(["segment", str(folder / "dicom"), "-o", str(folder / "result")])
 
 
+def batch(folder: Path) -> Callable[[], object]:
+    from LungCancerSegLib.cli.main import main as command
+
+    return lambda: command(["batch", str(folder / "dicom"), "-o", str(folder / "batch")])
+
+
+def review_step(name: str, folder: Path) -> Callable[[], object]:
+    from LungCancerSegLib.imaging.resample import resample
+    from LungCancerSegLib.review import checklist, comparison, export, worklist, worklist_case
+
+    (row,) = worklist.worklist_rows(folder / "batch")
+    case = worklist.read_case(folder / "batch", row.name)
+    started, scan = worklist_case.start_review(case), files("ct").read_ct(folder / "dicom")
+    review, (tumour,) = started.review, files("segmentations").read_segments(folder / "gtv.seg.nrrd")
+    if not review.listing.is_decided:
+        review.reject([entry.key for entry in review.listing.listed])
+        review.accept(review.adopt(tumour.name, tumour.mask))
+        started.saved.save(review)
+    grid = tumour.mask.grid.crop(tuple(slice(-5, size + 5) for size in tumour.mask.grid.shape))
+    mask = resample(tumour.mask, grid, "nearest")
+    observers = [
+        replace(tumour, name=str(n), mask=mask.with_array(np.roll(mask.array, n, 1 + n % 2))) for n in range(5)
+    ]
+    for number in range(WORKLIST_CASES if name == "list 50 cases" else 0):
+        shutil.copytree(case.folder, folder / "many" / f"case{number}")
+        files_of_ct = folder / "batch.local" / f"{row.name}.json"
+        (folder / "many.local").mkdir(exist_ok=True)
+        shutil.copy(files_of_ct, folder / "many.local" / f"case{number}.json")
+    review.rate("as_is" if review.listing.image.rating is None else None)
+    listing, theirs, to_write = review.listing, folder / "planned.dcm", files("export").export_on_series
+    steps: dict[str, Callable[[], object]] = {
+        "list 50 cases": lambda: worklist.worklist_rows(folder / "many"),
+        "read a case": lambda: worklist.read_case(folder / "batch", row.name),
+        "start its review": lambda: worklist_case.start_review(case),
+        "save a step": lambda: started.saved.save(review),
+        "find contour files": lambda: files("dicom.structure_sets").contour_files_of(scan.series),
+        "check": lambda: checklist.concerns_of(listing, scan.ct),
+        "five observers": lambda: comparison.compare_review(listing, observers),
+        "extend a set": lambda: to_write([tumour], scan.series, folder / "extended.dcm", "rtstruct", into=theirs),
+        "export a review": lambda: export.export_review(
+            listing, scan, [], folder / "exports", dicom_folder=folder / "dicom", into=theirs
+        ),
+    }
+    return steps[name]
+
+
+REVIEW_STEPS = (
+    *("list 50 cases", "read a case", "start its review", "save a step", "find contour files", "check"),
+    *("five observers", "extend a set", "export a review"),
+)
 JOBS: dict[str, Callable[[Path], Callable[[], object]]] = {
     "whole segment": segment,
     **{f"read {name}": partial(read_ct, name) for name in ("dicom", "jpeg-ls", "ct.nii.gz", "ct.nrrd")},
     **{f"write {name}": partial(write_contours, name) for name in ("out.seg.nrrd", "rtstruct", "seg")},
     **{f"read {name}": partial(read_contours, name) for name in ("out.seg.nrrd", "rtstruct", "seg")},
+    "review: batch": batch,
+    **{f"review: {name}": partial(review_step, name) for name in REVIEW_STEPS},
 }
 
 
@@ -91,19 +149,21 @@ def measure(name: str, folder: Path) -> str:
     wall, cpu = time.perf_counter(), time.process_time()
     job()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    return f"{name:<20}{wall:7.2f} s{cpu:7.2f} s CPU{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:7.0f} MB"
+    return f"{name:<28}{wall:7.3f} s{cpu:7.2f} s CPU{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:7.0f} MB"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patient", type=Path, help="a folder with ct/ and rtstruct/")
-    patient = parser.parse_args().patient
+    parser.add_argument("--slices", type=int, nargs="+", default=[134, 1300])
+    parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="jobs by their start, such as 'review'")
+    arguments = parser.parse_args()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for title, count in STRETCHES.items():
+        for count in arguments.slices:
             with tempfile.TemporaryDirectory() as folder:
-                pool.submit(prepare, patient, Path(folder), count).result()
-                print(f"{title}, {count * 512 * 512 * 2 / 1e6:.0f} MB as int16")
-                for name in JOBS:
+                pool.submit(prepare, arguments.patient, Path(folder), count).result()
+                print(f"{count} slices, {count * 512 * 512 * 2 / 1e6:.0f} MB as int16")
+                for name in (name for name in JOBS if name.startswith(tuple(arguments.only))):
                     print(" ", pool.submit(measure, name, Path(folder)).result(), flush=True)
 
 

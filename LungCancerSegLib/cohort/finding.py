@@ -51,6 +51,11 @@ def dicom_cases(tree: DicomTree, known: Sequence[Case]) -> list[Case]:
     return _with_dicom_contours([*known, *_named_apart(own)], tree)
 
 
+def named_case(name: str, ct: Path | CtSeries) -> Case:
+    """A CT under a name of its own, with its patient as `find_cases` would know them."""
+    return _renamed(_volume_case(ct, ct.name) if isinstance(ct, Path) else _series_case(ct), name)
+
+
 def tag_of(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
@@ -137,12 +142,14 @@ def _listed(list_file: Path) -> Iterator[Case]:
     ]
     for line, cell, name, patient, selector, reference in zip(table.lines, paths, *columns, strict=True):
         case = _listed_case(cell, selector, list_file, line)
-        if name:
-            # A file name without a digit, such as ct.nii.gz, is shared by many patients.
-            own = case.patient if re.search(r"\d", case.patient) else name
-            case = replace(case, name=name, patient=own)
+        case = _renamed(case, name) if name else case
         contours = ContourSource(_located(reference, list_file)) if reference else None
         yield replace(case, aliases=(*case.aliases, patient), reference=contours)
+
+
+def _renamed(case: Case, name: str) -> Case:
+    # A file name without a digit, such as ct.nii.gz, is shared by many patients.
+    return replace(case, name=name, patient=case.patient if re.search(r"\d", case.patient) else name)
 
 
 def _listed_case(cell: str, selector: str, list_file: Path, line: int) -> Case:

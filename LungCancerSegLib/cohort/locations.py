@@ -8,6 +8,7 @@ from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.ct import Scan, read_ct, read_series
+from LungCancerSegLib.files.dicom.series import CtSeries
 from LungCancerSegLib.files.dicom.tree import scan_tree
 
 FORMAT_VERSION = 1
@@ -30,13 +31,14 @@ class CtLocation(msgspec.Struct, frozen=True):
         return any(map(Path.exists, self.files))
 
     def read(self) -> Scan:
-        if self.selector is None:
-            return read_ct(self.files[0])
+        return read_ct(self.files[0]) if self.selector is None else read_series(self.series())
+
+    def series(self) -> CtSeries:
         found = scan_tree(*self.files).series
         chosen = [series for series in found if len(found) == 1 or series.selector == self.selector]
         if not chosen:
             raise InputError("The CT's files have changed since the batch. Run 'batch' again.")
-        return read_series(chosen[0])
+        return chosen[0]
 
 
 def locations_folder(batch: Path) -> Path:

@@ -21,10 +21,13 @@ from LungCancerSegLib.reports.case_folder import SEGMENTATION_FILE
 _CHANGED = "Its folder is not as 'batch' wrote it. Run 'batch' again, or put edited contours in a folder of masks."
 
 
-def find_referenced_cases(images: Sequence[Path], references: Sequence[Path], segments: Sequence[str]) -> list[Case]:
-    """Every CT and every reference, paired where they belong together."""
+def find_referenced_cases(
+    images: Sequence[Path], references: Sequence[Path], segments: Sequence[str], reviewed: Sequence[Case] = ()
+) -> list[Case]:
+    """Every CT and every reference, paired where they belong together. `reviewed` cases bring their own reference."""
     cts = _one_each(case for path in dict.fromkeys(images) for case in find_cases(path))
     found = [case for folder in _distinct(references) for case in _contours_in(folder, cts)]
+    found += reviewed
     cases = []
     for case, own in _paired([replace(ct, reference=None) for ct in cts], found):
         sources = [other.reference for other in own if other.reference]

@@ -13,12 +13,16 @@ from LungCancerSegLib.imaging.volume import Volume
 
 @dataclass(frozen=True)
 class CaseReference:
-    """`tumour` is empty for a scan without one. What is `ignored`, and not tumour, counts neither way."""
+    """`tumour` is empty for a scan without one. What is `ignored`, and not tumour, counts neither way.
+
+    `false_alarms` are the candidates that a reviewer rejected as no lesion.
+    """
 
     tumour: Volume
     ignored: Volume
     tumour_names: tuple[str, ...] = ()
     ignored_names: tuple[str, ...] = ()
+    false_alarms: tuple[Volume, ...] = ()
 
     def counted(self, masks: Sequence[Volume]) -> Volume:
         """The masks together, without what is ignored."""

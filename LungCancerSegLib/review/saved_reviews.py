@@ -56,6 +56,20 @@ def current_versions(case_folder: Path) -> list[ReviewVersion]:
     return sorted(current.values(), key=lambda version: version.time.timestamp(), reverse=True)
 
 
+def review_file(case_folder: Path, version: ReviewVersion) -> Path:
+    return case_folder / REVIEWS_FOLDER / f"{version.key}{_SUFFIX}"
+
+
+def read_review(file: Path, record_codec: RecordCodec) -> tuple[ReviewVersion, Record]:
+    # In one read, since its author may save again at any moment.
+    header, _, texts = file.read_bytes().partition(b"\n")
+    version = _decoded(header, file)
+    try:
+        return version, record_codec.load(msgspec.json.decode(texts, type=dict[str, str]))
+    except (msgspec.DecodeError, InputError) as error:
+        raise _unreadable(file, isinstance(error.__cause__, codec.NewerFormat)) from error
+
+
 def is_exported(case_folder: Path, version: ReviewVersion) -> bool:
     return (case_folder / REVIEWS_FOLDER / f"{version.mark}{_EXPORTED_SUFFIX}").exists()
 
@@ -76,14 +90,8 @@ class SavedReview:
         current = self._current()
         if not current:
             return None
-        file = self._folder / f"{next((each for each in current if each.key == key), current[0]).key}{_SUFFIX}"
-        # In one read, since its author may save again at any moment.
-        header, _, texts = file.read_bytes().partition(b"\n")
-        try:
-            self._saved = self._codec.load(msgspec.json.decode(texts, type=dict[str, str]))
-        except (msgspec.DecodeError, InputError) as error:
-            raise _unreadable(file, isinstance(error.__cause__, codec.NewerFormat)) from error
-        self.version = _decoded(header, file)
+        chosen = next((version for version in current if version.key == key), current[0])
+        self.version, self._saved = read_review(review_file(self._case_folder, chosen), self._codec)
         return self._saved
 
     def start_from(self, record: Record) -> None:
@@ -132,7 +140,7 @@ class SavedReview:
         )
         lines = map(msgspec.json.encode, (version, self._codec.dump(review.record)))
         try:
-            with staged_file(self._folder / f"{self._key}{_SUFFIX}") as staged, staged.open("wb") as file:
+            with staged_file(review_file(self._case_folder, version)) as staged, staged.open("wb") as file:
                 file.write(b"\n".join(lines) + b"\n")
                 file.flush()
                 os.fsync(file.fileno())

@@ -1,18 +1,15 @@
 """Reviewing a batch. The model is scripted."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pydicom
 import pytest
 import synthetic_dicom as dicom
 from shapes import save
-from standin.scripted_model import GRID, LARGE, ball, scripted_result, small_chest
+from standin.scripted_model import GRID, LARGE, ball, small_chest
 
 from LungCancerSegLib.analysis.contours import same_voxels
-from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.ct import Scan
@@ -25,26 +22,6 @@ from LungCancerSegLib.review.worklist_case import WorklistCase, start_review
 pytestmark = pytest.mark.slow
 
 ONE, TWO = "Candidate_1", "Candidate_2"
-
-
-@pytest.fixture(autouse=True)
-def batch(monkeypatch, tmp_path):
-    def segmenter(job):
-        def segment(scan):
-            if not (result := scripted_result(scan)).candidates:
-                raise InputError("It shows too little of the lungs.")
-            return replace(result, model_sha256=job.model_sha256)
-
-        return SimpleNamespace(model=load_model(job.model), device="CPU", segment=segment)
-
-    def run(model="luca", **scans):
-        for name, ct in scans.items():
-            save(ct, Path("in", f"{name}.nrrd"))
-        return main(["batch", "in", "-o", "out", "--model", model])
-
-    monkeypatch.setattr("LungCancerSegLib.cohort.batch.shared_segmenter", segmenter)
-    monkeypatch.chdir(tmp_path)
-    return run
 
 
 @pytest.fixture

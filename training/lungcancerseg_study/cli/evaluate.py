@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "predictions", type=Path, nargs="+", metavar="PREDICTIONS", help="the output of 'batch', or masks; a run each"
     )
-    options.add_contour_options(parser)
+    options.add_contour_options(parser, needs_reference=False)
     parser.add_argument("--images", type=Path, metavar="INPUT", help="the CTs, for pictures and DICOM contours", **MANY)
     parser.add_argument("--groups", type=Path, metavar="CSV", help="a table with the columns 'case' and 'dataset'")
     parser.add_argument("--name", metavar="NAME", help="of each run; by default its folder's", **MANY)
@@ -27,20 +27,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from lungcancerseg_study.evaluation.clicks import click_curves, click_tables, correcting_model
+    from lungcancerseg_study.evaluation.commissioning import Commissioning
     from lungcancerseg_study.evaluation.groups import datasets_by_name, datasets_by_table
     from lungcancerseg_study.evaluation.report import evaluation_report
     from lungcancerseg_study.evaluation.runs import PLAIN, score_runs
     from lungcancerseg_study.evaluation.tables import evaluation_tables, whole_splits
     from lungcancerseg_study.execution import study_executor
     from lungcancerseg_study.wording import number
-    from LungCancerSegLib.cohort.pairing import find_referenced_cases
 
     folder = options.output_folder(arguments, "evaluate")
     names = arguments.name or _folder_names(arguments.predictions)
     if not len(set(names)) == len(names) == len(arguments.predictions):
         raise InputError("Each run needs a name of its own. Give each folder once, and as many names as folders.")
     corrector = correcting_model(arguments.corrector) if arguments.clicks else None
-    cases = find_referenced_cases(arguments.images, arguments.reference, arguments.segment)
+    cases, reviews = options.referenced_cases(arguments.reference or _reviewed(arguments.predictions), arguments)
     referenced = [case.name for case in cases if case.reference]
     datasets = datasets_by_table(referenced, arguments.groups) if arguments.groups else datasets_by_name(referenced)
     cases = [replace(case, dataset=datasets.get(case.key, "")) for case in cases]
@@ -54,7 +54,11 @@ def run(arguments: argparse.Namespace) -> int:
             for curve in click_curves(one, corrector, arguments.clicks, executor, folder.cache)
         ]
     settings = {"runs": names, "segments": arguments.segment, "corrector_sha256": corrector and corrector.sha256}
-    folder.write(evaluation_tables(runs) | click_tables(curves), evaluation_report(runs, curves), settings)
+    commissioning = Commissioning(reviews, runs)
+    tables = evaluation_tables(runs) | click_tables(curves) | commissioning.tables()
+    folder.write(tables, evaluation_report(runs, curves, commissioning), settings)
+    for line in commissioning.lines():
+        print(line)
     for one in runs:
         for group in whole_splits(one):
             dice = group.summary(PLAIN)
@@ -65,6 +69,15 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"{one.name}: {len(one.unmatched)} cases are unmatched or out of date; left_out.csv lists them.")
     uncorrected = [(curve.case, curve.failure) for curve in curves if curve.failure]
     return options.finish(folder, [failure for one in runs for failure in one.failed] + uncorrected)
+
+
+def _reviewed(predictions: Sequence[Path]) -> list[Path]:
+    from LungCancerSegLib.review.reviewed_batch import has_reviews
+
+    reviewed = list(filter(has_reviews, predictions))
+    if len(reviewed) != 1:
+        raise InputError(f"{'Several' if reviewed else 'None'} of the folders hold saved reviews. Give --reference.")
+    return reviewed
 
 
 def _folder_names(folders: Sequence[Path]) -> list[str]:

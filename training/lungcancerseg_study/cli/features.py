@@ -54,10 +54,9 @@ def run(arguments: argparse.Namespace) -> int:
     from lungcancerseg_study.execution import study_executor
     from lungcancerseg_study.radiomics.cohort import FAILED, extract_cohort
     from lungcancerseg_study.radiomics.report import features_report
-    from LungCancerSegLib.cohort.pairing import find_referenced_cases
 
     folder = options.output_folder(arguments, "features")
-    cases = find_referenced_cases(arguments.images, arguments.reference, arguments.segment)
+    cases, _ = options.referenced_cases(arguments.reference, arguments)
     cases = options.add_predictions(cases, arguments.predictions, arguments)
     extraction = _extraction(arguments, folder.cache)
     with study_executor(arguments.jobs, arguments.scheduler) as executor:

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from LungCancerSegLib.cli.options import add_scheduler_option, check_output_folder
+from LungCancerSegLib.errors import InputError
 
 if TYPE_CHECKING:
     from lungcancerseg_study.output import StudyFolder
     from LungCancerSegLib.cohort.cases import Case
+    from LungCancerSegLib.review.reviewed_batch import CaseReview
 
 NumberT = TypeVar("NumberT", int, float)
 
@@ -39,13 +41,13 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_scheduler_option(parser)
 
 
-def add_contour_options(parser: argparse.ArgumentParser) -> None:
+def add_contour_options(parser: argparse.ArgumentParser, needs_reference: bool = True) -> None:
     parser.add_argument(
         "--reference",
         type=Path,
-        required=True,
+        required=needs_reference,
         metavar="DIR",
-        help="manual contours: masks, a dataset or DICOM",
+        help="manual contours: masks, a dataset, DICOM or a reviewed batch",
         **MANY,
     )
     parser.add_argument("--segment", metavar="NAME", help="the names that the references' tumour may have", **MANY)
@@ -62,6 +64,20 @@ def output_folder(arguments: argparse.Namespace, command: str) -> StudyFolder:
     folder = StudyFolder(arguments.output, command)
     folder.check_writable()
     return folder
+
+
+def referenced_cases(references: Sequence[Path], arguments: argparse.Namespace) -> tuple[list[Case], list[CaseReview]]:
+    """With the reviews of those references that are reviewed batches."""
+    from LungCancerSegLib.cohort.pairing import find_referenced_cases
+    from LungCancerSegLib.review.reviewed_batch import case_reviews, has_reviews
+
+    batches = dict.fromkeys(folder.resolve() for folder in references if has_reviews(folder))
+    reviews = [review for batch in batches for review in case_reviews(batch)]
+    reviewed = [review.as_case() for review in reviews if review.contours]
+    others = [folder for folder in references if folder.resolve() not in batches]
+    if not (others or reviewed):
+        raise InputError(f"No review of the batch is complete. {reviews[0].case.name}: {reviews[0].problem}")
+    return find_referenced_cases(arguments.images, others, arguments.segment, reviewed), reviews
 
 
 def add_predictions(cases: Sequence[Case], folders: Sequence[Path], arguments: argparse.Namespace) -> list[Case]:

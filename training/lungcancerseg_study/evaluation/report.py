@@ -6,6 +6,7 @@ from dataclasses import fields
 
 from lungcancerseg_study import radiologist
 from lungcancerseg_study.evaluation.clicks import ClickCurve, add_click_section
+from lungcancerseg_study.evaluation.commissioning import Commissioning
 from lungcancerseg_study.evaluation.figures import case_picture, dice_plot, volume_plot
 from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, ScoredRun
 from lungcancerseg_study.evaluation.statistics import (
@@ -29,12 +30,13 @@ _CAUTIONS = {
 }
 
 
-def evaluation_report(runs: Sequence[ScoredRun], curves: Sequence[ClickCurve]) -> Page:
+def evaluation_report(runs: Sequence[ScoredRun], curves: Sequence[ClickCurve], commissioning: Commissioning) -> Page:
     page = Page("Automatic contours against their references")
     page.paragraph("Research use only. Unless a figure says otherwise, it is of all candidates together.")
     rows = [(run.name, _model(group), group.split, *_dice_cells(group)) for run in runs for group in whole_splits(run)]
     page.table(("Run", "Model", "Patients", *_DICE_HEADER), rows)
     page.paragraph(radiologist.CAVEAT)
+    commissioning.add_sections(page)
     for run in runs:
         _run(page, run)
     if curves:

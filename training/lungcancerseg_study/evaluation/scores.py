@@ -14,7 +14,9 @@ from LungCancerSegLib.cohort.scoring import CaseReference, CaseScore, score_cand
 from LungCancerSegLib.files.belonging import check_same_scan
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.files.volumes import is_volume_file
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.review.reviewed_batch import ReviewedContours
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ def _measure(case: Case, scan: Scan | None) -> CaseMetrics:
     # Without the CT, only two files of our own can show that they were drawn on different scans.
     if scan is None and sum(file.name.lower().endswith(".seg.nrrd") for file in files) == 2:
         check_same_scan(*map(read_segments, files))
+    if scan is None and isinstance(case.reference, ReviewedContours):
+        for file in filter(is_volume_file, files):
+            case.reference.check_same_scan(file)
     warnings: list[Caution] = []
     reference, candidates = read_masks(case, scan, warnings.append)
     score, plain = score_candidates(candidates, reference), compare(reference.counted(candidates), reference.tumour)

@@ -25,17 +25,22 @@ TUMOUR, IGNORED = 1, 2
 
 _FACTS_FILE = "scan.json"
 _TUMOUR_SAMPLES = 2000
+_REJECTED_SAMPLES = 50
 _LEAST_SHARE_INSIDE = 0.5
 _AIR_HU = -950
 
 
 class Facts(msgspec.Struct, frozen=True):
-    """`structures` names the contours that were taken as tumour. `tumour_voxels` is a sample of their indices."""
+    """`structures` names the contours that were taken as tumour. `tumour_voxels` is a sample of their indices.
+
+    `rejected_voxels` has a few indices in each candidate that a reviewer rejected as no lesion.
+    """
 
     affine: list[list[float]]
     structures: list[str]
     tumour_voxels: list[tuple[int, int, int]]
     warnings: list[str]
+    rejected_voxels: list[list[tuple[int, int, int]]] = []
 
 
 @dataclass(frozen=True)
@@ -123,15 +128,24 @@ def _write(case: Case, contours: ContourSource, folder: Path) -> None:
     labels[_on_scan(reference.ignored, ct)] = IGNORED
     tumour = _checked(reference.tumour, ct)
     labels[tumour] = TUMOUR
-    voxels = np.transpose(tumour)
-    voxels = voxels[np.random.default_rng(0).permutation(len(voxels))[:_TUMOUR_SAMPLES]]
-    facts = Facts(ct.grid.affine.tolist(), list(reference.tumour_names), voxels.tolist(), list(map(str, warnings)))
+    facts = Facts(
+        ct.grid.affine.tolist(),
+        list(reference.tumour_names),
+        _sample(tumour, _TUMOUR_SAMPLES),
+        list(map(str, warnings)),
+        [_sample(_on_scan(mask, ct), _REJECTED_SAMPLES) for mask in reference.false_alarms],
+    )
     with staged_files(folder, last=_FACTS_FILE) as staging:
         np.save(staging / "hu.npy", np.ascontiguousarray(ct.array))
         np.save(staging / "labels.npy", labels)
         if case.lungs:
             np.save(staging / "lungs.npy", resample(joined_mask(read_segments(case.lungs)), ct.grid, "nearest").array)
         (staging / _FACTS_FILE).write_bytes(msgspec.json.encode(facts))
+
+
+def _sample(indices: tuple[np.ndarray, ...], count: int) -> list[tuple[int, int, int]]:
+    voxels = np.transpose(indices)
+    return voxels[np.random.default_rng(0).permutation(len(voxels))[:count]].tolist()
 
 
 def _on_scan(mask: Volume, ct: Volume) -> tuple[np.ndarray, ...]:

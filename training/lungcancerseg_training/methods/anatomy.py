@@ -19,7 +19,10 @@ _THINNEST_HOST_MM = 150
 
 
 class Anatomy:
-    """`chests` are the scans that show lungs, if only in a slab. `nodules` are tight cubes, if chests can host them."""
+    """`chests` are the scans that show lungs, if only in a slab. `nodules` are tight cubes, if chests can host them.
+
+    `rejected` has, for each candidate that a reviewer rejected, its scan and some points in it.
+    """
 
     def __init__(self, sources: Sequence[PatchSource], compute: Compute, rng: np.random.Generator) -> None:
         self.chests = [source for source in sources if source.scan.chest]
@@ -27,6 +30,9 @@ class Anatomy:
         cubes = [source for source in labelled if self.chests and is_tight_cube(source)]
         self.nodules = [Nodule.of(source) for source in cubes]
         self.tumours = [_whole(source) for source in labelled if source not in cubes]
+        self.rejected = [
+            (source, voxels * source.spacing_mm) for source in sources for voxels in source.scan.facts.rejected_voxels
+        ]
         near = {chest: _voxels_about_lungs(chest) for chest in self.chests}
         self._dense_mm = {chest: _sampled_mm(chest, near[chest], _DENSE_HU, np.inf, rng) for chest in near}
         self._aerated_mm = {chest: _sampled_mm(chest, near[chest], -np.inf, _AERATED_HU, rng) for chest in near}
@@ -40,6 +46,10 @@ class Anatomy:
         """Mostly dense tissue in and beside the lungs. A slab is drawn as often as its depth deserves."""
         chest = self.chests[rng.choice(len(self.chests), p=self._depths / self._depths.sum())]
         return chest, rng.random(3) * chest.last_mm if rng.random() < 0.15 else rng.choice(self._dense_mm[chest])
+
+    def rejected_candidate(self, rng: np.random.Generator) -> Place:
+        source, points_mm = self.rejected[rng.integers(len(self.rejected))]
+        return source, rng.choice(points_mm)
 
     def clear_lung(self, rng: np.random.Generator) -> Place:
         chest = self.chests[rng.integers(len(self.chests))]

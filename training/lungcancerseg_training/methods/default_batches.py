@@ -36,6 +36,9 @@ _FAR_AWAY_VOXELS = 1e4
 _CLICKED_SHARE = 0.4
 _ANY_POSE_SHARE = 0.6
 _NODULE_SHARE = 0.3
+_REJECTED_SHARE = 0.15
+_MOST_SHARE_OF_ONE_REJECTED = 0.03
+"""So that a site's first few rejections are not learnt by heart."""
 _TRANSPLANTED_SHARE = 0.8
 _CUBE_HALF_SIDES_MM = ((4, 13, 13), (14, 20, 20))
 _FINEST_COARSE_MM = 1.5
@@ -123,6 +126,10 @@ class DefaultBatches:
     def _sample(self, rng: np.random.Generator) -> _Sample:
         anatomy, sampling = self.anatomy, self.sampling
         voxel = (self._shape - 1) * (0.5 + rng.uniform(-sampling.jitter, sampling.jitter, 3))
+        rejected_share = min(_REJECTED_SHARE, _MOST_SHARE_OF_ONE_REJECTED * len(anatomy.rejected))
+        if anatomy.rejected and rng.random() < rejected_share:
+            source, point_mm = anatomy.rejected_candidate(rng)
+            return _Sample(source, self._warp(point_mm, voxel, rng))
         if anatomy.nodules and rng.random() < _NODULE_SHARE:
             return self._nodule(voxel, rng)
         if anatomy.tumours and (rng.random() < sampling.tumour_share or not anatomy.chests):

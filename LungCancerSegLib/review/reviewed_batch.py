@@ -1,0 +1,134 @@
+"""A batch's saved reviews, as references for studies and as data for training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from LungCancerSegLib.analysis.contours import overlaps
+from LungCancerSegLib.cohort.batch_folder import BatchCase, batch_cases, is_batch_folder
+from LungCancerSegLib.cohort.cases import Case
+from LungCancerSegLib.cohort.contours import ContourSource, Warn
+from LungCancerSegLib.cohort.finding import named_case
+from LungCancerSegLib.cohort.locations import read_location
+from LungCancerSegLib.cohort.scoring import CaseReference
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contour_set import wrong_scan
+from LungCancerSegLib.files.conventions import standard_type
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.imaging.identity import ScanRecord
+from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.review.listing import Entry, Listing
+from LungCancerSegLib.review.record import FIRST_IMAGE
+from LungCancerSegLib.review.saved_reviews import REVIEWS_FOLDER, current_versions, read_review, review_file
+from LungCancerSegLib.review.storage import RecordCodec
+
+_UNDECIDED = "Its review is not fully decided: candidates are pending, or nothing is accepted without 'no tumour'."
+_A_LESION_AFTER_ALL = ("not_target", "poor_contour", "duplicate")
+
+
+@dataclass(frozen=True)
+class ReviewedContours(ContourSource):
+    """`path` is a saved review. Its roles say what is tumour, so names choose nothing."""
+
+    scan_sha256: str = ""
+
+    @property
+    def is_dicom(self) -> bool:
+        return False
+
+    def choosing(self, names: Sequence[str], option: str) -> "ReviewedContours":
+        return self
+
+    def reference(self, scan: Scan | None, warn: Warn) -> CaseReference:
+        listing = _listing_in(self.file)
+        if scan and scan.identity.sha256 != self.scan_sha256:
+            raise wrong_scan("the CT has changed since it was reviewed")
+        return reviewed_reference(listing)
+
+    def check_same_scan(self, contour_file: Path) -> None:
+        if any(record.contradicts(ScanRecord((self.scan_sha256,))) for record in read_segments(contour_file).scans):
+            raise InputError("Its review and its prediction are of different scans.")
+
+
+@dataclass(frozen=True)
+class CaseReview:
+    """`listing` is None unless the review is finished. `problem` says why it is no reference, if it is none."""
+
+    case: BatchCase
+    problem: str
+    listing: Listing | None = None
+    reviewer: str = ""
+    contours: ReviewedContours | None = None
+
+    def as_case(self) -> Case:
+        """With its CT, if that is still where the batch found it."""
+        name, location = self.case.name, read_location(self.case.batch, self.case.name)
+        if self.contours is None or location is None or not location.exists():
+            return Case(name, self.case.entry.source, patient=name, reference=self.contours)
+        try:
+            case = named_case(name, location.files[0] if location.selector is None else location.series())
+        except InputError as error:
+            case = Case(name, patient=name, problem=str(error))
+        return replace(case, source=self.case.entry.source, reference=self.contours)
+
+
+def has_reviews(folder: Path) -> bool:
+    return folder.is_dir() and is_batch_folder(folder) and any(folder.glob(f"*/{REVIEWS_FOLDER}/[!.]*"))
+
+
+def case_reviews(batch: Path) -> list[CaseReview]:
+    reviews = []
+    for case in batch_cases(batch):
+        try:
+            reviews.append(_review_of(case))
+        except InputError as error:
+            reviews.append(CaseReview(case, str(error)))
+    return reviews
+
+
+def reviewed_reference(listing: Listing) -> CaseReference:
+    """Nodes, margins and rejected candidates that are lesions after all count neither way, as in other references."""
+    if not listing.is_decided:
+        raise InputError(_UNDECIDED)
+    accepted = listing.in_state("accepted")
+    tumours = [entry for entry in accepted if entry.role != "node" and standard_type(entry.name) in ("", "GTV")]
+    dismissed = [
+        entry
+        for entry in listing.entries
+        if entry.state in ("rejected", "deleted") and not any(overlaps(entry.mask, other.mask) for other in accepted)
+    ]
+    ignored = [entry for entry in accepted if entry not in tumours]
+    ignored += [entry for entry in dismissed if entry.reason in _A_LESION_AFTER_ALL]
+    return CaseReference(
+        *(union([entry.mask for entry in entries], listing.grid) for entries in (tumours, ignored)),
+        tumour_names=tuple(entry.label for entry in tumours),
+        ignored_names=tuple(entry.label for entry in ignored),
+        false_alarms=tuple(entry.mask for entry in dismissed if entry not in ignored and was_proposed(listing, entry)),
+    )
+
+
+def was_proposed(listing: Listing, entry: Entry) -> bool:
+    """By a search, and not in answer to a click."""
+    return listing.origin(entry) in ("search", "earlier search") and bool(entry.mask.array.any())
+
+
+def _review_of(case: BatchCase) -> CaseReview:
+    report = case.report()
+    sha256 = report.scan_sha256 if report else ""
+    versions = [version for version in current_versions(case.folder) if sha256 in ("", version.scan_sha256)]
+    if len(versions) > 1:
+        return CaseReview(case, "It has several reviews. Open it in the worklist, and choose one.")
+    if not versions or not versions[0].is_finished:
+        return CaseReview(case, _UNDECIDED if versions else "It has not been reviewed.")
+    file = review_file(case.folder, versions[0])
+    listing = _listing_in(file)
+    if not listing.is_decided:
+        return CaseReview(case, _UNDECIDED, listing, versions[0].reviewer)
+    return CaseReview(
+        case, "", listing, versions[0].reviewer, ReviewedContours(file, scan_sha256=versions[0].scan_sha256)
+    )
+
+
+def _listing_in(file: Path) -> Listing:
+    return Listing.of(read_review(file, RecordCodec())[1], FIRST_IMAGE)
