@@ -1,10 +1,11 @@
 """Agreement between a contour and a reference."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm, volume_cm3
@@ -14,8 +15,6 @@ from LungCancerSegLib.imaging.volume import Volume
 TOLERANCE_MM = 2.0
 
 _ROUNDING_MM = 1e-4
-_FACES = ndimage.generate_binary_structure(3, 1)
-_IN_PLANE = _FACES[1:2]
 
 
 def _metric(label: str, unit: str, definition: str) -> Any:
@@ -87,7 +86,7 @@ def compare(prediction: Volume, reference: Volume) -> Metrics:
     reference = mask_on(reference, prediction.grid)
     predicted, expected, shared = volume_cm3(prediction), volume_cm3(reference), _overlap_cm3(prediction, reference)
     return Metrics(
-        dice=dice(prediction, reference),
+        dice=2 * shared / (predicted + expected) if shared else 0.0,
         iou=shared / (predicted + expected - shared) if shared else 0.0,
         sensitivity=shared / expected if expected else None,
         ppv=shared / predicted if predicted else None,
@@ -105,8 +104,8 @@ def _overlap_cm3(prediction: Volume, reference: Volume) -> float:
 
 
 def _distances(prediction: Volume, reference: Volume) -> dict[str, float]:
-    ours, theirs = (mask.grid.to_lps(_border(mask, _FACES)) for mask in (prediction, reference))
-    directed = [_nearest_mm(ours, theirs), _nearest_mm(theirs, ours)]
+    ours, theirs = _border(prediction, range(3)), _border(reference, range(3))
+    directed = [_directed_mm(ours, theirs), _directed_mm(theirs, ours)]
     pooled = np.concatenate(directed)
     return {
         "hausdorff_mm": float(pooled.max()),
@@ -117,18 +116,37 @@ def _distances(prediction: Volume, reference: Volume) -> dict[str, float]:
     }
 
 
+def _directed_mm(border: Volume, other: Volume) -> np.ndarray:
+    distances = _nearest_mm(_points_mm(_without(border, other)), _points_mm(other))
+    return np.pad(distances, (0, np.count_nonzero(border.array) - len(distances)))
+
+
 def _added_path_length_mm(prediction: Volume, reference: Volume) -> float:
     # A fourth coordinate holds the slices farther apart than the tolerance, so that one search serves them all.
-    ours, theirs = (mask.grid.to_lps(_border(mask, _IN_PLANE)) for mask in (prediction, reference))
+    outline = _border(prediction, (1, 2))
     ours, theirs = (
-        np.c_[points, reference.grid.to_index(points)[:, 0] * 2 * TOLERANCE_MM] for points in (ours, theirs)
+        np.c_[points, reference.grid.to_index(points)[:, 0] * 2 * TOLERANCE_MM]
+        for points in map(_points_mm, (outline, _without(_border(reference, (1, 2)), outline)))
     )
     missing = np.isinf(_nearest_mm(theirs, ours, within_mm=TOLERANCE_MM + _ROUNDING_MM))
     return float(missing.sum() * reference.grid.spacing_mm[1:].mean())
 
 
-def _border(mask: Volume, neighbours: np.ndarray) -> np.ndarray:
-    return np.argwhere(mask.array & ~ndimage.binary_erosion(mask.array, neighbours))
+def _border(mask: Volume, axes: Iterable[int]) -> Volume:
+    """The voxels that have a neighbour outside the mask along one of the axes."""
+    padded, inner = np.pad(mask.array, 1), mask.array.copy()
+    for axis, shifted in itertools.product(axes, (slice(None, -2), slice(2, None))):
+        inner &= padded[tuple(shifted if each == axis else slice(1, -1) for each in range(3))]
+    return mask.with_array(mask.array & ~inner)
+
+
+def _without(border: Volume, other: Volume) -> Volume:
+    """Voxels on both borders are at no distance, and need no search."""
+    return border.with_array(border.array & ~resample(other, border.grid, "nearest").array)
+
+
+def _points_mm(mask: Volume) -> np.ndarray:
+    return mask.grid.to_lps(np.transpose(np.unravel_index(np.flatnonzero(mask.array), mask.grid.shape)))
 
 
 def _nearest_mm(points: np.ndarray, others: np.ndarray, within_mm: float = np.inf) -> np.ndarray:
