@@ -9,6 +9,7 @@ A file has two lines of JSON: a `ReviewVersion`, and the record's texts as `Reco
 
 import os
 import uuid
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -117,7 +118,8 @@ class SavedReview:
     def note_export(self, version: ReviewVersion | None) -> None:
         """`version` is what `self.version` was when the export began."""
         if version:
-            (self._folder / f"{version.mark}{_EXPORTED_SUFFIX}").touch()
+            with suppress(OSError):  # the export itself has succeeded
+                (self._folder / f"{version.mark}{_EXPORTED_SUFFIX}").touch()
 
     @property
     def _is_own(self) -> bool:
@@ -159,8 +161,15 @@ def _same_work(one: Record, other: Record) -> bool:
 
 
 def _version_in(file: Path) -> ReviewVersion:
-    with file.open("rb") as lines:
-        return _decoded(lines.readline(), file)
+    try:
+        with file.open("rb") as lines:
+            return _decoded(lines.readline(), file)
+    except OSError as error:
+        raise InputError(f"{_shown(file)} cannot be read: {error.strerror}. Check its permissions.") from error
+
+
+def _shown(file: Path) -> str:
+    return "/".join(file.parts[-3:])
 
 
 def _decoded(header: bytes, file: Path) -> ReviewVersion:
@@ -173,7 +182,7 @@ def _decoded(header: bytes, file: Path) -> ReviewVersion:
 
 
 def _unreadable(file: Path, is_newer: bool) -> InputError:
-    name = "/".join(file.parts[-3:])
+    name = _shown(file)
     if is_newer:
         return InputError(f"{name} was saved by a newer LungCancerSeg. Update it to open this review.")
     return InputError(f"{name} is damaged. Restore it, or move it away to go on from the version before it.")

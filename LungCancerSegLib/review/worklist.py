@@ -8,6 +8,7 @@ from pathlib import Path
 from LungCancerSegLib.cohort.batch_folder import BatchCase, batch_cases
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
+from LungCancerSegLib.reports.case_folder import RESULT_FILE
 from LungCancerSegLib.review.saved_reviews import current_versions
 from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow, review_status
 
@@ -57,6 +58,8 @@ def _row(case: BatchCase) -> WorklistRow:
     except InputError as error:
         return WorklistRow(case.name, "unavailable", str(error))
     reviewed, note = review_status(case.folder, report.scan_sha256 if report else "")
+    if status == "done" and not (case.folder / RESULT_FILE).is_file():
+        return WorklistRow(case.name, "unavailable", f"It has no {RESULT_FILE} to review from. Run 'batch' again.")
     if status == "done":
         return WorklistRow(case.name, reviewed, note, len(report.candidates) if report else None)
     if status == "failed":

@@ -155,3 +155,9 @@ def test_an_export_extends_the_cases_own_set_and_leaves_no_name_in_the_batch(bat
     dicom.save(theirs, patient / "2.dcm")
     case = read_case("out", case.name)
     assert (case.structure_set, len(case.contour_files)) == ("", 2)
+
+
+def test_a_batch_of_an_older_release_says_to_run_it_again():
+    rows = worklist_rows(Path(__file__).parents[1] / "stored/format-1/batch")
+    assert {row.status for row in rows} <= {"unavailable", "failed"}
+    assert any("Run 'batch' again" in row.note for row in rows)

@@ -21,12 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     folders = {"type": Path, "nargs": "+", "action": "extend", "metavar": "DIR"}
     add = parser.add_argument
     add("config", metavar="CONFIG|PRESET", help=f"a TOML file, or one of: {', '.join(PRESETS)}")
-    add(
-        "--data",
-        required=True,
-        help="images/ and labels/, an nnU-Net or Decathlon set, DICOM, a list or a reviewed batch",
-        **folders,
-    )  # type: ignore[arg-type]
+    add("--data", required=True, help="images/ and labels/, nnU-Net data, DICOM, a list or a reviewed batch", **folders)  # type: ignore[arg-type]
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model's folder; repeat to resume")
     add("--test", default=[], help="data that is only scored; its patients are kept out of training", **folders)  # type: ignore[arg-type]
     add("--exclude", type=Path, metavar="FILE", help="patients never to train on, one a line or as a table")
