@@ -118,7 +118,7 @@ def _distances(prediction: Volume, reference: Volume) -> dict[str, float]:
 
 def _directed_mm(border: Volume, other: Volume) -> np.ndarray:
     distances = _nearest_mm(_points_mm(_without(border, other)), _points_mm(other))
-    return np.pad(distances, (0, np.count_nonzero(border.array) - len(distances)))
+    return np.pad(distances, (0, int(np.count_nonzero(border.array)) - len(distances)))
 
 
 def _added_path_length_mm(prediction: Volume, reference: Volume) -> float:

@@ -101,7 +101,8 @@ def reviewed_reference(listing: Listing) -> CaseReference:
     ignored = [entry for entry in accepted if entry not in tumours]
     ignored += [entry for entry in dismissed if entry.reason in _A_LESION_AFTER_ALL]
     return CaseReference(
-        *(union([entry.mask for entry in entries], listing.grid) for entries in (tumours, ignored)),
+        tumour=union([entry.mask for entry in tumours], listing.grid),
+        ignored=union([entry.mask for entry in ignored], listing.grid),
         tumour_names=tuple(entry.label for entry in tumours),
         ignored_names=tuple(entry.label for entry in ignored),
         false_alarms=tuple(entry.mask for entry in dismissed if entry not in ignored and was_proposed(listing, entry)),

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -90,6 +91,16 @@ def test_a_part_outside_the_body_is_found(phantom):
     (concern,) = check(review)
     assert concern.kind == "outside_body"
     assert holds(in_air, concern.point_lps_mm)
+
+
+def test_a_doubt_about_the_border_stands_until_the_contour_is_corrected(ct, run_on):
+    review, run = Review(ct), run_on()
+    doubted = replace(run.candidates[0], doubts=(Caution("possible_leak", "{subject} may leak."),))
+    review.add_run(replace(run, candidates=(doubted,)))
+    review.accept(ONE)
+    assert [(concern.text, concern.keys) for concern in check(review)] == [("GTVp may leak.", (ONE,))]
+    redraw(review, ball(LARGE, 9))
+    assert check(review) == ()
 
 
 def test_only_what_was_acknowledged_is_exported_and_it_is_recorded(review, ct, tmp_path):
