@@ -20,8 +20,8 @@ _COST_OF_ANOTHER_CANDIDATE = 0.02
 """In Dice."""
 _STANDARD_ERRORS_TO_WIN = 1.0
 _FINDER_THRESHOLDS = (0.1, 0.4)
-_THRESHOLDS = (0.35, 0.45, 0.55)
-_REFINER_WEIGHTS = (0.5, 0.7)
+_THRESHOLDS = (0.4, 0.5, 0.6)
+_REFINER_WEIGHTS = (0.6, 0.8)
 
 
 def tuned(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Manifest:

@@ -16,7 +16,7 @@ from LungCancerSegLib.networks.inputs import guidance_channels, network_input
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.correction.applying import Change
 from LungCancerSegLib.pipeline.correction.canvas import Canvas
-from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, Enclosure, DrawnPlane, Points
+from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, DrawnPlane, Enclosure, Points
 from LungCancerSegLib.pipeline.correction.nodes import propose_node
 from LungCancerSegLib.pipeline.correction.placing import placed
 from LungCancerSegLib.pipeline.correction.probability import probability_of

@@ -9,7 +9,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.boxes import box_of_voxels, widened
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
-from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, Enclosure, DrawnPlane, Points
+from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, DrawnPlane, Enclosure, Points
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt, Split, Stroke
 
 MAX_POINTS = 20_000

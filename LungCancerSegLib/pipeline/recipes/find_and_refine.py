@@ -19,6 +19,9 @@ from LungCancerSegLib.networks.manifest import FindAndRefine
 from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.outlining import highest, outline_in_box
 
+_LEAST_CONTEXT_MM = 96
+"""The finder misses most nodules in a smaller input, whose every voxel is near the zero padding."""
+
 
 def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | None) -> list[Outline]:
     scan = Region.of(inference.ct.grid)
@@ -27,7 +30,7 @@ def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | 
         if chest:
             inference.anchor_lps_mm = chest.centre_lps_mm
             inference.outside_cavity_mm = depth_outside_cavity_mm(chest, 2 * recipe.lung_margin_mm)
-        coarse = inference.predict(recipe.finder, searched)
+        coarse = inference.predict(recipe.finder, searched.at_least(_LEAST_CONTEXT_MM))
         parts_above = partial(_parts_in_cavity, coarse, inference.outside_cavity_mm, recipe.lung_margin_mm)
         parts = parts_above(recipe.finder_threshold)
         findings = _places([part for part in parts if volume_cm3(part) >= recipe.min_finding_cm3], scan)

@@ -20,7 +20,7 @@ from LungCancerSegLib.networks.manifest import (
 CORRECTOR = "corrector"
 
 _WINDOWS = (Window(-1024.0, 400.0, -312.0, 712.0), Window(-160.0, 240.0, 40.0, 200.0))
-_OUTLINERS = {"refiner": 0.7, "slicewise": 0.3}
+_OUTLINERS = {"refiner": 0.8, "slicewise": 0.2}
 
 
 def default_design(width: float = 1.0) -> Manifest:
@@ -32,17 +32,17 @@ def default_design(width: float = 1.0) -> Manifest:
         recipe=FindAndRefine(
             finder="finder",
             finder_threshold=0.1,
-            min_finding_cm3=0.1,
+            min_finding_cm3=0.05,
             lung_margin_mm=20.0,
             outliners=_OUTLINERS,
             box_margin_mm=20.0,
-            min_box_mm=90.0,
-            second_look=SecondLook(threshold=0.003, places=2, min_confidence=0.6),
+            min_box_mm=80.0,
+            second_look=SecondLook(threshold=0.001, places=2, min_confidence=0.55),
         ),
-        click=ClickRecipe(_OUTLINERS, box_mm=96.0, threshold=0.4),
+        click=ClickRecipe(_OUTLINERS, box_mm=96.0, threshold=0.45),
         corrector=CORRECTOR,
         most_noise_hu=22.0,
-        threshold=0.45,
+        threshold=0.5,
         min_volume_cm3=0.05,
         members=_members(width),
         training_patients=(),

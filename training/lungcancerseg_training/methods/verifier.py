@@ -47,7 +47,7 @@ class Examples:
         chests = sum(scan.is_whole_chest for scan in scans)
         weights = np.ones(len(rows))
         for truth, a_scan in _LESIONS_A_SCAN.items():
-            weights[truths == truth] = a_scan * chests / max(np.count_nonzero(truths == truth), 1)
+            weights[truths == truth] = a_scan * chests / max(int(np.count_nonzero(truths == truth)), 1)
         facts = np.array([[each.evidence[name] for name in EVIDENCE] for _, each in rows])
         return cls(facts, truths, weights, np.array([scan.patient for scan, _ in rows]), chests)
 
