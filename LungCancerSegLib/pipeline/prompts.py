@@ -3,9 +3,14 @@
 Reviews and results store these types by their tags and field names: add fields only with defaults.
 """
 
+import math
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 Point = tuple[float, float, float]
+
+_PARALLEL_COSINE = 0.999
 
 
 class _Tagged(Struct, frozen=True, tag_field="kind"):
@@ -47,3 +52,20 @@ class Split(_Tagged, frozen=True, tag="split"):
 
 
 Prompt = Click | Stroke | DrawnSlice | Bounds | Split
+
+
+def in_force(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """Without the boxes that a later one from the same view has replaced. The third edge tells the view."""
+    return [
+        prompt
+        for index, prompt in enumerate(prompts)
+        if not (isinstance(prompt, Bounds) and any(_replaces(later, prompt) for later in prompts[index + 1 :]))
+    ]
+
+
+def _replaces(later: Prompt, box: Bounds) -> bool:
+    if not isinstance(later, Bounds):
+        return False
+    one, other = box.edges_mm[2], later.edges_mm[2]
+    along = sum(a * b for a, b in zip(one, other, strict=True))
+    return abs(along) > _PARALLEL_COSINE * math.hypot(*one) * math.hypot(*other)

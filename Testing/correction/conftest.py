@@ -10,7 +10,8 @@ from lungcancerseg_training.methods.default_design import default_design
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
-CONTOUR, SOFT_TISSUE = 0, 2
+CONTOUR, WIDE_WINDOW = 0, 1
+HALFWAY_FROM_LUNG_TO_TISSUE = -0.13
 
 
 def _noise(batch):
@@ -24,7 +25,7 @@ ANSWERS = {
     "the opposite": lambda batch: -9 * batch[:, CONTOUR, None],
     "no change": lambda batch: 4 * batch[:, CONTOUR, None],
     "noise": _noise,
-    "soft tissue": lambda batch: 6 * (batch[:, SOFT_TISSUE, None] + 0.6),
+    "soft tissue": lambda batch: 8 * (batch[:, WIDE_WINDOW, None] - HALFWAY_FROM_LUNG_TO_TISSUE),
 }
 
 

@@ -37,7 +37,7 @@ def test_a_first_click_is_framed_again_until_the_lesion_fits(answering, radius_m
     lesion = ball(GRID, (0, 0, 0), radius_mm)
     refinement = answering("soft tissue").refine(scan_of(lesion))
     refinement.click((0.6 * radius_mm, 0, 0))
-    assert dice(refinement.mask, lesion) > 0.85
+    assert dice(refinement.mask, lesion) > 0.9
 
 
 def test_a_leak_goes_and_a_hand_edit_elsewhere_stays(answering):
@@ -101,12 +101,15 @@ def test_the_slider_gives_tighter_and_looser_contours_afterwards(answering):
     assert 0.2 * volumes[2] < volumes[4] < volumes[0] < 2.5 * volumes[2]
 
 
+@pytest.mark.parametrize("point", [(23, 2, 0), (21, 0, 0), (19, -2, 2), (25, 0, 0)])
 @pytest.mark.parametrize("avoid", [[], [TUMOUR]])
-def test_a_click_on_a_node_outlines_it_and_not_the_mass_beside_it(answering, avoid):
+def test_a_click_on_a_node_outlines_it_and_not_the_mass_beside_it(answering, avoid, point):
     refinement = answering("everything").refine(scan_of(FUSED, around_hu=-100), node=True, avoid=avoid)
-    refinement.click((23, 2, 0))
-    assert dice(refinement.mask, NEIGHBOUR) > 0.85
-    assert short_axis_mm(refinement.mask) == pytest.approx(16, abs=2)
+    refinement.click(point)
+    node = NEIGHBOUR.with_array(NEIGHBOUR.array & ~TUMOUR.array)
+    assert dice(refinement.mask, node) > 0.85
+    assert dice(refinement.mask, TUMOUR) < 0.01
+    assert short_axis_mm(refinement.mask) == pytest.approx(short_axis_mm(node), abs=2)
 
 
 def test_undo_takes_back_one_prompt_and_a_refused_prompt_leaves_no_trace(answering):

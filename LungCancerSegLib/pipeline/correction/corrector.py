@@ -22,9 +22,7 @@ from LungCancerSegLib.pipeline.correction.placing import placed
 from LungCancerSegLib.pipeline.correction.probability import probability_of
 from LungCancerSegLib.pipeline.correction.proposing import Proposal, Scene, propose
 from LungCancerSegLib.pipeline.correction.splitting import split, with_kept_side
-from LungCancerSegLib.pipeline.prompts import Bounds, Prompt
-
-_PARALLEL_COSINE = 0.999
+from LungCancerSegLib.pipeline.prompts import Prompt, in_force
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +58,8 @@ class Corrector:
     ) -> Correction:
         axial, avoid = ct.canonical(), avoid if node else ()
         grid, mask = axial.grid, mask_within(mask, axial.grid)
-        newest, standing = placed(prompt, grid), _demands(_without_replaced_boxes(earlier, prompt), mask, grid)
+        newest = placed(prompt, grid)
+        standing = _demands(in_force([*earlier, prompt])[:-1], mask, grid)
         proposal = split_off = None
         if isinstance(newest, Points | DrawnPlane):
             canvas, proposal = self._followed(Scene(axial, mask, standing, newest), node, avoid)
@@ -92,22 +91,6 @@ class Corrector:
 
     def _logits(self, channels: np.ndarray) -> np.ndarray:
         return self.loaded_model.tiled(self._name, channels.shape[1:], lambda _: channels, lambda _: None)
-
-
-def _without_replaced_boxes(earlier: Sequence[Prompt], newest: Prompt) -> list[Prompt]:
-    """A box replaces those that were drawn in the same view, which the direction of the third edge tells."""
-
-    def is_replaced(prompt: Prompt, by: Prompt) -> bool:
-        if not (isinstance(prompt, Bounds) and isinstance(by, Bounds)):
-            return False
-        one, other = np.array(prompt.edges_mm[2]), np.array(by.edges_mm[2])
-        return bool(abs(one @ other) > _PARALLEL_COSINE * np.linalg.norm(one) * np.linalg.norm(other))
-
-    return [
-        prompt
-        for index, prompt in enumerate(earlier)
-        if not any(is_replaced(prompt, later) for later in (*earlier[index + 1 :], newest))
-    ]
 
 
 def _demands(prompts: Sequence[Prompt], mask: Volume, grid: Grid) -> list[Demand]:

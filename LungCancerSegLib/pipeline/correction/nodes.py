@@ -18,7 +18,8 @@ NODE_REACH_MM = 20.0
 
 _DENOISING_MM = 2.0
 _SOFT_TISSUE_HU = (0.0, 130.0)
-_DARKER_HU, _BRIGHTER_HU = 55.0, 50.0
+_AIR_HU, _FAT_SEARCH_MM = -150.0, 12.0
+_DARKER_HU, _BRIGHTER_HU = (40.0, 70.0), 50.0
 _CENTRE_SEARCH_MM = 4.0
 _NECK, _MASS = 0.7, 1.35
 """In depths of the node's centre: where tissue is shallower the node ends, and where it is deeper a mass begins."""
@@ -45,10 +46,9 @@ def _rounded_soft_tissue(hu: np.ndarray, guidance: Guidance) -> np.ndarray:
     assert isinstance(mark, PointMarks)
     from_prompt_mm = np.sqrt(guidance.squared_distance(mark)) * spacing_mm[2]
     near = from_prompt_mm <= max(_CENTRE_SEARCH_MM, from_prompt_mm.min())
-    smooth = blurred(hu.clip(-150, 300), _DENOISING_MM / spacing_mm)
-    level = np.clip(np.median(smooth[from_prompt_mm <= from_prompt_mm.min() + _DENOISING_MM]), *_SOFT_TISSUE_HU)
-    tissue = (smooth > level - _DARKER_HU) & (smooth < level + _BRIGHTER_HU) & guidance.in_scan
-    depth_mm = ndimage.distance_transform_edt(np.pad(tissue, 1), spacing_mm)[1:-1, 1:-1, 1:-1]
+    tissue = _as_dense_as_prompted(hu, from_prompt_mm - from_prompt_mm.min(), spacing_mm) & guidance.in_scan
+    tissue[0, 0, 0] = False  # The frame's sides are no border, or a mass that they cut would seem thin.
+    depth_mm = ndimage.distance_transform_edt(tissue, spacing_mm)
     # The prompt must lie in the centre's ball, or a click on a small node would slide into its neighbour.
     candidates = depth_mm * (near & (from_prompt_mm <= depth_mm))
     radius_mm = candidates.max()
@@ -64,3 +64,12 @@ def _rounded_soft_tissue(hu: np.ndarray, guidance: Guidance) -> np.ndarray:
     if (in_mass := depth_mm > _MASS * radius_mm).any():
         node &= ndimage.distance_transform_edt(~in_mass, spacing_mm) > _MASS * radius_mm
     return 8 * blurred(node, 2) - 4
+
+
+def _as_dense_as_prompted(hu: np.ndarray, from_prompt_mm: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
+    """The border lies halfway to the density of the fat nearby."""
+    smooth = blurred(hu.clip(_AIR_HU, 300), _DENOISING_MM / spacing_mm)
+    level = np.clip(np.median(smooth[from_prompt_mm <= _DENOISING_MM]), *_SOFT_TISSUE_HU)
+    nearby = smooth[(from_prompt_mm <= _FAT_SEARCH_MM) & (hu > _AIR_HU)]
+    darker = np.clip((level - np.percentile(nearby, 10)) / 2 if nearby.size else 0, *_DARKER_HU)
+    return np.asarray((smooth > level - darker) & (smooth < level + _BRIGHTER_HU))

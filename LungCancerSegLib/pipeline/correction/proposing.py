@@ -25,7 +25,7 @@ _ROOM, _ROOM_MM = 1.3, 10.0
 """A window's side is so many times the lesion's longest, plus so much."""
 _NEW_LESION_ROOM = 1.7
 _BLIND_SIDE_MM, _SMALLEST_NEW_SIDE_MM = 115.0, 45.0
-_EDGE_VOXELS = 0
+_EDGE_VOXELS = 2
 _SAME_LESION_MM = 15.0
 _FRAMING_STEP_MM = 2.5
 _MOST_PASSES = 3
