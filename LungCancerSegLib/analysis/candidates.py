@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from LungCancerSegLib.analysis.contours import kept_percent
-from LungCancerSegLib.analysis.measurements import Measurements, measure
+from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
@@ -64,15 +63,3 @@ def ranked(candidates: Sequence[Candidate], first_rank: int = 1) -> tuple[Candid
 def mean_probability(mask: Volume, probability: Volume) -> float:
     """The mask must lie within the probabilities, on their lattice."""
     return float(probability.array[probability.grid.box_around(mask.grid)][mask.array].mean(dtype=float))
-
-
-def rank_candidates(
-    lesions: Sequence[tuple[Volume, Volume]], ct: Volume, midline_x_mm: float | None
-) -> tuple[Candidate, ...]:
-    """From (mask, probability) pairs, largest first."""
-    return ranked(
-        [
-            Candidate(0, mask, kept_percent(map_, mask), mean_probability(mask, map_), measure(mask, ct, midline_x_mm))
-            for mask, map_ in lesions
-        ]
-    )

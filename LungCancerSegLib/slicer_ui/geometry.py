@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import slicer
 import vtk
+from numpy.typing import ArrayLike
 from vtk.util import numpy_support
 
 from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
@@ -66,6 +67,14 @@ def from_world_ras(ct_node: Node, point_ras_mm: Sequence[float]) -> tuple[float,
     local = [0.0] * 3
     ct_node.TransformPointFromWorld(list(point_ras_mm), local)
     return tuple(_flipped(local))
+
+
+def all_to_world_ras(ct_node: Node, points_lps_mm: ArrayLike) -> np.ndarray:
+    return np.array([to_world_ras(ct_node, point) for point in np.asarray(points_lps_mm).tolist()])
+
+
+def all_from_world_ras(ct_node: Node, points_ras_mm: ArrayLike) -> np.ndarray:
+    return np.array([from_world_ras(ct_node, point) for point in np.asarray(points_ras_mm).tolist()])
 
 
 def labelmap_of(mask: Volume, lattice: Grid) -> Node:

@@ -20,7 +20,7 @@ from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Client, Job
 from LungCancerSegLib.worker.process import SCRIPT
 
-_POLL_MS = 15
+_POLL_MS, _URGENT_POLL_MS = 15, 2
 
 
 @dataclass
@@ -45,8 +45,9 @@ class JobRunner:
         self.failed: Signal[[str]] = Signal()
         self._scene = scene
         self._ct_owner: OpenReview | None = None
+        self._dicom_paths: tuple[str, ...] = ()
         self._timer = qt.QTimer()
-        self._timer.connect("timeout()", self._poll)
+        self._timer.connect("timeout()", self.poll)
 
     def start(
         self, request: jobs.AnyRequest, stage: str, on_done: Callable[[Any], object], review: OpenReview | None = None
@@ -61,15 +62,24 @@ class JobRunner:
         if self.activity:
             raise InputError(_("Another job is still running. Try again when it is done."))
         job = Job(request, done, self._failed, self._progressed)
-        if review:
-            job.ct = jobs.LoadedCt(review.review.ct, dicom_paths(review.ct_node))
-            job.ct_key, self._ct_owner = review.ct_key, review
-        self.activity = Activity(self.quietly(job), review, stage)
+        self.activity = Activity(self.quietly(job, review), review, stage)
 
-    def quietly(self, job: Job) -> Job:
-        """For a job that the user is not waiting for."""
-        self._timer.start(_POLL_MS)
-        return self.client.submit(job)
+    def quietly(self, job: Job, review: OpenReview | None = None) -> Job:
+        """For a job that shows no progress. Sends the review's CT along."""
+        if review:
+            if not (job.is_urgent and review is self._ct_owner):  # the DICOM database is asked for each slice
+                self._dicom_paths = dicom_paths(review.ct_node)
+            job.ct = jobs.LoadedCt(review.review.ct, self._dicom_paths)
+            job.ct_key, self._ct_owner = review.ct_key, review
+        self.client.submit(job)
+        self._poll_again()
+        return job
+
+    def poll(self) -> None:
+        """The timer calls this. Call it to send a job sooner, but never from inside a change of the review."""
+        if not slicer.mrmlScene.IsBatchProcessing():  # Slicer runs timers while it loads a scene
+            self.client.poll()
+        self._poll_again()
 
     def cancel(self, reason: str) -> None:
         if self.activity and self.activity.can_cancel:
@@ -92,10 +102,10 @@ class JobRunner:
         self.client.close()
         self.activity = self._ct_owner = None
 
-    def _poll(self) -> None:
-        if not slicer.mrmlScene.IsBatchProcessing():  # Slicer runs timers while it loads a scene
-            self.client.poll()
-        if not self.client.is_busy:
+    def _poll_again(self) -> None:
+        if self.client.is_busy:
+            self._timer.start(_URGENT_POLL_MS if self.client.has_urgent_job else _POLL_MS)
+        else:
             self._timer.stop()
 
     def _progressed(self, stage: str, share: float) -> None:

@@ -11,20 +11,24 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.atomic import remove_leftovers
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.pipeline.prompts import Click, Prompt
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.slicer_ui import review_actions, sample, segment_editor, settings, views
 from LungCancerSegLib.slicer_ui.comparer import Comparer
 from LungCancerSegLib.slicer_ui.export_actions import ExportActions
+from LungCancerSegLib.slicer_ui.gestures import Tool
 from LungCancerSegLib.slicer_ui.job_runner import Activity, JobRunner
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.prompt_queue import PromptQueue
 from LungCancerSegLib.slicer_ui.review_actions import selected, show
 from LungCancerSegLib.slicer_ui.scene import Node
 from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.segment_actions import SegmentActions
 from LungCancerSegLib.slicer_ui.signals import Notice, Signal, Tone
+from LungCancerSegLib.slicer_ui.tool_actions import ToolActions
+from LungCancerSegLib.slicer_ui.unlikely_actions import UnlikelyActions
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
@@ -59,6 +63,9 @@ class LungCancerSegLogic:
         self._segmenting = SegmentActions(self._scene, self._runner)
         self._exporting = ExportActions(self._scene, self._runner)
         self._comparer = Comparer(self._scene, self._runner)
+        self._prompts = PromptQueue(self._scene, self._runner)
+        self._tools = ToolActions(self._scene, self._runner, self._segmenting, self._prompts)
+        self._unlikely = UnlikelyActions(self._scene)
         self._device = ""
         self.changed: Signal[[]] = Signal()
         self.progressed = self._runner.progressed
@@ -108,8 +115,32 @@ class LungCancerSegLogic:
         return self._segmenting.picker.is_active
 
     @property
+    def tool(self) -> Tool | None:
+        """What the mouse does in the slice views."""
+        return self._tools.tool
+
+    @property
+    def new_role(self) -> Role | None:
+        """While the next prompt would start a contour, the role that it will have."""
+        return self._tools.new_role
+
+    @property
+    def is_correcting(self) -> bool:
+        """Whether prompts await their answers. Until then, the verbs that decide or export are refused."""
+        return self._prompts.is_busy
+
+    @property
+    def can_undo(self) -> bool:
+        return self._prompts.can_undo
+
+    @property
+    def can_redo(self) -> bool:
+        return self._prompts.can_redo
+
+    @property
     def is_idle(self) -> bool:
-        return self._scene.is_settled and not (self._runner.client.is_busy or self._segmenting.picker.is_delivering)
+        is_working = self._runner.client.is_busy or self._segmenting.picker.is_delivering or self.is_correcting
+        return self._scene.is_settled and not is_working
 
     # Finding
 
@@ -129,58 +160,88 @@ class LungCancerSegLogic:
 
     def run(self, model: str = "", device: str = "") -> bool:
         """Searches the whole CT. The model and the device are the panel's, unless they are given."""
-        return self._segmenting.run(None, model, device)
+        return self._prompts.allow_change() and self._segmenting.run(None, model, device)
 
     def add_at(self, click: Click, model: str = "", device: str = "") -> bool:
         """Outlines the lesion at a point."""
-        return self._segmenting.run(click, model, device)
+        return self._prompts.allow_change() and self._segmenting.run(click, model, device)
 
     def start_picking(self) -> bool:
         """The user's next click in a slice view adds the lesion there."""
-        return self._segmenting.start_picking()
+        return self._prompts.allow_change() and self._segmenting.start_picking()
 
     def stop_picking(self) -> None:
         self._segmenting.stop_picking()
 
+    def show_unlikely(self, rank: int) -> bool:
+        """Turns the views to one of `current.listing.unlikely`."""
+        return self._unlikely.show(rank)
+
+    def take_up(self, rank: int) -> bool:
+        """Lists one of `current.listing.unlikely` as a candidate."""
+        return self._change(lambda opened: show(opened, [opened.review.take_up(rank)]))
+
     def cancel(self) -> None:
+        self._prompts.cancel()
         self._runner.cancel(_("Cancelled. The review is unchanged."))
 
     # Deciding. `order` holds the candidates' keys as they are shown, and is by volume unless it is given.
 
     def select(self, keys: Sequence[str]) -> bool:
+        self._tools.aim_at_selected()
         return self._scene.change(lambda opened: review_actions.select(opened, keys))
 
     def step(self, rows: int, order: Sequence[str] = ()) -> bool:
+        self._tools.aim_at_selected()
         return self._scene.change(lambda opened: review_actions.step(opened, rows, order))
 
     def accept(self, order: Sequence[str] = ()) -> bool:
-        return self._scene.change(lambda opened: review_actions.accept(opened, order))
+        return self._decide(lambda opened: review_actions.accept(opened, order))
 
     def reject(self, order: Sequence[str] = ()) -> bool:
-        return self._scene.change(lambda opened: review_actions.reject(opened, order))
+        return self._decide(lambda opened: review_actions.reject(opened, order))
 
     def undo(self) -> bool:
-        return self._scene.change(lambda opened: show(opened, [opened.review.history.undo()]))
+        return self._prompts.undo()
 
     def redo(self) -> bool:
-        return self._scene.change(lambda opened: show(opened, [opened.review.history.redo()]))
+        return self._prompts.redo()
 
     def set_role(self, role: Role) -> bool:
-        return self._scene.change(lambda opened: opened.review.set_role(selected(opened).key, role))
+        if self.new_role:
+            return self._prompts.allow_change() and self.start_contour(role)
+        return self._change(lambda opened: opened.review.set_role(selected(opened).key, role))
 
     def set_name(self, name: str, key: str = "") -> bool:
-        return self._scene.change(lambda opened: opened.review.set_name(key or selected(opened).key, name))
+        return self._change(lambda opened: opened.review.set_name(key or selected(opened).key, name))
 
     # Correcting
 
+    def correct(self, prompt: Prompt) -> bool:
+        """Queues the prompt for the selected contour, or for the new one."""
+        return self._tools.correct(prompt)
+
+    def start_contour(self, role: Role = "primary", tool: Tool | None = None) -> bool:
+        """The next prompt starts a contour with this role, and later ones correct it."""
+        return self._tools.start_contour(role, tool)
+
+    def use_tool(self, tool: Tool | None) -> bool:
+        """From now on the mouse makes such prompts in the slice views. None gives it back to Slicer."""
+        return self._tools.use(tool)
+
+    def leave_tools(self) -> None:
+        self.stop_picking()
+        self._tools.leave()
+        self._unlikely.hide()
+
     def set_threshold(self, percent: int) -> bool:
-        return self._scene.change(lambda opened: opened.review.set_threshold(selected(opened).key, percent))
+        return self._change(lambda opened: opened.review.set_threshold(selected(opened).key, percent))
 
     def revert(self) -> bool:
-        return self._scene.change(lambda opened: opened.review.revert(selected(opened).key))
+        return self._change(lambda opened: opened.review.revert(selected(opened).key))
 
     def merge(self) -> bool:
-        return self._scene.change(lambda opened: show(opened, [opened.review.merge(opened.selected)]))
+        return self._change(lambda opened: show(opened, [opened.review.merge(opened.selected)]))
 
     def edit(self) -> bool:
         """Opens the selected contour in Segment Editor."""
@@ -188,7 +249,7 @@ class LungCancerSegLogic:
 
     def draw(self) -> bool:
         """Adds an empty contour, and opens it in Segment Editor."""
-        return self._segmenting.on_true_geometry(review_actions.draw)
+        return self._prompts.allow_change() and self._segmenting.on_true_geometry(review_actions.draw)
 
     # Viewing
 
@@ -216,7 +277,7 @@ class LungCancerSegLogic:
     ) -> bool:
         """Into a new folder under this one. `dicom_folder` is needed only if Slicer does not know the CT's files."""
         source = Path(dicom_folder) if dicom_folder else None
-        return self._exporting.export(Path(folder), dicom_formats, source, accept_loss)
+        return self._prompts.allow_change() and self._exporting.export(Path(folder), dicom_formats, source, accept_loss)
 
     # The model and the worker
 
@@ -241,6 +302,7 @@ class LungCancerSegLogic:
 
     def stop_worker(self) -> None:
         """The next job starts a new one, which finds newly installed packages."""
+        self._prompts.cancel()
         self._runner.stop()
 
     def say(self, text: str, tone: Tone = "plain") -> None:
@@ -261,10 +323,21 @@ class LungCancerSegLogic:
         """Lets go of the scene and ends the worker. Calling the class then makes a new logic."""
         if LungCancerSegLogic._instance is self:
             LungCancerSegLogic._instance = None
-            self.stop_picking()
             self._scene.changed.disconnect(self._on_change)
+            self._prompts.cancel()
+            self.leave_tools()
             self._scene.close()
             self._runner.stop()
+
+    def _change(self, action: Callable[[OpenReview], object]) -> bool:
+        """For whatever changes the review, which must not overtake a prompt."""
+        return self._prompts.allow_change() and self._scene.change(action)
+
+    def _decide(self, action: Callable[[OpenReview], object]) -> bool:
+        """Puts the tool down, so that no stray click changes what was decided."""
+        if worked := self._change(action):
+            self._tools.leave()
+        return worked
 
     def _start_job(self, request: jobs.AnyRequest, stage: str, on_done: Callable[[Any], object]) -> bool:
         try:
@@ -278,7 +351,11 @@ class LungCancerSegLogic:
     def _on_change(self) -> None:
         self._segmenting.stop_picking_for_closed_review()
         self._runner.release_deleted_ct()
-        self._comparer.compare_if_due()
+        self._prompts.follow_review()
+        self._tools.follow_review()
+        self._unlikely.follow_review()
+        if not (self.tool or self.is_correcting):  # a prompt would have to wait for the comparison
+            self._comparer.compare_if_due()
         self.changed.emit()
 
     def _on_run(self, result: Result) -> None:

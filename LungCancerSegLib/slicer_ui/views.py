@@ -26,6 +26,11 @@ def is_shown(ct_node: Node) -> bool:
     return any(ct_node.GetID() in (c.GetBackgroundVolumeID(), c.GetForegroundVolumeID()) for c in composites())
 
 
+def is_shown_in(ct_node: Node, view_name: str) -> bool:
+    own = (composite for composite in composites() if composite.GetLayoutName() == view_name)
+    return any(ct_node.GetID() in (c.GetBackgroundVolumeID(), c.GetForegroundVolumeID()) for c in own)
+
+
 def show_ct(ct_node: Node) -> None:
     """Leaves a fusion with PET as it is."""
     if not is_shown(ct_node):

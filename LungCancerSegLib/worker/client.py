@@ -28,7 +28,10 @@ def _ignore(*_: object) -> None:
 
 @dataclass(eq=False)
 class Job:
-    """`ct` is sent only if the worker does not already hold the one with this `ct_key`."""
+    """`ct` is sent only if the worker does not already hold the one with this `ct_key`.
+
+    An urgent job goes before all waiting jobs that are not.
+    """
 
     request: AnyRequest
     on_done: Callable[[Any], object] = _ignore
@@ -36,6 +39,7 @@ class Job:
     on_progress: Callable[[str, float], None] = _ignore
     ct: LoadedCt | None = None
     ct_key: Hashable = None
+    is_urgent: bool = False
 
 
 @dataclass
@@ -62,16 +66,19 @@ class Client:
         return bool(self._turn or self._waiting)
 
     @property
+    def has_urgent_job(self) -> bool:
+        return any(job.is_urgent for job in self._unfinished)
+
+    @property
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
     def has_job(self, kind: type[AnyRequest]) -> bool:
         """Whether one of this kind is waiting or under way."""
-        unfinished = [*self._waiting, *([self._turn.job] if self._turn else [])]
-        return any(isinstance(job.request, kind) for job in unfinished)
+        return any(isinstance(job.request, kind) for job in self._unfinished)
 
     def submit(self, job: Job) -> Job:
-        self._waiting.append(job)
+        self._waiting.insert(sum(other.is_urgent or not job.is_urgent for other in self._waiting), job)
         return job
 
     def cancel(self, job: Job) -> None:
@@ -105,6 +112,10 @@ class Client:
         """Drops every job. The next one starts a new worker."""
         self._waiting.clear()
         self._stop()
+
+    @property
+    def _unfinished(self) -> list[Job]:
+        return [*self._waiting, *([self._turn.job] if self._turn else [])]
 
     def _begin_turn(self, job: Job) -> _Turn:
         if not (self._process and self._process.is_alive):

@@ -9,10 +9,11 @@ import numpy as np
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.pipeline.prompts import Click, Prompt
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.comparison import Comparison
 from LungCancerSegLib.review.listing import Listing
+from LungCancerSegLib.review.record import Gradation
 
 DicomFormat = Literal["rtstruct", "seg"]
 
@@ -41,6 +42,13 @@ class ExportOutcome:
     warnings: tuple[Caution, ...]
 
 
+@dataclass(frozen=True)
+class Corrected:
+    gradation: Gradation
+    split_off: Volume | None
+    model_sha256: str
+
+
 class Request(msgspec.Struct, frozen=True, tag=True):
     reply: ClassVar[Any]
 
@@ -66,6 +74,27 @@ class RunModel(Request, frozen=True):
     model: str
     device: str
     prompt: Click | None = None
+
+
+class PrepareCorrector(Request, frozen=True):
+    """Needs the CT. Does all that would make the first correction slower than the others."""
+
+    reply = None
+    model: str
+    device: str
+
+
+class Correct(Request, frozen=True):
+    """Needs the CT. The fields are the arguments of `Segmenter.correct`."""
+
+    reply = Corrected
+    model: str
+    device: str
+    mask: Volume
+    prompt: Prompt
+    earlier: tuple[Prompt, ...]
+    node: bool
+    avoid: tuple[Volume, ...]
 
 
 class Straighten(Request, frozen=True):
@@ -109,4 +138,16 @@ class ForgetCt(Request, frozen=True):
     reply = None
 
 
-AnyRequest = WarmUp | TryGpu | RunModel | Straighten | Compare | ExportReview | CheckModel | FetchSample | ForgetCt
+AnyRequest = (
+    WarmUp
+    | TryGpu
+    | RunModel
+    | PrepareCorrector
+    | Correct
+    | Straighten
+    | Compare
+    | ExportReview
+    | CheckModel
+    | FetchSample
+    | ForgetCt
+)

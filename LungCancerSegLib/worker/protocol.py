@@ -30,10 +30,10 @@ class Command:
 
 @dataclass(frozen=True)
 class Event:
-    """`text` is the stage of a job in progress, or the reason for which it failed."""
+    """`text` is the stage of a job in progress, or the reason for which it was refused or failed."""
 
     job: int
-    kind: Literal["progress", "done", "failed", "cancelled"]
+    kind: Literal["progress", "done", "refused", "failed", "cancelled"]
     text: str = ""
     share: float = 0.0
 

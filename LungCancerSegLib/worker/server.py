@@ -71,6 +71,8 @@ class Server:
             protocol.write(folder, protocol.REPLY, reply)
         except _Cancelled:
             return Event(job, "cancelled")
+        except InputError as error:
+            return Event(job, "refused", str(error))
         except Exception as error:
             return Event(job, "failed", _explain(error))
         return Event(job, "done")
@@ -88,8 +90,6 @@ def _take_stdin() -> BinaryIO:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return str(error)
     if isinstance(error, MemoryError):
         return OUT_OF_MEMORY
     if isinstance(error, OSError):

@@ -4,16 +4,21 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from LungCancerSegLib.analysis.contours import kept_percent
 from LungCancerSegLib.files.ct import Scan, read_ct
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
+from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
 from LungCancerSegLib.networks.devices import choose_backend
 from LungCancerSegLib.networks.model import Model, load_model
+from LungCancerSegLib.pipeline.correction.corrector import Correction
+from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.review.comparison import compare_review
 from LungCancerSegLib.review.export import export_review
+from LungCancerSegLib.review.record import Gradation
 from LungCancerSegLib.worker import jobs
 
 
@@ -25,9 +30,13 @@ class Segmenting(Protocol):
     @property
     def device(self) -> str: ...
     def warm_up(self) -> None: ...
+    def warm_up_corrector(self) -> None: ...
     def release_gpu(self) -> None: ...
     def segment(self, ct: Scan, progress: Progress) -> Result: ...
     def segment_at(self, ct: Scan, point_lps_mm: Sequence[float], progress: Progress) -> Result: ...
+    def correct(
+        self, ct: Scan, mask: Volume, prompt: Prompt, earlier: Sequence[Prompt], *, node: bool, avoid: Sequence[Volume]
+    ) -> Correction: ...
 
 
 class Tasks:
@@ -47,14 +56,10 @@ class Tasks:
 
     def answer(self, request: jobs.AnyRequest, progress: Progress) -> object:
         match request:
-            case jobs.WarmUp(model, device):
-                segmenter = self._segmenter(model, device)
-                segmenter.warm_up()
-                return segmenter.device
+            case jobs.WarmUp() | jobs.RunModel() | jobs.PrepareCorrector() | jobs.Correct():
+                return self._ask_model(request, progress)
             case jobs.TryGpu():
                 return choose_backend("cuda")[0].description
-            case jobs.RunModel():
-                return self._run_model(request, progress)
             case jobs.Straighten(origins_lps_mm):
                 from LungCancerSegLib.files.dicom.stack import restacked
 
@@ -69,6 +74,21 @@ class Tasks:
                 return _sample(Path(folder), progress)
             case jobs.ForgetCt():
                 self.hold(None)
+        return None
+
+    def _ask_model(self, request: jobs.AnyRequest, progress: Progress) -> object:
+        match request:
+            case jobs.WarmUp(model, device):
+                segmenter = self._segmenter(model, device)
+                segmenter.warm_up()
+                return segmenter.device
+            case jobs.RunModel():
+                return self._run_model(request, progress)
+            case jobs.PrepareCorrector(model, device):
+                _ = self._scan
+                self._segmenter(model, device).warm_up_corrector()
+            case jobs.Correct():
+                return self._correct(request)
         return None
 
     @property
@@ -88,6 +108,13 @@ class Tasks:
             model = DEFAULT_MODEL
             self._segmenters[model] = self._segmenters.get(model) or self._new_segmenter(load_model(model), device)
         return self._segmenters[model]
+
+    def _correct(self, request: jobs.Correct) -> jobs.Corrected:
+        done = self._segmenter(request.model, request.device).correct(
+            self._scan, request.mask, request.prompt, request.earlier, node=request.node, avoid=request.avoid
+        )
+        gradation = Gradation(done.mask, kept_percent(done.probability, done.mask))
+        return jobs.Corrected(gradation, done.split_off, done.model_sha256)
 
     def _export(self, request: jobs.ExportReview) -> jobs.ExportOutcome:
         from LungCancerSegLib.files.export import LossOnMissingSlices

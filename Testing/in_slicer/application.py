@@ -142,8 +142,9 @@ class RealSlicer:
         for letter in text:
             self._send_key(widget, ord(letter.upper()), letter)
 
-    def scroll_down(self, widget):
-        slicer.app.sendEvent(widget, qt.QWheelEvent(qt.QPointF(8, 8), -120, qt.Qt.NoButton, qt.Qt.NoModifier))
+    def scroll_down(self, widget, with_control=False):
+        keys = qt.Qt.ControlModifier if with_control else qt.Qt.NoModifier
+        slicer.app.sendEvent(widget, qt.QWheelEvent(qt.QPointF(8, 8), -120, qt.Qt.NoButton, keys))
 
     def stroke(self, labelmap, erase):
         """As the Paint and Erase effects end a stroke."""

@@ -23,7 +23,7 @@ from standin.editor import editor_module, qMRMLSegmentEditorWidget
 from standin.pythonqt import unwrap, wrap
 from standin.scene import start_scene
 from standin.scripting import Pip, add_scripting_modules
-from standin.views import SliceView, ThreeDView
+from standin.views import ThreeDView, qMRMLSliceView
 
 MODULE_FILE = Path(
     os.environ.get("LUNGCANCERSEG_MODULE") or Path(__file__).resolve().parents[2] / "LungCancerSeg" / "LungCancerSeg.py"
@@ -46,6 +46,14 @@ class qSlicerScriptedLoadableModule(QtCore.QObject):
 
 
 class qSlicerLayoutManager(QtCore.QObject):
+    layoutChanged = QtCore.Signal(int)
+
+    def sliceViewNames(self):
+        return list(start().slices)
+
+    def sliceWidget(self, name):
+        return start().slices[name]
+
     def mrmlSliceLogics(self):
         return start().logic.GetSliceLogics()
 
@@ -84,7 +92,7 @@ class qSlicerApplication(QtCore.QObject):
         return start().logic
 
     def layoutManager(self):
-        return qSlicerLayoutManager(self) if start().has_window else None
+        return start().layout_manager if start().has_window else None
 
     def topLevelWidgets(self):
         return [start().window] if start().has_window else []
@@ -106,8 +114,8 @@ class StandInSlicer:
         self.pip, self.has_window = Pip(), True
         self.widget = self.host = self.selected_module = None
         self.editor = wrap(qMRMLSegmentEditorWidget(self.logic))
-        self.slices = {name: SliceView(self.logic, name, orientation) for name, orientation in _VIEWS.items()}
-        self.three_d = ThreeDView(self.logic)
+        self.slices = {name: qMRMLSliceView(self.logic, name, orientation) for name, orientation in _VIEWS.items()}
+        self.three_d, self.layout_manager = ThreeDView(self.logic), qSlicerLayoutManager()
         self.window, self._area = _main_window([self.slices["Red"], self.three_d, *list(self.slices.values())[1:]])
         self.panel_area = wrap(self._area)
         self._publish()
@@ -205,9 +213,10 @@ class StandInSlicer:
     def type(self, widget, text):
         QTest.keyClicks(unwrap(widget), text)
 
-    def scroll_down(self, widget):
+    def scroll_down(self, widget, with_control=False):
         at, notch, phase = QtCore.QPointF(8, 8), QtCore.QPoint(0, -120), QtCore.Qt.ScrollPhase.NoScrollPhase
-        event = QtGui.QWheelEvent(at, at, QtCore.QPoint(), notch, QtCore.Qt.MouseButton.NoButton, _PLAIN, phase, False)
+        keys = _CONTROL if with_control else _PLAIN
+        event = QtGui.QWheelEvent(at, at, QtCore.QPoint(), notch, QtCore.Qt.MouseButton.NoButton, keys, phase, False)
         self.qt.sendEvent(unwrap(widget), event)
 
     def stroke(self, labelmap, erase):

@@ -1,20 +1,25 @@
 """A tiny chest and a model that only reads its brightness, for tests of everything around the real model.
 
 Run as a script, it is the real worker with that model in it. The file named by $SCRIPTED_MODEL_ORDER, while it holds
-"wait", "hang", "fail" or "die", makes a run do that.
+"wait", "hang", "fail" or "die", makes a run or a correction do that. "die once" empties the file first.
 """
 
 import os
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
-from LungCancerSegLib.analysis.candidates import rank_candidates
+from LungCancerSegLib.analysis.candidates import Candidate, mean_probability, ranked
 from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import kept_percent
+from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.networks.guidance import PointMarks
+from LungCancerSegLib.pipeline.correction.corrector import Corrector
 from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.pipeline.result import Result
 
@@ -22,7 +27,11 @@ GRID = Grid.axial((24, 64, 72), (3.0, 1.5, 1.5), (-54.0, -48.0, -36.0))
 LARGE, SMALL, MISSED = (24.0, 6.0, -9.0), (-27.0, -15.0, 12.0), (-24.0, 21.0, -15.0)
 """Centres in LPS mm. Only a click finds the last."""
 
+REACH_MM = 6
+"""A prompt changes the contour this far around it."""
+
 _CERTAIN_HU = 400
+_LEAST_LIKELY = 0.55
 
 
 def _distance_mm(centre, grid):
@@ -47,9 +56,15 @@ def scripted_result(scan, click=None, model_name="scripted", device="CPU (script
     probability = ct.with_array((ct.array / _CERTAIN_HU * (2 if click else 1)).clip(0, 1).astype(np.float32))
     masks = list(components(probability.with_array(probability.array > 0.5)))
     masks = [mask for mask in masks if click is None or mask.grid.contains(click)]
-    candidates = rank_candidates([(mask, probability) for mask in masks], ct, 0.0)
+    found = [
+        Candidate(0, mask, kept_percent(probability, mask), mean_probability(mask, probability), measure(mask, ct, 0.0))
+        for mask in masks
+    ]
+    unlikely = [each for each in found if click is None and each.confidence < _LEAST_LIKELY]
+    candidates = ranked([each for each in found if each not in unlikely])
     return Result(
         candidates=candidates,
+        unlikely=ranked(unlikely, len(candidates) + 1),
         scan=scan.identity.without_patient(),
         prompt=click and Click(tuple(click)),
         hidden_specks=2,
@@ -63,6 +78,20 @@ def scripted_result(scan, click=None, model_name="scripted", device="CPU (script
     )
 
 
+class ScriptedCorrector(Corrector):
+    """The real one, around a network that changes whatever is near the prompt."""
+
+    def __init__(self):
+        self.loaded_model = SimpleNamespace(model=SimpleNamespace(sha256="cd" * 32))
+        self._member = SimpleNamespace(tiling=SimpleNamespace(max_size=(24, 32, 32)), spacing_mm=(2.0, 1.5, 1.5))
+
+    def _predict(self, _hu, guidance):
+        mark = guidance.marks[-1]
+        is_near = guidance.squared_distance(mark) * guidance.spacing_mm[2] ** 2 <= REACH_MM**2
+        wanted = mark.include if isinstance(mark, PointMarks) else mark.side > 0
+        return np.where(np.where(is_near, wanted, guidance.contour), np.float32(4), np.float32(-4))
+
+
 class ScriptedSegmenter:
     """Follows the worker's `Segmenting` protocol, as the real `Segmenter` does."""
 
@@ -72,6 +101,13 @@ class ScriptedSegmenter:
     def warm_up(self):
         pass
 
+    def warm_up_corrector(self):
+        pass
+
+    def correct(self, ct, mask, prompt, earlier, node, avoid):
+        self._obey(lambda *_: None)
+        return ScriptedCorrector().correct(ct.ct, mask, prompt, earlier, node, avoid)
+
     def release_gpu(self):
         self._order_file().with_name("released").touch()
 
@@ -80,15 +116,20 @@ class ScriptedSegmenter:
 
     def segment_at(self, ct, point_lps_mm, progress):
         progress("Searching", 0.5)
+        self._obey(progress)
+        return scripted_result(ct, point_lps_mm, self.model.name, self.device)
+
+    def _obey(self, progress):
         while (order := self._order_file().read_text()) in ("wait", "hang"):
             if order == "wait":
                 progress("Searching", 0.5)
             time.sleep(0.01)
         if order == "fail":
             raise ZeroDivisionError("as ordered")
-        if order == "die":
+        if order == "die once":
+            self._order_file().write_text("")
+        if order.startswith("die"):
             os._exit(9)
-        return scripted_result(ct, point_lps_mm, self.model.name, self.device)
 
     def _order_file(self):
         return Path(os.environ["SCRIPTED_MODEL_ORDER"])

@@ -2,10 +2,13 @@
 
 import slicer
 import vtk
-from PySide6 import QtGui, QtWidgets
+from PySide6 import QtCore, QtGui, QtWidgets
 from vtk.util.numpy_support import vtk_to_numpy
 
 VIEW_PIXELS = 420
+
+_KEYS, _BUTTONS = QtCore.Qt.KeyboardModifier, QtCore.Qt.MouseButton
+_BUTTON_NAMES = {_BUTTONS.LeftButton: "Left", _BUTTONS.MiddleButton: "Middle", _BUTTONS.RightButton: "Right"}
 
 _SLICE_MANAGERS = (
     "vtkMRMLCrosshairDisplayableManager",
@@ -31,9 +34,9 @@ class _View(QtWidgets.QLabel):
         self.target.SetMultiSamples(0)
         self.target.SetSize(VIEW_PIXELS, VIEW_PIXELS)
         self.target.AddRenderer(self.renderer)
-        self.interactor = vtk.vtkGenericRenderWindowInteractor()
-        self.interactor.SetRenderWindow(self.target)
-        self.interactor.SetInteractorStyle(vtk.vtkInteractorStyleUser())
+        self._interactor = vtk.vtkGenericRenderWindowInteractor()
+        self._interactor.SetRenderWindow(self.target)
+        self._interactor.SetInteractorStyle(vtk.vtkInteractorStyleUser())
         factory.SetMRMLApplicationLogic(application)
         for manager in managers:
             if not factory.IsDisplayableManagerRegistered(manager):
@@ -55,7 +58,9 @@ class _View(QtWidgets.QLabel):
         return pixels
 
 
-class SliceView(_View):
+class qMRMLSliceView(_View):
+    """It is its own qMRMLSliceWidget too."""
+
     def __init__(self, application, name, orientation):
         logic = slicer.vtkMRMLSliceLogic()
         logic.SetMRMLApplicationLogic(application)
@@ -79,7 +84,8 @@ class SliceView(_View):
         self._style = slicer.vtkMRMLSliceViewInteractorStyle()
         self._style.SetSliceLogic(logic)
         self._style.SetDisplayableManagers(self.managers)
-        self._style.SetInteractor(self.interactor)
+        self._style.SetInteractor(self._interactor)
+        self.setMouseTracking(True)
 
     def draw(self):
         self._mapper.SetInputConnection(self.logic.GetImageDataConnection())
@@ -92,13 +98,52 @@ class SliceView(_View):
         x, y, _, _ = ras_to_xy.MultiplyPoint([*world_ras, 1])
         return round(x), VIEW_PIXELS - 1 - round(y)
 
-    def mousePressEvent(self, event):
-        self.interactor.SetEventPosition(round(event.position().x()), VIEW_PIXELS - 1 - round(event.position().y()))
-        self.interactor.MouseMoveEvent()
-        self.interactor.LeftButtonPressEvent()
+    def sliceView(self):
+        return self
 
-    def mouseReleaseEvent(self, _event):
-        self.interactor.LeftButtonReleaseEvent()
+    def VTKWidget(self):
+        return self
+
+    def mrmlSliceNode(self):
+        return self.node
+
+    def interactor(self):
+        return self._interactor
+
+    def scheduleRender(self):
+        pass
+
+    def forceRender(self):
+        pass
+
+    def setViewCursor(self, cursor):
+        self.setCursor(cursor)
+
+    def unsetViewCursor(self):
+        self.unsetCursor()
+
+    def mousePressEvent(self, event):
+        self._pass_on(event, "MouseMoveEvent")
+        self._pass_on(event, f"{_BUTTON_NAMES[event.button()]}ButtonPressEvent")
+
+    def mouseDoubleClickEvent(self, event):
+        self._pass_on(event, f"{_BUTTON_NAMES[event.button()]}ButtonDoubleClickEvent")
+
+    def mouseMoveEvent(self, event):
+        self._pass_on(event, "MouseMoveEvent")
+
+    def mouseReleaseEvent(self, event):
+        self._pass_on(event, f"{_BUTTON_NAMES[event.button()]}ButtonReleaseEvent")
+
+    def wheelEvent(self, event):
+        self._pass_on(event, f"MouseWheel{'Forward' if event.angleDelta().y() > 0 else 'Backward'}Event")
+
+    def _pass_on(self, event, name):
+        self._interactor.SetEventPosition(round(event.position().x()), VIEW_PIXELS - 1 - round(event.position().y()))
+        self._interactor.SetControlKey(bool(event.modifiers() & _KEYS.ControlModifier))
+        self._interactor.SetShiftKey(bool(event.modifiers() & _KEYS.ShiftModifier))
+        self._interactor.SetAltKey(bool(event.modifiers() & _KEYS.AltModifier))
+        self._interactor.InvokeEvent(name)
 
 
 class ThreeDView(_View):

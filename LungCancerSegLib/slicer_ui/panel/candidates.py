@@ -1,6 +1,7 @@
 """The list, the decisions on it, and the ways to add to it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from slicer.i18n import tr as _
 
@@ -9,6 +10,8 @@ from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.table import CandidateTable
+from LungCancerSegLib.slicer_ui.panel.tools import toggle_new
+from LungCancerSegLib.slicer_ui.panel.unlikely import UnlikelySection
 
 
 class CandidatesSection:
@@ -27,14 +30,19 @@ class CandidatesSection:
             _("Then click a missed lesion in a slice view, and the model outlines it."),
             lambda on: logic.start_picking() if on else logic.stop_picking(),
         )
+        node_tip = _("Then click the middle of a lymph node. Its outline stays out of the other contours.")
+        self._node = widgets.toggle("addNode", _("Add node"), node_tip, partial(toggle_new, logic, "node"))
+        self._unlikely = UnlikelySection(logic)
         draw_tip = _("Adds an empty contour and opens it in Segment Editor.")
         self._draw = widgets.button("draw", _("Draw by hand"), draw_tip, logic.draw)
         merge_tip = _("Joins the selected candidates. Hold Ctrl or Shift to select several.")
         self._merge = widgets.button("merge", _("Merge"), merge_tip, logic.merge)
         self._decisions = widgets.row((self._accept, 3), (self._reject, 3), (self._undo, 2), (self._redo, 2))
-        additions = widgets.row((self._pick, 3), (self._draw, 3), (self._merge, 2))
+        additions = widgets.row((self._pick, 15), (self._node, 12), (self._draw, 16), (self._merge, 9))
         heading = widgets.heading(_("Review"))
-        self.widget = widgets.step(heading, self._table.widget, self._decisions, additions, self._warnings)
+        self.widget = widgets.step(
+            heading, self._table.widget, self._decisions, additions, self._warnings, self._unlikely.widget
+        )
 
     def accept(self) -> None:
         if self._commit_name():
@@ -48,17 +56,18 @@ class CandidatesSection:
 
     def refresh(self, opened: OpenReview | None) -> None:
         self.widget.visible = opened is not None
+        self._unlikely.refresh(opened.listing if opened else None)
         if opened is None:
             return
-        listing, history, idle = opened.listing, opened.review.history, self._logic.activity is None
+        logic, listing, idle = self._logic, opened.listing, self._logic.activity is None
         states = {entry.state for entry in opened.selected_entries}
         self._table.refresh(opened)
         self._table.widget.visible = bool(listing.listed)
-        self._decisions.visible = bool(listing.listed) or history.can_undo or history.can_redo
+        self._decisions.visible = bool(listing.listed) or logic.can_undo or logic.can_redo
         self._accept.enabled, self._reject.enabled = bool(states - {"accepted"}), bool(states - {"rejected"})
-        self._undo.enabled, self._redo.enabled = history.can_undo, history.can_redo
-        self._pick.enabled = self._draw.enabled = idle
-        self._pick.checked = self._logic.is_picking
+        self._undo.enabled, self._redo.enabled = logic.can_undo, logic.can_redo
+        self._pick.enabled = self._node.enabled = self._draw.enabled = idle
+        self._pick.checked, self._node.checked = logic.is_picking, logic.new_role == "node"
         self._merge.enabled = len(opened.selected) > 1
         doubts = [str(doubt) for entry in opened.selected_entries for doubt in listing.doubts(entry)]
         widgets.show_banner(self._warnings, "\n".join([*_warnings(listing), *doubts]), "warning")

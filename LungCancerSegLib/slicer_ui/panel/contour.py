@@ -11,6 +11,8 @@ from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.table import node_short_axis_mm
+from LungCancerSegLib.slicer_ui.panel.tools import ToolRow
 
 _ROLES = {"primary": _("Primary"), "node": _("Node"), "other": _("Other")}
 
@@ -27,18 +29,19 @@ class ContourSection:
         self._slider = qt.QSlider()
         self._slider.setOrientation(qt.Qt.Horizontal)
         self._slider.objectName = "threshold"
-        self._slider.toolTip = _("The probability above which a voxel belongs to the contour.")
+        self._slider.toolTip = _("Moves the whole border in or out. What your prompts have fixed stays.")
         self._slider.setRange(LOOSEST_PERCENT, TIGHTEST_PERCENT)
         self._slider.connect("valueChanged(int)", logic.set_threshold)
         self._sliding = widgets.row(widgets.label(_("Looser")), (self._slider, 1), widgets.label(_("Tighter")))
         self._details = widgets.small(widgets.paragraph("details"))
         edit = widgets.button("edit", _("Edit"), _("Opens it in Segment Editor. Come back to accept it."), logic.edit)
-        revert_tip = _("Back to the model's contour. This can be undone.")
+        revert_tip = _("Back to the contour as it was first listed. This can be undone.")
         self._revert = widgets.button("revert", _("Revert"), revert_tip, logic.revert)
-        naming = widgets.row(widgets.label(_("Role")), (self._role, 1), widgets.label(_("Name")), (self._name, 1))
-        editing = widgets.row((self._sliding, 1), widgets.narrow(edit), widgets.narrow(self._revert))
+        self._tools = ToolRow(logic)
+        self._naming = widgets.row(widgets.label(_("Role")), (self._role, 1), widgets.label(_("Name")), (self._name, 1))
+        self._editing = widgets.row((self._sliding, 1), widgets.narrow(edit), widgets.narrow(self._revert))
         self._heading = widgets.heading("", "contour")
-        self.widget = widgets.step(self._heading, editing, self._details, naming)
+        self.widget = widgets.step(self._heading, self._tools.widget, self._editing, self._details, self._naming)
 
     def commit_name(self) -> bool:
         """Whether the field holds a valid name. A click on a button does not end the editing on every system."""
@@ -47,21 +50,28 @@ class ContourSection:
         return self._logic.set_name(self._name.text, self._named[1])
 
     def refresh(self, opened: OpenReview | None) -> None:
-        entries = opened.selected_entries if opened else []
-        self.widget.visible, self.widget.enabled = bool(entries), len(entries) == 1
-        if opened is None or not entries:
-            self._named = None
-            return
-        entry = entries[0]
+        entries, new_role = opened.selected_entries if opened else [], self._logic.new_role
+        self.widget.visible, self.widget.enabled = opened is not None, len(entries) < 2 or bool(new_role)
+        self._tools.refresh()
+        self._editing.visible, self._naming.visible = bool(entries), bool(entries or new_role)
+        self._editing.enabled = self._name.enabled = not new_role
+        if opened and entries and not new_role:
+            self._show(opened, entries[0])
+        else:
+            self._named, self._name.text = None, ""
+            self._heading.text, self._details.text = _("New contour"), _("Empty so far.")
+            widgets.fill_combo(self._role, _ROLES, new_role or "primary")
+        self._details.visible = bool(entries)
+
+    def _show(self, opened: OpenReview, entry: Entry) -> None:
         self._heading.text = _("Correct {name}").format(name=entry.label)
         widgets.fill_combo(self._role, _ROLES, entry.role)
         named = (opened, entry.key, opened.review.name_if_accepted(entry))
         if named != self._named:
             self._named, self._name.text = named, named[2]
-        self._sliding.enabled = entry.can_slide
-        if entry.sources or entry.can_slide:
-            with widgets.silenced(self._slider):
-                self._slider.value = entry.threshold_percent or opened.listing.resting_threshold_percent(entry)
+        self._sliding.enabled = entry.can_slide and entry.measurements.volume_cm3 > 0
+        with widgets.silenced(self._slider):
+            self._slider.value = entry.threshold_percent or opened.listing.resting_threshold_percent(entry)
         self._revert.enabled = entry.can_revert
         self._details.text = _details(opened, entry)
 
@@ -69,9 +79,20 @@ class ContourSection:
 def _details(opened: OpenReview, entry: Entry) -> str:
     if entry.measurements.mean_hu is None:
         return _("Empty so far.")
-    mean = _("Mean {hu:.0f} HU.").format(hu=entry.measurements.mean_hu)
-    if entry.hand_edited:
-        return " ".join([mean, _("Edited by hand, so the slider is locked.") if entry.sources else _("Drawn by hand.")])
-    percent = entry.threshold_percent or opened.listing.resting_threshold_percent(entry)
-    threshold = _("Threshold {percent} %.") if entry.threshold_percent else _("Threshold {percent} %, the model's own.")
-    return " ".join([mean, threshold.format(percent=percent)])
+    short_mm = node_short_axis_mm(entry)
+    size = [_("Short axis {mm:.0f} mm.").format(mm=short_mm)] if short_mm else []
+    return " ".join([*size, _("Mean {hu:.0f} HU.").format(hu=entry.measurements.mean_hu), _slider_state(opened, entry)])
+
+
+def _slider_state(opened: OpenReview, entry: Entry) -> str:
+    if not entry.can_slide:
+        if not entry.hand_edited:
+            return _("The slider needs a click first.")
+        began_empty = not (entry.sources or entry.adopted or entry.correctors)
+        how = _("Drawn by hand") if began_empty else _("Edited by hand")
+        return _("{how}: the slider needs a click first.").format(how=how)
+    if entry.threshold_percent:
+        return _("Threshold {percent} %.").format(percent=entry.threshold_percent)
+    if entry.corrected:
+        return _("Prompts: {count}.").format(count=entry.prompt_count)
+    return _("Threshold {percent} %, the model's own.").format(percent=opened.listing.resting_threshold_percent(entry))

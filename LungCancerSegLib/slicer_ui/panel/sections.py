@@ -44,7 +44,7 @@ class Sections:
         )
         self.widget = widgets.column(*(part.widget for part in self._parts))
         self._shortcuts = [self._shortcut(key, action) for key, action in self._keys().items()]
-        self._escape = self._shortcut("Esc", logic.stop_picking)
+        self._escape = self._shortcut("Esc", logic.leave_tools)
         logic.changed.connect(self._refresh)
         self._refresh()
 
@@ -59,7 +59,7 @@ class Sections:
     def exit(self) -> None:
         self._entered = False
         self._data_probe.restore()
-        self.logic.stop_picking()
+        self.logic.leave_tools()
 
     def close(self) -> None:
         self.exit()
@@ -70,7 +70,7 @@ class Sections:
         if self._entered and opened and opened is not self._opened and opened.ct_node is self.logic.ct_node:
             views.show_ct(opened.ct_node)
         self._opened = opened
-        self._escape.enabled = self.logic.is_picking
+        self._escape.enabled = self.logic.is_picking or self.logic.tool is not None
         for part in self._parts:
             part.refresh(opened)
 
@@ -81,6 +81,8 @@ class Sections:
             "X": candidates.reject,
             "N": lambda: candidates.step(1),
             "P": lambda: candidates.step(-1),
+            "C": lambda: logic.use_tool("click"),
+            "D": lambda: logic.use_tool("outline"),
             "Z": logic.undo,
             "Y": logic.redo,
             "L": lambda: logic.set_window(views.LUNG_WINDOW),

@@ -1,44 +1,70 @@
 """The sortable list of candidates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import qt
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.analysis.measurements import short_axis_mm
 from LungCancerSegLib.imaging.segment import Colour
-from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 
+_NONE = "–"
 EARLIER_MARK = "*"
+SIDES = {"left": _("left"), "right": _("right"), "midline": _("midline"), "unknown": _NONE}
 
 _DOUBT_MARK = "⚠"
-_NONE = "–"
 _FEWEST_ROWS, _MOST_ROWS = 3, 5
 _SWATCH_PIXELS = 10
 _STATES = {"pending": _("pending"), "accepted": _("accepted"), "rejected": _("rejected")}
-_SIDES = {"left": _("left"), "right": _("right"), "midline": _("midline"), "unknown": _NONE}
 _STATE_TINTS = {"pending": (0, 0, 0, 0), "accepted": (40, 190, 90, 55), "rejected": (128, 128, 128, 45)}
+
+_short_axes_mm: WeakKeyDictionary[Volume, float] = WeakKeyDictionary()
+
+
+def volume_text(volume_cm3: float) -> str:
+    return format(volume_cm3, ".2f" if volume_cm3 < 1 else ".1f")
+
+
+def node_short_axis_mm(entry: Entry) -> float | None:
+    if entry.role != "node":
+        return None
+    if entry.mask not in _short_axes_mm:
+        _short_axes_mm[entry.mask] = short_axis_mm(entry.mask)
+    return _short_axes_mm[entry.mask]
+
+
+def confidence_wording(runs: Iterable[Result]) -> tuple[str, str]:
+    """The column's title, and what its figures mean."""
+    kinds = {run.is_calibrated for run in runs}
+    if kinds == {True}:
+        return _("Chance"), _("The calibrated chance that this is a lesion. It says nothing about the border.")
+    if len(kinds) > 1:
+        return _("Conf."), _("The rows come from different models. Point at a figure to see what it means.")
+    return _("Conf."), _("The model's mean probability inside its contour. It is not the chance of being a lesion.")
 
 
 @dataclass(frozen=True)
 class _Column:
-    """`value` is what it sorts by. Numbers start with the largest."""
+    """`value` is what it sorts by. Numbers have a `wording`, and start with the largest."""
 
     title: str
     tip: str
     value: Callable[[OpenReview, Entry], Any]
-    pattern: str = ""
-    shows_doubt: bool = False
+    wording: Callable[[OpenReview, Entry, Any], str] | None = None
 
     def text(self, opened: OpenReview, entry: Entry) -> str:
         value = self.value(opened, entry)
         if value is None:
             return _NONE
-        mark = _DOUBT_MARK if self.shows_doubt and opened.listing.doubts(entry) else ""
-        return format(value, ".2f" if self.pattern == ".1f" and value < 1 else self.pattern) + mark
+        return self.wording(opened, entry, value) if self.wording else str(value)
 
 
 def _name(opened: OpenReview, entry: Entry) -> str:
@@ -49,22 +75,35 @@ def _dice(opened: OpenReview, entry: Entry) -> float | None:
     return opened.reference.comparison.dice.get(entry.key) if opened.reference.comparison else None
 
 
+def _axes(_opened: OpenReview, entry: Entry, diameter_mm: float) -> str:
+    short_mm = node_short_axis_mm(entry)
+    return f"{diameter_mm:.0f}×{short_mm:.0f}" if short_mm else f"{diameter_mm:.0f}"
+
+
+def _confidence(opened: OpenReview, entry: Entry, confidence: float) -> str:
+    return f"{confidence:.2f}" + (_DOUBT_MARK if opened.listing.doubts(entry) else "")
+
+
 _COLUMNS = (
     _Column(_("Contour"), _("Click a heading to sort."), _name),
     _Column(_("State"), _("Only accepted contours are exported."), lambda _opened, e: _STATES[e.state]),
-    _Column(_("cm³"), _("Volume"), lambda _opened, e: e.measurements.volume_cm3, ".1f"),
-    _Column(_("mm"), _("Longest axial diameter"), lambda _opened, e: e.measurements.diameter_mm, ".0f"),
-    _Column(_("Side"), _("The patient's side"), lambda _opened, e: _SIDES[e.measurements.side]),
+    _Column(_("cm³"), _("Volume"), lambda _opened, e: e.measurements.volume_cm3, lambda *given: volume_text(given[2])),
     _Column(
-        _("Conf."),
-        _("The model's confidence. Select a row with a mark to read its warning."),
-        lambda opened, e: opened.listing.confidence(e),
-        ".2f",
-        shows_doubt=True,
+        _("mm"),
+        _("Longest axial diameter, and a node's short axis"),
+        lambda _opened, e: e.measurements.diameter_mm,
+        _axes,
     ),
-    _Column(_("Dice"), _("Against the reference segment that it fits best"), _dice, ".2f"),
+    _Column(_("Side"), _("The patient's side"), lambda _opened, e: SIDES[e.measurements.side]),
+    _Column(
+        "",
+        _("Select a row with a mark to read its warning."),
+        lambda opened, e: opened.listing.confidence(e),
+        _confidence,
+    ),
+    _Column(_("Dice"), _("Against the reference segment that it fits best"), _dice, lambda *given: f"{given[2]:.2f}"),
 )
-_VOLUME, _DICE = 2, 6
+_VOLUME, _CONFIDENCE, _DICE = 2, 5, 6
 
 
 class CandidateTable:
@@ -95,10 +134,19 @@ class CandidateTable:
             self._select(opened.selected)
         self._shown = rows
         self.widget.setColumnHidden(_DICE, not opened.reference.segment_ids)
+        self._write_headings(opened.listing, entries)
+        widgets.fit_rows(self.widget, min(max(len(rows), _FEWEST_ROWS), _MOST_ROWS))
+
+    def _write_headings(self, listing: Listing, entries: list[Entry]) -> None:
+        """The confidence is a chance only if every run behind the list was calibrated."""
+        runs = {row: listing.runs[entry.sources[0][0]] for row, entry in enumerate(entries) if entry.sources}
+        title, meaning = confidence_wording(runs.values())
         for index, column in enumerate(_COLUMNS):
             arrow = ("▾" if self._descending else "▴") if index == self._sorted_by else ""
-            self.widget.horizontalHeaderItem(index).setText(column.title + arrow)
-        widgets.fit_rows(self.widget, min(max(len(rows), _FEWEST_ROWS), _MOST_ROWS))
+            self.widget.horizontalHeaderItem(index).setText((column.title or title) + arrow)
+        self.widget.horizontalHeaderItem(_CONFIDENCE).setToolTip(f"{meaning}\n{_COLUMNS[_CONFIDENCE].tip}")
+        for row in range(len(entries)):
+            self.widget.item(row, _CONFIDENCE).setToolTip(confidence_wording([runs[row]])[1] if row in runs else "")
 
     def _entries(self, opened: OpenReview) -> list[Entry]:
         def rank(entry: Entry) -> Any:
@@ -133,6 +181,6 @@ class CandidateTable:
         self._on_select(self._selected_keys())
 
     def _sort(self, index: int) -> None:
-        self._descending = not self._descending if index == self._sorted_by else bool(_COLUMNS[index].pattern)
+        self._descending = not self._descending if index == self._sorted_by else bool(_COLUMNS[index].wording)
         self._sorted_by = index
         self._on_sort()

@@ -1,0 +1,60 @@
+"""The tools that correct a contour with the mouse, and a line on how to use the one in the hand."""
+
+from functools import partial
+
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.review.naming import Role
+from LungCancerSegLib.slicer_ui.gestures import Tool
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.panel import widgets
+
+_TITLES: dict[Tool, str] = {
+    "click": _("Click (C)"),
+    "outline": _("Draw slice (D)"),
+    "box": _("Box"),
+    "split": _("Split"),
+}
+HINTS: dict[Tool, str] = {
+    "click": _("Click to include, right-click to exclude. Esc leaves."),
+    "outline": _("Drag round the lesion on one slice. Esc leaves."),
+    "box": _("Drag a box for the contour to stay in. Esc leaves."),
+    "split": _("Drag a line across where two parts join. Esc leaves."),
+}
+_TIPS: dict[Tool, str] = {
+    "click": _(
+        "Click a missed part, or right-click a wrong one.\nDragging includes a line; with Ctrl it excludes one."
+    ),
+    "outline": _("Draw the outline on one slice, in any view. The other slices follow."),
+    "box": _("The box runs through all slices. Draw another in a second view to limit its depth."),
+    "split": _("Cuts the contour through all slices. The other part is listed as a candidate."),
+}
+
+
+class ToolRow:
+    def __init__(self, logic: LungCancerSegLogic) -> None:
+        self._logic = logic
+        self._tools = {
+            tool: widgets.toggle(f"{tool}Tool", title, _TIPS[tool], partial(self._toggle, tool))
+            for tool, title in _TITLES.items()
+        }
+        new_tip = _("Your next click or drawn slice starts another contour.")
+        self._new = widgets.toggle("newContour", _("New"), new_tip, partial(toggle_new, logic, "primary"))
+        buttons = [*self._tools.values(), self._new]
+        self.widget = widgets.row(*((button, len(button.text) + 3) for button in buttons))
+
+    def refresh(self) -> None:
+        self.widget.enabled = self._logic.activity is None
+        for tool, button in self._tools.items():
+            button.checked = tool == self._logic.tool
+        self._new.checked = self._logic.new_role is not None
+
+    def _toggle(self, tool: Tool, on: bool) -> None:
+        self._logic.use_tool(tool if on else None)
+
+
+def toggle_new(logic: LungCancerSegLogic, role: Role, on: bool) -> None:
+    if on:
+        logic.start_contour(role, "outline" if logic.tool == "outline" else "click")
+    else:
+        logic.leave_tools()

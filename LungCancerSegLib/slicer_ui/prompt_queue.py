@@ -1,0 +1,274 @@
+"""Prompts on their way to the corrector: one at a time, each on the contour that the one before left."""
+
+from collections import deque
+from dataclasses import dataclass
+from functools import partial
+
+import qt
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.pipeline.prompts import Prompt
+from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.review.naming import Role
+from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.review import Review
+from LungCancerSegLib.slicer_ui import settings, slice_view
+from LungCancerSegLib.slicer_ui.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.review_actions import show
+from LungCancerSegLib.slicer_ui.scene import is_in_scene
+from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.signals import Notice
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import DIED, Job
+
+_UNSEEN_MS = 40
+"""A key that was pressed while an answer was being drawn arrives within this time."""
+
+
+@dataclass(eq=False)
+class Target:
+    """The contour that a prompt was made for. A new one has a `role`, and gets its `key` with its first answer."""
+
+    opened: OpenReview
+    key: str = ""
+    role: Role = "primary"
+    selects: bool = True
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.opened.listing.entry(self.key)
+
+
+@dataclass(eq=False)
+class _Queued:
+    target: Target
+    prompt: Prompt
+    has_met_a_death: bool = False
+
+
+class PromptQueue:
+    """Undo and redo pass through here, since a prompt that still waits is the newest step."""
+
+    def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
+        self.holds_views = False
+        self._scene, self._runner = scene, runner
+        self._waiting: deque[_Queued] = deque()
+        self._job: Job | None = None
+        self._undone: list[_Queued | None] = []
+        """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
+        self._undone_from: Record | None = None
+        self._complaint = Notice()
+        self._unseen = qt.QTimer()
+        self._unseen.setSingleShot(True)
+        self._unseen.connect("timeout()", self._scene.changed.emit)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._waiting or self._unseen.isActive())
+
+    @property
+    def can_undo(self) -> bool:
+        opened = self._scene.current
+        return bool(opened and (self._of_open_review or opened.review.history.can_undo))
+
+    @property
+    def can_redo(self) -> bool:
+        opened = self._scene.current
+        return bool(opened and (self._undone or (opened.review.history.can_redo and not self._of_open_review)))
+
+    def waiting_for(self, target: Target) -> list[Prompt]:
+        return [
+            queued.prompt
+            for queued in self._waiting
+            if queued.target is target
+            or (target.key and (queued.target.opened, queued.target.key) == (target.opened, target.key))
+        ]
+
+    def prepare(self, opened: OpenReview) -> None:
+        """Any fault will be reported by the first prompt."""
+        if not self._runner.client.has_urgent_job:
+            request = jobs.PrepareCorrector(settings.model(), settings.device())
+            self._runner.quietly(Job(request, is_urgent=True), opened)
+
+    def add(self, target: Target, prompt: Prompt) -> None:
+        self._undone = []
+        self._enqueue(_Queued(target, prompt))
+
+    def keep_selection(self) -> None:
+        """The user has turned to another contour, so a new one that is still to come must not be selected."""
+        for queued in self._waiting:
+            queued.target.selects = False
+
+    def allow_change(self) -> bool:
+        """Nobody has seen yet what the waiting prompts will do, so nothing may be decided, exported or replaced."""
+        if self.is_busy:
+            self._scene.say(_("A correction was still under way, so nothing was done. Look at it first."), "error")
+            return False
+        return True
+
+    def undo(self) -> bool:
+        if self._of_open_review:
+            newest = self._of_open_review[-1]
+            self._remove([newest])
+            self._undone.append(newest)
+            self._note_record(newest.target.opened)
+            self._scene.say("")
+            return True
+        return self._scene.change(self._undo_step)
+
+    def redo(self) -> bool:
+        if self._undone and (withdrawn := self._undone[-1]):
+            self._undone.pop()
+            self._enqueue(withdrawn)
+            self._scene.say("")
+            return True
+        return not self._of_open_review and self._scene.change(self._redo_step)
+
+    def cancel(self) -> None:
+        self._undone = []
+        self._unseen.stop()
+        self._drop(list(self._waiting), _("Cancelled."))
+
+    def follow_review(self) -> None:
+        opened = self._scene.current
+        if opened is None or opened.record is not self._undone_from:
+            self._undone, self._undone_from = [], None
+        orphans = [queued for queued in self._waiting if not is_in_scene(queued.target.opened.ct_node)]
+        self._drop(orphans, _("The CT is no longer in the scene."))
+
+    @property
+    def _of_open_review(self) -> list[_Queued]:
+        return [queued for queued in self._waiting if queued.target.opened is self._scene.current]
+
+    def _undo_step(self, opened: OpenReview) -> None:
+        if self._undone and opened.review.history.can_undo:
+            self._undone.append(None)
+        self._show_step(opened, opened.review.history.undo())
+
+    def _redo_step(self, opened: OpenReview) -> None:
+        del self._undone[-1:]
+        self._show_step(opened, opened.review.history.redo())
+
+    def _show_step(self, opened: OpenReview, key: str) -> None:
+        """The views stay where they are while prompts are undone, as that is where the user is working."""
+        entry = opened.listing.entry(key)
+        if not (self.holds_views and entry and opened.selected == [key]):
+            show(opened, [key])
+        self._note_record(opened)
+
+    def _note_record(self, opened: OpenReview) -> None:
+        if opened is self._scene.current:
+            self._undone_from = opened.record
+
+    def _enqueue(self, queued: _Queued) -> None:
+        if not self._waiting:
+            self._complaint = Notice()
+        self._waiting.append(queued)
+        self._send_next()
+
+    def _send_next(self) -> None:
+        if self._job or not self._waiting:
+            return
+        target = self._waiting[0].target
+        try:
+            if not target.opened.rebind():
+                raise InputError(_("The CT has changed."))
+            request = _request(self._waiting[0])
+        except InputError as error:
+            self._drop([queued for queued in self._waiting if queued.target is target], str(error))
+            return
+        arrived = partial(self._arrived, request, target.opened.ct_key)
+        self._job = self._runner.quietly(Job(request, arrived, self._failed, is_urgent=True), target.opened)
+
+    def _arrived(self, request: jobs.Correct, ct_key: object, answer: jobs.Corrected) -> None:
+        """An answer to a contour or a CT that has been edited meanwhile is asked for again."""
+        queued, self._job = self._waiting[0], None
+        opened = queued.target.opened
+
+        def take(_opened: OpenReview) -> None:
+            entry = queued.target.entry
+            is_listed = not queued.target.key or (entry and entry.is_listed)
+            if is_listed and opened.ct_key == ct_key and _same_masks(request, _request(queued)):
+                self._waiting.popleft()
+                self._take(queued, answer)
+            self._scene.notice = self._complaint if self._complaint.text else self._scene.notice
+
+        if opened.rebind():
+            self._scene.change(take, opened)
+        self._send_next()
+
+    def _take(self, queued: _Queued, answer: jobs.Corrected) -> None:
+        target, opened = queued.target, queued.target.opened
+        review, before, is_new = opened.review, target.entry, not target.key
+        if is_new:
+            target.key = _start_contour(review, target.role, queued.prompt, answer)
+            opened.selected = [target.key] if target.selects else opened.selected
+        else:
+            review.correct(target.key, queued.prompt, answer.gradation, answer.model_sha256, answer.split_off)
+        if before and before.state != "pending":
+            self._scene.notice = Notice(_("{name} is pending again.").format(name=before.label), "warning")
+        elif answer.split_off is not None:
+            self._scene.notice = Notice(_("The other part is listed as a candidate of its own."))
+        self._note_record(opened)
+        if opened is self._scene.current:
+            # The outline comes first. Saving the record and redrawing the panel can wait.
+            opened.sync.push(opened.selected)
+            slice_view.render_now()
+        self._unseen.start(_UNSEEN_MS)
+
+    def _failed(self, reason: str) -> None:
+        queued, self._job = self._waiting[0], None
+        if reason == DIED and not queued.has_met_a_death:
+            queued.has_met_a_death = True
+            self._send_next()
+        else:
+            self._drop(list(self._waiting) if reason == DIED else [queued], reason)
+            self._runner.failed.emit(reason)
+
+    def _drop(self, dropped: list[_Queued], reason: str) -> None:
+        if dropped:
+            count = _("Prompts that were not applied: {count}.").format(count=len(dropped))
+            self._complaint = Notice(reason if len(dropped) == 1 else f"{reason} {count}", "error")
+            self._remove(dropped)
+            self._scene.say(self._complaint.text, "error")
+
+    def _remove(self, removed: list[_Queued]) -> None:
+        if self._job and self._waiting[0] in removed:
+            self._runner.client.cancel(self._job)
+            self._job = None
+        self._waiting = deque(queued for queued in self._waiting if queued not in removed)
+        self._send_next()
+
+
+def _request(queued: _Queued) -> jobs.Correct:
+    target, review = queued.target, queued.target.opened.review
+    entry = review.listed(target.key) if target.key else None
+    is_node = (entry or target).role == "node"
+    others = [other for other in review.listing.listed if other is not entry and other.state != "rejected"]
+    return jobs.Correct(
+        settings.model(),
+        settings.device(),
+        entry.mask if entry else union([], review.ct.grid),
+        queued.prompt,
+        entry.prompts if entry else (),
+        is_node,
+        tuple(other.mask for other in others if is_node and other.mask.array.any()),
+    )
+
+
+def _same_masks(one: jobs.Correct, other: jobs.Correct) -> bool:
+    is_same_start = one.mask is other.mask or not (one.mask.array.any() or other.mask.array.any())
+    return is_same_start and set(map(id, one.avoid)) == set(map(id, other.avoid))
+
+
+def _start_contour(review: Review, role: Role, prompt: Prompt, answer: jobs.Corrected) -> str:
+    """As one step of the history."""
+    draft = Review(review.ct, review.record, review.reviewer, review.conventions)
+    key = draft.add_drawn()
+    draft.set_role(key, role)
+    draft.correct(key, prompt, answer.gradation, answer.model_sha256)
+    review.history.commit(draft.record, key)
+    return key

@@ -1,0 +1,68 @@
+"""A person's mouse in one slice view. It sends Qt's own events, so everything between Qt and the module is used."""
+
+import numpy as np
+import qt
+import slicer
+
+from driving import nodes
+
+_PRESS, _MOVE, _RELEASE = qt.QEvent.MouseButtonPress, qt.QEvent.MouseMove, qt.QEvent.MouseButtonRelease
+
+
+class ViewMouse:
+    """Points are in LPS mm of the CT under review. `button` is "Left", "Middle" or "Right"; `key` is as "Shift"."""
+
+    def __init__(self, user, view="Red"):
+        self.user = user
+        slice_view = slicer.app.layoutManager().sliceWidget(view).sliceView()
+        self.node, self.widget, self.interactor = (
+            slice_view.mrmlSliceNode(),
+            slice_view.VTKWidget(),
+            slice_view.interactor(),
+        )
+
+    def world(self, point):
+        world = [0.0] * 3
+        self.user.opened.ct_node.TransformPointToWorld(nodes.ras(point), world)
+        return world
+
+    def pixel(self, point):
+        """Column, and row from the top."""
+        x, y, _, _ = np.linalg.solve(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS()), [*self.world(point), 1])
+        return round(x), self.widget.height - 1 - round(y)
+
+    def look_at(self, point):
+        self.node.JumpSliceByCentering(*self.world(point))
+
+    def click(self, point, button="Left", key="No", is_second=False):
+        """The second of two fast clicks reaches a widget as a double click."""
+        self.look_at(point)
+        self.drag_pixels([self.pixel(point)], button, key, qt.QEvent.MouseButtonDblClick if is_second else _PRESS)
+
+    def drag(self, points, button="Left", key="No"):
+        self.look_at(np.mean(points, axis=0))
+        self.drag_pixels([self.pixel(point) for point in points], button, key)
+
+    def drag_pixels(self, pixels, button="Left", key="No", press=_PRESS):
+        self.hold(pixels, button, key, press)
+        self.release(pixels[-1], button, key)
+
+    def hold(self, pixels, button="Left", key="No", press=_PRESS):
+        self._send(_MOVE, pixels[0], "No", "No", "No")
+        self._send(press, pixels[0], button, button, key)
+        for pixel in pixels[1:]:
+            self._send(_MOVE, pixel, "No", button, key)
+
+    def release(self, pixel, button="Left", key="No"):
+        self._send(_RELEASE, pixel, button, "No", key)
+        if self.user.waits:
+            self.user.wait()
+
+    def scroll(self, with_control=False):
+        self.user.application.scroll_down(self.widget, with_control)
+
+    def _send(self, kind, pixel, button, held, key):
+        buttons = getattr(qt.Qt, f"{button}Button"), getattr(qt.Qt, f"{held}Button")
+        at = qt.QPointF(*map(float, pixel))
+        event = qt.QMouseEvent(kind, at, at, *buttons, getattr(qt.Qt, f"{key}Modifier"))
+        qt.QApplication.sendEvent(self.widget, event)
