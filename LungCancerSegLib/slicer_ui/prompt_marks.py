@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.pipeline.correction.corrector import _without_replaced_boxes
-from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt, Split, Stroke
+from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt, Split, Stroke, in_force
 from LungCancerSegLib.slicer_ui.geometry import all_to_world_ras
 from LungCancerSegLib.slicer_ui.gestures import Tool, rectangle
 from LungCancerSegLib.slicer_ui.mouse import Gesture
@@ -37,7 +36,7 @@ class PromptMarks:
         parent = ct_node.GetParentTransformNode()
         placement = (ct_node.GetID(), parent and (parent.GetID(), parent.GetTransformToWorldMTime()))
         known = self._points_ras if placement == self._placement else {}
-        shown = [*_without_replaced_boxes(prompts[:-1], prompts[-1]), prompts[-1]] if prompts else []
+        shown = in_force(prompts)
         if known is self._points_ras and known.keys() == set(shown):
             return False
         self._placement = placement

@@ -12,7 +12,7 @@ from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.record import Lesion
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.slicer_ui import settings, slice_view
 from LungCancerSegLib.slicer_ui.job_runner import JobRunner
@@ -59,7 +59,7 @@ class PromptQueue:
         self._job: Job | None = None
         self._undone: list[_Queued | None] = []
         """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
-        self._undone_from: Record | None = None
+        self._undone_from: tuple[Lesion, ...] = ()
         self._complaint = Notice()
         self._unseen = qt.QTimer()
         self._unseen.setSingleShot(True)
@@ -134,8 +134,8 @@ class PromptQueue:
 
     def follow_review(self) -> None:
         opened = self._scene.current
-        if opened is None or opened.record is not self._undone_from:
-            self._undone, self._undone_from = [], None
+        if opened is None or opened.record.lesions is not self._undone_from:
+            self._undone, self._undone_from = [], ()
         orphans = [queued for queued in self._waiting if not is_in_scene(queued.target.opened.ct_node)]
         self._drop(orphans, _("The CT is no longer in the scene."))
 
@@ -161,7 +161,7 @@ class PromptQueue:
 
     def _note_record(self, opened: OpenReview) -> None:
         if opened is self._scene.current:
-            self._undone_from = opened.record
+            self._undone_from = opened.record.lesions
 
     def _enqueue(self, queued: _Queued) -> None:
         if not self._waiting:

@@ -53,7 +53,7 @@ class UnlikelyActions:
 
     def _situation(self) -> object:
         opened = self._scene.current
-        return opened and (opened.listing, list(opened.selected), to_world_ras(opened.ct_node, (0, 0, 0)))
+        return opened and (opened.record.lesions, list(opened.selected), to_world_ras(opened.ct_node, (0, 0, 0)))
 
     def _ring_in(self, view: SliceView) -> Iterator[Line]:
         plane = view.plane
