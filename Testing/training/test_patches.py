@@ -26,7 +26,7 @@ from lungcancerseg_training.settings import read_settings
 from LungCancerSegLib.networks.manifest import Window
 from LungCancerSegLib.networks.model import load_model
 
-DIET = PatchSampling((48, 48, 48), tumour_share=1, pasted_share=0.5, jitter=0.3)
+SAMPLING = PatchSampling((48, 48, 48), tumour_share=1, pasted_share=0.5, jitter=0.3)
 TASK06 = DatasetFingerprint(
     np.tile([1.24498, 0.78515625, 0.78515625], (63, 1)), np.tile([252, 512, 512], (63, 1)), Window(0, 1, 0, 1)
 )
@@ -75,7 +75,7 @@ def test_a_block_is_pasted_where_the_host_resembles_it(sources, cpu):
 
 def test_clicks_peak_in_the_tumour_and_some_samples_have_none(sources, cpu):
     rng, refiner = np.random.default_rng(0), load_model().manifest.members["refiner"]
-    batch = DefaultBatches(Anatomy(sources, cpu, rng), refiner, DIET, 12, cpu).draw(rng)
+    batch = DefaultBatches(Anatomy(sources, cpu, rng), refiner, SAMPLING, 12, cpu).draw(rng)
     peaks, voxels = batch.inputs[:, 2].flatten(1).max(1)
     assert 0 < (peaks > 0.9).sum() == 12 - (peaks == 0).sum() < 12
     assert batch.tumour.flatten(1)[range(12), voxels][peaks > 0].mean() > 0.75
@@ -83,7 +83,8 @@ def test_clicks_peak_in_the_tumour_and_some_samples_have_none(sources, cpu):
 
 def test_some_clicks_are_on_clear_lung_and_ask_for_nothing(sources, cpu):
     rng, refiner = np.random.default_rng(0), load_model().manifest.members["refiner"]
-    batch = DefaultBatches(Anatomy(sources, cpu, rng), refiner, replace(DIET, tumour_share=0), 40, cpu).draw(rng)
+    chests = Anatomy([source for source in sources if source.scan.chest], cpu, rng)
+    batch = DefaultBatches(chests, refiner, replace(SAMPLING, tumour_share=0), 40, cpu).draw(rng)
     at_clicks = batch.inputs[:, 2] > 0.9
     assert at_clicks.any()
     assert batch.inputs[:, 0][at_clicks].median() < -0.5
@@ -100,7 +101,11 @@ def test_most_clicks_are_near_the_middle_and_some_near_the_edge(sources):
 def test_hard_negatives_are_where_the_network_is_wrong(sources, cpu):
     rng = np.random.default_rng(0)
     batches = DefaultBatches(
-        Anatomy(sources, cpu, rng), load_model().manifest.members["finder"], replace(DIET, size_mm=(64, 64, 64)), 8, cpu
+        Anatomy(sources, cpu, rng),
+        load_model().manifest.members["finder"],
+        replace(SAMPLING, size_mm=(64, 64, 64)),
+        8,
+        cpu,
     )
     batches.mine(lambda inputs: inputs[:, :1], rng, batches=2)  # takes the densest voxel for tumour
     assert len(batches.hard) == 4

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit
+
+from lungcancerseg_training.methods.mining import MinedCandidate, MinedScan
+from lungcancerseg_training.methods.nodules import Nodule, transplanted, with_rim_ignored
+from lungcancerseg_training.methods.patches import HU, IS_IGNORED, IS_TUMOUR
+from lungcancerseg_training.methods.verifier import EVIDENCE, Examples, fitted_verifier, reliability_section
+from LungCancerSegLib.pipeline.verifier import chance
+
+NOTHING = dict.fromkeys(EVIDENCE, 0.0)
+
+
+def searches(count, lesions_a_scan, false_a_scan):
+    """A lesion's size is normal about 1, and a false alarm's about -1, so their likelihood ratio is exp(2 size)."""
+    rng = np.random.default_rng(0)
+
+    def some(truth, mean, number):
+        return [MinedCandidate(truth, NOTHING | {"size": rng.normal(mean)}) for _ in range(number)]
+
+    return [
+        MinedScan(f"p{index}", True, some("tumour", 1, lesions_a_scan) + some("false", -1, false_a_scan))
+        for index in range(count)
+    ]
+
+
+@pytest.mark.parametrize("size", [-1, 0, 1.5])
+def test_the_chance_is_that_in_a_whole_scan_however_many_lesions_were_mined(size):
+    verifier = fitted_verifier(Examples.of(searches(600, lesions_a_scan=5, false_a_scan=3)))
+    assert chance(verifier, NOTHING | {"size": size}) == pytest.approx(expit(2 * size + np.log(0.9 / 3)), abs=0.03)
+
+
+@pytest.mark.parametrize("scans", [[], searches(3, 1, 1), searches(30, 1, 0)])
+def test_too_few_examples_give_no_verifier(scans):
+    assert fitted_verifier(Examples.of(scans)) is None
+
+
+def test_the_card_counts_what_each_confidence_would_list():
+    assert "| 0.00 | 40 of 40 | 0 of 0 | 2.00 |" in reliability_section(Examples.of(searches(40, 1, 2)))[-1]
+
+
+def test_a_moved_nodule_keeps_its_contrast_and_brings_nothing_else():
+    cube, host = torch.zeros(2, 4, 1, 12, 12)
+    cube[HU], host[HU] = -900, -820
+    cube[-1] = host[-1] = 1
+    cube[HU, 0, 3:9, 3:9], cube[IS_TUMOUR, 0, 3:9, 3:9], cube[HU, 0, 0] = -700, 1, 300
+    host[HU, 0, 8] = 40
+    joined = transplanted(with_rim_ignored(cube), Nodule(None, lung_hu=-900, weight=1), host)
+    assert joined[HU, 0, 5, 5] == pytest.approx(-700 + 80 * 7 / 9)
+    assert torch.equal(joined[HU][cube[IS_TUMOUR] == 0], host[HU][cube[IS_TUMOUR] == 0])
+    assert (joined[HU, 0, 8] == 40).all()
+    assert (joined[IS_TUMOUR] * (1 - joined[IS_IGNORED])).nonzero()[:, 1:].unique().tolist() == [4, 5, 6, 7]
