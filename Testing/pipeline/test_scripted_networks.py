@@ -71,3 +71,20 @@ def test_members_are_averaged_by_weight_whether_or_not_they_share_a_grid(outline
     model = with_settings("click", outliners=outliners)
     result = Segmenter(model, Scripted(0.5, 0.9)).segment_at(cut_out(phantom[0]), TUMOUR_CENTRE_LPS_MM)
     assert result.candidates[0].percent.array.max() == (80 if "finder" in outliners else 90)
+
+
+def test_a_finding_beyond_the_side_of_a_turned_scan_is_not_outlined():
+    class SeesACorner(Scripted):
+        def load(self, model, name):
+            def corner(batch):
+                logits = np.full_like(batch[:, :1], -20)
+                logits[..., 4:7, 4:7] = 20
+                return logits
+
+            return corner if name == "finder" else super().load(model, name)
+
+    grid = Grid.axial((10, 100, 100), (2, 2, 2))
+    grid.affine[:3, :3] = Rotation.from_euler("z", 44, degrees=True).as_matrix() @ grid.affine[:3, :3]
+    hu = np.full(grid.shape, -850, np.int16)
+    hu[:, 40:60, 40:60] = 40
+    assert Segmenter(load_model(), SeesACorner(0.9, 0.9)).segment(Volume(hu, grid)).findings == ()

@@ -33,12 +33,14 @@ def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | 
         coarse = inference.predict(recipe.finder, searched.at_least(_LEAST_CONTEXT_MM))
         parts_above = partial(_parts_in_cavity, coarse, inference.outside_cavity_mm, recipe.lung_margin_mm)
         parts = parts_above(recipe.finder_threshold)
-        findings = _places([part for part in parts if volume_cm3(part) >= recipe.min_finding_cm3], scan)
+        findings = _places([part for part in parts if volume_cm3(part) >= recipe.min_finding_cm3], inference.ct.grid)
     outlines = _refined(inference, recipe, findings, 0.55, 0.9)
     look = recipe.second_look
     if look and not _any_above_floor(inference, outlines):
         faint = sorted(parts_above(look.threshold), key=partial(_peak, coarse), reverse=True)
-        untried = [place for place in _places(faint, scan) if not any(place.overlaps(other) for other in findings)]
+        untried = [
+            place for place in _places(faint, inference.ct.grid) if not any(place.overlaps(other) for other in findings)
+        ]
         doubtful = _refined(inference, recipe, untried[: look.places], 0.9, 0.95)
         confirmed = list(
             filter(None, (_confirmed(outline, look.min_confidence, inference.ct.grid) for outline in doubtful))
@@ -68,9 +70,10 @@ def _peak(probability: Volume, part: Volume) -> float:
     return float(probability.array[probability.grid.box_around(part.grid)][part.array].max())
 
 
-def _places(parts: list[Volume], scan: Region) -> list[Region]:
-    regions = (Region.of(part.grid).within(scan) for part in parts)
-    return [region for region in regions if region.volume_cm3]
+def _places(parts: list[Volume], scan: Grid) -> list[Region]:
+    """The finder also sees beyond the scan, where its edge is repeated."""
+    regions = (Region.of(part.grid).within(Region.of(scan)) for part in parts)
+    return [region for region in regions if region.volume_cm3 and all(region.on(scan).shape)]
 
 
 def _confirmed(outline: Outline, min_confidence: float, lattice: Grid) -> Outline | None:
