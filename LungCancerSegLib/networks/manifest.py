@@ -123,7 +123,6 @@ Evidence = Literal[
     "outliner_peak",
     "agreement",
     "aerated_border",
-    "buried",
     "density",
     "elongation",
 ]

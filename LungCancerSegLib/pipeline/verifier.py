@@ -32,7 +32,6 @@ def evidence(close_up: CloseUp, recipe: FindAndRefine) -> dict[Evidence, float]:
         "outliner_peak": _logit(float(opinions[weights.argmax()].max())),
         "agreement": close_up.agreement(list(recipe.outliners)),
         "aerated_border": aerated,
-        "buried": math.exp(-10 * aerated),
         "density": float(close_up.hu[inside].clip(-1000, 200).mean()) / 1000,
         "elongation": 0.5 * math.log(variances[-1] / variances[0]),
     }

@@ -13,7 +13,7 @@ from lungcancerseg_training.methods.mining import MinedScan, Truth
 from LungCancerSegLib.networks.manifest import Evidence, Verifier
 
 EVIDENCE: tuple[Evidence, ...] = get_args(Evidence)
-LIKELY_CHANCE, LEAST_CHANCE_OF_THE_BEST = 0.35, 0.02
+LIKELY_CHANCE, LEAST_CHANCE_OF_THE_BEST = 0.3, 0.02
 
 _LESIONS_A_SCAN: dict[Truth, float] = {"tumour": 0.9, "nodule": 0.3}
 """The patients that the chance is calibrated for: most have one tumour, and some a small second lesion."""
