@@ -1,11 +1,14 @@
-"""The default model must do no worse than its card says, less 0.01."""
+"""The default model must do no worse than its card says, give or take 0.01."""
 
 import numpy as np
+import pytest
 
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.resample import union
+
+pytestmark = pytest.mark.slow
 
 
 def scores(segmenter, folder):
@@ -27,4 +30,31 @@ def test_the_test_crops(default_segmenter, real_data):
 def test_the_test_chests(default_segmenter, real_data):
     by_patient = scores(default_segmenter, real_data("chests/test/*") / "chests/test")
     with_a_tumour = [by_patient[name] for name in ("QIN-LSC-0049", "LIDC-IDRI-0001", "QIN-LUNG-01-0007")]
-    assert np.mean(with_a_tumour) >= 0.866
+    assert np.mean(with_a_tumour) >= 0.874
+
+
+def hard_scan(real_data, name):
+    """The CT, and the contour or the box that holds its tumour."""
+    folder = real_data(f"hard/{name}*") / "hard"
+    return read_ct(folder / f"images/{name}.nii.gz").ct, joined_mask(read_segments(folder / f"labels/{name}.nii.gz"))
+
+
+@pytest.mark.parametrize(("name", "most_others"), [("interobs05", 1), ("4DLung-103", 0)], ids=["tongue", "hila"])
+def test_the_tumour_ranks_first_and_anatomy_is_not_listed(default_segmenter, real_data, name, most_others):
+    ct, tumour = hard_scan(real_data, name)
+    first, *others = default_segmenter.segment(ct).candidates
+    assert dice(first.mask, tumour) > 0.1
+    assert len(others) <= most_others
+    assert all(other.measurements.volume_cm3 < 1 for other in others)
+
+
+def test_neither_the_kernel_nor_a_shift_changes_the_answer(default_segmenter, real_data):
+    def only_volume_cm3(ct):
+        (candidate,) = default_segmenter.segment(ct).candidates
+        return candidate.measurements.volume_cm3
+
+    soft, sharp = (hard_scan(real_data, f"Lung_Dx-A0002-{kernel}")[0] for kernel in ("B40f", "B70f"))
+    shifted = soft.crop(tuple(slice(start, size) for start, size in zip((1, 3, 2), soft.grid.shape, strict=True)))
+    volume_cm3 = only_volume_cm3(soft)
+    assert only_volume_cm3(sharp) == pytest.approx(volume_cm3, rel=0.1)
+    assert only_volume_cm3(shifted) == pytest.approx(volume_cm3, rel=0.05)
