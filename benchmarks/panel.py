@@ -94,7 +94,7 @@ def play(user: Any, nodes: Any, ct: Volume, folder: Path) -> None:
     user.paint(entry().mask.crop((slice(0, 3), *(slice(0, size) for size in entry().mask.grid.shape[1:]))), erase=True)
     report(user, "Take in a hand edit", user.return_to_panel)
     user.click("accept")
-    report(user, "Export", lambda: user.click("export", folder))
+    report(user, "Export", lambda: user.logic.export(folder, acknowledged=None))
     user.save_and_reopen(folder / "case.mrb")
     user.application.close_module()
     report(user, "Open a saved review", user.application.open_module)

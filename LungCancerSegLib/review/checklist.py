@@ -34,7 +34,7 @@ class Concern:
 
 
 class Unacknowledged(InputError):
-    """The reviewer has not seen `concerns`."""
+    """The reviewer has not seen all of `concerns`."""
 
     def __init__(self, concerns: tuple[Concern, ...]) -> None:
         super().__init__(concerns)

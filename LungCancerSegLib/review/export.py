@@ -33,13 +33,13 @@ def export_review(
     accept_loss: bool = False,
     *,
     into: Path | None = None,
-    acknowledged: Collection[Concern] | None = None,
+    acknowledged: Collection[Concern] | None = (),
     reference_use: ReferenceUse | None = None,
 ) -> tuple[Path, tuple[Caution, ...]]:
     """Returns the new folder, and the warnings that the reviewer has not been shown yet.
 
     Unless `accept_loss`, raises `LossOnMissingSlices` if a DICOM file could not hold the whole of a contour.
-    Raises `Unacknowledged` for the check's concerns that are not in `acknowledged`. If that is None, they are only
+    Raises `Unacknowledged` unless all the check's concerns are in `acknowledged`. If that is None, they are only
     recorded, as not acknowledged. With `into`, the RTSTRUCT is a copy of that one with the contours appended.
     """
     sha256 = scan.identity.sha256
@@ -49,8 +49,8 @@ def export_review(
         raise InputError("The CT has changed since the model last ran on it. Run again and check the contours.")
     accepted = [replace(entry.as_segment(), scan_sha256=sha256) for entry in listing.in_state("accepted")]
     concerns = concerns_of(listing, scan.ct, scan.warnings)
-    if acknowledged is not None and (unseen_concerns := tuple(c for c in concerns if c not in acknowledged)):
-        raise Unacknowledged(unseen_concerns)
+    if acknowledged is not None and not set(concerns) <= set(acknowledged):
+        raise Unacknowledged(concerns)
     dicom_formats = list(dict.fromkeys([*dicom_formats, "rtstruct"])) if into else dicom_formats
     with staging_folder(parent_folder) as staging:
         folder = staging / "export"

@@ -6,9 +6,11 @@ from os import PathLike
 from pathlib import Path
 
 from LungCancerSegLib.cohort.batch_folder import BatchCase, batch_cases
+from LungCancerSegLib.cohort.fingerprint import stamp_of
+from LungCancerSegLib.cohort.locations import read_location
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
-from LungCancerSegLib.reports.case_folder import RESULT_FILE
+from LungCancerSegLib.reports.case_folder import CASE_FILES, RESULT_FILE
 from LungCancerSegLib.review.saved_reviews import current_versions
 from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow, review_status
 
@@ -19,9 +21,7 @@ def worklist_rows(batch: str | PathLike[str]) -> tuple[WorklistRow, ...]:
 
 def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
     """Runs no model. A case whose result is not current opens only if it failed, or has a review of this very scan."""
-    case = next((case for case in batch_cases(batch) if case.name == name), None)
-    if case is None:
-        raise InputError(f"The batch has no case {name}. Open it again.")
+    case = _case_named(batch, name)
     status, reason = case.state()
     remark = "" if status == "done" else f"{name} has no current result. {reason}"
     scans_reviewed = {version.scan_sha256 for version in current_versions(case.folder)}
@@ -46,10 +46,25 @@ def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
     )
 
 
+def case_stamp(batch: str | PathLike[str], name: str) -> str:
+    """Changes whenever the case's status, its result or its CT does. Take it before reading the case."""
+    case = _case_named(batch, name)
+    location = read_location(case.batch, name)
+    result = stamp_of(case.folder / file for file in CASE_FILES)
+    return " ".join([case.entry.status, result, stamp_of(location.files) if location else ""])
+
+
 def exports_folder(batch: Path) -> Path:
     """Beside the batch's folder and not in it, since DICOM files name the patient."""
     batch = batch.resolve()
     return batch.parent / f"{batch.name}.exports"
+
+
+def _case_named(batch: str | PathLike[str], name: str) -> BatchCase:
+    case = next((case for case in batch_cases(batch) if case.name == name), None)
+    if case is None:
+        raise InputError(f"The batch has no case {name}. Open it again.")
+    return case
 
 
 def _row(case: BatchCase) -> WorklistRow:

@@ -79,7 +79,6 @@ def start_review(
     elif case.result and case.result.model_sha256 not in (run.model_sha256 for run in review.listing.runs):
         newer = case.result
         notes.append("The batch has run again with another model. This review still shows the earlier candidates.")
-    notes += [f"There is another review of this case: {rival.label}. Both are kept." for rival in saved.rivals()]
     return StartedReview(review, saved, tuple(notes), newer)
 
 

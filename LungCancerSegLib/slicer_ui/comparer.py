@@ -25,5 +25,5 @@ class Comparer:
                 review.reference.show(comparison, failure)
             self._scene.changed.emit()
 
-        request = jobs.Compare(review.listing, review.reference.segments())
+        request = jobs.Compare(review.listing, review.reference.segments(), review.reference.use)
         self._runner.quietly(Job(request, arrived, lambda reason: arrived(None, reason)))

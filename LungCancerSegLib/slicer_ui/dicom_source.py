@@ -1,7 +1,9 @@
 """Finding the DICOM files from which a volume was loaded."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import slicer
 
@@ -9,6 +11,7 @@ from LungCancerSegLib.files.dicom.datasets import is_dicom
 from LungCancerSegLib.slicer_ui.scene import Node
 
 FOLDER_ATTRIBUTE = "LungCancerSeg.DicomFolder"
+_FILES_ATTRIBUTE = "LungCancerSeg.DicomFiles"
 
 
 def dicom_paths(ct_node: Node) -> tuple[str, ...]:
@@ -32,16 +35,38 @@ def remember_folder(ct_node: Node) -> None:
         ct_node.SetAttribute(FOLDER_ATTRIBUTE, str(folder))
 
 
+def remember_files(ct_node: Node, files: Sequence[str]) -> None:
+    """For a volume that we have read ourselves."""
+    ct_node.SetAttribute(_FILES_ATTRIBUTE, json.dumps(list(files)))
+
+
+def patients_contour_files(ct_node: Node) -> tuple[str, ...]:
+    """The RTSTRUCT and SEG files that Slicer's database has for this CT's patient, of whichever scan."""
+    database, file = _database(), next(dicom_files(ct_node), None)
+    own_series = database and file and database.seriesForFile(file)
+    if not own_series:
+        return ()
+    studies = database.studiesForPatient(database.patientForStudy(database.studyForSeries(own_series)))
+    all_series = (series for study in studies for series in database.seriesForStudy(study))
+    contours = (series for series in all_series if database.fieldForSeries("Modality", series) in ("RTSTRUCT", "SEG"))
+    return tuple(file for series in contours for file in database.filesForSeries(series))
+
+
 def dicom_files(ct_node: Node) -> Iterator[str]:
-    """Those that are still there, of a volume from the DICOM module or from Add Data."""
+    """Those that are still there, of a volume from the DICOM module, from Add Data or from a batch."""
+    yield from filter(_exists, json.loads(ct_node.GetAttribute(_FILES_ATTRIBUTE) or "[]"))
     instances = (ct_node.GetAttribute("DICOM.instanceUIDs") or "").split()
-    database = getattr(slicer, "dicomDatabase", None)
-    if instances and database and database.isOpen:
+    if instances and (database := _database()):
         yield from filter(_exists, map(database.fileForInstance, instances))
     storage = ct_node.GetStorageNode()
     if storage and _exists(storage.GetFileName()) and is_dicom(Path(storage.GetFileName())):
         others = map(storage.GetNthFileName, range(storage.GetNumberOfFileNames()))
         yield from filter(_exists, [storage.GetFileName(), *others])
+
+
+def _database() -> Any:
+    database = getattr(slicer, "dicomDatabase", None)
+    return database if database and database.isOpen else None
 
 
 def _exists(file: str | None) -> bool:

@@ -1,7 +1,7 @@
 """The module without its widgets. The panel, the self-test and users' scripts all drive this."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,8 +13,10 @@ from LungCancerSegLib.atomic import remove_leftovers
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click, Prompt
 from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.checklist import Concern
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
+from LungCancerSegLib.review.record import Rating, Reason
 from LungCancerSegLib.slicer_ui import review_actions, sample, segment_editor, settings, views
 from LungCancerSegLib.slicer_ui.comparer import Comparer
 from LungCancerSegLib.slicer_ui.export_actions import ExportActions
@@ -22,13 +24,16 @@ from LungCancerSegLib.slicer_ui.gestures import Tool
 from LungCancerSegLib.slicer_ui.job_runner import Activity, JobRunner
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.prompt_queue import PromptQueue
+from LungCancerSegLib.slicer_ui.reference_actions import ReferenceActions
 from LungCancerSegLib.slicer_ui.review_actions import selected, show
+from LungCancerSegLib.slicer_ui.review_timer import ReviewTimer
 from LungCancerSegLib.slicer_ui.scene import Node
 from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.segment_actions import SegmentActions
 from LungCancerSegLib.slicer_ui.signals import Notice, Signal, Tone
 from LungCancerSegLib.slicer_ui.tool_actions import ToolActions
 from LungCancerSegLib.slicer_ui.unlikely_actions import UnlikelyActions
+from LungCancerSegLib.slicer_ui.worklist import Worklist
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
@@ -45,6 +50,8 @@ class LungCancerSegLogic:
     - `exported(folder)`: an export is complete.
     - `export_would_lose(text)`: nothing was exported, because part of a contour lies on missing slices.
     - `failed(reason)`: a job has failed.
+
+    `references` has the verbs for contour files and observers, and `worklist` those for a batch.
     """
 
     _instance: ClassVar["LungCancerSegLogic | None"] = None
@@ -66,6 +73,10 @@ class LungCancerSegLogic:
         self._prompts = PromptQueue(self._scene, self._runner)
         self._tools = ToolActions(self._scene, self._runner, self._segmenting, self._prompts)
         self._unlikely = UnlikelyActions(self._scene)
+        self._timer = ReviewTimer(self._scene)
+        self.references = ReferenceActions(self._scene, self._runner, self._on_true_geometry)
+        self.worklist = Worklist(self._scene, lambda: self.activity is not None or self.is_correcting)
+        self._exporting.review_exported.connect(self.worklist.note_export)
         self._device = ""
         self.changed: Signal[[]] = Signal()
         self.progressed = self._runner.progressed
@@ -100,6 +111,11 @@ class LungCancerSegLogic:
     def activity(self) -> Activity | None:
         """The job that the user is waiting for."""
         return self._runner.activity
+
+    @property
+    def concerns(self) -> tuple[Concern, ...]:
+        """What has stopped the open review's export, kept up to date until it is exported or they are dismissed."""
+        return self._exporting.concerns
 
     @property
     def device(self) -> str:
@@ -140,7 +156,7 @@ class LungCancerSegLogic:
     @property
     def is_idle(self) -> bool:
         is_working = self._runner.client.is_busy or self._segmenting.picker.is_delivering or self.is_correcting
-        return self._scene.is_settled and not is_working
+        return self._scene.is_settled and self.worklist.is_idle and not is_working
 
     # Finding
 
@@ -201,6 +217,17 @@ class LungCancerSegLogic:
     def reject(self, order: Sequence[str] = ()) -> bool:
         return self._decide(lambda opened: review_actions.reject(opened, order))
 
+    def give_reason(self, reason: Reason, keys: Sequence[str] = ()) -> bool:
+        """For rejecting these candidates, or else the selected ones."""
+        return self._change(lambda opened: review_actions.give_reason(opened, reason, keys))
+
+    def rate(self, rating: Rating | None) -> bool:
+        return self._change(lambda opened: opened.review.rate(rating))
+
+    def confirm_no_tumour(self) -> bool:
+        """Rejects what is pending."""
+        return self._decide(lambda opened: opened.review.confirm_no_tumour())
+
     def undo(self) -> bool:
         return self._prompts.undo()
 
@@ -249,9 +276,12 @@ class LungCancerSegLogic:
 
     def draw(self) -> bool:
         """Adds an empty contour, and opens it in Segment Editor."""
-        return self._prompts.allow_change() and self._segmenting.on_true_geometry(review_actions.draw)
+        return self._on_true_geometry(review_actions.draw)
 
     # Viewing
+
+    def look_at(self, point_lps_mm: Sequence[float] | None, keys: Sequence[str] = ()) -> bool:
+        return self._scene.change(lambda opened: review_actions.look_at(opened, point_lps_mm, keys))
 
     def set_window(self, width_and_level_hu: tuple[float, float]) -> bool:
         return self._scene.change(lambda opened: views.set_window(opened.ct_node, width_and_level_hu))
@@ -274,10 +304,22 @@ class LungCancerSegLogic:
         dicom_formats: Sequence[jobs.DicomFormat] = (),
         dicom_folder: str | PathLike[str] | None = None,
         accept_loss: bool = False,
+        *,
+        into: str | PathLike[str] | None = None,
+        acknowledged: Collection[Concern] | None = (),
     ) -> bool:
-        """Into a new folder under this one. `dicom_folder` is needed only if Slicer does not know the CT's files."""
-        source = Path(dicom_folder) if dicom_folder else None
-        return self._prompts.allow_change() and self._exporting.export(Path(folder), dicom_formats, source, accept_loss)
+        """Into a new folder under this one. `dicom_folder` is needed only if Slicer does not know the CT's files.
+
+        `into` is a structure set to extend a copy of. Concerns that are not `acknowledged` stop the export, and are
+        then in `concerns`. With None, they are only recorded, as not acknowledged.
+        """
+        source, theirs = (Path(path) if path else None for path in (dicom_folder, into))
+        return self._prompts.allow_change() and self._exporting.export(
+            Path(folder), dicom_formats, source, accept_loss, theirs, acknowledged
+        )
+
+    def dismiss_concerns(self) -> None:
+        self._exporting.dismiss_concerns()
 
     # The model and the worker
 
@@ -326,12 +368,17 @@ class LungCancerSegLogic:
             self._scene.changed.disconnect(self._on_change)
             self._prompts.cancel()
             self.leave_tools()
+            self.worklist.stop()
+            self._timer.close()
             self._scene.close()
             self._runner.stop()
 
     def _change(self, action: Callable[[OpenReview], object]) -> bool:
         """For whatever changes the review, which must not overtake a prompt."""
         return self._prompts.allow_change() and self._scene.change(action)
+
+    def _on_true_geometry(self, action: Callable[[OpenReview], object]) -> bool:
+        return self._prompts.allow_change() and self._segmenting.on_true_geometry(action)
 
     def _decide(self, action: Callable[[OpenReview], object]) -> bool:
         """Puts the tool down, so that no stray click changes what was decided."""
@@ -354,8 +401,11 @@ class LungCancerSegLogic:
         self._prompts.follow_review()
         self._tools.follow_review()
         self._unlikely.follow_review()
-        if not (self.tool or self.is_correcting):  # a prompt would have to wait for the comparison
+        if not (self.tool or self.is_correcting):  # a prompt would have to wait for these
             self._comparer.compare_if_due()
+            self._exporting.check_again_if_due()
+        self.worklist.follow_change()
+        self._timer.tick()
         self.changed.emit()
 
     def _on_run(self, result: Result) -> None:

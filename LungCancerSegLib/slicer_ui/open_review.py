@@ -6,6 +6,8 @@ from functools import cached_property
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contour_set import ContourFileChoice
+from LungCancerSegLib.files.conventions import load_conventions
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.fingerprint import Fingerprint
@@ -32,7 +34,14 @@ class OpenReview:
         self.sync = SegmentationSync(self.review, stored, self.scan_sha256)
         self.reference = Reference(stored, self.scan_sha256)
         self.remark = remark
-        self.exported: tuple[Listing, str] | None = None
+        try:
+            self.review.conventions = load_conventions()
+        except InputError as error:
+            standard = _("{mistake} Until then, contours get the standard names and colours.").format(mistake=error)
+            self.remark = f"{remark} {standard}".strip()
+        self.exported: tuple[object, str] | None = None
+        self.contour_files: tuple[ContourFileChoice, ...] = ()
+        self.were_files_sought = False
         self.selected = [entry.key for entry in self.listing.listed[:1]]
         self._patient: DicomPatient | None = None
         self._codec = codec
@@ -86,9 +95,19 @@ class OpenReview:
         return self.listing.image.fingerprint, self.ct_node.GetImageData().GetMTime()
 
     @property
+    def work(self) -> object:
+        """Stays equal until the review changes in more than the time spent on it."""
+        image = self.listing.image
+        return self.record.lesions, image.runs, image.rating, image.no_tumour
+
+    @property
+    def structure_sets(self) -> list[ContourFileChoice]:
+        return [file for file in self.contour_files if file.modality == "RTSTRUCT"]
+
+    @property
     def export_folder(self) -> str:
         """Empty once the review has changed since its export."""
-        return self.exported[1] if self.exported and self.exported[0] is self.listing else ""
+        return self.exported[1] if self.exported and self.exported[0] == self.work else ""
 
     @property
     def selected_entries(self) -> list[Entry]:
@@ -111,10 +130,13 @@ class OpenReview:
         listed = [entry.key for entry in self.listing.listed]
         self.selected = [key for key in self.selected if key in listed] or listed[:1]
         self.sync.push(self.selected)
+        self.store()
+        self.reference.update(self.listing)
+
+    def store(self) -> None:
         if self.record is not self._saved and (self.stored.node or self.listing.runs):
             self.stored.set_texts(self._codec.dump(self.record))
             self._saved = self.record
-        self.reference.update(self.listing)
 
     @cached_property
     def _sha256_of_voxels(self) -> str:

@@ -35,7 +35,7 @@ class DicomPatient:
 
 def patient_of(node: Node) -> DicomPatient | None:
     """From the subject hierarchy, or else from what was noted on a volume, or from its DICOM files."""
-    node = _unstraightened(node)
+    node = unstraightened(node)
     hierarchy, item = slicer.mrmlScene.GetSubjectHierarchyNode(), _patient_item(node)
     filed = [hierarchy.GetItemAttribute(item, f"DICOM.{keyword}") if item else "" for keyword in _KEYWORDS]
     noted = [node.GetAttribute(f"LungCancerSeg.{keyword}") or "" for keyword in _KEYWORDS]
@@ -86,13 +86,13 @@ def check_belongs_with(
 
 
 def _is_same_scan(volume: Node, ct_node: Node) -> bool:
-    if _unstraightened(volume) is _unstraightened(ct_node):
+    if unstraightened(volume) is unstraightened(ct_node):
         return True
     one, other = ct_of(volume), ct_of(ct_node)
     return bool(one and other and Fingerprint.of(one).matches(Fingerprint.of(other)))
 
 
-def _unstraightened(node: Node) -> Node:
+def unstraightened(node: Node) -> Node:
     volumes = slicer.util.getNodesByClass(CT_CLASS)
     return next((volume for volume in volumes if volume.GetNodeReference(STRAIGHTENED_ROLE) is node), node)
 

@@ -3,21 +3,23 @@
 import json
 from collections.abc import Callable, Sequence
 
+import msgspec
 import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.comparison import Comparison
+from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui import reference_look
+from LungCancerSegLib.slicer_ui.contour_files import is_copy
 from LungCancerSegLib.slicer_ui.geometry import mask_of, mask_stamp
 from LungCancerSegLib.slicer_ui.patients import check_belongs_with
 from LungCancerSegLib.slicer_ui.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.scene import Node, add_node
 
-_SEGMENTS_NOTE = "ReferenceSegments"
+_SEGMENTS_NOTE, _USE_NOTE = "ReferenceSegments", "ReferenceUse"
 
 
 class Reference:
@@ -43,6 +45,10 @@ class Reference:
         return [key for key in self.node.GetSegmentation().GetSegmentIDs() if key in chosen] if self.node else []
 
     @property
+    def use(self) -> ReferenceUse:
+        return msgspec.json.decode(self._stored.note(_USE_NOTE) or "{}", type=ReferenceUse)
+
+    @property
     def is_due(self) -> bool:
         return bool(self._inputs) and self.comparison is None and not self.failure
 
@@ -61,8 +67,14 @@ class Reference:
             node.SetDisplayVisibility(True)
         if self.node and self.node is not node:
             reference_look.restore(self.node)
+            self.set_use(ReferenceUse())
+            if is_copy(self.node):
+                self.node.SetDisplayVisibility(False)
         self._stored.link("reference", node)
         self._stored.set_note(_SEGMENTS_NOTE, json.dumps(list(segment_ids)))
+
+    def set_use(self, use: ReferenceUse) -> None:
+        self._stored.set_note(_USE_NOTE, msgspec.json.encode(use).decode())
 
     def segments(self) -> tuple[Segment, ...]:
         known, ct_node = self._masks, self._stored.ct_node
@@ -78,9 +90,9 @@ class Reference:
     def update(self, listing: Listing) -> None:
         """Withdraws the scores if anything that they depend on has changed."""
         self._check_and_draw()
-        masks = [reference.mask for reference in self.segments()]
+        masks = [(reference.name, reference.mask) for reference in self.segments()]
         contours = [(entry.key, entry.mask, entry.state == "accepted") for entry in listing.listed]
-        inputs = (masks, contours, listing.last_search) if masks else ()
+        inputs = (masks, contours, listing.last_search, self.use) if masks else ()
         if inputs != self._inputs:
             self._inputs = inputs
             self.show(None)

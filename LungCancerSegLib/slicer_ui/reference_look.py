@@ -1,19 +1,27 @@
 """Drawing a reference so that it hides no contour, and giving it its own look back afterwards."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import slicer
 
+from LungCancerSegLib.imaging.segment import Colour
 from LungCancerSegLib.slicer_ui.scene import Node
 
 COLOUR = (1.0, 0.15, 0.15)
 
+# None is green, which is for accepted contours.
+_COLOURS = (COLOUR, (1.0, 0.6, 0.1), (1.0, 0.3, 0.9), (0.3, 0.85, 1.0), (0.25, 0.35, 1.0), (0.7, 0.5, 1.0))
 _OWN_LOOK = "LungCancerSeg.OwnLook"
 _OUTLINE = {"Visibility2DFill": False, "Visibility2DOutline": True, "SliceIntersectionThickness": 2, "Opacity3D": 0.3}
 
 
-def outline(segmentation: Node, segment_ids: Collection[str]) -> None:
+def colour_of(segment_id: str, shown_ids: Sequence[str]) -> Colour:
+    """The first is red, and the others differ, so that observers can be told apart."""
+    return _COLOURS[shown_ids.index(segment_id) % len(_COLOURS)] if segment_id in shown_ids else COLOUR
+
+
+def outline(segmentation: Node, segment_ids: Sequence[str]) -> None:
     """Only these segments are shown. Their own colours are not changed, so a saved copy keeps them."""
     segmentation.CreateDefaultDisplayNodes()
     display, all_ids = segmentation.GetDisplayNode(), segmentation.GetSegmentation().GetSegmentIDs()
@@ -26,7 +34,7 @@ def outline(segmentation: Node, segment_ids: Collection[str]) -> None:
             getattr(display, f"Set{name}")(value)
         for key in all_ids:
             display.SetSegmentVisibility(key, key in segment_ids)
-            display.SetSegmentOverrideColor(key, *COLOUR)
+            display.SetSegmentOverrideColor(key, *colour_of(key, segment_ids))
 
 
 def restore(segmentation: Node) -> None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.review.record import Reason
 from LungCancerSegLib.slicer_ui import segment_editor, views
+from LungCancerSegLib.slicer_ui.geometry import to_world_ras
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 
 
@@ -25,6 +28,14 @@ def show(opened: OpenReview, keys: Sequence[str]) -> None:
         if opened.segmentation_node:
             opened.segmentation_node.SetDisplayVisibility(True)
         views.zoom_to(opened.ct_node, entries[0].mask)
+
+
+def look_at(opened: OpenReview, point_lps_mm: Sequence[float] | None, keys: Sequence[str]) -> None:
+    """Selects the last of the entries, which in a pair is the smaller, and centres the views on the point."""
+    show(opened, keys[-1:])
+    if point_lps_mm:
+        views.show_ct(opened.ct_node)
+        slicer.modules.markups.logic().JumpSlicesToLocation(*to_world_ras(opened.ct_node, point_lps_mm), True)
 
 
 def select(opened: OpenReview, keys: Sequence[str]) -> None:
@@ -47,6 +58,13 @@ def reject(opened: OpenReview, order: Sequence[str]) -> None:
     first = selected(opened)
     opened.review.reject([entry.key for entry in opened.selected_entries])
     _advance(opened, first.key, order)
+
+
+def give_reason(opened: OpenReview, reason: Reason, keys: Sequence[str]) -> None:
+    entries = [opened.review.listed(key) for key in keys or opened.selected]
+    if not entries or any(entry.state != "rejected" for entry in entries):
+        raise InputError(_("Select a rejected candidate first."))
+    opened.review.reject([entry.key for entry in entries], reason)
 
 
 def edit(opened: OpenReview) -> None:

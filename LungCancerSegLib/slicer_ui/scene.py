@@ -15,3 +15,14 @@ def is_in_scene(node: Node) -> bool:
 
 def add_node(node_class: str, name: str) -> Node:
     return slicer.mrmlScene.AddNewNodeByClass(node_class, slicer.mrmlScene.GenerateUniqueName(name))
+
+
+def remove_node(node: Node) -> None:
+    """With its display and storage nodes, which would otherwise stay behind."""
+    if not is_in_scene(node):
+        return
+    count = node.GetNumberOfDisplayNodes() if node.IsA("vtkMRMLDisplayableNode") else 0
+    storage = node.GetStorageNode() if node.IsA("vtkMRMLStorableNode") else None
+    for each in [node, *(node.GetNthDisplayNode(index) for index in range(count)), storage]:
+        if is_in_scene(each):
+            slicer.mrmlScene.RemoveNode(each)

@@ -7,13 +7,16 @@ import msgspec
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.contour_set import ContourFileChoice
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Click, Prompt
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.review.comparison import Comparison
+from LungCancerSegLib.review.checklist import Concern
+from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.record import Gradation
+from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow
 
 DicomFormat = Literal["rtstruct", "seg"]
 
@@ -36,10 +39,30 @@ class Sample:
 
 @dataclass(frozen=True)
 class ExportOutcome:
-    """Without a `folder`, nothing was written, and `warnings` says what would be lost on missing slices."""
+    """Without a `folder`, nothing was written, because of `concerns` or else of the losses that `warnings` names."""
 
     folder: str
     warnings: tuple[Caution, ...]
+    concerns: tuple[Concern, ...] = ()
+
+
+@dataclass(frozen=True)
+class ContoursRead:
+    """`title` is for their segmentation. `files` are the CT's RTSTRUCTs and SEGs, with any among those read."""
+
+    title: str
+    segments: tuple[Segment, ...]
+    has_one_to_a_file: bool
+    warnings: tuple[Caution, ...]
+    files: tuple[ContourFileChoice, ...]
+
+
+@dataclass(frozen=True)
+class CaseReading:
+    """`stamp` is what `StampCase` answers for as long as the case's files are untouched."""
+
+    case: WorklistCase
+    stamp: str
 
 
 @dataclass(frozen=True)
@@ -108,10 +131,18 @@ class Compare(Request, frozen=True):
     reply = Comparison
     listing: Listing
     references: tuple[Segment, ...]
+    use: ReferenceUse = ReferenceUse()
+
+
+class FindConcerns(Request, frozen=True):
+    """Needs the CT."""
+
+    reply = tuple[Concern, ...]
+    listing: Listing
 
 
 class ExportReview(Request, frozen=True):
-    """Needs the CT."""
+    """Needs the CT. `into` is a structure set to extend, or empty. See `export_review` for `acknowledged`."""
 
     reply = ExportOutcome
     listing: Listing
@@ -120,6 +151,40 @@ class ExportReview(Request, frozen=True):
     dicom_formats: tuple[DicomFormat, ...]
     dicom_folder: str
     accept_loss: bool = False
+    into: str = ""
+    acknowledged: tuple[Concern, ...] | None = ()
+    reference_use: ReferenceUse = ReferenceUse()
+
+
+class FindContourFiles(Request, frozen=True):
+    """Needs the CT. Looks beside its files, and among `leads`."""
+
+    reply = tuple[ContourFileChoice, ...]
+    leads: tuple[str, ...]
+
+
+class ReadContours(Request, frozen=True):
+    """Needs the CT."""
+
+    reply = ContoursRead
+    paths: tuple[str, ...]
+
+
+class ListBatch(Request, frozen=True):
+    reply = tuple[WorklistRow, ...]
+    batch: str
+
+
+class ReadCase(Request, frozen=True):
+    reply = CaseReading
+    batch: str
+    name: str
+
+
+class StampCase(Request, frozen=True):
+    reply = str
+    batch: str
+    name: str
 
 
 class CheckModel(Request, frozen=True):
@@ -138,6 +203,8 @@ class ForgetCt(Request, frozen=True):
     reply = None
 
 
+BatchRequest = ListBatch | ReadCase | StampCase
+ReviewRequest = Compare | FindConcerns | ExportReview | FindContourFiles | ReadContours
 AnyRequest = (
     WarmUp
     | TryGpu
@@ -145,8 +212,8 @@ AnyRequest = (
     | PrepareCorrector
     | Correct
     | Straighten
-    | Compare
-    | ExportReview
+    | ReviewRequest
+    | BatchRequest
     | CheckModel
     | FetchSample
     | ForgetCt

@@ -16,10 +16,12 @@ from LungCancerSegLib.pipeline.correction.corrector import Correction
 from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
+from LungCancerSegLib.review.checklist import Unacknowledged, concerns_of
 from LungCancerSegLib.review.comparison import compare_review
 from LungCancerSegLib.review.export import export_review
 from LungCancerSegLib.review.record import Gradation
 from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.contour_reading import find_contour_files, read_contours
 
 
 class Segmenting(Protocol):
@@ -56,6 +58,10 @@ class Tasks:
 
     def answer(self, request: jobs.AnyRequest, progress: Progress) -> object:
         match request:
+            case _ if isinstance(request, jobs.ReviewRequest):
+                return self._serve_review(request, progress)
+            case _ if isinstance(request, jobs.BatchRequest):
+                return _read_batch(request)
             case jobs.WarmUp() | jobs.RunModel() | jobs.PrepareCorrector() | jobs.Correct():
                 return self._ask_model(request, progress)
             case jobs.TryGpu():
@@ -64,10 +70,6 @@ class Tasks:
                 from LungCancerSegLib.files.dicom.stack import restacked
 
                 return restacked(self._scan.ct, origins_lps_mm)
-            case jobs.Compare(listing, references):
-                return compare_review(listing, references)
-            case jobs.ExportReview():
-                return self._export(request)
             case jobs.CheckModel(folder):
                 return load_model(Path(folder)).name
             case jobs.FetchSample(folder):
@@ -75,6 +77,19 @@ class Tasks:
             case jobs.ForgetCt():
                 self.hold(None)
         return None
+
+    def _serve_review(self, request: jobs.ReviewRequest, progress: Progress) -> object:
+        match request:
+            case jobs.Compare(listing, references, use):
+                return compare_review(listing, references, use)
+            case jobs.FindConcerns(listing):
+                return concerns_of(listing, self._scan.ct, self._scan.warnings)
+            case jobs.FindContourFiles(leads):
+                return find_contour_files(self._scan, leads)
+            case jobs.ReadContours(paths):
+                return read_contours(self._scan, paths, progress)
+            case jobs.ExportReview():
+                return self._export(request)
 
     def _ask_model(self, request: jobs.AnyRequest, progress: Progress) -> object:
         match request:
@@ -128,7 +143,12 @@ class Tasks:
                 request.dicom_formats,
                 Path(request.dicom_folder),
                 request.accept_loss,
+                into=Path(request.into) if request.into else None,
+                acknowledged=request.acknowledged,
+                reference_use=request.reference_use,
             )
+        except Unacknowledged as refusal:
+            return jobs.ExportOutcome("", (), refusal.concerns)
         except LossOnMissingSlices as loss:
             return jobs.ExportOutcome("", loss.cautions)
         return jobs.ExportOutcome(str(folder), warnings)
@@ -146,6 +166,17 @@ def _described(loaded: jobs.LoadedCt) -> Scan:
     from LungCancerSegLib.files.dicom.matching import as_loaded_from
 
     return as_loaded_from(ct, [Path(path) for path in loaded.dicom_paths])
+
+
+def _read_batch(request: jobs.BatchRequest) -> object:
+    from LungCancerSegLib.review.worklist import case_stamp, read_case, worklist_rows
+
+    if isinstance(request, jobs.ListBatch):
+        return worklist_rows(request.batch)
+    stamp = case_stamp(request.batch, request.name)
+    if isinstance(request, jobs.StampCase):
+        return stamp
+    return jobs.CaseReading(read_case(request.batch, request.name), stamp)
 
 
 def _sample(folder: Path, progress: Progress) -> jobs.Sample:

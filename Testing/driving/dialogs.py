@@ -5,7 +5,7 @@ from typing import ClassVar
 import slicer
 
 answers = []
-"""A folder (empty to cancel), or True or False, for each dialog that is to come."""
+"""A folder (empty to cancel), a list of files, or True or False, for each dialog that is to come."""
 questions = []
 
 
@@ -13,6 +13,10 @@ class QFileDialog:
     @staticmethod
     def getExistingDirectory(_parent, _caption, _start):
         return str(answers.pop(0))
+
+    @staticmethod
+    def getOpenFileNames(_parent, _caption, _start):
+        return tuple(map(str, answers.pop(0)))
 
 
 class QDesktopServices:

@@ -85,13 +85,24 @@ class User:
         self._click(widget, min(8, widget.width // 2), widget.height // 2)
         assert not (self.waits and dialogs.answers), "A dialog did not come"
 
+    def export(self, *answers):
+        """Acknowledges whatever the check finds."""
+        dialogs.answers[:] = answers
+        for name in ("export", "acknowledge"):
+            if name == "export" or self.can_use(name):
+                self._click(self._usable(name), 8, self.widget(name).height // 2)
+        assert not dialogs.answers, "A dialog did not come"
+
     def unfold(self, name):
         self.widget(name).collapsed = False
         self._done()
 
     def click_row(self, label, add=False):
-        table = self._usable("candidates")
-        item = table.item([row[0] for row in self.rows()].index(label), 0)
+        self.click_in_table("candidates", [row[0] for row in self.rows()].index(label), add)
+
+    def click_in_table(self, name, row, add=False):
+        table = self._usable(name)
+        item = table.item(row, 0)
         table.scrollToItem(item)
         centre = table.visualItemRect(item).center()
         self._click(table.viewport(), centre.x(), centre.y(), add)

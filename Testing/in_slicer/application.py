@@ -86,8 +86,11 @@ class RealSlicer:
     def load_scene(self, bundle):
         slicer.util.loadScene(str(bundle))
 
-    def load_from_dicom_module(self, folder):
+    def import_dicom(self, folder):
         DICOMUtils.importDicom(str(folder))
+
+    def load_from_dicom_module(self, folder):
+        self.import_dicom(folder)
         series_uid = pydicom.dcmread(next(folder.iterdir()), stop_before_pixels=True).SeriesInstanceUID
         return slicer.util.getNode(DICOMUtils.loadSeriesByUID([series_uid])[0])
 

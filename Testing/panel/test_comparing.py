@@ -3,9 +3,11 @@ import pytest
 import slicer
 import vtk
 from driving import nodes
+from shapes import save
 from standin.scripted_model import GRID, LARGE, SMALL, ball, small_chest
 
 from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.volume import Volume
 
 pytestmark = pytest.mark.slow
 
@@ -107,3 +109,31 @@ def test_a_reference_is_a_red_outline_of_the_ticked_segments_until_it_is_dropped
     assert scores(user)["Dice"] == ("–", "1.000")
     user.choose("reference", "None")
     assert look() == (True, True, True, 1)
+
+
+def test_observers_get_a_row_each_a_consensus_and_a_jump_to_where_they_differ(reviewer, tmp_path):
+    drawn = [whole(ball(LARGE, radius)) for radius in (9, 10.5, 12)]
+    drawn[2][15, 20:44, 40:64] = True
+    files = [
+        save(Volume(mask.astype(np.uint8), GRID), tmp_path / f"doctor{n}.nii.gz") for n, mask in enumerate(drawn, 1)
+    ]
+    reviewer.click("accept")
+    reviewer.click("reject")
+    reviewer.click("openReference", files)
+    rows = reviewer.rows("observers")
+    assert [(row[0], row[4]) for row in rows] == [(f"doctor{n}", dice(FOUND_LARGE, drawn[n - 1])) for n in (1, 2, 3)]
+    assert reviewer.text("agreement").startswith("3 observers agree with each other")
+    assert scores(reviewer)["Dice"][1] == dice(FOUND_LARGE, drawn[1])
+
+    axial = slicer.mrmlScene.GetNodeByID("vtkMRMLSliceNodeRed")
+    for jump in (lambda: reviewer.click("worstObservers"), lambda: reviewer.click_in_table("observers", 2)):
+        reviewer.look_at(nodes.ras(SMALL))
+        jump()
+        assert axial.GetSliceToRAS().GetElement(2, 3) == pytest.approx(GRID.to_lps((15, 0, 0))[2])
+
+    reviewer.choose("consensus", "STAPLE")
+    reviewer.click("export", tmp_path)
+    assert "STAPLE" in next(tmp_path.glob("*/report.html")).read_text("utf-8")
+    reviewer.choose("grouping", "Separate lesions")
+    assert scores(reviewer)["Dice"][1] == dice(FOUND_LARGE, drawn[2])
+    assert not reviewer.can_use("consensus")

@@ -1,5 +1,4 @@
 import json
-import types
 
 import pydicom
 import pytest
@@ -17,13 +16,13 @@ def exported(folder):
 
 
 def test_three_clicks_give_the_contour_and_its_report(user, tmp_path):
+    user.logic.choose_ct(nodes.add_volume(small_chest([(LARGE, 10, 0.9)])))
     user.click("run")
     user.click("accept")
     user.click("export", tmp_path)
     files = ["accepted-GTVp.nii.gz", "accepted.seg.nrrd", "model-output.seg.nrrd", "report.html", "review.json"]
     assert exported(tmp_path) == files
     assert user.text("notice").startswith(f"Exported to {tmp_path}/LungCancerSeg-")
-    assert "still pending: 1" in user.text("notice")
     user.click("openExport")
     assert QDesktopServices.opened[-1] == str(next(tmp_path.glob("LungCancerSeg-*")))
 
@@ -38,19 +37,19 @@ def test_a_cancelled_dialog_or_an_unusable_folder_writes_nothing(reviewer, tmp_p
     reviewer.click("accept")
     reviewer.click("export", "")
     (tmp_path / "a file").touch()
-    reviewer.click("export", tmp_path / "a file")
+    reviewer.export(tmp_path / "a file")
     assert "Check the folder" in reviewer.text("notice")
     assert not exported(tmp_path)
 
 
-def test_dicom_goes_to_the_phase_that_was_reviewed(standin, user, tmp_path, monkeypatch):
+def test_dicom_goes_to_the_phase_that_was_reviewed(user, application, tmp_path):
     """The database's folder holds two series on one grid."""
     phases = {"1.2.3.1": small_chest([(SMALL, 8, 0.9)]), "1.2.3.2": small_chest([(LARGE, 8, 0.9)])}
     for uid, ct in phases.items():
-        synthetic_dicom.save_all(synthetic_dicom.ct_slices(ct, SeriesInstanceUID=uid), tmp_path / "dicom", uid)
-    database = types.SimpleNamespace(isOpen=True, fileForInstance=lambda _: str(tmp_path / "dicom" / "1.2.3.20.dcm"))
-    monkeypatch.setattr(slicer, "dicomDatabase", database, raising=False)
-    nodes.add_volume(phases["1.2.3.2"], "Phase").SetAttribute("DICOM.instanceUIDs", "1.2.9 1.2.10")
+        slices = synthetic_dicom.ct_slices(ct, SeriesInstanceUID=uid)
+        synthetic_dicom.save_all(slices, tmp_path / "dicom", uid)
+    application.import_dicom(tmp_path / "dicom")
+    nodes.add_volume(phases["1.2.3.2"], "Phase").SetAttribute("DICOM.instanceUIDs", slices[0].SOPInstanceUID)
     user.choose("ct", "Phase")
     user.click("run")
     user.click("accept")
@@ -68,7 +67,7 @@ def test_an_edit_by_a_script_that_raises_no_event_is_not_exported_as_accepted(re
     reviewer.click("accept")
     reviewer.click("accept")
     slicer.util.arrayFromSegmentInternalBinaryLabelmap(reviewer.opened.segmentation_node, "Candidate_1")[0] = 0
-    reviewer.click("export", tmp_path)
+    reviewer.export(tmp_path)
     record = json.loads(next(tmp_path.glob("*/review.json")).read_text())
     assert [candidate["decision"] for candidate in record["candidates"]] == ["pending", "accepted"]
     assert "still pending: 1" in reviewer.text("notice")
@@ -76,10 +75,10 @@ def test_an_edit_by_a_script_that_raises_no_event_is_not_exported_as_accepted(re
 
 def test_an_export_that_the_review_has_overtaken_is_not_offered_as_current(reviewer, tmp_path):
     reviewer.click("accept")
-    reviewer.click("export", tmp_path)
+    reviewer.export(tmp_path)
     reviewer.click("accept")
     assert not reviewer.can_use("openExport")
-    reviewer.logic.export(tmp_path)
+    reviewer.logic.export(tmp_path, acknowledged=None)
     reviewer.logic.reject()
     reviewer.wait()
     assert "Export again" in reviewer.text("notice")

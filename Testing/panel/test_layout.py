@@ -63,6 +63,7 @@ def test_the_keys_work_while_the_panel_is_undocked(reviewer, application):
 
 def test_export_does_not_scroll_the_list_away(reviewer, application, tmp_path):
     reviewer.click("accept")
+    reviewer.click("reject")
     reviewer.unfold("models")
     application.focus(reviewer.widget("export"))
     reviewer.click("export", tmp_path)

@@ -66,7 +66,7 @@ def test_a_mip_or_an_average_is_warned_of_at_run_and_in_the_record(
     assert words in user.text("warnings")
     user.click("accept")
     user.click("rtstruct")
-    user.click("export", tmp_path)
+    user.export(tmp_path)
     kinds, page = exported_warnings(tmp_path)
     assert kind in kinds
     assert words in page
@@ -90,7 +90,7 @@ def test_missing_slices_are_warned_of_at_run_and_export_asks_before_losing_any_c
     assert "missing" in user.text("warnings")
     user.click("accept")
     (tmp_path / "out").mkdir()
-    user.click("export", tmp_path / "out", agrees)
+    user.export(tmp_path / "out", agrees)
     in_gap = user.logic.candidates[0].mask
     lost_cm3 = in_gap.array[9 - GRID.box_around(in_gap.grid)[0].start].sum() * GRID.voxel_volume_cm3
     assert f"{lost_cm3:.2f} cm³" in dialogs.questions[0]
@@ -183,7 +183,7 @@ def test_a_contour_drawn_wholly_by_hand_is_exported_as_manual(user, load, tmp_pa
     user.return_to_panel()
     user.click("accept")
     user.click("dicomSeg")
-    user.click("export", tmp_path)
+    user.export(tmp_path)
     rtstruct, seg = (pydicom.dcmread(next(tmp_path.glob(f"*/{kind}.dcm"))) for kind in ("rtstruct", "seg"))
     assert rtstruct.StructureSetROISequence[0].ROIGenerationAlgorithm == "MANUAL"
     assert seg.SegmentSequence[0].SegmentAlgorithmType == "MANUAL"
@@ -194,7 +194,7 @@ def test_a_tilted_series_is_contoured_at_its_true_positions(real_slicer, user, l
     load("DICOM module", ct=small_chest(grid=synthetic_dicom.tilted(GRID, 8)))
     user.click("run")
     user.click("accept")
-    user.click("export", tmp_path)
+    user.export(tmp_path)
     assert user.opened.ct_node.GetName() == "Loaded"
     contours = pydicom.dcmread(next(tmp_path.glob("*/rtstruct.dcm"))).ROIContourSequence[0].ContourSequence
     points = np.concatenate([np.reshape(contour.ContourData, (-1, 3)) for contour in contours])

@@ -97,7 +97,7 @@ def assert_scene_and_list_agree(user):
 
 
 def assert_export_agrees(user, folder):
-    user.logic.export(folder)
+    user.logic.export(folder, acknowledged=None)
     user.wait()
     accepted = [row[0].rstrip("*") for row in user.rows() if row[1] == "accepted"]
     record = json.loads(next(folder.glob("*/review.json")).read_text())

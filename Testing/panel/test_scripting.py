@@ -34,7 +34,12 @@ def test_a_script_shares_the_panels_logic_and_hears_its_signals(user, logic, tmp
     heard = []
     logic.run_finished.connect(lambda result: heard.append(len(result.candidates)))
     logic.exported.connect(lambda folder: heard.append(folder.parent))
-    for verb in (logic.run, lambda: logic.add_at(Click(MISSED)), logic.accept, lambda: logic.export(tmp_path)):
+    for verb in (
+        logic.run,
+        lambda: logic.add_at(Click(MISSED)),
+        logic.accept,
+        lambda: logic.export(tmp_path, acknowledged=None),
+    ):
         assert verb()
         logic.wait()
     assert heard == [2, 1, tmp_path]

@@ -24,7 +24,7 @@ def test_a_scene_of_release_0_2_opens_whole_and_can_be_worked_on(user, tmp_path)
         in_scene = nodes.voxels(user.opened.segmentation_node, entry.as_segment().name, user.opened.ct_node)
         assert in_scene.sum() == entry.mask.array.sum()
 
-    user.click("export", tmp_path)
+    user.export(tmp_path)
     assert sorted(file.name for file in tmp_path.glob("*/*.nii.gz")) == [
         "accepted-GTVn1.nii.gz",
         "accepted-GTVp.nii.gz",

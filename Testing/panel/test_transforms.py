@@ -59,7 +59,7 @@ def test_contours_overlay_and_export_in_the_cts_own_frame(user, ct_node, tmp_pat
 
     dicom = synthetic_dicom.write_ct(tmp_path / "dicom", small_chest())
     user.click("rtstruct")
-    user.click("export", dicom, tmp_path)
+    user.export(dicom, tmp_path)
     lesion = small_chest().array > 200
     lesion[..., :36] = False
     for name in ("accepted.seg.nrrd", "accepted-GTVp.nii.gz", "rtstruct.dcm"):
@@ -113,7 +113,7 @@ def test_a_hardened_ct_is_not_exported_against_its_dicom(user, ct_node, tmp_path
     user.click("run")
     user.click("accept")
     user.click("rtstruct")
-    user.click("export", dicom, tmp_path)
+    user.export(dicom, tmp_path)
     assert "No series in that DICOM folder is this CT" in user.text("notice")
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["dicom"]
 
@@ -137,7 +137,7 @@ def test_a_ct_under_an_acquisition_transform_is_contoured_at_its_true_positions(
     user.save_and_reopen(tmp_path / "case.mrb")
     assert user.states()["GTVp"] == "accepted"
     user.click("rtstruct")
-    user.click("export", dicom, tmp_path)
+    user.export(dicom, tmp_path)
     assert "Exported" in user.text("notice")
     contours = pydicom.dcmread(next(tmp_path.glob("*/rtstruct.dcm"))).ROIContourSequence[0].ContourSequence
     points = np.concatenate([np.reshape(contour.ContourData, (-1, 3)) for contour in contours])

@@ -79,7 +79,7 @@ def test_whole_case(application, lung1_001, tmp_path):
     assert np.array_equal(nodes.voxels(user.opened.segmentation_node, "GTVp", user.opened.ct_node), edited)
 
     assert user.text("patient") == "LUNG1-001, ID LUNG1-001"
-    user.click("export", tmp_path)
+    user.export(tmp_path)
     (folder,) = tmp_path.glob("LungCancerSeg-*")
     accepted = {entry.name: entry.mask for entry in user.opened.listing.in_state("accepted")}
     for file in ("accepted.seg.nrrd", "rtstruct.dcm"):

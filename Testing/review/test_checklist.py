@@ -110,7 +110,7 @@ def test_only_what_was_acknowledged_is_exported_and_it_is_recorded(review, ct, t
     assert [concern.kind for concern in seen] == ["pending", "projection"]
     with pytest.raises(Unacknowledged, match="MIP") as refusal:
         export_review(review.listing, scan, [], tmp_path, acknowledged=seen[:1])
-    assert (refusal.value.concerns, list(tmp_path.iterdir())) == (seen[1:], [])
+    assert (refusal.value.concerns, list(tmp_path.iterdir())) == (seen, [])
     for acknowledged, word in ((seen, "Acknowledged"), (None, "Not acknowledged")):
         folder, _ = export_review(review.listing, scan, [], tmp_path, acknowledged=acknowledged)
         checks = json.loads((folder / "review.json").read_text())["checks"]

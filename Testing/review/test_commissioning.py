@@ -62,7 +62,7 @@ def test_it_is_all_saved_and_exported(review, ct, tmp_path):
     review.accept(ONE)
     review.rate("minor_edits")
     reopened = Review(ct, RecordCodec().load(RecordCodec().dump(review.record)))
-    folder, _ = export_review(reopened.listing, Scan(ct), [], tmp_path)
+    folder, _ = export_review(reopened.listing, Scan(ct), [], tmp_path, acknowledged=None)
     summary = json.loads((folder / "review.json").read_text())
     assert (summary["active_time_s"], summary["rating"], summary["corrections"]["total"]) == (42, "minor_edits", 1)
     assert [each["reason"] for each in summary["candidates"]] == [None, "normal"]

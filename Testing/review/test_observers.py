@@ -59,7 +59,7 @@ def test_observers_are_told_from_separate_lesions(reviewed):
 
 def test_the_export_has_a_row_for_each_observer(reviewed, ct, tmp_path):
     folder, _ = export_review(
-        reviewed.listing, Scan(ct), DOCTORS, tmp_path, reference_use=ReferenceUse("auto", "staple")
+        reviewed.listing, Scan(ct), DOCTORS, tmp_path, acknowledged=None, reference_use=ReferenceUse("auto", "staple")
     )
     comparison = json.loads((folder / "review.json").read_text())["comparison"]
     assert [row["name"] for row in comparison["each_reference"]] == ["A", "B", "C"]

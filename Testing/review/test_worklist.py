@@ -69,7 +69,7 @@ def test_two_reviewers_at_once_both_keep_their_work_until_one_is_chosen(case):
     assert (status(), rival.reviewer) == ("conflict", "Ann")
     newest, anns = start_review(case), start_review(case, "Cy", version_key=rival.key)
     assert same_voxels(newest.review.listed(ONE).mask, ball(LARGE, 7))
-    assert "Ann" in newest.notes[0]
+    assert [version.reviewer for version in newest.saved.rivals()] == ["Ann"]
     anns.saved.prefer(anns.review, anns.saved.rivals())
     assert (status(), len(list(Path("out/p1/reviews").iterdir()))) == ("reviewed", 3)
     bob.review.accept(ONE)

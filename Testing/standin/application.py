@@ -19,6 +19,7 @@ from PySide6 import QtCore, QtGui, QtWidgets
 from PySide6.QtTest import QTest
 
 from standin import pythonqt, widgets
+from standin.dicom_database import DicomDatabase
 from standin.editor import editor_module, qMRMLSegmentEditorWidget
 from standin.pythonqt import unwrap, wrap
 from standin.scene import start_scene
@@ -62,13 +63,15 @@ class qSlicerLayoutManager(QtCore.QObject):
 
 
 class qSlicerModuleSelectorToolBar(QtCore.QObject):
+    selectedModule = QtCore.Property(str, lambda _self: start().selected_module or "")
+
     def selectModule(self, name):
         start().select_module(name)
 
 
 class qSlicerMainWindow(QtWidgets.QWidget):
     def moduleSelector(self):
-        return qSlicerModuleSelectorToolBar(self)
+        return qSlicerModuleSelectorToolBar()
 
     def findChild(self, _class_name, _name):
         """There is no Data Probe."""
@@ -173,6 +176,9 @@ class StandInSlicer:
     def load_scene(self, bundle):
         assert slicer.mrmlScene.ReadFromMRB(str(bundle), True)
 
+    def import_dicom(self, folder):
+        slicer.dicomDatabase.add(folder)
+
     def load_from_dicom_module(self, folder):
         """Copies what that module leaves: instance UIDs, a database, a patient, and any acquisition transform."""
         images = {file: pydicom.dcmread(file, stop_before_pixels=True) for file in folder.iterdir()}
@@ -183,7 +189,7 @@ class StandInSlicer:
             slicer.mrmlScene.RemoveNode(even)
         node.SetAndObserveStorageNodeID(None)
         node.SetAttribute("DICOM.instanceUIDs", " ".join(image.SOPInstanceUID for image in images.values()))
-        self._dicom_files |= {image.SOPInstanceUID: str(file) for file, image in images.items()}
+        self.import_dicom(folder)
         nodes.file_under_patient(node, first.PatientID, name=str(first.PatientName))
         return node
 
@@ -251,8 +257,7 @@ class StandInSlicer:
         sys.modules["ctk"].ctkCollapsibleButton = pythonqt.proxy_class(widgets.ctkCollapsibleButton)
         sys.modules["ctk"].ctkComboBox = pythonqt.proxy_class(widgets.ctkComboBox)
         slicer.qMRMLNodeComboBox = pythonqt.proxy_class(widgets.qMRMLNodeComboBox)
-        self._dicom_files = {}
-        slicer.dicomDatabase = types.SimpleNamespace(isOpen=True, fileForInstance=self._dicom_files.get)
+        slicer.dicomDatabase = DicomDatabase()
         slicer.app = wrap(qSlicerApplication())
         slicer.modules.segmenteditor = editor_module(self.editor)
         slicer.qMRMLSegmentEditorWidget = type(self.editor)

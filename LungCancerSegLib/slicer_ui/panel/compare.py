@@ -5,12 +5,16 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.comparison import Comparison
+from LungCancerSegLib.slicer_ui import reference_look
+from LungCancerSegLib.slicer_ui.dicom_source import dicom_folder
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.observers import ObserversPart
 from LungCancerSegLib.slicer_ui.scene import Node
 
-_MOST_SEGMENT_ROWS = 4
+_MOST_SEGMENT_ROWS = 5
+_FILE = "file:"
 _HEADLINES = ("dice", "hd95_mm", "surface_dice", "prediction_volume_cm3", "reference_volume_cm3")
 
 
@@ -20,6 +24,7 @@ class CompareSection:
         self._segment_ids: list[str] = []
         self._shown: object = None
         self._reference = widgets.combo("reference", self._choose_node)
+        self._reference.toolTip = _("A segmentation in the scene, or one of this CT's own structure sets.")
         self._segments = widgets.table("referenceSegments", [""])
         self._segments.horizontalHeader().hide()
         self._segments.setSelectionMode(qt.QAbstractItemView.NoSelection)
@@ -31,8 +36,17 @@ class CompareSection:
         self._all = widgets.check_box("allMetrics", _("All metrics"), _("Point at a metric for its definition."))
         self._all.connect("clicked()", lambda: self.refresh(logic.current))
         self._failure = widgets.paragraph("compareFailure")
-        choice = widgets.row(widgets.label(_("Reference")), (self._reference, 1), self._all)
-        body = widgets.column(choice, self._segments, self._metrics, self._failure)
+        open_tip = _(
+            "Reads an RTSTRUCT, a DICOM SEG, a .seg.nrrd or label volumes. Choose several for several observers."
+        )
+        self._open = widgets.narrow(widgets.button("openReference", _("Open…"), open_tip, self._ask))
+        self._take_up = widgets.combo("takeUp", self._take)
+        self._take_up.toolTip = _("Copies a contour into the list above, for you to correct and accept.")
+        self._observers = ObserversPart(logic)
+        choice = widgets.row(widgets.label(_("Reference")), (self._reference, 1), self._open)
+        self._options = widgets.row((self._take_up, 1), self._all)
+        parts = (self._segments, self._options, self._metrics, self._observers.widget, self._failure)
+        body = widgets.column(choice, *parts)
         self.widget = widgets.section("compare", _("Compare"), body)
 
     def refresh(self, opened: OpenReview | None) -> None:
@@ -42,7 +56,10 @@ class CompareSection:
         reference = opened.reference
         nodes = (n for n in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if n is not opened.segmentation_node)
         names = {"": _("None")} | {n.GetID(): n.GetName() or "" for n in nodes if not n.GetHideFromEditors()}
+        names |= {_FILE + file.path: file.label for file in opened.contour_files}
         widgets.fill_combo(self._reference, names, reference.node.GetID() if reference.node else "")
+        self._open.enabled = self._logic.activity is None
+        self._observers.refresh(reference)
         self._list_segments(reference.node, reference.segment_ids)
         self._metrics.visible = self._all.visible = bool(reference.segment_ids) and not reference.failure
         shown = (reference.comparison, self._all.checked)
@@ -53,12 +70,15 @@ class CompareSection:
 
     def _list_segments(self, node: Node, chosen: list[str]) -> None:
         self._segment_ids = list(node.GetSegmentation().GetSegmentIDs()) if node else []
-        self._segments.visible = bool(self._segment_ids)
+        self._segments.visible = self._options.visible = bool(self._segment_ids)
+        names = {key: node.GetSegmentation().GetSegment(key).GetName() or key for key in self._segment_ids}
+        widgets.fill_combo(self._take_up, {"": _("Take up a contour to correct…")} | names, "")
         with widgets.silenced(self._segments):
             self._segments.setRowCount(len(self._segment_ids))
             for row, key in enumerate(self._segment_ids):
-                item = widgets.cell(self._segments, row, 0, node.GetSegmentation().GetSegment(key).GetName() or key)
+                item = widgets.cell(self._segments, row, 0, names[key])
                 item.setCheckState(qt.Qt.Checked if key in chosen else qt.Qt.Unchecked)
+                item.setIcon(widgets.swatch(reference_look.colour_of(key, chosen)) if key in chosen else qt.QIcon())
         widgets.fit_rows(self._segments, min(len(self._segment_ids), _MOST_SEGMENT_ROWS))
 
     def _list_metrics(self, comparison: Comparison | None) -> None:
@@ -72,8 +92,22 @@ class CompareSection:
                 item.setToolTip(row.definition)
         widgets.fit_rows(self._metrics, len(rows))
 
+    def _ask(self) -> None:
+        opened = self._logic.current
+        start = (opened and dicom_folder(opened.ct_node)) or ""
+        paths = qt.QFileDialog.getOpenFileNames(slicer.util.mainWindow(), _("Open contours of this CT"), str(start))
+        if paths and opened is self._logic.current:
+            self._logic.references.open_files(paths)
+
+    def _take(self, segment_id: str) -> None:
+        if segment_id and self._logic.current:
+            self._logic.references.take_up(self._logic.current.reference.node, segment_id)
+
     def _choose_node(self, node_id: str) -> None:
         """A segmentation's only segment needs no tick."""
+        if node_id.startswith(_FILE):
+            self._logic.references.open_files([node_id.removeprefix(_FILE)])
+            return
         node = slicer.mrmlScene.GetNodeByID(node_id) if node_id else None
         segment_ids = node.GetSegmentation().GetSegmentIDs() if node else ()
         self._logic.compare_with(node, segment_ids if len(segment_ids) == 1 else ())

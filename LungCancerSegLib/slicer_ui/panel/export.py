@@ -1,6 +1,7 @@
 """Where the review stands, and the button that ends it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -10,82 +11,148 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.review.checklist import Concern
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui import settings
 from LungCancerSegLib.slicer_ui.dicom_source import dicom_folder
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.check import CheckList
+from LungCancerSegLib.slicer_ui.panel.feedback import FeedbackRow
 from LungCancerSegLib.worker.jobs import DicomFormat
+
+
+@dataclass
+class _Answers:
+    """What the user has chosen for one review. The folders are kept until an export has used them, or has failed."""
+
+    folder: str = ""
+    dicom_folder: Path | None = None
+    structure_set: str | None = None
 
 
 class ExportSection:
     def __init__(self, logic: LungCancerSegLogic, commit_name: Callable[[], bool]) -> None:
         self._logic, self._commit_name = logic, commit_name
         self._opened: OpenReview | None = None
-        self._listing: Listing | None = None
+        self._work: object = None
         self._counts = ""
+        self._answers = _Answers()
         self._retry: Callable[[], object] | None = None
         logic.export_would_lose.connect(self._ask_about_loss)
-        logic.exported.connect(self._forget_retry)
-        logic.failed.connect(self._forget_retry)
+        logic.exported.connect(self._end_attempt)
+        logic.failed.connect(self._end_attempt)
         self._summary = widgets.paragraph("summary")
+        nothing_tip = _("Records that you see nothing to outline, and rejects what is pending.")
+        self._no_tumour = widgets.button("noTumour", _("No tumour"), nothing_tip, logic.confirm_no_tumour)
         self._formats: dict[DicomFormat, widgets.Widget] = {
             "rtstruct": widgets.check_box("rtstruct", "RTSTRUCT", _("For the planning system. Needs the CT's DICOM.")),
             "seg": widgets.check_box("dicomSeg", "SEG", _("DICOM SEG, for a PACS. Needs the CT's DICOM.")),
         }
+        self._formats["rtstruct"].connect("clicked()", lambda: self.refresh(logic.current))
+        self._into = widgets.combo("into", self._choose_structure_set)
+        self._into.toolTip = _("Your contours are added to a copy. The planning system's own file is never changed.")
         tip = _("Writes the accepted contours (seg.nrrd, NIfTI) and a report into a new folder.")
-        self._export = widgets.filled(widgets.button("export", _("Export…"), tip, self._ask), widgets.BLUE)
+        self._export = widgets.filled(widgets.button("export", _("Export…"), tip, self._send), widgets.BLUE)
         self._open = widgets.button("openExport", _("Open folder"), _("The newest export of this review."), self._show)
-        buttons = widgets.row(*self._formats.values(), (self._export, 1), self._open)
-        self.widget = widgets.step(widgets.heading(_("Result")), self._summary, buttons)
+        self._check, self._feedback = CheckList(logic, self._send), FeedbackRow(logic)
+        self.widget = widgets.step(
+            widgets.heading(_("Result")),
+            widgets.row((self._summary, 1), widgets.narrow(self._no_tumour)),
+            self._into,
+            widgets.row(*self._formats.values(), (self._export, 1), self._open),
+            self._check.widget,
+            self._feedback.widget,
+        )
 
     def refresh(self, opened: OpenReview | None) -> None:
-        self.widget.visible = bool(opened and (opened.listing.runs or opened.listing.entries))
-        if opened is None or opened.listing is not self._listing:
-            self._retry = None  # consent holds only for the contours that it was asked for
+        in_batch = self._logic.worklist.current is not None
+        self.widget.visible = bool(opened and (opened.listing.runs or opened.listing.entries or in_batch))
+        self._check.refresh()
+        self._feedback.refresh(opened)
+        self._follow(opened)
         if opened is None:
-            self._opened = self._listing = None
             return
-        if opened is not self._opened:
-            self._formats["rtstruct"].checked, self._formats["seg"].checked = bool(dicom_folder(opened.ct_node)), False
-        if opened.listing is not self._listing:
-            self._counts = _counts(opened.listing)
+        listing, is_accepted = opened.listing, bool(opened.listing.in_state("accepted"))
         self._summary.text = self._counts + _dice(opened)
-        self._opened, self._listing = opened, opened.listing
+        self._no_tumour.visible = not (is_accepted or listing.image.no_tumour)
+        sets = {file.path: _("Add to {set}").format(set=file.label) for file in opened.structure_sets}
+        new = _("New structure set") if len(sets) < 2 else _("New structure set, or choose one of the {count}…")
+        widgets.fill_combo(self._into, sets | {"": new.format(count=len(sets))}, self._structure_set(opened))
+        self._into.visible, self._into.enabled = bool(sets), self._formats["rtstruct"].checked
         self._open.visible = bool(opened.export_folder)
-        decided = bool(opened.listing.in_state("accepted")) or not opened.listing.in_state("pending")
-        self._export.enabled = decided and self._logic.activity is None
+        self._export.text = _("Export") if in_batch or self._answers.folder else _("Export…")
+        is_free = self._logic.activity is None and not self._logic.concerns
+        self._export.enabled = is_free and (is_accepted or not listing.in_state("pending"))
+
+    def close(self) -> None:
+        self._check.close()
+
+    def _follow(self, opened: OpenReview | None) -> None:
+        if opened is not self._opened:
+            self._opened, self._work, self._answers, self._retry = opened, None, _Answers(), None
+            self._formats["rtstruct"].checked = bool(opened and dicom_folder(opened.ct_node))
+            # A department that wants SEG wants it for the whole batch.
+            self._formats["seg"].checked &= self._formats["rtstruct"].checked and bool(self._logic.worklist.folder)
+        if opened and opened.work != self._work:
+            self._work, self._counts = opened.work, _counts(opened.listing)
+            self._retry = None  # consent holds only for the contours that it was asked for
+
+    def _structure_set(self, opened: OpenReview) -> str:
+        """The CT's only one, unless the user has chosen. Among several, nothing is chosen for them."""
+        paths, chosen = [file.path for file in opened.structure_sets], self._answers.structure_set
+        return chosen if chosen is not None and chosen in ("", *paths) else paths[0] if len(paths) == 1 else ""
+
+    def _choose_structure_set(self, path: str) -> None:
+        self._answers.structure_set = path
 
     def _show(self) -> None:
         if self._opened:
             qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(self._opened.export_folder))
 
-    def _ask(self) -> None:
+    def _send(self, acknowledged: tuple[Concern, ...] = ()) -> None:
         opened = self._opened
         if opened is None or not self._commit_name():
             return
         formats = [kind for kind, box in self._formats.items() if box.checked and opened.listing.in_state("accepted")]
-        source = dicom_folder(opened.ct_node)
-        if formats and source is None:
+        into = self._structure_set(opened) if "rtstruct" in formats else ""
+        answers = self._folders(opened, needs_dicom=bool(formats))
+        if answers and opened is self._logic.current:
+            places = (answers.folder, formats, answers.dicom_folder)
+            send = partial(self._logic.export, *places, into=into, acknowledged=acknowledged)
+            send()
+            self._retry = partial(send, accept_loss=True)
+
+    def _folders(self, opened: OpenReview, needs_dicom: bool) -> _Answers | None:
+        """Asks only for those that are not known. None if the user cancels."""
+        answers, case = self._answers, self._logic.worklist.current
+        if case:
+            answers.folder = case.export_folder
+            answers.dicom_folder = Path(case.dicom_folder) if case.dicom_folder else answers.dicom_folder
+        source = answers.dicom_folder or dicom_folder(opened.ct_node)
+        if needs_dicom and source is None:
             if not (chosen := widgets.ask_folder(_("Choose the folder of this CT's DICOM files"))):
-                return
+                return None
             source = Path(chosen)
-        folder = widgets.ask_folder(_("Export into a new folder under"), settings.read("ExportFolder"))
-        if folder and opened is self._logic.current:
-            settings.write("ExportFolder", folder)
-            self._logic.export(folder, formats, source)
-            self._retry = partial(self._logic.export, folder, formats, source, accept_loss=True)
+        if not answers.folder:
+            if not (chosen := widgets.ask_folder(_("Export into a new folder under"), settings.read("ExportFolder"))):
+                return None
+            answers.folder = chosen
+            settings.write("ExportFolder", chosen)
+        answers.dicom_folder = source
+        return answers
 
     def _ask_about_loss(self, losses: str) -> None:
         question = _("{losses}\n\nExport the DICOM files without that part? The other files keep all of it.")
         agreed = self._retry is not None and slicer.util.confirmOkCancelDisplay(question.format(losses=losses))
         if agreed and self._retry:  # the review can change while the question is open
             self._retry()
-        self._retry = None
+        self._end_attempt()
 
-    def _forget_retry(self, _outcome: object) -> None:
-        self._retry = None
+    def _end_attempt(self, _outcome: object = None) -> None:
+        self._retry, self._answers = None, _Answers(structure_set=self._answers.structure_set)
+        self.refresh(self._logic.current)
 
 
 def _dice(opened: OpenReview) -> str:
@@ -94,11 +161,11 @@ def _dice(opened: OpenReview) -> str:
 
 
 def _counts(listing: Listing) -> str:
-    accepted = listing.in_state("accepted")
-    volume = volume_cm3(union([entry.mask for entry in accepted], listing.grid))
-    return _("{accepted} accepted ({volume:.1f} cm³), {rejected} rejected, {pending} pending.").format(
-        accepted=len(accepted),
-        volume=volume,
-        rejected=len(listing.in_state("rejected")),
-        pending=len(listing.in_state("pending")),
-    )
+    accepted, rejected, pending = (listing.in_state(state) for state in ("accepted", "rejected", "pending"))
+    if accepted:
+        volume = volume_cm3(union([entry.mask for entry in accepted], listing.grid))
+        found = _("{count} accepted ({volume:.1f} cm³)").format(count=len(accepted), volume=volume)
+    else:
+        found = _("No tumour") if listing.image.no_tumour else _("0 accepted")
+    counts = _("{found}, {rejected} rejected, {pending} pending.")
+    return counts.format(found=found, rejected=len(rejected), pending=len(pending))

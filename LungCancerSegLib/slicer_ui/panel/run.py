@@ -1,4 +1,6 @@
-"""The first step: whose CT this is, choosing it, and running."""
+"""The first step: whose CT this is, choosing it or a batch, and running."""
+
+from collections.abc import Callable
 
 import qt
 import slicer
@@ -7,12 +9,14 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.batch import BatchControls
 from LungCancerSegLib.slicer_ui.scene import CT_CLASS
 
 
 class RunSection:
-    def __init__(self, logic: LungCancerSegLogic) -> None:
+    def __init__(self, logic: LungCancerSegLogic, commit_name: Callable[[], bool]) -> None:
         self._logic = logic
+        self._batch = BatchControls(logic.worklist, commit_name)
         self._patient = widgets.bold(widgets.paragraph("patient"))
         self._selector = self._ct_selector()
         sample_tip = _("Downloads a public planning CT (72 MB) from the NCI Imaging Data Commons.")
@@ -28,12 +32,14 @@ class RunSection:
         self._cancel = widgets.button("cancel", _("Cancel"), "", logic.cancel)
         self._working = widgets.row((self._progress, 1), self._cancel)
         # The progress takes the place of the buttons, so that nothing below it jumps.
-        choice = widgets.row(widgets.label(_("CT")), (self._selector, 2), self._again, self._sample, (self._working, 3))
-        self.widget = widgets.column(self._patient, choice, self._run)
+        batch = self._batch
+        self._choice = widgets.row(widgets.label(_("CT")), (self._selector, 1), self._again, self._sample, batch.opener)
+        line = widgets.row((widgets.column(batch.navigation, self._choice), 4), (self._working, 3))
+        self.widget = widgets.column(self._patient, line, batch.problems, self._run)
         logic.progressed.connect(self._show_progress)
 
     def refresh(self, opened: OpenReview | None) -> None:
-        ct_node, activity = self._logic.ct_node, self._logic.activity
+        ct_node, activity, worklist = self._logic.ct_node, self._logic.activity, self._logic.worklist
         if ct_node and self._selector.currentNode() is not ct_node:
             self._selector.setCurrentNode(ct_node)
         self._patient.text = _patient(opened) if opened else ""
@@ -41,8 +47,10 @@ class RunSection:
         has_searched = bool(opened and opened.listing.last_search)
         self._run.visible, self._run.enabled = not has_searched, opened is not None and activity is None
         self._again.visible = has_searched and activity is None
-        self._sample.visible = not has_searched and activity is None
+        self._sample.visible = not has_searched and activity is None and worklist.folder is None
         self._working.visible = activity is not None
+        self._choice.visible = worklist.current is None
+        self._batch.refresh(is_busy=activity is not None)
         if activity:
             self._show_progress(activity.stage, activity.share)
             self._cancel.enabled = activity.can_cancel

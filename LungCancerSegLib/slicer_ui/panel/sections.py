@@ -30,12 +30,13 @@ class Sections:
         self._speed_up = SpeedUp(logic, self._refresh)
         contour = ContourSection(logic)
         self._candidates = CandidatesSection(logic, contour.commit_name)
+        self._export = ExportSection(logic, contour.commit_name)
         self._parts = (
-            RunSection(logic),
+            RunSection(logic, contour.commit_name),
             self._candidates,
             NoticeLine(logic),
             contour,
-            ExportSection(logic, contour.commit_name),
+            self._export,
             self._speed_up,
             ViewRow(logic),
             CompareSection(logic),
@@ -51,6 +52,8 @@ class Sections:
     def enter(self) -> None:
         self._entered, self._opened = True, None
         self._data_probe.fold()
+        if self.logic.current:
+            self.logic.current.were_files_sought = False  # one may have been imported meanwhile
         if self.logic.worker_pid is None:
             self.logic.warm_up()
             self._speed_up.try_gpu()
@@ -63,6 +66,7 @@ class Sections:
 
     def close(self) -> None:
         self.exit()
+        self._export.close()
         self.logic.close()
 
     def _refresh(self) -> None:
@@ -70,6 +74,8 @@ class Sections:
         if self._entered and opened and opened is not self._opened and opened.ct_node is self.logic.ct_node:
             views.show_ct(opened.ct_node)
         self._opened = opened
+        if self._entered:
+            self.logic.references.find_files_if_due()
         self._escape.enabled = self.logic.is_picking or self.logic.tool is not None
         for part in self._parts:
             part.refresh(opened)

@@ -25,6 +25,7 @@ _BANNER = (
     "QLabel {{ color: {ink}; background: rgba({colour}, 40); border-left: 3px solid rgb({colour}); padding: 3px }}"
 )
 _SPACING = 4
+_SWATCH_PIXELS = 10
 _BUTTON_PADDING = 20
 
 
@@ -181,6 +182,15 @@ def cell(widget: Widget, row_index: int, column_index: int, text: str) -> Widget
     if column_index:
         item.setTextAlignment(qt.Qt.AlignCenter)
     return item
+
+
+def swatch(colour: Sequence[float]) -> Widget:
+    """An icon. Red, green and blue run from 0 to 1."""
+    square = qt.QPixmap(_SWATCH_PIXELS, _SWATCH_PIXELS)
+    square.fill(qt.QColor(*(round(255 * share) for share in colour)))
+    icon = qt.QIcon(square)
+    icon.addPixmap(square, qt.QIcon.Selected)
+    return icon
 
 
 def fit_rows(widget: Widget, rows: int) -> None:

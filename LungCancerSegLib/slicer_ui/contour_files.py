@@ -1,0 +1,50 @@
+"""Contours from files, put into the scene as one segmentation."""
+
+from collections.abc import Sequence
+
+import slicer
+
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.slicer_ui import segments
+from LungCancerSegLib.slicer_ui.geometry import mask_stamp
+from LungCancerSegLib.slicer_ui.scene import Node, remove_node
+
+_SOURCE = "LungCancerSeg.OpenedFrom"
+_CONTENTS = "LungCancerSeg.ContentsAsOpened"
+
+
+def add_copy(name: str, source: str, contours: Sequence[Segment], ct_node: Node, lattice: Grid) -> Node:
+    """Takes the place of an untouched copy from the same `source`."""
+    for earlier in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        if earlier.GetAttribute(_SOURCE) == source and is_untouched_copy_for(earlier, ct_node):
+            remove_node(earlier)
+    node = segments.add_segmentation(name, ct_node)
+    node.SetDisplayVisibility(False)
+    for number, contour in enumerate(contours, 1):
+        key = f"Segment_{number}"
+        segments.write_mask(node, key, contour.mask, lattice)
+        node.GetSegmentation().GetSegment(key).SetName(contour.name)
+        node.GetSegmentation().GetSegment(key).SetColor(*contour.colour)
+    node.SetAttribute(_SOURCE, source)
+    node.SetAttribute(_CONTENTS, _contents(node, ct_node))
+    return node
+
+
+def is_drawn_on(segmentation: Node, ct_node: Node) -> bool:
+    return segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole()) is ct_node
+
+
+def is_copy(node: Node) -> bool:
+    return bool(node.GetAttribute(_CONTENTS))
+
+
+def is_untouched_copy_for(node: Node, ct_node: Node) -> bool:
+    """Whether it holds nothing but what its files still hold."""
+    return is_drawn_on(node, ct_node) and node.GetAttribute(_CONTENTS) == _contents(node, ct_node)
+
+
+def _contents(node: Node, ct_node: Node) -> str:
+    segmentation = node.GetSegmentation()
+    keys = segmentation.GetSegmentIDs()
+    return repr([(segmentation.GetSegment(key).GetName(), mask_stamp(node, key, ct_node)) for key in keys])

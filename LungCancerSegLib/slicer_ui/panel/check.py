@@ -1,0 +1,75 @@
+"""What the check before export has found, with a jump to each item."""
+
+from collections.abc import Callable
+
+import qt
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.review.checklist import Concern
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.panel import widgets
+
+_SETTLING_MS = 50
+_MOST_ROWS = 6
+
+
+class CheckList:
+    """`on_acknowledge` gets the very concerns that are on the screen."""
+
+    def __init__(self, logic: LungCancerSegLogic, on_acknowledge: Callable[[tuple[Concern, ...]], object]) -> None:
+        self._logic = logic
+        self._concerns: tuple[Concern, ...] = ()
+        self._table = widgets.table("concerns", [""])
+        self._table.horizontalHeader().hide()
+        self._table.wordWrap = True
+        self._table.verticalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
+        self._table.connect("cellClicked(int,int)", self._jump)
+        tip = _("The report records that you have seen these.")
+        self._acknowledge = widgets.button(
+            "acknowledge", _("Acknowledge and export"), tip, lambda: on_acknowledge(self._concerns)
+        )
+        dismiss = widgets.button("dismissCheck", _("Not now"), _("Closes this list."), logic.dismiss_concerns)
+        heading = widgets.heading(_("Check before export: click an item to see it"))
+        buttons = widgets.row((widgets.filled(self._acknowledge, widgets.BLUE), 1), dismiss)
+        self.widget = widgets.step(heading, self._table, buttons)
+        # The rows' heights and the list's place are known only once Qt has laid the panel out.
+        self._fitting, self._scrolling = qt.QTimer(), qt.QTimer()
+        for timer, action in ((self._fitting, self._fit), (self._scrolling, self._scroll)):
+            timer.setSingleShot(True)
+            timer.connect("timeout()", action)
+
+    def refresh(self) -> None:
+        concerns = self._logic.concerns
+        self.widget.visible = bool(concerns)
+        self._acknowledge.enabled = self._logic.activity is None
+        if concerns == self._concerns:
+            return
+        self._concerns = concerns
+        self._table.clearSelection()
+        self._table.setRowCount(len(concerns))
+        for row, concern in enumerate(concerns):
+            widgets.cell(self._table, row, 0, concern.text)
+        self._fitting.start(0)
+
+    def close(self) -> None:
+        self._fitting.stop()
+        self._scrolling.stop()
+
+    def _jump(self, row: int) -> None:
+        self._logic.look_at(self._concerns[row].point_lps_mm, self._concerns[row].keys)
+
+    def _fit(self) -> None:
+        self._table.resizeRowsToContents()
+        heights = map(self._table.rowHeight, range(min(len(self._concerns), _MOST_ROWS)))
+        self._table.setFixedHeight(sum(heights) + 2 * self._table.frameWidth)
+        self._scrolling.start(_SETTLING_MS)
+
+    def _scroll(self) -> None:
+        """To the list, and back to the top once it has gone."""
+        area = self.widget.parentWidget()
+        while area is not None and not isinstance(area, qt.QScrollArea):
+            area = area.parentWidget()
+        if area is not None and self._concerns:
+            area.ensureVisible(0, self.widget.mapTo(area.widget(), qt.QPoint(0, self.widget.height)).y(), 0, 4)
+        elif area is not None:
+            area.verticalScrollBar().setValue(0)

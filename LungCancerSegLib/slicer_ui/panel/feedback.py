@@ -1,0 +1,58 @@
+"""What the reviewer may say about the model's work. None of it is required."""
+
+from typing import cast
+
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.review.record import RATINGS, REASONS, Rating, Reason
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.panel import widgets
+
+
+class FeedbackRow:
+    def __init__(self, logic: LungCancerSegLogic) -> None:
+        self._logic = logic
+        self._opened: OpenReview | None = None
+        self._rejected: set[str] = set()
+        self._last_rejected: list[str] = []
+        self._subjects: list[str] = []
+        self._rating = widgets.combo("rating", lambda rating: logic.rate(cast(Rating, rating) or None))
+        self._rating.toolTip = _("Optional: how usable the model's output was, for commissioning.")
+        self._reason = widgets.combo("reason", self._give_reason)
+        self._reason.toolTip = _("Optional: why you rejected the selected candidate, or else the last one.")
+        self.widget = widgets.row((self._rating, 2), (self._reason, 3))
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        subjects = self._follow_rejections(opened)
+        self._subjects = [entry.key for entry in subjects]
+        self.widget.visible = bool(opened and opened.listing.runs)
+        if opened is None:
+            return
+        rating = opened.listing.image.rating
+        unrated = _("Not rated") if rating else _("Rate the model…")
+        widgets.fill_combo(self._rating, dict([("", unrated), *RATINGS.items()]), rating or "")
+        self._reason.enabled = bool(subjects)
+        names = ", ".join(entry.label for entry in subjects)
+        reasons = {entry.reason for entry in subjects}
+        reason = reasons.pop() if len(reasons) == 1 else None
+        question = _("Why reject {names}?").format(names=names) if subjects else _("Reason for rejecting…")
+        texts: dict[str, str] = {key: f"{names}: {text}" if key == reason else text for key, text in REASONS.items()}
+        widgets.fill_combo(self._reason, {**({} if reason else {"": question}), **texts}, reason or "")
+
+    def _follow_rejections(self, opened: OpenReview | None) -> list[Entry]:
+        """Reject moves on to another candidate, so the reason is for the last rejection unless one is selected."""
+        rejected = opened.listing.in_state("rejected") if opened else []
+        keys = {entry.key for entry in rejected}
+        if opened is not self._opened:
+            self._last_rejected = []
+        elif keys - self._rejected:
+            self._last_rejected = list(keys - self._rejected)
+        self._opened, self._rejected = opened, keys
+        selected = [entry for entry in rejected if opened and entry.key in opened.selected]
+        return selected or [entry for entry in rejected if entry.key in self._last_rejected]
+
+    def _give_reason(self, reason: str) -> None:
+        if reason:
+            self._logic.give_reason(cast(Reason, reason), self._subjects)

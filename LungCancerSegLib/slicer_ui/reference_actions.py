@@ -1,0 +1,101 @@
+"""The department's own contours: finding them, opening them as the reference, and taking one up to correct."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contour_set import ContourFileChoice
+from LungCancerSegLib.files.conventions import standard_type
+from LungCancerSegLib.review.comparison import ReferenceUse
+from LungCancerSegLib.slicer_ui import contour_files, dicom_source, review_actions
+from LungCancerSegLib.slicer_ui.geometry import mask_of
+from LungCancerSegLib.slicer_ui.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.patients import check_belongs_with, unstraightened
+from LungCancerSegLib.slicer_ui.scene import Node
+from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.signals import Notice
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import Job
+
+
+class ReferenceActions:
+    """Its verbs return False if they are refused, as the logic's do."""
+
+    def __init__(
+        self,
+        scene: SceneWatcher,
+        runner: JobRunner,
+        on_true_geometry: Callable[[Callable[[OpenReview], object]], bool],
+    ) -> None:
+        self._scene, self._runner, self._on_true_geometry = scene, runner, on_true_geometry
+
+    def find_files_if_due(self) -> None:
+        """Looks once for the CT's structure sets and SEGs, beside its files and in Slicer's DICOM database.
+
+        They follow in `current.contour_files`. A CT that cannot be read has none, and Run says why.
+        """
+        opened = self._scene.current
+        if opened is None or opened.were_files_sought or self._runner.client.has_job(jobs.FindContourFiles):
+            return
+        if not dicom_source.dicom_folder(opened.ct_node):
+            return
+        opened.were_files_sought = True
+
+        def arrived(found: tuple[ContourFileChoice, ...]) -> None:
+            opened.contour_files = _joined(found, [file for file in opened.contour_files if Path(file.path).exists()])
+            self._scene.changed.emit()
+
+        leads = dicom_source.patients_contour_files(unstraightened(opened.ct_node))
+        self._runner.quietly(Job(jobs.FindContourFiles(leads), arrived), opened)
+
+    def open_files(self, paths: Sequence[str | PathLike[str]]) -> bool:
+        """Makes their contours the reference: RTSTRUCT, SEG, .seg.nrrd or label volumes. The files are only read."""
+        request = jobs.ReadContours(tuple(str(Path(path).absolute()) for path in paths))
+
+        def start(opened: OpenReview) -> None:
+            self._runner.start(request, _("Reading"), partial(self._arrived, opened, " ".join(request.paths)), opened)
+
+        return self._on_true_geometry(start)
+
+    def take_up(self, segmentation: Node, segment_id: str) -> bool:
+        """Lists a copy of the segment as a pending contour."""
+
+        def adopt(opened: OpenReview) -> None:
+            segment = segmentation.GetSegmentation().GetSegment(segment_id)
+            if segment is None:
+                raise InputError(_("{name} has no segment {key}.").format(name=segmentation.GetName(), key=segment_id))
+            check_belongs_with(segmentation, [segment_id], opened.ct_node, opened.scan_sha256)
+            mask = mask_of(segmentation, segment_id, opened.ct_node)
+            review_actions.show(opened, [opened.review.adopt(segment.GetName() or segment_id, mask)])
+            text = _("{title} is a copy of {name}, for you to correct.")
+            self._scene.notice = Notice(text.format(title=opened.selected_entries[0].title, name=segment.GetName()))
+
+        return self._on_true_geometry(adopt)
+
+    def set_use(self, use: ReferenceUse) -> bool:
+        """Whether several references are observers or separate lesions, and how observers are combined."""
+        return self._scene.change(lambda opened: opened.reference.set_use(use))
+
+    def _arrived(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> None:
+        def add(_opened: OpenReview) -> None:
+            node = contour_files.add_copy(read.title, source, read.segments, opened.ct_node, opened.review.ct.grid)
+            keys = node.GetSegmentation().GetSegmentIDs()
+            targets = [key for key, each in zip(keys, read.segments, strict=True) if standard_type(each.name) == "GTV"]
+            opened.reference.choose(node, keys if read.has_one_to_a_file else targets if len(targets) == 1 else ())
+            opened.contour_files = _joined(opened.contour_files, read.files)
+            self._scene.notice = Notice(" ".join(map(str, read.warnings)), "warning")
+
+        self._scene.change(add, opened)
+
+
+def _joined(*groups: Sequence[ContourFileChoice]) -> tuple[ContourFileChoice, ...]:
+    """Each file once, as the first group describes it."""
+    by_path: dict[str, ContourFileChoice] = {}
+    for file in (file for group in groups for file in group):
+        by_path.setdefault(file.path, file)
+    return tuple(by_path.values())

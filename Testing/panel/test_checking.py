@@ -1,0 +1,90 @@
+"""The check before export, and the review's active time."""
+
+import json
+
+import pytest
+import slicer
+from driving import nodes
+from standin.scripted_model import LARGE, SMALL, ball
+
+from LungCancerSegLib.errors import InputError
+
+pytestmark = pytest.mark.slow
+
+
+def checks(folder):
+    record = json.loads(next(folder.glob("*/review.json")).read_text())
+    return [(check["kind"], check["acknowledged"]) for check in record["checks"]]
+
+
+def axial_z():
+    return slicer.mrmlScene.GetNodeByID("vtkMRMLSliceNodeRed").GetSliceToRAS().GetElement(2, 3)
+
+
+def test_each_concern_has_a_jump_and_its_acknowledgement_is_recorded(reviewer, application, tmp_path):
+    speck = (0.0, 0.0, 24.0)
+    reviewer.click("edit")
+    reviewer.paint(ball(speck, 1))
+    reviewer.return_to_panel()
+    reviewer.click("accept")
+    reviewer.click("export", tmp_path)
+    assert not list(tmp_path.iterdir())
+    assert [row[0][:18] for row in reviewer.rows("concerns")] == ["GTVp has 1 separat", "Candidate 2 is not"]
+    assert not reviewer.can_use("export")
+    reviewer.wait_until(lambda: reviewer.pixels_below("acknowledge") >= 0)
+    reviewer.click_in_table("concerns", 0)
+    assert (reviewer.selected(), axial_z()) == (["GTVp"], pytest.approx(speck[2]))
+    reviewer.click_in_table("concerns", 1)
+    assert (reviewer.selected(), axial_z()) == (["Candidate 2"], pytest.approx(SMALL[2], abs=3))
+    reviewer.click("acknowledge")
+    assert checks(tmp_path) == [("specks", True), ("pending", True)]
+    reviewer.wait_until(lambda: application.panel_area.verticalScrollBar().value == 0)
+
+
+def test_the_list_follows_the_review_and_the_folder_is_asked_for_once(reviewer, tmp_path):
+    reviewer.click("accept")
+    reviewer.click("export", tmp_path)
+    reviewer.click("accept")
+    assert reviewer.rows("concerns") == [["2 contours are marked as primary: GTVp, GTVp2."]]
+    reviewer.choose("role", "Node")
+    assert not reviewer.rows("concerns")
+    reviewer.click("export")
+    assert checks(tmp_path) == []
+
+
+def test_an_acknowledgement_does_not_cover_what_came_after_it(reviewer, tmp_path):
+    logic = reviewer.logic
+    logic.accept()
+    logic.export(tmp_path)
+    with pytest.raises(InputError, match="Nothing was exported"):
+        logic.wait()
+    seen = logic.concerns
+    logic.accept()
+    logic.export(tmp_path, acknowledged=seen)
+    reviewer.wait()
+    assert ([concern.kind for concern in logic.concerns], list(tmp_path.iterdir())) == (["several_primaries"], [])
+    reviewer.click("dismissCheck")
+    logic.export(tmp_path, acknowledged=None)
+    logic.wait()
+    assert checks(tmp_path) == [("several_primaries", False)]
+
+
+def test_scrolling_counts_as_review_time_but_not_in_another_module_and_a_saved_scene_keeps_it(
+    user, tmp_path, monkeypatch
+):
+    def look_after(seconds, point):
+        now[0] += seconds
+        user.look_at(nodes.ras(point))
+
+    now = [0]
+    monkeypatch.setattr("LungCancerSegLib.slicer_ui.review_timer._QUIET_S", -1)
+    monkeypatch.setattr("LungCancerSegLib.slicer_ui.review_timer._STORE_AFTER_MS", 0)
+    user.click("run")
+    user.opened.review.clock.__init__(lambda: now[0])
+    for seconds, point in ((0, SMALL), (40, LARGE), (40, SMALL), (600, LARGE)):
+        look_after(seconds, point)
+    user.go_to("Data")
+    look_after(30, SMALL)
+    user.return_to_panel()
+    user.save_and_reopen(tmp_path / "case.mrb")
+    assert user.opened.listing.image.active_s == pytest.approx(80, abs=1)
