@@ -82,10 +82,12 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.export(tmp_path)
     (folder,) = tmp_path.glob("LungCancerSeg-*")
     accepted = {entry.name: entry.mask for entry in user.opened.listing.in_state("accepted")}
-    for file in ("accepted.seg.nrrd", "rtstruct.dcm"):
+    theirs = {each.name: each.mask for each in read_segments(next((lung1_001 / "rtstruct").iterdir()), scan)}
+    assert accepted.keys() == {"GTVp", "GTV1"}
+    for file, masks in (("accepted.seg.nrrd", accepted), ("rtstruct.dcm", theirs | accepted)):
         segments = read_segments(folder / file, scan)
-        assert {segment.name for segment in segments} == {"GTVp", "GTV1"}
-        assert all(same_voxels(segment.mask, accepted[segment.name]) for segment in segments)
+        assert {segment.name for segment in segments} == masks.keys()
+        assert all(same_voxels(segment.mask, masks[segment.name]) for segment in segments)
     record = json.loads((folder / "review.json").read_text())
     assert (record["runs"][0]["image_sha256"], record["runs"][0]["model_sha256"]) == (
         scan.ct.sha256(),
