@@ -29,12 +29,12 @@ class Gesture:
 class Mouse:
     """The left button includes, and with Ctrl or Alt it excludes, as a right click does.
 
-    `on_move` is told whenever `gesture` has changed, and `on_gesture` gets each that is complete.
+    `on_gesture` gets each gesture that is complete. `redraw` gets a view that is new, or whose `gesture` has changed.
     """
 
-    def __init__(self, on_gesture: Callable[[Gesture], object], on_move: Callable[[], object]) -> None:
+    def __init__(self, on_gesture: Callable[[Gesture], object], redraw: Callable[[SliceView], object]) -> None:
         self.gesture: Gesture | None = None
-        self._on_gesture, self._on_move = on_gesture, on_move
+        self._on_gesture, self._redraw = on_gesture, redraw
         self._observers: dict[SliceView, dict[str, int]] = {}
         self._is_handing_back = False
 
@@ -66,8 +66,8 @@ class Mouse:
                 event: view.interactor.AddObserver(event, partial(self._handle, view, handler), _BEFORE_SLICER)
                 for event, handler in handlers.items()
             }
+            self._redraw(view)
         show_cross_cursor(True)
-        self._on_move()
 
     def _handle(self, view: SliceView, handler: Callable[[SliceView], bool], _source: object, event: str) -> None:
         """A handler returns whether it has used the event up."""
@@ -76,9 +76,10 @@ class Mouse:
             command.AbortFlagOn()
 
     def _pressed(self, button: str, view: SliceView) -> bool:
-        if self.gesture and self.gesture.button != button:
-            return True
-        interactor, self.gesture = view.interactor, None
+        """A press during a gesture gives that up."""
+        interactor, given_up, self.gesture = view.interactor, self.gesture, None
+        if given_up:
+            self._redraw(given_up.view)
         if not interactor.GetShiftKey():
             include = button == "Left" and not (interactor.GetControlKey() or interactor.GetAltKey())
             self.gesture = Gesture(view, view.plane, [interactor.GetEventPosition()], button, include)
@@ -94,7 +95,7 @@ class Mouse:
         if gesture.is_drag and gesture.button == "Right":
             self._hand_back_zoom(view)
         elif gesture.is_drag:
-            self._on_move()
+            self._redraw(view)
         return True
 
     def _released(self, button: str, view: SliceView) -> bool:
@@ -102,7 +103,7 @@ class Mouse:
         if gesture and gesture.button == button:
             self.gesture = None
             self._on_gesture(gesture)
-            self._on_move()
+            self._redraw(gesture.view)
         return gesture is not None
 
     def _hand_back_zoom(self, view: SliceView) -> None:

@@ -33,9 +33,9 @@ class Overlay:
         self._lines_in = lines_in
         self._layers: dict[SliceView, _Layer] = {}
 
-    def show(self) -> None:
+    def show(self, only_in: SliceView | None = None) -> None:
         """Draws anew, also in views that have appeared since the last time."""
-        for view in SliceView.all():
+        for view in [only_in] if only_in else SliceView.all():
             if view not in self._layers:
                 self._layers[view] = _Layer(view, self._lines_in)
             self._layers[view].draw()

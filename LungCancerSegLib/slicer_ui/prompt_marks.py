@@ -16,8 +16,9 @@ from LungCancerSegLib.slicer_ui.slice_view import ViewPlane
 
 INCLUDED, EXCLUDED, DRAWN = (60, 255, 90), (255, 60, 60), (255, 255, 255)
 
-_CLICK_RADIUS_PIXELS = 7
-_SIGN = np.array([(-4.0, 0), (4, 0)])
+_SHORTEST_LINE_PIXELS = 7
+_PLUS = np.array([[(-6, 0), (6, 0)], [(0, -6), (0, 6)]])
+_CROSS = np.array([[(-5, -5), (5, 5)], [(-5, 5), (5, -5)]])
 _NEAREST_MM = 1.0
 _STEP_MM = 1.0
 _POINTS_AN_EDGE = 12
@@ -96,14 +97,14 @@ def _densely(points: np.ndarray) -> np.ndarray:
 
 
 def _click(pixel: np.ndarray, include: bool) -> list[np.ndarray]:
-    """A plus or a minus, so that colour alone need not tell them apart."""
-    return [circle(pixel, _CLICK_RADIUS_PIXELS), pixel + _SIGN, *([pixel + _SIGN[:, ::-1]] if include else [])]
+    """A plus or a cross, so that colour alone need not tell them apart."""
+    return list(pixel + (_PLUS if include else _CROSS))
 
 
 def _runs(pixels: np.ndarray, is_near: np.ndarray) -> list[np.ndarray]:
     ends = np.flatnonzero(np.diff(np.r_[False, is_near, False])).reshape(-1, 2)
     runs = (pixels[start:stop] for start, stop in ends)
-    return [run if np.ptp(run, axis=0).max() > _CLICK_RADIUS_PIXELS else circle(run.mean(axis=0), 2) for run in runs]
+    return [run if np.ptp(run, axis=0).max() > _SHORTEST_LINE_PIXELS else circle(run.mean(axis=0), 2) for run in runs]
 
 
 def _section(pixels: np.ndarray, heights_mm: np.ndarray) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.review.record import Lesion
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.slicer_ui import settings, slice_view
+from LungCancerSegLib.slicer_ui import settings
 from LungCancerSegLib.slicer_ui.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.review_actions import show
@@ -41,6 +41,9 @@ class Target:
     def entry(self) -> Entry | None:
         return self.opened.listing.entry(self.key)
 
+    def is_same(self, other: "Target") -> bool:
+        return self is other or (self.opened is other.opened and self.key == other.key != "")
+
 
 @dataclass(eq=False)
 class _Queued:
@@ -54,13 +57,13 @@ class PromptQueue:
 
     def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
         self.holds_views = False
+        """Whether undo and redo leave the views where the user is working on the selected contour."""
         self._scene, self._runner = scene, runner
         self._waiting: deque[_Queued] = deque()
         self._job: Job | None = None
         self._undone: list[_Queued | None] = []
         """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
         self._undone_from: tuple[Lesion, ...] = ()
-        self._complaint = Notice()
         self._unseen = qt.QTimer()
         self._unseen.setSingleShot(True)
         self._unseen.connect("timeout()", self._scene.changed.emit)
@@ -80,12 +83,7 @@ class PromptQueue:
         return bool(opened and (self._undone or (opened.review.history.can_redo and not self._of_open_review)))
 
     def waiting_for(self, target: Target) -> list[Prompt]:
-        return [
-            queued.prompt
-            for queued in self._waiting
-            if queued.target is target
-            or (target.key and (queued.target.opened, queued.target.key) == (target.opened, target.key))
-        ]
+        return [queued.prompt for queued in self._waiting if queued.target.is_same(target)]
 
     def prepare(self, opened: OpenReview) -> None:
         """Any fault will be reported by the first prompt."""
@@ -134,7 +132,8 @@ class PromptQueue:
 
     def follow_review(self) -> None:
         opened = self._scene.current
-        if opened is None or opened.record.lesions is not self._undone_from:
+        is_elsewhere = any(queued and queued.target.opened is not opened for queued in self._undone)
+        if opened is None or is_elsewhere or opened.record.lesions is not self._undone_from:
             self._undone, self._undone_from = [], ()
         orphans = [queued for queued in self._waiting if not is_in_scene(queued.target.opened.ct_node)]
         self._drop(orphans, _("The CT is no longer in the scene."))
@@ -153,9 +152,7 @@ class PromptQueue:
         self._show_step(opened, opened.review.history.redo())
 
     def _show_step(self, opened: OpenReview, key: str) -> None:
-        """The views stay where they are while prompts are undone, as that is where the user is working."""
-        entry = opened.listing.entry(key)
-        if not (self.holds_views and entry and opened.selected == [key]):
+        if not (self.holds_views and opened.selected == [key]):
             show(opened, [key])
         self._note_record(opened)
 
@@ -164,8 +161,6 @@ class PromptQueue:
             self._undone_from = opened.record.lesions
 
     def _enqueue(self, queued: _Queued) -> None:
-        if not self._waiting:
-            self._complaint = Notice()
         self._waiting.append(queued)
         self._send_next()
 
@@ -178,15 +173,16 @@ class PromptQueue:
                 raise InputError(_("The CT has changed."))
             request = _request(self._waiting[0])
         except InputError as error:
-            self._drop([queued for queued in self._waiting if queued.target is target], str(error))
+            self._drop([queued for queued in self._waiting if queued.target.is_same(target)], str(error))
             return
         arrived = partial(self._arrived, request, target.opened.ct_key)
         self._job = self._runner.quietly(Job(request, arrived, self._failed, is_urgent=True), target.opened)
 
     def _arrived(self, request: jobs.Correct, ct_key: object, answer: jobs.Corrected) -> None:
         """An answer to a contour or a CT that has been edited meanwhile is asked for again."""
-        queued, self._job = self._waiting[0], None
-        opened = queued.target.opened
+        queued, opened = self._waiting[0], self._waiting[0].target.opened
+        self._job, notice = None, self._scene.notice
+        self._unseen.start(_UNSEEN_MS)
 
         def take(_opened: OpenReview) -> None:
             entry = queued.target.entry
@@ -194,11 +190,14 @@ class PromptQueue:
             if is_listed and opened.ct_key == ct_key and _same_masks(request, _request(queued)):
                 self._waiting.popleft()
                 self._take(queued, answer)
-            self._scene.notice = self._complaint if self._complaint.text else self._scene.notice
+            if notice.tone == "error" or not self._scene.notice.text:  # it may have been up for only a moment
+                self._scene.notice = notice
 
-        if opened.rebind():
+        try:
             self._scene.change(take, opened)
-        self._send_next()
+        finally:
+            self._unseen.start(_UNSEEN_MS)  # anew, as that took time
+            self._send_next()
 
     def _take(self, queued: _Queued, answer: jobs.Corrected) -> None:
         target, opened = queued.target, queued.target.opened
@@ -207,17 +206,13 @@ class PromptQueue:
             target.key = _start_contour(review, target.role, queued.prompt, answer)
             opened.selected = [target.key] if target.selects else opened.selected
         else:
+            opened.sync.show_early(target.key, answer.gradation.mask)
             review.correct(target.key, queued.prompt, answer.gradation, answer.model_sha256, answer.split_off)
         if before and before.state != "pending":
             self._scene.notice = Notice(_("{name} is pending again.").format(name=before.label), "warning")
         elif answer.split_off is not None:
             self._scene.notice = Notice(_("The other part is listed as a candidate of its own."))
         self._note_record(opened)
-        if opened is self._scene.current:
-            # The outline comes first. Saving the record and redrawing the panel can wait.
-            opened.sync.push(opened.selected)
-            slice_view.render_now()
-        self._unseen.start(_UNSEEN_MS)
 
     def _failed(self, reason: str) -> None:
         queued, self._job = self._waiting[0], None
@@ -231,9 +226,8 @@ class PromptQueue:
     def _drop(self, dropped: list[_Queued], reason: str) -> None:
         if dropped:
             count = _("Prompts that were not applied: {count}.").format(count=len(dropped))
-            self._complaint = Notice(reason if len(dropped) == 1 else f"{reason} {count}", "error")
             self._remove(dropped)
-            self._scene.say(self._complaint.text, "error")
+            self._scene.say(reason if len(dropped) == 1 else f"{reason} {count}", "error")
 
     def _remove(self, removed: list[_Queued]) -> None:
         if self._job and self._waiting[0] in removed:

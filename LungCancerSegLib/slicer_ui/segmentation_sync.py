@@ -12,7 +12,7 @@ from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.slicer_ui import segment_editor, segments
+from LungCancerSegLib.slicer_ui import segment_editor, segments, slice_view
 from LungCancerSegLib.slicer_ui.geometry import mask_of, mask_stamp
 from LungCancerSegLib.slicer_ui.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.scene import Node
@@ -73,6 +73,14 @@ class SegmentationSync:
                 # Not batched: told of a new name and colour at once, Slicer's segment table writes the old colour back.
                 for entry in entries.values():
                     self._push_look(entry, entry.key in selected)
+
+    def show_early(self, key: str, mask: Volume) -> None:
+        """Draws the mask that an entry is about to get, before it is measured or saved. `push` must follow."""
+        in_ct_frame = self.node and self.node.GetParentTransformNode() is self._stored.ct_node.GetParentTransformNode()
+        if in_ct_frame and key in self._shown and mask.array.any():
+            self._shown[key].mask = None
+            segments.write_voxels_only(self.node, key, mask, self._review.ct.grid)
+            slice_view.render_now()
 
     def end_hand_edits(self) -> None:
         """Call when the panel has changed the review. Segment Editor's undo then goes back no further than here."""

@@ -49,6 +49,18 @@ def write_mask(node: Node, segment_id: str, mask: Volume, lattice: Grid) -> None
         slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, node, segment_id)
 
 
+def write_voxels_only(node: Node, segment_id: str, mask: Volume, lattice: Grid) -> None:
+    """Leaves the segment's 3D surface as it was. Slicer would make it anew, if it found one."""
+    name = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
+    segment = node.GetSegmentation().GetSegment(segment_id)
+    surface = segment.GetRepresentation(name)
+    with slicer.util.NodeModify(node):
+        segment.RemoveRepresentation(name)
+        write_mask(node, segment_id, mask, lattice)
+        if surface:
+            segment.AddRepresentation(name, surface)
+
+
 def tags_of(node: Node, segment_id: str) -> dict[str, str]:
     segment, value = node.GetSegmentation().GetSegment(segment_id), vtk.reference("")
     return {name: str(value) for name in TAGS if segment.GetTag(name, value)}

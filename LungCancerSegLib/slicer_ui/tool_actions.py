@@ -19,6 +19,7 @@ from LungCancerSegLib.slicer_ui.prompt_marks import PromptMarks, gesture_line
 from LungCancerSegLib.slicer_ui.prompt_queue import PromptQueue, Target
 from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.segment_actions import SegmentActions
+from LungCancerSegLib.slicer_ui.signals import Notice
 from LungCancerSegLib.slicer_ui.slice_view import SliceView
 
 
@@ -28,6 +29,7 @@ class ToolActions:
         self._scene, self._runner, self._segmenting, self._queue = scene, runner, segmenting, queue
         self._opened: OpenReview | None = None
         self._new: Target | None = None
+        self._selected: list[str] = []
         self._marks = PromptMarks()
         self._overlay = Overlay(self._lines_in)
         self._mouse = Mouse(self._on_gesture, self._redraw)
@@ -72,7 +74,10 @@ class ToolActions:
 
     def follow_review(self) -> None:
         opened = self._scene.current
-        if self._new and self._new.key:
+        before, self._selected = self._selected, list(opened.selected) if opened else []
+        # Something that the user did, such as a redo, has selected a contour.
+        has_turned = self._selected != before and not self._queue.is_busy
+        if self._new and (self._new.key or has_turned):
             self._new = None
         if opened is not self._opened or self._runner.activity or self._segmenting.picker.is_active:
             self.leave()
@@ -84,7 +89,7 @@ class ToolActions:
 
     def _aim_at_new(self, target: Target | None) -> None:
         self._queue.keep_selection()
-        self._new = target
+        self._new, self._selected = target, list(target.opened.selected) if target else []
 
     def _take_up(self, tool: Tool, opened: OpenReview) -> None:
         self._require_free_worker()
@@ -107,15 +112,17 @@ class ToolActions:
         opened = self._opened
         if opened is None or self.tool is None:
             return
+        was_busy = self._queue.is_busy
         try:
-            if not (opened.rebind() and views.is_shown_in(opened.ct_node, gesture.view.name)):
+            if not views.is_shown_in(opened.ct_node, gesture.view.name):
                 raise InputError(_("That view does not show the CT under review."))
             self._add(prompt_of(gesture, self.tool, opened.ct_node, opened.review.ct.grid), opened)
         except InputError as error:
             self._scene.say(str(error), "error")
         else:
             self._runner.poll()
-            self._scene.say("")
+            self._scene.notice = self._scene.notice if was_busy else Notice()
+            self._scene.changed.emit()
 
     def _add(self, prompt: Prompt, opened: OpenReview) -> None:
         self._require_free_worker()
@@ -142,9 +149,9 @@ class ToolActions:
         if self._runner.activity:
             raise InputError(_("Another job is still running. Try again when it is done."))
 
-    def _redraw(self) -> None:
+    def _redraw(self, view: SliceView | None = None) -> None:
         if self.tool:
-            self._overlay.show()
+            self._overlay.show(view)
 
     def _lines_in(self, view: SliceView) -> Iterator[Line]:
         yield from self._marks.lines_in(view.plane)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import slicer
 from driving import nodes
+from driving.mouse import ViewMouse
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball
 
 from LungCancerSegLib.files.segmentations import read_segments
@@ -36,6 +37,7 @@ class RandomUser:
             self.change_role: 1,
             self.slide: 2,
             self.add_by_click: 1,
+            self.prompt: 2,
             self.use_editor: 3,
             self.delete: 0.4,
         }
@@ -61,6 +63,19 @@ class RandomUser:
     def add_by_click(self):
         self.user.click("pick")
         self.user.click_in_slice(nodes.ras(self.random.choice([LARGE, SMALL, MISSED])))
+
+    def prompt(self):
+        user, mouse = self.user, ViewMouse(self.user)
+        button = self.random.choice(["clickTool", "clickTool", "outlineTool", "boxTool", "splitTool", "addNode"])
+        if not user.can_use(button):
+            return
+        if not user.widget(button).checked:
+            user.click(button)
+        centre = np.add(self.random.choice([LARGE, SMALL, MISSED]), [self.random.uniform(-8, 8), 0, 0])
+        if user.logic.tool == "click":
+            mouse.click(centre, self.random.choice(["Left", "Right"]))
+        else:
+            mouse.drag(centre + np.array([(-7, -7, 0), (7, -7, 0), (7, 7, 0)]))
 
     def delete(self):
         if self.user.logic.candidates:

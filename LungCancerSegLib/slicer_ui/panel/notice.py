@@ -5,7 +5,6 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.tools import HINTS
 from LungCancerSegLib.slicer_ui.signals import Notice
 
 
@@ -18,8 +17,6 @@ class NoticeLine:
         notice = self._logic.notice
         if self._logic.is_picking:
             notice = Notice(_("Click the lesion in a slice view. Esc cancels."))
-        elif self._logic.tool and not notice.text:
-            notice = Notice(HINTS[self._logic.tool])
         elif opened is None and not notice.text and not self._logic.activity:
             notice = Notice(_("Load a chest CT, or try the sample."))
         widgets.show_banner(self.widget, notice.text, notice.tone)

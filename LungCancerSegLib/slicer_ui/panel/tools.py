@@ -15,7 +15,7 @@ _TITLES: dict[Tool, str] = {
     "box": _("Box"),
     "split": _("Split"),
 }
-HINTS: dict[Tool, str] = {
+_HINTS: dict[Tool, str] = {
     "click": _("Click to include, right-click to exclude. Esc leaves."),
     "outline": _("Drag round the lesion on one slice. Esc leaves."),
     "box": _("Drag a box for the contour to stay in. Esc leaves."),
@@ -41,13 +41,21 @@ class ToolRow:
         new_tip = _("Your next click or drawn slice starts another contour.")
         self._new = widgets.toggle("newContour", _("New"), new_tip, partial(toggle_new, logic, "primary"))
         buttons = [*self._tools.values(), self._new]
-        self.widget = widgets.row(*((button, len(button.text) + 3) for button in buttons))
+        self._hint = widgets.small(widgets.paragraph("hint"))
+        self.widget = widgets.column(widgets.row(*((button, len(button.text) + 3) for button in buttons)), self._hint)
 
     def refresh(self) -> None:
         self.widget.enabled = self._logic.activity is None
         for tool, button in self._tools.items():
             button.checked = tool == self._logic.tool
         self._new.checked = self._logic.new_role is not None
+        widgets.show_banner(self._hint, self._hint_text(), "plain")
+
+    def _hint_text(self) -> str:
+        tool, new_role = self._logic.tool, self._logic.new_role
+        if tool == "click" and new_role:
+            return _("Click the middle of the node.") if new_role == "node" else _("Click the middle of the lesion.")
+        return _HINTS[tool] if tool else ""
 
     def _toggle(self, tool: Tool, on: bool) -> None:
         self._logic.use_tool(tool if on else None)

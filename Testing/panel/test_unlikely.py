@@ -1,0 +1,50 @@
+"""The findings that are listed apart, and what the confidence is called."""
+
+from dataclasses import replace
+
+import pytest
+from driving import nodes
+from standin.scripted_model import LARGE, MISSED, scripted_result, small_chest
+
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.slicer_ui.unlikely_actions import RING
+
+pytestmark = pytest.mark.slow
+
+
+def click_cell(user, column):
+    table = user.widget("unlikelyFindings")
+    centre = table.visualItemRect(table.item(0, column)).center()
+    user.application.click(table.viewport(), centre.x(), centre.y(), False)
+    user.wait()
+
+
+def shows_ring(user):
+    return bool((user.application.draw_axial_view() == RING).all(axis=-1).any())
+
+
+def test_an_unlikely_finding_can_be_looked_at_and_taken_up(reviewer):
+    assert not reviewer.widget("unlikely").visible
+    nodes.add_volume(small_chest([(LARGE, 10, 0.9), (MISSED, 12, 0.56)]), "Faint")
+    reviewer.choose("ct", "Faint")
+    reviewer.click("run")
+    assert (reviewer.text("unlikely"), reviewer.widget("unlikely").collapsed) == ("Unlikely findings (1)", True)
+    reviewer.unfold("unlikely")
+    click_cell(reviewer, 0)
+    assert (shows_ring(reviewer), len(reviewer.rows())) == (True, 1)
+    click_cell(reviewer, 4)
+    assert reviewer.opened.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=1)
+    assert (shows_ring(reviewer), len(reviewer.rows()), reviewer.text("unlikely")) == (False, 2, "")
+    reviewer.click("undo")
+    assert reviewer.text("unlikely") == "Unlikely findings (1)"
+
+
+@pytest.mark.parametrize(
+    ("is_calibrated", "title", "tip"), [(True, "Chance", "calibrated"), (False, "Conf.", "not the")]
+)
+def test_the_confidence_is_called_a_chance_only_if_it_is_one(user, is_calibrated, title, tip):
+    run = replace(scripted_result(Scan(small_chest())), is_calibrated=is_calibrated)
+    user.logic._scene.change(lambda opened: opened.review.add_run(run))
+    heading = user.widget("candidates").horizontalHeaderItem(5)
+    assert heading.text() == title
+    assert tip in heading.toolTip()
