@@ -213,7 +213,7 @@ def test_new_starts_another_contour_and_leaves_nothing_if_given_up(reviewer):
 
 def test_a_node_stays_out_of_the_mass_beside_it_and_shows_its_short_axis(user):
     ct, node = small_chest([(LARGE, 10, 0.9)]), ball((6, 6, -9), 9)
-    ct.array[ct.array < 200] = -100
+    ct.array[(ct.array < 200) & (ct.array >= 0)] = -100
     ct.array[resample(node, GRID, "nearest").array & (ct.array < 200)] = 50
     nodes.add_volume(ct, "With a node")
     user.choose("ct", "With a node")
@@ -238,12 +238,17 @@ def test_prompts_land_where_they_are_seen_under_a_transform(reviewer, ct_node, a
     reviewer.wait()
     reviewer.press("C")
     mouse = ViewMouse(reviewer)
-    mouse.click(BESIDE)
-    assert selected(reviewer).prompts[0].point_lps_mm == pytest.approx(BESIDE, abs=0.6)
+    mouse.click(WITHIN)
+    assert selected(reviewer).prompts[0].point_lps_mm == pytest.approx(WITHIN, abs=0.6)
     assert pixels_in(reviewer, prompt_marks.INCLUDED) > 0
-    for tool in ("outlineTool", "boxTool", "splitTool"):
+    for tool, points in {
+        "outlineTool": ring(np.array(LARGE), 12, *np.eye(3)[:2]),
+        "boxTool": [(4, -14, -9), (44, 26, -9)],
+        "splitTool": [(29, -14, -9), (29, 26, -9)],
+    }.items():
         reviewer.click(tool)
-        mouse.drag(ring(np.array(LARGE), 12, np.eye(3)[0], np.eye(3)[1])[3:16])
+        mouse.drag(points)
+    assert [holds(selected(reviewer).mask, point) for point in (WITHIN, (33, 6, -9))] == [True, False]
     assert len(selected(reviewer).prompts) == 4, reviewer.text("notice")
 
 

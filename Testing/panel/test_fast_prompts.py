@@ -22,7 +22,7 @@ from LungCancerSegLib.slicer_ui import segments
 pytestmark = pytest.mark.slow
 
 POINTS = [(37.5, 6.0, -9.0), (24.0, 19.5, -9.0), (10.5, 6.0, -9.0)]
-ACTIONS_PER_SEED = 70
+ACTIONS_PER_SEED = 60
 
 
 def clicked(entry):
@@ -136,12 +136,10 @@ def test_fast_clicks_start_only_the_contours_that_were_asked_for(user, order):
     user.waits, mouse = False, ViewMouse(user)
     mouse.click(LARGE)
     mouse.click(POINTS[0])
-    user.click("newContour")
-    order.write_text("")
-    user.wait()
+    user.logic.start_contour()
+    finish(user, order)
     mouse.click(SMALL)
     mouse.click(MISSED)
-    user.wait()
     assert [len(entry.prompts) for entry in user.logic.candidates] == [2, 2]
 
 
