@@ -46,7 +46,8 @@ class LungCancerSeg(ScriptedLoadableModule):
             "<ol><li>Choose the CT and press <b>Run</b>.</li>"
             "<li>Accept (<b>A</b>) or reject (<b>X</b>) each candidate. <b>N</b> and <b>P</b> step through them, "
             "<b>Z</b> undoes and <b>Y</b> redoes; <b>L</b> and <b>M</b> set the lung and mediastinal window.</li>"
-            "<li>Tighten or loosen a contour with the slider, edit it, or add a missed lesion with a click.</li>"
+            "<li>To correct a contour, press <b>C</b>. Click a missed part to include it, and right-click a wrong "
+            "part to exclude it. Or press <b>D</b> and draw the outline on one slice. <b>Esc</b> leaves.</li>"
             "<li><b>Export</b> the accepted contours with a report. Saving the scene keeps the whole review.</li></ol>"
         )
         self.parent.acknowledgementText = _("Each model's card, under Model and device, credits its training data.")

@@ -124,7 +124,8 @@ def time_prompt(user: Any, name: str, gesture: Callable[[], Callable[[], object]
 
     tries = []
     for _ in range(REPEATS):
-        drawn, longest_s, user.waits = [], 0.0, False
+        drawn: list[np.ndarray] = []
+        longest_s, user.waits = 0.0, False
         with mock.patch.object(slice_view, "render_now", lambda drawn=drawn: drawn.append(clocks())):
             release = gesture()
             began = clocks()
@@ -200,7 +201,8 @@ def main() -> None:
 
     sys.excepthook = sys.__excepthook__
     with tempfile.TemporaryDirectory() as folder:
-        for part in [partial(play, folder=Path(folder)), play_prompts][arguments.only_prompts :]:
+        parts: list[Callable[..., None]] = [partial(play, folder=Path(folder)), play_prompts]
+        for part in parts[arguments.only_prompts :]:
             if arguments.model:
                 settings.add_model(arguments.model)
             started.open_module()

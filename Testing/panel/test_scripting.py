@@ -29,6 +29,15 @@ def test_the_example_in_the_docs_runs_without_the_panel(logic, ct_node, tmp_path
     assert len(list(tmp_path.glob("*/accepted-GTVp.nii.gz"))) == 1
 
 
+def test_the_example_of_corrections_in_the_docs_runs(logic, ct_node):
+    page = (Path(__file__).resolve().parents[2] / "docs" / "scripting.md").read_text("utf-8")
+    logic.run()
+    logic.wait()
+    exec(re.search(r"## Correcting\n\n```python\n(.*?)```", page, re.DOTALL)[1], {"logic": logic})
+    corrected = [(entry.role, len(entry.prompts)) for entry in logic.candidates if entry.prompts]
+    assert corrected == [("primary", 2), ("other", 1)]
+
+
 def test_a_script_shares_the_panels_logic_and_hears_its_signals(user, logic, tmp_path):
     assert logic is user.logic
     heard = []
