@@ -12,6 +12,8 @@ from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.reports import case_folder
 
+pytestmark = pytest.mark.slow
+
 
 def run(*arguments):
     return main([str(argument) for argument in arguments])

@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 import pytest
+from scipy import ndimage
 from shapes import ball, cut_out, voxel_centres
 
 from LungCancerSegLib.files.ct import Scan
@@ -33,7 +34,13 @@ class SeesTheMark:
         self.blind = blind
 
     def load(self, model, name):
-        return lambda batch: np.where((abs(batch[:, 1:2] - 0.4) < 0.15) & (name != self.blind), 5, -20).astype("f")
+        def logits(batch):
+            marked = (abs(batch[:, 1:2] - 0.4) < 0.15) & (name != self.blind)
+            if name == "finder":  # the edge of a bone passes through that density too
+                marked = ndimage.minimum_filter(marked, (1, 1, 2, 2, 2))
+            return np.where(marked, 5, -20).astype("f")
+
+        return logits
 
 
 def segmenter(bias=5.0, blind=""):
@@ -114,12 +121,11 @@ def test_a_large_contour_in_tissue_of_its_own_density_may_leak_until_it_is_corre
 def test_a_finding_outside_the_cavity_is_never_a_candidate(phantom):
     ct = phantom[0]
     hu = ct.array.copy()
-    for centre, radius_mm in (((-78, 12, 22), 10), ((0, -70, -112), 24)):
+    for centre, radius_mm in (((-78, 12, 22), 10), ((0, -45, -108), 30)):
         hu[np.linalg.norm(voxel_centres(ct.grid) - centre, axis=-1) <= radius_mm] = MARK_HU
     result = segmenter(bias=9).segment(ct.with_array(hu))
-    centres_z = [candidate.measurements.centre_lps_mm[2] for candidate in result.candidates]
-    assert min(centres_z) > -100
-    assert any(abs(z - 22) < 2 for z in centres_z)
+    assert [round(found.measurements.centre_lps_mm[2]) for found in result.candidates] == [22]
+    assert [kinds(found)[0] for found in result.unlikely] == ["outside_chest"]
 
 
 def test_metal_and_cone_beam_shading_are_named_for_the_whole_scan(phantom):

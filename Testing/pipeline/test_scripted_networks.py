@@ -14,6 +14,7 @@ from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.networks.manifest import SecondLook
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
@@ -48,12 +49,14 @@ class Scripted:
     ],
 )
 def test_a_faint_finding_counts_only_if_the_outliners_are_sure(finder, outliners, second_look, count, phantom):
-    model = load_model() if second_look else with_settings("recipe", second_look=None)
+    look = SecondLook(threshold=0.003, places=2, min_confidence=0.6) if second_look else None
+    model = with_settings("recipe", second_look=look, verifier=None)
     result = Segmenter(model, Scripted(finder, outliners)).segment(cut_out(phantom[0], size_mm=(50, 50, 50)))
     assert len(result.candidates) == count
     assert any("faint finding" in str(warning) for warning in result.warnings) == (count and finder < 0.5)
 
 
+@pytest.mark.slow
 @given(triples(st.floats(-40, 40)), st.floats(-0.4, 0.4))
 def test_on_a_turned_or_tilted_scan_a_contour_is_followed_and_never_extruded(degrees, shear):
     grid = Grid.axial((40, 60, 60), (2, 1.5, 1.5))

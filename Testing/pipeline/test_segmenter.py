@@ -12,6 +12,8 @@ from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.model import Model, load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
+pytestmark = pytest.mark.slow
+
 LEFT_LESION_MM = (75, 25, 10)
 
 

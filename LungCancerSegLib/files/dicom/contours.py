@@ -12,7 +12,7 @@ from LungCancerSegLib.files.belonging import check_drawn_on
 from LungCancerSegLib.files.contour_set import ContourSet, WrongScan, wrong_scan
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, require_complete, text
-from LungCancerSegLib.files.dicom.planes import Target
+from LungCancerSegLib.files.dicom.planes import TargetSlices
 from LungCancerSegLib.files.dicom.provenance import is_ours, tags_of
 from LungCancerSegLib.files.dicom.read_rtstruct import read_rtstruct
 from LungCancerSegLib.files.dicom.read_seg import read_seg
@@ -93,10 +93,10 @@ def _image_uids(series: CtSeries) -> set[str]:
     return {item.file.uid for item in series.slices}
 
 
-def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> Target:
+def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> TargetSlices:
     series = scan.series
     if series is None:
-        return Target(scan.ct.grid)
+        return TargetSlices(scan.ct.grid)
     images, drawn_on = referenced_images(dataset), referenced_series(dataset)
     listed = [number for number, item in enumerate(series.slices) if item.file.uid in images]
     absent = images - _image_uids(series)
@@ -112,7 +112,7 @@ def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> Ta
         warn(Caution("absent_images", note))
     # A thinner reconstruction may share the series UID, or even every third image.
     is_own = bool(listed) and (is_ours(dataset) or len(listed) > _MOST_SLICES * (listed[-1] - listed[0] + 1))
-    return Target(scan.ct.grid, stack_of(series), is_own, frame_uid)
+    return TargetSlices(scan.ct.grid, stack_of(series), is_own, frame_uid)
 
 
 def _frame_uid(dataset: Dataset, series: CtSeries, images_match: bool, warn: Callable[[Caution], None]) -> str:

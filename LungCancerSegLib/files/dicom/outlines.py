@@ -8,7 +8,7 @@ import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contour_set import UnreadableContour
-from LungCancerSegLib.files.dicom.planes import Target, filled_in, nearest_planes, passed_over, reach_of
+from LungCancerSegLib.files.dicom.planes import TargetSlices, filled_in, nearest_planes, passed_over, reach_of
 from LungCancerSegLib.files.dicom.polygons import fill
 from LungCancerSegLib.files.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.imaging.grid import Grid
@@ -22,7 +22,7 @@ _NESTED_SHARE = 0.9
 
 
 def rasterised(
-    name: str, polygons: Sequence[np.ndarray], is_xor: bool, target: Target, warn: Callable[[Caution], None]
+    name: str, polygons: Sequence[np.ndarray], is_xor: bool, target: TargetSlices, warn: Callable[[Caution], None]
 ) -> Volume:
     lattice = _lattice_along(polygons, target.grid)
     outlines = [lattice.to_index(polygon).round(3) for polygon in polygons]

@@ -14,7 +14,7 @@ _SLACK = 0.02
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetSlices:
     """The CT that contours are read onto. `stack` has its slices, if it came from DICOM.
 
     `is_own` says that the contours name those very slices. `frame_uid` is what they call its frame of reference.

@@ -13,7 +13,7 @@ from LungCancerSegLib.files.contour_set import ContourSet, UnreadableContour
 from LungCancerSegLib.files.conventions import ROI_TYPES
 from LungCancerSegLib.files.dicom.datasets import numbers, text
 from LungCancerSegLib.files.dicom.outlines import rasterised
-from LungCancerSegLib.files.dicom.planes import Target
+from LungCancerSegLib.files.dicom.planes import TargetSlices
 from LungCancerSegLib.files.dicom.provenance import Vouch, with_provenance
 from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.labelmaps import empty_mask
@@ -27,7 +27,7 @@ _CLOSED = ("CLOSED_PLANAR", XOR, "INTERPOLATED_PLANAR", "")
 _FARTHEST_MM = 1e7
 
 
-def read_rtstruct(dataset: Dataset, target: Target, vouch: Vouch, warn: Callable[[Caution], None]) -> ContourSet:
+def read_rtstruct(dataset: Dataset, target: TargetSlices, vouch: Vouch, warn: Callable[[Caution], None]) -> ContourSet:
     """One segment for each ROI. Points and ROIs without contours give empty masks."""
     drawings = defaultdict(list)
     for drawing in items(dataset, "ROIContourSequence"):
@@ -83,7 +83,7 @@ def _kind(contour: Dataset) -> str:
     return text(contour, "ContourGeometricType").strip().upper()
 
 
-def _mask(name: str, contours: Sequence[Dataset], target: Target, warn: Callable[[Caution], None]) -> Volume:
+def _mask(name: str, contours: Sequence[Dataset], target: TargetSlices, warn: Callable[[Caution], None]) -> Volume:
     # An outline that is stored twice counts once, or under XOR it would cancel itself.
     polygons = list({points.tobytes(): points for points in map(_polygon, contours) if len(points) >= 3}.values())
     if not polygons:

@@ -11,7 +11,7 @@ from pydicom import Dataset
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contour_set import ContourSet, UnreadableContour
 from LungCancerSegLib.files.dicom.datasets import frame_attributes, text
-from LungCancerSegLib.files.dicom.planes import Target, filled_in, nearest_planes, passed_over, reach_of
+from LungCancerSegLib.files.dicom.planes import TargetSlices, filled_in, nearest_planes, passed_over, reach_of
 from LungCancerSegLib.files.dicom.provenance import Vouch, with_provenance
 from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.seg_grid import grid_of_frames
@@ -38,7 +38,9 @@ class Patch:
         return np.array(place, "<f8").tobytes() + np.packbits(self.values != 0).tobytes()
 
 
-def read_seg(dataset: Dataset, target: Target | None, vouch: Vouch, warn: Callable[[Caution], None]) -> ContourSet:
+def read_seg(
+    dataset: Dataset, target: TargetSlices | None, vouch: Vouch, warn: Callable[[Caution], None]
+) -> ContourSet:
     """Binary, fractional (cut at one half) or label map. Frames are placed by position, not by their order."""
     frames = frame_attributes(dataset)
     grid, stack = grid_of_frames([plane_of(frame) for frame in frames], frames[0], target, warn)

@@ -9,7 +9,7 @@ from pydicom import Dataset
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import numbers
-from LungCancerSegLib.files.dicom.planes import Target
+from LungCancerSegLib.files.dicom.planes import TargetSlices
 from LungCancerSegLib.files.dicom.series import SAME_POSITION_MM
 from LungCancerSegLib.files.dicom.slices import Plane
 from LungCancerSegLib.files.dicom.stack import Stack
@@ -22,7 +22,7 @@ _SAME_SPACING = 1.1
 
 
 def grid_of_frames(
-    planes: Sequence[Plane], frame: Dataset, target: Target | None, warn: Callable[[Caution], None]
+    planes: Sequence[Plane], frame: Dataset, target: TargetSlices | None, warn: Callable[[Caution], None]
 ) -> tuple[Grid, Stack | None]:
     """The CT's grid and stack if the frames lie on its slices, else a grid of their own."""
     if not all(planes[0].stacks_with(plane) for plane in planes):
