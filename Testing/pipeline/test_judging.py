@@ -98,7 +98,7 @@ def test_what_is_clicked_is_listed_however_unlikely(scan):
 
 
 def test_metal_is_named_on_the_candidate_beside_it_alone():
-    result = segmenter().segment(lung_with((LARGE, 14, MARK_HU), (SMALL, 6, MARK_HU), ((45, 0, 0), 2, 3071)))
+    result = segmenter().segment(lung_with((LARGE, 14, MARK_HU), (SMALL, 9, MARK_HU), ((48, 0, 0), 2, 3071)))
     assert [kinds(candidate) for candidate in result.candidates] == [[], ["metal_nearby"]]
     assert "Candidate 2 lies near metal" in str(result.warnings[-1])
 
