@@ -22,7 +22,6 @@ SIDES = {"left": _("left"), "right": _("right"), "midline": _("midline"), "unkno
 
 _DOUBT_MARK = "⚠"
 _FEWEST_ROWS, _MOST_ROWS = 3, 5
-_SWATCH_PIXELS = 10
 _STATES = {"pending": _("pending"), "accepted": _("accepted"), "rejected": _("rejected")}
 _STATE_TINTS = {"pending": (0, 0, 0, 0), "accepted": (40, 190, 90, 55), "rejected": (128, 128, 128, 45)}
 
@@ -159,11 +158,7 @@ class CandidateTable:
     def _fill(self, row: int, texts: list[str], state: str, colour: Colour) -> None:
         for column, text in enumerate(texts):
             widgets.cell(self.widget, row, column, text).setBackground(qt.QBrush(qt.QColor(*_STATE_TINTS[state])))
-        swatch = qt.QPixmap(_SWATCH_PIXELS, _SWATCH_PIXELS)
-        swatch.fill(qt.QColor(*(round(255 * share) for share in colour)))
-        icon = qt.QIcon(swatch)
-        icon.addPixmap(swatch, qt.QIcon.Selected)
-        self.widget.item(row, 0).setIcon(icon)
+        self.widget.item(row, 0).setIcon(widgets.swatch(colour))
 
     def _selected_keys(self) -> list[str]:
         return [key for row, key in enumerate(self.keys) if self.widget.item(row, 0).isSelected()]
