@@ -47,4 +47,5 @@ class UnlikelySection:
         widgets.fit_rows(self._table, min(len(findings), _MOST_ROWS))
 
     def _clicked(self, row: int, column: int) -> None:
+        self._logic.leave_tools()  # or a click on the finding would correct the selected contour
         (self._logic.take_up if column == _TAKE_UP else self._logic.show_unlikely)(self._ranks[row])
