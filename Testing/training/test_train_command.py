@@ -70,7 +70,9 @@ def test_an_ensemble_averages_probabilities(fullres, flat, crop, tmp_path):
         Segmenter(load_model(model), "cpu").segment(ct).candidates[0] for model in (fullres, flat, tmp_path / "both")
     )
     one, other, both = (resample(found.percent, both.mask.grid, "nearest").array / 100 for found in (one, other, both))
-    assert np.allclose(both, 0.75 * one + 0.25 * other, atol=0.011)
+    kept = (one > 0) & (other > 0)  # a candidate keeps no probabilities under 2 %
+    assert kept.mean() > 0.3
+    assert np.allclose(both[kept], (0.75 * one + 0.25 * other)[kept], atol=0.011)
 
 
 def test_any_models_combine_even_ensembles(fullres, flat, crop, tmp_path):

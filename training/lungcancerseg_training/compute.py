@@ -88,7 +88,6 @@ def computing_on(choice: str) -> Iterator[Compute]:
         torch.cuda.set_device(local_rank)
         choice = "cuda"  # a GPU that fails is an error here: on the CPU the run would take weeks
     choice = "cpu" if choice == "auto" else choice
-    torch.set_flush_denormal(True)  # they slow a CPU several times
     backend, _ = choose_backend(choice)
     device = torch.device("cuda", local_rank) if choice == "cuda" else torch.device(choice)
     if processes > 1:

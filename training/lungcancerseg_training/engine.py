@@ -99,11 +99,13 @@ def fit(task: NetworkTask, compute: Compute, folder: Path, limits: Limits, seed:
         try:
             # Only here: scoring meets a new shape in each scan, and trying every algorithm on each takes seconds.
             torch.backends.cudnn.benchmark = True
+            torch.set_flush_denormal(True)  # they slow a CPU several times
             loop.run(curves)
         except torch.OutOfMemoryError as error:
             raise InputError("The GPU ran out of memory. Lower batch_size or the patch size with --set.") from error
         finally:
             torch.backends.cudnn.benchmark = False
+            torch.set_flush_denormal(False)
             if curves:
                 curves.close()
     task.network.load_state_dict(loop.best_weights or task.network.state_dict())
