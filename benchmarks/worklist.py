@@ -47,17 +47,18 @@ def descendants(pid: int) -> list[int]:
     return [*children, *(each for child in children for each in descendants(child))]
 
 
-def move_on(user: Any, process_events: Any) -> tuple[float, float]:
-    """Seconds until the next patient is shown, and the window's longest block until all is done."""
-    worklist, began, shown_s, longest_s = user.logic.worklist, time.perf_counter(), 0.0, 0.0
+def move_on(user: Any, process_events: Any) -> tuple[float, float, float]:
+    """Seconds until the next patient is shown, and the window's longest block: in all, and on the CPU."""
+    worklist, began, shown_s, longest_s, longest_cpu_s = user.logic.worklist, time.perf_counter(), 0.0, 0.0, 0.0
     assert worklist.next(), user.logic.notice.text
     while worklist.is_reading or not user.logic.is_idle:
-        before = time.perf_counter()
+        before, cpu_before = time.perf_counter(), time.thread_time()
         process_events()
         longest_s = max(longest_s, time.perf_counter() - before)
+        longest_cpu_s = max(longest_cpu_s, time.thread_time() - cpu_before)
         shown_s = shown_s or (0.0 if worklist.is_opening else time.perf_counter() - began)
         time.sleep(0.002)
-    return shown_s, longest_s
+    return shown_s, longest_s, longest_cpu_s
 
 
 def play(user: Any, batch: Path, count: int) -> None:
@@ -75,7 +76,8 @@ def play(user: Any, batch: Path, count: int) -> None:
         if number % 10 == 0:
             workers = sum(map(resident_mb, descendants(pid)))
             print(f"| {number} | {resident_mb(pid):.0f} | {workers:.0f} | {slicer.mrmlScene.GetNumberOfNodes()} |")
-    for title, seconds in zip(("Next takes", "The window is blocked for"), zip(*times, strict=True), strict=True):
+    titles = ("Next takes", "The window is blocked for", "Of that, the CPU works for")
+    for title, seconds in zip(titles, zip(*times, strict=True), strict=True):
         print(f"{title} {statistics.median(seconds):.2f} s (median), and at most {max(seconds):.2f} s.")
 
 

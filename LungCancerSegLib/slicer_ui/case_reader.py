@@ -68,8 +68,12 @@ class CaseReader:
         if reading and (reading.case.name, reading.stamp) == (name, stamp):
             on_done(reading.case)
         else:
-            job = Job(jobs.ReadCase(self._batch, name), lambda fresh: on_done(fresh.case), on_failure)
+            job = Job(jobs.ReadCase(self._batch, name), partial(self._hand_over, on_done), on_failure)
             self._asked = self._runner.quietly(job)
+
+    def _hand_over(self, on_done: Callable[[WorklistCase], object], reading: jobs.CaseReading) -> None:
+        self._asked = None
+        on_done(reading.case)
 
     def _drop_ahead(self) -> None:
         if self._reading_ahead:

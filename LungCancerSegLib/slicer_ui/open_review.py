@@ -1,7 +1,8 @@
 """One scan's review, bound to its nodes in the scene."""
 
+import weakref
 from collections.abc import Hashable
-from functools import cached_property
+from functools import cached_property, partial
 
 from slicer.i18n import tr as _
 
@@ -31,8 +32,10 @@ class OpenReview:
     ) -> None:
         self.review = Review(ct, record)
         self.stored = stored
-        self.sync = SegmentationSync(self.review, stored, self.scan_sha256)
-        self.reference = Reference(stored, self.scan_sha256)
+        # Weakly, or a deleted CT would stay in memory until Python next looks for cycles.
+        scan_sha256 = partial(OpenReview.scan_sha256, weakref.proxy(self))
+        self.sync = SegmentationSync(self.review, stored, scan_sha256)
+        self.reference = Reference(stored, scan_sha256)
         self.remark = remark
         try:
             self.review.conventions = load_conventions()

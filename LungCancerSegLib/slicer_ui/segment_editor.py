@@ -78,6 +78,8 @@ def follow_review(segmentation: Node, ct_node: Node) -> None:
         settings, held = editor.mrmlSegmentEditorNode(), editor.segmentationNode()
         is_vacant = held is None and is_in_scene(settings) and settings.GetSingletonTag() == "SegmentEditor"
         if held is not segmentation and (is_vacant or is_review_segmentation(held)):
+            if held and not segmentation:
+                editor.setSourceVolumeNode(None)  # or Slicer logs an error when that volume is deleted
             editor.setSegmentationNode(segmentation)
             if segmentation:
                 editor.setSourceVolumeNode(ct_node)

@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow
+from LungCancerSegLib.slicer_ui import segment_editor
 from LungCancerSegLib.slicer_ui.case_reader import CaseReader
 from LungCancerSegLib.slicer_ui.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
@@ -84,6 +85,7 @@ class Worklist:
         shown = self.shown
         self.stop()
         if shown and not shown.unsaved:
+            segment_editor.follow_review(None, None)
             shown.remove()
         self._scene.synchronise()
         self._scene.say("")

@@ -5,6 +5,7 @@ Its one argument is what `lungcancerseg batch` wrote for the patient LUNG1-001, 
 
 import shutil
 import sys
+import time
 from pathlib import Path
 
 from driving import faults
@@ -25,7 +26,8 @@ def main(batch):
     for _ in user.logic.candidates:
         user.click("accept")
     user.click("export")
-    user.wait_until(lambda: user.widget("concerns").height < 100)
+    settled_at = time.monotonic() + 0.5
+    user.wait_until(lambda: time.monotonic() > settled_at)
     save(user, "check", "acknowledge")
     application.reset()
     shutil.rmtree(next(batch.glob("*/reviews")))

@@ -110,14 +110,16 @@ def test_opening_a_batch_again_starts_at_the_first_unfinished_patient(doctor, ba
     assert doctor.widget("cases").currentText == "2/3 to review: p2"
 
 
-def test_moving_on_removes_what_the_worklist_added_and_nothing_else(doctor, ct_node):
+def test_moving_on_removes_what_the_worklist_added_and_nothing_else(doctor, ct_node, request):
+    gc.disable()  # a CT must go at once, and not when Python next looks for cycles
+    request.addfinalizer(gc.enable)
+
     def visit():
         doctor.choose("reference", doctor.opened.contour_files[0].label)
         assert doctor.rows("metrics")
         doctor.click("show3d")
         review = weakref.ref(doctor.opened.review)
         doctor.click("nextCase")
-        gc.collect()
         assert review() is None
 
     visit()
@@ -187,18 +189,19 @@ def test_closing_the_batch_leaves_an_unsaved_review_in_the_scene(doctor, monkeyp
     assert (doctor.logic.worklist.folder, doctor.states()["GTVp"]) == (None, "accepted")
 
 
-@pytest.mark.parametrize("how", ["close the scene", "delete each node", "close the module"])
+@pytest.mark.parametrize("how", ["close the scene", "delete the contours first", "close the module"])
 def test_tidying_up_loses_no_work(doctor, batch, application, how):
     doctor.click("accept")
-    if how == "delete each node":
-        for node in (doctor.opened.segmentation_node, doctor.opened.ct_node):
-            slicer.mrmlScene.RemoveNode(node)
-            doctor.wait()
+    if how == "delete the contours first":
+        slicer.mrmlScene.RemoveNode(doctor.opened.segmentation_node)
+        doctor.wait()
+        slicer.mrmlScene.Clear(0)
+        doctor.wait()
     else:
         doctor.logic.reject()
         slicer.mrmlScene.Clear(0) if how == "close the scene" else application.reload_module()
         doctor.wait()
-    states = ["accepted", "pending" if how == "delete each node" else "rejected"]
+    states = ["accepted", "pending" if how == "delete the contours first" else "rejected"]
     assert saved_states(batch) == states
     if how != "close the module":
         doctor.choose("cases", doctor.widget("cases").itemText(0))

@@ -44,7 +44,8 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
         assert self.segmentationNode(), "Slicer ignores a source volume that comes before the segmentation"
         if node is not self.sourceVolumeNode():
             self._logic.SetSourceVolumeNode(node)
-            slicer.util.setSliceViewerLayers(background=node)
+            if node:
+                slicer.util.setSliceViewerLayers(background=node)
 
     def setCurrentSegmentID(self, segment_id):
         assert self._logic.GetSegmentation().GetSegment(segment_id), f"There is no segment {segment_id}"

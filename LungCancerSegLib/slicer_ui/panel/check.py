@@ -21,7 +21,7 @@ class CheckList:
         self._concerns: tuple[Concern, ...] = ()
         self._table = widgets.table("concerns", [""])
         self._table.horizontalHeader().hide()
-        self._table.wordWrap = True
+        self._table.wordWrap = self._table.showGrid = True
         self._table.verticalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         self._table.connect("cellClicked(int,int)", self._jump)
         tip = _("The report records that you have seen these.")
@@ -49,6 +49,7 @@ class CheckList:
         self._table.setRowCount(len(concerns))
         for row, concern in enumerate(concerns):
             widgets.cell(self._table, row, 0, concern.text)
+        self._fit()
         self._fitting.start(0)
 
     def close(self) -> None:
