@@ -14,6 +14,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,10 @@ def descendants(pid: int) -> list[int]:
     return [*children, *(each for child in children for each in descendants(child))]
 
 
-def move_on(user: Any, process_events: Any) -> tuple[float, float, float]:
-    """Seconds until the next patient is shown, and the window's longest block: in all, and on the CPU."""
+def move(user: Any, verb: Callable[[], bool], process_events: Callable[[], None]) -> tuple[float, float, float]:
+    """Seconds until the patient is shown, and the window's longest block: in all, and on the CPU."""
     worklist, began, shown_s, longest_s, longest_cpu_s = user.logic.worklist, time.perf_counter(), 0.0, 0.0, 0.0
-    assert worklist.next(), user.logic.notice.text
+    assert verb(), user.logic.notice.text
     while worklist.is_reading or not user.logic.is_idle:
         before, cpu_before = time.perf_counter(), time.thread_time()
         process_events()
@@ -71,13 +72,19 @@ def play(user: Any, batch: Path, count: int) -> None:
     times = []
     for number in range(2, count + 1):
         user.click("accept" if user.logic.candidates else "noTumour")
-        times.append(move_on(user, slicer.app.processEvents))
+        times.append(move(user, user.logic.worklist.next, slicer.app.processEvents))
         assert user.logic.worklist.current.name == f"patient{number:03}", user.logic.notice.text
         if number % 10 == 0:
             workers = sum(map(resident_mb, descendants(pid)))
             print(f"| {number} | {resident_mb(pid):.0f} | {workers:.0f} | {slicer.mrmlScene.GetNumberOfNodes()} |")
-    titles = ("Next takes", "The window is blocked for", "Of that, the CPU works for")
-    for title, seconds in zip(titles, zip(*times, strict=True), strict=True):
+    back = [move(user, user.logic.worklist.previous, slicer.app.processEvents)[0] for _ in range(min(5, count - 1))]
+    titles = (
+        "Next takes",
+        "The window is blocked for",
+        "Of that, the CPU works for",
+        "Without reading ahead, it takes",
+    )
+    for title, seconds in zip(titles, [*zip(*times, strict=True), back], strict=True):
         print(f"{title} {statistics.median(seconds):.2f} s (median), and at most {max(seconds):.2f} s.")
 
 

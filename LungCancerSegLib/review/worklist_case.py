@@ -31,7 +31,7 @@ class WorklistCase:
     """All that is slow to read. Without a current `result`, `remark` says why.
 
     `dicom_paths` are the CT's files, and `dicom_folder` holds them; both are empty for a volume file. Exports go under
-    `export_folder`. `structure_set` is the CT's RTSTRUCT if it has exactly one, and `contour_files` lists them all.
+    `export_folder`. `contour_files` are the RTSTRUCTs and SEGs that were drawn on the CT.
     """
 
     name: str
@@ -45,11 +45,6 @@ class WorklistCase:
     dicom_paths: tuple[str, ...] = field(default=(), repr=False)
     dicom_folder: str = field(default="", repr=False)
     contour_files: tuple[ContourFileChoice, ...] = ()
-
-    @property
-    def structure_set(self) -> str:
-        paths = [file.path for file in self.contour_files if file.modality == "RTSTRUCT"]
-        return paths[0] if len(paths) == 1 else ""
 
 
 @dataclass(frozen=True)

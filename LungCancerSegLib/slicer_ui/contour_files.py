@@ -1,6 +1,6 @@
 """Contours from files, put into the scene as one segmentation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import slicer
 
@@ -14,21 +14,26 @@ _SOURCE = "LungCancerSeg.OpenedFrom"
 _CONTENTS = "LungCancerSeg.ContentsAsOpened"
 
 
-def add_copy(name: str, source: str, contours: Sequence[Segment], ct_node: Node, lattice: Grid) -> Node:
-    """Takes the place of an untouched copy from the same `source`."""
+def add_copy(name: str, source: str, ct_node: Node) -> Node:
+    """Empty and hidden. It takes the place of an untouched copy from the same `source`."""
     for earlier in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
         if earlier.GetAttribute(_SOURCE) == source and is_untouched_copy_for(earlier, ct_node):
             remove_node(earlier)
     node = segments.add_segmentation(name, ct_node)
     node.SetDisplayVisibility(False)
+    node.SetAttribute(_SOURCE, source)
+    return node
+
+
+def filling(node: Node, contours: Sequence[Segment], ct_node: Node, lattice: Grid) -> Iterator[None]:
+    """Adds one contour at each step, so that the window can stay alive between steps."""
     for number, contour in enumerate(contours, 1):
         key = f"Segment_{number}"
         segments.write_mask(node, key, contour.mask, lattice)
         node.GetSegmentation().GetSegment(key).SetName(contour.name)
         node.GetSegmentation().GetSegment(key).SetColor(*contour.colour)
-    node.SetAttribute(_SOURCE, source)
+        yield
     node.SetAttribute(_CONTENTS, _contents(node, ct_node))
-    return node
 
 
 def is_drawn_on(segmentation: Node, ct_node: Node) -> bool:

@@ -75,7 +75,7 @@ class LungCancerSegLogic:
         self._unlikely = UnlikelyActions(self._scene)
         self._timer = ReviewTimer(self._scene)
         self.references = ReferenceActions(self._scene, self._runner, self._on_true_geometry)
-        self.worklist = Worklist(self._scene, lambda: self.activity is not None or self.is_correcting)
+        self.worklist = Worklist(self._scene, self._is_working)
         self._exporting.review_exported.connect(self.worklist.note_export)
         self._device = ""
         self.changed: Signal[[]] = Signal()
@@ -155,8 +155,8 @@ class LungCancerSegLogic:
 
     @property
     def is_idle(self) -> bool:
-        is_working = self._runner.client.is_busy or self._segmenting.picker.is_delivering or self.is_correcting
-        return self._scene.is_settled and self.worklist.is_idle and not is_working
+        is_busy = self._runner.client.is_busy or self._is_working()
+        return self._scene.is_settled and self.worklist.is_idle and not is_busy
 
     # Finding
 
@@ -370,8 +370,14 @@ class LungCancerSegLogic:
             self.leave_tools()
             self.worklist.stop()
             self._timer.close()
+            self.references.close()
             self._scene.close()
             self._runner.stop()
+
+    def _is_working(self) -> bool:
+        """Whether something that the user asked for is still under way."""
+        is_arriving = self.references.is_busy or self._segmenting.picker.is_delivering
+        return self.activity is not None or self.is_correcting or is_arriving
 
     def _change(self, action: Callable[[OpenReview], object]) -> bool:
         """For whatever changes the review, which must not overtake a prompt."""

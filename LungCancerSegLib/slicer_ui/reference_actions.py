@@ -1,10 +1,12 @@
 """The department's own contours: finding them, opening them as the reference, and taking one up to correct."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
+import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
@@ -16,11 +18,13 @@ from LungCancerSegLib.slicer_ui.geometry import mask_of
 from LungCancerSegLib.slicer_ui.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.patients import check_belongs_with, unstraightened
-from LungCancerSegLib.slicer_ui.scene import Node
+from LungCancerSegLib.slicer_ui.scene import Node, is_in_scene, remove_node
 from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.signals import Notice
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
+
+_DONE = object()
 
 
 class ReferenceActions:
@@ -33,6 +37,14 @@ class ReferenceActions:
         on_true_geometry: Callable[[Callable[[OpenReview], object]], bool],
     ) -> None:
         self._scene, self._runner, self._on_true_geometry = scene, runner, on_true_geometry
+        self._adding: deque[Iterator[None]] = deque()
+        self._timer = qt.QTimer()
+        self._timer.connect("timeout()", self._add_more)
+
+    @property
+    def is_busy(self) -> bool:
+        """While contours that have been read are being put into the scene."""
+        return bool(self._adding)
 
     def find_files_if_due(self) -> None:
         """Looks once for the CT's structure sets and SEGs, beside its files and in Slicer's DICOM database.
@@ -81,16 +93,38 @@ class ReferenceActions:
         """Whether several references are observers or separate lesions, and how observers are combined."""
         return self._scene.change(lambda opened: opened.reference.set_use(use))
 
+    def close(self) -> None:
+        self._timer.stop()
+        self._adding.clear()
+
     def _arrived(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> None:
-        def add(_opened: OpenReview) -> None:
-            node = contour_files.add_copy(read.title, source, read.segments, opened.ct_node, opened.review.ct.grid)
+        self._adding.append(self._add(opened, source, read))
+        self._timer.start(0)
+
+    def _add_more(self) -> None:
+        if not self._adding:
+            self._timer.stop()
+        elif next(self._adding[0], _DONE) is _DONE:
+            self._adding.popleft()
+            self._scene.changed.emit()
+
+    def _add(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> Iterator[None]:
+        def choose(_opened: OpenReview) -> None:
             keys = node.GetSegmentation().GetSegmentIDs()
             targets = [key for key, each in zip(keys, read.segments, strict=True) if standard_type(each.name) == "GTV"]
             opened.reference.choose(node, keys if read.has_one_to_a_file else targets if len(targets) == 1 else ())
             opened.contour_files = _joined(opened.contour_files, read.files)
             self._scene.notice = Notice(" ".join(map(str, read.warnings)), "warning")
 
-        self._scene.change(add, opened)
+        if not is_in_scene(opened.ct_node):
+            return
+        node = contour_files.add_copy(read.title, source, opened.ct_node)
+        for _step in contour_files.filling(node, read.segments, opened.ct_node, opened.review.ct.grid):
+            yield
+            if not (is_in_scene(node) and is_in_scene(opened.ct_node)):
+                remove_node(node)
+                return
+        self._scene.change(choose, opened)
 
 
 def _joined(*groups: Sequence[ContourFileChoice]) -> tuple[ContourFileChoice, ...]:

@@ -33,6 +33,7 @@ class ShownCase:
         self._folder, self._scan_sha256, self._saved = Path(case.folder), case.scan_sha256, started.saved
 
         ct_node = geometry.add_ct(case.ct, case.name, views.LUNG_WINDOW)
+        ct_node.SetName(case.name)
         dicom_source.remember_files(ct_node, case.dicom_paths)
         # Nothing of the last patient, such as their PET, may lie over this one.
         slicer.util.setSliceViewerLayers(background=ct_node, foreground=None, label=None, fit=True)
@@ -41,7 +42,8 @@ class ShownCase:
         self.opened: OpenReview = scene.current
         self.opened.contour_files = case.contour_files
         self.opened.review.history = started.review.history
-        self.notes = [*started.notes, *filter(None, [self.opened.remark])]
+        unlisted = () if self.opened.listing.runs else case.warnings
+        self.notes = [*started.notes, *map(str, unlisted), *filter(None, [self.opened.remark])]
         self._saved_work = self.opened.work
         self._work_without_contours: object = None
         self.opened.publish()

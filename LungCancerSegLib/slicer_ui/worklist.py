@@ -46,6 +46,7 @@ class Worklist:
         self._runner = JobRunner(scene)
         self._reader: CaseReader | None = None
         self._move: _Move | None = None
+        self._left: ShownCase | None = None
         self._move_timer, self._save_timer = _timer(self._go_on), _timer(self._save_and_tell)
 
     @property
@@ -59,7 +60,7 @@ class Worklist:
 
     @property
     def is_idle(self) -> bool:
-        return not (self.is_opening or self._save_timer.isActive())
+        return not (self.is_opening or self._left or self._save_timer.isActive())
 
     @property
     def is_reading(self) -> bool:
@@ -78,14 +79,15 @@ class Worklist:
 
     def close(self, even_if_unsaved: bool = False) -> bool:
         """A review that could not be saved stays in the scene."""
-        if self.current and self.is_working():
+        if self.shown and self.is_working():
             return self._refuse(_("A job is still running. Close the batch when it is done."))
         if not self._leave() and not even_if_unsaved:
             return False
-        shown = self.shown
+        shown, was_current = self.shown, self.current is not None
         self.stop()
         if shown and not shown.unsaved:
-            segment_editor.follow_review(None, None)
+            if was_current:
+                segment_editor.follow_review(None, None)
             shown.remove()
         self._scene.synchronise()
         self._scene.say("")
@@ -95,6 +97,7 @@ class Worklist:
         """Saves, and ends the reading, but leaves the scene as it is."""
         if self.shown:
             self.shown.save()
+        self._remove_left()
         self._move_timer.stop()
         self._save_timer.stop()
         self._runner.stop()
@@ -180,6 +183,7 @@ class Worklist:
 
     def _go_on(self) -> None:
         """Takes the move as far as it can go now. The user stays if there is something that they should read first."""
+        self._remove_left()
         move, notice = self._move, self._scene.notice
         if move is None or self._reader is None:
             return
@@ -215,17 +219,20 @@ class Worklist:
         except InputError as error:
             self._not_opened(case.name, str(error))
             return
-        left, self.shown = self.shown, arrived
-        if left:
-            left.remove()
+        self._left, self.shown = self.shown, arrived
+        self._move_timer.start(0)  # the new patient is drawn first
         self._update_row()
-        self._scene.synchronise()
         self._scene.say("\n".join(arrived.notes), "warning")
         assert self._reader is not None
         if following := self.neighbour(1):
             self._reader.read_ahead(following)
         if self._reader.are_rows_old:
             self._reader.list_rows(self._listed_again, lambda _reason: None)
+
+    def _remove_left(self) -> None:
+        left, self._left = self._left, None
+        if left:
+            left.remove()
 
     def _not_opened(self, name: str, reason: str) -> None:
         self._move = None

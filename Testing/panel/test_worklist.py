@@ -13,6 +13,9 @@ from driving import dialogs, nodes
 from scripted_batch import add_case, write_patient
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
+from LungCancerSegLib.cohort.batch_record import BatchEntry, write_record
+from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.reports.case_folder import set_aside
 from LungCancerSegLib.review.worklist import read_case, worklist_rows
 from LungCancerSegLib.review.worklist_case import start_review
 
@@ -143,7 +146,7 @@ def test_next_waits_for_a_job_and_keeps_its_result(doctor, batch, order):
     doctor.click("pick")
     doctor.waits = False
     doctor.click_in_slice(nodes.ras(MISSED))
-    doctor.wait_until(lambda: doctor.logic.worklist.is_working())
+    doctor.wait_until(lambda: doctor.logic.activity)
     doctor.click("nextCase")
     assert "when this job is done" in doctor.text("notice")
     order.write_text("")
@@ -243,6 +246,39 @@ def test_a_batch_that_ran_again_shows_its_new_result_and_offers_it_to_an_older_r
     assert "another model" in doctor.text("notice")
     doctor.click("listNewer")
     assert (len(saved(batch).review.listing.runs), saved_states(batch)) == (2, ["accepted", "pending"])
+    doctor.unfold("models")
+    doctor.click("runAgainInBatch")
+    assert len(saved(batch).review.listing.runs) == 3
+
+
+def test_after_a_failed_export_another_folder_can_be_chosen(doctor, batch, tmp_path):
+    (tmp_path / "out.exports").touch()
+    doctor.click("noTumour")
+    doctor.click("export")
+    assert "Check the folder" in doctor.text("notice")
+    doctor.click("export", tmp_path / "elsewhere")
+    assert (len(list(tmp_path.glob("elsewhere/*/report.html"))), statuses(batch)[0]) == (1, "exported")
+
+
+def test_a_failed_case_with_a_missing_slice_is_outlined_with_the_tools_and_exported(user, batch, tmp_path):
+    (tmp_path / "in" / "p2" / "ct" / "CT20.dcm").unlink()
+    add_case(batch, "p2", tmp_path / "in" / "p2" / "ct")
+    set_aside(batch / "p2")
+    write_record(
+        batch, [BatchEntry("p1", "done"), BatchEntry("p2", "failed", "Too little lung."), BatchEntry("p3", "done")]
+    )
+    user.click("openBatch", batch)
+    user.click("nextCase")
+    assert all(words in user.text("notice") for words in ("Too little lung", "missing"))
+    assert user.widget("cases").currentText == "2/3 failed: p2"
+    assert user.logic.correct(Click(LARGE))
+    assert user.logic.worklist.next()
+    user.wait()
+    user.click("previousCase")
+    user.click("accept")
+    user.export()
+    written = pydicom.dcmread(next(tmp_path.glob("out.exports/p2/*/rtstruct.dcm")))
+    assert [roi.ROIName for roi in written.StructureSetROISequence] == ["Cord", "GTVp", "GTVp^new"]
 
 
 def test_a_folder_that_is_no_batch_is_refused(user, tmp_path):

@@ -144,7 +144,8 @@ def test_an_export_extends_the_cases_own_set_and_leaves_no_name_in_the_batch(bat
     started = start_review(case)
     decide(started)
     places = Path(case.export_folder), ["rtstruct"], Path(case.dicom_folder)
-    folder, _ = export_review(started.review.listing, Scan(case.ct), [], *places, into=Path(case.structure_set))
+    (found,) = case.contour_files
+    folder, _ = export_review(started.review.listing, Scan(case.ct), [], *places, into=Path(found.path))
     assert folder.parent == Path("out.exports", case.name).resolve()
     names = [roi.ROIName for roi in pydicom.dcmread(folder / "rtstruct.dcm").StructureSetROISequence]
     assert names == ["Cord", "GTVp"]
@@ -154,7 +155,7 @@ def test_an_export_extends_the_cases_own_set_and_leaves_no_name_in_the_batch(bat
     theirs.SOPInstanceUID = pydicom.uid.generate_uid()
     dicom.save(theirs, patient / "2.dcm")
     case = read_case("out", case.name)
-    assert (case.structure_set, len(case.contour_files)) == ("", 2)
+    assert len(case.contour_files) == 2
 
 
 def test_a_batch_of_an_older_release_says_to_run_it_again():

@@ -7,7 +7,7 @@ from functools import partial
 import slicer
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.worklist_case import ReviewStatus
+from LungCancerSegLib.review.worklist_case import ReviewStatus, WorklistRow
 from LungCancerSegLib.slicer_ui import settings
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.worklist import Worklist
@@ -21,6 +21,11 @@ _STATUSES: dict[ReviewStatus, str] = {
     "failed": _("failed"),
     "unavailable": _("unavailable"),
 }
+
+
+def _described(row: WorklistRow) -> str:
+    nothing_found = " " + _("(nothing found)") if row.candidates == 0 else ""
+    return f"{_STATUSES[row.status]}: {row.name}{nothing_found}"
 
 
 class BatchControls:
@@ -52,9 +57,7 @@ class BatchControls:
         self.opener.visible = worklist.folder is None and not is_busy
         self.navigation.visible = worklist.folder is not None
         self._previous.visible = self._close.visible = not is_busy
-        texts = {
-            row.name: f"{number}/{len(rows)} {_STATUSES[row.status]}: {row.name}" for number, row in enumerate(rows, 1)
-        }
+        texts = {row.name: f"{number}/{len(rows)} {_described(row)}" for number, row in enumerate(rows, 1)}
         widgets.fill_combo(self._cases, texts, current.name if current else "")
         counts = Counter(_STATUSES[row.status] for row in rows)
         self._cases.toolTip = ", ".join(f"{count} {status}" for status, count in counts.items())

@@ -16,7 +16,12 @@ _MOST_ROWS = 6
 class CheckList:
     """`on_acknowledge` gets the very concerns that are on the screen."""
 
-    def __init__(self, logic: LungCancerSegLogic, on_acknowledge: Callable[[tuple[Concern, ...]], object]) -> None:
+    def __init__(
+        self,
+        logic: LungCancerSegLogic,
+        on_acknowledge: Callable[[tuple[Concern, ...]], object],
+        on_dismiss: Callable[[], object],
+    ) -> None:
         self._logic = logic
         self._concerns: tuple[Concern, ...] = ()
         self._table = widgets.table("concerns", [""])
@@ -28,7 +33,7 @@ class CheckList:
         self._acknowledge = widgets.button(
             "acknowledge", _("Acknowledge and export"), tip, lambda: on_acknowledge(self._concerns)
         )
-        dismiss = widgets.button("dismissCheck", _("Not now"), _("Closes this list."), logic.dismiss_concerns)
+        dismiss = widgets.button("dismissCheck", _("Not now"), _("Closes this list."), on_dismiss)
         heading = widgets.heading(_("Check before export: click an item to see it"))
         buttons = widgets.row((widgets.filled(self._acknowledge, widgets.BLUE), 1), dismiss)
         self.widget = widgets.step(heading, self._table, buttons)

@@ -25,11 +25,15 @@ from LungCancerSegLib.worker.jobs import DicomFormat
 
 @dataclass
 class _Answers:
-    """What the user has chosen for one review. The folders are kept until an export has used them, or has failed."""
+    """What the user has chosen for one review. The folders are kept until an export has used them, or has failed.
+
+    After a failure, even a batch's case is asked for a folder, since its own may be the cause.
+    """
 
     folder: str = ""
     dicom_folder: Path | None = None
     structure_set: str | None = None
+    has_failed: bool = False
 
 
 class ExportSection:
@@ -42,7 +46,7 @@ class ExportSection:
         self._retry: Callable[[], object] | None = None
         logic.export_would_lose.connect(self._ask_about_loss)
         logic.exported.connect(self._end_attempt)
-        logic.failed.connect(self._end_attempt)
+        logic.failed.connect(self._on_failure)
         self._summary = widgets.paragraph("summary")
         nothing_tip = _("Records that you see nothing to outline, and rejects what is pending.")
         self._no_tumour = widgets.button("noTumour", _("No tumour"), nothing_tip, logic.confirm_no_tumour)
@@ -56,7 +60,7 @@ class ExportSection:
         tip = _("Writes the accepted contours (seg.nrrd, NIfTI) and a report into a new folder.")
         self._export = widgets.filled(widgets.button("export", _("Export…"), tip, self._send), widgets.BLUE)
         self._open = widgets.button("openExport", _("Open folder"), _("The newest export of this review."), self._show)
-        self._check, self._feedback = CheckList(logic, self._send), FeedbackRow(logic)
+        self._check, self._feedback = CheckList(logic, self._send, self._dismiss), FeedbackRow(logic)
         self.widget = widgets.step(
             widgets.heading(_("Result")),
             widgets.row((self._summary, 1), widgets.narrow(self._no_tumour)),
@@ -82,7 +86,8 @@ class ExportSection:
         widgets.fill_combo(self._into, sets | {"": new.format(count=len(sets))}, self._structure_set(opened))
         self._into.visible, self._into.enabled = bool(sets), self._formats["rtstruct"].checked
         self._open.visible = bool(opened.export_folder)
-        self._export.text = _("Export") if in_batch or self._answers.folder else _("Export…")
+        knows_folder = self._answers.folder or (in_batch and not self._answers.has_failed)
+        self._export.text = _("Export") if knows_folder else _("Export…")
         is_free = self._logic.activity is None and not self._logic.concerns
         self._export.enabled = is_free and (is_accepted or not listing.in_state("pending"))
 
@@ -128,7 +133,7 @@ class ExportSection:
         """Asks only for those that are not known. None if the user cancels."""
         answers, case = self._answers, self._logic.worklist.current
         if case:
-            answers.folder = case.export_folder
+            answers.folder = answers.folder if answers.has_failed else case.export_folder
             answers.dicom_folder = Path(case.dicom_folder) if case.dicom_folder else answers.dicom_folder
         source = answers.dicom_folder or dicom_folder(opened.ct_node)
         if needs_dicom and source is None:
@@ -150,8 +155,16 @@ class ExportSection:
             self._retry()
         self._end_attempt()
 
-    def _end_attempt(self, _outcome: object = None) -> None:
-        self._retry, self._answers = None, _Answers(structure_set=self._answers.structure_set)
+    def _dismiss(self) -> None:
+        self._logic.dismiss_concerns()
+        self._end_attempt()
+
+    def _on_failure(self, _reason: str) -> None:
+        if self._answers.folder:
+            self._end_attempt(has_failed=True)
+
+    def _end_attempt(self, _folder: Path | None = None, has_failed: bool = False) -> None:
+        self._retry, self._answers = None, _Answers(structure_set=self._answers.structure_set, has_failed=has_failed)
         self.refresh(self._logic.current)
 
 

@@ -29,12 +29,15 @@ class ModelSection:
         self._gpu = widgets.button("gpuSetUp", GPU_ACTION, GPU_REASON, speed_up.set_up_gpu)
         cpu_tip = _("Installs OpenVINO (about 60 MB), which makes runs on the CPU faster.")
         self._cpu = widgets.button("cpuSetUp", _("Speed up the CPU…"), cpu_tip, speed_up.set_up_cpu)
+        again_tip = _("Searches the whole CT with the chosen model. Whatever you have decided or edited is kept.")
+        self._again = widgets.button("runAgainInBatch", _("Run again on this patient"), again_tip, logic.run)
         self._card = qt.QTextBrowser()
         self._card.objectName, self._card.openLinks = "card", False
         self._card.setFixedHeight(_CARD_PIXELS)
         body = widgets.column(
             widgets.row(widgets.label(_("Model")), (self._model, 1), self._add),
             widgets.row(widgets.label(_("Device")), (self._device, 1), (self._in_use, 1)),
+            self._again,
             self._gpu,
             self._cpu,
             self._card,
@@ -42,8 +45,9 @@ class ModelSection:
         self.widget = widgets.section("models", _("Model and device"), body, collapsed=True)
 
     def refresh(self, _opened: OpenReview | None) -> None:
-        for widget in (self._model, self._device, self._add, self._gpu, self._cpu):
+        for widget in (self._model, self._device, self._add, self._again, self._gpu, self._cpu):
             widget.enabled = self._logic.activity is None
+        self._again.visible = self._logic.worklist.current is not None  # the batch's row takes the other one's place
         self._in_use.text = self._logic.device
         self._gpu.visible, self._cpu.visible = self._speed_up.offers_gpu, self._speed_up.offers_cpu
         chosen = settings.read("Model"), settings.device()
