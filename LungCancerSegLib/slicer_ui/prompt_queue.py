@@ -49,7 +49,7 @@ class Target:
 class _Queued:
     target: Target
     prompt: Prompt
-    has_met_a_death: bool = False
+    was_retried: bool = False
 
 
 class PromptQueue:
@@ -133,7 +133,8 @@ class PromptQueue:
     def follow_review(self) -> None:
         opened = self._scene.current
         is_elsewhere = any(queued and queued.target.opened is not opened for queued in self._undone)
-        if opened is None or is_elsewhere or opened.record.lesions is not self._undone_from:
+        # A run may give a candidate's key to another lesion.
+        if opened is None or is_elsewhere or self._runner.activity or opened.record.lesions is not self._undone_from:
             self._undone, self._undone_from = [], ()
         orphans = [queued for queued in self._waiting if not is_in_scene(queued.target.opened.ct_node)]
         self._drop(orphans, _("The CT is no longer in the scene."))
@@ -216,8 +217,8 @@ class PromptQueue:
 
     def _failed(self, reason: str) -> None:
         queued, self._job = self._waiting[0], None
-        if reason == DIED and not queued.has_met_a_death:
-            queued.has_met_a_death = True
+        if reason == DIED and not queued.was_retried:
+            queued.was_retried = True
             self._send_next()
         else:
             self._drop(list(self._waiting) if reason == DIED else [queued], reason)

@@ -79,6 +79,16 @@ def test_undo_takes_back_the_newest_prompts_and_redo_brings_them_again(hasty, or
     assert (clicked(large(hasty)), hasty.can_use("redo")) == (np.round(POINTS).tolist(), False)
 
 
+def test_no_prompt_is_made_or_redone_during_a_run(hasty, order):
+    for _ in POINTS:
+        hasty.logic.undo()
+    assert hasty.logic.run()
+    hasty.logic.redo()
+    assert not hasty.logic.correct(Click(POINTS[0]))
+    finish(hasty, order)
+    assert large(hasty).prompts == ()
+
+
 def test_a_hand_edit_during_the_wait_is_kept(hasty, order):
     paint(hasty.opened, "Candidate_1", ball(MISSED, 4))
     finish(hasty, order)
