@@ -211,6 +211,19 @@ def test_tidying_up_loses_no_work(doctor, batch, application, how):
         assert list(doctor.states().values()) == states
 
 
+def test_a_saved_scene_of_a_case_is_the_users_own_copy(doctor, batch, application, tmp_path):
+    doctor.click("accept")
+    application.save_scene(tmp_path / "case.mrb")
+    slicer.mrmlScene.Clear(0)
+    application.load_scene(tmp_path / "case.mrb")
+    doctor.wait()
+    copy = doctor.opened
+    doctor.click("reject")
+    doctor.click("nextCase")
+    assert (doctor.opened.ct_node.GetName(), saved_states(batch)) == ("p2", ["accepted", "pending"])
+    assert all(node.GetScene() for node in (copy.ct_node, copy.segmentation_node, copy.stored.node))
+
+
 def test_rival_reviews_are_both_kept_until_one_is_chosen(doctor, batch):
     other = saved(batch, reviewer="Ann")
     other.review.confirm_no_tumour()
@@ -305,13 +318,16 @@ def test_time_rating_and_reasons_reach_the_saved_review_and_the_report(doctor, b
     assert statuses(batch)[0] == "exported"
 
 
-def test_a_review_in_a_batch_needs_no_scrolling(doctor, application):
-    doctor.logic.say("A notice of one line.")
-    doctor.wait()
-    assert doctor.can_use("into")
+def test_a_long_list_in_a_batch_needs_no_scrolling_with_a_tool_in_hand(user, application, tmp_path):
+    write_patient(tmp_path / "in", small_chest([((x, y, 0.0), 4, 0.9) for x in (-36, -12, 12, 36) for y in (-12, 20)]))
+    add_case(tmp_path / "out", "p1", tmp_path / "in" / "ct")
+    user.click("openBatch", tmp_path / "out")
+    user.press("C")
+    assert (len(user.rows()), user.logic.tool) == (8, "click")
+    assert user.can_use("into")
     assert application.panel_area.width <= 400
     assert application.panel_area.horizontalScrollBar().maximum == 0
-    assert doctor.pixels_below("export") >= 0
+    assert user.pixels_below("export") >= 0
 
 
 def test_a_script_can_work_down_a_batch(user, batch, tmp_path):
