@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from lungcancerseg_training.methods.default_design import default_design
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
@@ -33,18 +33,17 @@ class Answering:
     description, is_gpu = "CPU (scripted)", False
 
     def __init__(self, answer):
-        self.answer, self.batches = answer, []
+        self.answer = answer
 
     def load(self, model, name):
-        def run(batch):
-            self.batches = [*self.batches[-3:], batch]
-            return self.answer(batch).astype(np.float32)
-
-        return run
+        return lambda batch: self.answer(batch).astype(np.float32)
 
 
 @pytest.fixture(scope="session")
 def answering():
     """Call with a key of ANSWERS for a segmenter whose corrector always answers so."""
-    model = replace(load_model(), manifest=default_design())
+    model = load_model()
+    once = msgspec.structs.replace(model.manifest.members["corrector"], mirror_axes=())
+    members = model.manifest.members | {"corrector": once}
+    model = replace(model, manifest=msgspec.structs.replace(model.manifest, members=members))
     return lambda answer: Segmenter(model, Answering(ANSWERS[answer]))

@@ -21,7 +21,7 @@ from LungCancerSegLib.pipeline.correction.zoom import Zoom
 Predictor = Callable[[np.ndarray, Guidance], np.ndarray]
 """From a window's HU and its guidance to its logits."""
 
-_ROOM, _ROOM_MM = 1.3, 10.0
+_ROOM, _ROOM_MM = 1.25, 10.0
 """A window's side is so many times the lesion's longest, plus so much."""
 _NEW_LESION_ROOM = 1.7
 _BLIND_SIDE_MM, _SMALLEST_NEW_SIDE_MM = 115.0, 45.0
@@ -35,6 +35,7 @@ _MOST_POINTS_A_MARK = 48
 _LEAST_STANDING_SHARE = 0.8
 _CLICKED_LOGIT, _INSISTED_COLUMNS = 3.0, 1.6
 _SUREST_LOGIT = 12.0
+_FAR_REMOVAL_LOGIT = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,9 +116,8 @@ def proposed_in(zoom: Zoom, scene: Scene, predict: Predictor) -> Proposal:
     spacing_mm = zoom.scale * ct.grid.spacing_mm
     marks = [_mark(demand, zoom, spacing_mm) for demand in standing]
     guidance = Guidance(contour, zoom.within(whole_scan), spacing_mm, marks)
-    logits = _insisted(
-        predict(zoom.sampled(ct.array, whole_scan), guidance).clip(-_SUREST_LOGIT, _SUREST_LOGIT), guidance
-    )
+    logits = predict(zoom.sampled(ct.array, whole_scan), guidance).clip(-_SUREST_LOGIT, _SUREST_LOGIT)
+    logits = _insisted(_restrained(logits, guidance), guidance)
     return Proposal(zoom, guidance, logits, accepted_change(guidance, logits > 0))
 
 
@@ -160,6 +160,14 @@ def _mark(demand: Points | DrawnPlane, zoom: Zoom, spacing_mm: np.ndarray) -> Ma
     height = linear(slopes, demand.offset + demand.slopes @ zoom.origin, window) / np.linalg.norm(slopes / aspect)
     inside = prism(zoom.from_scan(demand.outline), slopes / aspect**2, window)
     return PlaneMark(height.astype(np.float32), 2 * inside.astype(np.float32) - 1)
+
+
+def _restrained(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
+    """Far from an exclusion the network must be surer, or it peels a rind off the whole lesion."""
+    mark = guidance.marks[-1]
+    if isinstance(mark, PlaneMark) or mark.include:
+        return logits
+    return np.asarray(logits + _FAR_REMOVAL_LOGIT * (1 - guidance.nearness()) * guidance.contour)
 
 
 def _insisted(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
