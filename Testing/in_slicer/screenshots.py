@@ -8,6 +8,7 @@ from pathlib import Path
 
 import qt
 from driving import faults, nodes
+from driving.mouse import SAMPLE_CLICKS, ViewMouse
 from driving.user import User
 from PIL import Image
 
@@ -38,6 +39,12 @@ def main(patient):
     save(user, "start", "notice")
     user.click("run")
     save(user, "candidates", "export")
+    user.press("C")
+    for point, view, button in SAMPLE_CLICKS:
+        mouse = ViewMouse(user, view)
+        mouse.node.JumpSliceByOffsetting(*mouse.world(point))
+        mouse.drag_pixels([mouse.pixel(point)], button)
+    save(user, "correcting")
     user.click("accept")
     for _ in user.opened.listing.in_state("pending"):
         user.click("reject")

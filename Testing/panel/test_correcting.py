@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 import slicer
 from driving import nodes
-from driving.mouse import ViewMouse
+from driving.mouse import SAMPLE_CLICKS, ViewMouse
+from driving.user import User
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
 from LungCancerSegLib.analysis.contours import overlaps, same_voxels
+from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.files.ct import read_ct
+from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.slicer_ui import prompt_marks
@@ -307,6 +311,21 @@ def test_the_tool_ends_when_the_user_turns_to_something_else(reviewer, mouse, wa
     }[way]()
     assert reviewer.logic.tool is None
     interaction.SetCurrentInteractionMode(interaction.ViewTransform)
+
+
+def test_the_real_model_repairs_the_sample_as_the_tutorial_says(application, lung1_001):
+    scan = read_ct(lung1_001 / "ct")
+    gtv = next(s for s in read_segments(next((lung1_001 / "rtstruct").iterdir()), scan) if s.name == "GTV-1")
+    nodes.add_volume(scan.ct)
+    user = User.at_panel(application)
+    user.click("run")
+    user.press("C")
+    scores = [dice(selected(user).mask, gtv.mask)]
+    for point, view, button in SAMPLE_CLICKS:
+        ViewMouse(user, view).click(point, button)
+        scores.append(dice(selected(user).mask, gtv.mask))
+    assert scores == sorted(scores)
+    assert scores[-1] > 0.85
 
 
 def test_a_view_that_appears_later_takes_prompts_too(reviewer, mouse, real_slicer):
