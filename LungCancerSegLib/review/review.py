@@ -211,7 +211,7 @@ class Review:
         changed = [corrected]
         if split_off is not None:
             part = replace(self._new_entry(self.listing.entries), correctors=corrected.correctors)
-            changed.append(self._redrawn(part, split_off, hand_edited=entry.hand_edited, retired_prompts=(prompt,)))
+            changed.append(self._redrawn(part, split_off, hand_edited=entry.hand_edited, prompts=(prompt,)))
         self._commit(changed)
 
     def revert(self, key: str) -> None:

@@ -175,7 +175,7 @@ def test_boxes_from_two_views_hold_the_contour_and_refuse_a_click_outside(review
     assert len(selected(reviewer).prompts) == 2
 
 
-def test_a_split_lists_the_other_part(reviewer):
+def test_a_split_lists_the_other_part_which_stays_on_its_side(reviewer):
     whole = selected(reviewer).measurements.volume_cm3
     reviewer.click("splitTool")
     mouse = ViewMouse(reviewer)
@@ -183,6 +183,11 @@ def test_a_split_lists_the_other_part(reviewer):
     kept, part = (reviewer.opened.listing.entry(f"Candidate_{number}") for number in (1, 3))
     assert kept.measurements.volume_cm3 + part.measurements.volume_cm3 == pytest.approx(whole)
     assert (selected(reviewer).key, part.state) == (kept.key, "pending")
+    reviewer.click_row("Candidate 3")
+    reviewer.press("C")
+    mouse.click((30, 16.5, -9))
+    assert selected(reviewer).measurements.volume_cm3 > part.measurements.volume_cm3
+    assert not overlaps(selected(reviewer).mask, kept.mask)
 
 
 def test_a_click_on_an_empty_list_starts_a_contour_in_one_step(user):

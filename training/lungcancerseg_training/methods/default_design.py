@@ -86,6 +86,7 @@ def _members(width: float) -> dict[str, NetworkSpec]:
             interpolation="linear",
             channels=(contour, *_WINDOWS, *guidance),
             tiling=Tiling(multiple=(8, 8, 8), max_size=(32, 48, 48), overlap=(0, 0, 0)),
+            mirror_axes=(2,),
         ),
     }
 
