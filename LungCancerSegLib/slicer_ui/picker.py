@@ -59,6 +59,8 @@ class Picker:
             source.RemoveObserver(tag)
         if self._is_placing():
             _interaction().SetCurrentInteractionMode(_interaction().ViewTransform)
+        if _selection().GetActivePlaceNodeID() == self._node.GetID():
+            _selection().SetActivePlaceNodeID(None)  # or Slicer goes on observing the deleted point
         if is_in_scene(self._node):
             display = self._node.GetDisplayNode()
             slicer.mrmlScene.RemoveNode(self._node)

@@ -100,6 +100,8 @@ def test_the_editors_undo_stops_at_what_the_panel_has_done(reviewer, route):
 
 
 def test_undoing_every_stroke_gives_the_acceptance_back_and_redo_still_works(reviewer, ct_node):
+    reviewer.go_to("Data")  # from now on, Slicer rounds the colours that an Undo restores
+    reviewer.return_to_panel()
     reviewer.click("accept")
     reviewer.click_row("GTVp")
     reviewer.click("edit")
@@ -114,6 +116,16 @@ def test_undoing_every_stroke_gives_the_acceptance_back_and_redo_still_works(rev
     reviewer.return_to_panel()
     assert reviewer.logic.candidates[0].state == "pending"
     assert np.array_equal(nodes.voxels(node, "Candidate 1", ct_node), edited)
+
+
+def test_a_colour_that_slicer_has_rounded_is_left_alone(reviewer):
+    reviewer.click("edit")
+    reviewer.paint(ball(LARGE, 4), erase=True)
+    segment = reviewer.opened.segmentation_node.GetSegmentation().GetSegment("Candidate_1")
+    rounded = tuple(round(share * 65535) / 65535 for share in segment.GetColor())
+    segment.SetColor(*rounded)
+    reviewer.paint(ball(MISSED, 4))
+    assert segment.GetColor() == rounded
 
 
 def test_a_contour_that_undo_has_emptied_can_be_shown_in_3d(user):
