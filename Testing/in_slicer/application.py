@@ -31,6 +31,9 @@ class RealSlicer:
         slicer.app.cachePath = str(self.cache_folder)
         self.panel_area = slicer.util.findChild(self.window, "ModulePanel").findChild(qt.QScrollArea)
         self._dock = slicer.util.findChild(self.window, "PanelDockWidget")
+        # Slicer's own Data Probe widens the dock for whatever was last under the mouse, in an earlier test too.
+        probe = slicer.util.findChild(self.window, "DataProbeCollapsibleWidget")
+        probe.setSizePolicy(qt.QSizePolicy.Ignored, probe.sizePolicy.verticalPolicy())
         self._axial = slicer.app.layoutManager().sliceWidget("Red")
         DICOMUtils.openTemporaryDatabase(str(self.cache_folder / "dicom-database"))
         dialogs.install(qt)
