@@ -7,11 +7,13 @@ import sys
 import venv
 from pathlib import Path
 
+import pytest
 from shapes import cut_out, save
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_everything_and_segments_without_torch(phantom, tmp_path):
     listing = ["git", "ls-files", "--cached", "--others", "--exclude-standard"]
     files = [

@@ -48,6 +48,7 @@ def answer_to(snippet, qt):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_it_refuses_all_that_real_pythonqt_refuses_and_otherwise_agrees_or_is_stricter(qt):
     real = json.loads(Path(__file__).with_name("pythonqt_answers.json").read_text())
     ours = {snippet: answer_to(snippet, qt) for snippet in real if "settings.ini" not in snippet}

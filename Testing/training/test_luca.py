@@ -42,6 +42,7 @@ def test_the_encoder_runs_from_256_pixels_down_to_16():
     assert sides == [256, 128, 64, 32, 16]
 
 
+@pytest.mark.slow
 def test_the_computed_mask_keeps_a_tumour_on_the_chest_wall_and_drops_the_spine(phantom):
     tumour = ball(phantom[0].grid, (118, 2, 0), 20).array & (phantom[0].array < -500)
     ct = phantom[0].with_array(np.where(tumour, np.int16(40), phantom[0].array))
@@ -69,6 +70,7 @@ def test_a_lung_mask_of_another_scan_is_refused(shipped, phantom):
         shipped.segment(ct.crop((slice(0, 20), slice(0, 176), slice(0, 240))), lungs=phantom[1])
 
 
+@pytest.mark.slow
 def test_the_shipped_model_finds_a_real_tumour_only_within_the_lung_mask(shipped, real_data):
     folder = real_data("chests/test/QIN-LSC-0049*") / "chests/test"
     ct = read_ct(folder / "images/QIN-LSC-0049.nii.gz").ct
