@@ -9,6 +9,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click
 
 _SEG_NRRD, _NIFTI = (".seg.nrrd",), (".nii", ".nii.gz")
+_FILE_IN_A_FOLDER = "refined.seg.nrrd"
 
 
 class _AddClick(argparse.Action):
@@ -21,7 +22,7 @@ class _AddClick(argparse.Action):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("ct", type=Path, metavar="CT", help="a NIfTI, NRRD or MetaImage file, or a DICOM folder")
-    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a new .seg.nrrd, .nii or .nii.gz file")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a folder, or a .seg.nrrd or NIfTI file")
     add("--start", type=Path, metavar="MASK", help="the contour to correct; without it, the first point starts one")
     add("--segment", action="append", default=[], metavar="NAME", help="which of the segments in MASK")
     for option, include, effect in (("--include", True, "belongs"), ("--exclude", False, "does not belong")):
@@ -42,6 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.output.is_dir() or not arguments.output.suffix:
+        arguments.output /= _FILE_IN_A_FOLDER
     _check(arguments)
 
     from LungCancerSegLib.analysis.measurements import volume_cm3

@@ -35,10 +35,10 @@ def leaking(phantom, tmp_path):
     return save(ct, tmp_path / "ct.nii.gz"), save(mask.with_array(mask.array.astype("u1")), tmp_path / "start.nrrd")
 
 
-@pytest.mark.parametrize("name", ["new.seg.nrrd", "new.nii.gz"])
+@pytest.mark.parametrize("name", ["new.seg.nrrd", "new.nii.gz", "folder"])
 def test_the_command_removes_a_leak_and_records_the_scan(leaking, phantom, tmp_path, name):
     assert refine(leaking[0], "--start", leaking[1], "--exclude", *LEAK_MM, "-o", tmp_path / name) == 0
-    (segment,) = read_segments(tmp_path / name)
+    (segment,) = read_segments(tmp_path / name / "refined.seg.nrrd" if name == "folder" else tmp_path / name)
     assert dice(segment.mask, phantom[1]) > 0.95
     assert (segment.provenance, segment.scan_sha256) == ("reworked", read_ct(leaking[0]).identity.sha256)
 
