@@ -22,6 +22,7 @@ class CloseUp:
 
     def __init__(self, inference: Inference, mask: Volume) -> None:
         self._inference = inference
+        self._opinions: dict[str, np.ndarray] = {}
         self.volume_cm3 = volume_cm3(mask)
         region = Region.of(mask.grid).widened(2 * _SHELL_MM[1])
         step_mm = max(_FINEST_MM, float(Region.of(mask.grid).size_mm.max()) / _VOXELS_ACROSS)
@@ -46,11 +47,13 @@ class CloseUp:
 
     def opinion(self, member_name: str) -> np.ndarray:
         """That network's probabilities; 0 where it has not looked."""
-        return self._inference.opinion(member_name, self.grid)
+        if member_name not in self._opinions:
+            self._opinions[member_name] = self._inference.opinion(member_name, self.grid)
+        return self._opinions[member_name]
 
     def agreement(self, member_names: list[str]) -> float:
         """The soft Dice of the two networks that differ most about this candidate; 1 if there is only one."""
-        near = self.inside | ndimage.maximum_filter(self.inside, 5)
+        near = ndimage.maximum_filter(self.inside, 5)
         opinions = [self.opinion(name)[near] for name in member_names]
         return min(
             float((2 * (one * other).sum() + 1e-3) / ((one**2).sum() + (other**2).sum() + 1e-3))
