@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from LungCancerSegLib.analysis.candidates import Candidate, mean_probability, ranked
 from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.analysis.contours import kept_percent
@@ -13,7 +11,6 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
-from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine, Manifest, Verifier
 from LungCancerSegLib.pipeline.close_up import CloseUp
@@ -22,10 +19,7 @@ from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.verifier import chance, evidence
 
 _KEPT_PROBABILITY_MARGIN_MM = 20
-_NEAR_CAVITY_MM = 12
-_LEAST_SHARE_NEAR_CAVITY = 0.4
 
-_OUTSIDE_CHEST = Caution("outside_chest", "{subject} lies mostly outside the thoracic cavity.")
 _FAINT = Caution(
     "faint_finding", "{subject} is only a faint finding, listed because there is no clear one. It may be false."
 )
@@ -65,7 +59,6 @@ def _judged(inference: Inference, mask: Volume, probability: Volume, chest: Ches
         confidence = chance(recipe.verifier, evidence(close_up, recipe))
     else:
         confidence = mean_probability(mask, probability)
-    outside = (_OUTSIDE_CHEST,) if _is_outside_cavity(inference, close_up) else ()
     near = Region.of(mask.grid).widened(_KEPT_PROBABILITY_MARGIN_MM).on(probability.grid)
     return Candidate(
         rank=0,
@@ -73,15 +66,8 @@ def _judged(inference: Inference, mask: Volume, probability: Volume, chest: Ches
         percent=kept_percent(probability.crop(probability.grid.box_around(near)), mask).oriented_like(lattice),
         confidence=confidence,
         measurements=measure(mask, inference.ct, chest.midline_x_mm if chest else None),
-        doubts=(*outside, *doubts(inference, mask, close_up, chest)),
+        doubts=doubts(inference, mask, close_up, chest),
     )
-
-
-def _is_outside_cavity(inference: Inference, close_up: CloseUp) -> bool:
-    if inference.outside_cavity_mm is None:
-        return False
-    depths_mm = resample(inference.outside_cavity_mm, close_up.grid, "nearest", np.inf).array[close_up.inside]
-    return bool((depths_mm <= _NEAR_CAVITY_MM).mean() < _LEAST_SHARE_NEAR_CAVITY)
 
 
 def _sorted_out(found: list[Candidate], verifier: Verifier | None) -> tuple[list[Candidate], list[Candidate]]:
