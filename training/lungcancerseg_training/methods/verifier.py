@@ -86,10 +86,10 @@ def reliability_section(examples: Examples) -> list[str]:
         for least in _LISTING_CHANCES
     ]
     return [
-        f"The verifier was fitted to {len(chances)} candidates from the training scans, each scan turned, scaled and "
-        f"made noisier; the false ones come from {examples.whole_chests} searches of whole chests. In these tables, "
-        "each candidate is judged by a verifier that was fitted without its scan. The networks have trained on "
-        "these scans, so the figures are optimistic.",
+        f"The verifier was fitted to {len(chances)} candidates from the training scans, each mirrored at random, "
+        f"scaled and made noisier; the false ones come from {examples.whole_chests} searches of whole chests. "
+        "In these tables, each candidate is judged by a verifier that was fitted without its scan. The networks have "
+        "trained on these scans, so the figures are optimistic.",
         markdown_table(["Confidence", "Candidates", "Mean confidence", "Share that are lesions"], reliability),
         markdown_table(
             ["Listed from a confidence of", "Tumours kept", "Nodules kept", "False candidates per scan"], trade
