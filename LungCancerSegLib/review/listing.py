@@ -1,6 +1,5 @@
 """A review as it is seen on one of its images: each lesion joined with its contour there."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
@@ -18,7 +17,6 @@ from LungCancerSegLib.review.record import Contour, Gradation, Lesion, LesionNam
 
 Origin = Literal["search", "earlier search", "click", "reference", "prompts", "hand"]
 
-ACCEPTED_COLOUR = accepted_colour("primary", "GTVp", 1)
 REJECTED_COLOUR: Colour = (0.6, 0.4, 0.25)
 CORRECTED_THRESHOLD_PERCENT = 50
 
@@ -144,11 +142,7 @@ class Listing:
 
     def first_mask(self, entry: Entry) -> Volume:
         """The entry before any change; empty if it began as nothing."""
-        found = [candidate.mask for candidate in self.candidates(entry)]
-        return self.joined([*found, *(adopted.mask for adopted in entry.adopted)])
-
-    def joined(self, masks: Iterable[Volume]) -> Volume:
-        parts = list(masks)
+        parts = [found.mask for found in self.candidates(entry)] + [adopted.mask for adopted in entry.adopted]
         return parts[0] if len(parts) == 1 else union(parts, self.grid)
 
     def gradations(self, entry: Entry) -> tuple[Gradation, ...]:

@@ -6,7 +6,8 @@ import slicer
 from driving import nodes
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
-from LungCancerSegLib.review.listing import ACCEPTED_COLOUR, REJECTED_COLOUR
+from LungCancerSegLib.review.listing import REJECTED_COLOUR
+from LungCancerSegLib.review.naming import accepted_colour
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +37,7 @@ def test_colours_and_terminology_follow_decisions_once_the_editor_has_been_opene
     reviewer.return_to_panel()
     segment = reviewer.opened.segmentation_node.GetSegmentation().GetSegment("Candidate_1")
     reviewer.click("accept")
-    assert segment.GetColor() == pytest.approx(ACCEPTED_COLOUR, abs=0.01)
+    assert segment.GetColor() == pytest.approx(accepted_colour("primary", "GTVp", 1), abs=0.01)
     assert "Neoplasm, Primary" in segment.GetTerminology()
     reviewer.click_row("GTVp")
     reviewer.click("reject")
@@ -109,7 +110,9 @@ def test_undoing_every_stroke_gives_the_acceptance_back_and_redo_still_works(rev
     reviewer.paint(ball(LARGE, 4), erase=True)
     reviewer.paint(ball(MISSED, 4))
     edited = nodes.voxels(node, "GTVp", ct_node)
-    assert node.GetSegmentation().GetSegment("Candidate_1").GetColor() != pytest.approx(ACCEPTED_COLOUR, abs=0.01)
+    assert node.GetSegmentation().GetSegment("Candidate_1").GetColor() != pytest.approx(
+        accepted_colour("primary", "GTVp", 1), abs=0.01
+    )
     assert [reviewer.in_editor("undo"), reviewer.in_editor("undo")] == [True, True]
     assert (reviewer.logic.candidates[0].state, reviewer.logic.candidates[0].provenance) == ("accepted", "accepted")
     assert [reviewer.in_editor("redo"), reviewer.in_editor("redo")] == [True, True]

@@ -44,7 +44,7 @@ class Anatomy:
 
     def background(self, rng: np.random.Generator) -> Place:
         """Mostly dense tissue in and beside the lungs. A slab is drawn as often as its depth deserves."""
-        chest = self.chests[rng.choice(len(self.chests), p=self._depths / self._depths.sum())]
+        chest = self._chest_by_depth(rng)
         return chest, rng.random(3) * chest.last_mm if rng.random() < 0.15 else rng.choice(self._dense_mm[chest])
 
     def rejected_candidate(self, rng: np.random.Generator) -> Place:
@@ -63,8 +63,11 @@ class Anatomy:
         return self.nodules[rng.choice(len(weights), p=weights / weights.sum())]
 
     def lung_for_a_nodule(self, rng: np.random.Generator) -> Place:
-        chest = self.chests[rng.choice(len(self.chests), p=self._depths / self._depths.sum())]
+        chest = self._chest_by_depth(rng)
         return chest, self.clear_lung_of(chest, rng)
+
+    def _chest_by_depth(self, rng: np.random.Generator) -> PatchSource:
+        return self.chests[rng.choice(len(self.chests), p=self._depths / self._depths.sum())]
 
     def _decoy(self, chest: PatchSource, rng: np.random.Generator) -> Block:
         centre = rng.choice(self._dense_mm[chest]).clip(_DECOY_MM / 2, chest.last_mm - _DECOY_MM / 2)
