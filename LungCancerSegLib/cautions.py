@@ -1,5 +1,6 @@
 """Warnings as values, so that no code has to read their wording."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 UNREVIEWED = "Unreviewed; research use only."
@@ -19,3 +20,11 @@ class Caution:
 
     def __str__(self) -> str:
         return self.text.replace("{subject}", self.subject)
+
+
+def said_once(warnings: Iterable[Caution]) -> tuple[Caution, ...]:
+    """The warnings without those that read like an earlier one."""
+    by_text: dict[str, Caution] = {}
+    for warning in warnings:
+        by_text.setdefault(str(warning), warning)
+    return tuple(by_text.values())

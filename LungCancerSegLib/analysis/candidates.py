@@ -41,7 +41,8 @@ class Candidate:
         return f"Candidate {self.rank}"
 
     def as_segment(self) -> Segment:
-        return Segment(self.name, self.mask, candidate_colour(self.rank), "unreviewed")
+        colour = candidate_colour(self.rank)
+        return Segment(self.name, self.mask, colour, "unreviewed", warnings=self.doubts, confidence=self.confidence)
 
 
 def candidate_colour(rank: int) -> Colour:

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from LungCancerSegLib.cli.progress import progress_bar
     from LungCancerSegLib.files.ct import read_ct
-    from LungCancerSegLib.motion.other_scan import carry_to_scan
+    from LungCancerSegLib.motion.other_scan import carry_to_scan, require_two_scans_of_one_patient
     from LungCancerSegLib.networks.model import load_model
     from LungCancerSegLib.pipeline.segmenter import Segmenter
     from LungCancerSegLib.reports.carry_folder import CARRIED_FILE, CarryReport, write_carried
@@ -52,10 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
         except SettingNeeded as error:
             raise SettingNeeded(error.text, "from-series") from error
         target = read_ct(arguments.ct, arguments.series)
-        _require_two_scans_of_one_patient(source, target, arguments.same_patient)
-        warnings = [Caution(each.kind, f"The contoured scan: {each}") for each in source.warnings] + [*target.warnings]
-        contour = _contour_on_source(arguments.start, arguments.segment, source, target, warnings.append)
-        result = carry_to_scan(source.ct, contour.mask, target.ct, segmenter, progress)
+        require_two_scans_of_one_patient(source.identity, target.identity, arguments.same_patient)
+        warnings: list[Caution] = []
+        contour = _contour_on_source(arguments, source, target, warnings.append)
+        result = carry_to_scan(source, contour, target, segmenter, progress, same_patient=arguments.same_patient)
         progress("Writing", 1)
         report = write_carried(arguments.output, source, contour, target, result, warnings)
     print(report, *(f"Warning: {each}" for each in report.warnings), sep="\n")
@@ -63,26 +63,18 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _require_two_scans_of_one_patient(source: Scan, target: Scan, is_same_patient: bool) -> None:
-    if source.identity.sha256 == target.identity.sha256:
-        raise InputError("CT and --from are the same scan, so no change could show. Give two different scans.")
-    if len({source.identity.patient_id, target.identity.patient_id} - {""}) > 1 and not is_same_patient:
-        raise SettingNeeded(
-            "The scans have different patient IDs. If they show one patient, say so{how}.", "same-patient"
-        )
-
-
 def _contour_on_source(
-    path: Path, names: list[str], source: Scan, target: Scan, warn: Callable[[Caution], None]
+    arguments: argparse.Namespace, source: Scan, target: Scan, warn: Callable[[Caution], None]
 ) -> Segment:
     from LungCancerSegLib.files.belonging import grid_cautions
     from LungCancerSegLib.files.labelmaps import mask_within
     from LungCancerSegLib.files.segmentations import chosen_contour, read_segments
+    from LungCancerSegLib.imaging.identity import require_one_patient
 
-    contours = read_segments(path, source, warn)
-    for caution in grid_cautions(contours, source.ct.grid):
-        if not grid_cautions(contours, target.ct.grid):
-            raise InputError("The contour has the voxels of CT, not those of --from. Swap the two scans.")
-        warn(caution)
-    contour = chosen_contour(contours, names, "Tumour")
+    contours = read_segments(arguments.start, source, warn)
+    if not arguments.same_patient:
+        require_one_patient({"the contours": contours.identifiers, "the CT": target.identifiers})
+    if grid_cautions(contours, source.ct.grid) and not grid_cautions(contours, target.ct.grid):
+        raise InputError("The contour has the voxels of CT, not those of --from. Swap the two scans.")
+    contour = chosen_contour(contours, arguments.segment, "Tumour")
     return replace(contour, mask=mask_within(contour.mask, source.ct.grid))

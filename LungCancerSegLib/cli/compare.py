@@ -114,7 +114,7 @@ def _references(
             note = "Segments that show the same lesion were joined. To score each and their consensus, use --observer."
             warnings.append(Caution("observers_joined", note))
         if scan is None:
-            check_same_scan(predicted, segments)
+            check_same_scan({"the prediction": predicted, "the reference": segments})
             if lie_apart(predicted, segments):
                 note = "One file's contours lie wholly outside the other's volume. Check that both are of one scan."
                 warnings.append(Caution("outside_scan", note))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from LungCancerSegLib.cautions import UNREVIEWED
+from LungCancerSegLib.cautions import UNREVIEWED, Caution, said_once
 from LungCancerSegLib.cli.options import add_model_options, check_segment_has_start
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click
@@ -49,36 +49,36 @@ def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
 
     from LungCancerSegLib.analysis.measurements import volume_cm3
-    from LungCancerSegLib.files.belonging import grid_cautions
-    from LungCancerSegLib.files.contour_set import ContourSet
     from LungCancerSegLib.files.ct import read_ct
     from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
-    from LungCancerSegLib.files.segmentations import read_segments, reference_mask
-    from LungCancerSegLib.imaging.segment import Segment
+    from LungCancerSegLib.files.segmentations import chosen_contour, is_numbered, read_segments
     from LungCancerSegLib.networks.model import load_model
+    from LungCancerSegLib.pipeline.checks import warnings_about
     from LungCancerSegLib.pipeline.segmenter import Segmenter
 
     segmenter = Segmenter(load_model(arguments.model), arguments.device)
     scan = read_ct(arguments.ct, arguments.series)
-    warnings = list(scan.warnings)
-    segments = read_segments(arguments.start, scan, warnings.append) if arguments.start else ContourSet()
-    warnings += grid_cautions(segments, scan.ct.grid)
-    start = reference_mask(segments, arguments.segment)
+    warnings: list[Caution] = []
+    start = None
+    if arguments.start:
+        segments = read_segments(arguments.start, scan, warnings.append)
+        start = chosen_contour(segments, arguments.segment, "Node" if arguments.node else "Tumour")
+        if len(arguments.segment) == 1 and is_numbered(arguments.segment[0]):
+            start = start.renamed(arguments.segment[0])
     refinement = segmenter.refine(scan, start, node=arguments.node)
     print(f"Start: {volume_cm3(refinement.mask):.2f} cm³")
     for click in arguments.clicks:
         refinement.apply(click)
         point = " ".join(f"{mm:g}" for mm in click.point_lps_mm)
         print(f"{'Include' if click.include else 'Exclude'} {point}: {volume_cm3(refinement.mask):.2f} cm³")
-    name = arguments.segment[0] if len(arguments.segment) == 1 else "Node" if arguments.node else "Tumour"
-    segment = Segment(name, refinement.mask, provenance="reworked")
+    segment = refinement.segment
     if arguments.output.name.lower().endswith(_NIFTI):
         write_nifti_mask(arguments.output, segment, scan)
     else:
         write_seg_nrrd(arguments.output, [segment], scan)
     if not refinement.mask.array.any():
         print("Warning: Nothing is left of the contour.")
-    for warning in warnings:
+    for warning in said_once([*warnings, *warnings_about(scan), *segment.warnings]):
         print(f"Warning: {warning}")
     print(f"Wrote {arguments.output}. {UNREVIEWED}")
     return 0

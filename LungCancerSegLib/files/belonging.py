@@ -1,7 +1,8 @@
 """Whether contours belong to a scan, or to the same scan as other contours."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import mask_within
 from LungCancerSegLib.files.unsealed import Sidecar
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.identity import ScanRecord
-from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.imaging.identity import Place, ScanRecord, moved_mm, place_of, require_one_frame, same_size
+from LungCancerSegLib.imaging.volume import Volume, canonical_grid
 
 OUTSIDE = "it lies outside the scan"
 
@@ -21,14 +22,22 @@ _OTHER_VOXELS = Caution(
 )
 
 
+def check_record(record: ScanRecord, scan: Scan, file_grid: Grid | None = None) -> None:
+    """Refuses a contour that records another scan, or a copy of this one that lies elsewhere.
+
+    It may be from the part of this scan that its file's grid covers.
+    """
+    record = as_its_file_lies(record, file_grid, scan.identity.place_mm)
+    # The scan's other hashes take long to find, and are seldom needed.
+    own = scan.identity.record if record.shares_voxels_with(scan.identity.record) else scan.record
+    if record.contradicts(own) and not (file_grid and _part_sha256(scan.ct, file_grid) in record.sha256s):
+        raise wrong_scan(_evidence(record, scan))
+
+
 def check_drawn_on(scan: Scan, contours: ContourSet, sidecar: Sidecar) -> None:
-    """Refuses contours whose record names another scan. They may be from the part of it that their file covers."""
-    file_grid = contours.file_grid
+    """Refuses a file whose contours record another scan."""
     for record in contours.scans:
-        if record.sha256s and scan.identity.sha256 in record.sha256s:
-            continue
-        if record.contradicts(scan.record) and not (file_grid and _part_sha256(scan.ct, file_grid) in record.sha256s):
-            raise wrong_scan(_evidence(record, scan))
+        check_record(record, scan, contours.file_grid)
     has_hash = any(record.sha256s for record in contours.scans)
     if not has_hash and any(sidecar.contradicts(segment.mask, scan.ct) for segment in contours):
         raise wrong_scan("the report beside them gives other densities, as on another scan or phase")
@@ -39,13 +48,19 @@ def grid_cautions(contours: ContourSet, grid: Grid) -> tuple[Caution, ...]:
     own = contours.file_grid
     if own is None or any(record.sha256s for record in contours.scans):
         return ()
-    own = Volume(np.broadcast_to(False, own.shape), own).oriented_like(grid).grid
+    own, grid = canonical_grid(own), canonical_grid(grid)
     return () if grid.holds(own) and grid.shares_voxels(own) else (_OTHER_VOXELS,)
 
 
-def check_same_scan(first: ContourSet, second: ContourSet) -> None:
-    if any(one.contradicts(other) for one, other in itertools.product(first.scans, second.scans)):
-        raise WrongScan("The two files were drawn on different scans or phases. Give contours of the same scan.")
+def check_same_scan(files: Mapping[str, ContourSet]) -> None:
+    """Refuses files that are not all of one scan. The keys name them, as in "the reference"."""
+    require_one_frame({name: each.identifiers for name, each in files.items()}, "Give contours of the same scan.")
+    records = [
+        [as_its_file_lies(record, each.file_grid, record.place_mm) for record in each.scans] for each in files.values()
+    ]
+    for first, second in itertools.combinations(records, 2):
+        if any(one.contradicts(other) for one, other in itertools.product(first, second)):
+            raise WrongScan("The files were drawn on different scans or phases. Give contours of the same scan.")
 
 
 def lie_apart(first: ContourSet, second: ContourSet) -> bool:
@@ -71,7 +86,17 @@ def set_aside_outside(contours: ContourSet, grid: Grid, warn: Callable[[Caution]
     contours[:] = kept
 
 
+def as_its_file_lies(record: ScanRecord, file_grid: Grid | None, scan_place_mm: Place) -> ScanRecord:
+    """A file as large as the scan shows where that lay. Hardening a transform moves it, but leaves the tags."""
+    if record.sha256s and file_grid and same_size(place_of(file_grid), scan_place_mm):
+        return replace(record, place_mm=place_of(file_grid))
+    return record
+
+
 def _evidence(record: ScanRecord, scan: Scan) -> str:
+    if record.shares_voxels_with(scan.record):
+        distance_mm = moved_mm(record.place_mm, scan.identity.place_mm)
+        return f"they are from a copy of it that has been moved or rescaled, by up to {distance_mm:.1f} mm"
     if scan.series and record.names_another_series(scan.series.uid):
         return "they name another series"
     if any(caution.kind == "missing_slices" for caution in scan.warnings):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.identity import ScanRecord
+from LungCancerSegLib.imaging.identity import Identifiers, ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 
 
@@ -14,7 +14,8 @@ class ContourSet(list[Segment]):
     """The segments that could be read.
 
     `refused` names each one that could not, and says why. `scans` is what the file records of the scans that they were
-    drawn on. Only our own files record any. `file_grid` is the whole grid of a label volume.
+    drawn on. Only our own files record any. `identifiers` are a DICOM file's. `file_grid` is the whole grid of a label
+    volume.
     """
 
     def __init__(
@@ -23,6 +24,7 @@ class ContourSet(list[Segment]):
         super().__init__(segments)
         self.refused: list[Caution] = []
         self.file_grid = file_grid
+        self.identifiers = Identifiers()
         self.scans = [scan for scan in dict.fromkeys(scans) if scan != ScanRecord()]
 
     def refuse(self, name: str, reason: str) -> None:

@@ -11,20 +11,23 @@ from pathlib import Path
 import msgspec
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.imaging.segment import Colour, Segment
+from LungCancerSegLib.imaging.segment import Colour, Role, Segment, Target
 
 SITE_VARIABLE = "LUNGCANCERSEG_SITE"
 ROI_TYPES = (
     *("GTV", "CTV", "ITV", "PTV", "ORGAN", "OAR", "AVOIDANCE", "EXTERNAL", "CONTROL", "CAVITY", "MARKER", "BOLUS"),
     *("SUPPORT", "FIXATION", "CONTRAST_AGENT", "DOSE_REGION", "TREATED_VOLUME", "IRRAD_VOLUME"),
 )
-VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_^+-]{0,15}")
+VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_^+.!-]{0,15}")
 
 _LONGEST_STEM = 14
 _TARGET = re.compile(r"(?P<base>I?[GC]TV|[IP]TV)(?P<node>[ _-]?L?N(?![A-Z]))?[^\d^]*(?P<number>\d{0,4})", re.IGNORECASE)
-_TYPES = {"GTV": "GTV", "CTV": "CTV", "PTV": "PTV", "ITV": "ITV", "IGTV": "ITV", "ICTV": "ITV"}
+_PRIMARY = re.compile(r"[ _-]?(P|T|PRIM[A-Z]*)(?![A-Z])", re.IGNORECASE)
+_TARGETS: dict[str, Target] = {"GTV": "GTV", "IGTV": "IGTV", "CTV": "CTV", "ITV": "ITV", "ICTV": "ITV", "PTV": "PTV"}
+# DICOM defines no type for an IGTV or an ITV. A code beside the type tells them from a GTV and a CTV.
+_ROI_TYPES: dict[Target, str] = {"GTV": "GTV", "IGTV": "GTV", "CTV": "CTV", "ITV": "CTV", "PTV": "PTV"}
 # No red, which is left for the department's own GTV.
-_HUES = {"GTVp": 0.372, "GTVn": 0.62, "GTV": 0.77, "ITV": 0.86, "CTV": 0.17, "PTV": 0.51}
+_HUES = {"GTVp": 0.372, "GTVn": 0.62, "GTV": 0.77, "IGTV": 0.86, "ITV": 0.86, "CTV": 0.17, "PTV": 0.51}
 _HUE_STEPS, _BRIGHTNESSES = (0, -0.07, 0.05), (0.85, 0.55)
 _SATURATION = 0.765
 
@@ -58,7 +61,7 @@ class RoleNames(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         for name in msgspec.structs.astuple(self):
             if not VALID_NAME.fullmatch(name) or len(name) > _LONGEST_STEM:
                 raise ValueError(
-                    f"'{name}' must start with a letter, and have at most {_LONGEST_STEM} of A-Z, a-z, 0-9 and _^+-"
+                    f"'{name}' must start with a letter, and have at most {_LONGEST_STEM} of A-Z, a-z, 0-9 and _^+-.!"
                 )
 
 
@@ -102,23 +105,50 @@ def load_conventions(path: Path | None = None) -> Conventions:
         raise InputError(f"The site file {path} is not valid: {error}. Correct it.") from error
 
 
-def standard_type(name: str) -> str:
-    """Empty unless the name starts as a TG-263 target does."""
+def named_target(name: str) -> Target | None:
+    """The kind of target, if the name starts as a TG-263 target does."""
     target = _TARGET.match(name)
-    return _TYPES[target["base"].upper()] if target else ""
+    return _TARGETS[target["base"].upper()] if target else None
+
+
+def standard_type(name: str) -> str:
+    target = named_target(name)
+    return _ROI_TYPES[target] if target else ""
+
+
+def target_of(segment: Segment) -> Target | None:
+    """The kind of target, by what is recorded of the contour, or else by its name or its ROI type."""
+    return segment.target or named_target(segment.name) or _TARGETS.get(segment.roi_type)
+
+
+def role_of(segment: Segment) -> Role | None:
+    """The role that is recorded of the contour, or else the one that a name such as GTVp or GTVn1 states."""
+    target = _TARGET.match(segment.name)
+    if segment.role or target is None:
+        return segment.role
+    return "node" if target["node"] else "primary" if _PRIMARY.match(segment.name, target.end("base")) else None
+
+
+def roi_type_of(segment: Segment) -> str:
+    """The type to write into a structure set. Empty for a contour of which nothing is known."""
+    if segment.roi_type:
+        return segment.roi_type
+    if target := target_of(segment):
+        return _ROI_TYPES[target]
+    return "" if segment.provenance == "unknown" else "GTV"
 
 
 def is_envelope(segment: Segment) -> bool:
-    """Whether it is typed or named as an ITV."""
-    return "ITV" in (segment.roi_type, standard_type(segment.name))
+    """Whether it covers the whole breath, as an IGTV or an ITV does."""
+    return target_of(segment) in ("IGTV", "ITV")
 
 
 def larger_than_gtv(segment: Segment) -> str:
     """Why it is more than the GTV of one phase; empty if it is not."""
+    target = target_of(segment)
     if is_envelope(segment):
-        return "already covers the whole breath, as it is an ITV"
-    kind = standard_type(segment.name) or segment.roi_type
-    return f"includes a margin, as it is a {kind}" if kind in ("CTV", "PTV") else ""
+        return f"already covers the whole breath, as it is an {target}"
+    return f"includes a margin, as it is a {target}" if target in ("CTV", "PTV") else ""
 
 
 def require_gtv(segment: Segment) -> None:
@@ -132,7 +162,7 @@ def standard_colour(name: str) -> Colour | None:
     target = _TARGET.match(name)
     if target is None:
         return None
-    kind = standard_type(name)
+    kind: str = _TARGETS[target["base"].upper()]
     if kind == "GTV":
         kind += "n" if target["node"] else "" if re.fullmatch(r"GTV\d*", name, re.IGNORECASE) else "p"
     brightness, step = divmod(max(int(target["number"] or 1) - 1, 0), len(_HUE_STEPS))

@@ -21,11 +21,12 @@ from LungCancerSegLib.files.volumes import (
 )
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
-from LungCancerSegLib.imaging.identity import ScanIdentity, ScanRecord
+from LungCancerSegLib.imaging.identity import Identifiers, ScanIdentity, ScanRecord, place_of
 from LungCancerSegLib.imaging.volume import Volume
 
 if TYPE_CHECKING:
     from LungCancerSegLib.files.dicom.series import CtSeries
+    from LungCancerSegLib.imaging.anatomy import Chest
 
 __all__ = ["VOLUME_SUFFIXES", "Scan", "case_name", "read_ct", "read_series", "scan_of_series"]
 
@@ -42,20 +43,32 @@ class Scan:
 
     @cached_property
     def identity(self) -> ScanIdentity:
-        sha256, series = self.ct.sha256(), self.series
+        sha256, place_mm, series = self.ct.sha256(), place_of(self.ct.grid), self.series
         if series is None:
-            return ScanIdentity(sha256)
-        return ScanIdentity(sha256, series.frame_uid or "", series.uid, series.phase, series.patient_id, series.date)
+            return ScanIdentity(sha256, place_mm=place_mm)
+        header = (series.frame_uid or "", series.uid, series.phase, series.patient_id, series.date, series.name_digest)
+        return ScanIdentity(sha256, *header, place_mm)
+
+    @cached_property
+    def chest(self) -> Chest | None:
+        """A rough body and lungs; None if the scan shows no whole chest."""
+        from LungCancerSegLib.imaging.anatomy import find_chest
+
+        return find_chest(self.ct.canonical())
+
+    @property
+    def identifiers(self) -> Identifiers:
+        return self.series.identifiers if self.series else Identifiers()
 
     @cached_property
     def record(self) -> ScanRecord:
         """What a contour file keeps, to be refused on any other scan."""
         if self.series is None:
-            return ScanRecord((self.identity.sha256,))
+            return self.identity.record
         from LungCancerSegLib.files.dicom.readings import readings_sha256
 
         sha256s = dict.fromkeys([self.identity.sha256, *readings_sha256(self.series)])
-        return ScanRecord(tuple(sha256s), self.series.selector)
+        return ScanRecord(tuple(sha256s), self.series.selector, place_mm=self.identity.place_mm)
 
 
 def read_ct(path: str | PathLike[str], series: str | None = None, *, any_values: bool = False) -> Scan:

@@ -27,7 +27,7 @@ from LungCancerSegLib.files.labelmaps import mask_within
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.files.volumes import FOR_PHASES, is_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.identity import ScanRecord
+from LungCancerSegLib.imaging.identity import ScanRecord, place_of
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -83,7 +83,7 @@ def segments_drawn_on(series: CtSeries, path: str | PathLike[str], warn: Callabl
             raise wrong_scan("they name another series or phase")
     if contours.file_grid and not scan.ct.grid.holds(contours.file_grid):
         raise wrong_scan("their volume covers another region")
-    contours[:] = [replace(segment, scan_sha256=scan.identity.sha256) for segment in contours]
+    contours[:] = [segment.on(scan.identity) for segment in contours]
     return contours
 
 
@@ -123,7 +123,7 @@ def export_on_series(
     if not kept:
         raise InputError("There is no contour to export. Choose at least one segment that is not empty.")
     sha256s = [*(segment.scan_sha256 for segment in kept if segment.scan_sha256), *readings_sha256(series)]
-    scan = ScanRecord(tuple(dict.fromkeys(sha256s)) or (read_stack(stack).sha256(),))
+    scan = ScanRecord(tuple(dict.fromkeys(sha256s)) or (read_stack(stack).sha256(),), place_mm=place_of(stack.grid))
     if format == "seg":
         from LungCancerSegLib.files.dicom.write_seg import build_seg, segment_labels
 
@@ -163,7 +163,7 @@ def _is_earlier_export(path: Path) -> bool:
     """An extended structure set never is, since it holds other people's work."""
     try:
         dataset = open_dataset(path, stop_before_pixels=True) if is_dicom(path) else Dataset()
-        return is_ours(dataset) and "PredecessorStructureSetSequence" not in dataset
+        return is_ours(dataset)
     except DAMAGE:
         return False
 
@@ -202,7 +202,7 @@ def _renamed(segments: Sequence[Segment], names: Sequence[str], warnings: list[C
             warnings.append(Caution("name_taken", text, old.name))
         elif old.name != name:
             warnings.append(Caution("renamed", f"'{{subject}}' is named '{name}' in the file.", old.name))
-    return [replace(segment, name=name) for segment, name in pairs]
+    return [segment.renamed(name) for segment, name in pairs]
 
 
 def _save(dataset: Dataset, path: Path, replace_earlier: bool) -> None:

@@ -100,11 +100,9 @@ def labelmap_segments(file: VolumeFile, vouch: Callable[[Segment], Segment] | No
             vouch(replace(segment, provenance=claimed_provenance(tags))) if vouch and is_unsealed else segment
         )
         scans.append(recorded_scan(tags))
-    segments += [
-        tagged_segment(Segment(f"Label {value}", mask), file_tags if value == 1 else {})
-        for masks in undescribed
-        for value, mask in masks.items()
-    ]
+    for value, mask in (pair for masks in undescribed for pair in masks.items()):
+        segment = tagged_segment(Segment("", mask), file_tags if value == 1 else {})
+        segments.append(segment.renamed(segment.name or f"Label {value}"))
     return ContourSet(segments, scans, file.grid)
 
 

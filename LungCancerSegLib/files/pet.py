@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.volumes import is_volume_file, read_volume_file, require_existing, require_no_series
+from LungCancerSegLib.imaging.identity import Identifiers, require_one_frame
 from LungCancerSegLib.imaging.volume import Volume
 
 if TYPE_CHECKING:
@@ -55,19 +56,12 @@ def read_pet(path: str | PathLike[str], series: str | None = None, *, is_suv: bo
     return PetScan(suv, file.warnings)
 
 
-def check_pet_goes_with(pet: PetScan, owner: str, patient_id: str, frame_uids: Collection[str | None]) -> bool:
-    """Refuses a PET of another patient or frame than the `owner`, such as "CT". False if a frame is not known."""
-    series = pet.series
-    if series and series.patient_id and patient_id and series.patient_id != patient_id:
-        raise InputError(f"The PET has another patient ID than the {owner}. Give this patient's PET.")
-    if not (series and series.frame_uid and any(frame_uids)):
-        return False
-    if series.frame_uid not in frame_uids:
-        raise InputError(
-            f"The PET is in another frame of reference than the {owner}, so their positions do not agree. "
-            "Give the PET that was taken with this CT, or register the two in Slicer and measure there."
-        )
-    return True
+def check_pet_goes_with(pet: PetScan, others: Mapping[str, Identifiers]) -> bool:
+    """Refuses inputs of different patients or frames. Returns whether headers tie the PET to one of the `others`."""
+    own = pet.series.identifiers if pet.series else Identifiers()
+    remedy = "Give the PET that was taken with this CT, or register the two in Slicer and measure there."
+    require_one_frame({**others, "the PET": own}, remedy)
+    return any(own.same_frame(other) for other in others.values())
 
 
 def check_could_be_suv(volume: Volume) -> None:

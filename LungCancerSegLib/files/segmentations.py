@@ -6,19 +6,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
-from LungCancerSegLib.files.belonging import check_drawn_on, set_aside_outside
+from LungCancerSegLib.files.belonging import check_drawn_on, grid_cautions, set_aside_outside
 from LungCancerSegLib.files.compression import is_our_gzip
 from LungCancerSegLib.files.contour_set import ContourSet
+from LungCancerSegLib.files.conventions import target_of
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import empty_mask, labelmap_segments
+from LungCancerSegLib.files.tags import unproven
 from LungCancerSegLib.files.unsealed import Sidecar
 from LungCancerSegLib.files.volumes import is_volume_file, read_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.segment import Segment, Target
 from LungCancerSegLib.imaging.volume import Volume
 
 
@@ -29,27 +33,28 @@ def read_segments(
 
     Masks are boolean and cropped. No two segments share a name. A file that shows that it was drawn on another scan
     than `ct` is refused. A contour that cannot be read is left out, with a warning, and is named in `refused`.
+    Each segment has the warnings that its file records, and those of reading it, which `warn` is told too.
     """
-    path = Path(path)
+    path, warnings = Path(path), list[Caution]()
     if is_volume_file(path):
         require_existing(path)
-        contours = _read_labels(path, ct, warn)
+        contours = _read_labels(path, ct, warnings.append)
     else:
         from LungCancerSegLib.files.dicom.contours import read_contour_file
 
-        contours = read_contour_file(path, ct, warn)
+        contours = read_contour_file(path, ct, warnings.append)
     if ct:
-        set_aside_outside(contours, ct.ct.grid, warn)
+        set_aside_outside(contours, ct.ct.grid, warnings.append)
+        warnings += grid_cautions(contours, ct.ct.grid)
     if contours.refused and not any(segment.mask.array.any() for segment in contours):
         raise InputError(f"{contours.refused[0]} Check the CT, or export the contours again.")
-    for caution in contours.refused:
+    for caution in (*warnings, *contours.refused):
         warn(caution)
+    contours[:] = [each.warned(w for w in warnings if w.subject in ("", each.name)) for each in contours]
     _name_apart(contours)
-    if sha256s := [sha256 for record in contours.scans for sha256 in record.sha256s]:
-        contours[:] = [
-            replace(segment, scan_sha256=ct.identity.sha256 if ct else segment.scan_sha256 or sha256s[0])
-            for segment in contours
-        ]
+    if record := next((record for record in contours.scans if record.sha256s), None):
+        scan = ct.identity if ct else ScanIdentity(record.sha256s[0], place_mm=record.place_mm)
+        contours[:] = [each if each.scan_sha256 and not ct else each.on(scan) for each in contours]
     return contours
 
 
@@ -61,6 +66,8 @@ def select_segments(segments: Sequence[Segment], names: Sequence[str], setting: 
         if not names:
             raise SettingNeeded(f"{caution} Choose among the others{{how}}: {_listing(segments)}.", setting)
     by_name = {segment.name: segment for segment in segments}
+    if isinstance(segments, ContourSet) and segments.file_grid and len(segments) == 1 and segments.scans:
+        by_name.setdefault("Label 1", segments[0])  # one of our masks, by its value
     for name in names:
         if name not in by_name:
             raise InputError(f"No segment is named '{name}'. The names are: {_listing(segments) or 'none'}.")
@@ -76,13 +83,32 @@ def reference_mask(segments: Sequence[Segment], names: Sequence[str] = (), setti
 
 
 def chosen_contour(segments: Sequence[Segment], names: Sequence[str], fallback_name: str) -> Segment:
-    """As `reference_mask` chooses. One segment keeps its provenance, and its name unless that is only a number."""
+    """One contour, as `reference_mask` chooses, with all that is known of it. A name that is only a number is replaced.
+
+    Several are joined. They keep all their warnings, and the widest of their kinds of target.
+    """
     mask = reference_mask(segments, names)
     chosen = [segment for segment in select_segments(segments, names) if segment.mask.array.any()]
-    if len(chosen) != 1:
+    if not chosen:
         return Segment(fallback_name, mask)
-    is_numbered = re.fullmatch(r"(Label|Candidate|Segment)[ _]\d+", chosen[0].name)
-    return replace(chosen[0], name=fallback_name) if is_numbered else chosen[0]
+    if len(chosen) == 1:
+        return chosen[0].renamed(fallback_name) if is_numbered(chosen[0].name) else chosen[0]
+    widest = max(chosen, key=lambda each: (None, *get_args(Target)).index(target_of(each)))
+    joined = replace(
+        widest,
+        name=fallback_name if target_of(widest) in (None, "GTV") else widest.name,
+        mask=mask,
+        provenance="unknown" if all(unproven(each.provenance) == "unknown" for each in chosen) else "reworked",
+        target=target_of(widest),
+        role=widest.role if all(each.role == widest.role for each in chosen) else None,
+        confidence=min((each.confidence for each in chosen if each.confidence is not None), default=None),
+    )
+    return joined.warned(warning for each in chosen for warning in each.warnings)
+
+
+def is_numbered(name: str) -> bool:
+    """Whether it is a name that a program gave for want of one, such as 'Label 1'."""
+    return bool(re.fullmatch(r"(Label|Candidate|Segment)[ _]\d+", name))
 
 
 def joined_mask(segments: Sequence[Segment]) -> Volume:
@@ -115,5 +141,5 @@ def _name_apart(contours: ContourSet) -> None:
     for index, segment in enumerate(contours):
         if totals[segment.name] > 1:
             options = (f"{segment.name} #{number}" for number in range(1, len(taken) + 2))
-            contours[index] = replace(segment, name=next(name for name in options if name not in taken))
+            contours[index] = segment.renamed(next(name for name in options if name not in taken))
             taken.add(contours[index].name)

@@ -1,50 +1,104 @@
-"""The tags with which a contour carries its scan and its provenance through files and Slicer's scene.
+"""The tags with which a contour carries its scan, provenance, type and warnings through files and Slicer's scene.
 
 A seal ties the provenance to the voxels, so that it does not outlast an edit in another program.
 """
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast, get_args
+from urllib.parse import quote, unquote
 
+import msgspec
 import numpy as np
 
-from LungCancerSegLib.imaging.identity import ScanRecord
-from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Provenance, Segment
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.conventions import named_target
+from LungCancerSegLib.imaging.identity import Place, ScanRecord
+from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Provenance, Role, Segment, Target
 from LungCancerSegLib.imaging.volume import Volume
 
 SEAL_TAG = "LungCancerSeg.Seal"
 SCAN_TAG = "LungCancerSeg.Scan"
 SERIES_TAG = "LungCancerSeg.Series"
-TAGS = (PROVENANCE_TAG, SEAL_TAG, SCAN_TAG, SERIES_TAG)
+PLACE_TAG = "LungCancerSeg.Place"
+DETAILS_TAG = "LungCancerSeg.Details"
+TAGS = (PROVENANCE_TAG, SEAL_TAG, SCAN_TAG, SERIES_TAG, PLACE_TAG, DETAILS_TAG)
 
 _SAME_PLACE_MM = 0.02
+_PLACE = re.compile(r"(-?\d{1,9}\.\d{3} ){11}-?\d{1,9}\.\d{3}", re.ASCII)
+_UNREADABLE_DETAILS = Caution("unreadable_warnings", "The record of {subject}'s type and warnings is damaged.")
+
+
+class _Details(msgspec.Struct, omit_defaults=True):
+    """`name` is the contour's when the rest was written. Each warning is its kind and its text."""
+
+    name: str = ""
+    roi_type: str = ""
+    target: Target | None = None
+    role: Role | None = None
+    confidence: float | None = None
+    warnings: tuple[tuple[str, str], ...] = ()
 
 
 def segment_tags(segment: Segment) -> dict[str, str]:
     """They hold for these voxels only: set them again whenever the mask changes."""
     digest, place_mm = _sealed(segment.mask, segment.provenance)
     seal = " ".join([digest, *(f"{mm:.3f}" for mm in place_mm)])
-    return {PROVENANCE_TAG: segment.provenance, SEAL_TAG: seal, SCAN_TAG: segment.scan_sha256}
+    scan = {SCAN_TAG: segment.scan_sha256, PLACE_TAG: _place_text(segment.scan_place_mm)}
+    return {PROVENANCE_TAG: segment.provenance, SEAL_TAG: seal, **scan, **details_tag(segment)}
+
+
+def details_tag(segment: Segment) -> dict[str, str]:
+    """The contour's name, type, role and warnings, as JSON that is quoted to be plain ASCII without separators."""
+    warnings = tuple((warning.kind, warning.text) for warning in segment.warnings)
+    details = _Details(segment.name, segment.roi_type, segment.target, segment.role, segment.confidence, warnings)
+    return {DETAILS_TAG: quote(msgspec.json.encode(details), safe=" {}[],")}
+
+
+def with_details(segment: Segment, tags: Mapping[str, str]) -> Segment:
+    """The segment with what `details_tag` recorded. One without a name gets the recorded name.
+
+    Whoever has since renamed it as another target has said what it is now, but an IGTV may go by a GTV's name.
+    """
+    if not tags.get(DETAILS_TAG):
+        return segment
+    try:
+        details = msgspec.json.decode(unquote(tags[DETAILS_TAG]), type=_Details)
+    except msgspec.DecodeError:
+        return segment.warned([_UNREADABLE_DETAILS])
+    name = segment.name or details.name
+    if name != details.name and (target := named_target(name)):
+        is_still_igtv = (details.target, target) == ("IGTV", "GTV")
+        details = msgspec.structs.replace(details, roi_type="", target="IGTV" if is_still_igtv else None, role=None)
+    return replace(
+        segment,
+        name=name,
+        roi_type=segment.roi_type or details.roi_type,
+        target=segment.target or details.target,
+        role=details.role,
+        confidence=details.confidence,
+    ).warned(Caution(kind, text) for kind, text in details.warnings)
 
 
 def tagged_segment(segment: Segment, tags: Mapping[str, str]) -> Segment:
     """The segment with the scan that the tags name, and as much of their provenance as its voxels bear out."""
     claim = claimed_provenance(tags)
     holds = claim == "unknown" or _seal_holds(tags.get(SEAL_TAG, ""), segment.mask, claim)
-    sha256s = recorded_scan(tags).sha256s
-    return replace(segment, provenance=claim if holds else unproven(claim), scan_sha256=sha256s[0] if sha256s else "")
+    scan, provenance = recorded_scan(tags), claim if holds else unproven(claim)
+    sha256 = scan.sha256s[0] if scan.sha256s else ""
+    return with_details(replace(segment, provenance=provenance, scan_sha256=sha256, scan_place_mm=scan.place_mm), tags)
 
 
 def recorded_scan(tags: Mapping[str, str]) -> ScanRecord:
     selector, *others = tags.get(SERIES_TAG, "").split(" ")
-    return ScanRecord(tuple(tags.get(SCAN_TAG, "").split()), selector, tuple(others))
+    return ScanRecord(tuple(tags.get(SCAN_TAG, "").split()), selector, tuple(others), _place(tags.get(PLACE_TAG, "")))
 
 
 def scan_tags(record: ScanRecord) -> dict[str, str]:
     tags = {SCAN_TAG: " ".join(record.sha256s), SERIES_TAG: " ".join([record.selector, *record.other_selectors])}
-    return {key: value for key, value in tags.items() if value}
+    return {key: value for key, value in (tags | {PLACE_TAG: _place_text(record.place_mm)}).items() if value}
 
 
 def claimed_provenance(tags: Mapping[str, str]) -> Provenance:
@@ -64,6 +118,14 @@ def tags_text(tags: Mapping[str, str]) -> str:
 
 def parse_tags(text: str) -> dict[str, str]:
     return dict(tag.partition(":")[::2] for tag in text.split("|") if ":" in tag)
+
+
+def _place_text(place_mm: Place) -> str:
+    return " ".join(f"{mm:.3f}" for mm in place_mm)
+
+
+def _place(text: str) -> Place:
+    return tuple(map(float, text.split())) if _PLACE.fullmatch(text) else ()
 
 
 def _sealed(mask: Volume, provenance: Provenance) -> tuple[str, list[float]]:

@@ -1,8 +1,11 @@
 """A named contour, as files and Slicer hold it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.imaging.identity import Place, ScanIdentity, ScanRecord
 from LungCancerSegLib.imaging.volume import Volume
 
 Colour = tuple[float, float, float]
@@ -26,12 +29,22 @@ A reviewer has accepted these:
 
 PROVENANCE_TAG = "LungCancerSeg.Provenance"
 
+Role = Literal["primary", "node", "other"]
+
+Target = Literal["GTV", "IGTV", "CTV", "ITV", "PTV"]
+"""The kind of target volume. An IGTV is the GTV over the whole breath, and an ITV adds the CTV's margin to that."""
+
 
 @dataclass(frozen=True)
 class Segment:
-    """`terminology` is Slicer's terminology entry. `scan_sha256` identifies the scan that it was drawn on.
+    """A contour with all that is known about it. Everything after `provenance` may be empty.
 
-    `roi_type` is its type in a structure set, such as "GTV". Each of these may be empty.
+    - `terminology`: Slicer's terminology entry.
+    - `scan_sha256` and `scan_place_mm`: the scan that it was drawn on.
+    - `roi_type`: its type in a structure set, where a file or a site has set one.
+    - `target` and `role`: what it is, where that is known other than from its name.
+    - `warnings`: why it may be wrong. They stay with it through every file, and under any name.
+    - `confidence`: the model's, from 0 to 1.
     """
 
     name: str
@@ -41,3 +54,28 @@ class Segment:
     terminology: str = ""
     scan_sha256: str = ""
     roi_type: str = ""
+    scan_place_mm: Place = ()
+    target: Target | None = None
+    role: Role | None = None
+    warnings: tuple[Caution, ...] = ()
+    confidence: float | None = None
+
+    @property
+    def scan(self) -> ScanRecord:
+        return ScanRecord((self.scan_sha256,), place_mm=self.scan_place_mm) if self.scan_sha256 else ScanRecord()
+
+    def on(self, scan: ScanIdentity) -> "Segment":
+        """The same contour, recorded as drawn on that scan."""
+        return replace(self, scan_sha256=scan.sha256, scan_place_mm=scan.place_mm)
+
+    def warned(self, warnings: Iterable[Caution] = ()) -> "Segment":
+        """With these warnings added. Each is there once, and speaks of the contour by its present name."""
+        named = (replace(warning, subject=self.name) for warning in (*self.warnings, *warnings))
+        return replace(self, warnings=tuple(dict.fromkeys(named)))
+
+    def renamed(self, name: str) -> "Segment":
+        return replace(self, name=name).warned()
+
+    def redrawn(self, mask: Volume) -> "Segment":
+        """The same contour with voxels that a model has changed or carried, and that nobody has reviewed."""
+        return replace(self, mask=mask, provenance="reworked")

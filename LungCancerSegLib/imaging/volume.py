@@ -60,6 +60,11 @@ class Volume:
         return digest.hexdigest()
 
 
+def canonical_grid(grid: Grid) -> Grid:
+    """The same voxels, with axes that run to the head, the back and the left."""
+    return Volume(np.broadcast_to(False, grid.shape), grid).canonical().grid
+
+
 def nonzero_box(array: np.ndarray) -> Box | None:
     box: list[slice] = []
     for axis in range(array.ndim):

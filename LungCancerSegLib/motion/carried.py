@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 
@@ -22,7 +23,12 @@ class Carried:
 
 @dataclass(frozen=True, eq=False)
 class CarriedToScan:
-    """`source_to_target_lps` (4 x 4) is the rigid alignment of the chests, for points in LPS mm."""
+    """`source_to_target_lps` (4 x 4) is the rigid alignment of the chests, for points in LPS mm.
+
+    `segment` is the carried contour with all that is known of it. `warnings` are those of both scans, and then its own.
+    """
 
     carried: Carried
     source_to_target_lps: np.ndarray
+    segment: Segment
+    warnings: tuple[Caution, ...]

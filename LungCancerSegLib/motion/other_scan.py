@@ -7,10 +7,14 @@ from scipy import ndimage
 
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.belonging import check_record
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import empty_mask
+from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.aligning import align_chests, placed
 from LungCancerSegLib.motion.carried import Carried, CarriedToScan
@@ -19,6 +23,8 @@ from LungCancerSegLib.motion.deforming import Suppleness, match
 from LungCancerSegLib.motion.mending import mended
 from LungCancerSegLib.motion.parts import rejoined, separate_parts
 from LungCancerSegLib.motion.pattern import Pattern, Search, grid_over
+from LungCancerSegLib.pipeline.checks import warnings_about
+from LungCancerSegLib.pipeline.doubts import with_doubts
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
@@ -37,9 +43,53 @@ _NOTHING_THERE = Caution(
 
 
 def carry_to_scan(
-    source: Volume, mask: Volume, target: Volume, segmenter: Segmenter | None = None, progress: Progress | None = None
+    source: Scan | Volume,
+    mask: Segment | Volume,
+    target: Scan | Volume,
+    segmenter: Segmenter | None = None,
+    progress: Progress | None = None,
+    *,
+    same_patient: bool = False,
 ) -> CarriedToScan:
-    """Both are whole chests in HU, in any frames. Without a segmenter, the corrector has no part."""
+    """Carries a contour from one whole chest to another, in HU and in any frames.
+
+    Given as `Scan`s, they must be two scans of one patient; `same_patient` vouches for that where their IDs differ.
+    A `Segment` keeps its name, type and warnings. Without a segmenter, the corrector has no part.
+    """
+    contour = mask if isinstance(mask, Segment) else Segment("Tumour", mask)
+    warnings: list[Caution] = []
+    if isinstance(source, Scan):
+        check_record(contour.scan, source)
+        warnings += map(_of_source, warnings_about(source))
+    if isinstance(target, Scan):
+        warnings += warnings_about(target)
+    if isinstance(source, Scan) and isinstance(target, Scan):
+        require_two_scans_of_one_patient(source.identity, target.identity, same_patient)
+    source_ct, target_ct = (each.ct if isinstance(each, Scan) else each for each in (source, target))
+    carried, matrix = _carried(source_ct, contour.mask, target_ct, segmenter, progress)
+    segment = replace(contour.redrawn(carried.mask), scan_sha256="", scan_place_mm=()).warned(carried.warnings)
+    if isinstance(target, Scan):
+        segment = with_doubts(segment.on(target.identity), target.ct, target.chest)
+    return CarriedToScan(carried, matrix, segment, (*warnings, *segment.warnings))
+
+
+def require_two_scans_of_one_patient(source: ScanIdentity, target: ScanIdentity, same_patient: bool = False) -> None:
+    if source.record.shares_voxels_with(target.record):
+        raise InputError("The two CTs are the same scan, or one is a copy. Give two different scans.")
+    if source.identifiers.same_patient(target.identifiers) is False and not same_patient:
+        raise SettingNeeded(
+            "The scans have different patient IDs or names. If they show one patient, say so{how}.", "same-patient"
+        )
+
+
+def _of_source(warning: Caution) -> Caution:
+    return Caution(warning.kind, f"The contoured scan: {warning}")
+
+
+def _carried(
+    source: Volume, mask: Volume, target: Volume, segmenter: Segmenter | None, progress: Progress | None
+) -> tuple[Carried, np.ndarray]:
+    """The contour on the target, and the chests' alignment."""
     tell, mask = progress or (lambda *_: None), require_contour(mask, source)
     tell("Aligning the chests", 0)
     alignment = align_chests(source, target, centroid_lps_mm(mask))
@@ -54,7 +104,7 @@ def carry_to_scan(
         if carried.warnings:
             raise InputError(_NOT_ALIGNED)
         carried = replace(carried, warnings=(_UNSURE,))
-    return CarriedToScan(carried, alignment.matrix)
+    return carried, alignment.matrix
 
 
 def _followed(source: Volume, mask: Volume, target: Volume, segmenter: Segmenter | None) -> Carried:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.anatomy import Chest, coarse_copy
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
@@ -21,15 +22,27 @@ _MUSCLE_OR_BLOOD_HU = (15, 200)
 
 
 def scan_cautions(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
+    """What matters to a search of the whole scan."""
+    if chest is None:
+        yield Caution("no_chest", "The scan does not show a whole chest with lungs, so left and right are unknown.")
+    elif chest.lungs_are_cut_off:
+        yield Caution("lungs_cut_off", "The lungs continue beyond the scan's first or last slice.")
+    yield from quality_cautions(ct, chest)
+
+
+def warnings_about(scan: Scan) -> tuple[Caution, ...]:
+    """What to say of a scan on which a given contour is corrected or carried: its files' faults, and its quality."""
+    return (*scan.warnings, *quality_cautions(scan.ct.canonical(), scan.chest))
+
+
+def quality_cautions(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
+    """What matters to any work on the scan, also when the tumour is given. The CT's slices must be axial."""
     coarsest_mm = ct.grid.spacing_mm.max()
     if coarsest_mm > _COARSEST_MM + 0.05:
         text = f"The slices are {coarsest_mm:.1f} mm apart. Above {_COARSEST_MM:.0f} mm, expect misses."
         yield Caution("thick_slices", text)
     if chest is None:
-        yield Caution("no_chest", "The scan does not show a whole chest with lungs, so left and right are unknown.")
         return
-    if chest.lungs_are_cut_off:
-        yield Caution("lungs_cut_off", "The lungs continue beyond the scan's first or last slice.")
     if _metal_cm3(ct, chest) > _MOST_METAL_CM3:
         text = "There is metal or dense contrast at the level of the lungs. Its streaks can hide a tumour or mimic one."
         yield Caution("metal", text)

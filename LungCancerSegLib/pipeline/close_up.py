@@ -1,5 +1,6 @@
 """One candidate and its surroundings on a small grid zoomed to it, so that judging costs the same at any size."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -17,12 +18,11 @@ _FINEST_MM = 1.0
 _SHELL_MM = (1.5, 6.0)
 
 
-class CloseUp:
-    """Its arrays are all on `grid`. `shell` is a layer of the surroundings, clear of the border's partial volume."""
+class Neighbourhood:
+    """Its arrays are all on `grid`. `shell` is a layer around the mask, clear of the border's partial volume."""
 
-    def __init__(self, inference: Inference, mask: Volume) -> None:
-        self._inference = inference
-        self._opinions: dict[str, np.ndarray] = {}
+    def __init__(self, mask: Volume, hu_on: Callable[[Grid], Volume]) -> None:
+        self._hu_on = hu_on
         self.volume_cm3 = volume_cm3(mask)
         region = Region.of(mask.grid).widened(2 * _SHELL_MM[1])
         step_mm = max(_FINEST_MM, float(Region.of(mask.grid).size_mm.max()) / _VOXELS_ACROSS)
@@ -34,7 +34,7 @@ class CloseUp:
 
     @cached_property
     def hu(self) -> np.ndarray:
-        return self._inference.hu_on(self.grid, "linear").array
+        return self._hu_on(self.grid).array
 
     @cached_property
     def shell(self) -> np.ndarray:
@@ -44,6 +44,15 @@ class CloseUp:
         return np.asarray(
             (distance_mm > nearest_mm) & (distance_mm <= nearest_mm + max(_SHELL_MM[1] - _SHELL_MM[0], step_mm))
         )
+
+
+class CloseUp(Neighbourhood):
+    """A candidate's surroundings as the networks saw them, with their opinions."""
+
+    def __init__(self, inference: Inference, mask: Volume) -> None:
+        super().__init__(mask, lambda grid: inference.hu_on(grid, "linear"))
+        self._inference = inference
+        self._opinions: dict[str, np.ndarray] = {}
 
     def opinion(self, member_name: str) -> np.ndarray:
         """That network's probabilities; 0 where it has not looked."""

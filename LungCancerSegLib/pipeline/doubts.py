@@ -1,4 +1,4 @@
-"""What is doubtful about one candidate."""
+"""What is doubtful about one contour: by the image around it, and for a candidate by how the model came to it."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,16 @@ import numpy as np
 
 from LungCancerSegLib.analysis.contours import overlaps
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.labelmaps import mask_within
 from LungCancerSegLib.imaging.anatomy import Chest
+from LungCancerSegLib.imaging.cavity import depth_outside_cavity_mm
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine
 from LungCancerSegLib.pipeline.checks import METAL_HU
-from LungCancerSegLib.pipeline.close_up import CloseUp
+from LungCancerSegLib.pipeline.close_up import CloseUp, Neighbourhood
 from LungCancerSegLib.pipeline.inference import Inference
 
 _METAL_REACH_MM = 25
@@ -23,6 +26,7 @@ _LEAKY_SHARE_OF_BORDER = 0.3
 _LEAST_AGREEMENT = 0.8
 _LEAST_SHARE_IN_BODY = 0.25
 _NEAR_CAVITY_MM = 12
+_VERY_UNLIKELY = 0.1
 _LEAST_SHARE_NEAR_CAVITY = 0.4
 
 _TEXTS = {
@@ -32,45 +36,72 @@ _TEXTS = {
     "cut_off": "{subject} kept growing and was cut off with a flat edge. Check it for a leak.",
     "possible_leak": "{subject} may leak into collapsed lung or other tissue: much of its border cannot be seen on CT.",
     "metal_nearby": "{subject} lies near metal or dense contrast, whose streaks can distort it.",
+    "unlikely": "{subject} is very unlikely to be a tumour, by the model's estimate.",
     "uncertain_border": "{subject} has an uncertain border: the model's networks disagree about it.",
 }
 
 
-def doubts(inference: Inference, mask: Volume, close_up: CloseUp, chest: Chest | None) -> tuple[Caution, ...]:
-    """Without a subject, since the candidate has no rank yet. `mask` is on the lattice of `inference.ct`."""
-    return tuple(Caution(kind, _TEXTS[kind]) for kind in _kinds(inference, mask, close_up, chest))
+FROM_THE_IMAGE = ("outside_chest", "at_scan_edge", "outside_body", "possible_leak", "metal_nearby")
+"""The kinds that `with_doubts` finds anew for any contour."""
 
 
-def _kinds(inference: Inference, mask: Volume, close_up: CloseUp, chest: Chest | None) -> Iterator[str]:
-    ct, recipe = inference.ct, inference.manifest.recipe
-    if _is_outside_cavity(inference, close_up):
-        yield "outside_chest"
+def doubts(
+    inference: Inference, mask: Volume, close_up: CloseUp, chest: Chest | None, confidence: float
+) -> tuple[Caution, ...]:
+    """A candidate's doubts, without a subject, as it has no rank yet. `mask` is on the lattice of `inference.ct`."""
+    recipe = inference.manifest.recipe
+    kinds = list(_seen_on(inference.ct, mask, close_up, chest, inference.outside_cavity_mm))
+    if any(overlaps(edge, mask) for edge in inference.cut_edges):
+        kinds = [kind for kind in kinds if kind != "possible_leak"] + ["cut_off"]
+    if isinstance(recipe, FindAndRefine) and close_up.agreement(list(recipe.outliners)) < _LEAST_AGREEMENT:
+        kinds.append("uncertain_border")
+    if confidence < _VERY_UNLIKELY:
+        kinds.append("unlikely")
+    return tuple(Caution(kind, _TEXTS[kind]) for kind in kinds)
+
+
+def with_doubts(segment: Segment, ct: Volume, chest: Chest | None) -> Segment:
+    """The contour with the doubts that a candidate of its shape would get. `ct` is in HU, and `chest` is its own."""
+    ct = ct.canonical()
+    mask = mask_within(segment.mask, ct.grid)
+    if not mask.array.any():
+        return segment
+    # A node may lie in the neck.
+    outside_cavity_mm = cavity_of(chest) if chest and segment.role != "node" else None
+    surroundings = Neighbourhood(mask, lambda grid: resample(ct, grid, "linear", outside=None))
+    kinds = list(_seen_on(ct, mask, surroundings, chest, outside_cavity_mm))
+    if segment.confidence is not None and segment.confidence < _VERY_UNLIKELY:
+        kinds.append("unlikely")
+    known = {warning.kind for warning in segment.warnings}
+    if "cut_off" in known or segment.provenance in ("edited", "assisted", "drawn", "adopted"):
+        known.add("possible_leak")  # it is said already, or a reviewer has placed the border
+    return segment.warned(Caution(kind, _TEXTS[kind]) for kind in kinds if kind not in known)
+
+
+def cavity_of(chest: Chest) -> Volume:
+    """How far each coarse voxel lies outside the thoracic cavity, in mm, as far out as the doubts need it."""
+    return depth_outside_cavity_mm(chest, 2 * _NEAR_CAVITY_MM)
+
+
+def _seen_on(
+    ct: Volume, mask: Volume, around: Neighbourhood, chest: Chest | None, outside_cavity_mm: Volume | None
+) -> Iterator[str]:
+    if outside_cavity_mm:
+        depths_mm = resample(outside_cavity_mm, around.grid, "nearest", np.inf).array[around.inside]
+        if (depths_mm <= _NEAR_CAVITY_MM).mean() < _LEAST_SHARE_NEAR_CAVITY:
+            yield "outside_chest"
     box = ct.grid.box_around(mask.grid)
     if any(part.start == 0 or part.stop == size for part, size in zip(box, ct.grid.shape, strict=True)):
         yield "at_scan_edge"
-    if (
-        chest
-        and resample(chest.body, close_up.grid, "nearest", None).array[close_up.inside].mean() < _LEAST_SHARE_IN_BODY
-    ):
+    if chest and resample(chest.body, around.grid, "nearest", None).array[around.inside].mean() < _LEAST_SHARE_IN_BODY:
         yield "outside_body"
-    if any(overlaps(edge, mask) for edge in inference.cut_edges):
-        yield "cut_off"
-    elif close_up.volume_cm3 >= _SMALLEST_LEAK_CM3 and _unseen_border_share(close_up) > _LEAKY_SHARE_OF_BORDER:
+    if around.volume_cm3 >= _SMALLEST_LEAK_CM3 and _unseen_border_share(around) > _LEAKY_SHARE_OF_BORDER:
         yield "possible_leak"
     if ct.array[ct.grid.box_around(Region.of(mask.grid).widened(_METAL_REACH_MM).on(ct.grid))].max() >= METAL_HU:
         yield "metal_nearby"
-    if isinstance(recipe, FindAndRefine) and close_up.agreement(list(recipe.outliners)) < _LEAST_AGREEMENT:
-        yield "uncertain_border"
 
 
-def _is_outside_cavity(inference: Inference, close_up: CloseUp) -> bool:
-    if inference.outside_cavity_mm is None:
-        return False
-    depths_mm = resample(inference.outside_cavity_mm, close_up.grid, "nearest", np.inf).array[close_up.inside]
-    return bool((depths_mm <= _NEAR_CAVITY_MM).mean() < _LEAST_SHARE_NEAR_CAVITY)
-
-
-def _unseen_border_share(close_up: CloseUp) -> float:
+def _unseen_border_share(close_up: Neighbourhood) -> float:
     """The share of the surroundings that is as dense as the candidate itself."""
     own_hu = float(np.median(close_up.hu[close_up.inside]))
     return float((np.abs(close_up.hu[close_up.shell] - own_hu) < _ALIKE_HU).mean()) if own_hu > _SOLID_HU else 0.0

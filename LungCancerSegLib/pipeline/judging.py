@@ -66,7 +66,7 @@ def _judged(inference: Inference, mask: Volume, probability: Volume, chest: Ches
         percent=kept_percent(probability.crop(probability.grid.box_around(near)), mask).oriented_like(lattice),
         confidence=confidence,
         measurements=measure(mask, inference.ct, chest.midline_x_mm if chest else None),
-        doubts=doubts(inference, mask, close_up, chest),
+        doubts=doubts(inference, mask, close_up, chest, confidence),
     )
 
 
@@ -78,5 +78,6 @@ def _sorted_out(found: list[Candidate], verifier: Verifier | None) -> tuple[list
     listed = [each for each in in_chest if verifier is None or each.confidence >= verifier.likely_chance]
     best = max(in_chest, key=lambda each: each.confidence, default=None)
     if verifier and best and not listed and best.confidence >= verifier.least_chance_of_the_best:
-        return [replace(best, doubts=(_FAINT, *best.doubts))], [each for each in found if each is not best]
+        others = (doubt for doubt in best.doubts if doubt.kind != "unlikely")
+        return [replace(best, doubts=(_FAINT, *others))], [each for each in found if each is not best]
     return listed, [each for each in found if each not in listed]

@@ -1,8 +1,8 @@
 """The size of each contour in a file, with its density on a CT and its uptake on a PET."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from LungCancerSegLib.analysis.measurements import (
 from LungCancerSegLib.analysis.uptake import uptake_of
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
-from LungCancerSegLib.files.belonging import grid_cautions
 from LungCancerSegLib.files.contour_set import ContourSet
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import mask_within
@@ -26,6 +25,7 @@ from LungCancerSegLib.files.segmentations import read_segments, select_segments
 from LungCancerSegLib.files.volumes import is_volume_file
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
+from LungCancerSegLib.imaging.identity import Identifiers
 from LungCancerSegLib.imaging.segment import Segment
 
 Warn = Callable[[Caution], None]
@@ -58,16 +58,20 @@ def measure_contours(
 ) -> MeasuredContours:
     """All the segments of a contour file, or the named ones. A PET of another patient or frame is refused."""
     path, warnings = Path(path), [*(ct.warnings if ct else ()), *(pet.warnings if pet else ())]
-    if pet and not check_pet_goes_with(pet, *_origin(ct, path)):
+    inputs = {"the CT": ct.identifiers} if ct else {}
+    if pet:
+        check_pet_goes_with(pet, inputs if ct and ct.series else inputs | _header_of(path))
+    segments = _read(path, ct, pet, names, warnings.append)
+    if pet and not check_pet_goes_with(pet, inputs | {"the contours": segments.identifiers}):
         text = "Without DICOM headers, nothing shows that the PET is this patient's and in this frame. Check both."
         warnings.append(Caution("pet_unchecked", text))
-    segments = _read(path, ct, pet, warnings.append)
-    warnings += grid_cautions(segments, ct.ct.grid) if ct else ()
+    chosen = select_segments(segments, names) if names else segments
+    said = set(map(str, warnings))
+    warnings += [warning for segment in chosen for warning in segment.warnings if str(warning) not in said]
     ct = _in_hounsfield_units(ct, warnings.append) if ct else None
     chest = find_chest(ct.ct.canonical()) if ct else None
     measured = [
-        _measured(segment, ct, chest.midline_x_mm if chest else None, pet, warnings.append)
-        for segment in (select_segments(segments, names) if names else segments)
+        _measured(segment, ct, chest.midline_x_mm if chest else None, pet, warnings.append) for segment in chosen
     ]
     return MeasuredContours(tuple(measured), tuple(dict.fromkeys(warnings)))
 
@@ -101,7 +105,7 @@ def _in_hounsfield_units(ct: Scan, warn: Warn) -> Scan | None:
     return None
 
 
-def _read(path: Path, ct: Scan | None, pet: PetScan | None, warn: Warn) -> ContourSet:
+def _read(path: Path, ct: Scan | None, pet: PetScan | None, names: Sequence[str], warn: Warn) -> ContourSet:
     """Without a CT, an RTSTRUCT takes the PET's voxels."""
     try:
         return read_segments(path, ct, warn)
@@ -113,22 +117,23 @@ def _read(path: Path, ct: Scan | None, pet: PetScan | None, warn: Warn) -> Conto
             segments = read_segments(path, Scan(pet.suv, series=pet.series), warnings.append)
         except InputError:
             raise needs_ct from None
-        if segments.refused or any(warning.kind in ("outside_scan", "too_small") for warning in warnings):
+        warnings = [each for each in warnings if not (names and each.subject) or each.subject in names]
+        if any(warning.kind in ("unreadable_contour", "outside_scan", "too_small") for warning in warnings):
             raise
-    for warning in (each for each in warnings if each.kind not in ("other_series", "absent_images")):
+    # The PET is never the series that a CT's contours name.
+    expected = ("other_series", "absent_images")
+    for warning in (each for each in warnings if each.kind not in expected):
         warn(warning)
+    segments[:] = [replace(s, warnings=tuple(w for w in s.warnings if w.kind not in expected)) for s in segments]
     warn(Caution("on_pet_voxels", "Without a CT, the contours' sizes are measured on the PET's coarse voxels."))
     return segments
 
 
-def _origin(ct: Scan | None, contours: Path) -> tuple[str, str, Collection[str | None]]:
-    """What tells where the contours lie, with its patient ID and its frames of reference."""
-    if ct and ct.series:
-        return "CT", ct.series.patient_id, [ct.series.frame_uid]
-    if not is_volume_file(contours):
-        from LungCancerSegLib.files.dicom.tree import scan_tree
+def _header_of(contours: Path) -> dict[str, Identifiers]:
+    """What a DICOM contour file says of itself, so that a wrong PET is named as the cause before anything is read."""
+    if is_volume_file(contours):
+        return {}
+    from LungCancerSegLib.files.dicom.tree import scan_tree
 
-        files = scan_tree(contours).contours
-        if len(files) == 1:
-            return "contours", files[0].patient_id, files[0].frame_uids
-    return "contours", "", ()
+    files = scan_tree(contours).contours
+    return {"the contours": Identifiers.of(files[0].patient_id, "", *files[0].frame_uids)} if len(files) == 1 else {}

@@ -1,7 +1,7 @@
 """What one run gives. Scenes and result folders store these fields by name: add fields only with defaults."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from LungCancerSegLib.analysis.candidates import Candidate
@@ -53,6 +53,11 @@ class Result:
         """Likely or not, in order of rank."""
         return self.candidates + self.unlikely
 
+    @property
+    def most_likely(self) -> Candidate | None:
+        """The candidate to take where only one can be. The largest is often not it."""
+        return max(self.candidates, key=lambda candidate: candidate.confidence, default=None)
+
     def segments(self) -> list[Segment]:
         """The candidates as contours that know their scan."""
-        return [replace(candidate.as_segment(), scan_sha256=self.scan.sha256) for candidate in self.candidates]
+        return [candidate.as_segment().on(self.scan) for candidate in self.candidates]

@@ -1,14 +1,18 @@
 """The library's main entry: a CT goes in, ranked candidates come out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.belonging import check_record
+from LungCancerSegLib.files.conventions import role_of
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.imaging.anatomy import Chest, find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.loaded_model import LoadedModel
@@ -16,6 +20,7 @@ from LungCancerSegLib.networks.model import Model, load_model
 from LungCancerSegLib.pipeline.checks import scan_cautions
 from LungCancerSegLib.pipeline.correction.corrector import Correction, Corrector
 from LungCancerSegLib.pipeline.correction.refinement import Refinement
+from LungCancerSegLib.pipeline.doubts import cavity_of
 from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.judging import judge, verifier_of
 from LungCancerSegLib.pipeline.prompts import Click, Prompt
@@ -85,6 +90,7 @@ class Segmenter:
         x, y, z = map(float, point_lps_mm)
         scan, click = _as_scan(ct), Click((x, y, z))
         inference, chest = self._begin(scan, progress)
+        inference.outside_cavity_mm = cavity_of(chest) if chest else None
         return self._finish(inference, scan, chest, [outline_at(inference, recipe, click)], click)
 
     def correct(
@@ -106,14 +112,23 @@ class Segmenter:
         return self._ready_corrector().correct(volume, mask, prompt, earlier, node, avoid)
 
     def refine(
-        self, ct: Scan | Volume, start: Volume | None = None, *, node: bool = False, avoid: Sequence[Volume] = ()
+        self,
+        ct: Scan | Volume,
+        start: Segment | Volume | None = None,
+        *,
+        node: bool = False,
+        avoid: Sequence[Volume] = (),
     ) -> Refinement:
-        """Begins correcting the mask `start`, or outlining a lesion from nothing."""
+        """Begins correcting `start`, or outlining a lesion from nothing. A `Segment` keeps its name and warnings."""
         scan = _as_scan(ct)
-        mask = empty_mask(scan.ct.grid) if start is None else mask_within(start, scan.ct.grid)
-        if start is not None and start.array.any() and not mask.array.any():
+        if not isinstance(start, Segment):
+            start = Segment("Node" if node else "Tumour", start or empty_mask(scan.ct.grid))
+        check_record(start.scan, scan)
+        mask = mask_within(start.mask, scan.ct.grid)
+        if start.mask.array.any() and not mask.array.any():
             raise InputError("The contour to correct lies outside the scan. Give the CT that it was drawn on.")
-        return Refinement(partial(self.correct, scan, node=node, avoid=avoid), mask)
+        start = replace(start, mask=mask, role="node" if node else role_of(start))
+        return Refinement(partial(self.correct, scan, node=start.role == "node", avoid=avoid), start, scan)
 
     def _ready_corrector(self) -> Corrector:
         """A model that has none borrows the default model's."""

@@ -10,7 +10,7 @@ import numpy as np
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm, inner_point_lps_mm
 from LungCancerSegLib.atomic import staged_files
-from LungCancerSegLib.cautions import UNREVIEWED, Caution
+from LungCancerSegLib.cautions import UNREVIEWED, Caution, said_once
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.segment import Segment
@@ -68,8 +68,8 @@ def write_carried(
     folder: Path, source: Scan, contour: Segment, target: Scan, result: CarriedToScan, warnings: Sequence[Caution]
 ) -> CarryReport:
     """`contour` is the one on `source`. The change runs forward in time. Writes all the files or none."""
-    carried = Segment(contour.name, result.carried.mask, contour.colour, "reworked", contour.terminology)
-    order, warnings = scan_order(source.identity.date, target.identity.date), (*warnings, *result.carried.warnings)
+    carried, warnings = result.segment, said_once([*warnings, *result.warnings])
+    order = scan_order(source.identity.date, target.identity.date)
     point = inner_point_lps_mm(contour.mask)
     aligned_point = (result.source_to_target_lps @ np.append(point, 1))[:3]
     target_point = inner_point_lps_mm(carried.mask) if carried.mask.array.any() else aligned_point

@@ -135,7 +135,7 @@ def _overlaps(accepted: Sequence[Entry]) -> Iterator[Concern]:
     for larger, smaller in itertools.combinations(accepted, 2):
         mask = smaller.mask
         shared = mask.with_array(mask.array & resample(larger.mask, mask.grid, "nearest").array)
-        if shared.array.any() and larger.as_segment().roi_type == smaller.as_segment().roi_type:
+        if shared.array.any() and larger.as_segment().target == smaller.as_segment().target:
             share = volume_cm3(shared) / volume_cm3(mask)
             text = (
                 f"{larger.label} and {smaller.label} overlap by {volume_cm3(shared):.2f} cm³, "
@@ -145,7 +145,7 @@ def _overlaps(accepted: Sequence[Entry]) -> Iterator[Concern]:
 
 
 def _several_primaries(accepted: Sequence[Entry]) -> Iterator[Concern]:
-    primaries = [entry for entry in accepted if entry.role == "primary" and entry.as_segment().roi_type == "GTV"]
+    primaries = [entry for entry in accepted if entry.role == "primary" and entry.as_segment().target == "GTV"]
     if len(primaries) > 1:
         text = f"{len(primaries)} contours are marked as primary: {', '.join(entry.label for entry in primaries)}."
         yield _about("several_primaries", text, primaries, primaries[1].mask)

@@ -96,12 +96,11 @@ def export_phase(
 
 
 def _accepted_on(scan: Scan, listing: Listing) -> list[Segment]:
-    sha256 = scan.identity.sha256
     if not listing.grid.matches(scan.ct.canonical().grid) or any(
-        run.scan.sha256 != sha256 for run in listing.runs[-1:]
+        not run.scan.is_same_scan(scan.identity) for run in listing.runs[-1:]
     ):
         raise InputError("The CT has changed since the model last ran on it. Run again and check the contours.")
-    return [replace(entry.as_segment(), scan_sha256=sha256) for entry in listing.in_state("accepted")]
+    return [entry.as_segment().on(scan.identity) for entry in listing.in_state("accepted")]
 
 
 def _write_dicom(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from LungCancerSegLib.analysis.candidates import Candidate, candidate_colour
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.conventions import standard_type
+from LungCancerSegLib.files.conventions import named_target, roi_type_of
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.segment import Colour, Segment
@@ -70,9 +70,9 @@ class Entry(LesionNames, Contour):
         if self.state == "accepted":
             code = terminology(self.role, self.measurements.side)
             colour = accepted_colour(self.role, self.name, self.number)
-            roi_type = "ITV" if self.envelope_of else standard_type(self.name) or "GTV"
-            segment = Segment(self.name, self.mask, colour, self.provenance, code, roi_type=roi_type)
-            return self.site_style.applied(segment)
+            target = "IGTV" if self.envelope_of else named_target(self.name) or "GTV"
+            segment = Segment(self.name, self.mask, colour, self.provenance, code, target=target, role=self.role)
+            return self.site_style.applied(replace(segment, roi_type=roi_type_of(segment)))
         if self.state == "pending":
             return Segment(self.title, self.mask, candidate_colour(self.number), self.provenance)
         return Segment(f"{self.title} ({self.state})", self.mask, REJECTED_COLOUR, self.provenance)

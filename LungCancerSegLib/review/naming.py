@@ -3,14 +3,12 @@
 import itertools
 import re
 from collections.abc import Collection
-from typing import Literal, get_args
+from typing import get_args
 
 from LungCancerSegLib.analysis.measurements import Side
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.conventions import VALID_NAME, RoleNames, standard_colour
-from LungCancerSegLib.imaging.segment import Colour, Segment
-
-Role = Literal["primary", "node", "other"]
+from LungCancerSegLib.imaging.segment import Colour, Role, Segment
 
 _TYPES = {
     "primary": "SCT^86049000^Neoplasm, Primary",
@@ -33,7 +31,10 @@ def free_name(role: Role, wanted: str, taken: Collection[str], stems: RoleNames)
 
 def envelope_name(name: str) -> str:
     """GTVp gives IGTVp, and a name of the user's own follows IGTV_."""
-    return (f"I{name}" if name.startswith("GTV") else f"IGTV_{name}")[:_LONGEST_NAME]
+    name = f"I{name}" if name.startswith("GTV") else f"IGTV_{name}"
+    # A name ends with its side, so it is shortened in the middle.
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else name[:half] + name[-half:]
 
 
 def draft_title(name: str) -> str:
@@ -59,7 +60,8 @@ def is_valid(name: str) -> bool:
 def check_name(name: str, taken: Collection[str]) -> None:
     if not is_valid(name):
         raise InputError(
-            f"'{name}' is not a TG-263 name. Start with a letter, and use at most 16 of A-Z, a-z, 0-9, _, ^, + and -."
+            f"'{name}' is not a TG-263 name that also suits a file. "
+            "Start with a letter, and use at most 16 of A-Z, a-z, 0-9 and _^+-.!"
         )
     if _is_taken(name, taken):
         raise InputError(f"Another accepted contour is called '{name}'. Choose a different name.")

@@ -199,6 +199,11 @@ class Record:
         return next((key for lesion in self.envelopes for key in lesion.contours), None)
 
     @property
+    def has_accepted(self) -> bool:
+        """Whether a contour is accepted on any image."""
+        return any(contour.state == "accepted" for lesion in self.lesions for contour in lesion.contours.values())
+
+    @property
     def is_empty(self) -> bool:
         return not self.lesions and not any(image.runs for image in self.images.values())
 

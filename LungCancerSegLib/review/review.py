@@ -68,8 +68,12 @@ class Review:
         self.history, self._listing = history, (history.state, Listing.of(history.state, image_key))
 
     def commit(self, record: Record, subject: str, gesture: object = None) -> None:
-        """One step, in which each IGTV follows its phases."""
-        self.history.commit(with_fresh_envelopes(self.record, record, self.ct), subject, gesture)
+        """One step, in which each IGTV follows its phases, and "no tumour" ends once a contour is accepted."""
+        record = with_fresh_envelopes(self.record, record, self.ct)
+        for image_key, image in record.images.items():
+            if image.no_tumour and record.has_accepted:
+                record = record.with_image(image_key, no_tumour=False)
+        self.history.commit(record, subject, gesture)
 
     def add_run(self, run: Result) -> list[str]:
         """Lists the run's candidates as pending, and returns their keys in its order.
@@ -159,6 +163,8 @@ class Review:
         """Rejects what is pending. Without this, a review with nothing accepted may only have been given up."""
         if accepted := self.listing.in_state("accepted"):
             raise InputError(f"{accepted[0].label} is accepted. Reject it first if there is no tumour.")
+        if self.record.has_accepted:
+            raise InputError("A contour is accepted on another image of this 4D-CT. Reject that first.")
         if not self.listing.is_decided:
             rejected = [self._signed(entry, state="rejected") for entry in self.listing.in_state("pending")]
             self._commit_image(rejected, no_tumour=True)
@@ -238,7 +244,7 @@ class Review:
             answer.mask,
             state="pending",
             prompts=(*entry.prompts, prompt),
-            correctors=tuple(dict.fromkeys([*entry.correctors, model_sha256])),
+            correctors=tuple(filter(None, dict.fromkeys([*entry.correctors, model_sha256]))),
             corrected=(answer,),
             threshold_percent=None,
         )
@@ -346,10 +352,7 @@ class Review:
 
     def _commit(self, changed: Sequence[Entry], gesture: object = None) -> None:
         if changed:
-            record = self._with_entries(changed)
-            if self.listing.image.no_tumour and any(entry.state == "accepted" for entry in changed):
-                record = record.with_image(self.listing.image_key, no_tumour=False)
-            self.commit(record, changed[0].key, gesture)
+            self.commit(self._with_entries(changed), changed[0].key, gesture)
 
     def _commit_image(self, changed: Sequence[Entry] = (), **changes: Any) -> None:
         self.commit(self._with_entries(changed).with_image(self.listing.image_key, **changes), "")

@@ -13,7 +13,7 @@ from LungCancerSegLib.cohort.locations import read_location
 from LungCancerSegLib.cohort.scoring import CaseReference
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contour_set import wrong_scan
-from LungCancerSegLib.files.conventions import standard_type
+from LungCancerSegLib.files.conventions import named_target
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.identity import ScanRecord
@@ -92,7 +92,7 @@ def reviewed_reference(listing: Listing) -> CaseReference:
     if not listing.is_decided:
         raise InputError(_UNDECIDED)
     accepted = listing.in_state("accepted")
-    tumours = [entry for entry in accepted if entry.role != "node" and standard_type(entry.name) in ("", "GTV")]
+    tumours = [entry for entry in accepted if entry.role != "node" and named_target(entry.name) in (None, "GTV")]
     dismissed = [
         entry
         for entry in listing.entries

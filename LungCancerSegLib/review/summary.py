@@ -119,6 +119,7 @@ def _candidate(listing: Listing, entry: Entry, comparison: Comparison | None) ->
         "name": entry.name if accepted else None,
         "role": entry.role if accepted else None,
         "roi_type": entry.as_segment().roi_type if accepted else None,
+        "target": entry.as_segment().target if accepted else None,
         "reason": entry.reason,
         "reviewer": entry.reviewer,
         "time": entry.time,

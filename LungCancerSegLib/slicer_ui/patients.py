@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import slicer
+import vtk
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.belonging import as_its_file_lies
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
 from LungCancerSegLib.files.tags import recorded_scan
+from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
+from LungCancerSegLib.imaging.identity import Identifiers, ScanRecord, name_digest, place_of
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.slicer_ui.dicom_source import dicom_files
 from LungCancerSegLib.slicer_ui.geometry import ct_of
@@ -26,11 +30,12 @@ class DicomPatient:
     patient_id: str
     name: str
 
+    @property
+    def identifiers(self) -> Identifiers:
+        return Identifiers.of(self.patient_id, name_digest(self.name))
+
     def is_same_as(self, other: "DicomPatient") -> bool:
-        """Systems spell names differently, so a name counts only where an ID is missing."""
-        if self.patient_id and other.patient_id:
-            return self.patient_id == other.patient_id
-        return self.name == other.name
+        return bool(self.identifiers.same_patient(other.identifiers))
 
 
 def patient_of(node: Node) -> DicomPatient | None:
@@ -49,7 +54,7 @@ def is_same_patient(node: Node, other: Node) -> bool | None:
     """By their DICOM patients, or else by lying under one subject in the Data module. None if nothing says."""
     one, another = patient_of(node), patient_of(other)
     if one and another:
-        return one.is_same_as(another)
+        return one.identifiers.same_patient(another.identifiers)
     item = _patient_item(unstraightened(node))
     return True if item and item == _patient_item(unstraightened(other)) else None
 
@@ -74,8 +79,9 @@ def check_belongs_with(
 ) -> None:
     """Refuses a segmentation of another patient, and one that records another scan as its own."""
     name = segmentation.GetName()
-    scans = [recorded_scan(tags_of(segmentation, key)).sha256s for key in segment_ids]
-    if any(sha256s and scan_sha256() not in sha256s for sha256s in scans):
+    records = [recorded_scan(tags_of(segmentation, key)) for key in segment_ids]
+    scans = [record.sha256s for record in records]
+    if any(_contradicts(record, segmentation, ct_node, scan_sha256()) for record in set(records) if record.sha256s):
         raise InputError(_("{name} was drawn on another scan, so it is not compared with this CT.").format(name=name))
     volume = segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())
     volume = volume if volume and volume.GetClassName() == CT_CLASS else None
@@ -92,6 +98,27 @@ def check_belongs_with(
             "If both volumes are of one patient, put them under one subject in the Data module."
         )
         raise InputError(refusal.format(name=name, volume=volume.GetName()))
+
+
+def _contradicts(record: ScanRecord, segmentation: Node, ct_node: Node, sha256: str) -> bool:
+    """Whether the record is of another scan. Under a transform of its own, the user has chosen where it lies."""
+    ct = ct_of(ct_node)
+    is_placed_by_user = segmentation.GetParentTransformNode() not in (None, ct_node.GetParentTransformNode())
+    place_mm = () if ct is None or is_placed_by_user else place_of(ct.grid)
+    record = as_its_file_lies(record, _reference_grid(segmentation), place_mm)
+    return record.contradicts(ScanRecord((sha256,), place_mm=place_mm))
+
+
+def _reference_grid(segmentation: Node) -> Grid | None:
+    """The grid of the volume that it was drawn on, which moves with it when a transform is hardened."""
+    converter, image, matrix = slicer.vtkSegmentationConverter, slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    text = segmentation.GetSegmentation().GetConversionParameter(converter.GetReferenceImageGeometryParameterName())
+    if not (text and converter.DeserializeImageGeometry(text, image, False)):
+        return None
+    image.GetImageToWorldMatrix(matrix)
+    lattice = Grid.from_ijk_to_lps((1, 1, 1), RAS_LPS @ slicer.util.arrayFromVTKMatrix(matrix))
+    extent = image.GetExtent()
+    return lattice.crop(tuple(slice(extent[axis], extent[axis + 1] + 1) for axis in (4, 2, 0)))
 
 
 def _is_same_scan(volume: Node, ct_node: Node) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.imaging.identity import Identifiers
 from LungCancerSegLib.review.pet_figures import Alignment
 from LungCancerSegLib.slicer_ui import pet_nodes
 from LungCancerSegLib.slicer_ui.geometry import is_acquisition_transform
@@ -31,7 +32,7 @@ def standing_of(pet_node: Node, patient: DicomPatient | None, opened: OpenReview
     def refused(problem: str, can_confirm: bool = False) -> PetStanding:
         return PetStanding(None, problem.format(name=pet_node.GetName()), can_confirm)
 
-    if patient and opened.patient and not patient.is_same_as(opened.patient):
+    if patient and opened.patient and patient.identifiers.same_patient(opened.patient.identifiers) is False:
         return refused(_("{name} is not shown: it has another patient ID than this CT."))
     if not (pet_nodes.calibration_of(pet_node) or pet_nodes.is_dicom_pet(pet_node)):
         question = _(
@@ -45,12 +46,12 @@ def standing_of(pet_node: Node, patient: DicomPatient | None, opened: OpenReview
         if is_first_use or is_confirmed or _refers(pet_node, _REGISTERED_ROLE, opened):
             return PetStanding("transform")
         return refused(_("Is {name} this patient's, and does its transform align it with this CT?"), True)
-    frames = pet_nodes.header_of(pet_node).frame_uid, _frame_uid(opened)
-    if not all(frames):
+    own, cts = (Identifiers.of("", "", uid) for uid in (pet_nodes.header_of(pet_node).frame_uid, _frame_uid(opened)))
+    if own.same_frame(cts) is None:
         if is_confirmed:
             return PetStanding("declared")
         return refused(_("No header ties {name} to this CT. Is it this patient's, and aligned with this CT?"), True)
-    if frames[0] == frames[1]:
+    if own.same_frame(cts):
         return PetStanding("same_frame")
     return refused(
         _(

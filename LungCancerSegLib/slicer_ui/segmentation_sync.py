@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.identity import place_of
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.listing import Entry
@@ -39,7 +40,7 @@ class SegmentationSync:
     def __init__(self, review: Review, stored: ReviewNode, scan_sha256: Callable[[], str]) -> None:
         self._review = review
         self._stored = stored
-        self._scan_sha256 = scan_sha256
+        self._scan_sha256, self._place_mm = scan_sha256, place_of(review.ct.grid)
         self._before_hand_edits: dict[str, Entry] = {}
         in_scene = [] if self.is_put_off else review.listing.listed
         self._shown = {entry.key: _Shown(entry.mask, name=entry.as_segment().name) for entry in in_scene}
@@ -197,7 +198,8 @@ class SegmentationSync:
             shown.visibility = (shown.look, selected)
 
     def _described(self, in_scene: Node, entry: Entry) -> Node:
-        shown, segment = self._shown[entry.key], replace(entry.as_segment(), scan_sha256=self._scan_sha256())
+        shown = self._shown[entry.key]
+        segment = replace(entry.as_segment(), scan_sha256=self._scan_sha256(), scan_place_mm=self._place_mm)
         was_accepted = entry.key in self._before_hand_edits and segment.name != shown.name == entry.name
         if was_accepted and segment_editor.is_shown_on(self.node):
             # Only its colour changes for now. An Undo that restored name and colour at once would lose the Redo.

@@ -100,7 +100,7 @@ def test_their_rois_are_copied_byte_for_byte_and_ours_keep_their_provenance(
         ("gtvP", "unknown", ""),
         ("Rückenmark", "unknown", ""),
         ("GTVp^new", "edited", "GTV"),
-        ("ITV", "drawn", "ITV"),
+        ("ITV", "drawn", "CTV"),
     ]
     assert all(same_voxels(read.mask, written.mask) for read, written in zip(back[2:], OURS, strict=True))
 
@@ -155,12 +155,12 @@ def others(slices):
     return {
         "another patient ID": planned(slices, PatientID="P-18"),
         "another frame": planned(ct_slices(phantom())),
-        "another series or phase": planned(phase),
+        "other image UIDs": planned(phase),
         "not an RTSTRUCT": ct_slices(phantom())[0],
     }
 
 
-@pytest.mark.parametrize("cause", ["another patient ID", "another frame", "another series or phase", "not an RTSTRUCT"])
+@pytest.mark.parametrize("cause", ["another patient ID", "another frame", "other image UIDs", "not an RTSTRUCT"])
 def test_a_set_of_another_scan_is_refused(slices, extend, tmp_path, cause):
     with pytest.raises(InputError, match=cause):
         extend(save(others(slices)[cause], tmp_path / "rs.dcm"))

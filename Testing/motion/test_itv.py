@@ -172,7 +172,7 @@ def test_the_report_and_the_igtv_show_the_known_motion(planned):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "series", "chosen", "roi_type"),
-    [("itv", "average", [], "ITV"), ("itv", "25%", ["--series", "25%"], "ITV"), ("gtv-75", "75%", [], "GTV")],
+    [("itv", "average", [], "GTV"), ("itv", "25%", ["--series", "25%"], "GTV"), ("gtv-75", "75%", [], "GTV")],
 )
 def test_contours_export_onto_their_series_as_unreviewed(planned, tmp_path, capsys, file, series, chosen, roi_type):
     folder, _ = planned

@@ -87,7 +87,7 @@ def test_the_change_runs_forward_in_time(tmp_path, source_date, order, has_grown
         read_ct(save_all(ct_slices(lung_with((0, 0, 0)), SeriesDate=date, StudyDate=date), tmp_path / f"ct{date}"))
         for date in (source_date, "20250101")
     )
-    result = CarriedToScan(Carried(ball((0, 0, 0), 9)), np.eye(4))
+    result = CarriedToScan(Carried(ball((0, 0, 0), 9)), np.eye(4), Segment("GTV", ball((0, 0, 0), 9)), ())
     report = write_carried(tmp_path / "out", source, Segment("GTV", ball((0, 0, 0), 6)), target, result, ())
     assert (report.source_scan, report.volume_change_percent > 0, "(+" in str(report)) == (order, has_grown, has_grown)
 

@@ -81,7 +81,7 @@ def test_ten_phases_are_carried_corrected_saved_and_reopened(application, order,
     assert user.logic.phases.shown == "50%"
     user.click("acknowledge")
     record = json.loads(next(tmp_path.glob("*/review.json")).read_text())
-    assert [(each["name"], each["roi_type"]) for each in record["candidates"]] == [("IGTVp", "ITV")]
+    assert [(each["name"], each["roi_type"]) for each in record["candidates"]] == [("IGTVp", "GTV")]
 
     joined = False
     for label in scripted_breath.labels(10):
@@ -188,7 +188,7 @@ def test_the_igtv_goes_to_the_planning_series_and_each_gtv_to_its_own(applicatio
         types = [roi.RTROIInterpretedType for roi in rtstruct.RTROIObservationsSequence]
         written[file.parent.name[:5]] = study.RTReferencedSeriesSequence[0].SeriesInstanceUID, types
     assert written == {
-        "LungC": ("1.2.5.1", ["ITV", "GTV"]),
+        "LungC": ("1.2.5.1", ["GTV", "GTV"]),
         "01_0": ("1.2.5.0", ["GTV"]),
         "02_50": ("1.2.5.1", ["GTV"]),
     }

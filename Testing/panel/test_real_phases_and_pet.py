@@ -39,7 +39,7 @@ def test_popi_goes_from_its_dicom_folder_to_an_exported_igtv(real_slicer, real_d
     user.export(tmp_path)
     (folder,) = tmp_path.glob("LungCancerSeg-*")
     igtv, _gtv = read_segments(folder / "rtstruct.dcm", read_ct(popi / "50"))
-    assert (igtv.name, igtv.roi_type) == ("IGTVp", "ITV")
+    assert (igtv.name, igtv.roi_type, igtv.target) == ("IGTVp", "GTV", "IGTV")
     assert dice(igtv.mask, user.logic.candidates[0].mask) == pytest.approx(1)
     for file, series in zip(sorted(folder.glob("phases/*/rtstruct.dcm")), sorted(popi.iterdir()), strict=True):
         study = pydicom.dcmread(file).ReferencedFrameOfReferenceSequence[0].RTReferencedStudySequence[0]

@@ -17,6 +17,7 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.pet import PetScan
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.correction.limiting import excluded_by, uptake_limit
 from LungCancerSegLib.pipeline.correction.refinement import Refinement
@@ -100,7 +101,8 @@ def test_a_limit_is_stored_whole_and_damage_to_it_is_named():
 def limited():
     """A ball of 20 mm radius, limited to about 11. The corrector adds all within 6 mm of a click."""
     scan, corrector = Scan(small_chest()), ScriptedCorrector()
-    refinement = Refinement(lambda *given: corrector.correct(scan.ct, *given, False, ()), ball(LARGE, 20), scan)
+    start = Segment("GTV", ball(LARGE, 20))
+    refinement = Refinement(lambda *given: corrector.correct(scan.ct, *given, False, ()), start, scan)
     correction = refinement.limit_to_uptake(PetScan(SPOT))
     assert distances_mm(refinement.mask, LARGE).max() < RADIUS_AT_40_MM + 0.1
     assert same_voxels(correction.probability.with_array(correction.probability.array > 0.02), refinement.mask)

@@ -32,8 +32,8 @@ type = "CTV"
     {
         "GTVp": "GTV",
         "gtv-1": "GTV",
-        "ITV": "ITV",
-        "IGTVp^4D": "ITV",
+        "ITV": "CTV",
+        "IGTVp^4D": "GTV",
         "CTVn2": "CTV",
         "PTV_60": "PTV",
         "Lung": "",

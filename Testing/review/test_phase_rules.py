@@ -68,9 +68,9 @@ def kinds(case):
     return [concern.kind for concern in concerns_of(case.average.listing, case.average.ct, (), case.first.record)]
 
 
-def test_the_igtv_is_the_union_and_has_the_itv_type(case):
+def test_the_igtv_is_the_union_and_has_the_gtv_type(case):
     assert same_voxels(igtv(case).mask, union(BALLS, GRID))
-    assert (igtv(case).label, igtv(case).as_segment().roi_type, igtv(case).provenance) == ("IGTVp", "ITV", "assisted")
+    assert (igtv(case).label, igtv(case).as_segment().roi_type, igtv(case).provenance) == ("IGTVp", "GTV", "assisted")
     assert tracks_of(case.first.record)[0].travel_mm == pytest.approx((0, 0, scripted_breath.TRAVEL_MM))
     assert kinds(case) == []
 

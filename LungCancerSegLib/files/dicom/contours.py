@@ -16,7 +16,13 @@ from LungCancerSegLib.files.dicom.planes import TargetSlices
 from LungCancerSegLib.files.dicom.provenance import is_ours, tags_of
 from LungCancerSegLib.files.dicom.read_rtstruct import read_rtstruct
 from LungCancerSegLib.files.dicom.read_seg import read_seg
-from LungCancerSegLib.files.dicom.references import items, referenced_frames, referenced_images, referenced_series
+from LungCancerSegLib.files.dicom.references import (
+    identifiers_of,
+    items,
+    referenced_frames,
+    referenced_images,
+    referenced_series,
+)
 from LungCancerSegLib.files.dicom.series import CtSeries
 from LungCancerSegLib.files.dicom.stack import stack_of
 from LungCancerSegLib.files.dicom.tree import scan_tree
@@ -51,7 +57,10 @@ def read_contour_file(path: Path, scan: Scan | None, warn: Callable[[Caution], N
             contours = read_rtstruct(dataset, target, vouch, warn)
         else:
             raise SettingNeeded("An RTSTRUCT has no voxels of its own. Give the CT that it was drawn on{how}.", "ct")
-        contours.scans = scans
+        contours.scans, contours.identifiers = scans, identifiers_of(dataset)
+        if scan and scan.series:
+            # They have been found to be this CT's, whatever an anonymiser has made of their header.
+            contours.identifiers = scan.identifiers.completed_by(contours.identifiers)
         if scan and not _has_lost_slices(dataset, scan):
             check_drawn_on(scan, contours, sidecar)
     return contours
@@ -95,6 +104,8 @@ def _image_uids(series: CtSeries) -> set[str]:
 
 def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> TargetSlices:
     series = scan.series
+    if series is None or not series.frame_uid:
+        _require_one_frame(dataset)
     if series is None:
         return TargetSlices(scan.ct.grid)
     images, drawn_on = referenced_images(dataset), referenced_series(dataset)
@@ -115,26 +126,36 @@ def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> Ta
     return TargetSlices(scan.ct.grid, stack_of(series), is_own, frame_uid)
 
 
+def _require_one_frame(dataset: Dataset) -> None:
+    if len(referenced_frames(dataset)) > 1:
+        raise InputError(
+            "The contours lie in several frames of reference, and this CT does not say which is its own. "
+            "Give the CT's DICOM folder."
+        )
+
+
 def _frame_uid(dataset: Dataset, series: CtSeries, images_match: bool, warn: Callable[[Caution], None]) -> str:
-    """What the file calls the CT's frame of reference. Contours of another frame or patient are refused."""
-    frames, patient_id = referenced_frames(dataset), text(dataset, "PatientID")
-    is_other_patient = bool(patient_id and series.patient_id) and patient_id != series.patient_id
-    if frames and series.frame_uid and series.frame_uid not in frames:
+    """What the file calls the CT's frame of reference.
+
+    Contours of another frame or patient are refused, unless they name this CT's very images.
+    """
+    own = identifiers_of(dataset)
+    is_other_frame = replace(own, patient_id="", name_digest="").same_frame(series.identifiers) is False
+    if is_other_frame and not images_match:
+        raise WrongScan(
+            "The contours were drawn on another CT: the frames of reference differ. Give the CT that they belong to."
+        )
+    if own.same_patient(series.identifiers) is False:
         if not images_match:
-            raise WrongScan(
-                "The contours were drawn on another CT: the frames of reference differ. "
-                "Give the CT that they belong to."
-            )
-        if len(frames) > 1:
-            raise InputError(
-                "The contours name this CT's images, but several frames of reference that are not this CT's. "
-                "Export the CT and its contours together."
-            )
-        note = "The contours name this CT's images but another frame of reference, as after anonymising. Check them."
-        warn(Caution("other_frame_uid", note))
-        return min(frames)
-    if is_other_patient and not (images_match or series.frame_uid in frames):
-        raise wrong_scan("they have another patient ID")
-    if is_other_patient:
-        warn(Caution("other_patient_id", "The contours refer to this CT, but have another patient ID."))
-    return series.frame_uid or ""
+            raise wrong_scan("they have another patient ID or name")
+        warn(Caution("other_patient_id", "The contours refer to this CT, but have another patient ID or name."))
+    if not is_other_frame:
+        return series.frame_uid or ""
+    if len(own.frame_uids) > 1:
+        raise InputError(
+            "The contours name this CT's images, but several frames of reference that are not this CT's. "
+            "Export the CT and its contours together."
+        )
+    note = "The contours name this CT's images but another frame of reference, as after anonymising. Check them."
+    warn(Caution("other_frame_uid", note))
+    return min(own.frame_uids)

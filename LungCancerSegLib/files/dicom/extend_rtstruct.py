@@ -9,7 +9,6 @@ from pathlib import Path
 
 from pydicom import Dataset, FileMetaDataset, uid
 
-from LungCancerSegLib import __version__
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contour_set import WrongScan
 from LungCancerSegLib.files.dicom.datasets import (
@@ -29,7 +28,11 @@ from LungCancerSegLib.files.dicom.write_rtstruct import Holes, add_rois, new_ins
 from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 
+_EQUIPMENT = (
+    *("Manufacturer", "ManufacturerModelName", "SoftwareVersions", "DeviceSerialNumber", "DeviceUID", "StationName"),
+)
 _OF_THE_ORIGINAL_ONLY = (
+    *_EQUIPMENT,
     *("ReviewDate", "ReviewTime", "ReviewerName", "DigitalSignaturesSequence", "MACParametersSequence"),
     *("SOPInstanceStatus", "SOPAuthorizationDateTime", "SOPAuthorizationComment", "InstanceCreatorUID"),
     *("SeriesDate", "SeriesTime"),
@@ -94,10 +97,16 @@ class TheirStructureSet:
             StructureSetLabel=label if label == "AI_UNREVIEWED" else f"{text(original, 'StructureSetLabel')[:15]}+",
         )
         copy.update({element.tag: element for element in (*new_instance(), *changes)})
-        purpose = new_item(CodeValue="109103", CodingSchemeDesignator="DCM", CodeMeaning="Modifying Equipment")
-        copy.setdefault("ContributingEquipmentSequence", []).value.append(
-            new_item(Manufacturer=MANUFACTURER, SoftwareVersions=__version__, PurposeOfReferenceCodeSequence=[purpose])
-        )
+        if text(original, "Manufacturer"):
+            copy.setdefault("ContributingEquipmentSequence", []).value.append(_equipment_of(original))
+
+
+def _equipment_of(original: Dataset) -> Dataset:
+    """The original's maker, as a contributor to the copy."""
+    purpose = new_item(CodeValue="109102", CodingSchemeDesignator="DCM", CodeMeaning="Processing Equipment")
+    equipment = new_item(PurposeOfReferenceCodeSequence=[purpose])
+    equipment.update({original[keyword].tag: original[keyword] for keyword in _EQUIPMENT if keyword in original})
+    return equipment
 
 
 def _has_long_outline(drawings: Sequence[Dataset]) -> bool:

@@ -12,9 +12,9 @@ from LungCancerSegLib.files.dicom.stack import stack_of
 from LungCancerSegLib.files.dicom.tree import scan_tree
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import AIR_HU
+from LungCancerSegLib.imaging.identity import moved_mm, place_of
 from LungCancerSegLib.imaging.volume import Volume
 
-_SAME_PLACE_MM = 0.25
 _ROUNDING_HU = 2
 
 
@@ -54,8 +54,7 @@ def _lies_like(series: CtSeries, grid: Grid) -> bool:
         own = stack_of(series).grid
     except InputError:
         return False
-    distances = np.linalg.norm(own.corners_lps_mm[:, None] - grid.corners_lps_mm, axis=2)
-    return bool(distances.min(axis=1).max() < _SAME_PLACE_MM)
+    return not moved_mm(place_of(own), place_of(grid))
 
 
 def _same_values(original: Volume, ct: Volume) -> bool:

@@ -4,15 +4,28 @@ People read the description. Our own readers believe the private tags, whose sea
 """
 
 import hashlib
+import re
+import textwrap
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from pydicom import Dataset
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.dicom.datasets import text
-from LungCancerSegLib.files.tags import SEAL_TAG, claimed_provenance, parse_tags, scan_tags, tags_text, unproven
+from LungCancerSegLib.files.tags import (
+    SEAL_TAG,
+    claimed_provenance,
+    details_tag,
+    parse_tags,
+    scan_tags,
+    tags_text,
+    unproven,
+    with_details,
+)
 from LungCancerSegLib.imaging.identity import ScanRecord
-from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Provenance, Segment
+from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Provenance, Segment, Target
 
 MANUFACTURER = "LungCancerSeg"
 DESCRIPTIONS: dict[Provenance, str] = {
@@ -40,35 +53,65 @@ ALGORITHMS: dict[Provenance, str] = {
 Vouch = Callable[[Segment], Segment]
 """Decides how much of an unsealed segment's claimed provenance stands."""
 
-_PRIVATE_GROUP, _TAGS_ELEMENT = 0x0071, 0x01
+TARGET_CODES: dict[Target, tuple[str, str]] = {
+    "IGTV": ("1201746005", "Internal gross tumor volume"),
+    "ITV": ("1201745009", "Internal target volume"),
+}
+"""SNOMED CT's value and meaning, for the targets that DICOM has no ROI type for."""
+
+_PRIVATE_GROUP, _TAGS_ELEMENT, _DETAILS_ELEMENT = 0x0071, 0x01, 0x02
+_WARNINGS = " WARNINGS: "
+_LONGEST_DESCRIPTION = 1024
 
 
 def is_ours(dataset: Dataset) -> bool:
-    return text(dataset, "Manufacturer") == MANUFACTURER
+    """Whether we wrote all of it. A structure set that we extended holds other people's work too."""
+    return text(dataset, "Manufacturer") == MANUFACTURER and "PredecessorStructureSetSequence" not in dataset
 
 
-def seal(item: Dataset, provenance: Provenance, stored: Iterable[bytes], scan: ScanRecord) -> None:
-    """`item` describes one ROI or segment, and `stored` is its outlines or frames, in any order."""
-    tags = {PROVENANCE_TAG: provenance, SEAL_TAG: _digest(provenance, stored), **scan_tags(scan)}
-    item.private_block(_PRIVATE_GROUP, MANUFACTURER, create=True).add_new(_TAGS_ELEMENT, "LT", tags_text(tags))
+def description_of(segment: Segment) -> str:
+    """What a person reads of an ROI or a segment: how it came to be, and why it may be wrong. ASCII."""
+    description = DESCRIPTIONS[segment.provenance]
+    if segment.warnings:
+        description += _WARNINGS + " ".join(map(str, segment.warnings))
+    return textwrap.shorten(plain_ascii(description), _LONGEST_DESCRIPTION, placeholder=" ...")
+
+
+def plain_ascii(words: str) -> str:
+    """Without accents, backslashes and control characters, so that it is valid in every DICOM character set."""
+    decomposed = unicodedata.normalize("NFKD", words.replace("–", "-"))
+    return re.sub(r"[^ -~]|\\", "_", decomposed.encode("ascii", "ignore").decode()).strip()
+
+
+def seal(item: Dataset, segment: Segment, stored: Iterable[bytes], scan: ScanRecord) -> None:
+    """Writes our private tags into an ROI's or a segment's `item`. `stored` is its outlines or frames, unordered."""
+    tags = {PROVENANCE_TAG: segment.provenance, SEAL_TAG: _digest(segment.provenance, stored), **scan_tags(scan)}
+    block = item.private_block(_PRIVATE_GROUP, MANUFACTURER, create=True)
+    block.add_new(_TAGS_ELEMENT, "LT", tags_text(tags))
+    block.add_new(_DETAILS_ELEMENT, "UT", tags_text(details_tag(segment)))
 
 
 def tags_of(item: Dataset) -> dict[str, str]:
     try:
-        value = item.private_block(_PRIVATE_GROUP, MANUFACTURER)[_TAGS_ELEMENT].value
+        block = item.private_block(_PRIVATE_GROUP, MANUFACTURER)
     except KeyError:
         return {}
-    return parse_tags(value.decode("ascii", "replace") if isinstance(value, bytes) else str(value))
+    values = (block[element].value for element in (_TAGS_ELEMENT, _DETAILS_ELEMENT) if element in block)
+    texts = (value.decode("ascii", "replace") if isinstance(value, bytes) else str(value) for value in values)
+    return parse_tags("|".join(each.strip() for each in texts))
 
 
 def with_provenance(segment: Segment, item: Dataset, stored: Iterable[bytes], vouch: Vouch) -> Segment:
-    """The counterpart of `seal`."""
+    """The counterpart of `seal`. Where another program has dropped the private tags, the description is read."""
     if tags := tags_of(item):
         claim = claimed_provenance(tags)
-        return replace(segment, provenance=claim if tags.get(SEAL_TAG) == _digest(claim, stored) else unproven(claim))
-    description = text(item, "ROIDescription") or text(item, "SegmentDescription")
-    claims = (provenance for provenance, wording in DESCRIPTIONS.items() if wording == description)
-    return vouch(replace(segment, provenance=next(claims, "unknown")))
+        provenance = claim if tags.get(SEAL_TAG) == _digest(claim, stored) else unproven(claim)
+        return with_details(replace(segment, provenance=provenance), tags)
+    description, _, warnings = (text(item, "ROIDescription") or text(item, "SegmentDescription")).partition(_WARNINGS)
+    claims = [provenance for provenance, wording in DESCRIPTIONS.items() if wording == description]
+    if claims and warnings:
+        segment = segment.warned([Caution("earlier_warning", warnings)])
+    return vouch(replace(segment, provenance=claims[0] if claims else "unknown"))
 
 
 def file_label(segments: Sequence[Segment]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -10,11 +11,11 @@ from pydicom import Dataset
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.belonging import OUTSIDE
 from LungCancerSegLib.files.contour_set import ContourSet, UnreadableContour
-from LungCancerSegLib.files.conventions import ROI_TYPES
+from LungCancerSegLib.files.conventions import ROI_TYPES, named_target
 from LungCancerSegLib.files.dicom.datasets import numbers, text
 from LungCancerSegLib.files.dicom.outlines import rasterised
 from LungCancerSegLib.files.dicom.planes import TargetSlices
-from LungCancerSegLib.files.dicom.provenance import Vouch, with_provenance
+from LungCancerSegLib.files.dicom.provenance import TARGET_CODES, Vouch, with_provenance
 from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.labelmaps import empty_mask
 from LungCancerSegLib.imaging.grid import Grid
@@ -39,11 +40,7 @@ def read_rtstruct(dataset: Dataset, target: TargetSlices, vouch: Vouch, warn: Ca
     unlisted = [number for number in drawings if number not in uses]
     # Where outlines belong to no listed ROI, an ROI that seems to have none may have lost them.
     has_orphans = any(_contours(drawings[number]) for number in unlisted)
-    types = {
-        _number(item, "ReferencedROINumber"): kind
-        for item in items(dataset, "RTROIObservationsSequence")
-        if (kind := text(item, "RTROIInterpretedType")) in ROI_TYPES
-    }
+    observations = {_number(item, "ReferencedROINumber"): item for item in items(dataset, "RTROIObservationsSequence")}
     result = ContourSet()
     for number, roi in rois + [(number, Dataset()) for number in unlisted if _contours(drawings[number])]:
         name, contours = text(roi, "ROIName") or _name(number), _contours(drawings[number])
@@ -55,7 +52,7 @@ def read_rtstruct(dataset: Dataset, target: TargetSlices, vouch: Vouch, warn: Ca
             if target.frame_uid and text(roi, "ReferencedFrameOfReferenceUID") not in (target.frame_uid, ""):
                 raise UnreadableContour("it was drawn in another frame of reference")
             mask = _mask(name, contours, target, warn)
-            segment = Segment(name, mask, _colour(drawings[number]), roi_type=types.get(number, ""))
+            segment = _typed(Segment(name, mask, _colour(drawings[number])), observations.get(number, Dataset()))
             result.append(with_provenance(segment, roi, stored_outlines(contours), vouch))
         except UnreadableContour as reason:
             result.refuse(name, str(reason))
@@ -65,6 +62,16 @@ def read_rtstruct(dataset: Dataset, target: TargetSlices, vouch: Vouch, warn: Ca
 def stored_outlines(contours: Sequence[Dataset]) -> Iterator[bytes]:
     """What a seal covers."""
     return (_kind(item).encode() + np.array(numbers(item, "ContourData"), "<f8").tobytes() for item in contours)
+
+
+def _typed(segment: Segment, observation: Dataset) -> Segment:
+    """With its ROI type and its kind of target. ITV is no defined type, so it is kept only as the kind."""
+    roi_type = text(observation, "RTROIInterpretedType")
+    codes = [text(code, "CodeValue") for code in items(observation, "RTROIIdentificationCodeSequence")]
+    target = next((target for target, (value, _) in TARGET_CODES.items() if value in codes), None)
+    if roi_type == "ITV":
+        return replace(segment, target=target or ("IGTV" if named_target(segment.name) == "IGTV" else "ITV"))
+    return replace(segment, roi_type=roi_type if roi_type in ROI_TYPES else "", target=target)
 
 
 def _number(item: Dataset, keyword: str) -> int | None:

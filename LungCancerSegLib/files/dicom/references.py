@@ -5,8 +5,14 @@ from collections.abc import Iterable
 from pydicom import Dataset
 
 from LungCancerSegLib.files.dicom.datasets import text
+from LungCancerSegLib.imaging.identity import Identifiers, name_digest
 
 RT_SERIES = ("ReferencedFrameOfReferenceSequence", "RTReferencedStudySequence", "RTReferencedSeriesSequence")
+
+
+def identifiers_of(dataset: Dataset) -> Identifiers:
+    patient = text(dataset, "PatientID"), name_digest(text(dataset, "PatientName"))
+    return Identifiers.of(*patient, *referenced_frames(dataset))
 
 
 def referenced_frames(dataset: Dataset) -> frozenset[str]:

@@ -17,6 +17,7 @@ from LungCancerSegLib.files.dicom.datasets import text
 from LungCancerSegLib.files.dicom.pixels import read_slices
 from LungCancerSegLib.files.dicom.slices import ACQUISITION, Slice
 from LungCancerSegLib.files.phase_names import PROJECTION_WORDS
+from LungCancerSegLib.imaging.identity import Identifiers, name_digest
 
 SAME_POSITION_MM = 0.02
 
@@ -60,6 +61,11 @@ class CtSeries:
     date: str = ""
     phase: str = ""
     comments: str = field(default="", repr=False)
+    name_digest: str = field(default="", repr=False)
+
+    @property
+    def identifiers(self) -> Identifiers:
+        return Identifiers.of(self.patient_id, self.name_digest, self.frame_uid)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -83,6 +89,7 @@ def describe_series(dataset: Dataset) -> CtSeries:
         selector=text(dataset, "SeriesInstanceUID"),
         frame_uid=text(dataset, "FrameOfReferenceUID") or None,
         patient_id=text(dataset, "PatientID"),
+        name_digest=name_digest(text(dataset, "PatientName")),
         number=text(dataset, "SeriesNumber"),
         description=text(dataset, "SeriesDescription"),
         comments=text(dataset, "ImageComments"),

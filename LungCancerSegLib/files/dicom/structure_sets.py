@@ -12,7 +12,12 @@ from pydicom.tag import Tag
 
 from LungCancerSegLib.files.contour_set import ContourFileChoice
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, text
-from LungCancerSegLib.files.dicom.references import items, referenced_frames, referenced_images, referenced_series
+from LungCancerSegLib.files.dicom.references import (
+    identifiers_of,
+    items,
+    referenced_images,
+    referenced_series,
+)
 from LungCancerSegLib.files.dicom.series import CtSeries
 
 _MODALITY = Tag("Modality")
@@ -44,19 +49,22 @@ def contour_files_of(series: CtSeries, paths: Iterable[Path] = ()) -> tuple[Cont
 
 def why_not_of(dataset: Dataset, series: CtSeries) -> str:
     """Empty if the contours were drawn on this very series, as far as the file says."""
-    patient_id, frames = text(dataset, "PatientID"), referenced_frames(dataset)
-    images, drawn_on = referenced_images(dataset), referenced_series(dataset)
-    if patient_id != series.patient_id:
-        return "it has another patient ID"
-    if frames and series.frame_uid not in frames:
+    own, images, drawn_on = identifiers_of(dataset), referenced_images(dataset), referenced_series(dataset)
+    if own.same_patient(series.identifiers) is False:
+        return "it has another patient ID or name"
+    if own.same_frame(series.identifiers) is False:
         return "it has another frame of reference"
-    if (
-        images.isdisjoint(item.file.uid for item in series.slices)
-        if images
-        else drawn_on and series.uid not in drawn_on
-    ):
-        return "it refers to another series or phase"
-    return "" if frames or images or drawn_on else "it does not say which scan it was drawn on"
+    if not images:
+        if drawn_on and series.uid not in drawn_on:
+            return "it refers to another series or phase"
+        return "" if own.same_frame(series.identifiers) or drawn_on else "it does not say which scan it was drawn on"
+    if not images.isdisjoint(item.file.uid for item in series.slices):
+        return ""
+    if series.selector in drawn_on:
+        return (
+            "it names this series but other image UIDs, as of another phase, or of the CT before it was exported again"
+        )
+    return "it refers to another series or phase"
 
 
 def _files_near(folders: set[Path]) -> Iterator[Path]:

@@ -2,8 +2,6 @@
 
 import datetime
 import itertools
-import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,15 +9,17 @@ import numpy as np
 from pydicom import DataElement, Dataset, FileMetaDataset, uid
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.files.conventions import standard_type
+from LungCancerSegLib.files.conventions import roi_type_of, target_of
 from LungCancerSegLib.files.dicom.datasets import new_item, numbers
 from LungCancerSegLib.files.dicom.polygons import is_hole, trace
 from LungCancerSegLib.files.dicom.provenance import (
     ALGORITHMS,
-    DESCRIPTIONS,
     MANUFACTURER,
+    TARGET_CODES,
+    description_of,
     file_description,
     file_label,
+    plain_ascii,
     seal,
 )
 from LungCancerSegLib.files.dicom.read_rtstruct import XOR, stored_outlines
@@ -48,10 +48,10 @@ def roi_names(names: Sequence[str], existing: Sequence[str] = ()) -> list[str]:
 
     One that is among `existing` ends in '^new', since in TG-263 a plain number would mean another lesion.
     """
-    theirs = {_plain(name)[:_NAME_LENGTH].rstrip().lower() for name in existing}
+    theirs = {plain_ascii(name)[:_NAME_LENGTH].rstrip().lower() for name in existing}
     taken, chosen = set(theirs), []
     for number, name in enumerate(names, 1):
-        plain = _plain(name) or f"ROI {number}"
+        plain = plain_ascii(name) or f"ROI {number}"
         mark = "^new" if plain[:_NAME_LENGTH].rstrip().lower() in theirs else ""
         endings = itertools.chain([mark], (f"{mark or '_'}{copy}" for copy in itertools.count(2)))
         options = (plain[: _NAME_LENGTH - len(ending)].rstrip() + ending for ending in endings)
@@ -67,9 +67,6 @@ def build_rtstruct(
     ct = source_header(stack.slices[0])
     dataset = new_item(
         OperatorsName="",
-        Manufacturer=MANUFACTURER,
-        ManufacturerModelName=MANUFACTURER,
-        SoftwareVersions=__version__,
         SeriesDescription=file_description(segments),
         StructureSetLabel=file_label(segments),
         StructureSetDescription=file_description(segments),
@@ -84,7 +81,7 @@ def build_rtstruct(
 
 
 def new_instance() -> Dataset:
-    """What makes a structure set a new and unapproved one."""
+    """What makes a structure set a new and unapproved one, made by this program."""
     now = datetime.datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
     return new_item(
@@ -93,6 +90,9 @@ def new_instance() -> Dataset:
         InstanceCreationDate=date,
         InstanceCreationTime=time,
         InstanceNumber=1,
+        Manufacturer=MANUFACTURER,
+        ManufacturerModelName=MANUFACTURER,
+        SoftwareVersions=__version__,
         Modality="RTSTRUCT",
         SeriesInstanceUID=uid.generate_uid(None),
         SeriesNumber=SERIES_NUMBER,
@@ -122,11 +122,7 @@ def add_rois(
         rois.append(_roi(last_roi + count, segment, frame_uid))
         drawings.append(_drawing(last_roi + count, segment, own, holes))
         observations.append(_observation(last_observation + count, last_roi + count, segment))
-        seal(rois[-1], segment.provenance, stored_outlines(drawings[-1].ContourSequence), scan)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^ -~]|\\", "_", unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()).strip()
+        seal(rois[-1], segment, stored_outlines(drawings[-1].ContourSequence), scan)
 
 
 def _frame_reference(ct: Dataset, slices: Sequence[Slice]) -> Dataset:
@@ -144,19 +140,23 @@ def _roi(number: int, segment: Segment, frame_uid: str) -> Dataset:
         ROINumber=number,
         ReferencedFrameOfReferenceUID=frame_uid,
         ROIName=segment.name,
-        ROIDescription=DESCRIPTIONS[segment.provenance],
+        ROIDescription=description_of(segment),
         ROIGenerationAlgorithm=ALGORITHMS[segment.provenance],
     )
 
 
 def _observation(number: int, roi_number: int, segment: Segment) -> Dataset:
-    by_origin = "" if segment.provenance == "unknown" else "GTV"
-    return new_item(
+    observation = new_item(
         ObservationNumber=number,
         ReferencedROINumber=roi_number,
-        RTROIInterpretedType=segment.roi_type or standard_type(segment.name) or by_origin,
+        RTROIInterpretedType=roi_type_of(segment),
         ROIInterpreter="",
     )
+    if (target := target_of(segment)) in TARGET_CODES:
+        value, meaning = TARGET_CODES[target]
+        code = new_item(CodeValue=value, CodingSchemeDesignator="SCT", CodeMeaning=meaning)
+        observation.RTROIIdentificationCodeSequence = [code]
+    return observation
 
 
 def _drawing(number: int, segment: Segment, sections: Sequence[Section], holes: Holes) -> Dataset:

@@ -17,8 +17,8 @@ from LungCancerSegLib import __version__
 from LungCancerSegLib.files.dicom.datasets import new_item, text
 from LungCancerSegLib.files.dicom.provenance import (
     ALGORITHMS,
-    DESCRIPTIONS,
     MANUFACTURER,
+    description_of,
     file_description,
     file_label,
     seal,
@@ -81,7 +81,7 @@ def build_seg(
     _copy_patient(dataset, ct, all(f"{segment.name}{segment.terminology}".isascii() for segment in segments))
     patches = patches_by_segment(dataset)
     for item, segment in zip(dataset.SegmentSequence, segments, strict=True):
-        seal(item, segment.provenance, map(Patch.as_bytes, patches[item.SegmentNumber]), scan)
+        seal(item, segment, map(Patch.as_bytes, patches[item.SegmentNumber]), scan)
     return dataset
 
 
@@ -171,7 +171,7 @@ def _description(number: int, segment: Segment) -> hd.seg.SegmentDescription:
     if not algorithm:
         # A SEG must state one of three types. This one claims neither hand work nor a model's alone.
         description.SegmentAlgorithmType, description.SegmentAlgorithmName = "SEMIAUTOMATIC", "Not recorded"
-    description.SegmentDescription = DESCRIPTIONS[segment.provenance]
+    description.SegmentDescription = description_of(segment)
     return description
 
 

@@ -1,17 +1,22 @@
 """A contour under correction, with its prompts and its history."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
 from LungCancerSegLib.analysis.uptake import DEFAULT_LIMIT_PERCENT
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.pet import PetScan, check_pet_goes_with
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.checks import warnings_about
 from LungCancerSegLib.pipeline.correction.corrector import Correction
 from LungCancerSegLib.pipeline.correction.limiting import uptake_limit
 from LungCancerSegLib.pipeline.correction.placing import checked_points
+from LungCancerSegLib.pipeline.doubts import FROM_THE_IMAGE, with_doubts
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Point, Prompt, Split, Stroke
 
 
@@ -19,16 +24,29 @@ class Refinement:
     """Made by `Segmenter.refine`. Points are (x, y, z) in LPS mm. A prompt that is refused changes nothing."""
 
     def __init__(
-        self, correct: Callable[[Volume, Prompt, Sequence[Prompt]], Correction], start: Volume, scan: Scan | None = None
+        self, correct: Callable[[Volume, Prompt, Sequence[Prompt]], Correction], start: Segment, scan: Scan
     ) -> None:
-        self._correct, self._scan = correct, scan
-        self._masks = [start]
+        self._correct, self._start, self._scan = correct, start, scan
+        self._masks = [start.mask]
         self._prompts: list[Prompt] = []
 
     @property
     def mask(self) -> Volume:
         """The contour as it now is, as a crop of the CT's grid."""
         return self._masks[-1]
+
+    @property
+    def segment(self) -> Segment:
+        """The contour as it now is, with the name, type and warnings of the start. It counts as unreviewed."""
+        # What the image shows of the start need not hold for this.
+        standing = tuple(warning for warning in self._start.warnings if warning.kind not in FROM_THE_IMAGE)
+        segment = replace(self._start, warnings=standing).redrawn(self.mask).on(self._scan.identity)
+        return with_doubts(segment, self._scan.ct, self._scan.chest)
+
+    @property
+    def warnings(self) -> tuple[Caution, ...]:
+        """Those about the scan, then those about the contour."""
+        return (*warnings_about(self._scan), *self.segment.warnings)
 
     @property
     def prompts(self) -> tuple[Prompt, ...]:
@@ -57,8 +75,7 @@ class Refinement:
 
     def limit_to_uptake(self, pet: PetScan, percent: float = DEFAULT_LIMIT_PERCENT) -> Correction:
         """Removes what lies below that share of the contour's SUVmax."""
-        if self._scan and (series := self._scan.series):
-            check_pet_goes_with(pet, "CT", series.patient_id, [series.frame_uid])
+        check_pet_goes_with(pet, {"the CT": self._scan.identifiers})
         return self.apply(uptake_limit(self.mask, pet.suv, percent))
 
     def apply(self, prompt: Prompt) -> Correction:

@@ -65,7 +65,7 @@ def _measure(case: Case, scan: Scan | None) -> CaseMetrics:
     files = [contours.file for contours in _contours(case)]
     # Without the CT, only two files of our own can show that they were drawn on different scans.
     if scan is None and sum(file.name.lower().endswith(".seg.nrrd") for file in files) == 2:
-        check_same_scan(*map(read_segments, files))
+        check_same_scan(dict(zip(("the reference", "the prediction"), map(read_segments, files), strict=True)))
     if scan is None and isinstance(case.reference, ReviewedContours):
         for file in filter(is_volume_file, files):
             case.reference.check_same_scan(file)
