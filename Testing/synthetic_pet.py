@@ -78,7 +78,7 @@ def enhanced_pet(slices, unit, frame_contents=({}, {}), **attributes):
     image.SOPClassUID = uid.EnhancedPETImageStorage
     for keyword in ("Units", "DecayCorrection", "CorrectedImage", "AcquisitionTime", "ActualFrameDuration"):
         delattr(image, keyword)
-    image.update(item(**attributes))
+    image.update(item(AttenuationCorrected="YES", **attributes))
     for number, (groups, frame) in enumerate(zip(image.PerFrameFunctionalGroupsSequence, slices, strict=True)):
         groups.FrameContentSequence = [item(**frame_contents[2 * number // len(slices)])]
         code = item(CodeValue=unit, CodingSchemeDesignator="UCUM")

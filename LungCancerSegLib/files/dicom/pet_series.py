@@ -15,7 +15,8 @@ from LungCancerSegLib.files.dicom.pixels import read_slices
 from LungCancerSegLib.files.dicom.series import CtSeries
 from LungCancerSegLib.files.dicom.slices import Slice
 from LungCancerSegLib.files.dicom.stack import stack_of
-from LungCancerSegLib.files.dicom.suv import check_single_mappings, is_attenuation_corrected, suv_scalings
+from LungCancerSegLib.files.dicom.suv import may_be_attenuation_corrected, suv_scalings
+from LungCancerSegLib.files.dicom.suv_scale import check_single_mappings
 from LungCancerSegLib.files.dicom.tree import scan_tree
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -39,7 +40,7 @@ def chosen_pet_series(found: Sequence[CtSeries], selector: str | None) -> CtSeri
     if selector:
         chosen = [s for s in found if s.answers_to(selector)]
     else:
-        chosen = [s for s in found if is_attenuation_corrected(_frames(s.slices[:1])[0])] or list(found[:1])
+        chosen = [s for s in found if may_be_attenuation_corrected(_frames(s.slices[:3]))] or list(found[:1])
     if len(chosen) == 1:
         return chosen[0]
     problem = f"There are {len(chosen)} PET series or frames" if chosen else f"No PET series matches '{selector}'"
@@ -58,8 +59,12 @@ def read_suv(series: CtSeries) -> tuple[Volume, tuple[Caution, ...]]:
                 "The PET has missing or unevenly spaced slices, which could hide its SUVmax. Export it again."
             )
         frames = _frames(series.slices)
+
+        def is_empty(index: int) -> bool:
+            return not read_slices([series.slices[index]], lambda stored, _: stored != 0, bool).any()
+
         with refusing_damage(series.files[0]):
-            scalings = dict(zip(series.slices, suv_scalings(frames, warnings.append), strict=True))
+            scalings = dict(zip(series.slices, suv_scalings(frames, is_empty, warnings.append), strict=True))
 
         def rescaled(stored: np.ndarray, item: Slice) -> np.ndarray:
             return stored * scalings[item].slope + scalings[item].intercept

@@ -1,129 +1,79 @@
 """From a PET's stored values to body-weight SUV, by its headers. What they leave open is refused, never assumed."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from pydicom import Dataset
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.dicom import suv_fields as fields
-from LungCancerSegLib.files.dicom.datasets import text
-from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.suv_body import to_body_weight, weight_kg
 from LungCancerSegLib.files.dicom.suv_decay import dose_shares_left, tracer_of
-from LungCancerSegLib.files.dicom.suv_fields import missing, named, no_suv
+from LungCancerSegLib.files.dicom.suv_fields import OTHER_SERIES, Undecided, named, no_suv
+from LungCancerSegLib.files.dicom.suv_scale import ACTIVITY, IsEmpty, Scaling, philips_suv_per_bq_ml, stated_scalings
+from LungCancerSegLib.files.dicom.suv_slices import shared, usual_number
 
-_ACTIVITY = "BQML"
 _MOST_MBQ = 10_000
 _DOSES_BQ = (1e6, 1e10)
-_CODED_UNITS = {
-    "bq/ml": _ACTIVITY,
-    "g/ml{suvbw}": "BW",
-    "g/ml{suvlbm}": "LBM",
-    "g/ml{suvlbm(james128)}": "LBMJAMES128",
-    "g/ml{suvlbm(janma)}": "LBMJANMA",
-    "g/ml{suvibw}": "IBW",
-    "cm2/ml{suvbsa}": "BSA",
-}
-_OTHER_SERIES = "Export the attenuation-corrected series in Bq/ml."
+_DOSE = "RadionuclideTotalDose"
+_ATTENUATION_UNKNOWN = Caution(
+    "attenuation_unknown",
+    "The PET does not say whether it is corrected for attenuation. If it is not, its SUV is far too low.",
+)
 
 
-@dataclass(frozen=True)
-class Scaling:
-    """Stored values times `slope` plus `intercept` are in `unit`: BQML, or one of DICOM's types of SUV."""
-
-    slope: float
-    intercept: float
-    unit: str
-
-    def times(self, factor: float, unit: str) -> "Scaling":
-        return Scaling(self.slope * factor, self.intercept * factor, unit)
-
-
-def suv_scalings(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> list[Scaling]:
+def suv_scalings(frames: Sequence[Dataset], is_empty: IsEmpty, warn: Callable[[Caution], None]) -> list[Scaling]:
     """To body-weight SUV, for each of a series' slices, as `frame_attributes` gives them."""
-    if not all(map(is_attenuation_corrected, frames)):
-        raise no_suv(f"it is not corrected for attenuation, by its {named('CorrectedImage')}", _OTHER_SERIES)
-    stored = [_stored_scaling(frame) for frame in frames]
-    if len({scaling.unit for scaling in stored}) > 1:
-        raise no_suv(f"its slices differ in {named('Units')}")
-    if stored[0].unit == _ACTIVITY:
-        shares = zip(frames, dose_shares_left(frames), strict=True)
-        factors = [1000 * weight_kg(frame) / (_dose_bq(frame, warn) * share) for frame, share in shares]
-    else:
-        factors = [to_body_weight(frame, stored[0].unit) for frame in frames]
-    return [scaling.times(factor, "BW") for scaling, factor in zip(stored, factors, strict=True)]
+    if not may_be_attenuation_corrected(frames):
+        raise no_suv(f"it is not corrected for attenuation, by its {named('CorrectedImage')}", OTHER_SERIES)
+    if not _attenuation_statements(frames):
+        warn(_ATTENUATION_UNKNOWN)
+    scalings, unit = stated_scalings(frames, is_empty)
+    factors = _suv_per_bq_ml(frames, warn) if unit == ACTIVITY else [to_body_weight(frames, unit)] * len(frames)
+    return [scaling.times(factor) for scaling, factor in zip(scalings, factors, strict=True)]
 
 
-def is_attenuation_corrected(frame: Dataset) -> bool:
-    """Unless the header says otherwise."""
-    corrections = fields.word(frame, "CorrectedImage")
-    return fields.word(frame, "AttenuationCorrected") != "NO" and (not corrections or "ATTN" in corrections)
+def may_be_attenuation_corrected(frames: Sequence[Dataset]) -> bool:
+    """True unless the headers say otherwise."""
+    statements = _attenuation_statements(frames)
+    return not statements or bool(shared(statements))
 
 
-def check_single_mappings(dataset: Dataset) -> None:
-    """Of an enhanced image, whose frames show only their first mapping. One in several pieces would be misread."""
-    for group in items(dataset, "SharedFunctionalGroupsSequence") + items(dataset, "PerFrameFunctionalGroupsSequence"):
-        units = [_unit_code(mapping) for mapping in items(group, "RealWorldValueMappingSequence")]
-        if units and units.count(units[0]) > 1:
-            raise no_suv(f"its {named('RealWorldValueMappingSequence')} is in several pieces", _OTHER_SERIES)
+def _attenuation_statements(frames: Sequence[Dataset]) -> list[bool]:
+    """Whether it is corrected for attenuation, by each slice that says."""
+    statements = []
+    for frame in frames:
+        stated, corrections = fields.word(frame, "AttenuationCorrected"), fields.word(frame, "CorrectedImage")
+        if stated or corrections:
+            statements.append(stated != "NO" and (not corrections or "ATTN" in corrections))
+    return statements
 
 
-def _stored_scaling(frame: Dataset) -> Scaling:
-    if code := _unit_code(frame):
-        if code.lower() not in _CODED_UNITS:
-            raise no_suv(f"its {named('MeasurementUnitsCodeSequence')} is {code}", _OTHER_SERIES)
-        slope = fields.positive(frame, "RealWorldValueSlope")
-        return Scaling(slope, fields.number(frame, "RealWorldValueIntercept"), _CODED_UNITS[code.lower()])
-    scaling = Scaling(fields.positive(frame, "RescaleSlope"), fields.number(frame, "RescaleIntercept"), "")
-    suv_type = fields.word(frame, "SUVType")
-    match fields.word(frame, "Units"):
-        case "BQML":
-            return scaling.times(1, _ACTIVITY)
-        case "GML" if suv_type != "BSA":
-            return scaling.times(1, suv_type or "BW")
-        case "CM2ML" if suv_type in ("", "BSA"):
-            return scaling.times(1, "BSA")
-        case "GML" | "CM2ML":
-            raise no_suv(f"its {named('Units')} and its {named('SUVType')} contradict each other")
-        case "CNTS":
-            return _philips_scaling(frame, scaling, suv_type)
-        case "":
-            raise missing("Units")
-        case units:
-            raise no_suv(f"its {named('Units')} are {units}", _OTHER_SERIES)
-
-
-def _unit_code(mapping: Dataset) -> str:
-    return "".join(text(code, "CodeValue").strip() for code in items(mapping, "MeasurementUnitsCodeSequence")[:1])
-
-
-def _philips_scaling(frame: Dataset, counts: Scaling, suv_type: str) -> Scaling:
-    if "PHILIPS" in fields.word(frame, "Manufacturer"):
-        if to_activity := _philips_factor(frame, 0x09):
-            return counts.times(to_activity, _ACTIVITY)
-        is_usable = suv_type in ("", "BW") and fields.word(frame, "DecayCorrection") != "NONE"
-        if is_usable and (to_suv := _philips_factor(frame, 0x00)):
-            return counts.times(to_suv, "BW")
-    cause = f"its {named('Units')} are CNTS, with no usable Philips scale factor (7053,1009) or (7053,1000)"
-    raise no_suv(cause, _OTHER_SERIES)
-
-
-def _philips_factor(frame: Dataset, element: int) -> float:
-    """0 if there is none."""
+def _suv_per_bq_ml(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> list[float]:
+    """For each slice. Philips' own factors answer where the rest is undecided, and must otherwise agree with it."""
+    philips = philips_suv_per_bq_ml(frames)
     try:
-        factor = float(fields.private_text(frame, 0x7053, "Philips PET Private Group", element))
-    except ValueError:
-        return 0.0
-    return factor if 0 < factor < float("inf") else 0.0
+        grams_per_bq = 1000 * weight_kg(frames) / _dose_bq(frames, warn)
+        factors = [grams_per_bq / share for share in dose_shares_left(frames)]
+    except Undecided:
+        if philips is None:
+            raise
+        return [philips[0]] * len(frames)
+    if philips and not math.isclose(factors[0], philips[0], rel_tol=fields.MOST_DISAGREEMENT, abs_tol=philips[1]):
+        raise no_suv(
+            f"an SUV of 1 is {1 / factors[0]:.0f} Bq/ml by its weight, dose and times, "
+            f"but {1 / philips[0]:.0f} Bq/ml by its Philips scale factors (7053,1000) and (7053,1009)",
+            "Have the weight, dose and times checked at the scanner, and export the PET again.",
+        )
+    return factors
 
 
-def _dose_bq(frame: Dataset, warn: Callable[[Caution], None]) -> float:
+def _dose_bq(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> float:
     """DICOM asks for Bq in a classic image and for MBq in an enhanced one, and scanners write either in both."""
-    stated = fields.positive(tracer_of(frame), "RadionuclideTotalDose")
+    stated = usual_number(frames, lambda frame: fields.positive(tracer_of(frame), _DOSE), _DOSE)
     dose_bq = stated * 1e6 if stated < _MOST_MBQ else stated
     if not _DOSES_BQ[0] <= dose_bq <= _DOSES_BQ[1]:
-        raise no_suv(f"its {named('RadionuclideTotalDose')} is {stated:g}, which is no dose in Bq or in MBq")
-    if dose_bq != stated and "DecayCorrected" not in frame:
+        raise no_suv(f"its {named(_DOSE)} is {stated:g}, which is no dose in Bq or in MBq")
+    if dose_bq != stated and "DecayCorrected" not in frames[0]:
         warn(Caution("dose_in_mbq", f"The PET gives its dose as {stated:g}, which was read as MBq."))
     return dose_bq

@@ -1,15 +1,17 @@
 """How much of the injected dose was left at the time that a PET slice's values refer to."""
 
-import math
-import re
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import datetime, time, tzinfo
+from functools import partial
 
 from pydicom import Dataset
 
 from LungCancerSegLib.files.dicom import suv_fields as fields
 from LungCancerSegLib.files.dicom.datasets import text
-from LungCancerSegLib.files.dicom.suv_fields import missing, named, no_suv
+from LungCancerSegLib.files.dicom.suv_beds import ANY_DAY, Beds, nearest
+from LungCancerSegLib.files.dicom.suv_fields import CHECK_CLOCKS, missing, named, no_suv
+from LungCancerSegLib.files.dicom.suv_slices import each, if_known, only_word, usual_number
+from LungCancerSegLib.files.dicom.suv_start import scan_start
 
 _DAY_S = 86_400
 _LONG_HALF_LIFE_S = 41_400
@@ -17,30 +19,27 @@ _LONG_HALF_LIFE_S = 41_400
 _MOST_HALF_LIVES, _MOST_LONG_HALF_LIVES = 6, 2
 _EARLIEST_SCAN_S = -120
 _CLOCK_ERROR_S = 3600
-_MOST_DISAGREEMENT = 0.05
-_ANY_DAY = date(2000, 1, 1)
-_CHECK_CLOCKS = "Have the times checked at the scanner, and export the PET again."
-_GE = re.compile(r"\b(GE|GEMS|GENERAL ELECTRIC)\b")
-_SIEMENS = re.compile(r"\b(SIEMENS|CPS|CTI)\b")
+_DATED, _UNDATED = "RadiopharmaceuticalStartDateTime", "RadiopharmaceuticalStartTime"
 
 
 def dose_shares_left(frames: Sequence[Dataset]) -> list[float]:
     """For each of a series' slices."""
-    correction = _correction(frames[0])
-    if any(_correction(frame) != correction for frame in frames):
-        raise no_suv(f"its slices differ in {named('DecayCorrection')}")
+    correction = _correction(frames)
     if correction == "ADMIN":
+        _check_corrected_to_injection(frames)
         return [1.0] * len(frames)
-    half_life_s = fields.positive(tracer_of(frames[0]), "RadionuclideHalfLife")
+    half_life_s = _half_life_s(frames)
     if correction == "NONE":
-        references = [_when_measured(frame, half_life_s) for frame in frames]
+        stated = if_known(partial(each, frames, partial(_required_moment, keyword="FrameReferenceDateTime")))
+        measured = list(zip(frames, stated or Beds(frames, half_life_s).measured, strict=True))
+        return each(measured, lambda pair: _share_left(*pair, half_life_s))
+    if correction == "STATED":
+        keyword = "DecayCorrectionDateTime"
+        share = usual_number(frames, lambda one: _share_left(one, _required_moment(one, keyword), half_life_s), keyword)
     else:
-        references = _corrected_to(frames, half_life_s)
-    delays_s = [_delay_s(frame, reference, half_life_s) for frame, reference in zip(frames, references, strict=True)]
-    shares = [0.5 ** (delay_s / half_life_s) for delay_s in delays_s]
-    if correction != "NONE" and max(shares) > (1 + _MOST_DISAGREEMENT) * min(shares):
-        raise no_suv(f"its slices disagree on when the scan began, by their {named('FrameReferenceTime')}")
-    return shares
+        start = scan_start(Beds(frames, half_life_s), fields.is_made_by(frames, fields.PHILIPS))
+        share = usual_number(frames, lambda frame: _share_left(frame, start, half_life_s), _UNDATED)
+    return [share] * len(frames)
 
 
 def tracer_of(frame: Dataset) -> Dataset:
@@ -52,112 +51,100 @@ def tracer_of(frame: Dataset) -> Dataset:
     return tracers[0]
 
 
-def _correction(frame: Dataset) -> str:
-    """Enhanced PET says YES or NO, and states the time."""
-    if correction := {"YES": "STATED", "NO": "NONE"}.get(fields.word(frame, "DecayCorrected")):
+def _correction(frames: Sequence[Dataset]) -> str:
+    """START, ADMIN or NONE; or STATED for enhanced PET, which says YES and states the time."""
+    if correction := {"YES": "STATED", "NO": "NONE"}.get(only_word(frames, "DecayCorrected")):
         return correction
-    if not (correction := fields.word(frame, "DecayCorrection")):
+    if not (correction := only_word(frames, "DecayCorrection")):
         raise missing("DecayCorrection")
     if correction not in ("START", "ADMIN", "NONE"):
         raise no_suv(f"its {named('DecayCorrection')} is {correction}")
     return correction
 
 
-def _corrected_to(frames: Sequence[Dataset], half_life_s: float) -> list[datetime]:
-    """A workstation may rewrite the series time, so it counts only if the first bed position began then."""
-    if _correction(frames[0]) == "STATED":
-        return [_required_moment(frame, "DecayCorrectionDateTime") for frame in frames]
-    starts = [_acquisition_start(frame) for frame in frames]
-    if stated := _makers_scan_start(frames[0]):
-        return [_nearest(stated, starts[0])] * len(frames)
-    series_time, first = fields.time_of_day(frames[0], "SeriesTime"), min(starts)
-    if series_time is not None and series_time.replace(microsecond=0) == first.time().replace(microsecond=0):
-        return [first] * len(frames)
-    # GE counts Frame Reference Time to the start of a bed position, and others to the time of its mean activity.
-    if not _GE.search(fields.word(frames[0], "Manufacturer")):
-        starts = [_when_measured(frame, half_life_s) for frame in frames]
-    offsets = [timedelta(milliseconds=fields.number(frame, "FrameReferenceTime")) for frame in frames]
-    return [start - offset for start, offset in zip(starts, offsets, strict=True)]
+def _half_life_s(frames: Sequence[Dataset]) -> float:
+    keyword = "RadionuclideHalfLife"
+    return usual_number(frames, lambda frame: fields.positive(tracer_of(frame), keyword), keyword)
 
 
-def _makers_scan_start(frame: Dataset) -> datetime | None:
-    maker = fields.word(frame, "Manufacturer")
-    if _GE.search(maker):
-        return fields.moment(fields.private_text(frame, 0x0009, "GEMS_PETD_01", 0x0D), "GE scan time (0009,100D)")
-    if _SIEMENS.search(maker):
-        stated = fields.private_text(frame, 0x0071, "SIEMENS MED PT", 0x22)
-        return fields.moment(stated, "Siemens decay correction time (0071,1022)")
-    return None
+def _check_corrected_to_injection(frames: Sequence[Dataset]) -> None:
+    """Refuses decay factors that lead back to a time well after the injection."""
+
+    def share_by_factor() -> float | None:
+        half_life_s = _half_life_s(frames)
+        start = Beds(frames, half_life_s).start_by_decay_factor()
+        return usual_number(frames, lambda frame: _share_left(frame, start, half_life_s), _UNDATED) if start else None
+
+    if (share := if_known(share_by_factor)) and not fields.nearly_equal(share, 1):
+        raise no_suv(
+            f"it is corrected to the injection by its {named('DecayCorrection')}, "
+            f"but to a time with {share:.0%} of the dose left by its {named('DecayFactor')}"
+        )
 
 
-def _nearest(stated: datetime, near: datetime) -> datetime:
-    """The same time of day, on the nearest day. Anonymising often shifts the public dates and not the maker's."""
-    stated = stated.replace(tzinfo=near.tzinfo)
-    return stated + timedelta(days=round((near - stated).total_seconds() / _DAY_S))
+def _share_left(frame: Dataset, reference: datetime, half_life_s: float) -> float:
+    """Of the dose, at that time. A header that has both injection times must give the same by each."""
+    dated, undated = _injection_times(frame)
+    if dated is None:
+        if undated is None:
+            raise missing(_UNDATED)
+        delay_s = _delay_s(datetime.combine(ANY_DAY, undated), _UNDATED, reference, half_life_s)
+        return float(0.5 ** (delay_s / half_life_s))
+    if dated.tzinfo and (zone := _zone(frame)) and not reference.tzinfo:
+        reference = reference.replace(tzinfo=zone)
+    share = float(0.5 ** (_delay_s(dated, _DATED, reference, half_life_s) / half_life_s))
+    if undated is not None:
+        other = nearest(datetime.combine(ANY_DAY, undated), dated)
+        other_s = if_known(partial(_delay_s, other, _DATED, reference, half_life_s))
+        if other_s is not None and not fields.nearly_equal(share, 0.5 ** (other_s / half_life_s)):
+            times = f"{dated:%H:%M} by its {named(_DATED)}, but at {other:%H:%M} by its {named(_UNDATED)}"
+            raise no_suv(f"the injection was at {times}", CHECK_CLOCKS)
+    return share
 
 
-def _when_measured(frame: Dataset, half_life_s: float) -> datetime:
-    """When the decaying activity equalled its mean over the slice's acquisition."""
-    if stated := _moment(frame, "FrameReferenceDateTime"):
-        return stated
-    keyword = "FrameAcquisitionDuration" if "FrameAcquisitionDuration" in frame else "ActualFrameDuration"
-    rate = math.log(2) / half_life_s
-    decay = rate * fields.positive(frame, keyword) / 1000
-    return _acquisition_start(frame) + timedelta(seconds=math.log(decay / -math.expm1(-decay)) / rate)
-
-
-def _acquisition_start(frame: Dataset) -> datetime:
-    if stated := _moment(frame, "FrameAcquisitionDateTime"):
-        return stated
-    if (clock := fields.time_of_day(frame, "AcquisitionTime")) is None:
-        raise missing("AcquisitionTime")
-    return datetime.combine(fields.day(frame, "AcquisitionDate") or fields.day(frame, "SeriesDate") or _ANY_DAY, clock)
-
-
-def _delay_s(frame: Dataset, reference: datetime, half_life_s: float) -> float:
+def _delay_s(injection: datetime, keyword: str, reference: datetime, half_life_s: float) -> float:
     """From the injection. For a short half-life the dates are not needed, and anonymising may have changed them."""
-    injection, is_dated = _injection(frame)
-    if injection.tzinfo and (zone := text(frame, "TimezoneOffsetFromUTC").strip()) and not reference.tzinfo:
-        reference = fields.moment(f"{reference:%Y%m%d%H%M%S.%f}{zone}", named("TimezoneOffsetFromUTC")) or reference
     if not (injection.tzinfo and reference.tzinfo):
         injection, reference = injection.replace(tzinfo=None), reference.replace(tzinfo=None)
     delay_s = (reference - injection).total_seconds()
     if half_life_s >= _LONG_HALF_LIFE_S:
-        if not (is_dated and _EARLIEST_SCAN_S <= delay_s < _MOST_LONG_HALF_LIVES * half_life_s):
-            start = named("RadiopharmaceuticalStartDateTime")
-            raise no_suv(f"a tracer with so long a half-life needs a {start} that fits the scan's date")
+        if not (keyword == _DATED and _EARLIEST_SCAN_S <= delay_s < _MOST_LONG_HALF_LIVES * half_life_s):
+            raise no_suv(f"a tracer with so long a half-life needs a {named(_DATED)} that fits the scan's date")
         return delay_s
     delay_s = (delay_s + _CLOCK_ERROR_S) % _DAY_S - _CLOCK_ERROR_S
     if not _EARLIEST_SCAN_S <= delay_s < _MOST_HALF_LIVES * half_life_s:
-        start = named("RadiopharmaceuticalStartDateTime" if is_dated else "RadiopharmaceuticalStartTime")
-        times = f"its {start}, {injection:%H:%M}, does not fit a scan at {reference:%H:%M}"
-        raise no_suv(f"{times} with a half-life of {half_life_s / 60:.3g} minutes", _CHECK_CLOCKS)
+        times = f"its {named(keyword)}, {injection:%H:%M}, does not fit a scan at {reference:%H:%M}"
+        raise no_suv(f"{times} with a half-life of {half_life_s / 60:.3g} minutes", CHECK_CLOCKS)
     return delay_s
 
 
-def _injection(frame: Dataset) -> tuple[datetime, bool]:
-    """And whether its date is known."""
+def _injection_times(frame: Dataset) -> tuple[datetime | None, time | None]:
+    """With a date and without one, in the same time zone. Midnight beside another time is what anonymising left."""
     tracer = tracer_of(frame)
-    stated = _moment(tracer, "RadiopharmaceuticalStartDateTime")
-    if stated and (not stated.tzinfo or text(frame, "TimezoneOffsetFromUTC").strip()):
-        return stated, True
-    clock = fields.time_of_day(tracer, "RadiopharmaceuticalStartTime")
-    if stated and clock is not None and (clock.hour, clock.minute) != (stated.hour, stated.minute):
+    read_undated = partial(fields.time_of_day, tracer, _UNDATED)
+    if (dated := fields.stated_moment(tracer, _DATED)) is None:
+        return None, read_undated()
+    undated = if_known(read_undated)
+    if dated.tzinfo and (zone := _zone(frame)):
+        dated = dated.astimezone(zone)
+    elif dated.tzinfo and undated is not None and (undated.hour, undated.minute) != (dated.hour, dated.minute):
         raise no_suv(
             f"its two injection times are in different time zones, and it has no {named('TimezoneOffsetFromUTC')}"
         )
-    if stated:
-        return stated, True
-    if clock is None:
-        raise missing("RadiopharmaceuticalStartTime")
-    return datetime.combine(_ANY_DAY, clock), False
+    if undated is None or undated == time():
+        return dated, None
+    if dated.time() == time():
+        return datetime.combine(dated.date(), undated, dated.tzinfo), None
+    return dated, undated
 
 
-def _moment(dataset: Dataset, keyword: str) -> datetime | None:
-    return fields.moment(text(dataset, keyword), named(keyword))
+def _zone(frame: Dataset) -> tzinfo | None:
+    offset = text(frame, "TimezoneOffsetFromUTC").strip()
+    stated = fields.moment(f"{ANY_DAY:%Y%m%d}0000{offset}", named("TimezoneOffsetFromUTC"))
+    return stated.tzinfo if stated else None
 
 
 def _required_moment(dataset: Dataset, keyword: str) -> datetime:
-    if (stated := _moment(dataset, keyword)) is None:
+    if (stated := fields.stated_moment(dataset, keyword)) is None:
         raise missing(keyword)
     return stated

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from typing import TypeVar
 
@@ -14,12 +14,32 @@ from pydicom.valuerep import DA, DT, TM
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import text
 
+MOST_DISAGREEMENT = 0.02
+"""The share by which two routes to SUV may differ."""
+PHILIPS = re.compile("PHILIPS")
+CHECK_CLOCKS = "Have the times checked at the scanner, and export the PET again."
+OTHER_SERIES = "Export the attenuation-corrected series in Bq/ml."
+
 _T = TypeVar("_T")
+_FULL_HEADER = "Export the PET from the scanner with its full header."
 _DATE_TIME = re.compile(r"(\d{14}(\.\d{1,6})?|(\d\d){2,6})([+-]\d{4})?")
 
 
-def no_suv(cause: str, remedy: str = "Export the PET from the scanner with its full header.") -> InputError:
+class Undecided(InputError):
+    """The header lacks an attribute, or has several starts of the scan. Nothing in it is known to be wrong."""
+
+
+def no_suv(cause: str, remedy: str = _FULL_HEADER) -> InputError:
     return InputError(f"SUV cannot be worked out: {cause}. {remedy}")
+
+
+def undecided(cause: str, remedy: str = _FULL_HEADER) -> Undecided:
+    return Undecided(*no_suv(cause, remedy).args)
+
+
+def nearly_equal(one: float, other: float) -> bool:
+    """Whether two figures that SUV is in proportion to give much the same SUV."""
+    return math.isclose(one, other, rel_tol=MOST_DISAGREEMENT)
 
 
 def named(keyword: str) -> str:
@@ -28,12 +48,16 @@ def named(keyword: str) -> str:
     return f"{dictionary_description(tag)} {tag}"
 
 
-def missing(keyword: str) -> InputError:
-    return no_suv(f"the PET has no {named(keyword)}")
+def missing(keyword: str) -> Undecided:
+    return undecided(f"the PET has no {named(keyword)}")
 
 
 def word(dataset: Dataset, keyword: str) -> str:
     return text(dataset, keyword).strip().upper()
+
+
+def is_made_by(frames: Sequence[Dataset], maker: re.Pattern[str]) -> bool:
+    return any(maker.search(word(frame, "Manufacturer")) for frame in frames)
 
 
 def number(dataset: Dataset, keyword: str) -> float:
@@ -75,6 +99,10 @@ def time_of_day(dataset: Dataset, keyword: str) -> time | None:
         return TM(digits)
 
     return _parsed(text(dataset, keyword), named(keyword), parse)
+
+
+def stated_moment(dataset: Dataset, keyword: str) -> datetime | None:
+    return moment(text(dataset, keyword), named(keyword))
 
 
 def moment(value: str, name: str) -> datetime | None:
