@@ -32,9 +32,10 @@ _INT16 = np.iinfo(np.int16)
 
 def read_nifti(
     path: Path, check_shape: Callable[[Sequence[int]], None]
-) -> tuple[np.ndarray, Grid, tuple[Caution, ...] | None, str]:
-    """The voxels [layer, slice, row, column], their grid, warnings about it (None without an orientation) and our tags.
+) -> tuple[np.ndarray, Grid, tuple[Caution, ...] | None, str, float]:
+    """The voxels [layer, slice, row, column], their grid, warnings about it, our tags, and the step between values.
 
+    The warnings are None without an orientation. The step is 0 unless whole numbers are stored with a scale factor.
     `check_shape` sees the sizes, fastest axis first, before any voxel is read.
     """
     with path.open("rb") as raw, np.errstate(all="ignore"):
@@ -49,7 +50,8 @@ def read_nifti(
             ijk_to_ras, warnings = _position(header)
             ijk_to_ras[:3] *= _MM_PER_UNIT.get(header["xyzt_units"] & 7, 1.0)
             grid = Grid.from_ijk_to_lps(header.get_data_shape()[2::-1], RAS_LPS @ ijk_to_ras)
-            return _read_voxels(file, header, grid).reshape(-1, *grid.shape), grid, warnings, tags
+            step = abs(float(np.nan_to_num(header["scl_slope"]))) if header.get_data_dtype().kind in "iu" else 0.0
+            return _read_voxels(file, header, grid).reshape(-1, *grid.shape), grid, warnings, tags, step
         except _DAMAGE as error:
             raise InputError(f"{path.name} is truncated, damaged or not NIfTI. Copy or export it again.") from error
 

@@ -33,12 +33,16 @@ VOLUME_SUFFIXES = (".nii.gz", ".nii", *_ITK_READERS)
 
 @dataclass(frozen=True)
 class VolumeFile:
-    """`layers` is [layer, slice, row, column]. Only Slicer's segmentations and 4D-CTs have several layers."""
+    """`layers` is [layer, slice, row, column]. Only Slicer's segmentations and 4D-CTs have several layers.
+
+    `value_step` is the scale factor of a file that stores whole numbers with one, and otherwise 0.
+    """
 
     layers: np.ndarray
     grid: Grid
     fields: dict[str, str] = field(default_factory=dict)
     warnings: tuple[Caution, ...] = ()
+    value_step: float = 0.0
 
 
 def is_volume_file(path: Path) -> bool:
@@ -69,9 +73,9 @@ def read_volume_file(path: Path, *, phases: bool = False) -> VolumeFile:
     else:
         from LungCancerSegLib.files.nifti import read_nifti
 
-        layers, grid, warnings, tags = read_nifti(path, partial(_check_shape, phases=phases))
+        layers, grid, warnings, tags, value_step = read_nifti(path, partial(_check_shape, phases=phases))
         warnings = (NO_ORIENTATION,) if warnings is None else warnings
-        file = VolumeFile(layers, grid, {TAGS_FIELD: tags}, warnings)
+        file = VolumeFile(layers, grid, {TAGS_FIELD: tags}, warnings, value_step)
     if not (np.isfinite(file.grid.affine).all() and file.grid.voxel_volume_cm3 > 0):
         raise InputError(f"The position or voxel size of {path.name} is missing or zero. Export it again.")
     return file
