@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from shapes import ball
+from synthetic_pet import hot_spot
 
 from LungCancerSegLib.analysis.contours import contour_at, kept_percent, same_voxels
 from LungCancerSegLib.analysis.measurements import short_axis_mm, volume_cm3
@@ -13,6 +14,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.correction.limiting import uptake_limit
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Split, Stroke
 
 GRID = Grid.axial((41, 81, 121), (2, 1, 1), (-60, -40, -40))
@@ -175,3 +177,21 @@ def test_a_start_from_another_scan_is_refused(answering):
     elsewhere = Volume(TUMOUR.array, Grid.axial(GRID.shape, (2, 1, 1), (900, 0, 0)))
     with pytest.raises(InputError, match="lies outside the scan"):
         answering("no change").refine(scan_of(TUMOUR), elsewhere)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "node", "runs_network"),
+    [
+        (Click((18, 0, 0)), False, True),
+        (DrawnSlice(((0, 0, 0), (9, 0, 0), (0, 9, 0))), True, True),
+        (Click((21, 0, 0), include=False), True, True),
+        (Click((21, 0, 0)), True, False),
+        (Bounds(*axial_box(9)), False, False),
+        (NECK, False, False),
+        (uptake_limit(FUSED, hot_spot(GRID, (0, 0, 0), 8), 40), False, False),
+    ],
+)
+def test_a_correction_names_the_model_only_if_its_network_ran(answering, prompt, node, runs_network):
+    segmenter = answering("no change")
+    correction = segmenter.correct(scan_of(FUSED), FUSED, prompt, [Click((0, 0, 0))], node=node)
+    assert correction.model_sha256 == (segmenter.model.sha256 if runs_network else "")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from LungCancerSegLib.imaging.boxes import joined, shape_of, widened
+from LungCancerSegLib.imaging.boxes import joined, widened
 from LungCancerSegLib.imaging.grid import Box, Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
@@ -31,17 +31,24 @@ class Canvas:
 
     @classmethod
     def of(
-        cls, grid: Grid, mask: Volume, reached: Sequence[Box], earlier: Sequence[Demand], avoid: Sequence[Volume]
+        cls,
+        grid: Grid,
+        mask: Volume,
+        reached: Sequence[Box],
+        earlier: Callable[[Box], np.ndarray],
+        avoid: Sequence[Volume],
     ) -> Canvas:
-        """Earlier prompts only lock what they agree with. Where they do not, a later edit has overruled them."""
+        """Earlier prompts only lock what they agree with. Where they do not, a later edit has overruled them.
+
+        `earlier` gives what they demand in a box.
+        """
         boxes = [*reached, grid.box_around(mask.grid)] if mask.array.any() or not reached else reached
         box = grid.clip(widened(joined(*boxes), MARGIN_MM / grid.spacing_mm))
-        contour, demanded = resample(mask, grid.crop(box), "nearest").array, np.zeros(shape_of(box), np.int8)
+        contour, demanded = resample(mask, grid.crop(box), "nearest").array, earlier(box)
         for other in avoid:
-            np.copyto(demanded, OUTSIDE, where=resample(other, grid.crop(box), "nearest").array > 0)
-        for demand in earlier:
-            demand.write(demanded, box)
-        if earlier or avoid:
+            is_taken = resample(other, grid.crop(box), "nearest").array > 0
+            np.copyto(demanded, OUTSIDE, where=is_taken & (demanded == FREE))
+        if demanded.any():
             demanded *= (demanded == INSIDE) == contour
         return cls(grid, box, contour, demanded)
 

@@ -1,7 +1,8 @@
 """One correction: a contour and a prompt go in, and the next contour comes out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,19 +17,21 @@ from LungCancerSegLib.networks.inputs import guidance_channels, network_input
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.correction.applying import Change
 from LungCancerSegLib.pipeline.correction.canvas import Canvas
-from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, DrawnPlane, Enclosure, Excluded, Points
-from LungCancerSegLib.pipeline.correction.nodes import propose_node
+from LungCancerSegLib.pipeline.correction.demands import Cut, DrawnPlane, Points
+from LungCancerSegLib.pipeline.correction.history import PromptHistory
+from LungCancerSegLib.pipeline.correction.nodes import is_outlined_from_image, propose_node
 from LungCancerSegLib.pipeline.correction.placing import placed
 from LungCancerSegLib.pipeline.correction.probability import probability_of
 from LungCancerSegLib.pipeline.correction.proposing import Proposal, Scene, propose
-from LungCancerSegLib.pipeline.correction.splitting import split, with_kept_side
-from LungCancerSegLib.pipeline.prompts import Prompt, in_force
+from LungCancerSegLib.pipeline.correction.splitting import split
+from LungCancerSegLib.pipeline.prompts import Prompt
 
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The volumes are crops of the CT's own grid. `model_sha256` is that of the model whose corrector answered.
+    """The volumes are crops of the CT's own grid.
 
+    `model_sha256` is that of the model whose network answered, and is empty if the prompt ran none.
     `probability` (float32) is above a half exactly in `mask`, and is 1 or 0 wherever a prompt has decided.
     `split_off` is the part that a Split took away.
     """
@@ -40,7 +43,9 @@ class Correction:
 
 
 class Corrector:
-    """Keeps no state between corrections, so that any mask can follow any prompts."""
+    """Any mask can follow any prompts. The last contour's are remembered, so that they need not be placed again."""
+
+    _history: PromptHistory | None = None
 
     def __init__(self, loaded_model: LoadedModel) -> None:
         model = loaded_model.model
@@ -59,12 +64,15 @@ class Corrector:
         axial, avoid = ct.canonical(), avoid if node else ()
         grid, mask = axial.grid, mask_within(mask, axial.grid)
         newest = placed(prompt, grid)
-        standing = _demands(in_force([*earlier, prompt])[:-1], mask, grid)
-        proposal = split_off = None
+        history = self._history_of(earlier, grid)
+        proposal, split_off, model_sha256 = None, None, ""
         if isinstance(newest, Points | DrawnPlane):
-            canvas, proposal = self._followed(Scene(axial, mask, standing, newest), node, avoid)
+            scene = Scene(axial, mask, history.recent_marks, newest)
+            canvas, proposal = self._followed(scene, history, prompt, node, avoid)
+            if not (node and is_outlined_from_image(newest)):
+                model_sha256 = self.loaded_model.model.sha256
         else:
-            canvas = Canvas.of(grid, mask, [], standing, avoid)
+            canvas = Canvas.of(grid, mask, [], partial(history.demanded, mask=mask, newest=prompt), avoid)
             if isinstance(newest, Cut):
                 split_off = split(canvas, newest).oriented_like(ct.grid).trimmed()
             else:
@@ -73,16 +81,26 @@ class Corrector:
             canvas.volume(canvas.contour).oriented_like(ct.grid).trimmed(),
             canvas.volume(probability_of(canvas, proposal)).oriented_like(ct.grid),
             split_off,
-            self.loaded_model.model.sha256,
+            model_sha256,
         )
 
-    def _followed(self, scene: Scene, node: bool, avoid: Sequence[Volume]) -> tuple[Canvas, Proposal]:
-        _require_allowed(scene, avoid)
-        scene = _with_limits_yielding(scene)
+    def _history_of(self, prompts: Sequence[Prompt], grid: Grid) -> PromptHistory:
+        if self._history is None or not self._history.leads_to(prompts, grid):
+            self._history = PromptHistory(grid)
+        self._history.catch_up(prompts)
+        return self._history
+
+    def _followed(
+        self, scene: Scene, history: PromptHistory, prompt: Prompt, node: bool, avoid: Sequence[Volume]
+    ) -> tuple[Canvas, Proposal]:
+        included = None if isinstance(scene.newest, Points) and not scene.newest.include else scene.prompted_voxels
+        if included is not None:
+            _require_allowed(scene, history, avoid)
         proposal = (propose_node if node else propose)(scene, self._member, self._predict)
         change = Change(proposal, scene.newest)
         reached = [box_of_voxels(scene.prompted_voxels), *filter(None, [change.box])]
-        canvas = Canvas.of(scene.ct.grid, scene.mask, reached, scene.earlier, avoid)
+        earlier = partial(history.demanded, mask=scene.mask, newest=prompt, included=included)
+        canvas = Canvas.of(scene.ct.grid, scene.mask, reached, earlier, avoid)
         canvas.impose(scene.newest)
         change.apply(canvas)
         return canvas, proposal
@@ -94,31 +112,9 @@ class Corrector:
         return self.loaded_model.tiled(self._name, channels.shape[1:], lambda _: channels, lambda _: None)
 
 
-def _demands(prompts: Sequence[Prompt], mask: Volume, grid: Grid) -> list[Demand]:
-    demands = [placed(prompt, grid) for prompt in prompts]
-    return [
-        with_kept_side(demand, mask, demands[index + 1 :], grid) if isinstance(demand, Cut) else demand
-        for index, demand in enumerate(demands)
-    ]
-
-
-def _with_limits_yielding(scene: Scene) -> Scene:
-    """What a PET limit removed comes back only where a person includes it."""
-    if isinstance(scene.newest, Points) and not scene.newest.include:
-        return scene
-    spacing_mm = scene.ct.grid.spacing_mm
-    earlier = [
-        demand.yielding_to(scene.prompted_voxels, spacing_mm) if isinstance(demand, Excluded) else demand
-        for demand in scene.earlier
-    ]
-    return replace(scene, earlier=earlier)
-
-
-def _require_allowed(scene: Scene, avoid: Sequence[Volume]) -> None:
+def _require_allowed(scene: Scene, history: PromptHistory, avoid: Sequence[Volume]) -> None:
     newest, voxels = scene.newest, scene.prompted_voxels
-    if isinstance(newest, Points) and not newest.include:
-        return
-    if not all(demand.encloses(voxels) for demand in scene.earlier if isinstance(demand, Enclosure)):
+    if not history.boxes_hold(voxels):
         raise InputError("That lies outside the box that the contour must stay in. Draw a larger box first.")
     box = box_of_voxels(voxels)
     for other in avoid if isinstance(newest, Points) else ():

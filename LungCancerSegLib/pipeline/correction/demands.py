@@ -5,25 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from LungCancerSegLib.files.dicom.polygons import fill
-from LungCancerSegLib.imaging.boxes import (
-    box_between,
-    box_of_voxels,
-    holds,
-    linear,
-    relative,
-    shape_of,
-    starts,
-    widened,
-)
+from LungCancerSegLib.imaging.boxes import box_between, holds, linear, relative, shape_of, starts
 from LungCancerSegLib.imaging.grid import Box
 
 INSIDE, FREE, OUTSIDE = 1, 0, -1
-"""What is demanded of a voxel."""
-
-YIELDING_MM = 15.0
+"""What is demanded of a voxel. A demand's `write` puts this, times its `turn`, into an array that covers a box."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +21,9 @@ class Points:
     voxels: np.ndarray
     include: bool
 
-    def write(self, demanded: np.ndarray, box: Box) -> None:
-        demanded[*(self.voxels[holds(box, self.voxels)] - starts(box)).T] = INSIDE if self.include else OUTSIDE
+    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
+        side = INSIDE if self.include else OUTSIDE
+        demanded[*(self.voxels[holds(box, self.voxels)] - starts(box)).T] = turn * side
 
     def surroundings(self, box: Box, reach_voxels: np.ndarray) -> np.ndarray:
         near = np.zeros(shape_of(box), bool)
@@ -55,9 +44,9 @@ class DrawnPlane:
     offset: float
     outline: np.ndarray
 
-    def write(self, demanded: np.ndarray, box: Box) -> None:
+    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
         voxels, inside = self._voxels(box)
-        demanded[*(voxels - starts(box)).T] = np.where(inside, INSIDE, OUTSIDE)
+        demanded[*(voxels - starts(box)).T] = turn * np.where(inside, INSIDE, OUTSIDE)
 
     def interior(self, box: Box) -> np.ndarray:
         """The voxels [point, axis] of the box that the outline encloses."""
@@ -84,12 +73,9 @@ class Enclosure:
     slopes: np.ndarray
     offsets: np.ndarray
 
-    def write(self, demanded: np.ndarray, box: Box) -> None:
+    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
         for slopes, offset in zip(self.slopes, self.offsets, strict=True):
-            np.copyto(demanded, OUTSIDE, where=np.abs(linear(slopes, offset, box) - 0.5) > 0.5)
-
-    def encloses(self, voxels: np.ndarray) -> bool:
-        return bool((np.abs(voxels @ self.slopes.T + self.offsets - 0.5) <= 0.5).all())
+            np.copyto(demanded, turn * OUTSIDE, where=np.abs(linear(slopes, offset, box) - 0.5) > 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +90,9 @@ class Cut:
     polygon: np.ndarray
     keeps_first_side: bool | None = None
 
-    def write(self, demanded: np.ndarray, box: Box) -> None:
+    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
         if self.keeps_first_side is not None:
-            np.copyto(demanded, OUTSIDE, where=self.first_side(box) != self.keeps_first_side)
+            np.copyto(demanded, turn * OUTSIDE, where=self.first_side(box) != self.keeps_first_side)
 
     def first_side(self, box: Box) -> np.ndarray:
         return np.broadcast_to(prism(self.polygon, self.direction, box), shape_of(box))
@@ -119,23 +105,10 @@ class Excluded:
     voxels: np.ndarray
     box: Box
 
-    def write(self, demanded: np.ndarray, box: Box) -> None:
+    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
         common = _common(box, self.box)
         if min(shape_of(common)) > 0:
-            np.copyto(demanded[relative(common, box)], OUTSIDE, where=self.voxels[relative(common, self.box)])
-
-    def yielding_to(self, included: np.ndarray, spacing_mm: np.ndarray) -> Excluded:
-        """Without the surroundings of those voxels [point, axis] that a person now includes in spite of it."""
-        asked = included[holds(self.box, included)] - starts(self.box)
-        asked = asked[self.voxels[*asked.T]]
-        if not len(asked):
-            return self
-        near = _common(widened(box_of_voxels(asked), YIELDING_MM / spacing_mm), relative(self.box, self.box))
-        elsewhere = np.ones(shape_of(near), bool)
-        elsewhere[*(asked - starts(near)).T] = False
-        voxels = self.voxels.copy()
-        voxels[near] &= ndimage.distance_transform_edt(elsewhere, spacing_mm) > YIELDING_MM
-        return Excluded(voxels, self.box)
+            np.copyto(demanded[relative(common, box)], turn * OUTSIDE, where=self.voxels[relative(common, self.box)])
 
 
 Demand = Points | DrawnPlane | Enclosure | Cut | Excluded

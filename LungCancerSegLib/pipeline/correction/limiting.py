@@ -4,13 +4,17 @@ import math
 import zlib
 
 import numpy as np
+from scipy import ndimage
 
 from LungCancerSegLib.analysis.uptake import cold_part
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.boxes import box_between, box_of_voxels, starts, stops, widened
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import MAX_VOXELS
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import UptakeLimit
+
+YIELDING_MM = 15.0
 
 _MARGIN_MM = 5.0
 """Without it, a later click would add a shell beyond a thin rind that the limit removed."""
@@ -25,6 +29,17 @@ def uptake_limit(mask: Volume, suv: Volume, percent: float) -> UptakeLimit:
         )
     bits = zlib.compress(np.packbits(cold.array).tobytes())
     return UptakeLimit(float(percent), suv_max, cold.grid.shape, tuple(cold.grid.affine.ravel().tolist()), bits)
+
+
+def freed_by(included: np.ndarray, excluded: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
+    """The surroundings of those voxels [point, axis] that a person includes although a limit has `excluded` them."""
+    freed, asked = np.zeros_like(excluded), included[excluded[*included.T]]
+    if len(asked):
+        near = widened(box_of_voxels(asked), YIELDING_MM / spacing_mm)
+        near = box_between(starts(near).clip(min=0), np.minimum(stops(near), excluded.shape) - 1)
+        freed[*asked.T] = True
+        freed[near] = ndimage.distance_transform_edt(~freed[near], spacing_mm) <= YIELDING_MM
+    return freed
 
 
 def excluded_by(limit: UptakeLimit) -> Volume:

@@ -10,7 +10,7 @@ from LungCancerSegLib.imaging.separable import blurred
 from LungCancerSegLib.networks.guidance import Guidance, PointMarks
 from LungCancerSegLib.networks.manifest import NetworkSpec
 from LungCancerSegLib.pipeline.correction.change import parts_touching
-from LungCancerSegLib.pipeline.correction.demands import Points
+from LungCancerSegLib.pipeline.correction.demands import Demand, Points
 from LungCancerSegLib.pipeline.correction.proposing import Predictor, Proposal, Scene, framing, proposed_in
 
 NODE_REACH_MM = 20.0
@@ -26,13 +26,17 @@ _NECK, _MASS = 0.7, 1.35
 _LONGEST_CORE = 1.2
 
 
+def is_outlined_from_image(prompt: Demand) -> bool:
+    """Whether a node's answer to the prompt needs no network."""
+    return isinstance(prompt, Points) and prompt.include
+
+
 def propose_node(scene: Scene, member: NetworkSpec, predict: Predictor) -> Proposal:
     """The image outlines what is included. Exclusions and drawn slices are left to the corrector, in a tight frame."""
     prompted, spacing_mm = scene.prompted_voxels, scene.ct.grid.spacing_mm
     side_mm = (np.ptp(prompted, axis=0) * spacing_mm).max() + 2.4 * NODE_REACH_MM
     zoom = framing(box_of_voxels(prompted), side_mm, spacing_mm, member)
-    from_image = isinstance(scene.newest, Points) and scene.newest.include
-    proposal = proposed_in(zoom, scene, _rounded_soft_tissue if from_image else predict)
+    proposal = proposed_in(zoom, scene, _rounded_soft_tissue if is_outlined_from_image(scene.newest) else predict)
     guidance = proposal.guidance
     # The margin is for the step from the window's voxels to the scan's.
     reach_columns = NODE_REACH_MM / guidance.spacing_mm[2] - 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -14,7 +15,7 @@ from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 from LungCancerSegLib.networks.guidance import Guidance, Mark, PlaneMark, PointMarks
 from LungCancerSegLib.networks.manifest import NetworkSpec
 from LungCancerSegLib.pipeline.correction.change import accepted_change
-from LungCancerSegLib.pipeline.correction.demands import Demand, DrawnPlane, Points, prism
+from LungCancerSegLib.pipeline.correction.demands import DrawnPlane, Points, prism
 from LungCancerSegLib.pipeline.correction.placing import interior
 from LungCancerSegLib.pipeline.correction.zoom import Zoom
 
@@ -31,7 +32,7 @@ _FRAMING_STEP_MM = 2.5
 _MOST_PASSES = 3
 _GROWTH = 1.3
 _WORTH_ZOOMING_IN = 0.7
-_MOST_POINTS_A_MARK = 48
+_MOST_POINTS_A_MARK, _MOST_EARLIER_POINTS = 48, 384
 _LEAST_STANDING_SHARE = 0.8
 _CLICKED_LOGIT, _INSISTED_COLUMNS = 3.0, 1.6
 _SUREST_LOGIT = 12.0
@@ -50,20 +51,24 @@ class Proposal:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`mask` is a crop of the CT's lattice. `newest` is the prompt to act on."""
+    """`mask` is a crop of the CT's lattice. `newest` is the prompt to act on, and `earlier` those to show with it."""
 
     ct: Volume
     mask: Volume
-    earlier: Sequence[Demand]
+    earlier: Sequence[Points | DrawnPlane]
     newest: Points | DrawnPlane
 
-    @property
+    @cached_property
     def mask_box(self) -> Box:
         return self.ct.grid.box_around(self.mask.grid)
 
     @property
     def prompted_voxels(self) -> np.ndarray:
         return self.newest.voxels if isinstance(self.newest, Points) else interior(self.newest, self.ct.grid)
+
+    @cached_property
+    def standing(self) -> list[Points | DrawnPlane]:
+        return [*filter(None, (_standing(demand, self) for demand in self.earlier))]
 
     def in_mask(self, voxels: np.ndarray) -> np.ndarray:
         box = self.mask_box
@@ -112,9 +117,9 @@ def framing(box: Box, side_mm: float, spacing_mm: np.ndarray, member: NetworkSpe
 def proposed_in(zoom: Zoom, scene: Scene, predict: Predictor) -> Proposal:
     ct, whole_scan = scene.ct, tuple(slice(0, size) for size in scene.ct.grid.shape)
     contour = (zoom.sampled(scene.mask.array, scene.mask_box) > 0.5) & zoom.within(scene.mask_box)
-    standing = [*filter(None, (_standing(demand, scene) for demand in scene.earlier)), scene.newest]
     spacing_mm = zoom.scale * ct.grid.spacing_mm
-    marks = [_mark(demand, zoom, spacing_mm) for demand in standing]
+    marks = _thinned([_mark(demand, zoom, spacing_mm) for demand in scene.standing])
+    marks.append(_mark(scene.newest, zoom, spacing_mm))
     guidance = Guidance(contour, zoom.within(whole_scan), spacing_mm, marks)
     logits = predict(zoom.sampled(ct.array, whole_scan), guidance).clip(-_SUREST_LOGIT, _SUREST_LOGIT)
     logits = _insisted(_restrained(logits, guidance), guidance)
@@ -137,17 +142,18 @@ def _lesion_box(scene: Scene) -> Box | None:
     return joined(*near) if near else None
 
 
-def _standing(demand: Demand, scene: Scene) -> Points | DrawnPlane | None:
+def _standing(demand: Points | DrawnPlane, scene: Scene) -> Points | DrawnPlane | None:
     """What of an earlier prompt the corrector is shown: not what has been overruled since."""
     if isinstance(demand, Points):
         voxels = demand.voxels[scene.in_mask(demand.voxels) == demand.include]
         return Points(voxels, demand.include) if len(voxels) else None
-    if (
-        isinstance(demand, DrawnPlane)
-        and scene.in_mask(interior(demand, scene.ct.grid)).mean() >= _LEAST_STANDING_SHARE
-    ):
-        return demand
-    return None
+    return demand if scene.in_mask(interior(demand, scene.ct.grid)).mean() >= _LEAST_STANDING_SHARE else None
+
+
+def _thinned(marks: list[Mark]) -> list[Mark]:
+    """With fewer points along each stroke if there are many in all, since each costs a pass over the window."""
+    step = -(-sum(len(mark.voxels) for mark in marks if isinstance(mark, PointMarks)) // _MOST_EARLIER_POINTS)
+    return [PointMarks(mark.voxels[::step], mark.include) if isinstance(mark, PointMarks) else mark for mark in marks]
 
 
 def _mark(demand: Points | DrawnPlane, zoom: Zoom, spacing_mm: np.ndarray) -> Mark:

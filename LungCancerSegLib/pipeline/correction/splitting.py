@@ -1,6 +1,5 @@
 """Parting a contour along a line, and keeping it on its side of that line afterwards."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.correction.canvas import Canvas
 from LungCancerSegLib.pipeline.correction.change import TOUCHING, parts_touching
-from LungCancerSegLib.pipeline.correction.demands import FREE, INSIDE, Cut, Demand, Points
+from LungCancerSegLib.pipeline.correction.demands import FREE, INSIDE, Cut, Points
 
 _MOST_VOTERS = 20_000
 _LINE_SAMPLES = 12
@@ -36,19 +35,16 @@ def split(canvas: Canvas, cut: Cut) -> Volume:
     return canvas.volume(gone).trimmed()
 
 
-def with_kept_side(cut: Cut, mask: Volume, later: Sequence[Demand], grid: Grid) -> Cut:
+def with_kept_side(cut: Cut, mask: Volume, included_later: np.ndarray | None, grid: Grid) -> Cut:
     """An earlier split kept the side on which the contour lies at the line, apart from what was included later."""
     box = grid.box_around(mask.grid)
-    demanded = np.zeros(mask.grid.shape, np.int8)
-    for demand in later:
-        if not isinstance(demand, Cut):
-            demand.write(demanded, box)
-    voters = np.flatnonzero(mask.array & (demanded != INSIDE))
+    voters = np.flatnonzero(mask.array if included_later is None else mask.array & ~included_later)
     voters = voters if len(voters) else np.flatnonzero(mask.array)
-    if not len(voters):
-        return cut
     voxels = np.transpose(np.unravel_index(voters[:: -(-len(voters) // _MOST_VOTERS)], mask.grid.shape))
+    on_first_side = cut.first_side(box)[*voxels.T]
+    if on_first_side.all() or not on_first_side.any():
+        return replace(cut, keeps_first_side=bool(on_first_side[0]))
     line = cut.line[holds(box, cut.line) | ~holds(box, cut.line).any()] - starts(box)
     offsets_mm = (voxels[:, None] - line[:: -(-len(line) // _LINE_SAMPLES)]) * grid.spacing_mm
     votes = (_VOTE_RADIUS_MM**2 + np.square(offsets_mm).sum(axis=2).min(axis=1)) ** -3
-    return replace(cut, keeps_first_side=bool(votes[cut.first_side(box)[*voxels.T]].sum() > votes.sum() / 2))
+    return replace(cut, keeps_first_side=bool(votes[on_first_side].sum() > votes.sum() / 2))
