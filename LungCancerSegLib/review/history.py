@@ -24,6 +24,7 @@ class History(Generic[T]):
         self._carry = carry
         self._past: deque[_Step[T]] = deque(maxlen=_MAX_STEPS)
         self._future: deque[_Step[T]] = deque()
+        self._cleared_future: deque[_Step[T]] = deque()
         self._gesture: object = None
 
     @property
@@ -38,8 +39,13 @@ class History(Generic[T]):
         """Successive commits of one gesture, such as the drag of a slider, are undone together."""
         if gesture is None or gesture != self._gesture:
             self._past.append(_Step(self.state, subject))
-        self._future.clear()
+        self._cleared_future, self._future = self._future, deque()
         self.state, self._gesture = state, gesture
+
+    def retract(self) -> None:
+        """Takes back the step that was just committed, as if it had never been made: redo is as it was before."""
+        self.undo()
+        self._future, self._cleared_future = self._cleared_future, deque()
 
     @property
     def states(self) -> list[T]:
@@ -49,7 +55,7 @@ class History(Generic[T]):
     def amend(self, change: Callable[[T], T]) -> None:
         """Changes all those states, so that it is no step and is never undone."""
         self.state = change(self.state)
-        for steps in (self._past, self._future):
+        for steps in (self._past, self._future, self._cleared_future):
             for index, step in enumerate(list(steps)):
                 steps[index] = _Step(change(step.state), step.subject)
 

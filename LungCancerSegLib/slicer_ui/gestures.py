@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Point, Prompt, Split, Stroke
+from LungCancerSegLib.slicer_ui import views
 from LungCancerSegLib.slicer_ui.geometry import all_from_world_ras
 from LungCancerSegLib.slicer_ui.mouse import Gesture
 from LungCancerSegLib.slicer_ui.scene import Node
@@ -18,13 +19,11 @@ _DECIMALS = 4
 
 
 def prompt_of(gesture: Gesture, tool: Tool, ct_node: Node, grid: Grid) -> Prompt:
-    points = all_from_world_ras(ct_node, gesture.plane.to_ras(gesture.pixels))
+    if tool == "click" and not gesture.is_drag:
+        return click_of(gesture, ct_node, grid)
+    points = _points_lps_mm(gesture, ct_node)
     if tool == "click":
-        inside = [point for point in points[: None if gesture.is_drag else 1] if grid.contains(point)]
-        if not inside:
-            raise InputError(_("That point lies outside the CT."))
-        marked = _points(np.array(inside))
-        return Stroke(marked, gesture.include) if gesture.is_drag else Click(marked[0], gesture.include)
+        return Stroke(_within(points, grid), gesture.include)
     if not gesture.is_drag:
         raise InputError(_("Hold the left button down and drag, or press C to correct by clicks."))
     normal = _normal_lps(gesture, ct_node)
@@ -36,10 +35,28 @@ def prompt_of(gesture: Gesture, tool: Tool, ct_node: Node, grid: Grid) -> Prompt
     return _box(gesture, ct_node, grid, normal)
 
 
+def click_of(gesture: Gesture, ct_node: Node, grid: Grid) -> Click:
+    """Where the button went down."""
+    return Click(_within(_points_lps_mm(gesture, ct_node)[:1], grid)[0], gesture.include)
+
+
 def rectangle(gesture: Gesture) -> np.ndarray:
     """The corners, in pixels, starting where the drag began."""
     (x0, y0), (x1, y1) = gesture.pixels[0], gesture.pixels[-1]
     return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
+
+
+def _points_lps_mm(gesture: Gesture, ct_node: Node) -> np.ndarray:
+    if not views.is_shown_in(ct_node, gesture.view.name):
+        raise InputError(_("That view does not show the CT under review."))
+    return all_from_world_ras(ct_node, gesture.plane.to_ras(gesture.pixels))
+
+
+def _within(points_lps_mm: np.ndarray, grid: Grid) -> tuple[Point, ...]:
+    inside = [point for point in points_lps_mm if grid.contains(point)]
+    if not inside:
+        raise InputError(_("That point lies outside the CT."))
+    return _points(np.array(inside))
 
 
 def _box(gesture: Gesture, ct_node: Node, grid: Grid, normal: np.ndarray) -> Bounds:

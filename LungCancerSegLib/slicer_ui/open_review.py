@@ -1,5 +1,6 @@
 """One scan's review, bound to its nodes in the scene."""
 
+import json
 import weakref
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review import phase_rules
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.listing import Entry, Listing
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.record import Lesion, Record
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 from LungCancerSegLib.slicer_ui import sequences
@@ -28,6 +29,8 @@ from LungCancerSegLib.slicer_ui.reference import Reference
 from LungCancerSegLib.slicer_ui.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.scene import Node, is_in_scene
 from LungCancerSegLib.slicer_ui.segmentation_sync import SegmentationSync
+
+_SELECTED_NOTE = "Selected"
 
 
 @dataclass(eq=False)
@@ -63,7 +66,9 @@ class OpenReview:
         self.contour_files: tuple[ContourFileChoice, ...] = ()
         self.were_files_sought = False
         self.pet: PlacedPet | None = None
-        self.selected = [entry.key for entry in self.listing.listed[:1]]
+        self.selected = self._first_selection()
+        """Keys. It is empty rather than hold an accepted contour that the user has not turned to."""
+        self._is_deselected = False
         self._patient: DicomPatient | None = None
         self._saving = saving
 
@@ -185,18 +190,44 @@ class OpenReview:
         self.review.ct = ct
         return True
 
+    def deselect(self) -> None:
+        """Until a contour is selected again."""
+        self.selected, self._is_deselected = [], True
+
+    def retract(self, outcome: tuple[Lesion, ...] | None) -> bool:
+        """Takes back the step that left these lesions without a trace, unless another has followed it."""
+        if outcome is not self.record.lesions:
+            return False
+        self.review.history.retract()
+        return True
+
     def publish(self) -> None:
         """Brings the scene up to date with the review."""
-        listed = [entry.key for entry in self.listing.listed]
-        self.selected = [key for key in self.selected if key in listed] or listed[:1]
+        self._keep_selection_listed()
         self.sync.push(self.selected)
         self.store()
+        if is_in_scene(self.stored.node) and self.stored.note(_SELECTED_NOTE) != json.dumps(self.selected):
+            self.stored.set_note(_SELECTED_NOTE, json.dumps(self.selected))
         self.reference.update(self.listing)
 
     def store(self) -> None:
         if self.record is not self._saving.saved and (self.stored.node or self.listing.runs):
             self.stored.set_texts(self._saving.codec.dump(self.record))
             self._saving.saved = self.record
+
+    def _first_selection(self) -> list[str]:
+        """As the scene has it, or else the largest accepted or pending contour. Never a rejected one."""
+        kept = [entry.key for entry in self.listing.listed if entry.is_kept]
+        saved = json.loads(self.stored.note(_SELECTED_NOTE) or "[]")
+        return [key for key in saved if key in kept] or kept[:1]
+
+    def _keep_selection_listed(self) -> None:
+        """Only a pending contour takes the place of one that has gone."""
+        self._is_deselected = self._is_deselected and not self.selected
+        if not self._is_deselected:
+            listed = {entry.key for entry in self.listing.listed}
+            pending = [entry.key for entry in self.listing.in_state("pending")]
+            self.selected = [key for key in self.selected if key in listed] or pending[:1]
 
     @cached_property
     def _sha256_of_voxels(self) -> str:

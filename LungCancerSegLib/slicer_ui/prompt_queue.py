@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import qt
@@ -28,6 +28,8 @@ from LungCancerSegLib.worker.client import DIED, Job
 
 _UNSEEN_MS = 40
 """A key that was pressed while an answer was being drawn arrives within this time."""
+_LARGE_GROWTH_CM3 = 10
+"""The user is told of a prompt that adds more than this, if it also doubles the contour."""
 
 
 @dataclass(eq=False)
@@ -49,8 +51,12 @@ class Target:
 
 @dataclass(eq=False)
 class _Queued:
+    """`undone` is what redo had to offer before it. `outcome` holds the lesions as its answer left them."""
+
     target: Target
     prompt: Prompt
+    undone: list["_Queued | None"] = field(default_factory=list)
+    outcome: tuple[Lesion, ...] | None = None
     was_retried: bool = False
 
 
@@ -62,6 +68,7 @@ class PromptQueue:
         """Whether undo and redo leave the views where the user is working on the selected contour."""
         self._scene, self._runner = scene, runner
         self._waiting: deque[_Queued] = deque()
+        self._newest: _Queued | None = None
         self._job: Job | None = None
         self._undone: list[_Queued | None] = []
         """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
@@ -94,8 +101,21 @@ class PromptQueue:
             self._runner.quietly(Job(request, is_urgent=True), opened)
 
     def add(self, target: Target, prompt: Prompt) -> None:
-        self._undone = []
-        self._enqueue(_Queued(target, prompt))
+        self._newest, self._undone = _Queued(target, prompt, self._undone), []
+        self._enqueue(self._newest)
+
+    def take_back(self, prompt: Prompt) -> None:
+        """As if the newest prompt had never been made, whether it waits or has been answered. Call it in a change."""
+        queued = self._newest
+        if queued is None or queued.prompt is not prompt:
+            return
+        target = queued.target
+        self._remove([queued])
+        if target.opened.retract(queued.outcome):
+            target.key = target.key if target.entry else ""
+            self._unseen.start(_UNSEEN_MS)
+        self._newest, self._undone = None, queued.undone
+        self._note_record(target.opened)
 
     def keep_selection(self) -> None:
         """The user has turned to another contour, so a new one that is still to come must not be selected."""
@@ -134,6 +154,8 @@ class PromptQueue:
 
     def follow_review(self) -> None:
         opened = self._scene.current
+        if self._newest and self._newest.target.opened is not opened:
+            self._newest = None
         is_elsewhere = any(queued and queued.target.opened is not opened for queued in self._undone)
         # A run may give a candidate's key to another lesion.
         if opened is None or is_elsewhere or self._runner.activity or opened.record.lesions is not self._undone_from:
@@ -227,8 +249,9 @@ class PromptQueue:
         else:
             opened.sync.show_early(target.key, answer.gradation.mask)
             review.correct(target.key, queued.prompt, answer.gradation, answer.model_sha256, answer.split_off)
-        if before and before.state != "pending":
-            self._scene.notice = Notice(_("{name} is pending again.").format(name=before.label), "warning")
+        queued.outcome = opened.record.lesions
+        if before and (surprise := _surprise(before, review.listed(target.key))):
+            self._scene.notice = Notice(surprise, "warning")
         elif answer.split_off is not None:
             self._scene.notice = Notice(_("The other part is listed as a candidate of its own."))
         self._note_record(opened)
@@ -270,6 +293,16 @@ def _request(queued: _Queued) -> jobs.Correct:
         is_node,
         tuple(other.mask for other in others if is_node and other.mask.array.any()),
     )
+
+
+def _surprise(before: Entry, after: Entry) -> str:
+    """What a correction has done that one slice does not show. Empty if there is nothing to tell."""
+    lines = [_("{name} is pending again.").format(name=before.label)] if before.state != "pending" else []
+    old_cm3, new_cm3 = before.measurements.volume_cm3, after.measurements.volume_cm3
+    if old_cm3 and new_cm3 - old_cm3 > max(old_cm3, _LARGE_GROWTH_CM3):
+        growth = _("{name} grew from {old:.1f} to {new:.1f} cm³. Look through its slices, or undo (Z).")
+        lines.append(growth.format(name=before.label, old=old_cm3, new=new_cm3))
+    return " ".join(lines)
 
 
 def _same_masks(one: jobs.Correct, other: jobs.Correct) -> bool:

@@ -12,7 +12,7 @@ from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.slicer_ui import reference_look
+from LungCancerSegLib.slicer_ui import reference_frame, reference_look
 from LungCancerSegLib.slicer_ui.contour_files import is_copy
 from LungCancerSegLib.slicer_ui.geometry import mask_of, mask_stamp
 from LungCancerSegLib.slicer_ui.patients import check_belongs_with
@@ -79,6 +79,8 @@ class Reference:
     def segments(self) -> tuple[Segment, ...]:
         known, ct_node = self._masks, self._stored.ct_node
         self._masks = {}
+        if self.node and not self._refusal:
+            reference_frame.follow_ct(self.node, ct_node)
         for key in [] if self._refusal else self.segment_ids:
             stamp = (self.node.GetID(), mask_stamp(self.node, key, ct_node))
             self._masks[key] = (

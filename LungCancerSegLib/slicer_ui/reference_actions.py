@@ -13,7 +13,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contour_set import ContourFileChoice
 from LungCancerSegLib.files.conventions import standard_type
 from LungCancerSegLib.review.comparison import ReferenceUse
-from LungCancerSegLib.slicer_ui import contour_files, dicom_source, review_actions
+from LungCancerSegLib.slicer_ui import contour_files, dicom_source, reference_frame, review_actions
 from LungCancerSegLib.slicer_ui.geometry import mask_of
 from LungCancerSegLib.slicer_ui.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
@@ -28,7 +28,11 @@ _DONE = object()
 
 
 class ReferenceActions:
-    """Its verbs return False if they are refused, as the logic's do."""
+    """Its verbs return False if they are refused, as the logic's do.
+
+    It looks for each CT's structure sets and SEGs, beside its files and in Slicer's DICOM database. They follow in
+    `current.contour_files`. A CT that cannot be read has none, and Run says why.
+    """
 
     def __init__(
         self,
@@ -40,19 +44,25 @@ class ReferenceActions:
         self._adding: deque[Iterator[None]] = deque()
         self._timer = qt.QTimer()
         self._timer.connect("timeout()", self._add_more)
+        self.is_playing: Callable[[], bool] = lambda: False
+        scene.changed.connect(self._find_files_if_due)
 
     @property
     def is_busy(self) -> bool:
         """While contours that have been read are being put into the scene."""
         return bool(self._adding)
 
-    def find_files_if_due(self) -> None:
-        """Looks once for the CT's structure sets and SEGs, beside its files and in Slicer's DICOM database.
+    def find_files_again(self) -> None:
+        """For files that have been written or imported since the CT was chosen."""
+        if self._scene.current:
+            self._scene.current.were_files_sought = False
+            self._scene.choose_soon(self._scene.ct_node)
 
-        They follow in `current.contour_files`. A CT that cannot be read has none, and Run says why.
-        """
-        for opened in filter(None, (self._scene.planning, self._scene.current)):
-            self._find_files(opened)
+    def _find_files_if_due(self) -> None:
+        """Not while phases are played, since each search sends its CT to the worker."""
+        for opened in (self._scene.planning, self._scene.current):
+            if opened and is_in_scene(opened.ct_node) and not self.is_playing():
+                self._find_files(opened)
 
     def _find_files(self, opened: OpenReview) -> None:
         if opened.were_files_sought or self._runner.client.has_job(jobs.FindContourFiles):
@@ -85,6 +95,7 @@ class ReferenceActions:
             if segment is None:
                 raise InputError(_("{name} has no segment {key}.").format(name=segmentation.GetName(), key=segment_id))
             check_belongs_with(segmentation, [segment_id], opened.ct_node, opened.scan_sha256)
+            reference_frame.follow_ct(segmentation, opened.ct_node)
             mask = mask_of(segmentation, segment_id, opened.ct_node)
             review_actions.show(opened, [opened.review.adopt(segment.GetName() or segment_id, mask)])
             text = _("{title} is a copy of {name}, for you to correct.")
@@ -97,6 +108,7 @@ class ReferenceActions:
         return self._scene.change(lambda opened: opened.reference.set_use(use))
 
     def close(self) -> None:
+        self._scene.changed.disconnect(self._find_files_if_due)
         self._timer.stop()
         self._adding.clear()
 

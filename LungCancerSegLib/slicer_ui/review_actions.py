@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import qt
 import slicer
 from slicer.i18n import tr as _
 
@@ -11,6 +12,7 @@ from LungCancerSegLib.review.record import Reason
 from LungCancerSegLib.slicer_ui import segment_editor, views
 from LungCancerSegLib.slicer_ui.geometry import to_world_ras
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.repeats import drop_repeats
 
 
 def selected(opened: OpenReview) -> Entry:
@@ -43,8 +45,12 @@ def select(opened: OpenReview, keys: Sequence[str]) -> None:
 
 
 def step(opened: OpenReview, rows: int, order: Sequence[str]) -> None:
-    key, order = selected(opened).key, _completed(opened, order)
-    show(opened, [order[(order.index(key) + rows) % len(order)]])
+    """With nothing selected, it goes to the first row."""
+    order = _completed(opened, order)
+    if order and not opened.selected:
+        show(opened, order[:1])
+    else:
+        show(opened, [order[(order.index(selected(opened).key) + rows) % len(order)]])
 
 
 def accept(opened: OpenReview, order: Sequence[str]) -> None:
@@ -60,6 +66,11 @@ def reject(opened: OpenReview, order: Sequence[str]) -> None:
     _advance(opened, first.key, order)
 
 
+def accepted_names(opened: OpenReview) -> str:
+    """Of the selected contours. Empty if none of them is accepted."""
+    return ", ".join(entry.name for entry in opened.selected_entries if entry.state == "accepted")
+
+
 def give_reason(opened: OpenReview, reason: Reason, keys: Sequence[str]) -> None:
     entries = [opened.review.listed(key) for key in keys or opened.selected]
     if not entries or any(entry.state != "rejected" for entry in entries):
@@ -71,6 +82,9 @@ def edit(opened: OpenReview) -> None:
     views.show_ct(opened.ct_node)
     key = selected(opened).key
     segment_editor.open_on(opened.segmentation_node, opened.ct_node, key)
+    # Remove selects another contour, which the second half of a double click would remove too.
+    editor = slicer.modules.segmenteditor.widgetRepresentation().self().editor
+    drop_repeats(editor.findChild(qt.QWidget, "RemoveSegmentButton"))
 
 
 def draw(opened: OpenReview) -> None:
@@ -80,12 +94,9 @@ def draw(opened: OpenReview) -> None:
 
 
 def _advance(opened: OpenReview, key: str, order: Sequence[str]) -> None:
-    """To the next pending candidate. After the last rejection, back to what was accepted."""
-    accepted = [entry.key for entry in opened.listing.in_state("accepted")]
+    """To the next pending candidate. After the last, the selection stays, so that another press harms nothing."""
     if following := opened.review.next_pending(key, _completed(opened, order)):
         show(opened, [following])
-    elif key not in accepted:
-        show(opened, accepted[:1])
 
 
 def _completed(opened: OpenReview, order: Sequence[str]) -> list[str]:

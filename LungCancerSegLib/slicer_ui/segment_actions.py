@@ -1,6 +1,7 @@
 """Getting contours from the model: a search of the whole scan, or a prompt."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from slicer.i18n import tr as _
@@ -9,8 +10,11 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.record import Lesion
 from LungCancerSegLib.slicer_ui import geometry, settings, views
-from LungCancerSegLib.slicer_ui.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.gestures import click_of
+from LungCancerSegLib.slicer_ui.job_runner import Activity, JobRunner
+from LungCancerSegLib.slicer_ui.mouse import Gesture
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.picker import Picker
 from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
@@ -21,37 +25,47 @@ from LungCancerSegLib.worker import jobs
 Action = Callable[[OpenReview], object]
 
 
+@dataclass
+class _Pick:
+    """What it takes to take back a click: the selection before it, its run, and the lesions that this left."""
+
+    opened: OpenReview
+    selected: list[str]
+    activity: Activity | None = None
+    outcome: tuple[Lesion, ...] | None = None
+
+
 class SegmentActions:
     def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
         self.picker = Picker()
         self.finished: Signal[[Result]] = Signal()
         self._scene = scene
         self._runner = runner
-        self._picking_for: OpenReview | None = None
+        self._pick: _Pick | None = None
         self.picker.picked.connect(self._picked)
+        self.picker.taken_back.connect(self._take_back_pick)
         self.picker.abandoned.connect(self.stop_picking)
 
     def run(self, click: Click | None, model: str = "", device: str = "") -> bool:
         self.stop_picking()
         request = jobs.RunModel(model or settings.model(), device or settings.device(), click)
-        return self.on_true_geometry(partial(self._start, request))
+        return self.on_true_geometry(partial(self._start, request, None))
 
     def start_picking(self) -> bool:
         def start(opened: OpenReview) -> None:
             views.show_ct(opened.ct_node)
-            self._picking_for = opened
-            self.picker.start(opened.ct_node)
+            self._await_pick(opened)
 
         return self.on_true_geometry(start)
 
     def stop_picking(self) -> None:
-        if self._picking_for:
-            self._picking_for = None
-            self.picker.stop()
+        was_active, self._pick = self.picker.is_active, None
+        self.picker.stop()
+        if was_active:
             self._scene.changed.emit()
 
     def stop_picking_for_closed_review(self) -> None:
-        if self._picking_for is not self._scene.current:
+        if self._pick and self._pick.opened is not self._scene.current:
             self.stop_picking()
 
     def on_true_geometry(self, action: Action) -> bool:
@@ -73,20 +87,45 @@ class SegmentActions:
             self._scene.choose(straightened_copy(opened, ct))
             self._scene.change(action)
 
-    def _picked(self, click: Click) -> None:
-        opened, self._picking_for = self._picking_for, None
-        self._scene.change(partial(self._start, jobs.RunModel(settings.model(), settings.device(), click)), opened)
+    def _await_pick(self, opened: OpenReview) -> None:
+        self._pick = _Pick(opened, [])
+        self.picker.start()
 
-    def _start(self, request: jobs.RunModel, opened: OpenReview) -> None:
+    def _picked(self, gesture: Gesture) -> None:
+        def start(pick: _Pick, opened: OpenReview) -> None:
+            pick.selected = opened.selected
+            click = click_of(gesture, opened.ct_node, opened.review.ct.grid)
+            self._start(jobs.RunModel(settings.model(), settings.device(), click), pick, opened)
+            pick.activity = self._runner.activity
+
+        if self._pick:
+            self._scene.change(partial(start, self._pick), self._pick.opened)
+
+    def _take_back_pick(self) -> None:
+        """The click is then awaited again."""
+
+        def take_back(pick: _Pick, opened: OpenReview) -> None:
+            opened.retract(pick.outcome)
+            opened.selected = pick.selected
+            self._await_pick(opened)
+
+        if pick := self._pick:
+            if pick.activity is self._runner.activity:
+                self._runner.cancel("")
+            self._scene.change(partial(take_back, pick), pick.opened)
+
+    def _start(self, request: jobs.RunModel, pick: _Pick | None, opened: OpenReview) -> None:
         if request.prompt and not opened.review.ct.grid.contains(request.prompt.point_lps_mm):
             raise InputError(_("That point lies outside the CT. Click inside the lesion."))
-        self._runner.start(request, _("Starting"), partial(self._arrived, opened, opened.ct_key), opened)
+        self._runner.start(request, _("Starting"), partial(self._arrived, opened, opened.ct_key, pick), opened)
 
-    def _arrived(self, opened: OpenReview, ct_key: object, run: Result) -> None:
+    def _arrived(self, opened: OpenReview, ct_key: object, pick: _Pick | None, run: Result) -> None:
         if not (opened.rebind() and opened.ct_key == ct_key):
             self._scene.synchronise()
             self._scene.say(_("The CT changed during the run, so the result was dropped. Run again."), "error")
         elif self._scene.change(partial(self._list, run), opened):
+            if pick:
+                pick.outcome = opened.record.lesions
             self.finished.emit(run)
 
     def _list(self, run: Result, opened: OpenReview) -> None:
@@ -98,7 +137,8 @@ class SegmentActions:
         known = {entry.key for entry in opened.listing.listed}
         keys = opened.review.add_run(run)
         pending = [key for key in keys if key in {entry.key for entry in opened.listing.in_state("pending")}]
-        opened.selected = (pending or keys or opened.selected)[:1]
+        # A search must not move the selection to a contour that has been decided.
+        opened.selected = (keys if run.prompt else pending)[:1] or opened.selected
         if opened is not self._scene.current:
             done = _("The run on {ct} is done. Choose it to review.")
             self._scene.notice = Notice(done.format(ct=opened.ct_node.GetName()))
@@ -107,5 +147,5 @@ class SegmentActions:
         elif run.prompt:
             unseen = [each for each in run.warnings if not each.subject and each not in opened.listing.warnings]
             self._scene.notice = Notice(" ".join(map(str, unseen)), "warning")
-        elif keys:
+        elif pending:
             views.zoom_to(opened.ct_node, opened.selected_entries[0].mask)

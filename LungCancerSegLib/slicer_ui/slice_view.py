@@ -52,6 +52,10 @@ class SliceView:
     def plane(self) -> ViewPlane:
         return ViewPlane(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS()))
 
+    @property
+    def is_visible(self) -> bool:
+        return bool(_widgets()[self.name].visible)
+
     def render_soon(self) -> None:
         if widget := _widgets().get(self.name):
             widget.scheduleRender()

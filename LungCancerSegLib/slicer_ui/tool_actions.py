@@ -1,13 +1,14 @@
 """Correcting with the mouse: which tool is in the hand, and which contour its prompts are for."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
-import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click, Prompt, Split, Stroke
+from LungCancerSegLib.review import aiming
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.slicer_ui import views
 from LungCancerSegLib.slicer_ui.gestures import Tool, prompt_of
@@ -23,6 +24,16 @@ from LungCancerSegLib.slicer_ui.signals import Notice
 from LungCancerSegLib.slicer_ui.slice_view import SliceView
 
 
+@dataclass
+class _BeforeGesture:
+    """What comes back if the gesture is taken back, and the `prompt` that it made."""
+
+    new: Target | None
+    selected: list[str]
+    notice: Notice
+    prompt: Prompt | None = None
+
+
 class ToolActions:
     def __init__(self, scene: SceneWatcher, runner: JobRunner, segmenting: SegmentActions, queue: PromptQueue) -> None:
         self.tool: Tool | None = None
@@ -32,8 +43,8 @@ class ToolActions:
         self._selected: list[str] = []
         self._marks = PromptMarks()
         self._overlay = Overlay(self._lines_in)
-        self._mouse = Mouse(self._on_gesture, self._redraw)
-        self._interaction = slicer.util.VTKObservationMixin()
+        self._mouse = Mouse(self._on_gesture, self._take_back, self.leave, self._redraw)
+        self._before: _BeforeGesture | None = None
 
     @property
     def new_role(self) -> Role | None:
@@ -49,9 +60,8 @@ class ToolActions:
     def leave(self) -> None:
         """Prompts that were made are still answered."""
         if self.tool or self._new:
-            self.tool = self._opened = self._new = None
+            self.tool = self._opened = self._new = self._before = None
             self._queue.holds_views = False
-            self._interaction.removeObservers()
             self._mouse.give_back()
             self._overlay.hide()
             self._scene.changed.emit()
@@ -98,31 +108,62 @@ class ToolActions:
             opened.segmentation_node.SetDisplayVisibility(True)
         if self.tool is None:
             self._queue.prepare(opened)
-            interaction = slicer.app.applicationLogic().GetInteractionNode()
-            interaction.SetCurrentInteractionMode(interaction.ViewTransform)
-            # Slicer's own mouse modes, such as window and level, take the mouse back.
-            self._interaction.addObserver(interaction, interaction.InteractionModeChangedEvent, self._on_other_mode)
         self.tool, self._opened, self._queue.holds_views = tool, opened, True
         self._mouse.take()
-
-    def _on_other_mode(self, *_event: object) -> None:
-        self.leave()
 
     def _on_gesture(self, gesture: Gesture) -> None:
         opened = self._opened
         if opened is None or self.tool is None:
             return
         was_busy = self._queue.is_busy
+        before = self._before = _BeforeGesture(self._new, opened.selected, self._scene.notice)
         try:
-            if not views.is_shown_in(opened.ct_node, gesture.view.name):
-                raise InputError(_("That view does not show the CT under review."))
-            self._add(prompt_of(gesture, self.tool, opened.ct_node, opened.review.ct.grid), opened)
+            before.prompt = prompt_of(gesture, self.tool, opened.ct_node, opened.review.ct.grid)
+            if not self._aim(before.prompt, opened):
+                return
+            self._add(before.prompt, opened)
         except InputError as error:
             self._scene.say(str(error), "error")
         else:
             self._runner.poll()
             self._scene.notice = self._scene.notice if was_busy else Notice()
             self._scene.changed.emit()
+
+    def _aim(self, prompt: Prompt, opened: OpenReview) -> bool:
+        """Turns to the contour that the prompt is meant for. False if that is a listed one, which is only selected."""
+        target = self._target(opened)
+        waiting = self._queue.waiting_for(target) if target else []
+        if self._new:
+            if aiming.begins_another(prompt, self._new.role, waiting):
+                self._aim_at_new(Target(opened, role=self._new.role))
+            return True
+        if len(opened.selected) > 1:
+            raise InputError(_("Select one contour to correct."))
+        selected = target.entry if target else None
+        meant = aiming.meant_for(prompt, opened.listing, selected, waiting)
+        if isinstance(meant, str):
+            self._aim_at_new(Target(opened, role=meant))
+        elif meant is not selected:
+            self.aim_at_selected()
+            self._scene.change(lambda opened: setattr(opened, "selected", [meant.key]))
+            text = _("{name} is selected now, and nothing was changed. Do it again to correct {name}.")
+            self._scene.say(text.format(name=meant.label), "warning")
+            return False
+        return True
+
+    def _take_back(self) -> None:
+        def restore(before: _BeforeGesture, opened: OpenReview) -> None:
+            if before.prompt:
+                self._queue.take_back(before.prompt)
+            # An earlier prompt may have begun the new contour meanwhile.
+            opened.selected = [before.new.key] if before.new and before.new.key else before.selected
+            self._aim_at_new(before.new)
+            if before.new:
+                before.new.selects = True
+            self._scene.notice = before.notice
+
+        if self._before:
+            self._scene.change(partial(restore, self._before))
 
     def _add(self, prompt: Prompt, opened: OpenReview) -> None:
         self._require_free_worker()

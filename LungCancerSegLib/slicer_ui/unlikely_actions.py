@@ -27,12 +27,16 @@ class UnlikelyActions:
         self._centre_ras, self._radius_mm = np.zeros(3), 0.0
 
     def show(self, rank: int) -> bool:
-        """The ring stays until the review, the selection or the CT's transform changes."""
+        """The ring stays until the review, the selection or the CT's transform changes.
+
+        Nothing is selected meanwhile, or Accept and Reject would act on a contour that is out of sight.
+        """
 
         def show(opened: OpenReview) -> None:
             found = next((found for found in opened.listing.unlikely if found.rank == rank), None)
             if found is None:
                 raise InputError(_("That finding is already listed, or belongs to an earlier run."))
+            opened.deselect()
             views.zoom_to(opened.ct_node, found.mask)
             centre_lps_mm = inner_point_lps_mm(found.mask)
             voxels_lps_mm = found.mask.grid.to_lps(np.argwhere(found.mask.array))

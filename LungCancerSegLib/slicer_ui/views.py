@@ -5,9 +5,11 @@ import slicer
 
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.slicer_ui.geometry import to_world_ras
+from LungCancerSegLib.review.aiming import sampled_points_lps_mm
+from LungCancerSegLib.slicer_ui.geometry import all_to_world_ras, to_world_ras
 from LungCancerSegLib.slicer_ui.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.scene import Node
+from LungCancerSegLib.slicer_ui.slice_view import SliceView
 
 LUNG_WINDOW = (1600.0, -600.0)
 MEDIASTINAL_WINDOW = (400.0, 20.0)
@@ -15,6 +17,7 @@ MEDIASTINAL_WINDOW = (400.0, 20.0)
 
 _CONTEXT_MM = 45
 _NARROWEST_VIEW_MM = 140
+_SIGHT_POINTS = 500
 
 
 def composites() -> list[Node]:
@@ -85,6 +88,19 @@ def zoom_to(ct_node: Node, mask: Volume) -> None:
         scale = side_mm / min(width, height)
         view.SetFieldOfView(width * scale, height * scale, depth)
     slicer.modules.markups.logic().JumpSlicesToLocation(*to_world_ras(ct_node, centre_lps_mm.tolist()), True)
+
+
+def is_in_sight(ct_node: Node, mask: Volume) -> bool:
+    """Whether a slice view on the screen shows some of the mask."""
+    points_ras = all_to_world_ras(ct_node, sampled_points_lps_mm(mask, _SIGHT_POINTS)).reshape(-1, 3)
+    for view in SliceView.all():
+        if view.is_visible and is_shown_in(ct_node, view.name):
+            pixels = view.plane.to_pixels(points_ras)
+            in_frame = ((pixels >= 0) & (pixels < view.node.GetDimensions()[:2])).all(axis=1)
+            on_slice = np.abs(view.plane.heights_mm(points_ras)) <= mask.grid.spacing_mm.max() / 2
+            if (in_frame & on_slice).any():
+                return True
+    return False
 
 
 def set_window(ct_node: Node, window_level: tuple[float, float]) -> None:

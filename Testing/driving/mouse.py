@@ -45,6 +45,17 @@ class ViewMouse:
         self.look_at(point)
         self.drag_pixels([self.pixel(point)], button, key, qt.QEvent.MouseButtonDblClick if is_second else _PRESS)
 
+    def double_click(self, point, button="Left", key="No", between=None, clicks=2):
+        """As Qt delivers it. `between` is called after the first click, and may wait for its answer."""
+        self.look_at(point)
+        pixel = self.pixel(point)
+        with self.user.hurried():
+            self.drag_pixels([pixel], button, key)
+            if between:
+                between()
+            for press in (qt.QEvent.MouseButtonDblClick, _PRESS)[: clicks - 1]:
+                self.drag_pixels([pixel], button, key, press)
+
     def drag(self, points, button="Left", key="No"):
         self.look_at(np.mean(points, axis=0))
         self.drag_pixels([self.pixel(point) for point in points], button, key)

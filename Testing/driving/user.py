@@ -1,13 +1,14 @@
 """A person at the panel, with a mouse and a keyboard. Widgets are used as PythonQt gives them."""
 
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import qt
 import slicer
 
 from driving import dialogs
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.slicer_ui.repeats import SECOND_LOOK_S
 
 _PATIENCE_S = 120
 
@@ -18,6 +19,7 @@ class User:
     def __init__(self, application):
         self.application = application
         self.waits = True
+        self._decided_s = {"A": 0.0, "X": 0.0}
 
     @classmethod
     def at_panel(cls, application):
@@ -84,6 +86,43 @@ class User:
         widget = self._usable(name)
         self._click(widget, min(8, widget.width // 2), widget.height // 2)
         assert not (self.waits and dialogs.answers), "A dialog did not come"
+
+    @contextmanager
+    def hurried(self):
+        """Nothing is waited for until the end."""
+        waited, self.waits = self.waits, False
+        try:
+            yield
+        finally:
+            self.waits = waited
+        self._done()
+
+    def pause(self):
+        """For so long that the next click is no part of a double click."""
+        time.sleep(qt.QApplication.doubleClickInterval() / 1000)
+
+    def double_click(self, name, clicks=2, cell=None):
+        """As Qt delivers it. All that the first click has begun is done before the second, as on a fast computer."""
+        is_in_editor = self.application.selected_module == "SegmentEditor"
+        widget = self.application.editor.findChild(qt.QWidget, name) if is_in_editor else self._usable(name)
+        at = widget.visualItemRect(widget.item(*cell)).center() if cell else qt.QPoint(8, widget.height // 2)
+        at, receiver = qt.QPointF(at), widget.viewport() if cell else widget
+        press, left = qt.QEvent.MouseButtonPress, qt.Qt.LeftButton
+        for count, down in enumerate((press, qt.QEvent.MouseButtonDblClick, press)[:clicks]):
+            for kind, held in ((down, left), (qt.QEvent.MouseButtonRelease, qt.Qt.NoButton)):
+                qt.QApplication.sendEvent(receiver, qt.QMouseEvent(kind, at, at, left, held, qt.Qt.NoModifier))
+            if count == 0:
+                self.wait()
+        self._done()
+
+    def hold_key(self, name, key, repeats=2):
+        """With the focus on that widget."""
+        code = getattr(qt.Qt, f"Key_{key}")
+        self.application.focus(self._usable(name))
+        for count in range(1 + repeats):
+            event = qt.QKeyEvent(qt.QEvent.KeyPress, code, qt.Qt.NoModifier, "", count > 0)
+            qt.QApplication.sendEvent(self.widget(name), event)
+            self.wait()
 
     def export(self, *answers):
         """Acknowledges whatever the check finds."""
@@ -160,7 +199,11 @@ class User:
 
     def press(self, key):
         """With the focus in a slice view. `key` is Qt's name for it, such as "A" or "Escape"."""
+        if key in self._decided_s:  # a person looks at the next contour before deciding on it
+            time.sleep(max(0, self._decided_s[key] + SECOND_LOOK_S - time.monotonic()))
         self.application.press_in_axial_view(key)
+        if key in self._decided_s:
+            self._decided_s[key] = time.monotonic()
         self._done()
 
     def go_to(self, module):

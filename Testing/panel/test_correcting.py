@@ -80,7 +80,7 @@ def test_a_drag_is_a_stroke_and_a_modifier_excludes(reviewer, mouse):
     assert not any(holds(selected(reviewer).mask, point) for point in (LARGE, WITHIN))
 
 
-def test_a_shaky_click_and_the_second_of_a_double_click_are_clicks(reviewer, mouse):
+def test_a_shaky_click_and_a_fast_second_click_elsewhere_are_clicks(reviewer, mouse):
     mouse.look_at(BESIDE)
     x, y = mouse.pixel(BESIDE)
     mouse.drag_pixels([(x, y), (x + 2, y), (x + 2, y + 2)])
@@ -200,7 +200,7 @@ def test_a_click_on_an_empty_list_starts_a_contour_in_one_step(user):
     user.press("Z")
     assert (user.rows(), user.can_use("undo")) == ([], False)
     user.press("Y")
-    mouse.click(SMALL)
+    mouse.click(np.add(MISSED, (9, 0, 0)))
     assert [len(entry.prompts) for entry in user.logic.candidates] == [2]
 
 

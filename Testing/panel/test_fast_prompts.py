@@ -149,7 +149,7 @@ def test_fast_clicks_start_only_the_contours_that_were_asked_for(user, order):
     user.logic.start_contour()
     finish(user, order)
     mouse.click(SMALL)
-    mouse.click(MISSED)
+    mouse.click(np.add(SMALL, (9, 0, 0)))
     assert [len(entry.prompts) for entry in user.logic.candidates] == [2, 2]
 
 
@@ -167,7 +167,9 @@ class HastyUser:
     def click(self):
         if not self.logic.tool:
             self.logic.use_tool("click")
-        opened, point = self.user.opened, np.add(LARGE, [3 * self.random.randint(-6, 6) for _ in range(3)])
+        opened = self.user.opened
+        centre = {"Candidate_1": LARGE, "Candidate_2": SMALL}[opened.selected[0]]
+        point = np.add(centre, [3 * self.random.randint(-3, 3) for _ in range(3)])
         include, regret = self.random.random() < 0.7, self.random.choice(["", "", "", "Z", "ZY"])
         ViewMouse(self.user).click(point, "Left" if include else "Right")
         for key in regret:

@@ -43,6 +43,7 @@ def editor(reviewer):
     reviewer.return_to_panel()
     reviewer.click("accept")
     reviewer.click("reject")
+    reviewer.click_row("GTVp")
     return reviewer
 
 

@@ -5,6 +5,7 @@ import pytest
 import slicer
 import vtk
 from driving import nodes
+from driving.mouse import ViewMouse
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, scripted_result, small_chest
 
 from LungCancerSegLib.cautions import Caution
@@ -52,7 +53,8 @@ def test_keys_decide_advance_and_undo(reviewer):
     assert reviewer.selected() == ["Candidate 2"]
     reviewer.press("X")
     assert reviewer.states() == {"GTVp": "accepted", "Candidate 2": "rejected"}
-    assert reviewer.selected() == ["GTVp"]
+    assert reviewer.selected() == ["Candidate 2"]
+    reviewer.press("P")
     assert not is_visible(reviewer, "Candidate 2 (rejected)")
     reviewer.press("N")
     assert is_visible(reviewer, "Candidate 2 (rejected)")
@@ -154,14 +156,12 @@ def test_a_hand_edit_refreshes_the_numbers_and_locks_the_slider(reviewer, ct_nod
     assert np.array_equal(nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node), edited)
 
 
-def test_one_click_adds_a_missed_lesion_and_leaves_no_point_behind(reviewer):
+def test_one_click_adds_a_missed_lesion(reviewer):
     reviewer.click("pick")
     assert reviewer.text("notice") == "Click the lesion in a slice view. Esc cancels."
-    assert slicer.app.applicationLogic().GetSelectionNode().GetActivePlaceNodePlacementValid()
     reviewer.click_in_slice(nodes.ras(MISSED))
     assert reviewer.selected() == ["Candidate 3"]
     assert reviewer.opened.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
-    assert not [node for node in slicer.mrmlScene.GetNodes() if "Markups" in node.GetClassName()]
     assert not reviewer.widget("pick").checked
 
     for point, answer in ((MISSED, "already listed"), ((0, -30, 21), "sees no lesion")):
@@ -171,15 +171,18 @@ def test_one_click_adds_a_missed_lesion_and_leaves_no_point_behind(reviewer):
     assert len(reviewer.rows()) == 3
 
 
-def test_leaving_place_mode_ends_the_wait_for_a_click(reviewer, application):
-    reviewer.click("pick")
-    slicer.app.applicationLogic().GetInteractionNode().SwitchToViewTransformMode()
-    reviewer.wait()
-    assert not reviewer.widget("pick").checked
-    reviewer.click("pick")
-    application.select_module("Data")
+def test_turning_to_something_else_ends_the_wait_for_a_click(reviewer):
     interaction = slicer.app.applicationLogic().GetInteractionNode()
-    assert interaction.GetCurrentInteractionMode() == interaction.ViewTransform
+    for turn_away in (
+        lambda: interaction.SetCurrentInteractionMode(interaction.AdjustWindowLevel),
+        lambda: ViewMouse(reviewer).click(MISSED, "Right"),
+        lambda: reviewer.go_to("Data"),
+    ):
+        reviewer.click("pick")
+        turn_away()
+        assert not reviewer.widget("pick").checked
+    reviewer.click_in_slice(nodes.ras(MISSED))
+    assert len(reviewer.logic.candidates) == 2
 
 
 def test_a_lesion_can_be_drawn_without_any_run(user):

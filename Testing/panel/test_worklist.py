@@ -305,7 +305,7 @@ def test_time_rating_and_reasons_reach_the_saved_review_and_the_report(doctor, b
     doctor.opened.review.clock.__init__(lambda: next(seconds))
     doctor.click("accept")
     doctor.click("reject")
-    assert doctor.selected() == ["GTVp"]
+    doctor.click_row("GTVp")
     doctor.choose("reason", "Collapsed lung or effusion")
     doctor.choose("rating", "Minor edits")
     doctor.click("export")

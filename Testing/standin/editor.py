@@ -18,6 +18,7 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
         self._logic.SetMaximumNumberOfUndoStates(10)
         self.setAttribute(QtCore.Qt.WidgetAttribute.WA_DontShowOnScreen)
         self._table = _SegmentTable()
+        QtWidgets.QPushButton(self, objectName="RemoveSegmentButton").clicked.connect(self._remove_segment)
         slicer.mrmlScene.AddObserver(slicer.mrmlScene.NodeRemovedEvent, self._on_removal)
 
     undoEnabled = QtCore.Property(bool, lambda _self: True, lambda self, _on: self._logic.ClearUndoState())
@@ -50,6 +51,12 @@ class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
     def setCurrentSegmentID(self, segment_id):
         assert self._logic.GetSegmentation().GetSegment(segment_id), f"There is no segment {segment_id}"
         self._logic.SetCurrentSegmentID(segment_id)
+
+    def _remove_segment(self):
+        """It goes on to another segment."""
+        segmentation = self._logic.GetSegmentation()
+        segmentation.RemoveSegment(self.mrmlSegmentEditorNode().GetSelectedSegmentID())
+        self._logic.SetCurrentSegmentID(next(iter(segmentation.GetSegmentIDs()), ""))
 
     def _enter(self):
         settings = slicer.mrmlScene.GetSingletonNode("SegmentEditor", _SETTINGS_CLASS)

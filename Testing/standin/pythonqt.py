@@ -82,6 +82,8 @@ class _Proxy(metaclass=_ProxyClass):
     def __init__(self, *arguments, **keywords):
         _note(self._native, "")
         _bound(self, _call(self._native, "", arguments, keywords))
+        if any("eventFilter" in vars(base) for base in type(self).__mro__):
+            self._native.eventFilter = lambda watched, event: self.eventFilter(wrap(watched), wrap(event))
 
     def __getattr__(self, name):
         if name.startswith("_"):
@@ -96,7 +98,8 @@ class _Proxy(metaclass=_ProxyClass):
 
     def __setattr__(self, name, value):
         native = self._native
-        _note(type(native), name)
+        if not name.startswith("_"):
+            _note(type(native), name)
         if found := _property(native, name):
             if not (found.isWritable() and native.setProperty(found.name(), _coerced(found, value))):
                 raise AttributeError(f"Property '{name}' does not accept {value!r}")

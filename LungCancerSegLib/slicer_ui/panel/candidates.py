@@ -22,8 +22,9 @@ class CandidatesSection:
         keys = _("N and P go to the next and the previous candidate.")
         self._accept = widgets.filled(widgets.button("accept", _("Accept (A)"), keys, self.accept), widgets.GREEN)
         self._reject = widgets.filled(widgets.button("reject", _("Reject (X)"), keys, self.reject), widgets.RED)
-        self._undo = widgets.button("undo", _("Undo"), _("Undoes the last decision or change (Z)."), logic.undo)
-        self._redo = widgets.button("redo", _("Redo"), _("Does it again (Y)."), logic.redo)
+        undo_tip = _("Undoes the last decision or change (Z).")
+        self._undo = widgets.button("undo", _("Undo"), undo_tip, logic.undo, repeats=True)
+        self._redo = widgets.button("redo", _("Redo"), _("Does it again (Y)."), logic.redo, repeats=True)
         self._pick = widgets.toggle(
             "pick",
             _("Add by click"),

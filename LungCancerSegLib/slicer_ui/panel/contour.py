@@ -60,7 +60,9 @@ class ContourSection:
             self._show(opened, entries[0])
         else:
             self._named, self._name.text = None, ""
-            self._heading.text, self._details.text = _("New contour"), _("Empty so far.")
+            is_new = new_role or not (opened and opened.listing.listed)
+            self._heading.text = _("New contour") if is_new else _("No contour is selected")
+            self._details.text = _("Empty so far.")
             widgets.fill_combo(self._role, _ROLES, new_role or "primary")
         self._details.visible = bool(entries)
 

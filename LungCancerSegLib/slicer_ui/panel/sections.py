@@ -20,8 +20,10 @@ from LungCancerSegLib.slicer_ui.panel.origin import OriginSection
 from LungCancerSegLib.slicer_ui.panel.other_scan import OtherScanSection
 from LungCancerSegLib.slicer_ui.panel.pet import PetRow
 from LungCancerSegLib.slicer_ui.panel.run import RunSection
+from LungCancerSegLib.slicer_ui.panel.sight import SelectionInSight
 from LungCancerSegLib.slicer_ui.panel.speed_up import SpeedUp
 from LungCancerSegLib.slicer_ui.panel.view import ViewRow
+from LungCancerSegLib.slicer_ui.repeats import once_a_look
 
 
 class Sections:
@@ -29,6 +31,8 @@ class Sections:
         logic = self.logic = LungCancerSegLogic()
         self._entered = False
         self._opened: OpenReview | None = None
+        self._sight = SelectionInSight(logic)
+        logic.references.is_playing = lambda: logic.phases.is_playing
         self._data_probe = DataProbeFolder()
         self._speed_up = SpeedUp(logic, self._refresh)
         contour = ContourSection(logic)
@@ -60,8 +64,7 @@ class Sections:
     def enter(self) -> None:
         self._entered, self._opened = True, None
         self._data_probe.fold()
-        if self.logic.current:
-            self.logic.current.were_files_sought = False  # one may have been imported meanwhile
+        self.logic.references.find_files_again()  # one may have been imported meanwhile
         if self.logic.worker_pid is None:
             self.logic.warm_up()
             self._speed_up.try_gpu()
@@ -82,8 +85,7 @@ class Sections:
         if self._entered and opened and opened is not self._opened and opened.ct_node is self.logic.ct_node:
             views.show_ct(opened.ct_node)
         self._opened = opened
-        if self._entered and not self.logic.phases.is_playing:
-            self.logic.references.find_files_if_due()
+        self._sight.follow(is_panel_shown=self._entered)
         self._escape.enabled = self.logic.is_picking or self.logic.tool is not None or self.logic.phases.is_playing
         for part in self._parts:
             part.refresh(opened)
@@ -91,8 +93,8 @@ class Sections:
     def _keys(self) -> dict[str, Callable[[], object]]:
         logic, candidates = self.logic, self._candidates
         return {
-            "A": candidates.accept,
-            "X": candidates.reject,
+            "A": once_a_look(candidates.accept),
+            "X": once_a_look(candidates.reject),
             "N": lambda: candidates.step(1),
             "P": lambda: candidates.step(-1),
             "C": lambda: logic.use_tool("click"),

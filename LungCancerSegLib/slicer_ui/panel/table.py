@@ -169,8 +169,9 @@ class CandidateTable:
 
     def _select(self, keys: list[str]) -> None:
         rows = [row for row, key in enumerate(self.keys) if key in keys]
-        if rows and set(keys) != set(self._selected_keys()):
-            self.widget.setCurrentCell(rows[0], 0)
+        if set(keys) != set(self._selected_keys()):
+            if rows:
+                self.widget.setCurrentCell(rows[0], 0)
             self.widget.clearSelection()
             for row in rows:
                 for column in range(len(_COLUMNS)):

@@ -1,4 +1,4 @@
-"""Small makers of Qt widgets. PythonQt takes no keyword arguments, and Qt classes are not subclassed."""
+"""Small makers of Qt widgets. PythonQt takes no keyword arguments, and widgets are not subclassed."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +7,8 @@ from typing import Any
 import ctk
 import qt
 import slicer
+
+from LungCancerSegLib.slicer_ui.repeats import drop_repeats
 
 Widget = Any
 
@@ -29,10 +31,13 @@ _SWATCH_PIXELS = 10
 _BUTTON_PADDING = 20
 
 
-def button(name: str, text: str, tip: str, on_click: Callable[[], object]) -> Widget:
+def button(name: str, text: str, tip: str, on_click: Callable[[], object], repeats: bool = False) -> Widget:
+    """A double click is one click, unless the button `repeats`."""
     widget = qt.QPushButton(text)
     widget.objectName, widget.toolTip = name, tip
     widget.setMinimumWidth(24)
+    if not repeats:
+        drop_repeats(widget)
 
     def clicked() -> None:
         widget.clearFocus()  # or disabling the button hands the focus on, and Slicer scrolls there
@@ -71,6 +76,7 @@ def combo(name: str, on_choice: Callable[[str], object]) -> Widget:
     widget = ctk.ctkComboBox()
     widget.objectName, widget.scrollWheelEffect = name, ctk.ctkComboBox.NeverScroll
     widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+    drop_repeats(widget)
     widget.connect("activated(int)", lambda index: on_choice(widget.itemData(index)))
     return widget
 
@@ -160,6 +166,7 @@ def table(name: str, titles: Sequence[str]) -> Widget:
     widget = qt.QTableWidget()
     widget.objectName, widget.showGrid, widget.wordWrap = name, False, False
     widget.tabKeyNavigation = False
+    drop_repeats(widget.viewport())
     widget.setColumnCount(len(titles))
     widget.setHorizontalHeaderLabels(list(titles))
     widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)

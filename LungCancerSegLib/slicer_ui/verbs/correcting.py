@@ -1,10 +1,14 @@
 """Changing the selected contour."""
 
+from slicer.i18n import tr as _
+
 from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.slicer_ui import review_actions
 from LungCancerSegLib.slicer_ui.gestures import Tool
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.review_actions import selected, show
+from LungCancerSegLib.slicer_ui.signals import Notice
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
 
 
@@ -34,7 +38,14 @@ class CorrectingVerbs(LogicCore):
         return self._change(lambda opened: opened.review.revert(selected(opened).key))
 
     def merge(self) -> bool:
-        return self._change(lambda opened: show(opened, [opened.review.merge(opened.selected)]))
+        def merge(opened: OpenReview) -> None:
+            names = review_actions.accepted_names(opened)
+            show(opened, [opened.review.merge(opened.selected)])
+            if names:
+                text = _("The merged contour is pending. Undo (Z) brings back {names}, which was accepted.")
+                self._scene.notice = Notice(text.format(names=names), "warning")
+
+        return self._change(merge)
 
     def edit(self) -> bool:
         """Opens the selected contour in Segment Editor."""

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+from slicer.i18n import tr as _
+
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.review.record import Rating, Reason
 from LungCancerSegLib.slicer_ui import review_actions
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.review_actions import selected
+from LungCancerSegLib.slicer_ui.signals import Notice
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
 
 
@@ -27,7 +30,14 @@ class DecidingVerbs(LogicCore):
         return worked
 
     def reject(self, order: Sequence[str] = ()) -> bool:
-        return self._decide(lambda opened: review_actions.reject(opened, order))
+        def reject(opened: OpenReview) -> None:
+            names = review_actions.accepted_names(opened)
+            review_actions.reject(opened, order)
+            if names:
+                text = _("You have rejected {names}, which was accepted. Undo (Z) brings it back.")
+                self._scene.notice = Notice(text.format(names=names), "warning")
+
+        return self._decide(reject)
 
     def give_reason(self, reason: Reason, keys: Sequence[str] = ()) -> bool:
         """For rejecting these candidates, or else the selected ones."""

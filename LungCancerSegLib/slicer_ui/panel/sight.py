@@ -1,0 +1,47 @@
+"""Keeping the selected contour in sight, since that is the one which Accept, Reject and the tools act on."""
+
+from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.slicer_ui import review_actions, views
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.open_review import OpenReview
+
+
+class SelectionInSight:
+    """Turns the views only when the review or its selection has changed. The user may then scroll anywhere."""
+
+    def __init__(self, logic: LungCancerSegLogic) -> None:
+        self._logic = logic
+        self._opened: OpenReview | None = None
+        self._selected: dict[str, object] = {}
+
+    def follow(self, is_panel_shown: bool) -> None:
+        """What changes while another module is in use is shown on the way back."""
+        logic, opened = self._logic, self._logic.current
+        if opened is None or not is_panel_shown or opened.ct_node is not logic.ct_node:
+            self._opened = self._opened if opened is self._opened else None
+            return
+        entries = opened.selected_entries
+        # A run may give a candidate's key to another lesion.
+        selected: dict[str, object] = {_lesion_key(entry): entry.sources for entry in entries}
+        if opened is self._opened and selected == self._selected:
+            return
+        must_turn = len(entries) == 1 and self._must_turn_to(opened, entries[0])
+        self._opened, self._selected = opened, selected
+        if must_turn:
+            review_actions.show(opened, opened.selected)
+
+    def _must_turn_to(self, opened: OpenReview, entry: Entry) -> bool:
+        """The views must not move from phase to phase, nor under a mouse that is about to click."""
+        logic = self._logic
+        if opened is not self._opened:
+            is_same_lesion = opened.is_relative_of(self._opened) and _lesion_key(entry) in self._selected
+            return not (is_same_lesion or logic.phases.is_playing)
+        if logic.is_correcting or logic.is_picking or logic.new_role:
+            return False
+        has_gone = not self._selected.keys() <= set(map(_lesion_key, opened.listing.listed))
+        return has_gone or not (logic.tool or views.is_in_sight(opened.ct_node, entry.mask))
+
+
+def _lesion_key(entry: Entry) -> str:
+    """The same for a GTV and its IGTV."""
+    return entry.envelope_of or entry.key
