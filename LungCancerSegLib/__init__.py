@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from LungCancerSegLib.reports.case_folder import read_result as read_result
     from LungCancerSegLib.reports.case_folder import write_result as write_result
     from LungCancerSegLib.reports.itv_folder import write_envelope as write_envelope
+    from LungCancerSegLib.review.writing import write_segments as write_segments
 
 _MODULES = {
     "Candidate": "analysis.candidates",
@@ -61,6 +62,7 @@ _MODULES = {
     "size_change": "motion.figures",
     "write_envelope": "reports.itv_folder",
     "write_result": "reports.case_folder",
+    "write_segments": "review.writing",
 }
 __all__ = list(_MODULES)
 

@@ -16,8 +16,14 @@ from LungCancerSegLib.cli.options import check_series_has_ct, with_flag
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.belonging import check_same_scan, lie_apart
 from LungCancerSegLib.files.contour_set import ContourSet
-from LungCancerSegLib.files.ct import Scan, case_name, read_ct
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments, reference_mask, select_segments
+from LungCancerSegLib.files.ct import Scan, read_ct
+from LungCancerSegLib.files.segmentations import (
+    joined_mask,
+    observer_names,
+    read_segments,
+    reference_mask,
+    select_segments,
+)
 from LungCancerSegLib.files.volumes import is_volume_file
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.segment import Segment
@@ -101,23 +107,22 @@ def run(arguments: argparse.Namespace) -> int:
 def _references(
     arguments: argparse.Namespace, scan: Scan | None, predicted: ContourSet, warnings: list[Caution]
 ) -> Iterator[Segment]:
-    """One for each observer. A file goes by its number if it is DICOM, whose name may be the patient's."""
-    names = [case_name(path) if is_volume_file(path) else "" for path in arguments.references]
+    """One for each observer."""
+    names, files = observer_names(arguments.references), {"the prediction": predicted}
     for number, (path, name) in enumerate(zip(arguments.references, names, strict=True), 1):
-        with _naming(f"Reference {number}" if len(names) > 1 else "Reference"):
-            segments = read_segments(path, scan, warnings.append)
+        role = f"reference {number}" if len(names) > 1 else "reference"
+        with _naming(role.capitalize()):
+            segments = files[role] = read_segments(path, scan, warnings.append)
             chosen = select_segments(segments, arguments.observer) if arguments.observer else []
-            label = name if name and names.count(name) == 1 else f"Reference {number}"
-            chosen = chosen or [Segment(label, reference_mask(segments, arguments.segment))]
+            chosen = chosen or [Segment(name, reference_mask(segments, arguments.segment))]
+        check_same_scan(files, were_read_with_ct=scan is not None)
         joined = [each.mask for each in segments if each.name in arguments.segment]
         if len(lesion_groups(joined)) < len(joined):
             note = "Segments that show the same lesion were joined. To score each and their consensus, use --observer."
             warnings.append(Caution("observers_joined", note))
-        if scan is None:
-            check_same_scan({"the prediction": predicted, "the reference": segments})
-            if lie_apart(predicted, segments):
-                note = "One file's contours lie wholly outside the other's volume. Check that both are of one scan."
-                warnings.append(Caution("outside_scan", note))
+        if scan is None and lie_apart(predicted, segments):
+            note = "One file's contours lie wholly outside the other's volume. Check that both are of one scan."
+            warnings.append(Caution("outside_scan", note))
         yield from chosen
 
 

@@ -7,11 +7,13 @@ from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.conventions import is_envelope, load_conventions
+from LungCancerSegLib.files.ct import read_series
 from LungCancerSegLib.files.dicom.write_rtstruct import Holes
-from LungCancerSegLib.files.export import Format, check_output, export_on_series, original_series, segments_drawn_on
-from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
+from LungCancerSegLib.files.export import Format, check_output, original_series, segments_drawn_on
 from LungCancerSegLib.files.segmentations import select_segments
+from LungCancerSegLib.imaging.segment import Role
 from LungCancerSegLib.reports.sealed_folder import changed_beside
+from LungCancerSegLib.review.writing import write_segments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +28,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--segment", action="extend", nargs="+", default=[], metavar="NAME", help="by exact name (default: all)"
     )
+    parser.add_argument(
+        "--name", action="extend", nargs="+", default=[], help="a name for each contour (default: by its role, as GTVp)"
+    )
+    parser.add_argument(
+        "--role",
+        action="extend",
+        nargs="+",
+        default=[],
+        choices=get_args(Role),
+        type=str.lower,
+        help="a role for each contour (default: the one that it has, or primary)",
+    )
     parser.add_argument("--series", help="which CT series, if the folder holds several")
     parser.add_argument(
         "--holes",
@@ -39,31 +53,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--site", type=Path, metavar="TOML", help="the site's own colours and ROI types")
     parser.add_argument("--replace", action="store_true", help="replace FILE if it is an earlier export")
     parser.add_argument(
+        "--acknowledge", action="store_true", help="export even though the check finds a contour probably wrong"
+    )
+    parser.add_argument(
         "--accept-loss", action="store_true", help="export even though parts of a contour lie on missing slices"
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     check_output(arguments.output, arguments.replace, source=arguments.segmentation)
-    conventions = load_conventions(arguments.site)
-    series = original_series(arguments.ct, arguments.series, arguments.segmentation)
-    warnings: list[Caution] = []
-    segments = select_segments(segments_drawn_on(series, arguments.segmentation, warnings.append), arguments.segment)
-    export = export_on_series(
-        [conventions.styled(segment) for segment in segments],
-        series,
+    load_conventions(arguments.site)  # so that a mistake in it is reported before the CT is read
+    series = original_series(arguments.ct, arguments.series, arguments.segmentation, arguments.into)
+    scan, warnings = read_series(series, any_values=True), list[Caution]()
+    segments = select_segments(segments_drawn_on(scan, arguments.segmentation, warnings.append), arguments.segment)
+    if changed := changed_beside(arguments.segmentation):
+        lack = Caution("phases_changed", f"{{subject}} lacks the changes that were made to {', '.join(changed)}.")
+        segments = [segment.warned([lack]) if is_envelope(segment) else segment for segment in segments]
+    export = write_segments(
         arguments.output,
-        arguments.format,
-        arguments.holes,
-        accept_loss=arguments.accept_loss,
-        replace_earlier=arguments.replace,
+        segments,
+        scan,
+        format=arguments.format,
+        names=arguments.name,
+        roles=arguments.role,
         into=arguments.into,
+        site=arguments.site,
+        holes=arguments.holes,
+        acknowledge=arguments.acknowledge,
+        accept_loss=arguments.accept_loss,
+        replace=arguments.replace,
     )
-    if any(map(is_envelope, segments)) and (changed := changed_beside(arguments.segmentation)):
-        text = f"The IGTV lacks the changes that were made to {', '.join(changed)}. Correct the IGTV too."
-        warnings.append(Caution("phases_changed", text))
-    expected = ABOUT_PROJECTIONS if all(map(is_envelope, segments)) else ()
-    for warning in dict.fromkeys(each for each in (*warnings, *export.warnings) if each.kind not in expected):
+    # The contours have taken on the other warnings of reading them.
+    for warning in (*(each for each in warnings if each.kind == "unreadable_contour"), *export.warnings):
         print("Warning:", warning, file=sys.stderr)
     unreviewed = any(segment.provenance in ("unreviewed", "reworked") for segment in segments)
     written = f"{'a copy of the structure set with ' if arguments.into else ''}{', '.join(export.names)}"

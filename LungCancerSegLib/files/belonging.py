@@ -17,6 +17,7 @@ from LungCancerSegLib.imaging.volume import Volume, canonical_grid
 
 OUTSIDE = "it lies outside the scan"
 
+_SAME_SCAN = "Give contours of the same scan."
 _OTHER_VOXELS = Caution(
     "other_voxels", "The contour's file has other voxels than the CT. Check that it was drawn on this scan."
 )
@@ -52,15 +53,20 @@ def grid_cautions(contours: ContourSet, grid: Grid) -> tuple[Caution, ...]:
     return () if grid.holds(own) and grid.shares_voxels(own) else (_OTHER_VOXELS,)
 
 
-def check_same_scan(files: Mapping[str, ContourSet]) -> None:
-    """Refuses files that are not all of one scan. The keys name them, as in "the reference"."""
-    require_one_frame({name: each.identifiers for name, each in files.items()}, "Give contours of the same scan.")
+def check_same_scan(files: Mapping[str, ContourSet], were_read_with_ct: bool = False) -> None:
+    """Refuses files that are not all of one scan. The keys name them, as in "the reference".
+
+    A CT has settled what they record of their scans, but one without headers says nothing of their patients.
+    """
+    require_one_frame({name: each.identifiers for name, each in files.items()}, _SAME_SCAN)
+    if were_read_with_ct:
+        return
     records = [
         [as_its_file_lies(record, each.file_grid, record.place_mm) for record in each.scans] for each in files.values()
     ]
     for first, second in itertools.combinations(records, 2):
         if any(one.contradicts(other) for one, other in itertools.product(first, second)):
-            raise WrongScan("The files were drawn on different scans or phases. Give contours of the same scan.")
+            raise WrongScan(f"The files were drawn on different scans or phases. {_SAME_SCAN}")
 
 
 def lie_apart(first: ContourSet, second: ContourSet) -> bool:

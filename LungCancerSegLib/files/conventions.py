@@ -23,6 +23,7 @@ VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_^+.!-]{0,15}")
 _LONGEST_STEM = 14
 _TARGET = re.compile(r"(?P<base>I?[GC]TV|[IP]TV)(?P<node>[ _-]?L?N(?![A-Z]))?[^\d^]*(?P<number>\d{0,4})", re.IGNORECASE)
 _PRIMARY = re.compile(r"[ _-]?(P|T|PRIM[A-Z]*)(?![A-Z])", re.IGNORECASE)
+_TUMOUR_WORDS = re.compile(r"tumou?r|lesion|nodule|(?<![a-z])(mass|node|candidate|gtv)(?![a-z])", re.IGNORECASE)
 _TARGETS: dict[str, Target] = {"GTV": "GTV", "IGTV": "IGTV", "CTV": "CTV", "ITV": "ITV", "ICTV": "ITV", "PTV": "PTV"}
 # DICOM defines no type for an IGTV or an ITV. A code beside the type tells them from a GTV and a CTV.
 _ROI_TYPES: dict[Target, str] = {"GTV": "GTV", "IGTV": "GTV", "CTV": "CTV", "ITV": "CTV", "PTV": "PTV"}
@@ -136,6 +137,28 @@ def roi_type_of(segment: Segment) -> str:
     if target := target_of(segment):
         return _ROI_TYPES[target]
     return "" if segment.provenance == "unknown" else "GTV"
+
+
+def is_tumour(segment: Segment) -> bool:
+    """Whether it is meant as a target, or may be: anything of ours, and what is named as a tumour or only numbered."""
+    if target_of(segment) or segment.provenance != "unknown":
+        return True
+    return not segment.roi_type and bool(_TUMOUR_WORDS.search(segment.name) or is_numbered(segment.name))
+
+
+def is_numbered(name: str) -> bool:
+    """Whether it is a name that a program gave for want of one, such as 'Label 1'."""
+    return bool(re.fullmatch(r"(Label|Candidate|Segment)[ _]\d+", name))
+
+
+def as_named(segment: Segment, name: str) -> Segment:
+    """The contour under a name that a person chose. A target's name says what it is, though an IGTV stays one."""
+    target = named_target(name)
+    if name == segment.name or target is None:
+        return segment.renamed(name)
+    is_still_igtv = (target_of(segment), target) == ("IGTV", "GTV")
+    role = role_of(Segment(name, segment.mask)) or segment.role
+    return replace(segment, roi_type="", target="IGTV" if is_still_igtv else None, role=role).renamed(name)
 
 
 def is_envelope(segment: Segment) -> bool:

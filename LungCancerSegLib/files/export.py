@@ -13,14 +13,15 @@ from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contour_set import ContourSet, wrong_scan
-from LungCancerSegLib.files.ct import read_series
-from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, refusing_damage
 from LungCancerSegLib.files.dicom.extend_rtstruct import TheirStructureSet
 from LungCancerSegLib.files.dicom.provenance import is_ours
 from LungCancerSegLib.files.dicom.readings import readings_sha256
 from LungCancerSegLib.files.dicom.series import CtSeries
 from LungCancerSegLib.files.dicom.source import sections_of, source_header
 from LungCancerSegLib.files.dicom.stack import Stack, read_stack, stack_of
+from LungCancerSegLib.files.dicom.structure_sets import why_not_of
 from LungCancerSegLib.files.dicom.tree import find_series, scan_tree
 from LungCancerSegLib.files.dicom.write_rtstruct import Holes, build_rtstruct, roi_names
 from LungCancerSegLib.files.labelmaps import mask_within
@@ -32,6 +33,7 @@ from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 Format = Literal["rtstruct", "seg"]
+NEEDS_DICOM = "DICOM contours must refer to the original images. Give the CT's DICOM folder, not a volume."
 
 
 @dataclass(frozen=True)
@@ -54,27 +56,28 @@ class LossOnMissingSlices(SettingNeeded):
         self.cautions, self.lost_cm3 = cautions, lost_cm3
 
 
-def original_series(ct_folder: str | PathLike[str], selector: str | None, contours: Path | None = None) -> CtSeries:
-    """Without a selector, a folder of several series gives the one that the label volume `contours` records."""
+def original_series(
+    ct_folder: str | PathLike[str], selector: str | None, contours: Path | None = None, into: Path | None = None
+) -> CtSeries:
+    """Without a selector, a folder of several series gives the one that `into` names, or else the one `contours` do."""
     ct_folder = Path(ct_folder)
     require_existing(ct_folder)
     if is_volume_file(ct_folder):
-        raise InputError("DICOM contours must refer to the original images. Give the CT's DICOM folder, not a volume.")
+        raise InputError(NEEDS_DICOM)
     try:
         return find_series(ct_folder, selector)
     except SettingNeeded as error:
-        records = read_segments(contours).scans if contours and is_volume_file(contours) and not selector else []
-        recorded = {record.selector for record in records}
-        named = [series for series in scan_tree(ct_folder).series if series.selector in recorded] if recorded else []
-        if len(named) != 1:
-            raise SettingNeeded(error.text.removesuffix(f". {FOR_PHASES}"), error.setting) from None
-        return named[0]
+        listed = () if selector else scan_tree(ct_folder).series
+        for file in filter(None, (into, contours)):
+            if len(named := _named_by(file, listed)) == 1:
+                return named[0]
+        raise SettingNeeded(error.text.removesuffix(f". {FOR_PHASES}"), error.setting) from None
 
 
-def segments_drawn_on(series: CtSeries, path: str | PathLike[str], warn: Callable[[Caution], None]) -> ContourSet:
-    """The segments of a file, unless the file as a whole shows that it belongs to another CT."""
-    scan = read_series(series, any_values=True)
-    contours = read_segments(path, scan, warn)
+def segments_drawn_on(scan: Scan, path: str | PathLike[str], warn: Callable[[Caution], None]) -> ContourSet:
+    """The segments of a file, unless the file as a whole shows that it belongs to another series than the scan's."""
+    series, contours = scan.series, read_segments(path, scan, warn)
+    assert series is not None
     # The same voxels under another series UID may carry another patient's name.
     for record in contours.scans:
         if record.names_another_series(series.uid):
@@ -109,7 +112,7 @@ def export_on_series(
     check_output(output_file, replace_earlier, Path(into) if into else None)
     theirs = TheirStructureSet(Path(into), series) if into else None
     stack = stack_of(series)
-    segments = [replace(segment, mask=_on_ct(segment, stack.grid)) for segment in segments]
+    segments = [replace(segment, mask=on_own_voxels(segment, stack.grid)) for segment in segments]
     warnings = [*series.warnings, *stack.warnings, *_losses(segments, stack, accept_loss)]
     kept, sections = [], []
     for segment in segments:
@@ -154,9 +157,23 @@ def check_output(path: Path, replace_earlier: bool, source: Path | None = None) 
     if path.stat().st_size and not _is_earlier_export(path):
         raise InputError(f"{path.name} exists and is not an earlier export, so it was kept. Choose another name.")
     if path.stat().st_size and not replace_earlier:
-        raise SettingNeeded(
-            f"{path.name} exists, so it was kept. Choose another name, or replace it{{how}}.", "replace"
-        )
+        raise kept_file(path)
+
+
+def kept_file(path: Path) -> SettingNeeded:
+    return SettingNeeded(f"{path.name} exists, so it was kept. Choose another name, or replace it{{how}}.", "replace")
+
+
+def _named_by(file: Path, listed: Sequence[CtSeries]) -> list[CtSeries]:
+    """Those that a contour file says that it was drawn on."""
+    if not (listed and file.is_file()):
+        return []
+    if is_volume_file(file):
+        recorded = {record.selector for record in read_segments(file).scans}
+        return [series for series in listed if series.selector in recorded]
+    with refusing_damage(file):
+        dataset = open_dataset(file, stop_before_pixels=True) if is_dicom(file) else Dataset()
+        return [series for series in listed if not why_not_of(dataset, series)]
 
 
 def _is_earlier_export(path: Path) -> bool:
@@ -185,7 +202,8 @@ def _losses(segments: Sequence[Segment], stack: Stack, accept_loss: bool) -> tup
     return tuple(cautions)
 
 
-def _on_ct(segment: Segment, grid: Grid) -> Volume:
+def on_own_voxels(segment: Segment, grid: Grid) -> Volume:
+    """The contour as a crop of the CT's grid. One that lies outside it, or between its voxels, is refused."""
     mask = segment.mask.trimmed().oriented_like(grid)
     if mask.array.any() and not grid.holds(mask.grid):
         raise wrong_scan(f"'{segment.name}' lies outside it")

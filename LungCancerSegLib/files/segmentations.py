@@ -1,6 +1,5 @@
 """Reading contours from any kind of file, and choosing among them by name."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,8 +12,9 @@ from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.belonging import check_drawn_on, grid_cautions, set_aside_outside
 from LungCancerSegLib.files.compression import is_our_gzip
 from LungCancerSegLib.files.contour_set import ContourSet
-from LungCancerSegLib.files.conventions import target_of
-from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.conventions import is_numbered, target_of
+from LungCancerSegLib.files.ct import Scan, case_name
+from LungCancerSegLib.files.label_rounding import with_whole_labels
 from LungCancerSegLib.files.labelmaps import empty_mask, labelmap_segments
 from LungCancerSegLib.files.tags import unproven
 from LungCancerSegLib.files.unsealed import Sidecar
@@ -106,9 +106,10 @@ def chosen_contour(segments: Sequence[Segment], names: Sequence[str], fallback_n
     return joined.warned(warning for each in chosen for warning in each.warnings)
 
 
-def is_numbered(name: str) -> bool:
-    """Whether it is a name that a program gave for want of one, such as 'Label 1'."""
-    return bool(re.fullmatch(r"(Label|Candidate|Segment)[ _]\d+", name))
+def observer_names(paths: Sequence[Path]) -> list[str]:
+    """What to call the contours of each of several files. DICOM files, often named for the patient, are numbered."""
+    names = [case_name(path) if is_volume_file(path) else "" for path in paths]
+    return [name if name and names.count(name) == 1 else f"Reference {n}" for n, name in enumerate(names, 1)]
 
 
 def joined_mask(segments: Sequence[Segment]) -> Volume:
@@ -120,7 +121,7 @@ def joined_mask(segments: Sequence[Segment]) -> Volume:
 
 
 def _read_labels(path: Path, scan: Scan | None, warn: Callable[[Caution], None]) -> ContourSet:
-    file, sidecar = read_volume_file(path), Sidecar.of(path)
+    file, sidecar = with_whole_labels(read_volume_file(path)), Sidecar.of(path)
     for warning in file.warnings:
         warn(warning)
     contours = labelmap_segments(file, lambda segment: sidecar.vouched(segment, is_our_gzip(path)))

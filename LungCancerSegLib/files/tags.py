@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.conventions import named_target
+from LungCancerSegLib.files.conventions import as_named
 from LungCancerSegLib.imaging.identity import Place, ScanRecord
 from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Provenance, Role, Segment, Target
 from LungCancerSegLib.imaging.volume import Volume
@@ -58,28 +58,19 @@ def details_tag(segment: Segment) -> dict[str, str]:
 
 
 def with_details(segment: Segment, tags: Mapping[str, str]) -> Segment:
-    """The segment with what `details_tag` recorded. One without a name gets the recorded name.
-
-    Whoever has since renamed it as another target has said what it is now, but an IGTV may go by a GTV's name.
-    """
+    """The segment with what `details_tag` recorded. One without a name gets the recorded name."""
     if not tags.get(DETAILS_TAG):
         return segment
     try:
         details = msgspec.json.decode(unquote(tags[DETAILS_TAG]), type=_Details)
     except msgspec.DecodeError:
         return segment.warned([_UNREADABLE_DETAILS])
-    name = segment.name or details.name
-    if name != details.name and (target := named_target(name)):
-        is_still_igtv = (details.target, target) == ("IGTV", "GTV")
-        details = msgspec.structs.replace(details, roi_type="", target="IGTV" if is_still_igtv else None, role=None)
-    return replace(
-        segment,
-        name=name,
-        roi_type=segment.roi_type or details.roi_type,
-        target=segment.target or details.target,
-        role=details.role,
-        confidence=details.confidence,
+    recorded = replace(
+        segment, name=details.name, roi_type=details.roi_type, target=details.target, role=details.role
     ).warned(Caution(kind, text) for kind, text in details.warnings)
+    named = as_named(recorded, segment.name or details.name)
+    roi_type, target = segment.roi_type or named.roi_type, segment.target or named.target
+    return replace(named, roi_type=roi_type, target=target, confidence=details.confidence)
 
 
 def tagged_segment(segment: Segment, tags: Mapping[str, str]) -> Segment:

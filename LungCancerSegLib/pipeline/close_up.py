@@ -1,7 +1,10 @@
 """One candidate and its surroundings on a small grid zoomed to it, so that judging costs the same at any size."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
@@ -11,7 +14,9 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.pipeline.inference import Inference
+
+if TYPE_CHECKING:
+    from LungCancerSegLib.pipeline.inference import Inference
 
 _VOXELS_ACROSS = 32
 _FINEST_MM = 1.0

@@ -1,11 +1,17 @@
 """What is doubtful about one contour: by the image around it, and for a candidate by how the model came to it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from LungCancerSegLib.analysis.contours import overlaps
+from LungCancerSegLib.analysis.shape import SHAPE_KINDS, shape_faults
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.conventions import role_of, target_of
 from LungCancerSegLib.files.labelmaps import mask_within
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.cavity import depth_outside_cavity_mm
@@ -16,7 +22,9 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine
 from LungCancerSegLib.pipeline.checks import METAL_HU
 from LungCancerSegLib.pipeline.close_up import CloseUp, Neighbourhood
-from LungCancerSegLib.pipeline.inference import Inference
+
+if TYPE_CHECKING:
+    from LungCancerSegLib.pipeline.inference import Inference
 
 _METAL_REACH_MM = 25
 _SMALLEST_LEAK_CM3 = 30
@@ -61,17 +69,24 @@ def doubts(
 
 
 def with_doubts(segment: Segment, ct: Volume, chest: Chest | None) -> Segment:
-    """The contour with the doubts that a candidate of its shape would get. `ct` is in HU, and `chest` is its own."""
+    """The contour with its shape's faults, and the doubts that a candidate of that shape would get.
+
+    `ct` is in HU, and `chest` is its own. A margin may reach anywhere, so a CTV, an ITV or a PTV gets none.
+    """
     ct = ct.canonical()
     mask = mask_within(segment.mask, ct.grid)
-    if not mask.array.any():
+    if not mask.array.any() or target_of(segment) in ("CTV", "ITV", "PTV"):
         return segment
-    # A node may lie in the neck.
-    outside_cavity_mm = cavity_of(chest) if chest and segment.role != "node" else None
+    is_node = role_of(segment) == "node"
+    outside_cavity_mm = cavity_of(chest) if chest and not is_node else None  # a node may lie in the neck
     surroundings = Neighbourhood(mask, lambda grid: resample(ct, grid, "linear", outside=None))
     kinds = list(_seen_on(ct, mask, surroundings, chest, outside_cavity_mm))
     if segment.confidence is not None and segment.confidence < _VERY_UNLIKELY:
         kinds.append("unlikely")
+    # Its shape may have been mended since those warnings were recorded.
+    standing = tuple(warning for warning in segment.warnings if warning.kind not in SHAPE_KINDS)
+    faults = shape_faults(mask, chest, is_node)
+    segment = replace(segment, warnings=standing).warned(fault.warning for fault in faults)
     known = {warning.kind for warning in segment.warnings}
     if "cut_off" in known or segment.provenance in ("edited", "assisted", "drawn", "adopted"):
         known.add("possible_leak")  # it is said already, or a reviewer has placed the border

@@ -1,12 +1,13 @@
 """What a review cost: the reviewer's active time, and the corrections that stand in it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import msgspec
 
 from LungCancerSegLib.review.listing import Listing
+from LungCancerSegLib.review.record import Rating, Record, ReviewedImage
 
 IDLE_AFTER_S = 60
 
@@ -50,18 +51,48 @@ class Corrections:
     added: int
 
     @classmethod
-    def of(cls, listing: Listing) -> "Corrections":
-        accepted = listing.in_state("accepted")
+    def of(cls, *listings: Listing) -> "Corrections":
+        """Give every image of a 4D-CT. The phases of an accepted IGTV count, whether or not each was accepted."""
+        rows = [(listing, entry) for listing in listings for entry in listing.listed]
+        joined = {entry.envelope_of for _, entry in rows if entry.state == "accepted"}
+        rows = [(listing, e) for listing, e in rows if e.state == "accepted" or (e.is_kept and e.key in joined)]
+        entries = [entry for _, entry in rows]
         # Both parts of a split remember its prompt.
-        prompts = {msgspec.json.encode(each) for entry in accepted for each in (*entry.retired_prompts, *entry.prompts)}
+        prompts = {
+            (listing.image_key, msgspec.json.encode(each))
+            for listing, entry in rows
+            for each in (*entry.retired_prompts, *entry.prompts)
+        }
+        searched = {entry.key for listing, entry in rows if "search" in listing.origin(entry)}
         return cls(
             prompts=len(prompts),
-            hand_edits=sum(max(entry.hand_edit_count, entry.hand_edited) for entry in accepted),
-            threshold_changes=sum(entry.threshold_percent is not None for entry in accepted),
-            merges=sum(max(len(entry.sources) + len(entry.adopted) - 1, 0) for entry in accepted),
-            added=sum("search" not in listing.origin(entry) for entry in accepted),
+            hand_edits=sum(max(entry.hand_edit_count, entry.hand_edited) for entry in entries),
+            threshold_changes=sum(entry.threshold_percent is not None for entry in entries),
+            merges=sum(max(len(entry.sources) + len(entry.adopted) - 1, 0) for entry in entries),
+            added=len({entry.envelope_of or entry.key for entry in entries} - searched),
         )
 
     @property
     def total(self) -> int:
         return self.prompts + self.hand_edits + self.threshold_changes + self.merges + self.added
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a whole review cost, over all its images, and how the reviewer rated the model's output."""
+
+    active_s: float
+    corrections: Corrections
+    rating: Rating | None
+
+    @classmethod
+    def of(cls, listing: Listing, record: Record | None = None) -> "Effort":
+        """`record` is needed if the review has more images than the listing's."""
+        listings = [Listing.of(record, key) for key in record.images] if record else [listing]
+        images = [each.image for each in listings]
+        return cls(sum(image.active_s for image in images), Corrections.of(*listings), rating_of(images))
+
+
+def rating_of(images: Iterable[ReviewedImage]) -> Rating | None:
+    """A review has one rating, whichever of its images was shown when it was given."""
+    return next((image.rating for image in images if image.rating), None)

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Literal
 
 from LungCancerSegLib.atomic import staging_folder
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, said_once
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.checklist import Concern, Unacknowledged, concerns_of, warnings_for
+from LungCancerSegLib.review.checklist import check_review, warnings_for
 from LungCancerSegLib.review.comparison import ReferenceUse, compare_review
+from LungCancerSegLib.review.concerns import MINOR, Concern, Unacknowledged
 from LungCancerSegLib.review.handover import COMPUTED_HAS_NO_SERIES, DicomFileWritten, Handover, PhaseFiles
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.pet_figures import PetFigures
@@ -50,10 +51,11 @@ def export_review(
     recorded, as not acknowledged. With `into`, the RTSTRUCT is a copy of that one with the contours appended.
     For a 4D-CT, `record` is the whole review, and `phase_files` are from `export_phase`.
     """
-    accepted = _accepted_on(scan, listing)
+    _require_unchanged(scan, listing)
     if listing.image.is_computed and (dicom_formats or into):
         raise InputError(COMPUTED_HAS_NO_SERIES)
-    concerns = concerns_of(listing, scan.ct, scan.warnings, record)
+    checked = check_review(listing, scan, record)
+    accepted, concerns = [segment.on(scan.identity) for segment in checked.segments.values()], checked.concerns
     if acknowledged is not None and not set(concerns) <= set(acknowledged):
         raise Unacknowledged(concerns)
     dicom_formats = list(dict.fromkeys([*dicom_formats, "rtstruct"])) if into else dicom_formats
@@ -67,11 +69,13 @@ def export_review(
             _write_contents(folder, phase.contents)
             dicom_files += phase.dicom_files
             warnings += phase.warnings
-        warnings = list(dict.fromkeys(warnings))
+        minor = (warning for segment in accepted for warning in segment.warnings if warning.kind in MINOR)
+        warnings = list(said_once([*warnings, *minor]))
         handover = Handover(tuple(warnings), concerns, acknowledged is not None, tuple(dicom_files), record, pet)
         _write_contours(folder, listing, accepted, scan)
         _write_record(folder, listing, scan.ct, references, reference_use, handover)
-        unseen = tuple(warning for warning in handover.warnings if warning not in listing.warnings)
+        seen = [*listing.warnings, *(doubt for entry in listing.listed for doubt in listing.doubts(entry))]
+        unseen = tuple(warning for warning in handover.warnings if warning not in seen)
         return folder.rename(_new_folder(parent_folder)), unseen
 
 
@@ -85,7 +89,8 @@ def export_phase(
 ) -> PhaseFiles:
     """The GTVs that are accepted on one phase, on its own series. `number` is its place in the breath, from 1."""
     gtvs = replace(listing, entries=tuple(entry for entry in listing.entries if not entry.envelope_of))
-    accepted = _accepted_on(scan, gtvs)
+    _require_unchanged(scan, gtvs)
+    accepted = [gtvs.segment(entry).on(scan.identity) for entry in gtvs.in_state("accepted")]
     place = f"phases/{number:02}_{re.sub(r'[^A-Za-z0-9.]+', '', listing.image.label)}".rstrip(".")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -95,12 +100,11 @@ def export_phase(
     return PhaseFiles(contents, tuple(replace(each, file=f"{place}/{each.file}") for each in written), tuple(warnings))
 
 
-def _accepted_on(scan: Scan, listing: Listing) -> list[Segment]:
+def _require_unchanged(scan: Scan, listing: Listing) -> None:
     if not listing.grid.matches(scan.ct.canonical().grid) or any(
         not run.scan.is_same_scan(scan.identity) for run in listing.runs[-1:]
     ):
         raise InputError("The CT has changed since the model last ran on it. Run again and check the contours.")
-    return [entry.as_segment().on(scan.identity) for entry in listing.in_state("accepted")]
 
 
 def _write_dicom(
@@ -141,7 +145,7 @@ def _write_contours(folder: Path, listing: Listing, accepted: Sequence[Segment],
     for segment in accepted:
         write_nifti_mask(folder / f"accepted-{segment.name}.nii.gz", segment, scan)
     untouched = [
-        replace(segment, name=f"Run {number} finding {rank}")
+        segment.renamed(f"Run {number} finding {rank}")
         for number, run in enumerate(listing.runs, 1)
         for rank, segment in enumerate(run.segments(), 1)
     ]
@@ -158,9 +162,6 @@ def _write_record(
     handover: Handover,
 ) -> None:
     comparison = compare_review(listing, references, use) if references else None
-    if handover.record:
-        active_s = sum(image.active_s for image in handover.record.images.values())
-        listing = replace(listing, image=replace(listing.image, active_s=active_s))
     summary = summarise(listing, comparison, [reference.name for reference in references], handover)
     (folder / "review.json").write_text(json.dumps(summary, indent=2), "utf-8")
     (folder / "report.html").write_text(review_report(listing, ct, references, comparison, handover), "utf-8")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.review.checklist import Concern
+from LungCancerSegLib.review.concerns import Concern
 from LungCancerSegLib.review.pet_figures import PetFigures
 from LungCancerSegLib.review.record import Record
 
@@ -35,7 +35,7 @@ class PhaseFiles:
 
 @dataclass(frozen=True)
 class Handover:
-    """`record` is the whole review of a 4D-CT, and None for any other."""
+    """`record` is the whole review of a 4D-CT, and None where there is one image."""
 
     warnings: tuple[Caution, ...]
     concerns: tuple[Concern, ...]

@@ -33,6 +33,11 @@ CORRECTED_THRESHOLD_PERCENT = 50
 
 _SAME_CANDIDATE_DICE = 0.99
 _ABOUT_THE_BORDER = ("cut_off", "possible_leak", "uncertain_border")
+_BEYOND_CORRECTING = (
+    *("missing_phases", "few_phases", "same_phase", "unlikely"),
+    *("other_patient_id", "other_frame_uid", "unsure_alignment"),
+)
+_REJECTED = Caution("rejected", "The reviewer rejected {subject}.")
 _ADOPTIONS: dict[Adoption, Origin] = {
     "copied": "reference",
     "from_phase": "phase",
@@ -133,6 +138,11 @@ class Listing:
         return not self.in_state("pending") and (self.image.no_tumour or bool(self.in_state("accepted")))
 
     @property
+    def shows_no_tumour(self) -> bool:
+        """Whether that is the reviewer's conclusion. Release 0.4 could leave it standing beside an accepted IGTV."""
+        return self.image.no_tumour and not self.in_state("accepted")
+
+    @property
     def last_search(self) -> Result | None:
         """The newest run over the whole scan."""
         return next((run for run in reversed(self.runs) if run.prompt is None), None)
@@ -164,8 +174,17 @@ class Listing:
         doubts = (doubt for found in self.candidates(entry) for doubt in found.doubts)
         corrected = entry.hand_edited or entry.prompt_count > 0
         standing = [doubt for doubt in doubts if not (corrected and doubt.kind in _ABOUT_THE_BORDER)]
-        standing += [] if corrected else [warning for adopted in entry.adopted for warning in adopted.warnings]
+        brought = (warning for adopted in entry.adopted for warning in adopted.warnings)
+        standing += [warning for warning in brought if not corrected or warning.kind in _BEYOND_CORRECTING]
         return list(dict.fromkeys(replace(doubt, subject=entry.label) for doubt in standing))
+
+    def segment(self, entry: Entry) -> Segment:
+        """The entry as a contour that keeps its doubts and its confidence in any file."""
+        confidence = max((found.confidence for found in self.candidates(entry)), default=None)
+        segment = replace(entry.as_segment(), role=entry.role, confidence=confidence).warned(self.doubts(entry))
+        if entry.envelope_of:
+            segment = replace(segment, target="IGTV")
+        return segment if entry.is_kept else segment.warned([_REJECTED])
 
     def entry(self, key: str) -> Entry | None:
         return next((entry for entry in self.entries if entry.key == key), None)
@@ -202,7 +221,7 @@ class Listing:
             return "click" if run.prompt else "search" if run is self.last_search else "earlier search"
         if entry.adopted:
             return _ADOPTIONS[entry.adopted[0].how]
-        return "prompts" if entry.correctors else "hand"
+        return "prompts" if entry.correctors or (entry.prompt_count and not entry.hand_edited) else "hand"
 
 
 def same_candidate(one: Candidate, other: Candidate) -> bool:

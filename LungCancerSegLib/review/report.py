@@ -6,13 +6,14 @@ from dataclasses import replace
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, short_axis_mm, volume_cm3
+from LungCancerSegLib.cautions import Caution, said_once
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.reports.page import Page
 from LungCancerSegLib.reports.pictures import LUNG_WINDOW_HU, MEDIASTINAL_WINDOW_HU, contour_picture
 from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison
-from LungCancerSegLib.review.effort import Corrections
+from LungCancerSegLib.review.effort import Effort
 from LungCancerSegLib.review.handover import Handover
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.pet_figures import add_pet_section, limits_of
@@ -38,16 +39,16 @@ def review_report(
 ) -> str:
     page = Page("Lung tumour contour review")
     page.notice("Research use only. Not a medical device. A typed reviewer's name is not a signature.")
-    for warning in handover.warnings:
+    doubts = (doubt for entry in listing.in_state("accepted") for doubt in listing.doubts(entry))
+    serious = (Caution(each.kind, each.text) for each in handover.concerns if each.is_serious)
+    for warning in said_once([*serious, *handover.warnings, *doubts]):
         page.notice(str(warning))
-    for doubt in (doubt for entry in listing.in_state("accepted") for doubt in listing.doubts(entry)):
-        page.notice(str(doubt))
     if pending := listing.in_state("pending"):
         page.notice(f"Not yet reviewed, and not exported: {', '.join(entry.label for entry in pending)}.")
     if not listing.entries:
         page.notice(NO_CANDIDATE)
     _candidates(page, listing)
-    if handover.record:
+    if handover.record and handover.record.envelopes:
         _breathing(page, handover.record, listing)
     add_pet_section(page, listing, handover.pet)
     _checks(page, handover)
@@ -57,7 +58,7 @@ def review_report(
         _disagreement(page, listing, ct, references, comparison)
     page.heading("Record")
     page.paragraph(f"Written by LungCancerSeg {__version__} at {now()}.")
-    _effort(page, listing)
+    _effort(page, listing, handover.record)
     for file in handover.dicom_files:
         copied = "a copy of the planning system's structure set, with " * file.is_extended
         page.paragraph(f"{file.file} holds {copied}{', '.join(file.names)}. Its instance UID is {file.instance_uid}.")
@@ -124,15 +125,17 @@ def _checks(page: Page, handover: Handover) -> None:
         page.paragraph("The check found nothing.")
 
 
-def _effort(page: Page, listing: Listing) -> None:
-    image = listing.image
-    minutes, seconds = divmod(round(image.active_s), 60)
+def _effort(page: Page, listing: Listing, record: Record | None) -> None:
+    effort = Effort.of(listing, record)
+    minutes, seconds = divmod(round(effort.active_s), 60)
     facts = {
-        "Active review time": f"{minutes} min {seconds} s" if image.active_s else "not recorded",
-        "Corrections": Corrections.of(listing).total,
-        "Rating of the model's output": RATINGS[image.rating] if image.rating else "not given",
+        "Active review time": f"{minutes} min {seconds} s" if effort.active_s else "not recorded",
+        "Corrections": effort.corrections.total,
+        "Rating of the model's output": RATINGS[effort.rating] if effort.rating else "not given",
     }
-    page.table([], [*facts.items(), *[("Conclusion", "The reviewer found no tumour")] * image.no_tumour])
+    if listing.shows_no_tumour:
+        facts["Conclusion"] = "The reviewer found no tumour"
+    page.table([], list(facts.items()))
 
 
 def _making(listing: Listing, entry: Entry) -> str:

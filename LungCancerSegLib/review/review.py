@@ -17,7 +17,7 @@ from LungCancerSegLib.motion.figures import scan_order
 from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review import naming
-from LungCancerSegLib.review.effort import ActivityClock
+from LungCancerSegLib.review.effort import ActivityClock, rating_of
 from LungCancerSegLib.review.envelopes import with_fresh_envelopes
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.history import History
@@ -156,8 +156,11 @@ class Review:
         self._commit([self._signed(entry, state="rejected", reason=reason) for entry in entries])
 
     def rate(self, rating: Rating | None) -> None:
-        if rating != self.listing.image.rating:
-            self._commit_image(rating=rating)
+        """Rates the model's output on all the review's images."""
+        if rating != rating_of(self.record.images.values()):
+            self.record_time()
+            images = {key: replace(image, rating=rating) for key, image in self.record.images.items()}
+            self.commit(replace(self.record, images=images), "")
 
     def confirm_no_tumour(self) -> None:
         """Rejects what is pending. Without this, a review with nothing accepted may only have been given up."""

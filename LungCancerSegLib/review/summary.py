@@ -9,9 +9,9 @@ from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.measurements import short_axis_mm, volume_cm3
 from LungCancerSegLib.pipeline.result import Result, now
-from LungCancerSegLib.review.checklist import Concern
 from LungCancerSegLib.review.comparison import Comparison
-from LungCancerSegLib.review.effort import Corrections
+from LungCancerSegLib.review.concerns import Concern
+from LungCancerSegLib.review.effort import Effort
 from LungCancerSegLib.review.handover import Handover
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.pet_figures import pet_summary, uptake_summary
@@ -29,7 +29,7 @@ _RUN_KEYS = (
 def summarise(
     listing: Listing, comparison: Comparison | None, reference_names: list[str], handover: Handover
 ) -> dict[str, Any]:
-    image, corrections = listing.image, Corrections.of(listing)
+    effort = Effort.of(listing, handover.record)
     unlisted = [entry for entry in listing.entries if not entry.is_listed]
     return {
         "format_version": FORMAT_VERSION,
@@ -38,10 +38,10 @@ def summarise(
         "warnings": [{"kind": each.kind, "subject": each.subject, "text": str(each)} for each in handover.warnings],
         "checks": [_check(listing, concern, handover.is_acknowledged) for concern in handover.concerns],
         "dicom": [asdict(file) for file in handover.dicom_files],
-        "active_time_s": round(image.active_s, 1) or None,
-        "corrections": {"total": corrections.total, **asdict(corrections)},
-        "rating": image.rating,
-        "no_tumour": image.no_tumour,
+        "active_time_s": round(effort.active_s, 1) or None,
+        "corrections": {"total": effort.corrections.total, **asdict(effort.corrections)},
+        "rating": effort.rating,
+        "no_tumour": listing.shows_no_tumour,
         "runs": [_run(run) for run in listing.runs],
         "candidates": [
             _candidate(listing, entry, comparison) | uptake_summary(handover.pet, entry)
@@ -49,7 +49,7 @@ def summarise(
         ],
         "pet": pet_summary(handover.pet),
         "comparison": comparison and {"references": reference_names, **_scores(comparison)},
-        "breathing": handover.record and _breathing(handover.record, listing),
+        "breathing": _breathing(handover.record, listing) if handover.record and handover.record.envelopes else None,
     }
 
 

@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.review.checklist import Concern
+from LungCancerSegLib.review.concerns import Concern
 from LungCancerSegLib.review.handover import COMPUTED_HAS_NO_SERIES
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.record import Record
@@ -79,7 +79,7 @@ class ExportActions:
                 record=_whole_record(opened),
             )
             written = partial(self._written, opened, opened.work, request)
-            if with_phases and request.record:
+            if with_phases and opened.record.envelopes:
                 steps = _with_phases(request, opened, self._scene.relatives(opened))
                 self._runner.start_steps(steps, _("Exporting"), written, opened)
             else:
@@ -135,7 +135,7 @@ class ExportActions:
 
 
 def _whole_record(opened: OpenReview) -> Record | None:
-    return opened.record if opened.record.envelopes else None
+    return opened.record if len(opened.record.images) > 1 else None
 
 
 def _with_phases(

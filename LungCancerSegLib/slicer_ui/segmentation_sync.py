@@ -11,6 +11,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.identity import place_of
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.review.checklist import segment_of
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.slicer_ui import segment_editor, segments, sequences, slice_view
@@ -199,7 +200,8 @@ class SegmentationSync:
 
     def _described(self, in_scene: Node, entry: Entry) -> Node:
         shown = self._shown[entry.key]
-        segment = replace(entry.as_segment(), scan_sha256=self._scan_sha256(), scan_place_mm=self._place_mm)
+        segment = segment_of(entry, self._review.listing, self._review.record)
+        segment = replace(segment, scan_sha256=self._scan_sha256(), scan_place_mm=self._place_mm)
         was_accepted = entry.key in self._before_hand_edits and segment.name != shown.name == entry.name
         if was_accepted and segment_editor.is_shown_on(self.node):
             # Only its colour changes for now. An Undo that restored name and colour at once would lose the Redo.

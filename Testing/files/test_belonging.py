@@ -174,11 +174,11 @@ class TestTheSeal:
             else:
                 del dataset.ROIContourSequence[0].ContourSequence[0]
             dataset.save_as(path)
-        assert "marked as unreviewed" in export(path, scans / "own")[1]
+        assert "marked as unreviewed" in export(path, scans / "own", "--acknowledge")[1]
         result = pydicom.dcmread(tmp_path / "out.dcm")
         (roi,) = result.StructureSetROISequence
         assert (result.StructureSetLabel, roi.ROIGenerationAlgorithm) == ("AI_UNREVIEWED", "SEMIAUTOMATIC")
-        assert roi.ROIDescription == DESCRIPTIONS["reworked"]
+        assert roi.ROIDescription.startswith(DESCRIPTIONS["reworked"])
 
     def test_a_description_that_another_system_passed_on_is_not_believed(self, scans, tmp_path):
         scan = read_ct(scans / "own")

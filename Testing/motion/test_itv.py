@@ -216,7 +216,7 @@ def test_a_contour_that_is_more_than_the_gtv_is_refused(planned, tmp_path, capsy
 def test_exporting_an_igtv_says_that_it_lacks_a_phases_correction(planned, tmp_path, capsys):
     out = shutil.copytree(planned[0] / "out", tmp_path / "out")
     write_seg_nrrd(out / "gtv-25.seg.nrrd", [Segment("GTVp", ball(CENTRES[1], 14))], GRID)
-    assert run("export", out / "itv.seg.nrrd", "--ct", planned[0] / "ct", "-o", tmp_path / "rs.dcm") == 0
+    assert run("export", out / "itv.seg.nrrd", "--ct", planned[0] / "ct", "-o", tmp_path / "rs.dcm") == 2
     assert "lacks the changes that were made to gtv-25.seg.nrrd" in capsys.readouterr().err
 
 

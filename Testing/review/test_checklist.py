@@ -11,7 +11,8 @@ from LungCancerSegLib.analysis.measurements import short_axis_mm
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.review.checklist import Concern, Unacknowledged, concerns_of
+from LungCancerSegLib.review.checklist import concerns_of
+from LungCancerSegLib.review.concerns import Concern, Unacknowledged
 from LungCancerSegLib.review.export import export_review
 from LungCancerSegLib.review.review import Review
 
@@ -59,14 +60,16 @@ def test_a_duplicate_primary_is_challenged_but_an_itv_around_it_is_not(clean):
     assert check(clean) == ()
 
 
-def test_a_speck_is_found_and_a_second_part_is_not(clean, ct):
+def test_a_detached_part_of_any_size_is_found(clean, ct):
     speck = ball(MISSED, 1.6)
     redraw(clean, union([ball(LARGE, 9), speck], ct.grid))
     (concern,) = check(clean)
     assert (concern.kind, concern.keys) == ("specks", (ONE,))
     assert holds(speck, concern.point_lps_mm)
     redraw(clean, union([ball(LARGE, 9), ball((-24, 21, 18), 5)], ct.grid))
-    assert check(clean) == ()
+    assert [(concern.kind, concern.is_serious) for concern in check(clean)] == [("detached_part", True)]
+    redraw(clean, union([ball(LARGE, 9), ball((24, 18, -9), 1)], ct.grid))
+    assert [(concern.kind, concern.is_serious) for concern in check(clean)] == [("crumbs", False)]
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
@@ -88,8 +91,7 @@ def test_a_part_outside_the_body_is_found(phantom):
     corner = ct.grid.crop((slice(20, 24), slice(0, 5), slice(0, 5)))
     in_air = shapes.ball(corner, corner.to_lps((0, 0, 0)), 100)
     redraw(review, union([tumour, in_air], ct.grid))
-    (concern,) = check(review)
-    assert concern.kind == "outside_body"
+    concern = next(concern for concern in check(review) if concern.kind == "outside_body")
     assert holds(in_air, concern.point_lps_mm)
 
 
@@ -107,13 +109,13 @@ def test_only_what_was_acknowledged_is_exported_and_it_is_recorded(review, ct, t
     review.accept(ONE)
     scan = Scan(ct, (Caution("projection", "This looks like a MIP."),))
     seen = msgspec.json.decode(msgspec.json.encode(check(review, *scan.warnings)), type=tuple[Concern, ...])
-    assert [concern.kind for concern in seen] == ["pending", "projection"]
+    assert [concern.kind for concern in seen] == ["projection", "pending"]
     with pytest.raises(Unacknowledged, match="MIP") as refusal:
         export_review(review.listing, scan, [], tmp_path, acknowledged=seen[:1])
     assert (refusal.value.concerns, list(tmp_path.iterdir())) == (seen, [])
     for acknowledged, word in ((seen, "Acknowledged"), (None, "Not acknowledged")):
         folder, _ = export_review(review.listing, scan, [], tmp_path, acknowledged=acknowledged)
         checks = json.loads((folder / "review.json").read_text())["checks"]
-        expected = [(["Candidate 2"], bool(acknowledged)), ([], bool(acknowledged))]
+        expected = [([], bool(acknowledged)), (["Candidate 2"], bool(acknowledged))]
         assert [(each["contours"], each["acknowledged"]) for each in checks] == expected
         assert (folder / "report.html").read_text("utf-8").count(f"<td>{word}</td>") == 2

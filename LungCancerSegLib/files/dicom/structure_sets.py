@@ -61,9 +61,7 @@ def why_not_of(dataset: Dataset, series: CtSeries) -> str:
     if not images.isdisjoint(item.file.uid for item in series.slices):
         return ""
     if series.selector in drawn_on:
-        return (
-            "it names this series but other image UIDs, as of another phase, or of the CT before it was exported again"
-        )
+        return "it names this series but other image UIDs, as of another phase or an earlier export of the CT"
     return "it refers to another series or phase"
 
 

@@ -11,7 +11,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.review.checklist import Concern
+from LungCancerSegLib.review.concerns import Concern
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui import settings
 from LungCancerSegLib.slicer_ui.dicom_source import dicom_folder
@@ -80,14 +80,14 @@ class ExportSection:
         in_batch = self._logic.worklist.current is not None
         self.widget.visible = bool(opened and (opened.listing.runs or opened.listing.entries or in_batch))
         self._check.refresh()
-        self._feedback.refresh(opened)
+        self._feedback.refresh(self._logic.current)
         self._follow(opened)
         self._planning.refresh(opened, wants_dicom=any(box.checked for box in self._formats.values()))
         if opened is None:
             return
         listing, is_accepted = opened.listing, bool(opened.listing.in_state("accepted"))
         self._summary.text = self._counts + _dice(opened)
-        self._no_tumour.visible = not (is_accepted or listing.image.no_tumour or opened.record.envelopes)
+        self._no_tumour.visible = not (opened.record.has_accepted or listing.image.no_tumour or opened.record.envelopes)
         sets = {file.path: _("Add to {set}").format(set=file.label) for file in opened.structure_sets}
         new = _("New structure set") if len(sets) < 2 else _("New structure set, or choose one of the {count}…")
         widgets.fill_combo(self._into, sets | {"": new.format(count=len(sets))}, self._structure_set(opened))

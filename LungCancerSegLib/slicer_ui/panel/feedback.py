@@ -4,6 +4,7 @@ from typing import cast
 
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.review.effort import rating_of
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.record import RATINGS, REASONS, Rating, Reason
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
@@ -27,10 +28,10 @@ class FeedbackRow:
     def refresh(self, opened: OpenReview | None) -> None:
         subjects = self._follow_rejections(opened)
         self._subjects = [entry.key for entry in subjects]
-        self.widget.visible = bool(opened and opened.listing.runs)
+        self.widget.visible = bool(opened and any(image.runs for image in opened.record.images.values()))
         if opened is None:
             return
-        rating = opened.listing.image.rating
+        rating = rating_of(opened.record.images.values())
         unrated = _("Not rated") if rating else _("Rate the model…")
         widgets.fill_combo(self._rating, dict([("", unrated), *RATINGS.items()]), rating or "")
         self._reason.enabled = bool(subjects)
