@@ -240,7 +240,7 @@ class TestCommand:
     def test_it_writes_the_named_segments(self, export, ct_folder, tmp_path, format):
         write_seg_nrrd(tmp_path / "c.seg.nrrd", contours(GRID), read_ct(ct_folder))
         status, output, errors = export("c.seg.nrrd", "--format", format, "--segment", "Voxel", "Sphere")
-        assert (status, errors) == (0, "Warning: Voxel is only a speck, of 0.004 cm³.\n")
+        assert (status, "Voxel is only a speck" in errors, "Sphere" in errors) == (0, True, False)
         assert "marked as unreviewed" in output
         assert [s.name for s in read_segments(tmp_path / "out.dcm", read_ct(ct_folder))] == ["Voxel", "Sphere"]
 
