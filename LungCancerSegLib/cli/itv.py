@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, said_once
 from LungCancerSegLib.cli.options import add_model_options, check_output_folder, check_segment_has_start
 from LungCancerSegLib.errors import InputError
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from LungCancerSegLib.pipeline.segmenter import Segmenter
     from LungCancerSegLib.reports.itv_report import ItvReport
 
+_ABOUT_A_SEARCH = ("no_chest", "lungs_cut_off")
 _ROW = "{:<8}  {:>11}  {:<22}  {}"
 
 
@@ -60,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
         start = breathing.phase_called(arguments.phase, "phase") if arguments.phase else None
         planning = breathing.scan_called(arguments.on, "on") if arguments.on else None
         if arguments.start:
-            file = read_start(arguments.start, [start] if start else breathing.phases, warnings.append)
+            file = read_start(arguments.start, breathing, start, arguments.segment, warnings.append)
             gtv, start = chosen_contour(file.contours, arguments.segment, "GTV"), file.phase
             for part in select_segments(file.contours, arguments.segment) if arguments.segment else ():
                 require_gtv(part)
@@ -70,7 +71,9 @@ def run(arguments: argparse.Namespace) -> int:
             gtv = _outlined(segmenter, start, arguments.at, warnings.append)
         envelope = find_envelope(breathing, gtv, start, segmenter, progress, planning)
         progress("Writing", 1)
-        report = write_envelope(arguments.output, replace(envelope, warnings=(*warnings, *envelope.warnings)))
+        brought = {warning.text for warning in gtv.warnings}  # the IGTV has these, under its own name
+        warnings = [*said_once([*(each for each in warnings if each.text not in brought), *envelope.warnings])]
+        report = write_envelope(arguments.output, replace(envelope, warnings=tuple(warnings)))
     print(*_lines(report), sep="\n")
     print(f"Wrote {ITV_FILE}, each phase's GTV, overview.png and report.json to {arguments.output}")
     return 0
@@ -81,7 +84,8 @@ def _outlined(
 ) -> Segment:
     scan = phase.read()
     result = segmenter.segment_at(scan, point_lps_mm) if point_lps_mm else segmenter.segment(scan)
-    if not result.candidates:
+    first = result.most_likely
+    if first is None:
         if point_lps_mm:
             raise InputError(
                 f"Nothing was outlined at that point on phase {phase.label}. Check --phase, and that the point is in "
@@ -90,17 +94,17 @@ def _outlined(
         raise InputError(
             f"No tumour was found on phase {phase.label}. Give its place with --at, or its contour with --start."
         )
-    first, *others = result.candidates
+    others = [candidate for candidate in result.candidates if candidate is not first]
     for caution in result.warnings:
-        if caution not in scan.warnings and caution.subject in ("", first.name):
-            warn(replace(caution, subject=caution.subject and "The GTV"))
+        if not (caution.subject or caution in scan.warnings or (point_lps_mm and caution.kind in _ABOUT_A_SEARCH)):
+            warn(caution)
     if others:
         text = (
-            f"There are {len(result.candidates)} candidates, and only the largest was carried: {_place(first)}. "
+            f"There are {len(result.candidates)} candidates, and only the most likely was carried: {_place(first)}. "
             f"For another, run again with its point: {'; '.join(map(_place, others))}."
         )
         warn(Caution("several_candidates", text))
-    return replace(result.segments()[0], name="GTV")
+    return first.as_segment().on(result.scan).renamed("GTV")
 
 
 def _place(candidate: Candidate) -> str:

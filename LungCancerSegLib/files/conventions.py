@@ -20,7 +20,7 @@ ROI_TYPES = (
 )
 VALID_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_^+.!-]{0,15}")
 
-_LONGEST_STEM = 14
+_LONGEST_NAME, _LONGEST_STEM = 16, 14
 _TARGET = re.compile(r"(?P<base>I?[GC]TV|[IP]TV)(?P<node>[ _-]?L?N(?![A-Z]))?[^\d^]*(?P<number>\d{0,4})", re.IGNORECASE)
 _PRIMARY = re.compile(r"[ _-]?(P|T|PRIM[A-Z]*)(?![A-Z])", re.IGNORECASE)
 _TUMOUR_WORDS = re.compile(r"tumou?r|lesion|nodule|(?<![a-z])(mass|node|candidate|gtv)(?![a-z])", re.IGNORECASE)
@@ -159,6 +159,14 @@ def as_named(segment: Segment, name: str) -> Segment:
     is_still_igtv = (target_of(segment), target) == ("IGTV", "GTV")
     role = role_of(Segment(name, segment.mask)) or segment.role
     return replace(segment, roi_type="", target="IGTV" if is_still_igtv else None, role=role).renamed(name)
+
+
+def envelope_name(name: str) -> str:
+    """The name of a GTV's IGTV. GTVp gives IGTVp, and a name of the user's own follows IGTV_."""
+    name = f"I{name}" if name.startswith("GTV") else f"IGTV_{name}"
+    # A name ends with its side, so it is shortened in the middle.
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else name[:half] + name[-half:]
 
 
 def is_envelope(segment: Segment) -> bool:

@@ -14,7 +14,15 @@ from urllib.parse import unquote
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.ct import Scan, case_name, read_ct, read_series, scan_of_file
-from LungCancerSegLib.files.phase_names import AVERAGE, MIP, Arrangement, arrange_phases, is_called
+from LungCancerSegLib.files.phase_names import (
+    AVERAGE,
+    MIP,
+    Arrangement,
+    arrange_phases,
+    is_called,
+    may_be_percentage,
+    require_one_meaning,
+)
 from LungCancerSegLib.files.volumes import is_volume_file, read_volume_file, require_existing, volume_files_in
 
 if TYPE_CHECKING:
@@ -32,7 +40,10 @@ class ListedScan:
 
 @dataclass(frozen=True, eq=False)
 class BreathingScan:
-    """`phases` are in breathing order. `others` came with them, such as a free-breathing CT."""
+    """`phases` are in breathing order. `others` came with them, such as a free-breathing CT.
+
+    All this is by names and headers. `find_envelope` reads the images, and checks that they bear it out.
+    """
 
     phases: tuple[ListedScan, ...]
     average: ListedScan | None = None
@@ -44,12 +55,20 @@ class BreathingScan:
     def projections(self) -> tuple[ListedScan, ...]:
         return tuple(filter(None, (self.average, self.mip)))
 
+    @property
+    def scans(self) -> tuple[ListedScan, ...]:
+        return (*self.phases, *self.projections, *self.others)
+
     def phase_called(self, name: str, setting: str) -> ListedScan:
-        return _called(name, self.phases, setting)
+        """By its label, or else by its series. A number that reads as a percentage is never a series' number."""
+        require_one_meaning(name, [phase.label for phase in self.phases])
+        return _called(name, self.phases, setting, () if may_be_percentage(name) else self.phases)
 
     def scan_called(self, name: str, setting: str) -> ListedScan:
-        """By its label, or else by its series' UID, number or description."""
-        return _called(name, (*self.phases, *self.projections, *self.others), setting)
+        """By its label, or by its series' UID, number or description."""
+        require_one_meaning(name, [phase.label for phase in self.phases])
+        rest = (*self.projections, *self.others)
+        return _called(name, self.scans, setting, rest if may_be_percentage(name) else self.scans)
 
 
 def find_phases(*paths: str | PathLike[str], series: Sequence[str] = ()) -> BreathingScan:
@@ -127,13 +146,15 @@ def _arranged(scans: Sequence[ListedScan], arrangement: Arrangement) -> Breathin
         average,
         mip,
         others,
-        arrangement.warnings + (left_out,) * bool(others),
+        (*arrangement.warnings, left_out) if others else arrangement.warnings,
     )
 
 
-def _called(name: str, scans: Sequence[ListedScan], setting: str) -> ListedScan:
+def _called(name: str, scans: Sequence[ListedScan], setting: str, by_series: Sequence[ListedScan]) -> ListedScan:
+    """`by_series` are those that may also be named by their series."""
     labelled = [scan for scan in scans if is_called(scan.label, name)]
-    matches = labelled or [scan for scan in scans if scan.series and scan.series.answers_to(name)]
+    answering = [scan for scan in by_series if scan.series and scan.series.answers_to(name)]
+    matches = [*dict.fromkeys([*labelled, *answering])] if may_be_percentage(name) else labelled or answering
     if len(matches) != 1:
         listing = "; ".join(
             scan.series.summary if scan.series and scan.label == scan.series.selector else scan.label for scan in scans

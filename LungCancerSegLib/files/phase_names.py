@@ -1,9 +1,13 @@
-"""Telling the phases of a 4D-CT, their order, the average and the MIP from what the volumes are called."""
+"""Telling the phases of a 4D-CT, their order, the average and the MIP from what the volumes are called.
+
+Names are only hints. `motion.phase_checks` holds them against what the images show.
+"""
 
 import itertools
+import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,20 +20,36 @@ AVERAGE, MIP = "average", "MIP"
 ABOUT_PROJECTIONS = ("average", "projection")
 """The kinds of warning that say that a scan is an average or a MIP."""
 
+ONE_4D_CT = "Give the phases of one 4D-CT."
+
+COUNTER = "#"
+"""Goes before a name that is a scanner's own count, such as a series number, and so no percentage."""
+
+SMALLEST_SECOND_SET = 3
+"""Fewer volumes of another kind are strays, and more are another 4D-CT."""
+
 PROJECTION_WORDS: dict[Projection, str] = {
-    "minip": "(t-?)?min-?ip|minimum",
-    "mip": "t?mip|(t-?)?max-?ip|maximum",
+    "minip": "(t-?)?min-?ip|minimum(?![ _-]*(in|ex)(h|sp))",
+    "mip": "t?mip|(t-?)?max-?ip|maximum(?![ _-]*(in|ex)(h|sp))",
     "average": "avg|ave|average|averaged|aip|aveip|avgip|mean",
 }
 
 _NUMBER = r"(?<![\d.])(\d{1,3}(?:[.,]\d{1,3})?)"
 _PER_CENT = r"\s*(?:%|pct|per ?cent)"
 _DIRECTION = r"(?<![a-z])(in|ex)(?:h|hale|halation|s?p|s?piration)?(?![a-z])"
-_NOT_A_PHASE = re.compile(
-    # A range of phases, or the strength of a reconstruction.
-    r"(?<![\w.])\d{1,2}(?:\.\d)?\s*%\s*(?:->?|to)\s*\d{1,3}(?:\.\d)?\s*%"
-    r"|(?<![\w.])\d?0\s*-\s*\d{2,3}\s*%|asir(?:-?v)?\W*\d+\s*%"
+_RANGE = re.compile(
+    r"(?<![\w.])\d{1,2}(?:\.\d)?\s*%\s*(?:->?|to)\s*\d{1,3}(?:\.\d)?\s*%|(?<![\w.])\d?0\s*-\s*\d{2,3}\s*%"
 )
+_SETTING = (
+    r"(?<![a-z])(?:asir(?:-?v)?|(?<!low[ _-])dose|mas|blend(?:ing)?|mix(?:ed)?|strength|zoom|overlap"
+    r"|cardiac|r-?r|(?:best)?(?:diast|syst)(?:ole|olic)?)(?![a-z])"
+)
+_OTHER_PERCENTAGE = re.compile(
+    rf"{_SETTING}[\W_]*\d+{_PER_CENT}|(?<![\d.])\d+{_PER_CENT}[ _]*{_SETTING}(?![\W_]*\d+{_PER_CENT})"
+)
+"""That of a reconstruction's strength, of a dose or of the heartbeat."""
+
+_CONTRAST_PHASE = re.compile(r"arterial|venous|portal|delayed|equilibrium|native|unenhanced|(?:non|pre)[ _-]?contrast")
 _TARGET_PHASE = re.compile(rf"(?<![a-z])t\s*=\s*{_NUMBER}")
 _AMPLITUDES = (
     re.compile(rf"{_NUMBER}(?:{_PER_CENT})?[ _-]*{_DIRECTION}"),
@@ -37,7 +57,10 @@ _AMPLITUDES = (
 )
 _PERCENTAGE = re.compile(_NUMBER + _PER_CENT)
 _PLAIN_NUMBER = re.compile(r"\d{1,9}(?:\.\d{1,9})?")
-_SMALLEST_SECOND_SET = 3
+_BY_NUMBER = re.compile(r"no\.?\s*(\d{1,9})", re.IGNORECASE)
+_FEWEST_PLAIN_PHASES = 4
+_FEWEST_IN_A_BREATH, _MOST_CHOSEN_PHASES = 4, 5
+_NEAR_AN_END_PERCENT, _NEAR_AN_END_OF_AMPLITUDE = 5, 15
 _MOST_NAMED_AS_MISSING = 20
 
 
@@ -46,7 +69,7 @@ class Arrangement:
     """Indices of the volumes. `phases` are in breathing order, and each has a short label, such as "50%" or "3".
 
     `others` are no part of the breathing cycle, such as a free-breathing CT or one of two averages. `missing` labels
-    the phases that the others' steps leave out.
+    the phases that the others' steps leave out. `names_both_ends` is set if words such as "inhale" and "exhale" do.
     """
 
     phases: tuple[int, ...]
@@ -55,11 +78,11 @@ class Arrangement:
     mip: int | None = None
     others: tuple[int, ...] = ()
     missing: tuple[str, ...] = ()
+    names_both_ends: bool = False
 
     @property
     def warnings(self) -> tuple[Caution, ...]:
-        text = f"These phases are missing, so the IGTV may not cover the whole breath: {', '.join(self.missing)}."
-        return (Caution("missing_phases", text),) if self.missing else ()
+        return breath_warnings(self.labels, self.missing, self.names_both_ends)
 
 
 class UnnamedPhases(InputError):
@@ -94,10 +117,45 @@ def percent_phase(name: str) -> str | None:
 
 
 def is_called(label: str, wanted: str) -> bool:
-    """Whether a user who typed `wanted`, such as "50", "050" or "50.0 %", means the phase with this label."""
-    if _PLAIN_NUMBER.fullmatch(wanted := wanted.strip()):
+    """Whether `wanted`, such as "50", "050" or "50.0 %", spells this label. "no.10" is only ever a plain number."""
+    if number := _BY_NUMBER.fullmatch(wanted := wanted.strip()):
+        return label == str(int(number[1]))
+    if _PLAIN_NUMBER.fullmatch(wanted):
         return str(_Place.of(float(wanted), "")) == label.removesuffix("%")
     return label.casefold() in (wanted.casefold(), (percent_phase(wanted) or wanted).casefold())
+
+
+def may_be_percentage(wanted: str) -> bool:
+    """Whether a user may mean a phase in per cent by this bare number."""
+    return bool(_PLAIN_NUMBER.fullmatch(wanted.strip())) and float(wanted) < 100 and float(wanted) % 5 == 0
+
+
+def require_one_meaning(wanted: str, labels: Sequence[str]) -> None:
+    """Refuses a number, such as 10, that is one phase's own and would be another's percentage."""
+    own = next((index for index, label in enumerate(labels) if is_called(label, wanted)), None)
+    if own is None or "%" in labels[own] or not may_be_percentage(wanted):
+        return
+    index = float(wanted) * len(labels) / 100
+    if index.is_integer() and index != own:
+        raise InputError(
+            f"The phases are only numbered, from {labels[0]} to {labels[-1]}, so '{wanted}' could be a number or a "
+            f"percentage. Write no.{labels[own]} for that number, or no.{labels[int(index)]} for {wanted} % of the way."
+        )
+
+
+def breath_warnings(
+    labels: Sequence[str], missing: Sequence[str], names_both_ends: bool = False
+) -> tuple[Caution, ...]:
+    """Whether an IGTV from the phases with these labels covers the breath. Empty if it does."""
+    if not missing and len(labels) >= _FEWEST_IN_A_BREATH and (_has_both_ends(labels) or not _is_amplitude(labels)):
+        return ()
+    used = f"only {len(labels)} breathing phases ({', '.join(labels)})"
+    absent = f" Missing phases: {', '.join(missing)}." if missing else ""
+    if len(labels) <= _MOST_CHOSEN_PHASES and (names_both_ends or _has_both_ends(labels)):
+        text = f"The IGTV is from {used}. They include both ends of the breath, but not the whole path between."
+        return (Caution("few_phases", text + absent),)
+    text = f"The IGTV is from {used}, which may not cover the whole breath, so it may be too small."
+    return (Caution("missing_phases", text + absent),)
 
 
 def arrange_phases(names: Sequence[str | Sequence[str]], *, in_order: bool = False) -> Arrangement:
@@ -112,9 +170,13 @@ def arrange_phases(names: Sequence[str | Sequence[str]], *, in_order: bool = Fal
         raise InputError(f"A 4D-CT needs at least two breathing phases, and {len(plain)} was found. Give all of them.")
     columns = [dict(zip(plain, column, strict=True)) for column in itertools.zip_longest(*(rows[i] for i in plain))]
     columns = [{index: name for index, name in column.items() if name} for column in columns]
-    places = next(filter(None, itertools.chain(map(_by_percent, columns), map(_by_number, columns))), {})
-    if in_order and len(places) < len(plain) and not any(map(_by_percent, columns)):
-        places = {index: _Place.of(number, "") for number, index in enumerate(plain, 1)}
+    places = next(filter(None, map(_by_percent, columns)), {})
+    if not places:
+        places = next(filter(None, map(_by_number, columns)), {})
+        if in_order and len(places) < len(plain):
+            places = {index: _Place.of(number, "") for number, index in enumerate(plain, 1)}
+        for column in columns:
+            _require_breathing([column.get(index, "") for index in places], places.values())
     if not places:
         raise UnnamedPhases("The volumes' names do not say which breathing phase each is. List the phases in order.")
     if repeated := [place for place, count in Counter(places.values()).items() if count > 1]:
@@ -131,6 +193,7 @@ def arrange_phases(names: Sequence[str | Sequence[str]], *, in_order: bool = Fal
         mip=mip,
         others=tuple(index for index in range(len(rows)) if index not in (*phases, average, mip)),
         missing=_missing([places[index] for index in phases]),
+        names_both_ends={"in", "ex"} <= {end for index in phases for end in _ends_named(rows[index])},
     )
 
 
@@ -140,7 +203,7 @@ def _stated(name: str) -> _Place | None:
         return _percent(target[1], "%")
     if not _PERCENTAGE.search(name) and not re.search(r"\d_?(in|ex)(?![a-z])", name):
         return None
-    name = _NOT_A_PHASE.sub(" ", name)
+    name = _OTHER_PERCENTAGE.sub(" ", _RANGE.sub(" ", name))
     for pattern in _AMPLITUDES[::-1] if re.search(rf"{_DIRECTION}[ _-]*\d+\s*%", name) else _AMPLITUDES:
         if match := pattern.search(name):
             number, direction = sorted(match.groups())
@@ -156,7 +219,59 @@ def _percent(number: str, unit: Literal["%", "% In", "% Ex"]) -> _Place | None:
 
 def _by_percent(names: dict[int, str]) -> dict[int, _Place]:
     places = {index: place for index, name in names.items() if (place := _stated(name))}
+    places = _without_strays(places, names)
+    if any(place.unit == "%" for place in places.values()):  # as in "0% inhale", "10%", ...
+        places = {index: _Place.of(place.value, "%") for index, place in places.items()}
     return places if len(set(places.values())) > 1 else {}
+
+
+def _without_strays(places: dict[int, _Place], names: dict[int, str]) -> dict[int, _Place]:
+    """A volume that is worded unlike the others, such as "Chest 50%", is a phase only if they lack that one."""
+    words = {index: tuple(re.findall("[a-z]+", re.sub(_DIRECTION, "", names[index].lower()))) for index in places}
+    counts = Counter(words.values())
+    smallest_set = min(SMALLEST_SECOND_SET, max(counts.values(), default=0))
+    kept = {index: place for index, place in places.items() if counts[words[index]] >= smallest_set}
+    values = {place.value % 100 for place in kept.values()}
+    is_tenths = all(value % 10 == 0 for value in values) and len(values) > _MOST_CHOSEN_PHASES
+    return {
+        index: place
+        for index, place in places.items()
+        if index in kept
+        or (place not in kept.values() and place.unit != "%")
+        or (place.value % 100 not in values and not (is_tenths and place.value % 10))
+    }
+
+
+def _require_breathing(names: Sequence[str], places: Collection[_Place]) -> None:
+    """For volumes that state no phase: they must not differ by contrast, or by another percentage."""
+    names = [name.lower() for name in names]
+    if len({tuple(_CONTRAST_PHASE.findall(name)) for name in names}) > 1:
+        raise InputError("The volumes are named as phases of contrast, not of breathing. Give the phases of a 4D-CT.")
+    is_a_breath = len(places) >= _FEWEST_PLAIN_PHASES and _Place.of(0, "%") in places
+    if len({tuple(_OTHER_PERCENTAGE.findall(name)) for name in names}) > 1 and not is_a_breath:
+        raise InputError(
+            "The volumes' percentages are those of a reconstruction, a dose or the heartbeat, not of breathing. "
+            "Give the phases of a 4D-CT."
+        )
+
+
+def _ends_named(names: Sequence[str]) -> list[str]:
+    """Of names such as "end_exhale". Those with a percentage or a "mid" are on the way."""
+    ends = (name.lower() for name in names if not _stated(name) and "mid" not in name.lower())
+    return [end for name in ends for end in re.findall(r"(?<![a-z])(in|ex)(?:hal|s?pir)", name)]
+
+
+def _is_amplitude(labels: Sequence[str]) -> bool:
+    return any(label.endswith(("In", "Ex")) for label in labels)
+
+
+def _has_both_ends(labels: Sequence[str]) -> bool:
+    """Phases turn at 0 % and 50 %, and amplitudes at 0 % and 100 %. Plain numbers do not say."""
+    values = [place.value for label in labels if (place := _stated(label))]
+    if _is_amplitude(labels):
+        return min(values) <= _NEAR_AN_END_OF_AMPLITUDE and max(values) >= 100 - _NEAR_AN_END_OF_AMPLITUDE
+    from_middle = [abs(value - 50) for value in values]
+    return bool(values) and min(from_middle) <= _NEAR_AN_END_PERCENT and max(from_middle) >= 50 - _NEAR_AN_END_PERCENT
 
 
 def _by_number(names: dict[int, str]) -> dict[int, _Place]:
@@ -170,10 +285,12 @@ def _by_number(names: dict[int, str]) -> dict[int, _Place]:
     varying = [values for values in numbers if len(set(values)) > 1]
     if not varying:
         return {}
-    if len(counts) > 1 and counts[1][1] >= min(_SMALLEST_SECOND_SET, counts[0][1]):
+    if len(counts) > 1 and counts[1][1] >= min(SMALLEST_SECOND_SET, counts[0][1]):
         raise InputError("There is more than one set of numbered volumes. Give the phases of one 4D-CT.")
     values = max(varying[::-1], key=lambda values: len(set(values)))
-    is_percent = all(value % 5 == 0 for value in values) and 40 <= max(values) < 100
+    is_percent = all(value % 5 == 0 and value < 100 for value in values)
+    if 0 not in values:
+        is_percent = is_percent and max(values) >= 30 and not names[alike[0]].startswith(COUNTER)
     return {index: _Place.of(value, "%" if is_percent else "") for index, value in zip(alike, values, strict=True)}
 
 
@@ -185,6 +302,8 @@ def _missing(places: Sequence[_Place]) -> tuple[str, ...]:
     ends = [*values, values[0] + 100] if unit else values
     gaps = [after - before for before, after in itertools.pairwise(ends)]
     step = min(filter(None, gaps))
+    if unit and all(value % 10 == 0 for value in values):
+        step = math.gcd(*map(int, gaps))
     if (not unit and step != 1) or sum(gaps) / step > len(values) + _MOST_NAMED_AS_MISSING:
         return ()
     step = sum(gaps) / sum(round(gap / step) for gap in gaps)

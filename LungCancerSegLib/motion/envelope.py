@@ -3,31 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, said_once
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.conventions import require_gtv, standard_colour
+from LungCancerSegLib.files.belonging import check_record
+from LungCancerSegLib.files.contour_set import wrong_scan
+from LungCancerSegLib.files.conventions import envelope_name, is_numbered, require_gtv, role_of, standard_colour
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.four_d import BreathingScan, ListedScan
 from LungCancerSegLib.files.labelmaps import mask_within
 from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
-from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import RecordedGrid, ScanRecord
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.motion import phase_checks
 from LungCancerSegLib.motion.carrying import carry_to_phases
 from LungCancerSegLib.motion.figures import Motion, describe_motion
+from LungCancerSegLib.motion.igtv_warnings import ABOUT_THE_BREATH, OF_A_PHASES_FILES, by_phase, warnings_of_igtv
+from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
 from LungCancerSegLib.motion.projections import average_of, maximum_of
 from LungCancerSegLib.motion.reach import needed_part
 from LungCancerSegLib.motion.starting import require_fit_on_first
+from LungCancerSegLib.pipeline.checks import warnings_about
+from LungCancerSegLib.pipeline.doubts import with_doubts
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.stopwatch import timed
 
 _READING_SHARE = 0.5
-_SAME_VIEW_MM = 2.0
+_WORKING_TITLES = ("Tumour", "Node")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +49,8 @@ class PhaseContour:
 class Envelope:
     """`igtv` lies on the scan that `planning_label` names, and `scan` records all those that share that grid.
 
-    `average` and `mip` are computed from the phases, around the tumour. `warnings` includes those of the phases.
+    `average` and `mip` are computed from the phases, around the tumour. `warnings` are those about the scans, and then
+    the IGTV's own.
     """
 
     igtv: Segment
@@ -65,12 +70,28 @@ class Envelope:
 class _Excerpt:
     ct: Volume
     scan: RecordedGrid
+    summary: ScanSummary
     warnings: tuple[Caution, ...]
 
     @classmethod
     def of(cls, scan: Scan, mask: Volume) -> "_Excerpt":
-        part = needed_part(scan.ct, mask)
-        return cls(part.with_array(part.array.copy()), RecordedGrid(scan.ct.grid, scan.record), scan.warnings)
+        part, recorded = needed_part(scan.ct, mask), RecordedGrid(scan.ct.grid, scan.record)
+        return cls(part.with_array(part.array.copy()), recorded, ScanSummary.of(scan), scan.warnings)
+
+
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """`gtv` has its doubts on that phase. `warnings` are about the phase's quality."""
+
+    phase: ListedScan
+    gtv: Segment
+    warnings: tuple[Caution, ...]
+
+    @classmethod
+    def on(cls, phase: ListedScan, scan: Scan, gtv: Segment) -> "_Start":
+        check_record(gtv.scan, scan)
+        quality = tuple(warning for warning in warnings_about(scan) if warning not in scan.warnings)
+        return cls(phase, with_doubts(gtv, scan.ct, scan.chest), quality)
 
 
 def find_envelope(
@@ -81,124 +102,145 @@ def find_envelope(
     progress: Progress | None = None,
     planning: ListedScan | None = None,
 ) -> Envelope:
-    """`gtv` was drawn on the phase `start`; without one, it must fit the first phase.
+    """Checks the phases, carries `gtv` through them from the phase `start`, and joins the contours.
 
-    The IGTV is put on the scan `planning`: by default the average, or else the MIP, or else the start phase.
+    Without a `start`, the contour is on the phase that it records, or else must fit the first. The IGTV is put on the
+    scan `planning`: by default the average, or else the MIP, or else the start phase.
     """
     if not gtv.mask.array.any():
         raise InputError("The contour is empty. Outline the tumour on one phase first.")
     require_gtv(gtv)
+    if start and start not in breathing.phases:
+        raise InputError("The scan to start on is not one of these phases. Give one of them.")
+    gtv = gtv.renamed("GTV") if is_numbered(gtv.name) or gtv.name in _WORKING_TITLES else gtv
     tell, timings_s = progress or (lambda *_: None), dict[str, float]()
-    listed = [*dict.fromkeys([*breathing.phases, *breathing.projections, *filter(None, [planning])])]
-    excerpts = {}
     with timed(timings_s, "reading"):
-        for number, each in enumerate(listed):
-            tell("Reading", _READING_SHARE * number / len(listed))
-            excerpts[each] = _Excerpt.of(each.read(), gtv.mask)
+        excerpts, begun = _read(breathing, planning, gtv, start, tell)
+        summaries = {each.label: excerpts[each].summary for each in breathing.phases}
+        of_the_set = [warning for warning in breathing.warnings if warning.kind in ABOUT_THE_BREATH]
+        of_the_set += phase_checks.check_phases(summaries)
+        unfit = _unfit_projections(breathing, excerpts, summaries, is_whole_breath=not of_the_set)
     cts, labels = [excerpts[each].ct for each in breathing.phases], [each.label for each in breathing.phases]
-    _require_phases_of_one_scan(breathing.phases, excerpts, gtv.mask)
-    warnings = [*breathing.warnings, *_scan_warnings(breathing, excerpts)]
-    if start is None:
+    for label, ct in zip(labels, cts, strict=True):
+        phase_checks.require_contour_on(label, ct, gtv.mask)
+    if planning:
+        phase_checks.require_planning_scan(_label(planning, breathing), excerpts[planning].summary, summaries)
+        if planning in unfit:
+            raise InputError(
+                f"The scan that is called the {planning.label} cannot be used, as {unfit[planning]}. Choose another."
+            )
+    if start is None and not gtv.scan_sha256:
         require_fit_on_first(cts, labels, gtv.mask)
-        start = breathing.phases[0]
-        text = f"The contour does not say which phase it was drawn on. It was taken to be on phase {start.label}."
-        warnings.append(Caution("start_phase_assumed", text))
+        text = f"The GTV does not say which phase it was drawn on. It was taken to be on phase {labels[0]}."
+        begun = replace(begun, gtv=begun.gtv.warned([Caution("start_phase_assumed", text)]))
     with timed(timings_s, "carrying"):
         carried = carry_to_phases(
             cts,
-            breathing.phases.index(start),
+            breathing.phases.index(begun.phase),
             gtv.mask,
             segmenter,
             lambda stage, done: tell(stage, _READING_SHARE + (1 - _READING_SHARE) * done),
         )
-    motion = describe_motion([each.mask for each in carried], labels)
+    masks = [each.mask for each in carried]
+    motion = describe_motion(masks, labels)
     phases = tuple(
-        PhaseContour(
-            phase.label,
-            _named(gtv.name, each.mask, gtv if phase is start else None),
-            excerpts[phase].ct,
-            excerpts[phase].scan,
-            (*each.warnings, *figures.flags),
-        )
+        _phase_contour(phase, excerpts[phase], begun, each.mask, (*each.warnings, *figures.flags))
         for phase, each, figures in zip(breathing.phases, carried, motion.phases, strict=True)
     )
-    planning = planning or next((each for each in breathing.projections if _same_frame(each, start)), start)
+    fitting = [each for each in excerpts if each not in unfit]
+    if planning is None:
+        projections = [each for each in breathing.projections if each in fitting]
+        short = [each for each in projections if not phase_checks.covers(excerpts[each].scan.grid, masks)]
+        unfit |= dict.fromkeys(short, "it does not cover the IGTV")
+        planning = next((each for each in projections if each not in short), begun.phase)
     grid = excerpts[planning].scan.grid
-    joined = union([each.mask for each in carried], grid)
-    igtv = mask_within(joined, grid)
-    if not _same_frame(planning, start) or igtv.array.sum() < joined.array.sum():
-        raise InputError(
-            f"The planning scan ({planning.label}) is in another frame of reference, or does not cover the IGTV. "
-            "Choose a scan that was taken with the phases."
-        )
-    alike = [
-        each for each in (planning, *listed) if _same_frame(each, start) and excerpts[each].scan.grid.matches(grid)
-    ]
+    phase_checks.require_covered(_label(planning, breathing), grid, masks)
+    alike = [each for each in (planning, *fitting) if excerpts[each].scan.grid.matches(grid)]
+    flags = {each.label: _flags(each.warnings, excerpts[phase]) for each, phase in zip(phases, excerpts, strict=False)}
+    warnings = warnings_of_igtv(of_the_set, begun.gtv.warnings, flags, motion)
+    igtv = _igtv(begun.gtv, mask_within(union(masks, grid), grid)).warned(warnings)
+    of_the_scans = [warning for warning in breathing.warnings if warning not in of_the_set]
+    of_the_scans += [phase_checks.passed_over(each.label, reason) for each, reason in unfit.items()]
     return Envelope(
-        igtv=_named("IGTV", igtv),
+        igtv=igtv,
         scan=RecordedGrid(grid, ScanRecord.of_all([excerpts[each].scan.record for each in alike])),
-        # Such a file's label is its name, which may be the patient's.
-        planning_label="other" if planning in breathing.others and not planning.series else planning.label,
-        start_label=start.label,
+        planning_label=_label(planning, breathing),
+        start_label=begun.phase.label,
         phases=phases,
         motion=motion,
         average=average_of(cts),
         mip=maximum_of(cts),
         corrector_sha256=max(each.model_sha256 for each in carried),
-        warnings=(*warnings, *(_of_phase(each.label, note) for each in phases for note in each.warnings)),
+        warnings=said_once((*of_the_scans, *_scan_warnings(breathing, excerpts), *begun.warnings, *igtv.warnings)),
         timings_s=timings_s,
     )
 
 
-def _named(name: str, mask: Volume, original: Segment | None = None) -> Segment:
+def _read(
+    breathing: BreathingScan, planning: ListedScan | None, gtv: Segment, start: ListedScan | None, tell: Progress
+) -> tuple[dict[ListedScan, _Excerpt], _Start]:
+    """Reads each scan once, with the phases first."""
+    listed = [*dict.fromkeys([*breathing.phases, *breathing.projections, *filter(None, [planning])])]
+    excerpts, begun = {}, None
+    for number, each in enumerate(listed):
+        tell("Reading", _READING_SHARE * number / len(listed))
+        scan = each.read()
+        excerpts[each] = _Excerpt.of(scan, gtv.mask)
+        may_be_start = each is start if start else each in breathing.phases and not gtv.scan.contradicts(scan.record)
+        if may_be_start and begun is None:
+            begun = _Start.on(each, scan, gtv)
+        del scan  # or two whole phases are held while the next is read
+    if begun is None:
+        raise wrong_scan("they record none of these phases")
+    return excerpts, begun
+
+
+def _unfit_projections(
+    breathing: BreathingScan, excerpts: dict[ListedScan, _Excerpt], phases: Phases, is_whole_breath: bool
+) -> dict[ListedScan, str]:
+    """With the reason for each."""
+    return {
+        each: reason
+        for each in breathing.projections
+        if (reason := phase_checks.why_no_projection(each.label, excerpts[each].summary, phases, is_whole_breath))
+    }
+
+
+def _label(scan: ListedScan, breathing: BreathingScan) -> str:
+    """Another volume file's label is its name, which may be the patient's."""
+    return scan.label if scan.series or scan in (*breathing.phases, *breathing.projections) else "other"
+
+
+def _flags(of_carrying: Sequence[Caution], excerpt: _Excerpt) -> list[Caution]:
+    return [*of_carrying, *(warning for warning in excerpt.warnings if warning.kind in OF_A_PHASES_FILES)]
+
+
+def _phase_contour(
+    phase: ListedScan, excerpt: _Excerpt, start: _Start, mask: Volume, warnings: tuple[Caution, ...]
+) -> PhaseContour:
     """Nobody has looked at a carried contour, whoever accepted the one that it came from."""
-    segment = original or Segment(name, mask, provenance="reworked")
-    return replace(segment, mask=mask, colour=standard_colour(name) or segment.colour)
+    gtv = replace(start.gtv, mask=mask) if phase is start.phase else start.gtv.redrawn(mask)
+    gtv = replace(
+        gtv.warned(by_phase({phase.label: _flags(warnings, excerpt)})),
+        colour=standard_colour(gtv.name) or gtv.colour,
+        role=role_of(gtv),
+        scan_sha256=excerpt.summary.sha256,
+        scan_place_mm=excerpt.summary.place_mm,
+    )
+    return PhaseContour(phase.label, gtv, excerpt.ct, excerpt.scan, warnings)
 
 
-def _same_frame(one: ListedScan, other: ListedScan) -> bool:
-    return not (one.series and other.series) or one.series.frame_uid == other.series.frame_uid
-
-
-def _require_phases_of_one_scan(
-    phases: Sequence[ListedScan], excerpts: dict[ListedScan, _Excerpt], mask: Volume
-) -> None:
-    """Volume files name no patient or frame, so their field of view must do. Phases may differ in length."""
-    view_mm = _field_of_view_mm(excerpts[phases[0]].scan.grid)
-    for phase in phases:
-        ct, grid = excerpts[phase].ct, excerpts[phase].scan.grid
-        if not phase.series and np.abs(_field_of_view_mm(grid) - view_mm).max() > _SAME_VIEW_MM:
-            raise InputError(
-                f"Phases {phases[0].label} and {phase.label} have different fields of view, as separate scans do. "
-                "Give the phases of one 4D-CT."
-            )
-        if not (ct.array.size and mask_within(mask, ct.grid).array.any()):
-            raise InputError(f"Phase {phase.label} does not cover the contour's place. Give the phases of one 4D-CT.")
-
-
-def _field_of_view_mm(grid: Grid) -> np.ndarray:
-    """The lowest and the highest x and y."""
-    corners = grid.corners_lps_mm[:, :2]
-    return np.array([corners.min(axis=0), corners.max(axis=0)])
+def _igtv(gtv: Segment, mask: Volume) -> Segment:
+    name = envelope_name(gtv.name)
+    colour = standard_colour(name) or gtv.colour
+    return Segment(
+        name, mask, colour, "reworked", gtv.terminology, target="IGTV", role=role_of(gtv), confidence=gtv.confidence
+    )
 
 
 def _scan_warnings(breathing: BreathingScan, excerpts: dict[ListedScan, _Excerpt]) -> list[Caution]:
-    """What holds for every phase is said once."""
-    warnings = [
-        caution
-        if all(caution in excerpts[each].warnings for each in breathing.phases)
-        else _of_phase(phase.label, caution)
-        for phase in breathing.phases
-        for caution in excerpts[phase].warnings
-        if caution.kind not in ABOUT_PROJECTIONS
-    ]
-    seen: dict[str, str] = {}
-    for phase in breathing.phases:
-        first = seen.setdefault(excerpts[phase].scan.record.sha256s[0], phase.label)
-        if first != phase.label:
-            warnings.append(_of_phase(phase.label, Caution("same_phase", f"Its images are a copy of phase {first}.")))
-    return [*dict.fromkeys(warnings)]
-
-
-def _of_phase(label: str, caution: Caution) -> Caution:
-    return Caution(caution.kind, f"Phase {{subject}}: {caution}", label)
+    """What the phases' files lack, other than what the IGTV says. What holds for every phase needs no label."""
+    elsewhere = (*ABOUT_PROJECTIONS, *OF_A_PHASES_FILES)
+    own = {each.label: [w for w in excerpts[each].warnings if w.kind not in elsewhere] for each in breathing.phases}
+    common = [warning for warning in own[breathing.phases[0].label] if all(warning in each for each in own.values())]
+    return [*common, *by_phase({label: [w for w in each if w not in common] for label, each in own.items()})]

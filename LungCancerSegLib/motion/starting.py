@@ -1,21 +1,27 @@
 """Finding the phase that a contour file was drawn on."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import SettingNeeded
-from LungCancerSegLib.files.belonging import grid_cautions
 from LungCancerSegLib.files.contour_set import ContourSet, WrongScan
-from LungCancerSegLib.files.four_d import ListedScan
+from LungCancerSegLib.files.four_d import BreathingScan, ListedScan
 from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.imaging.identity import require_one_frame
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.pattern import Pattern, sampled
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 _AS_GOOD, _NEGLIGIBLE = 0.97, 0.1
 
@@ -28,20 +34,31 @@ class StartFile:
     phase: ListedScan | None
 
 
-def read_start(path: Path, phases: Sequence[ListedScan], warn: Callable[[Caution], None]) -> StartFile:
-    """Refuses a file that was drawn on none of the phases."""
-    named, refusals = _named_phases(path, phases), []
-    for phase in dict.fromkeys([*named, *phases]):
+def read_start(
+    path: Path,
+    breathing: BreathingScan,
+    start: ListedScan | None,
+    names: Sequence[str],
+    warn: Callable[[Caution], None],
+) -> StartFile:
+    """Refuses a file that was drawn on none of the phases, or on another than `start`. `names` are its contours'."""
+    named, refusals = _named_phases(path, breathing.phases, names), []
+    if start and named and start not in named:
+        raise WrongScan(
+            f"The contour was drawn on phase {named[0].label}, and not on phase {start.label}. Start on its own phase."
+        )
+    for phase in [start] if start else dict.fromkeys([*named, *breathing.phases]):
         cautions: list[Caution] = []
         try:
-            scan = phase.read()
-            contours = read_segments(path, scan, cautions.append)
+            contours = read_segments(path, phase.read(), cautions.append)
         except WrongScan as error:
             refusals.append(error)
             continue
-        for caution in (*cautions, *grid_cautions(contours, scan.ct.grid)):
+        inputs = {f"phase {each.label}": each.series.identifiers for each in breathing.phases if each.series}
+        require_one_frame(inputs | {"the contour": contours.identifiers}, "Give a contour that was drawn on them.")
+        for caution in cautions:
             warn(caution)
-        is_known = [phase] in (named, [*phases]) or any(scan.sha256s for scan in contours.scans)
+        is_known = start or named == [phase] or any(scan.sha256s for scan in contours.scans)
         return StartFile(contours, phase if is_known else None)
     raise refusals[0]
 
@@ -65,8 +82,8 @@ def _fits(cts: Sequence[Volume], mask: Volume) -> np.ndarray:
     return np.asarray([np.sqrt(rise.clip(min=0)).sum() for rise in rises] / np.linalg.norm(inward, axis=0).sum())
 
 
-def _named_phases(path: Path, phases: Sequence[ListedScan]) -> list[ListedScan]:
-    """Those whose images the file refers to, or else their series."""
+def _named_phases(path: Path, phases: Sequence[ListedScan], names: Sequence[str]) -> list[ListedScan]:
+    """Those whose images the contours lie on, or else the file refers to, or else their series."""
     series = {phase: phase.series for phase in phases if phase.series}
     if not (series and path.exists()):
         return []
@@ -79,7 +96,22 @@ def _named_phases(path: Path, phases: Sequence[ListedScan]) -> list[ListedScan]:
 
     for file in scan_tree(path).contours:
         with refusing_damage(file.path):
-            images = referenced_images(open_dataset(file.path, stop_before_pixels=True))
-        drawn_on = [phase for phase, each in series.items() if images & {item.file.uid for item in each.slices}]
-        return drawn_on or [phase for phase, each in series.items() if each.uid in file.series_uids]
+            dataset = open_dataset(file.path, stop_before_pixels=True)
+            references = (_outlined_images(dataset, names), referenced_images(dataset))
+        for images in references:
+            if drawn_on := [phase for phase, each in series.items() if images & {i.file.uid for i in each.slices}]:
+                return drawn_on
+        return [phase for phase, each in series.items() if each.uid in file.series_uids]
     return []
+
+
+def _outlined_images(dataset: Dataset, names: Sequence[str]) -> set[str]:
+    """The images that the named ROIs, or all, have outlines on. One structure set may span several phases."""
+    from LungCancerSegLib.files.dicom.datasets import text
+    from LungCancerSegLib.files.dicom.references import items
+
+    rois = items(dataset, "StructureSetROISequence")
+    numbers = {text(roi, "ROINumber") for roi in rois if not names or text(roi, "ROIName") in names}
+    outlined = [roi for roi in items(dataset, "ROIContourSequence") if text(roi, "ReferencedROINumber") in numbers]
+    images = (image for roi in outlined for image in items(roi, "ContourSequence", "ContourImageSequence"))
+    return {text(image, "ReferencedSOPInstanceUID") for image in images}

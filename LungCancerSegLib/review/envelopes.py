@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from LungCancerSegLib.analysis.measurements import measure
+from LungCancerSegLib.files.conventions import envelope_name
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.naming import draft_title, envelope_name
+from LungCancerSegLib.review.naming import draft_title
 from LungCancerSegLib.review.record import Adopted, Contour, Lesion, Record
 
 

@@ -17,7 +17,6 @@ _TYPES = {
 }
 _SIDES = {"left": "SCT^7771000^Left", "right": "SCT^24028007^Right"}
 _NO_CODE = "^^"
-_LONGEST_NAME = 16
 
 ENVELOPE_STEMS = RoleNames("IGTVp", "IGTVn", "IGTV")
 
@@ -27,14 +26,6 @@ def free_name(role: Role, wanted: str, taken: Collection[str], stems: RoleNames)
     stem, caret, remark = getattr(stems, role).partition("^")
     numbered = (f"{stem}{'' if (role, n) == ('primary', 1) else n}{caret}{remark}" for n in itertools.count(1))
     return next(name for name in itertools.chain([wanted], numbered) if name and not _is_taken(name, taken))
-
-
-def envelope_name(name: str) -> str:
-    """GTVp gives IGTVp, and a name of the user's own follows IGTV_."""
-    name = f"I{name}" if name.startswith("GTV") else f"IGTV_{name}"
-    # A name ends with its side, so it is shortened in the middle.
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else name[:half] + name[-half:]
 
 
 def draft_title(name: str) -> str:

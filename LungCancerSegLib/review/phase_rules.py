@@ -8,6 +8,7 @@ from typing import Any
 from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.conventions import envelope_name
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.pipeline.result import now
@@ -69,7 +70,7 @@ def take_carried(
         for image_key, arrival in zip(phases, each, strict=True):
             record = _with_arrival(record, review.listing, key, image_key, arrival)
         lesion = _lesion(record, key)
-        name = naming.envelope_name(lesion.name)
+        name = envelope_name(lesion.name)
         envelope = next((other for other in record.envelopes if other.envelope_of == key), None) or Lesion(
             **next(free_names),
             title=naming.draft_title(name),

@@ -415,6 +415,9 @@ class TestRefusals:
         ({"SeriesDescription": "Average CT 0-90%"}, "average"),
         ({"SeriesDescription": "CBCT1"}, "cone-beam"),
         ({"ManufacturerModelName": "Patient Verification"}, "cone-beam"),
+        ({"ManufacturerModelName": "Halcyon - PVA"}, "cone-beam"),
+        ({"SeriesDescription": "Thorax_iCBCT"}, "cone-beam"),
+        ({"SeriesDescription": "Planning CT for Ethos"}, None),
         ({"SeriesDescription": "Thorax 50% Brave Mipo"}, None),
     ],
 )

@@ -121,8 +121,8 @@ def test_volume_files_of_separate_scans_are_no_phases(tmp_path):
     [
         ((0, 1, 3), lambda n: {"SeriesDescription": f"{25 * n}%"}, "lacks phase 50%"),
         (range(4), lambda n: {"SeriesDescription": f"{50 * (n % 2)}%"}, "more than one volume for phase 0%, 50%"),
-        (range(4), lambda n: {"SeriesDescription": f"{25 * n}%", "PatientID": str(n // 3)}, "different patient IDs"),
-        (range(4), lambda n: {"SeriesDescription": f"{25 * n}%", "FrameOfReferenceUID": f"1.{n // 3}"}, "frames"),
+        (range(4), lambda n: {"SeriesDescription": f"{25 * n}%", "PatientID": str(n // 3)}, "another patient ID"),
+        (range(4), lambda n: {"SeriesDescription": f"{25 * n}%", "FrameOfReferenceUID": f"1.{n // 3}"}, "frame of"),
         ((0, 1), lambda n: {"SeriesDescription": f"Thorax B{30 + 40 * n}f", "SeriesNumber": n}, "do not say which"),
     ],
 )

@@ -98,3 +98,43 @@ def test_a_projection_over_some_phases_is_no_phase():
 def test_a_phase_answers_to_what_users_type(typed):
     assert is_called("50%", typed)
     assert not is_called("5%", typed)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Chest ASIR 40%", "Chest ASIR 60%"],
+        ["Chest dose 25%", "Chest dose 50%", "Chest dose 100%"],
+        ["50% dose", "75% dose"],
+        ["BestSyst 35 %", "BestDiast 75 %"],
+        ["1 native", "2 arterial", "3 venous", "4 delayed"],
+    ],
+)
+@pytest.mark.parametrize("in_order", [False, True])
+def test_other_percentages_and_phases_of_contrast_are_no_breath(names, in_order):
+    with pytest.raises(InputError):
+        arrange_phases(names, in_order=in_order)
+
+
+@pytest.mark.parametrize("spelling", ["4D low dose {}%", "4D dose {}%", "4D {}% ASIR", "4D contrast {}%"])
+def test_a_whole_breath_may_have_such_words_in_its_names(spelling):
+    assert arrange_phases([spelling.format(each) for each in TENTHS]).labels == tuple(f"{each}%" for each in TENTHS)
+
+
+def test_words_for_the_ends_of_the_breath_do_not_change_its_order():
+    names = [{0: "0% maximum inhale", 50: "50% exhale"}.get(each, f"{each}%") for each in TENTHS]
+    assert arrange_phases(names).phases == tuple(range(10))
+
+
+@pytest.mark.parametrize(
+    ("names", "kinds"),
+    [
+        (["0%", "33%", "67%"], ["missing_phases"]),
+        (["0% In", "25% In", "50% In", "25% Ex"], ["missing_phases"]),
+        (["0% In", "100% In"], ["few_phases"]),
+        (["0%", "20%", "50%"], ["few_phases"]),
+        (["0%", "20%", "40%", "60%", "80%"], []),
+    ],
+)
+def test_few_phases_are_judged_by_whether_they_hold_both_ends(names, kinds):
+    assert [warning.kind for warning in arrange_phases(names).warnings] == kinds

@@ -14,9 +14,10 @@ from pydicom import Dataset
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import text
+from LungCancerSegLib.files.dicom.passes import follow_the_clock, passes_of, why_not_sorted
 from LungCancerSegLib.files.dicom.pixels import read_slices
-from LungCancerSegLib.files.dicom.slices import ACQUISITION, Slice
-from LungCancerSegLib.files.phase_names import PROJECTION_WORDS
+from LungCancerSegLib.files.dicom.slices import ACQUISITION, COMMENTS, PHASE_ATTRIBUTES, Slice
+from LungCancerSegLib.files.phase_names import PROJECTION_WORDS, percent_phase
 from LungCancerSegLib.imaging.identity import Identifiers, name_digest
 
 SAME_POSITION_MM = 0.02
@@ -34,11 +35,20 @@ _KINDS = {
     PROJECTION_WORDS["average"]: Caution(
         "average", f"This looks like an average of breathing phases, which blurs a moving tumour. {_TRAINED_ON}"
     ),
-    "cbct|kvcbct|cone.?beam|xvi|obi|on-board|patient verification|mvct": Caution(
-        "cone_beam",
-        f"This looks like cone-beam or treatment-room CT, whose Hounsfield units are unreliable. {_TRAINED_ON}",
-    ),
 }
+_CONE_BEAM = Caution(
+    "cone_beam", f"This looks like cone-beam or treatment-room CT, whose Hounsfield units are unreliable. {_TRAINED_ON}"
+)
+_CONE_BEAM_WORDS = re.compile(
+    "cbct|(?<![a-z])(cone.?beam|xvi|obi|on-board|patient verification|mvct|mvcb|hypersight|clearrt)(?![a-z])"
+)
+# Only as the scanner's model: a planning CT may well be described by the machine that it is for.
+_TREATMENT_MACHINES = re.compile(
+    "(?<![a-z])(halcyon|ethos|rds|pva|truebeam|vitalbeam|trilogy|clinac|radixact|tomotherapy|hi-?art)(?![a-z])"
+)
+_MIXED = "The slices of this volume are from different breathing phases. Give all the images of the 4D-CT."
+_WIDEST_PHASE_PERCENT, _FINEST_STEP_PERCENT = 25, 2.5
+_COUNTERS = ("TemporalPositionIdentifier", "TemporalPositionIndex", "AcquisitionNumber")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +56,8 @@ class CtSeries:
     """One volume's slices, in order of position. It holds no patient name and no pixels.
 
     `selector` is the series UID, followed by ':1', ':2' and so on where a series holds several phases or stacks.
-    `fault` says why the series cannot be read, if its headers show that already.
+    `fault` says why the series cannot be read, if its headers show that already. `turn` counts the volumes of one
+    series from 1, in the order in which they were taken, where nothing else names them.
     """
 
     uid: str
@@ -60,8 +71,9 @@ class CtSeries:
     fault: str = ""
     date: str = ""
     phase: str = ""
-    comments: str = field(default="", repr=False)
     name_digest: str = field(default="", repr=False)
+    turn: int = 0
+    has_contrast: bool = False
 
     @property
     def identifiers(self) -> Identifiers:
@@ -70,6 +82,19 @@ class CtSeries:
     @property
     def files(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys(item.file.path for item in self.slices))
+
+    @property
+    def reconstruction(self) -> str:
+        """What the phases of one 4D-CT have in common, in words."""
+        first = self.slices[0]
+        kernel = re.sub(r"[][']", "", first.attribute("ConvolutionKernel"))
+        parts = [
+            ("sagittal", "coronal", "axial")[np.abs(first.plane.normal).argmax()],
+            f"{first.thickness_mm:.2g} mm thick" if first.thickness_mm else "",
+            kernel and f"kernel {kernel}",
+            "with contrast" if self.has_contrast else "",
+        ]
+        return ", ".join(filter(None, parts))
 
     def answers_to(self, name: str) -> bool:
         return name.strip() in (self.selector, self.uid, self.number, self.description)
@@ -80,10 +105,20 @@ class CtSeries:
         return f"{self.selector} ({', '.join(filter(None, parts))})"
 
 
+@dataclass(frozen=True)
+class _Pile:
+    """The slices of one volume, with a `CtSeries`' `turn` and `fault`."""
+
+    slices: list[Slice]
+    turn: int = 0
+    fault: str = ""
+
+
 def describe_series(dataset: Dataset) -> CtSeries:
     """From any one of its images; without slices."""
     keywords = ("ImageType", "SeriesDescription", "ImageComments", "ManufacturerModelName")
-    words = " ".join(text(dataset, keyword) for keyword in keywords).lower()
+    words, model = " ".join(text(dataset, keyword) for keyword in keywords), text(dataset, "ManufacturerModelName")
+    is_cone_beam = _CONE_BEAM_WORDS.search(words.lower()) or _TREATMENT_MACHINES.search(model.lower())
     return CtSeries(
         uid=text(dataset, "SeriesInstanceUID"),
         selector=text(dataset, "SeriesInstanceUID"),
@@ -92,19 +127,19 @@ def describe_series(dataset: Dataset) -> CtSeries:
         name_digest=name_digest(text(dataset, "PatientName")),
         number=text(dataset, "SeriesNumber"),
         description=text(dataset, "SeriesDescription"),
-        comments=text(dataset, "ImageComments"),
         date=text(dataset, "SeriesDate") or text(dataset, "StudyDate"),
-        warnings=tuple(note for kind, note in _KINDS.items() if re.search(f"(?<![a-z])({kind})(?![a-z])", words)),
+        warnings=(_CONE_BEAM,) if is_cone_beam else (),
+        has_contrast=text(dataset, "ContrastBolusAgent").strip().lower() not in ("", "none", "no"),
     )
 
 
 def split_series(series: CtSeries, slices: Sequence[Slice], localizers: int) -> list[CtSeries]:
-    """One for each phase or stack, without copies and stray images."""
+    """One for each phase or stack, without copies and stray images. Slices are never dealt out by guessing."""
     ordered = sorted(slices, key=lambda item: (item.file.instance_number, item.file.uid, item.frame))
     stacks = _substantial(_stacks(ordered))
-    volumes = [volume for stack in stacks for volume in _distinct(_volumes(stack))]
+    volumes = [volume for stack in stacks for volume in _volumes(stack)]
     strays = localizers + len(slices) - sum(map(len, stacks))
-    repeats = sum(map(len, stacks)) - sum(map(len, volumes))
+    repeats = sum(map(len, stacks)) - sum(len(volume.slices) for volume in volumes)
     warnings = series.warnings
     if strays:
         note = f"Left out {strays} localizer or other image(s) that do not stack with the rest."
@@ -112,14 +147,16 @@ def split_series(series: CtSeries, slices: Sequence[Slice], localizers: int) -> 
     if repeats:
         note = f"Left out {repeats} repeated slice(s); the first at each position was used."
         warnings += (Caution("repeated_slices", note),)
-    phases = [_phase_name(volume, volumes) for volume in volumes]
+    phases = [_phase_name(volume.slices, [each.slices for each in volumes]) for volume in volumes]
     return [
         replace(
             series,
             description=f"phase or acquisition {phase}" if phase else series.description,
             phase=phase,
-            slices=tuple(volume),
-            warnings=warnings,
+            slices=tuple(volume.slices),
+            warnings=(*_projection_warnings(volume.slices[0]), *warnings),
+            fault=series.fault or volume.fault or (_MIXED if _mixes_phases(volume.slices) else ""),
+            turn=volume.turn,
         )
         for volume, phase in zip(volumes, phases, strict=True)
     ]
@@ -161,26 +198,78 @@ def _substantial(groups: list[list[Slice]]) -> list[list[Slice]]:
     return [group for group in groups if len(group) > _STRAY_SLICES] or [max(groups, key=len)]
 
 
-def _volumes(stack: list[Slice]) -> list[list[Slice]]:
-    """Phases as the headers name them, then as the first, second and further slice at each position."""
-    volumes = []
-    for phase in _named_phases(stack):
-        positions = [_without_copies(position) for position in _by_position(phase)]
-        passes = [[item for item in row if item] for row in itertools.zip_longest(*positions)]
-        volumes += [volume for volume in passes if len(volume) > min(len(positions) / 2, _STRAY_SLICES)]
-    return volumes
+def _projection_warnings(first: Slice) -> list[Caution]:
+    words = " ".join(map(first.attribute, ("ImageType", "SeriesDescription", "ImageComments"))).lower()
+    return [note for kind, note in _KINDS.items() if re.search(f"(?<![a-z])({kind})(?![a-z])", words)]
+
+
+def _volumes(stack: list[Slice]) -> list[_Pile]:
+    """Phases as the headers name them, then as they set apart the slices at each position."""
+    kept: list[_Pile] = []
+    for volume in (volume for phase in _named_phases(stack) for volume in _passes(phase)):
+        # A copy that is called another phase is kept, so that it is known for what it is.
+        alike = (other for other in kept if _stated_phase(other.slices[0]) == _stated_phase(volume.slices[0]))
+        if not any(_is_copy(volume.slices, other.slices) for other in alike):
+            kept.append(volume)
+    return kept
+
+
+def _passes(slices: list[Slice]) -> list[_Pile]:
+    positions = [_without_copies(position) for position in _by_position(slices)]
+    rows = [[item for item in row if item] for row in itertools.zip_longest(*positions)]
+    rows = [row for row in rows if len(row) > min(len(positions) / 2, _STRAY_SLICES)]
+    count = sum(len(row) > len(positions) / 2 for row in rows)
+    if count < 2:
+        return list(map(_Pile, rows))
+    if passes := passes_of(positions, count):
+        piles = [_Pile(each, turn) for turn, each in enumerate(passes, 1)]
+        # Contour files record a volume by its place in this order.
+        return sorted(piles, key=lambda pile: min(item.file.instance_number for item in pile.slices))
+    if all(_is_copy(row, rows[0]) for row in rows[1:]):
+        return [_Pile(rows[0])]
+    return [_Pile(rows[0], fault=why_not_sorted(positions))]
 
 
 def _named_phases(stack: list[Slice]) -> list[list[Slice]]:
     """Groups that cover the same anatomy. Acquisitions that only follow each other along the couch stay together."""
-    for attribute in range(len(stack[0].phases)):
+    for attribute in range(len(PHASE_ATTRIBUTES)):
         groups = grouped(stack, lambda item: item.phases[attribute])  # noqa: B023
         heights = sorted(map(heights_mm, groups), key=np.min)
-        if any(itertools.starmap(_cover_the_same, itertools.pairwise(heights))):
-            if attribute == ACQUISITION and _is_one_sweep(stack):
-                break
-            return [phase for group in _substantial(groups) for phase in _named_phases(group)]
+        if not any(itertools.starmap(_cover_the_same, itertools.pairwise(heights))):
+            continue
+        positions = _by_position(stack)
+        if attribute == ACQUISITION and _is_one_sweep(stack):
+            break
+        if PHASE_ATTRIBUTES[attribute] in _COUNTERS and follow_the_clock(groups, positions):
+            continue
+        # Comments and the like may differ from slice to slice for other reasons.
+        if COMMENTS <= attribute < ACQUISITION and not _are_whole_volumes(groups, positions):
+            continue
+        return [phase for group in _substantial(groups) for phase in _named_phases(group)]
     return [stack]
+
+
+def _are_whole_volumes(groups: list[list[Slice]], positions: list[list[Slice]]) -> bool:
+    whole = [group for group in groups if len(group) > _STRAY_SLICES]
+    return len(whole) > 1 and all(len(_by_position(group)) > len(positions) / 2 for group in whole)
+
+
+def _stated_phase(item: Slice) -> float | None:
+    """In per cent."""
+    if nominal := item.attribute("NominalPercentageOfRespiratoryPhase"):
+        return float(nominal)
+    label = percent_phase(item.attribute("SeriesDescription")) or percent_phase(item.attribute("ImageComments"))
+    return float(label.partition("%")[0]) if label else None
+
+
+def _mixes_phases(slices: list[Slice]) -> bool:
+    """Uneven percentages are no phases' names: they may be a dose, or the phase that each slice really has."""
+    examples = {item.phases[:ACQUISITION]: item for item in slices}.values()
+    percents = np.array([percent for item in examples if (percent := _stated_phase(item)) is not None])
+    if (percents % _FINEST_STEP_PERCENT).any():
+        return False
+    apart = np.abs(percents[:, None] - percents)
+    return bool((np.minimum(apart, 100 - apart) > _WIDEST_PHASE_PERCENT).any())
 
 
 def _is_one_sweep(stack: list[Slice]) -> bool:
@@ -212,14 +301,6 @@ def _by_position(slices: list[Slice]) -> list[list[Slice]]:
 def _without_copies(position: list[Slice]) -> list[Slice]:
     instances = grouped(position, lambda item: (item.file.uid, item.frame))
     return [item for first, *rest in instances for item in (first, *(r for r in rest if not _same_pixels(first, r)))]
-
-
-def _distinct(volumes: list[list[Slice]]) -> list[list[Slice]]:
-    kept: list[list[Slice]] = []
-    for volume in volumes:
-        if not any(_is_copy(volume, other) for other in kept):
-            kept.append(volume)
-    return kept
 
 
 def _is_copy(volume: list[Slice], original: list[Slice]) -> bool:

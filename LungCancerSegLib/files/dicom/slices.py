@@ -1,5 +1,8 @@
 """What a CT image's header says about each of its slices."""
 
+import functools
+import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,6 +10,7 @@ import numpy as np
 from pydicom import Dataset
 
 from LungCancerSegLib.files.dicom.datasets import frame_attributes, numbers, text
+from LungCancerSegLib.files.phase_names import percent_phase, projection_kind
 from LungCancerSegLib.imaging.grid import Grid
 
 PHASE_ATTRIBUTES = (
@@ -15,9 +19,15 @@ PHASE_ATTRIBUTES = (
     "TemporalPositionIndex",
     "NominalPercentageOfCardiacPhase",
     "SeriesDescription",
+    "ImageComments",
+    "ImageType",
+    "ConvolutionKernel",
     "AcquisitionNumber",
 )
-ACQUISITION = PHASE_ATTRIBUTES.index("AcquisitionNumber")
+ACQUISITION, COMMENTS = map(PHASE_ATTRIBUTES.index, ("AcquisitionNumber", "ImageComments"))
+_TRIGGERS = ("NominalRespiratoryTriggerDelayTime", "TriggerTime")
+_CLOCKS = ("FrameAcquisitionDateTime", "AcquisitionTime", "AcquisitionDateTime")
+_NUMBERED_PHASE = re.compile(r"(?<![a-z])(?:phase|bin|gate)\W*(\d{1,2})(?![\d.])", re.IGNORECASE)
 _SAME_DIRECTION = 1e-3
 
 
@@ -60,7 +70,11 @@ class ImageFile:
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """`frame` counts from 0. `phases` holds each attribute that might tell breathing phases or acquisitions apart."""
+    """`frame` counts from 0. `phases` holds each attribute that might tell breathing phases or acquisitions apart.
+
+    `trigger_ms` is the time since the breath began. `acquired` and `created` are times of day that serve only to put
+    slices in order. Each is NaN if it is unknown.
+    """
 
     file: ImageFile
     frame: int
@@ -69,6 +83,13 @@ class Slice:
     intercept: float
     phases: tuple[str, ...]
     thickness_mm: float = 0.0
+    trigger_ms: float = math.nan
+    acquired: float = math.nan
+    created: float = math.nan
+
+    def attribute(self, keyword: str) -> str:
+        """One of `PHASE_ATTRIBUTES`. Of the comments, only the phase or the projection that they name is kept."""
+        return self.phases[PHASE_ATTRIBUTES.index(keyword)]
 
 
 def slices_of(path: Path, dataset: Dataset) -> list[Slice]:
@@ -96,8 +117,11 @@ def slices_of(path: Path, dataset: Dataset) -> list[Slice]:
             plane=plane_of(frame),
             slope=_number(frame, "RescaleSlope", 1),
             intercept=_number(frame, "RescaleIntercept", 0),
-            phases=tuple(text(frame, keyword) for keyword in PHASE_ATTRIBUTES),
+            phases=_phases(frame),
             thickness_mm=_thickness_mm(frame),
+            trigger_ms=_time(frame, _TRIGGERS),
+            acquired=_time(frame, _CLOCKS),
+            created=_time(frame, ("ContentTime",)),
         )
         for number, frame in enumerate(frames)
     ]
@@ -110,6 +134,29 @@ def plane_of(frame: Dataset) -> Plane:
     if not (np.isfinite([*steps, origin]).all() and np.linalg.det(steps @ steps.T) > 1e-12):
         raise ValueError("no valid position")
     return Plane((int(frame.Rows), int(frame.Columns)), origin, steps)
+
+
+def _phases(frame: Dataset) -> tuple[str, ...]:
+    values = [text(frame, keyword) if keyword in frame else "" for keyword in PHASE_ATTRIBUTES]
+    values[COMMENTS] = _phase_in(values[COMMENTS])
+    return tuple(values)
+
+
+@functools.lru_cache(64)
+def _phase_in(comments: str) -> str:
+    """Comments may name the patient, so the rest is dropped."""
+    numbered = _NUMBERED_PHASE.search(comments)
+    return projection_kind(comments) or percent_phase(comments) or (f"phase {int(numbered[1])}" if numbered else "")
+
+
+def _time(frame: Dataset, keywords: tuple[str, ...]) -> float:
+    """The first of them that is there. A malformed one does not spoil the slice."""
+    for keyword in (keyword for keyword in keywords if keyword in frame):
+        try:
+            return float(re.split(r"(?<=\d)[+-]", text(frame, keyword).replace(":", ""))[0])
+        except ValueError:
+            continue
+    return math.nan
 
 
 def _number(dataset: Dataset, keyword: str, default: float) -> float:

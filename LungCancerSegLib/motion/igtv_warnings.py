@@ -1,0 +1,51 @@
+"""The warnings that an IGTV carries, in the same words on every route. Each can be read without the others."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.motion.figures import Motion
+
+ABOUT_THE_BREATH = ("missing_phases", "few_phases")
+OF_A_PHASES_FILES = ("missing_slices",)
+"""The warnings about a phase's scan that bear on the contour there."""
+
+_OPEN_PATH_TIMES, _OPEN_PATH_MM = 1.8, 3.0
+
+
+def warnings_of_igtv(
+    of_the_set: Sequence[Caution], of_the_gtv: Iterable[Caution], flags: Mapping[str, Iterable[Caution]], motion: Motion
+) -> tuple[Caution, ...]:
+    """The gravest come first, as a description has only so much room. `flags` are by the label of their phase."""
+    is_said = any(warning.kind in ABOUT_THE_BREATH for warning in of_the_set)
+    return (*of_the_set, *(() if is_said else _open_path(motion)), *of_the_gtv, *by_phase(flags))
+
+
+def by_phase(warnings: Mapping[str, Iterable[Caution]]) -> list[Caution]:
+    """Each warning once, after the labels of the phases that it holds for."""
+    phases: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for label, own in warnings.items():
+        for warning in own:
+            phases[warning.kind, str(warning)][label] = None
+    return [
+        Caution(kind, f"{'Phases' if len(labels) > 1 else 'Phase'} {', '.join(labels)}: {text}")
+        for (kind, text), labels in phases.items()
+    ]
+
+
+def _open_path(motion: Motion) -> tuple[Caution, ...]:
+    """Plain numbers do not show that phases are missing at either end, but the tumour's path does."""
+    centres = [phase.centre_lps_mm for phase in motion.phases]
+    if None in centres or any("%" in phase.label for phase in motion.phases):
+        return ()
+    points = np.array(centres)
+    back_mm, *steps_mm = np.linalg.norm(points - np.roll(points, 1, axis=0), axis=1)
+    if back_mm <= max(_OPEN_PATH_TIMES * max(steps_mm), _OPEN_PATH_MM):
+        return ()
+    text = (
+        f"The tumour ends {back_mm:.0f} mm from where it began, so the {len(points)} phases may not cover the whole "
+        "breath, and the IGTV may be too small."
+    )
+    return (Caution("missing_phases", text),)
