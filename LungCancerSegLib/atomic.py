@@ -2,15 +2,23 @@
 
 A process holds a file open and locked in each folder that it works in. The system lets go of it however the process
 ends, so a folder whose file can be locked has been abandoned.
+
+No system replaces several files in one step. `move_together` first lists its moves in the staging folder, and whoever
+finds that folder abandoned takes back those of an unfinished list.
 """
 
+import errno
+import hashlib
+import json
 import os
+import random
 import re
 import shutil
 import sys
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +31,8 @@ _STAGING_PREFIX = ".partial-"
 _STAGING_NAME = re.compile(re.escape(_STAGING_PREFIX) + r"[0-9a-f]+")
 _ATTEMPTS = 10
 _LOCK, _CONTENTS, _POINTER = "lock", "files", "staging-path"
+_TURN, _MOVES = "turn", "moves.json"
+_TRIES_FOR_A_TURN, _LONGEST_PAUSE_S = 100, 0.2
 
 
 @contextmanager
@@ -37,6 +47,47 @@ def staging_folder(parent: Path) -> Iterator[Path]:
             pointer = stack.enter_context(scratch_folder()) / _POINTER
             pointer.write_bytes(os.fsencode(staging.parent.absolute()))
         yield staging
+
+
+@contextmanager
+def sole_staging_folder(parent: Path) -> Iterator[Path]:
+    """A staging folder that only one process at a time has in `parent`. Waits some seconds for another to finish."""
+    with staging_folder(parent) as staging:
+        turn = staging.parent / _TURN
+        for _ in range(_TRIES_FOR_A_TURN):
+            turn.touch()
+            others = [file.parent for file in parent.glob(f"{_STAGING_PREFIX}*/{_TURN}") if file != turn]
+            if not any(map(_remove_staging, others)):
+                break
+            turn.unlink()
+            time.sleep(random.uniform(0, _LONGEST_PAUSE_S))
+        else:
+            raise OSError(errno.EBUSY, "Another run is writing to the folder", str(parent))
+        yield staging
+
+
+def move_together(staging: Path, moves: Sequence[tuple[Path, Path]]) -> None:
+    """Makes all the (source, target) moves in turn, or none, even if the process is killed. Overwrites nothing.
+
+    All paths are inside the folder that `staging` was made in. Every source must exist at the start, and nothing may
+    take the place of the last one, whose absence shows that the moves are done. A file that is in the way of the
+    last move must be the first to leave.
+    """
+    held = staging.parent
+    listed = [
+        (str(source.relative_to(held.parent)), str(target.relative_to(held.parent)), _staged_sha256(source, staging))
+        for source, target in moves
+    ]
+    draft = held / f"{_MOVES}.draft"
+    draft.write_text(json.dumps(listed), encoding="ascii")
+    try:
+        draft.rename(held / _MOVES)
+        for source, target in moves:
+            if os.path.lexists(target):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+            source.rename(target)
+    finally:
+        _undo_unfinished_moves(held)
 
 
 @contextmanager
@@ -81,7 +132,7 @@ def open_locked(path: Path) -> BinaryIO:
 
 
 def remove_abandoned_staging(folder: Path) -> None:
-    """Clears what killed processes left in the folder."""
+    """Clears what killed processes left in the folder, and puts back the files that they had begun to replace."""
     for staging in folder.glob(f"{_STAGING_PREFIX}*"):
         _remove_staging(staging)
 
@@ -106,7 +157,7 @@ def _held_folder(parent: Path, mode: int) -> Iterator[Path]:
         for _ in range(_ATTEMPTS):
             folder = parent / f"{_STAGING_PREFIX}{uuid.uuid4().hex[:12]}"
             folder.mkdir(mode)
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.callback(_remove_own, folder)
             # Until it is locked, another process may take it for abandoned.
             with suppress(FileNotFoundError, BlockingIOError):
                 stack.enter_context(open_locked(folder / _LOCK))
@@ -118,10 +169,20 @@ def _held_folder(parent: Path, mode: int) -> Iterator[Path]:
         yield folder / _CONTENTS
 
 
-def _remove_staging(folder: Path) -> None:
-    if _STAGING_NAME.fullmatch(folder.name):
-        with suppress(OSError):
+def _remove_own(folder: Path) -> None:
+    """It stays if it holds files that could not be put back, so that a later process tries again."""
+    if not (folder / _MOVES).exists():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_staging(folder: Path) -> bool:
+    """Returns whether it is still in use, and so was left."""
+    try:
+        if _STAGING_NAME.fullmatch(folder.name):
             _remove_if_abandoned(folder, _LOCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError | PermissionError)
+    return False
 
 
 def _remove_if_abandoned(folder: Path, lock_name: str) -> None:
@@ -130,11 +191,47 @@ def _remove_if_abandoned(folder: Path, lock_name: str) -> None:
         return
     if sys.platform == "win32":
         (folder / lock_name).unlink(missing_ok=True)  # an open file cannot be deleted there
+        _undo_unfinished_moves(folder)
         shutil.rmtree(folder, ignore_errors=True)
     elif folder.stat().st_uid == os.getuid():
         with (folder / lock_name).open("ab") as file:
             _lock(file)
+            _undo_unfinished_moves(folder)
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _undo_unfinished_moves(held: Path) -> None:
+    """Can itself be killed and run again. A file that someone has saved since then stays where it is."""
+    if not (held / _MOVES).exists():
+        return
+    moves = _listed_moves(held)
+    # A file in the last target's place means that nothing had been moved yet, or that a later run has written there.
+    if moves and os.path.lexists(moves[-1][0]) and not moves[-1][1].is_file():
+        for source, target, sha256 in reversed(moves):
+            was_moved = os.path.lexists(target) and not os.path.lexists(source)
+            if was_moved and (not sha256 or sha256 == _sha256(target)):
+                target.rename(source)
+    (held / _MOVES).unlink()
+
+
+def _listed_moves(held: Path) -> list[tuple[Path, Path, str]]:
+    """Empty if the list is damaged, or leads out of its folder."""
+    try:
+        moves = [(Path(one), Path(other), sha256) for one, other, sha256 in json.loads((held / _MOVES).read_bytes())]
+    except (ValueError, TypeError):
+        return []
+    if any(path.anchor or ".." in path.parts for move in moves for path in move[:2]):
+        return []
+    return [(held.parent / source, held.parent / target, sha256) for source, target, sha256 in moves]
+
+
+def _staged_sha256(source: Path, staging: Path) -> str:
+    """Only of a new file, which is deleted if its move is taken back."""
+    return _sha256(source) if source.parent == staging and source.is_file() else ""
+
+
+def _sha256(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def _lock(file: BinaryIO) -> None:

@@ -29,6 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.cohort.finding import find_cases
     from LungCancerSegLib.networks.catalogue import shipped_models
     from LungCancerSegLib.networks.model import load_folds, load_model
+    from LungCancerSegLib.review.gathering import gather_reviews
 
     check_output_folder(arguments.output)
     model = load_model(arguments.model)
@@ -57,7 +58,9 @@ def run(arguments: argparse.Namespace) -> int:
         dask_cluster(arguments.scheduler) if arguments.scheduler else ThreadPoolExecutor(_CASES_IN_FLIGHT) as executor,
         closing(run_cases(segment_case, fold_by_fold, executor)) as outcomes,
     ):
+        ledger.follow_renamed()
         failures = [entry for entry in map(ledger.add, outcomes) if entry.status == "failed"]
+    gather_reviews(arguments.output)
     for entry in failures:
         print(f"{'Left out' if entry.left_out else 'Failed'}: {entry.name}: {entry.reason}")
     if ledger.location_failure:

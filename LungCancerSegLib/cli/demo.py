@@ -10,6 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("demo-output"), metavar="OUT", help="default: %(default)s"
     )
+    parser.add_argument("--replace", action="store_true", help="replace another scan's result in OUT")
     add_model_options(parser)
 
 
@@ -23,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     loading = start_loading(arguments)
     ct, tumour = chest_phantom()
-    result = segment_one(lambda: Scan(ct), loading, arguments.output)
+    result = segment_one(lambda: Scan(ct), loading, arguments.output, may_replace=arguments.replace)
     metrics = compare(union([candidate.mask for candidate in result.candidates], ct.grid), tumour)
     print(f"The phantom's tumour measures {metrics.reference_volume_cm3:.2f} cm³. Dice: {metrics.dice:.3f}.")
     return 0

@@ -13,8 +13,9 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.reports.case_folder import CASE_FILES, write_result
+from LungCancerSegLib.reports.case_folder import CASE_FILES, result_replacement, write_result
 from LungCancerSegLib.reports.case_report import CandidateFigures, CaseReport
+from LungCancerSegLib.reports.sealed_folder import require_replaceable
 from LungCancerSegLib.stopwatch import timed
 
 _ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"
@@ -26,14 +27,16 @@ def segment_one(
     output: Path,
     point_lps_mm: Sequence[float] | None = None,
     lungs: Path | None = None,
+    may_replace: bool = False,
 ) -> Result:
-    """`lungs` is a file of contours."""
+    """`lungs` is a file of contours. `may_replace` is the option --replace."""
     check_output_folder(output)
     timings_s: dict[str, float] = {}
     with progress_bar() as progress:
         progress("Reading", 0)
         with timed(timings_s, "reading"):
             scan = read()
+        require_replaceable(output, result_replacement(output, scan, point_lps_mm, may_replace))
         with timed(timings_s, "waiting_for_the_model"):
             loaded_model = loading.result()
         segmenter = Segmenter.around(loaded_model)
@@ -42,7 +45,8 @@ def segment_one(
         else:
             result = segmenter.segment_at(scan, point_lps_mm, progress)
         progress("Writing", 1)
-        report = write_result(output, scan, replace(result, timings_s=timings_s | result.timings_s))
+        timed_result = replace(result, timings_s=timings_s | result.timings_s)
+        report = write_result(output, scan, timed_result, replace=may_replace)
     print(*_lines(report), f"Wrote {', '.join(CASE_FILES)} to {output}", sep="\n")
     return result
 

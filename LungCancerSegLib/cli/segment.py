@@ -1,6 +1,7 @@
 """`lungcancerseg segment`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from LungCancerSegLib.cli.options import add_model_options
@@ -17,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     prompt.add_argument(
         "--at", type=float, nargs=3, metavar=("X", "Y", "Z"), help="outline only the lesion at this point, in LPS mm"
     )
+    parser.add_argument(
+        "--replace", action="store_true", help="replace another scan's result, or a search or another point's by --at"
+    )
     add_model_options(parser)
 
 
@@ -28,7 +32,6 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.cli.one_case import segment_one
     from LungCancerSegLib.files.ct import read_ct
 
-    segment_one(
-        lambda: read_ct(arguments.ct, arguments.series), loading, arguments.output, arguments.at, arguments.lungs
-    )
+    read = partial(read_ct, arguments.ct, arguments.series)
+    segment_one(read, loading, arguments.output, arguments.at, arguments.lungs, arguments.replace)
     return 0

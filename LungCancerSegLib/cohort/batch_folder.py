@@ -8,16 +8,18 @@ from pathlib import Path
 from LungCancerSegLib import __version__
 from LungCancerSegLib.cohort.batch_record import RECORD_FILE, SUMMARY_FILE, BatchEntry, CaseStatus, read_record
 from LungCancerSegLib.cohort.fingerprint import fingerprint, stamp_of
-from LungCancerSegLib.cohort.locations import locations_folder, read_location
+from LungCancerSegLib.cohort.locations import CtLocation, locations_folder, read_location
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.reports.case_folder import SEGMENTATION_FILE, read_report, read_result
+from LungCancerSegLib.reports.case_folder import SEGMENTATION_FILE, read_report, read_result, reported_scan
 from LungCancerSegLib.reports.case_report import CaseReport
 
 _BEFORE_LUNGS = "+"
 _PENDING = "'batch' has not segmented it yet."
 _CT_CHANGED = "Its CT has changed since it was segmented. Run 'batch' again."
+_OTHER_RESULT = "Its folder holds another result than the one that 'batch' recorded. Run 'batch' again."
 _FILES_GONE = "Its result's files are missing or damaged. Run 'batch' again."
 
 
@@ -43,6 +45,8 @@ class BatchCase:
         report, location = self.report(), read_location(self.batch, self.name)
         if report is None:
             return "stale", _FILES_GONE
+        if not self._is_from_last_run(report, location):
+            return "stale", _OTHER_RESULT
         if location is None or not report.fingerprint or not location.exists():
             return "done", ""
         untouched = (location.stamp, location.fingerprint) == (stamp_of(location.files), report.fingerprint)
@@ -52,6 +56,12 @@ class BatchCase:
 
     def report(self) -> CaseReport | None:
         return read_report(self.folder)
+
+    def scan(self) -> ScanRecord:
+        """The scan that was segmented, or on which that failed. Empty if unknown."""
+        if report := self.report():
+            return reported_scan(self.folder, report)
+        return ScanRecord(tuple(self.entry.scan_sha256.split()), place_mm=self.entry.scan_place_mm)
 
     def read_result(self) -> Result:
         """Only a current one."""
@@ -68,10 +78,15 @@ class BatchCase:
             raise InputError(f"The folder {folder} does not say where the CT of {self.name} is. Run 'batch' again.")
         if not location.exists():
             raise InputError(f"The CT of {self.name} has been moved or deleted. Run 'batch' again on its new place.")
-        scan, report = location.read(), self.report()
-        if report and report.scan_sha256 not in ("", scan.identity.sha256):
+        scan = location.read()
+        if self.report() and self.scan().contradicts(scan.identity.record):
             raise InputError(f"{self.name} has no current result. {_CT_CHANGED}")
         return scan
+
+    def _is_from_last_run(self, report: CaseReport, location: CtLocation | None) -> bool:
+        """Up to 0.4.0, the entry had no fingerprint, and `segment` could write over a case's result."""
+        expected = self.entry.fingerprint or (location.fingerprint if location else "")
+        return report.fingerprint == expected if expected else bool(report.fingerprint) or not self.entry.cohort
 
 
 def batch_cases(folder: str | PathLike[str]) -> list[BatchCase]:
@@ -95,6 +110,10 @@ def result_fingerprint(
 
 def lungs_fingerprint_in(report: CaseReport) -> str:
     return report.fingerprint.partition(_BEFORE_LUNGS)[2]
+
+
+def ct_fingerprint_in(report: CaseReport) -> str:
+    return report.fingerprint.partition(_BEFORE_LUNGS)[0]
 
 
 def was_made_from(report: CaseReport, files: Iterable[Path], selector: str | None) -> bool:

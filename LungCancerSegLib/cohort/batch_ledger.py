@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 from msgspec.structs import replace
 
-from LungCancerSegLib.cohort.batch import LeftOut
+from LungCancerSegLib.cohort.batch import NoResult
 from LungCancerSegLib.cohort.batch_folder import lungs_fingerprint_in, was_made_from
 from LungCancerSegLib.cohort.batch_plan import PlannedCase
 from LungCancerSegLib.cohort.batch_record import SUMMARY_FILE, SUPERSEDED, BatchEntry, read_record, write_record
@@ -17,8 +17,10 @@ from LungCancerSegLib.cohort.execution import Outcome
 from LungCancerSegLib.cohort.finding import tag_of
 from LungCancerSegLib.cohort.fingerprint import stamp_of
 from LungCancerSegLib.cohort.locations import CtLocation, locations_folder, read_location, write_location
+from LungCancerSegLib.cohort.renamed_cases import renamed_cases
 from LungCancerSegLib.cohort.summary import write_summary
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.reports.case_folder import read_report
 from LungCancerSegLib.reports.case_report import CaseReport
@@ -28,7 +30,7 @@ _SECONDS_BETWEEN_SAVES = 2
 
 
 class BatchLedger:
-    """Writes nothing until a case has an outcome, so a run that cannot start leaves the folder as it was.
+    """Writes nothing before `follow_renamed` or `add`, so a run that cannot start leaves the folder as it was.
 
     `location_failure` says why the CTs' places could not be kept, if so.
     """
@@ -37,7 +39,7 @@ class BatchLedger:
         cases = [plan.case for plan in plans]
         self._folder, self._cohort, self._model = folder, tag_of(str(source.resolve())), model
         self._saved_at: float | None = None
-        self._unsaved = False
+        self._plans, self._unsaved = {plan.case.name: plan for plan in plans}, False
         self.location_failure = ""
         earlier = {entry.name.casefold(): entry for entry in read_record(folder)}
         if (folder / SUMMARY_FILE).exists() and not any(entry.source for entry in earlier.values()):
@@ -48,21 +50,53 @@ class BatchLedger:
         shared = [(case, earlier[key]) for key, case in own.items() if key in earlier]
         # A cohort whose scans turn up under another path has moved there, or a part of it is being run.
         met = {entry.cohort for case, entry in shared if entry.cohort != self._cohort and self._adopts(case)}
-        self._entries = {key: self._carried(entry, met) for key, entry in earlier.items() if key not in own}
+        self._entries = {
+            key: self._carried(entry, met)
+            for key, entry in earlier.items()
+            if key not in own and (entry.status != "stale" or (folder / entry.name).exists())
+        }
         self._require_same_lungs(plans[0].given_lungs)
         for plan in plans:
             key = plan.case.name.casefold()
             self._entries[key] = self._opened(plan, earlier.get(key))
 
-    def add(self, outcome: Outcome[PlannedCase, CaseReport | LeftOut]) -> BatchEntry:
-        case, value = outcome.case.case, outcome.value
+    def follow_renamed(self) -> None:
+        """Gives the folder of each scan that has a new name that name, with all that is in it. Call before any case."""
+        cases = [plan.case for plan in self._plans.values()]
+        new = [case for case in cases if not case.problem and not (self._folder / case.name).exists()]
+        files = {tuple(map(str, case.files)) for case in new}
+        given_up = [
+            (entry, report)
+            for key, entry in self._entries.items()
+            if entry.name not in self._plans and (report := self._reports[key]) and self._is_given_up(entry, files)
+        ]
+        for entry, case in renamed_cases(given_up, new):
+            try:
+                (self._folder / entry.name).rename(self._folder / case.name)
+            except OSError:  # as on Windows, while a file in it is open. The scan is then segmented again.
+                continue
+            old, key = entry.name.casefold(), case.name.casefold()
+            self._reports[key] = report = self._reports.pop(old)
+            self._locate(case, report.fingerprint if report else "")
+            reason = f"{SUPERSEDED} Its scan is now the case '{case.name}'."
+            self._entries[old] = replace(entry, status="stale", reason=reason)
+            self._entries[key], self._unsaved = self._opened(self._plans[case.name], entry), True
+
+    def add(self, outcome: Outcome[PlannedCase, CaseReport | NoResult]) -> BatchEntry:
+        case, value = outcome.case.case, outcome.value or NoResult(outcome.failure, ScanRecord(), left_out=False)
         report, key = value if isinstance(value, CaseReport) else None, case.name.casefold()
-        self._entries[key] = replace(
-            self._entries[key],
-            status="done" if report else "failed",
-            reason=value.reason if isinstance(value, LeftOut) else outcome.failure,
-            left_out=isinstance(value, LeftOut),
-        )
+        if isinstance(value, CaseReport):
+            self._entries[key] = replace(self._entries[key], status="done", fingerprint=value.fingerprint)
+        else:
+            self._entries[key] = replace(
+                self._entries[key],
+                status="failed",
+                reason=value.reason,
+                left_out=value.left_out,
+                fingerprint="",
+                scan_sha256="".join(value.scan.sha256s[:1]),
+                scan_place_mm=value.scan.place_mm,
+            )
         self._reports[key], self._unsaved = report, True
         if not case.problem:
             self._locate(case, report.fingerprint if report else "")
@@ -103,6 +137,13 @@ class BatchLedger:
         gone = entry.cohort == self._cohort or (entry.cohort in met and not (location and location.exists()))
         return replace(entry, status="stale", reason=SUPERSEDED) if gone else entry
 
+    def _is_given_up(self, entry: BatchEntry, files_of_this_run: set[tuple[str, ...]]) -> bool:
+        """Whether no other cohort can still need this case under its name."""
+        if entry.status == "stale":
+            return True
+        location = read_location(self._folder, entry.name)
+        return location is not None and (not location.exists() or location.paths in files_of_this_run)
+
     def _opened(self, plan: PlannedCase, earlier: BatchEntry | None) -> BatchEntry:
         """A result stays done while this run comes to it, if the model, the CT's files and the lungs are unchanged."""
         case = plan.case
@@ -126,6 +167,7 @@ class BatchLedger:
             given_lungs=plan.given_lungs,
             model=self._model.name,
             model_sha256=self._model.sha256,
+            fingerprint=report.fingerprint if unchanged and report else "",
         )
 
     def _locate(self, case: Case, fingerprint: str) -> None:

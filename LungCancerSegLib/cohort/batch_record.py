@@ -11,11 +11,13 @@ from LungCancerSegLib.cohort.splits import HELD_OUT, PARTITION_OF, TRAINED_ON, U
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.tables import read_table
+from LungCancerSegLib.imaging.identity import Place
 from LungCancerSegLib.reports.case_folder import SEGMENTATION_FILE, read_report
 from LungCancerSegLib.reports.case_report import CaseReport
+from LungCancerSegLib.reports.sealed_folder import BATCH_RECORD_FILE
 
 FORMAT_VERSION = 1
-RECORD_FILE, SUMMARY_FILE = "batch.json", "summary.csv"
+RECORD_FILE, SUMMARY_FILE = BATCH_RECORD_FILE, "summary.csv"
 SUPERSEDED = "The last run of 'batch' no longer had this case."
 
 CaseStatus = Literal["done", "failed", "pending", "stale"]
@@ -29,6 +31,8 @@ class BatchEntry(msgspec.Struct, frozen=True):
 
     `model` is the whole model, even if its `fold` drew the contours. A failed case was `left_out` if it never came
     before the model, for lack of lung contours.
+
+    `fingerprint` is that of a finished case's report. A failed case has no report, so its scan is recorded here.
     """
 
     name: str
@@ -44,6 +48,9 @@ class BatchEntry(msgspec.Struct, frozen=True):
     fold: int | None = None
     given_lungs: bool = False
     left_out: bool = False
+    fingerprint: str = ""
+    scan_sha256: str = ""
+    scan_place_mm: Place = ()
 
 
 class _BatchRecord(msgspec.Struct):

@@ -22,7 +22,7 @@ class Prediction:
     """What a model made of a case. Without `contours` it failed, which is a miss.
 
     `unusable` says why it must not be scored at all, as when it is out of date. `fold` is the number of the fold
-    that drew it, if the whole model did not.
+    that drew it, if the whole model did not. `ct_files` are those that it is known to have been made from.
     """
 
     contours: ContourSource | None
@@ -34,6 +34,7 @@ class Prediction:
     partition: PatientPartition = "unknown"
     fold: int | None = None
     given_lungs: bool = False
+    ct_files: tuple[Path, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,13 @@ class Case:
         if self.problem:
             raise InputError(self.problem)
         return self.series.files if self.series else (self.path,) if self.path else ()
+
+    @property
+    def has_unproven_prediction(self) -> bool:
+        """Whether only its name ties a batch's result to this CT, so that the CT must be read to check that."""
+        if not (self.prediction and self.prediction.contours and self.prediction.contours.ranked):
+            return False
+        return self.has_ct and not self.problem and self.files != self.prediction.ct_files
 
     def read(self) -> Scan:
         files = self.files

@@ -45,6 +45,15 @@ def all_outcomes(
     return sorted(run_cases(function, cases, executor, label), key=lambda outcome: order[id(outcome.case)])
 
 
+def failure_text(error: Exception) -> str:
+    """Why a case failed, in words that may be passed on."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError):  # Its own text quotes the path, which can hold a patient's name.
+        return f"A file could not be read or written: {error.strerror or type(error).__name__}."
+    return f"{type(error).__name__}: {error}"
+
+
 @contextmanager
 def dask_cluster(scheduler: str) -> Iterator[Executor]:
     """Its workers must see the files under the same paths."""
@@ -109,9 +118,5 @@ def _outcome(case: CaseT, future: Future) -> Outcome[CaseT, Any]:
 def _attempt(function: Callable[[CaseT], ValueT], case: CaseT) -> tuple[ValueT | None, str]:
     try:
         return function(case), ""
-    except InputError as error:
-        return None, str(error)
-    except OSError as error:  # Its own text quotes the path, which can hold a patient's name.
-        return None, f"A file could not be read or written: {error.strerror or type(error).__name__}."
     except Exception as error:
-        return None, f"{type(error).__name__}: {error}"
+        return None, failure_text(error)

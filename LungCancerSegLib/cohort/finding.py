@@ -20,6 +20,10 @@ from LungCancerSegLib.files.dicom.series import CtSeries
 from LungCancerSegLib.files.dicom.tree import ContourFile, DicomTree, find_series, scan_tree
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.files.volumes import is_volume_file, require_existing
+from LungCancerSegLib.imaging.identity import Identifiers
+
+SERIES_SOURCE = "series "
+"""Begins the `source` of a DICOM case."""
 
 _PATH_COLUMNS = ("ct", "path", "image", "file", "input")
 _FURTHER_CHANNEL = re.compile(r"(.+)_000[1-9]")
@@ -99,25 +103,32 @@ def _series_in(tree: DicomTree, folder: Path) -> Iterator[Case]:
 
 def _series_case(series: CtSeries) -> Case:
     name = shareable_id(series) or f"ct-{tag_of(series.selector)}"
-    return Case(name, f"series {series.selector}", series=series, patient=name, aliases=(series.patient_id,))
+    return Case(name, SERIES_SOURCE + series.selector, series=series, patient=name, aliases=(series.patient_id,))
 
 
 def _with_dicom_contours(cases: Sequence[Case], tree: DicomTree) -> list[Case]:
-    """A file belongs to the series that it names, or to its frame of reference if it names none."""
+    """A file belongs to the patient's series that it names, or to its frame of reference if it names none."""
     by_uid: defaultdict[str | None, list[ContourFile]] = defaultdict(list)
     for file in tree.contours:
         for uid in file.series_uids or file.frame_uids:
             by_uid[uid].append(file)
-    present = {uid for case in cases if case.series for uid in (case.series.uid, case.series.frame_uid)}
-    strays = {file.patient_id for file in tree.contours if present.isdisjoint(file.series_uids or file.frame_uids)}
+
+    def drawn_on(series: CtSeries, uid: str | None) -> list[ContourFile]:
+        return [file for file in by_uid[uid] if _identifiers(file).same_patient(series.identifiers) is not False]
+
+    all_series = [case.series for case in cases if case.series]
+    paired = {file for series in all_series for uid in (series.uid, series.frame_uid) for file in drawn_on(series, uid)}
+    strays = {_identifiers(file) for file in tree.contours if file not in paired}
 
     def choices(series: CtSeries) -> list[ContourSource]:
-        if files := by_uid[series.uid] or by_uid[series.frame_uid]:
+        if files := drawn_on(series, series.uid) or drawn_on(series, series.frame_uid):
             # NSCLC-Radiomics has both kinds, and its SEG files lack every GTV but the first.
             structure_sets = [file.path for file in files if file.modality == "RTSTRUCT"]
             others = [file.path for file in files if file.modality != "RTSTRUCT"]
             return [one_file_of(paths) for paths in (structure_sets, others) if paths]
-        if series.patient_id and series.patient_id in strays:
+        if by_uid[series.uid]:
+            return [ContourSource(problem="The contours that name this CT have another patient ID. Check both.")]
+        if any(map(series.identifiers.same_patient, strays)):
             return [ContourSource(problem="The patient's contours were drawn on another CT series. Give that series.")]
         if tree.unreadable:
             problem = f"Its contours may be among {len(tree.unreadable)} damaged DICOM file(s). Export them again."
@@ -129,6 +140,10 @@ def _with_dicom_contours(cases: Sequence[Case], tree: DicomTree) -> list[Case]:
         return replace(case, reference=found[0] if found else None, lungs=LungSource(found) if found else None)
 
     return list(map(with_contours, cases))
+
+
+def _identifiers(file: ContourFile) -> Identifiers:
+    return Identifiers.of(file.patient_id, "", *file.frame_uids)
 
 
 def _listed(list_file: Path) -> Iterator[Case]:

@@ -10,6 +10,7 @@ from LungCancerSegLib.cohort.cases import Case, Prediction
 from LungCancerSegLib.cohort.contours import ContourSource, one_file_of
 from LungCancerSegLib.cohort.datasets import description_of, labelled_images, volumes_by_key
 from LungCancerSegLib.cohort.finding import dicom_cases, find_cases
+from LungCancerSegLib.cohort.locations import read_location
 from LungCancerSegLib.cohort.splits import UNKNOWN, standing_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import case_name
@@ -106,7 +107,9 @@ def _prediction(case: BatchCase) -> Prediction:
     if status != "done":
         return replace(prediction, unusable=reason)
     problem = "" if report and report.segmentation_sha256 == file_sha256(file) else _CHANGED
-    return replace(prediction, contours=ContourSource(file, ranked=True, problem=problem))
+    location = read_location(case.batch, case.name)
+    ct_files = tuple(location.files) if location else ()
+    return replace(prediction, contours=ContourSource(file, ranked=True, problem=problem), ct_files=ct_files)
 
 
 def _paired(cases: Sequence[Case], found: Sequence[Case]) -> list[tuple[Case, list[Case]]]:

@@ -1,6 +1,7 @@
 """The folder that `carry` writes."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,16 +10,15 @@ import numpy as np
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm, inner_point_lps_mm
-from LungCancerSegLib.atomic import staged_files
 from LungCancerSegLib.cautions import UNREVIEWED, Caution, said_once
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_seg_nrrd
+from LungCancerSegLib.imaging.identity import Place, ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.motion.carried import CarriedToScan
 from LungCancerSegLib.motion.figures import SCAN_ORDERS, ScanOrder, SizeChange, scan_order, size_change
-from LungCancerSegLib.reports.case_folder import OVERVIEW_FILE
 from LungCancerSegLib.reports.pictures import contour_picture, stacked, text_strip
-from LungCancerSegLib.reports.sealed_folder import REPORT_FILE, clear_for, write_report
+from LungCancerSegLib.reports.sealed_folder import OVERVIEW_FILE, Replacement, write_folder, written_place
 
 CARRIED_FILE = "carried.seg.nrrd"
 
@@ -28,6 +28,7 @@ class SizeOnScan(msgspec.Struct, frozen=True):
     diameter_mm: float
     centre_lps_mm: tuple[float, ...] | None
     scan_sha256: str
+    scan_place_mm: Place = ()
 
 
 class CarryReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format", tag="lungcancerseg-carry"):
@@ -61,13 +62,16 @@ class _OnScan(NamedTuple):
 
     def size(self, volume_cm3: float, diameter_mm: float) -> SizeOnScan:
         centre = tuple(centroid_lps_mm(self.segment.mask).tolist()) if volume_cm3 else None
-        return SizeOnScan(volume_cm3, diameter_mm, centre, self.scan.identity.sha256)
+        return SizeOnScan(volume_cm3, diameter_mm, centre, self.scan.identity.sha256, self.scan.identity.place_mm)
 
 
 def write_carried(
     folder: Path, source: Scan, contour: Segment, target: Scan, result: CarriedToScan, warnings: Sequence[Caution]
 ) -> CarryReport:
-    """`contour` is the one on `source`. The change runs forward in time. Writes all the files or none."""
+    """`contour` is the one on `source`. The change runs forward in time.
+
+    Writes all the files or none. Refuses a folder that holds the result of another pair of scans.
+    """
     carried, warnings = result.segment, said_once([*warnings, *result.warnings])
     order = scan_order(source.identity.date, target.identity.date)
     point = inner_point_lps_mm(contour.mask)
@@ -84,11 +88,13 @@ def write_carried(
             text_strip(f"{title} ({side.role}):  {size.volume_cm3:.2f} cm³,  {size.diameter_mm:.0f} mm", "white"),
             contour_picture(side.scan.ct, [side.segment], side.point_lps_mm.tolist()),
         ]
-    with staged_files(folder, last=REPORT_FILE) as staging:
+
+    def write_files(staging: Path) -> None:
         write_seg_nrrd(staging / CARRIED_FILE, [carried], target)
         stacked(strips).save(staging / OVERVIEW_FILE, compress_level=1)
-        sha256s, cautions = clear_for(folder, staging, CarryReport)
-        report = CarryReport(
+
+    def report_of(sha256s: dict[str, str], cautions: list[Caution]) -> CarryReport:
+        return CarryReport(
             before=before,
             after=after,
             volume_change_percent=change.volume_percent,
@@ -99,5 +105,19 @@ def write_carried(
             warnings=tuple(map(str, (*warnings, *cautions))),
             files_sha256=sha256s,
         )
-        write_report(staging, report)
-    return report
+
+    replacement = Replacement(CarryReport, partial(_objection, folder, source, target))
+    return write_folder(folder, replacement, write_files, report_of)
+
+
+def _objection(folder: Path, source: Scan, target: Scan, earlier: CarryReport) -> str:
+    sides = (earlier.before, earlier.after)
+    on_source, on_target = sides[::-1] if earlier.source_scan == "later" else sides
+    place_mm = on_target.scan_place_mm or written_place(
+        folder / CARRIED_FILE, earlier.files_sha256.get(CARRIED_FILE, "")
+    )
+    if ScanRecord((on_target.scan_sha256,), place_mm=place_mm).contradicts(target.identity.record):
+        return "a contour that was carried to another scan"
+    if ScanRecord((on_source.scan_sha256,), place_mm=on_source.scan_place_mm).contradicts(source.identity.record):
+        return "a contour that was carried from another scan"
+    return ""

@@ -1,27 +1,36 @@
 """The folder that `segment` writes, and `batch` writes for each case."""
 
-from dataclasses import replace
+import dataclasses
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import msgspec
 
-from LungCancerSegLib.atomic import staged_files
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_seg_nrrd
-from LungCancerSegLib.networks.model import file_sha256
+from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, ScanRecord
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.reports.case_report import FORMAT_VERSION, CaseReport
+from LungCancerSegLib.reports.case_report import CaseReport
 from LungCancerSegLib.reports.overview import overview_picture
 from LungCancerSegLib.reports.result_file import read_result_file, write_result_file
-from LungCancerSegLib.reports.sealed_folder import REPORT_FILE, require_unsealed, write_report
+from LungCancerSegLib.reports.sealed_folder import (
+    OVERVIEW_FILE,
+    REPORT_FILE,
+    SEGMENTATION_FILE,
+    Replacement,
+    outdate,
+    report_in,
+    write_folder,
+    written_place,
+)
 from LungCancerSegLib.stopwatch import timed
 
-SEGMENTATION_FILE = "candidates.seg.nrrd"
-OVERVIEW_FILE = "overview.png"
 RESULT_FILE = "result.json"
 CASE_FILES = (REPORT_FILE, SEGMENTATION_FILE, OVERVIEW_FILE, RESULT_FILE)
 
@@ -31,65 +40,92 @@ def write_result(
     scan: Scan,
     result: Result,
     *,
+    replace: bool = False,
     fingerprint: str = "",
     in_training_set: bool | None = None,
 ) -> CaseReport:
-    """Writes all the files or none. A folder that holds the report holds the files that it describes."""
-    if result.scan.sha256 != scan.identity.sha256:
+    """Writes all the files or none.
+
+    Without `replace`, it refuses to replace another scan's result, or a search or another point's outline by an outline
+    at a point. `batch` gives a `fingerprint`, and whatever result it replaces moves to `outdated/`.
+    """
+    if not result.scan.is_same_scan(scan.identity):
         raise InputError("The result is from another scan. Give the scan that was segmented.")
-    folder, result = Path(folder), replace(result, timings_s=dict(result.timings_s))
-    require_unsealed(folder)
-    with staged_files(folder, last=REPORT_FILE) as staging:
-        with timed(result.timings_s, "writing"):
+    folder, timings_s = Path(folder), dict(result.timings_s)
+    result = dataclasses.replace(result, scan=dataclasses.replace(result.scan, place_mm=scan.identity.place_mm))
+
+    def write_files(staging: Path) -> None:
+        with timed(timings_s, "writing"):
             write_seg_nrrd(staging / SEGMENTATION_FILE, result.segments(), scan)
             overview_picture(scan.ct, result).save(staging / OVERVIEW_FILE, compress_level=1)
             write_result_file(staging / RESULT_FILE, result)
-        sha256 = file_sha256(staging / SEGMENTATION_FILE)
-        result = replace(result, warnings=(*result.warnings, *_keep_edited_segmentation(folder, sha256)))
-        report = CaseReport.of(result, sha256)
-        report = msgspec.structs.replace(report, fingerprint=fingerprint, in_training_set=in_training_set)
-        write_report(staging, report)
-    return report
+
+    def report_of(sha256s: dict[str, str], cautions: list[Caution]) -> CaseReport:
+        told = dataclasses.replace(result, warnings=(*result.warnings, *cautions), timings_s=timings_s)
+        report = CaseReport.of(told, sha256s[SEGMENTATION_FILE])
+        return msgspec.structs.replace(report, fingerprint=fingerprint, in_training_set=in_training_set)
+
+    if fingerprint:
+        replacement = Replacement(CaseReport, on_objection="outdate")
+    else:
+        replacement = result_replacement(folder, scan, result.prompt.point_lps_mm if result.prompt else None, replace)
+    return write_folder(folder, replacement, write_files, report_of)
+
+
+def result_replacement(
+    folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, replace: bool
+) -> Replacement[CaseReport]:
+    """What a search of the scan, or its outline at a point, may replace in the folder."""
+    return Replacement(CaseReport, partial(_objection, folder, scan, point_lps_mm), "replace" if replace else "ask")
 
 
 def read_report(folder: Path) -> CaseReport | None:
     """None unless the folder holds a sound report with its contours and its picture."""
-    if not all((folder / name).is_file() for name in (REPORT_FILE, SEGMENTATION_FILE, OVERVIEW_FILE)):
-        return None
-    data = (folder / REPORT_FILE).read_bytes()
-    try:
-        codec.format_version(data, FORMAT_VERSION)
-        return msgspec.json.decode(data, type=CaseReport)
-    except codec.NewerFormat as error:
-        raise InputError(f"{folder.name}/{REPORT_FILE} has the newer format {error}. Update LungCancerSeg.") from error
-    except codec.DAMAGE:
-        return None
+    report = report_in(folder, CaseReport)
+    return report if all((folder / name).is_file() for name in (SEGMENTATION_FILE, OVERVIEW_FILE)) else None
 
 
 def read_result(folder: str | PathLike[str]) -> Result:
     """What `write_result` wrote."""
     folder = Path(folder)
-    if read_report(folder) is None or not (folder / RESULT_FILE).is_file():
+    report = read_report(folder)
+    if report is None or not (folder / RESULT_FILE).is_file():
         raise InputError(f"The folder holds no whole result with a {RESULT_FILE}. Segment the scan again.")
-    return read_result_file(folder / RESULT_FILE)
+    result, scan = read_result_file(folder / RESULT_FILE), reported_scan(folder, report)
+    if result.scan.record.contradicts(scan):
+        raise InputError(f"The folder's {RESULT_FILE} is of another scan than its report. Segment the scan again.")
+    return dataclasses.replace(result, scan=dataclasses.replace(result.scan, place_mm=scan.place_mm))
+
+
+def reported_scan(folder: Path, report: CaseReport) -> ScanRecord:
+    """The scan of the folder's result. Release 0.2 recorded no hash, and up to 0.4 only the contours show the place."""
+    place_mm = report.scan_place_mm or written_place(folder / SEGMENTATION_FILE, report.segmentation_sha256)
+    return ScanRecord(tuple(report.scan_sha256.split()), place_mm=place_mm)
 
 
 def set_aside(folder: Path) -> None:
     """Moves a case's files to `outdated/`, so that they cannot be taken for the result of a run that failed."""
-    _keep_edited_segmentation(folder, "")
-    for name in CASE_FILES:
-        if (folder / name).exists():
-            (folder / "outdated").mkdir(exist_ok=True)
-            (folder / name).replace(folder / "outdated" / name)
+    outdate(folder, CaseReport, CASE_FILES)
 
 
-def _keep_edited_segmentation(folder: Path, new_sha256: str) -> list[Caution]:
-    """Someone may have corrected the last run's contours and saved them in place."""
-    old = folder / SEGMENTATION_FILE
-    if not old.is_file():
-        return []
-    sha256, report = file_sha256(old), read_report(folder)
-    if sha256 == new_sha256 or (report and sha256 == report.segmentation_sha256):
-        return []
-    kept = old.replace(folder / f"edited-{sha256[:8]}.seg.nrrd")
-    return [Caution("edits_kept", f"The last run's {SEGMENTATION_FILE} had been changed. It is kept as {kept.name}.")]
+def _objection(folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, earlier: CaseReport) -> str:
+    earlier_scan = reported_scan(folder, earlier)
+    if not earlier_scan.sha256s:
+        return "an old result that does not record its scan"
+    if earlier_scan.contradicts(scan.identity.record):
+        is_moved = earlier_scan.shares_voxels_with(scan.identity.record)
+        return "the result of a copy of this scan that lies elsewhere" if is_moved else "the result of another scan"
+    if point_lps_mm is None:
+        return ""
+    earlier_point = _point_of(folder)
+    if earlier_point is None:
+        return "a search of the whole scan"
+    return "the outline at another point" if math.dist(earlier_point, point_lps_mm) > SAME_PLACE_MM else ""
+
+
+def _point_of(folder: Path) -> Sequence[float] | None:
+    """Where the folder's result was outlined. None for a search, and for a result that cannot be read."""
+    with suppress(InputError, FileNotFoundError):
+        if prompt := read_result_file(folder / RESULT_FILE).prompt:
+            return prompt.point_lps_mm
+    return None

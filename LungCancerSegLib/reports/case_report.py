@@ -7,6 +7,7 @@ import msgspec
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE, Candidate
 from LungCancerSegLib.analysis.measurements import Side
+from LungCancerSegLib.imaging.identity import Place
 from LungCancerSegLib.pipeline.result import Result
 
 FORMAT_VERSION = 1
@@ -50,6 +51,7 @@ class CaseReport(msgspec.Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
     timings_s: dict[str, float]
     scan_sha256: str = ""
+    scan_place_mm: Place = ()
     segmentation_sha256: str
     fingerprint: str = ""
     in_training_set: bool | None = None
@@ -71,5 +73,6 @@ class CaseReport(msgspec.Struct, frozen=True, kw_only=True):
             warnings=tuple(map(str, result.warnings)),
             timings_s={stage: round(seconds, 3) for stage, seconds in result.timings_s.items()},
             scan_sha256=result.scan.sha256,
+            scan_place_mm=result.scan.place_mm,
             segmentation_sha256=segmentation_sha256,
         )

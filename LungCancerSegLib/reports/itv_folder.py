@@ -2,33 +2,48 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from LungCancerSegLib.atomic import staged_files
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.labelmaps import write_seg_nrrd
+from LungCancerSegLib.imaging.identity import Place, ScanRecord
 from LungCancerSegLib.motion.envelope import Envelope
-from LungCancerSegLib.reports.case_folder import OVERVIEW_FILE
 from LungCancerSegLib.reports.itv_picture import itv_picture
 from LungCancerSegLib.reports.itv_report import ItvReport
-from LungCancerSegLib.reports.sealed_folder import REPORT_FILE, clear_for, write_report
+from LungCancerSegLib.reports.sealed_folder import OVERVIEW_FILE, Replacement, write_folder, written_place
 from LungCancerSegLib.stopwatch import timed
 
 ITV_FILE = "itv.seg.nrrd"
 
 
 def write_envelope(folder: str | PathLike[str], envelope: Envelope) -> ItvReport:
-    """Writes all the files or none."""
+    """Writes all the files or none. Refuses a folder that holds the result of another 4D-CT."""
     folder, timings_s = Path(folder), dict(envelope.timings_s)
     phase_files = [f"gtv-{re.sub('[% ]', '', phase.label).lower()}.seg.nrrd" for phase in envelope.phases]
-    with staged_files(folder, last=REPORT_FILE) as staging:
+
+    def write_files(staging: Path) -> None:
         with timed(timings_s, "writing"):
             write_seg_nrrd(staging / ITV_FILE, [envelope.igtv], envelope.scan)
             for phase, name in zip(envelope.phases, phase_files, strict=True):
                 write_seg_nrrd(staging / name, [phase.gtv], phase.scan)
             itv_picture(envelope).save(staging / OVERVIEW_FILE, compress_level=1)
-        sha256s, cautions = clear_for(folder, staging, ItvReport)
-        envelope = replace(envelope, warnings=(*envelope.warnings, *cautions), timings_s=timings_s)
-        report = ItvReport.of(envelope, phase_files, sha256s)
-        write_report(staging, report)
-    return report
+
+    def report_of(sha256s: dict[str, str], cautions: list[Caution]) -> ItvReport:
+        told = replace(envelope, warnings=(*envelope.warnings, *cautions), timings_s=timings_s)
+        return ItvReport.of(told, phase_files, sha256s)
+
+    return write_folder(folder, Replacement(ItvReport, partial(_objection, folder, envelope)), write_files, report_of)
+
+
+def _objection(folder: Path, envelope: Envelope, earlier: ItvReport) -> str:
+    """It is the same 4D-CT if some phases are the same, and none of them has moved. Phases may be added or left out."""
+
+    def place_mm(file: str) -> Place:
+        return written_place(folder / file, earlier.files_sha256.get(file, ""))
+
+    before = [ScanRecord((phase.scan_sha256,), place_mm=place_mm(phase.file)) for phase in earlier.phases]
+    now = [phase.scan.record for phase in envelope.phases]
+    shared = [(old, new) for old in before for new in now if old.shares_voxels_with(new)]
+    return "" if shared and not any(old.contradicts(new) for old, new in shared) else "the result of another 4D-CT"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.identity import moved_mm, place_of
 from LungCancerSegLib.imaging.volume import Volume
 
 _SAMPLES_PER_AXIS = 48
@@ -25,4 +26,7 @@ class Fingerprint:
         return cls(hashlib.sha256(np.ascontiguousarray(sample, "<f4").data).hexdigest(), ct.grid)
 
     def matches(self, other: "Fingerprint") -> bool:
-        return self.sample_sha256 == other.sample_sha256 and self.grid.matches(other.grid)
+        """Whether both are of the same scan in the same place."""
+        if (self.sample_sha256, self.grid.shape) != (other.sample_sha256, other.grid.shape):
+            return False
+        return not moved_mm(place_of(self.grid), place_of(other.grid))

@@ -1,7 +1,7 @@
 """A batch's saved reviews, as references for studies and as data for training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from LungCancerSegLib.analysis.contours import overlaps
@@ -12,6 +12,7 @@ from LungCancerSegLib.cohort.finding import named_case
 from LungCancerSegLib.cohort.locations import read_location
 from LungCancerSegLib.cohort.scoring import CaseReference
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.belonging import as_its_file_lies
 from LungCancerSegLib.files.contour_set import wrong_scan
 from LungCancerSegLib.files.conventions import named_target
 from LungCancerSegLib.files.ct import Scan
@@ -20,7 +21,13 @@ from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.record import FIRST_IMAGE
-from LungCancerSegLib.review.saved_reviews import REVIEWS_FOLDER, current_versions, read_review, review_file
+from LungCancerSegLib.review.saved_reviews import (
+    REVIEWS_FOLDER,
+    current_versions_of,
+    read_review,
+    review_file,
+    reviewed_scan,
+)
 from LungCancerSegLib.review.storage import RecordCodec
 
 _UNDECIDED = "Its review is not fully decided: candidates are pending, or nothing is accepted without 'no tumour'."
@@ -31,7 +38,7 @@ _A_LESION_AFTER_ALL = ("not_target", "poor_contour", "duplicate")
 class ReviewedContours(ContourSource):
     """`path` is a saved review. Its roles say what is tumour, so names choose nothing."""
 
-    scan_sha256: str = ""
+    scan: ScanRecord = field(default_factory=ScanRecord)
 
     @property
     def is_dicom(self) -> bool:
@@ -42,12 +49,14 @@ class ReviewedContours(ContourSource):
 
     def reference(self, scan: Scan | None, warn: Warn) -> CaseReference:
         listing = _listing_in(self.file)
-        if scan and scan.identity.sha256 != self.scan_sha256:
-            raise wrong_scan("the CT has changed since it was reviewed")
+        if scan and self.scan.contradicts(scan.identity.record):
+            raise wrong_scan("the CT has changed or moved since it was reviewed")
         return reviewed_reference(listing)
 
     def check_same_scan(self, contour_file: Path) -> None:
-        if any(record.contradicts(ScanRecord((self.scan_sha256,))) for record in read_segments(contour_file).scans):
+        contours = read_segments(contour_file)
+        records = [as_its_file_lies(record, contours.file_grid, self.scan.place_mm) for record in contours.scans]
+        if any(map(self.scan.contradicts, records)):
             raise InputError("Its review and its prediction are of different scans.")
 
 
@@ -115,9 +124,7 @@ def was_proposed(listing: Listing, entry: Entry) -> bool:
 
 
 def _review_of(case: BatchCase) -> CaseReview:
-    report = case.report()
-    sha256 = report.scan_sha256 if report else ""
-    versions = [version for version in current_versions(case.folder) if sha256 in ("", version.scan_sha256)]
+    versions = current_versions_of(case.folder, case.scan())
     if len(versions) > 1:
         return CaseReview(case, "It has several reviews. Open it in the worklist, and choose one.")
     if not versions or not versions[0].is_finished:
@@ -126,9 +133,8 @@ def _review_of(case: BatchCase) -> CaseReview:
     listing = _listing_in(file)
     if not listing.is_decided:
         return CaseReview(case, _UNDECIDED, listing, versions[0].reviewer)
-    return CaseReview(
-        case, "", listing, versions[0].reviewer, ReviewedContours(file, scan_sha256=versions[0].scan_sha256)
-    )
+    contours = ReviewedContours(file, scan=reviewed_scan(case.folder, versions[0]))
+    return CaseReview(case, "", listing, versions[0].reviewer, contours)
 
 
 def _listing_in(file: Path) -> Listing:

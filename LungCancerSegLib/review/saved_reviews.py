@@ -7,9 +7,9 @@ once, there are two current versions until someone chooses.
 A file has two lines of JSON: a `ReviewVersion`, and the record's texts as `RecordCodec` gives them.
 """
 
+import glob
 import os
 import uuid
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -18,7 +18,10 @@ import msgspec
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.identity import Place, ScanRecord, place_of
+from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.record import FIRST_IMAGE, Record
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 
@@ -39,6 +42,7 @@ class ReviewVersion(msgspec.Struct, frozen=True, kw_only=True):
     reviewer: str
     time: datetime
     is_finished: bool
+    scan_place_mm: Place = ()
 
     @property
     def mark(self) -> str:
@@ -49,12 +53,56 @@ class ReviewVersion(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.reviewer or 'An unnamed reviewer'}, {self.time.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
+class _ImageFingerprint(msgspec.Struct):
+    fingerprint: msgspec.Raw
+
+
+class _Images(msgspec.Struct):
+    images: dict[str, _ImageFingerprint]
+
+
+class _RecordImages(msgspec.Struct):
+    review: _Images
+
+
+class _RecordText(msgspec.Struct):
+    record: str
+
+
+def all_versions(case_folder: Path) -> list[ReviewVersion]:
+    """Newest first, of whichever scan, and whether or not another has replaced them."""
+    versions = map(_version_in, (case_folder / REVIEWS_FOLDER).glob(f"[!.]*{_SUFFIX}"))
+    return sorted(versions, key=lambda version: version.time.timestamp(), reverse=True)
+
+
 def current_versions(case_folder: Path) -> list[ReviewVersion]:
     """Newest first, of whichever scan."""
-    versions = list(map(_version_in, (case_folder / REVIEWS_FOLDER).glob(f"[!.]*{_SUFFIX}")))
+    versions = all_versions(case_folder)
     replaced = {mark for version in versions for mark in version.follows}
-    current = {version.mark: version for version in versions if version.mark not in replaced}
-    return sorted(current.values(), key=lambda version: version.time.timestamp(), reverse=True)
+    return [version for version in versions if version.mark not in replaced]
+
+
+def current_versions_of(case_folder: Path, scan: ScanRecord) -> list[ReviewVersion]:
+    """Those of that scan in that place, newest first. All of them if the record is empty."""
+    versions = current_versions(case_folder)
+    return [version for version in versions if not reviewed_scan(case_folder, version).contradicts(scan)]
+
+
+def reviewed_scan(case_folder: Path, version: ReviewVersion) -> ScanRecord:
+    """Up to release 0.4.0 the first line had no place, which is then read from the record."""
+    place_mm = version.scan_place_mm or _place_in(review_file(case_folder, version))
+    return ScanRecord((version.scan_sha256,), place_mm=place_mm)
+
+
+def move_version(version: ReviewVersion, case_folder: Path, new_case_folder: Path) -> None:
+    """Moves it with the notes of its exports. The later save wins if its author went on in the old folder."""
+    file, moved = review_file(case_folder, version), review_file(new_case_folder, version)
+    if moved.exists() and _version_in(moved).time >= version.time:
+        return
+    moved.parent.mkdir(parents=True, exist_ok=True)
+    for note in file.parent.glob(f"{glob.escape(version.key)}-*{_EXPORTED_SUFFIX}"):
+        note.replace(moved.with_name(note.name))
+    file.replace(moved)
 
 
 def review_file(case_folder: Path, version: ReviewVersion) -> Path:
@@ -78,8 +126,8 @@ def is_exported(case_folder: Path, version: ReviewVersion) -> bool:
 class SavedReview:
     """One person's work on one case, from opening it to moving on. `version` is what they see, once there is one."""
 
-    def __init__(self, case_folder: Path, scan_sha256: str) -> None:
-        self._case_folder, self._scan_sha256 = case_folder, scan_sha256
+    def __init__(self, case_folder: Path, scan: ScanRecord) -> None:
+        self._case_folder, self._scan = case_folder, scan
         self._folder = case_folder / REVIEWS_FOLDER
         self._key = f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:8]}"
         self._codec = RecordCodec()
@@ -116,17 +164,16 @@ class SavedReview:
         self._write(review, is_change=True, replacing=tuple(version.mark for version in over))
 
     def note_export(self, version: ReviewVersion | None) -> None:
-        """`version` is what `self.version` was when the export began."""
+        """`version` is what `self.version` was when the export began. Raises OSError if it cannot be noted."""
         if version:
-            with suppress(OSError):  # the export itself has succeeded
-                (self._folder / f"{version.mark}{_EXPORTED_SUFFIX}").touch()
+            (self._folder / f"{version.mark}{_EXPORTED_SUFFIX}").touch()
 
     @property
     def _is_own(self) -> bool:
         return self.version is not None and self.version.key == self._key
 
     def _current(self) -> list[ReviewVersion]:
-        return [version for version in current_versions(self._case_folder) if version.scan_sha256 == self._scan_sha256]
+        return current_versions_of(self._case_folder, self._scan)
 
     def _write(self, review: Review, is_change: bool, replacing: tuple[str, ...] = ()) -> None:
         before, listing = self.version, review.listing
@@ -135,7 +182,8 @@ class SavedReview:
             key=self._key,
             revision=before.revision + is_change if before and self._is_own else 1,
             follows=(*follows, *replacing),
-            scan_sha256=self._scan_sha256,
+            scan_sha256=self._scan.sha256s[0],
+            scan_place_mm=self._scan.place_mm,
             reviewer=review.reviewer,
             time=datetime.now().astimezone(),
             is_finished=listing.is_decided or bool(listing.image.rating and not listing.in_state("pending")),
@@ -166,6 +214,17 @@ def _version_in(file: Path) -> ReviewVersion:
             return _decoded(lines.readline(), file)
     except OSError as error:
         raise InputError(f"{_shown(file)} cannot be read: {error.strerror}. Check its permissions.") from error
+
+
+def _place_in(file: Path) -> Place:
+    """Leaves the masks packed, as a whole batch's reviews may be listed."""
+    try:
+        texts = msgspec.json.decode(file.read_bytes().partition(b"\n")[2], type=_RecordText)
+        images = msgspec.json.decode(texts.record, type=_RecordImages).review.images
+        grid: Grid = codec.decode(bytes(images[FIRST_IMAGE].fingerprint), Fingerprint, codec.TextStore()).grid
+        return place_of(grid)
+    except (OSError, *codec.DAMAGE) as error:
+        raise _unreadable(file, is_newer=False) from error
 
 
 def _shown(file: Path) -> str:

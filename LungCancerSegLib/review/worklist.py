@@ -11,11 +11,14 @@ from LungCancerSegLib.cohort.locations import read_location
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
 from LungCancerSegLib.reports.case_folder import CASE_FILES, RESULT_FILE
-from LungCancerSegLib.review.saved_reviews import current_versions
+from LungCancerSegLib.review.gathering import gather_reviews
+from LungCancerSegLib.review.saved_reviews import REVIEWS_FOLDER, current_versions, current_versions_of
 from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow, review_status
 
 
 def worklist_rows(batch: str | PathLike[str]) -> tuple[WorklistRow, ...]:
+    """First brings any review that lies under an earlier name of its scan to its case."""
+    gather_reviews(Path(batch))
     return tuple(map(_row, batch_cases(batch)))
 
 
@@ -24,15 +27,14 @@ def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
     case = _case_named(batch, name)
     status, reason = case.state()
     remark = "" if status == "done" else f"{name} has no current result. {reason}"
-    scans_reviewed = {version.scan_sha256 for version in current_versions(case.folder)}
-    if status not in ("done", "failed") and not scans_reviewed:
+    if status not in ("done", "failed") and not current_versions(case.folder):
         raise InputError(remark)
     scan = case.read_ct()
     sha256 = scan.identity.sha256
     result = case.read_result() if status == "done" else None
-    if result and result.scan.sha256 != sha256:
+    if result and not result.scan.is_same_scan(scan.identity):
         raise InputError(f"The result of {name} is not of the CT that was read. Open the case again.")
-    if status not in ("done", "failed") and sha256 not in scans_reviewed:
+    if status not in ("done", "failed") and not current_versions_of(case.folder, scan.identity.record):
         raise InputError(remark)
     export_folder = str(exports_folder(case.batch) / name)
     read = WorklistCase(name, str(case.folder), scan.ct, sha256, scan.warnings, result, remark, export_folder)
@@ -72,7 +74,8 @@ def _row(case: BatchCase) -> WorklistRow:
         (status, reason), report = case.state(), case.report()
     except InputError as error:
         return WorklistRow(case.name, "unavailable", str(error))
-    reviewed, note = review_status(case.folder, report.scan_sha256 if report else "")
+    has_reviews = (case.folder / REVIEWS_FOLDER).exists()
+    reviewed, note = review_status(case.folder, case.scan()) if has_reviews else ("to review", "")
     if status == "done" and not (case.folder / RESULT_FILE).is_file():
         return WorklistRow(case.name, "unavailable", f"It has no {RESULT_FILE} to review from. Run 'batch' again.")
     if status == "done":

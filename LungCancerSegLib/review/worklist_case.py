@@ -8,12 +8,16 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contour_set import ContourFileChoice
 from LungCancerSegLib.files.conventions import Conventions
+from LungCancerSegLib.imaging.identity import ScanRecord, place_of
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.review.regridding import on_voxels_of
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.review.saved_reviews import SavedReview, current_versions, is_exported
+from LungCancerSegLib.review.saved_reviews import SavedReview, current_versions, current_versions_of, is_exported
 
 ReviewStatus = Literal["to review", "in progress", "reviewed", "exported", "conflict", "failed", "unavailable"]
+
+_OF_ANOTHER_SCAN = "An earlier review of this case is of another scan or position. It is kept, and is not shown."
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,10 @@ class WorklistCase:
     dicom_folder: str = field(default="", repr=False)
     contour_files: tuple[ContourFileChoice, ...] = ()
 
+    @property
+    def scan(self) -> ScanRecord:
+        return ScanRecord((self.scan_sha256,), place_mm=place_of(self.ct.grid))
+
 
 @dataclass(frozen=True)
 class StartedReview:
@@ -61,26 +69,27 @@ def start_review(
     case: WorklistCase, reviewer: str = "", conventions: Conventions | None = None, version_key: str = ""
 ) -> StartedReview:
     """The saved review as it is at this moment, or else a new one with the batch's candidates. Writes nothing."""
-    saved = SavedReview(Path(case.folder), case.scan_sha256)
+    saved = SavedReview(Path(case.folder), case.scan)
     record = saved.load(version_key)
+    record = record and on_voxels_of(record, case.ct)
     review = Review(case.ct, record, reviewer, conventions)
     notes, newer = [case.remark] if case.remark else [], None
     if record is None:
         if case.result:
             review.add_run(case.result)
-        saved.start_from(review.record)
         if current_versions(Path(case.folder)):
-            notes.append("An earlier review of this case is of another scan. It is kept, and is not shown.")
+            notes.append(_OF_ANOTHER_SCAN)
     elif case.result and case.result.model_sha256 not in (run.model_sha256 for run in review.listing.runs):
         newer = case.result
         notes.append("The batch has run again with another model. This review still shows the earlier candidates.")
+    saved.start_from(review.record)
     return StartedReview(review, saved, tuple(notes), newer)
 
 
-def review_status(case_folder: Path, scan_sha256: str = "") -> tuple[ReviewStatus, str]:
-    """With a note. Only reviews of that scan count, if it is given."""
+def review_status(case_folder: Path, scan: ScanRecord) -> tuple[ReviewStatus, str]:
+    """With a note. Only reviews of that scan count, unless its record is empty."""
     try:
-        versions = [each for each in current_versions(case_folder) if scan_sha256 in ("", each.scan_sha256)]
+        versions = current_versions_of(case_folder, scan)
     except InputError as error:
         return "unavailable", str(error)
     if len(versions) != 1:

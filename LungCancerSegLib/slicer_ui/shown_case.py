@@ -7,7 +7,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.tags import SCAN_TAG
+from LungCancerSegLib.files.tags import SCAN_TAG, scan_tags
 from LungCancerSegLib.review.saved_reviews import ReviewVersion
 from LungCancerSegLib.review.worklist_case import ReviewStatus, WorklistCase, review_status, start_review
 from LungCancerSegLib.slicer_ui import dicom_source, geometry, reference_look, review_actions, segments, views
@@ -30,7 +30,7 @@ class ShownCase:
         self.name, self.export_folder, self.dicom_folder = case.name, case.export_folder, case.dicom_folder
         self.newer_result = started.newer_result
         self.unsaved = ""
-        self._folder, self._scan_sha256, self._saved = Path(case.folder), case.scan_sha256, started.saved
+        self._folder, self._scan, self._saved = Path(case.folder), case.scan, started.saved
 
         ct_node = geometry.add_ct(case.ct, case.name, views.LUNG_WINDOW)
         ct_node.SetName(case.name)
@@ -55,7 +55,7 @@ class ShownCase:
 
     @property
     def status(self) -> tuple[ReviewStatus, str]:
-        return review_status(self._folder, self._scan_sha256)
+        return review_status(self._folder, self._scan)
 
     def notice_change(self) -> bool:
         """Whether there is work to save. Deleting the whole segmentation only tidies the scene, and is not saved."""
@@ -113,7 +113,8 @@ class ShownCase:
         node.SetDisplayVisibility(False)
         for key in node.GetSegmentation().GetSegmentIDs() if is_drawn_on(node, ct_node) else ():
             if not segments.tags_of(node, key).get(SCAN_TAG):
-                node.GetSegmentation().GetSegment(key).SetTag(SCAN_TAG, self._scan_sha256)
+                for tag, value in scan_tags(self._scan).items():
+                    node.GetSegmentation().GetSegment(key).SetTag(tag, value)
 
 
 def _show_first(opened: OpenReview) -> None:

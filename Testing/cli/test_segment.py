@@ -94,7 +94,7 @@ def test_a_full_disk_leaves_the_last_result_whole(a_crop, tmp_path, monkeypatch)
     run("segment", a_crop, "-o", tmp_path / "out")
     before = {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()}
     monkeypatch.setattr(case_folder, "overview_picture", no_space)
-    assert run("segment", a_crop, "-o", tmp_path / "out", "--at", *TUMOUR_CENTRE_LPS_MM) == 2
+    assert run("segment", a_crop, "-o", tmp_path / "out", "--replace", "--at", *TUMOUR_CENTRE_LPS_MM) == 2
     assert {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()} == before
 
 

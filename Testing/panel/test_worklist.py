@@ -13,6 +13,8 @@ from driving import dialogs, nodes
 from scripted_batch import add_case, write_patient
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
+from LungCancerSegLib import Grid, Volume, read_ct, read_segments
+from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.cohort.batch_record import BatchEntry, write_record
 from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.reports.case_folder import set_aside
@@ -262,6 +264,41 @@ def test_a_batch_that_ran_again_shows_its_new_result_and_offers_it_to_an_older_r
     doctor.unfold("models")
     doctor.click("runAgainInBatch")
     assert len(saved(batch).review.listing.runs) == 3
+
+
+def test_an_export_that_the_batch_cannot_note_says_so(doctor, batch, monkeypatch):
+    def touch(path):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    doctor.click("noTumour")
+    monkeypatch.setattr("pathlib.Path.touch", touch)
+    doctor.click("export")
+    assert "could not note this export: Permission denied" in doctor.text("notice")
+    assert statuses(batch)[0] == "reviewed"
+
+
+@pytest.mark.parametrize(("moved_mm", "states"), [(0.1, ["accepted", "rejected"]), (15, ["pending", "pending"])])
+def test_a_reviewed_ct_that_is_exported_again_with_another_origin_opens(doctor, batch, tmp_path, moved_mm, states):
+    doctor.click("accept")
+    doctor.click("reject")
+    doctor.click("closeBatch")
+    shutil.rmtree(tmp_path / "in" / "p1")
+    ct = small_chest(LESIONS["p1"])
+    affine = GRID.affine.copy()
+    affine[0, 3] += moved_mm
+    write_patient(tmp_path / "in" / "p1", Volume(ct.array, Grid(GRID.shape, affine)))
+    add_case(batch, "p1", tmp_path / "in" / "p1" / "ct")
+    doctor.click("openBatch", batch)
+    doctor.choose("cases", doctor.widget("cases").itemText(0))
+    assert (doctor.opened.ct_node.GetName(), list(doctor.states().values())) == ("p1", states)
+    assert not any(entry.hand_edited for entry in doctor.opened.listing.listed)
+    if "pending" in states:
+        doctor.click("accept")
+        doctor.click("reject")
+    doctor.export()
+    (file,) = tmp_path.glob("out.exports/p1/*/rtstruct.dcm")
+    exported = read_segments(file, read_ct(tmp_path / "in" / "p1" / "ct"))[-1]
+    assert centroid_lps_mm(exported.mask) == pytest.approx((LARGE[0] + moved_mm, *LARGE[1:]), abs=0.02)
 
 
 def test_after_a_failed_export_another_folder_can_be_chosen(doctor, batch, tmp_path):

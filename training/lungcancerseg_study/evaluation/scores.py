@@ -38,8 +38,8 @@ def measure_case(cache: Path, case: Case) -> CaseMetrics:
 
 
 def needs_ct(case: Case) -> bool:
-    """DICOM contours are read on their CT's voxels."""
-    return case.has_ct and any(contours.is_dicom for contours in _contours(case))
+    """DICOM contours are read on their CT's voxels. A batch's result is checked on a CT that it was not made from."""
+    return case.has_unproven_prediction or (case.has_ct and any(contours.is_dicom for contours in _contours(case)))
 
 
 def inputs_key(case: Case, with_ct: bool, settings: object) -> str:
