@@ -8,7 +8,6 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-import qt
 import slicer
 
 from LungCancerSegLib.slicer_ui.slice_view import SliceView, ViewPlane, show_cross_cursor
@@ -46,7 +45,7 @@ class _DoubleClick:
 
     def goes_on_in(self, view: SliceView) -> bool:
         """Whether a press there is a third click. It lands anywhere if the second has maximised the view."""
-        is_soon = time.monotonic() - self.time_s < qt.QApplication.doubleClickInterval() / 1000
+        is_soon = time.monotonic() - self.time_s < slicer.app.doubleClickInterval / 1000
         return is_soon and (self.first.is_at(view) or self.first.view.node.GetDimensions() != self.view_pixels)
 
 

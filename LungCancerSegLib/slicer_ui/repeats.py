@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import qt
+import slicer
 
 SECOND_LOOK_S = 0.25
 """Nobody judges a contour in less time than this."""
@@ -30,7 +31,7 @@ class _RepeatFilter(qt.QObject):
         if kind not in (qt.QEvent.MouseButtonPress, qt.QEvent.MouseButtonDblClick):
             return False
         last_widget, last_s = self._dropped
-        is_third = widget is last_widget and time.monotonic() - last_s < qt.QApplication.doubleClickInterval() / 1000
+        is_third = widget is last_widget and time.monotonic() - last_s < slicer.app.doubleClickInterval / 1000
         self._is_dropping = is_third or kind == qt.QEvent.MouseButtonDblClick
         self._dropped = (widget if self._is_dropping else None, time.monotonic())
         return self._is_dropping

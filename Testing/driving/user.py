@@ -99,7 +99,7 @@ class User:
 
     def pause(self):
         """For so long that the next click is no part of a double click."""
-        time.sleep(qt.QApplication.doubleClickInterval() / 1000)
+        time.sleep(slicer.app.doubleClickInterval / 1000)
 
     def double_click(self, name, clicks=2, cell=None):
         """As Qt delivers it. All that the first click has begun is done before the second, as on a fast computer."""

@@ -84,6 +84,7 @@ class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
 class qSlicerApplication(QtCore.QObject):
     startupCompleted = QtCore.Signal()
     cachePath = QtCore.Property(str, lambda _self: str(start().cache_folder))
+    doubleClickInterval = QtCore.Property(int, lambda _self: QtWidgets.QApplication.doubleClickInterval())
 
     def testingEnabled(self):
         return start().pip.testing
