@@ -1,6 +1,7 @@
 """One press does one thing. Its repeat would act on the next contour or patient, which nobody has seen yet."""
 
 import functools
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -41,17 +42,27 @@ def drop_repeats(widget: Any) -> None:
     widget.installEventFilter(_filter())
 
 
-def once_a_look(action: Callable[[], object]) -> Callable[[], None]:
-    """For a key. It does nothing when it bounces, or when a remote desktop repeats it as separate presses."""
-    pressed_s = -SECOND_LOOK_S
+class OnceALook(qt.QObject):
+    """Calls the action for a press of the key, unless that key was pressed or released a moment ago.
 
-    def press() -> None:
-        nonlocal pressed_s
-        if time.monotonic() - pressed_s >= SECOND_LOOK_S:
-            action()
-        pressed_s = time.monotonic()
+    Keys bounce. And the repeats of a held key can look like new presses: on a busy X server, or a remote desktop.
+    """
 
-    return press
+    def __init__(self, key: int, action: Callable[[], object]) -> None:
+        super().__init__()
+        self._key, self._action, self._used_s = key, action, -math.inf
+
+    def press(self) -> None:
+        if window := qt.QGuiApplication.focusWindow():
+            window.installEventFilter(self)
+        if time.monotonic() - self._used_s >= SECOND_LOOK_S:
+            self._action()
+        self._used_s = time.monotonic()
+
+    def eventFilter(self, _window: Any, event: Any) -> bool:
+        if event.type() == qt.QEvent.KeyRelease and event.key() == self._key:
+            self._used_s = time.monotonic()
+        return False
 
 
 @functools.cache

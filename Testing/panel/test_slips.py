@@ -1,5 +1,7 @@
 """Slips of the hand: double clicks, held keys, and clicks that are meant for another contour than the selected one."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import qt
@@ -229,6 +231,17 @@ def test_a_key_that_bounces_decides_once(reviewer, application, monkeypatch, key
         application.press_in_axial_view(key)
     reviewer.wait()
     assert list(reviewer.states().values()) == [state, "pending"]
+
+
+def test_a_held_key_whose_repeat_looks_like_a_new_press_decides_once(reviewer, standin, monkeypatch):
+    now_s = [0.0]
+    monkeypatch.setattr("LungCancerSegLib.slicer_ui.repeats.time", SimpleNamespace(monotonic=lambda: now_s[0]))
+    standin.press_in_axial_view("X")
+    now_s[0] += 0.7
+    release = qt.QKeyEvent(qt.QEvent.KeyRelease, qt.Qt.Key_X, qt.Qt.NoModifier)
+    qt.QApplication.sendEvent(qt.QGuiApplication.focusWindow(), release)
+    standin.press_in_axial_view("X")
+    assert list(reviewer.states().values()) == ["rejected", "pending"]
 
 
 def test_after_the_last_rejection_another_press_harms_nothing(reviewer):

@@ -23,7 +23,7 @@ from LungCancerSegLib.slicer_ui.panel.run import RunSection
 from LungCancerSegLib.slicer_ui.panel.sight import SelectionInSight
 from LungCancerSegLib.slicer_ui.panel.speed_up import SpeedUp
 from LungCancerSegLib.slicer_ui.panel.view import ViewRow
-from LungCancerSegLib.slicer_ui.repeats import once_a_look
+from LungCancerSegLib.slicer_ui.repeats import OnceALook
 
 
 class Sections:
@@ -93,8 +93,8 @@ class Sections:
     def _keys(self) -> dict[str, Callable[[], object]]:
         logic, candidates = self.logic, self._candidates
         return {
-            "A": once_a_look(candidates.accept),
-            "X": once_a_look(candidates.reject),
+            "A": OnceALook(qt.Qt.Key_A, candidates.accept).press,
+            "X": OnceALook(qt.Qt.Key_X, candidates.reject).press,
             "N": lambda: candidates.step(1),
             "P": lambda: candidates.step(-1),
             "C": lambda: logic.use_tool("click"),
