@@ -94,7 +94,9 @@ def peak_gb_of(*arguments: str | Path) -> float:
 
 def time_command(path: Path, device: str, folder: Path) -> float:
     peaks: list[float] = []
-    seconds = median_seconds(lambda: peaks.append(peak_gb_of("segment", path, "-o", folder, "--device", device)))
+    seconds = median_seconds(
+        lambda: peaks.append(peak_gb_of("segment", path, "-o", folder, "--replace", "--device", device))
+    )
     report = json.loads((folder / "report.json").read_text())
     print(f"segment {path.name}: {seconds:.2f} s, {max(peaks):.2f} GB, {report['device']}, {report['timings_s']}")
     return seconds

@@ -112,11 +112,6 @@ def named_target(name: str) -> Target | None:
     return _TARGETS[target["base"].upper()] if target else None
 
 
-def standard_type(name: str) -> str:
-    target = named_target(name)
-    return _ROI_TYPES[target] if target else ""
-
-
 def target_of(segment: Segment) -> Target | None:
     """The kind of target, by what is recorded of the contour, or else by its name or its ROI type."""
     return segment.target or named_target(segment.name) or _TARGETS.get(segment.roi_type)

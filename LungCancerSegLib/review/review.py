@@ -8,9 +8,10 @@ from typing import Any
 from LungCancerSegLib.analysis.contours import contour_at, same_voxels
 from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.conventions import Conventions, RoiStyle, RoleNames
+from LungCancerSegLib.files.conventions import Conventions, RoiStyle, RoleNames, named_target, role_of, target_of
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.resample import mask_on, union
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.figures import scan_order
@@ -120,12 +121,19 @@ class Review:
         self._commit([self._redrawn(entry, union([mask] if mask else [], self.ct.grid), hand_edited=mask is not None)])
         return entry.key
 
-    def adopt(self, name: str, mask: Volume) -> str:
-        """Lists a copy of a contour from elsewhere, such as a reference, to be corrected."""
-        mask = mask_on(mask, self.ct.grid)
+    def adopt(self, name: str, mask: Volume, original: Segment | None = None) -> str:
+        """Lists a copy of a contour from elsewhere, such as a reference, to be corrected.
+
+        It keeps the `original`'s role and warnings. One that is more than a GTV keeps a name that says so.
+        """
+        mask, original = mask_on(mask, self.ct.grid), original or Segment(name, mask)
         if not mask.array.any():
             raise InputError(f"'{name}' is empty, so there is nothing to take up.")
-        entry = self._redrawn(self._new_entry(self.listing.entries), mask, adopted=(Adopted(name, mask),))
+        entry = replace(self._new_entry(self.listing.entries), role=role_of(original) or "primary")
+        if (target := target_of(original)) not in (None, "GTV"):
+            says_so = named_target(original.name) == target and naming.is_valid(original.name)
+            entry = replace(entry, name=original.name if says_so else str(target))
+        entry = self._redrawn(entry, mask, adopted=(Adopted(name, mask, warnings=original.warnings),))
         self._commit([entry])
         return entry.key
 

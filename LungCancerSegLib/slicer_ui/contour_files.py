@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import slicer
 
+from LungCancerSegLib.files.tags import DETAILS_TAG, details_tag
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.slicer_ui import segments
@@ -31,9 +32,19 @@ def filling(node: Node, contours: Sequence[Segment], ct_node: Node, lattice: Gri
         segment = slicer.vtkSegment()
         segment.SetName(contour.name)
         segment.SetColor(*contour.colour)
+        segment.SetTag(DETAILS_TAG, details_tag(contour)[DETAILS_TAG])
         segments.write_mask(node, f"Segment_{number}", contour.mask, lattice, segment)
         yield
     node.SetAttribute(_CONTENTS, _contents(node, ct_node))
+
+
+def name_for_reports(segmentation: Node, key: str) -> str:
+    """The segment's name, or its number if it was named after a file or a volume, which may bear the patient's name."""
+    name = segmentation.GetSegmentation().GetSegment(key).GetName() or key
+    is_of_a_file = f"{name.partition(': ')[0]}." in (segmentation.GetAttribute(_SOURCE) or "")
+    if is_of_a_file or slicer.mrmlScene.GetFirstNodeByName(name):
+        return f"Reference {segmentation.GetSegmentation().GetSegmentIndex(key) + 1}"
+    return name
 
 
 def is_drawn_on(segmentation: Node, ct_node: Node) -> bool:

@@ -67,7 +67,7 @@ class ExportActions:
                 raise InputError(_("A DICOM export needs the folder of this CT's DICOM files."))
             request = jobs.ExportReview(
                 listing=opened.listing,
-                references=opened.reference.segments(),
+                references=opened.reference.segments_for_reports(),
                 reference_use=opened.reference.use,
                 parent_folder=str(folder),
                 dicom_formats=tuple(formats),

@@ -13,7 +13,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui import reference_frame, reference_look
-from LungCancerSegLib.slicer_ui.contour_files import is_copy
+from LungCancerSegLib.slicer_ui.contour_files import is_copy, name_for_reports
 from LungCancerSegLib.slicer_ui.geometry import mask_of, mask_stamp
 from LungCancerSegLib.slicer_ui.patients import check_belongs_with
 from LungCancerSegLib.slicer_ui.review_node import ReviewNode
@@ -88,6 +88,11 @@ class Reference:
             )
         segment = self.node and self.node.GetSegmentation().GetSegment
         return tuple(Segment(segment(key).GetName() or key, mask) for key, (_stamp, mask) in self._masks.items())
+
+    def segments_for_reports(self) -> tuple[Segment, ...]:
+        """The same, without the names of files or volumes."""
+        named = zip(self.segments(), self._masks, strict=True)
+        return tuple(segment.renamed(name_for_reports(self.node, key)) for segment, key in named)
 
     def update(self, listing: Listing) -> None:
         """Withdraws the scores if anything that they depend on has changed."""

@@ -11,7 +11,9 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contour_set import ContourFileChoice
-from LungCancerSegLib.files.conventions import standard_type
+from LungCancerSegLib.files.conventions import target_of
+from LungCancerSegLib.files.tags import with_details
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.review.comparison import ReferenceUse
 from LungCancerSegLib.slicer_ui import contour_files, dicom_source, reference_frame, review_actions
 from LungCancerSegLib.slicer_ui.geometry import mask_of
@@ -20,6 +22,7 @@ from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.patients import check_belongs_with, unstraightened
 from LungCancerSegLib.slicer_ui.scene import Node, is_in_scene, remove_node
 from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.segments import tags_of
 from LungCancerSegLib.slicer_ui.signals import Notice
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
@@ -97,7 +100,9 @@ class ReferenceActions:
             check_belongs_with(segmentation, [segment_id], opened.ct_node, opened.scan_sha256)
             reference_frame.follow_ct(segmentation, opened.ct_node)
             mask = mask_of(segmentation, segment_id, opened.ct_node)
-            review_actions.show(opened, [opened.review.adopt(segment.GetName() or segment_id, mask)])
+            contour = with_details(Segment(segment.GetName() or segment_id, mask), tags_of(segmentation, segment_id))
+            name = contour_files.name_for_reports(segmentation, segment_id)
+            review_actions.show(opened, [opened.review.adopt(name, mask, contour)])
             text = _("{title} is a copy of {name}, for you to correct.")
             self._scene.notice = Notice(text.format(title=opened.selected_entries[0].title, name=segment.GetName()))
 
@@ -126,7 +131,7 @@ class ReferenceActions:
     def _add(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> Iterator[None]:
         def choose(_opened: OpenReview) -> None:
             keys = node.GetSegmentation().GetSegmentIDs()
-            targets = [key for key, each in zip(keys, read.segments, strict=True) if standard_type(each.name) == "GTV"]
+            targets = [key for key, each in zip(keys, read.segments, strict=True) if target_of(each) == "GTV"]
             opened.reference.choose(node, keys if read.has_one_to_a_file else targets if len(targets) == 1 else ())
             opened.contour_files = _joined(opened.contour_files, read.files)
             self._scene.notice = Notice(" ".join(map(str, read.warnings)), "warning")

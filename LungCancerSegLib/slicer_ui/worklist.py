@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 import qt
+import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
@@ -152,7 +153,8 @@ class Worklist:
     def follow_change(self) -> None:
         """Call whenever the scene or a review may have changed."""
         if self.shown and self.shown.notice_change() and not self._save_timer.isActive():
-            self._save_timer.start(_SAVE_DELAY_MS)
+            # A click may yet turn out to be half of a double click, and be taken back.
+            self._save_timer.start(_SAVE_DELAY_MS + (slicer.app.doubleClickInterval if self.is_working() else 0))
         if self._move:
             self._move_timer.start(0)
 

@@ -7,9 +7,10 @@ from LungCancerSegLib.files.conventions import (
     SITE_VARIABLE,
     Conventions,
     load_conventions,
+    roi_type_of,
     standard_colour,
-    standard_type,
 )
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 
@@ -40,7 +41,7 @@ type = "CTV"
     }.items(),
 )
 def test_the_type_follows_the_name(name, roi_type):
-    assert standard_type(name) == roi_type
+    assert roi_type_of(Segment(name, None)) == roi_type
 
 
 def test_each_target_has_a_colour_of_its_own():

@@ -95,7 +95,7 @@ def _slider_state(opened: OpenReview, entry: Entry) -> str:
     if not entry.can_slide:
         if not entry.hand_edited:
             return _("The slider needs a click first.")
-        began_empty = not (entry.sources or entry.adopted or entry.correctors)
+        began_empty = not (entry.sources or entry.adopted or entry.prompt_count)
         how = _("Drawn by hand") if began_empty else _("Edited by hand")
         return _("{how}: the slider needs a click first.").format(how=how)
     if entry.threshold_percent:
