@@ -89,6 +89,10 @@ class UnnamedPhases(InputError):
     """The names give no order."""
 
 
+class NotBreathing(InputError):
+    """The names say that the volumes differ in something else than the breath."""
+
+
 @dataclass(frozen=True, order=True)
 class _Place:
     """In the breathing cycle. Amplitudes rise while breathing in, and then fall."""
@@ -246,12 +250,12 @@ def _require_breathing(names: Sequence[str], places: Collection[_Place]) -> None
     """For volumes that state no phase: they must not differ by contrast, or by another percentage."""
     names = [name.lower() for name in names]
     if len({tuple(_CONTRAST_PHASE.findall(name)) for name in names}) > 1:
-        raise InputError("The volumes are named as phases of contrast, not of breathing. Give the phases of a 4D-CT.")
+        raise NotBreathing(f"The volumes are named as phases of contrast, not of breathing. {ONE_4D_CT}")
     is_a_breath = len(places) >= _FEWEST_PLAIN_PHASES and _Place.of(0, "%") in places
     if len({tuple(_OTHER_PERCENTAGE.findall(name)) for name in names}) > 1 and not is_a_breath:
-        raise InputError(
+        raise NotBreathing(
             "The volumes' percentages are those of a reconstruction, a dose or the heartbeat, not of breathing. "
-            "Give the phases of a 4D-CT."
+            f"{ONE_4D_CT}"
         )
 
 

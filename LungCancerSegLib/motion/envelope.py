@@ -1,6 +1,5 @@
 """From a 4D-CT and a contour on one phase to the IGTV. Only a small part of each phase is held in memory."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from LungCancerSegLib.cautions import Caution, said_once
@@ -11,7 +10,6 @@ from LungCancerSegLib.files.conventions import envelope_name, is_numbered, requi
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.four_d import BreathingScan, ListedScan
 from LungCancerSegLib.files.labelmaps import mask_within
-from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
 from LungCancerSegLib.imaging.identity import RecordedGrid, ScanRecord
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.segment import Segment
@@ -19,7 +17,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion import phase_checks
 from LungCancerSegLib.motion.carrying import carry_to_phases
 from LungCancerSegLib.motion.figures import Motion, describe_motion
-from LungCancerSegLib.motion.igtv_warnings import ABOUT_THE_BREATH, OF_A_PHASES_FILES, by_phase, warnings_of_igtv
+from LungCancerSegLib.motion.igtv_warnings import ABOUT_THE_BREATH, about_the_files, by_phase, warnings_of_igtv
 from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
 from LungCancerSegLib.motion.projections import average_of, maximum_of
 from LungCancerSegLib.motion.reach import needed_part
@@ -124,11 +122,8 @@ def find_envelope(
     for label, ct in zip(labels, cts, strict=True):
         phase_checks.require_contour_on(label, ct, gtv.mask)
     if planning:
-        phase_checks.require_planning_scan(_label(planning, breathing), excerpts[planning].summary, summaries)
-        if planning in unfit:
-            raise InputError(
-                f"The scan that is called the {planning.label} cannot be used, as {unfit[planning]}. Choose another."
-            )
+        label = _label(planning, breathing)
+        phase_checks.require_planning_scan(label, excerpts[planning].summary, summaries, unfit.get(planning, ""))
     if start is None and not gtv.scan_sha256:
         require_fit_on_first(cts, labels, gtv.mask)
         text = f"The GTV does not say which phase it was drawn on. It was taken to be on phase {labels[0]}."
@@ -151,13 +146,14 @@ def find_envelope(
     if planning is None:
         projections = [each for each in breathing.projections if each in fitting]
         short = [each for each in projections if not phase_checks.covers(excerpts[each].scan.grid, masks)]
-        unfit |= dict.fromkeys(short, "it does not cover the IGTV")
+        unfit |= dict.fromkeys(short, phase_checks.TOO_SHORT)
         planning = next((each for each in projections if each not in short), begun.phase)
     grid = excerpts[planning].scan.grid
     phase_checks.require_covered(_label(planning, breathing), grid, masks)
     alike = [each for each in (planning, *fitting) if excerpts[each].scan.grid.matches(grid)]
-    flags = {each.label: _flags(each.warnings, excerpts[phase]) for each, phase in zip(phases, excerpts, strict=False)}
-    warnings = warnings_of_igtv(of_the_set, begun.gtv.warnings, flags, motion)
+    on_the_igtv, of_the_files = about_the_files({each.label: excerpts[each].warnings for each in breathing.phases})
+    flags = {phase.label: phase.warnings for phase in phases}
+    warnings = warnings_of_igtv([*of_the_set, *on_the_igtv], begun.gtv.warnings, flags, motion)
     igtv = _igtv(begun.gtv, mask_within(union(masks, grid), grid)).warned(warnings)
     of_the_scans = [warning for warning in breathing.warnings if warning not in of_the_set]
     of_the_scans += [phase_checks.passed_over(each.label, reason) for each, reason in unfit.items()]
@@ -171,7 +167,7 @@ def find_envelope(
         average=average_of(cts),
         mip=maximum_of(cts),
         corrector_sha256=max(each.model_sha256 for each in carried),
-        warnings=said_once((*of_the_scans, *_scan_warnings(breathing, excerpts), *begun.warnings, *igtv.warnings)),
+        warnings=said_once((*of_the_scans, *of_the_files, *begun.warnings, *igtv.warnings)),
         timings_s=timings_s,
     )
 
@@ -211,17 +207,13 @@ def _label(scan: ListedScan, breathing: BreathingScan) -> str:
     return scan.label if scan.series or scan in (*breathing.phases, *breathing.projections) else "other"
 
 
-def _flags(of_carrying: Sequence[Caution], excerpt: _Excerpt) -> list[Caution]:
-    return [*of_carrying, *(warning for warning in excerpt.warnings if warning.kind in OF_A_PHASES_FILES)]
-
-
 def _phase_contour(
     phase: ListedScan, excerpt: _Excerpt, start: _Start, mask: Volume, warnings: tuple[Caution, ...]
 ) -> PhaseContour:
     """Nobody has looked at a carried contour, whoever accepted the one that it came from."""
     gtv = replace(start.gtv, mask=mask) if phase is start.phase else start.gtv.redrawn(mask)
     gtv = replace(
-        gtv.warned(by_phase({phase.label: _flags(warnings, excerpt)})),
+        gtv.warned(by_phase({phase.label: warnings})),
         colour=standard_colour(gtv.name) or gtv.colour,
         role=role_of(gtv),
         scan_sha256=excerpt.summary.sha256,
@@ -236,11 +228,3 @@ def _igtv(gtv: Segment, mask: Volume) -> Segment:
     return Segment(
         name, mask, colour, "reworked", gtv.terminology, target="IGTV", role=role_of(gtv), confidence=gtv.confidence
     )
-
-
-def _scan_warnings(breathing: BreathingScan, excerpts: dict[ListedScan, _Excerpt]) -> list[Caution]:
-    """What the phases' files lack, other than what the IGTV says. What holds for every phase needs no label."""
-    elsewhere = (*ABOUT_PROJECTIONS, *OF_A_PHASES_FILES)
-    own = {each.label: [w for w in excerpts[each].warnings if w.kind not in elsewhere] for each in breathing.phases}
-    common = [warning for warning in own[breathing.phases[0].label] if all(warning in each for each in own.values())]
-    return [*common, *by_phase({label: [w for w in each if w not in common] for label, each in own.items()})]

@@ -18,6 +18,8 @@ from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.sketches import is_projection, is_still, lies_on, same_anatomy, sketch_of
 
+TOO_SHORT = "it does not cover the IGTV"
+
 _TAKEN_WITH_THEM = "Choose a scan that was taken with the phases."
 _WHOLE_CHEST_MM = (250, 150, 150)
 _STILL = Caution(
@@ -102,8 +104,13 @@ def require_contour_on(label: str, part: Volume, mask: Volume) -> None:
         raise InputError(f"Phase {label} does not cover the contour's place. {ONE_4D_CT}")
 
 
-def require_planning_scan(label: str, scan: ScanSummary, phases: Phases) -> None:
-    """Refuses a scan whose coordinates are not the phases'. Where no header vouches for that, the images must."""
+def require_planning_scan(label: str, scan: ScanSummary, phases: Phases, no_projection: str = "") -> None:
+    """Refuses a scan whose coordinates are not the phases'. Where no header vouches for that, the images must.
+
+    `no_projection` is what `why_no_projection` says of an average or a MIP.
+    """
+    if no_projection:
+        raise InputError(f"The scan that is called the {label} cannot be used, as {no_projection}. Choose another.")
     inputs = {f"phase {each}": phase.identifiers for each, phase in phases.items()}
     is_vouched_for = require_one_frame(inputs | {f"the planning scan ({label})": scan.identifiers}, _TAKEN_WITH_THEM)
     if not is_vouched_for and not lies_on(scan.sketch, [phase.sketch for phase in phases.values()]):

@@ -37,7 +37,9 @@ def sketch_of(ct: Volume) -> Volume:
         total += hu[:, row::rows, column::columns][:, : shape[1], : shape[2]]
     scaling = np.diag([1.0, rows, columns, 1.0])
     scaling[1:3, 3] = (rows - 1) / 2, (columns - 1) / 2
-    return Volume(np.rint(total / (rows * columns)).astype(np.int16), Grid(shape, ct.grid.affine @ scaling))
+    return Volume(
+        np.rint(np.nan_to_num(total / (rows * columns))).astype(np.int16), Grid(shape, ct.grid.affine @ scaling)
+    )
 
 
 def same_anatomy(one: Volume, other: Volume) -> bool:

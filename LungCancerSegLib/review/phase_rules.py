@@ -7,6 +7,7 @@ from typing import Any
 
 from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.conventions import envelope_name
 from LungCancerSegLib.imaging.identity import ScanIdentity
@@ -58,13 +59,17 @@ def take_carried(
     missing_phases: Sequence[str],
     arrivals: Mapping[str, Sequence[Arrival]],
     planning_key: str,
+    phase_warnings: tuple[Caution, ...] | None = None,
+    starts: Mapping[str, Adopted] | None = None,
 ) -> list[str]:
     """As one step, puts lesions of the review's own phase on all `phases`. Returns the keys of their IGTVs.
 
     `arrivals` are by lesion, with one for each phase. What a person has corrected or rejected on a phase stays.
+    `phase_warnings` and `starts` are the `Record`'s.
     """
     review.record_time()
     record = replace(review.record, phases=tuple(phases), missing_phases=tuple(missing_phases))
+    record = replace(record, phase_warnings=phase_warnings, starts={**record.starts, **(starts or {})})
     free_names, envelope_keys = _free_names(review.history.states), []
     for key, each in arrivals.items():
         for image_key, arrival in zip(phases, each, strict=True):

@@ -182,12 +182,18 @@ class ReviewedImage:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """`phases` are the keys of a 4D-CT's images in breathing order. `missing_phases` labels those that it lacks."""
+    """`phases` are the keys of a 4D-CT's images in breathing order. `missing_phases` labels those that it lacks.
+
+    `phase_warnings` are what the check of the phases said when a contour was last carried; None in scenes from before
+    release 0.5. `starts` has each carried lesion's contour as it then was, with its doubts, by the lesion's key.
+    """
 
     images: dict[str, ReviewedImage]
     lesions: tuple[Lesion, ...] = ()
     phases: tuple[str, ...] = ()
     missing_phases: tuple[str, ...] = ()
+    phase_warnings: tuple[Caution, ...] | None = None
+    starts: dict[str, Adopted] = field(default_factory=dict)
 
     @property
     def envelopes(self) -> list[Lesion]:

@@ -11,6 +11,7 @@ from LungCancerSegLib.files.dicom.datasets import is_dicom
 from LungCancerSegLib.slicer_ui.scene import Node
 
 FOLDER_ATTRIBUTE = "LungCancerSeg.DicomFolder"
+SEQUENCE_FILES_ATTRIBUTE = "MultiVolume.FrameFileList"
 _FILES_ATTRIBUTE = "LungCancerSeg.DicomFiles"
 
 
@@ -53,7 +54,11 @@ def patients_contour_files(ct_node: Node) -> tuple[str, ...]:
 
 
 def dicom_files(ct_node: Node) -> Iterator[str]:
-    """Those that are still there, of a volume from the DICOM module, from Add Data or from a batch."""
+    """Those that are still there, of a volume from the DICOM module, from Add Data or from a batch.
+
+    Also of a MultiVolume, and of a sequence that the DICOM module made.
+    """
+    yield from filter(_exists, (ct_node.GetAttribute(SEQUENCE_FILES_ATTRIBUTE) or "").split(","))
     yield from filter(_exists, json.loads(ct_node.GetAttribute(_FILES_ATTRIBUTE) or "[]"))
     instances = (ct_node.GetAttribute("DICOM.instanceUIDs") or "").split()
     if instances and (database := _database()):

@@ -43,6 +43,14 @@ def add_ct(ct: Volume, name: str, window_level: Sequence[float]) -> Node:
     return node
 
 
+def file_beside(node: Node, other: Node) -> None:
+    """Puts a new volume under the other's patient and study in the Data module."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    if beside := hierarchy.GetItemByDataNode(other):
+        parent = hierarchy.GetItemParent(beside)
+        hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node) or hierarchy.CreateItem(parent, node), parent)
+
+
 def is_acquisition_transform(parent: Node, volume: Volume) -> bool:
     """Slicer's correction of uneven slices is known by its shape: a displacement at each corner of each slice."""
     warp = parent and parent.GetTransformToParentAs("vtkGridTransform", False)

@@ -85,7 +85,9 @@ class JobRunner:
         job = Job(request, done, self._failed, self._progressed)
         self.activity = Activity(self.quietly(job, review), review, stage)
 
-    def start_steps(self, steps: Steps[T], stage: str, on_done: Callable[[T], object], review: OpenReview) -> None:
+    def start_steps(
+        self, steps: Steps[T], stage: str, on_done: Callable[[T], object], review: OpenReview | None
+    ) -> None:
         """As one activity. An InputError from the steps fails it, and cancelling drops those that are left."""
         self._require_idle()
         self.activity = Activity(None, review, stage, go_on=partial(self._take_step, steps, on_done, None))

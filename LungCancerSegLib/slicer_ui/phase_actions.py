@@ -6,17 +6,23 @@ from functools import partial
 import qt
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.conventions import larger_than_gtv, require_gtv
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.motion import phase_checks
+from LungCancerSegLib.motion.igtv_warnings import ABOUT_THE_BREATH
 from LungCancerSegLib.review import phase_rules
 from LungCancerSegLib.review.listing import Entry
-from LungCancerSegLib.review.tracks import Track, tracks_of
-from LungCancerSegLib.slicer_ui import phase_carrying
+from LungCancerSegLib.review.tracks import Track, phase_warnings, tracks_of
+from LungCancerSegLib.slicer_ui import phase_carrying, phase_reading, views
 from LungCancerSegLib.slicer_ui.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.patients import unstraightened
 from LungCancerSegLib.slicer_ui.phase_carrying import COMPUTED_NAMES, CarryOutcome, ReadyImage
-from LungCancerSegLib.slicer_ui.phase_finding import FoundPhases, SceneImage, find_phases, scene_stamp
+from LungCancerSegLib.slicer_ui.phase_finding import FoundPhases, PhaseFinder, SceneImage, scene_stamp
+from LungCancerSegLib.slicer_ui.phase_reading import UnreadPhases
+from LungCancerSegLib.slicer_ui.phase_sources import Listings, NotListedYet
 from LungCancerSegLib.slicer_ui.scene import Node, is_in_scene
 from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.tool_actions import ToolActions
@@ -37,6 +43,8 @@ class PhaseActions:
         self._scene, self._runner, self._tools = scene, runner, tools
         self._change, self._on_true_geometry = change, on_true_geometry
         self._found: tuple[Hashable, list[Node], FoundPhases] = (None, [], FoundPhases())
+        self._listings = Listings(runner, scene.changed.emit)
+        self._finder = PhaseFinder(self._listings)
         self._tracks: tuple[object, tuple[Track, ...]] = (None, ())
         self._played: object = None
         self._cine = qt.QTimer()
@@ -47,6 +55,12 @@ class PhaseActions:
     def found(self) -> FoundPhases:
         """What the scene holds of the open review's 4D-CT."""
         return self._found[2]
+
+    @property
+    def warnings(self) -> tuple[Caution, ...]:
+        """About the set of phases: those that its IGTVs carry, or else what their labels say."""
+        record = self._scene.current and self._scene.current.record
+        return phase_warnings(record) if record and record.envelopes else self.found.warnings
 
     @property
     def reviews(self) -> list[OpenReview]:
@@ -118,6 +132,19 @@ class PhaseActions:
         fresh = [entry for entry in accepted if entry.key not in [track.key for track in self.tracks]]
         return fresh or [entry for entry in accepted if entry.key in opened.selected]
 
+    def read(self) -> bool:
+        """Reads `found.unread` from its DICOM files as one volume for each phase. It returns at once."""
+        self._find(self._scene.current)
+        try:
+            if (unread := self.found.unread) is None:
+                raise InputError(self.found.fault or _("There is no 4D-CT whose phases are still to be read."))
+            self._runner.start_steps(phase_reading.reading(unread), _("Starting"), partial(self._read, unread), None)
+        except InputError as error:
+            self._scene.say(str(error), "error")
+            return False
+        self._scene.say("")
+        return True
+
     def show(self, label: str) -> bool:
         """A tool stays in the hand."""
         self.play(False)
@@ -156,16 +183,19 @@ class PhaseActions:
             self._find(opened)
             images, entries = self.images, self.to_carry
             if len(images) < 2 or self.shown is None:
-                raise InputError(self.found.fault or _("Choose one of the breathing phases of a 4D-CT first."))
+                raise InputError(self._why_no_phases())
             if not entries:
                 raise InputError(_("Accept the contour on this phase first."))
             for entry in entries:
                 require_gtv(entry.as_segment())
             if len(images) < len(opened.record.phases):
                 raise InputError(_("Some of the phases are no longer in the scene."))
-            missing = opened.record.missing_phases if len(images) == len(self.reviews) else self.found.missing
-            planning = None if self.planning else self._default_planning_image()
-            steps = phase_carrying.carrying(self._scene, opened, entries, images, planning)
+            missing, warnings = self.found.missing, self.found.warnings
+            if len(images) == len(self.reviews):
+                missing = opened.record.missing_phases
+                warnings = tuple(each for each in phase_warnings(opened.record) if each.kind in ABOUT_THE_BREATH)
+            projections = None if self.planning else self._preferred_projections()
+            steps = phase_carrying.carrying(self._scene, opened, entries, images, warnings, projections)
             self._runner.start_steps(steps, _("Starting"), partial(self._carried, opened, entries, missing), opened)
 
         self.play(False)
@@ -195,7 +225,9 @@ class PhaseActions:
                 raise InputError(_("Some of the phases are no longer in the scene."))
             known = [(each, each.listing.image) for each in self.reviews]
             phases = [ReadyImage(each, own.label, own.scan) for each, own in known if own.scan]
-            steps = phase_carrying.preparing(self._scene, phases, image)
+            contours = (contour for lesion in opened.record.envelopes for contour in lesion.contours.values())
+            masks = [contour.mask for contour in contours if contour.is_kept]
+            steps = phase_carrying.preparing(self._scene, phases, image, masks, not phase_warnings(opened.record))
             self._runner.start_steps(steps, _("Starting"), partial(self._prepared, opened), opened)
 
         self.play(False)
@@ -212,13 +244,33 @@ class PhaseActions:
 
     def _find(self, opened: OpenReview | None) -> None:
         anchor = next(iter(self.reviews), opened)
-        if anchor is None or not is_in_scene(anchor.ct_node) or self.is_in_batch():
+        if self.is_in_batch():
             self._found = (None, [], FoundPhases())
             return
-        stamp, node = scene_stamp(), unstraightened(anchor.ct_node)
-        if stamp != self._found[0] or node not in self._found[1]:
-            found = find_phases(node)
+        stamp = scene_stamp()
+        node = unstraightened(anchor.ct_node) if anchor and is_in_scene(anchor.ct_node) else None
+        if not stamp:
+            self._listings.forget()
+        if stamp == self._found[0] and node in self._found[1]:
+            return
+        if self._found[0] is None and self._listings.is_busy:
+            return
+        try:
+            found = self._finder.find(node)
             self._found = (stamp, [node, *(image.ct_node for image in found.phases)], found)
+        except NotListedYet:
+            self._found = (None, [], FoundPhases(refusal=_("The DICOM headers are still being read. Try again.")))
+
+    def _why_no_phases(self) -> str:
+        if self.found.unread:
+            return _("Slicer has not loaded this 4D-CT phase by phase. Press Read the breathing phases first.")
+        return self.found.refusal or _("Choose one of the breathing phases of a 4D-CT first.")
+
+    def _read(self, unread: UnreadPhases, cts: dict[str, Volume]) -> None:
+        if all(map(is_in_scene, unread.sources)):
+            first = phase_reading.add_to_scene(unread, cts)
+            views.show_alone(first)
+            self._scene.choose(first)
 
     @property
     def _projections(self) -> list[SceneImage]:
@@ -226,10 +278,9 @@ class PhaseActions:
         own = [each.ct_node for each in self._scene.relatives(self._scene.current)] if self._scene.current else []
         return [image for image in self.found.projections if not image.is_computed or image.ct_node in own]
 
-    def _default_planning_image(self) -> SceneImage | str:
-        """The scanner's average, or else its MIP, or else a computed average."""
-        by_preference = sorted(self._projections, key=lambda image: (image.is_computed, image.label != "average"))
-        return by_preference[0] if by_preference else "average"
+    def _preferred_projections(self) -> list[SceneImage]:
+        """The scanner's average, then its MIP, then those that were computed."""
+        return sorted(self._projections, key=lambda image: (image.is_computed, image.label != "average"))
 
     def _image_called(self, target: SceneImage | Node | str) -> SceneImage | str:
         for choice in self.planning_choices:
@@ -256,11 +307,18 @@ class PhaseActions:
             now = {entry.key: entry.mask for entry in start.listing.in_state("accepted")}
             if any(now.get(entry.key) is not entry.mask for entry in entries):
                 raise InputError(_("The contour was changed while it was carried. Accept it and carry it again."))
+            if done.planning is None and start.record.planning_key:
+                image = start.record.images[start.record.planning_key]
+                masks = [arrival.carried.mask for each in done.arrivals.values() for arrival in each]
+                phase_checks.require_covered(image.label or "other", image.fingerprint.grid, masks)
             keys = self._join(start, ready)
             planning_key = keys[-1] if done.planning else start.record.planning_key or ""
             if done.planning:
                 phase_rules.plan_on(start.review, planning_key)
-            phase_rules.take_carried(start.review, keys[: len(done.phases)], missing, done.arrivals, planning_key)
+            phases = keys[: len(done.phases)]
+            phase_rules.take_carried(
+                start.review, phases, missing, done.arrivals, planning_key, done.warnings, done.starts
+            )
             contours = [lesion.contours for lesion in start.record.lesions if lesion.key in done.arrivals]
             for key, phase in zip(keys, done.phases, strict=False):
                 if phase.opened is not start and any(phase_rules.is_own_work(each[key]) for each in contours):
@@ -273,8 +331,10 @@ class PhaseActions:
             self._scene.say(_("The contour has been carried through the other 4D-CT. Choose one of its phases."))
             return
         self._scene.show_image(start.record.planning_key)
-        text = _("Your own contours were kept on these phases: {labels}.").format(labels=", ".join(kept))
-        self._scene.say(text if kept else "", "warning")
+        remarks = [str(remark) for remark in done.remarks]
+        if kept:
+            remarks.append(_("Your own contours were kept on these phases: {labels}.").format(labels=", ".join(kept)))
+        self._scene.say(" ".join(remarks), "warning")
 
     def _prepared(self, opened: OpenReview, ready: ReadyImage) -> None:
         def move(_opened: OpenReview) -> None:

@@ -7,21 +7,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import slicer
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.imaging.identity import ScanIdentity
+from LungCancerSegLib.files.phase_names import AVERAGE, MIP
+from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, Identifiers, ScanIdentity
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.motion import phase_checks
+from LungCancerSegLib.motion.igtv_warnings import about_the_files
+from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
 from LungCancerSegLib.motion.projections import average_of, maximum_of
 from LungCancerSegLib.review import phase_rules
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.phase_rules import Arrival
+from LungCancerSegLib.review.record import Adopted
 from LungCancerSegLib.slicer_ui import geometry, settings, views
 from LungCancerSegLib.slicer_ui.job_runner import Step, Steps
 from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.patients import note_patient, unstraightened
-from LungCancerSegLib.slicer_ui.phase_finding import COMPUTED_ATTRIBUTE, SceneImage, lies_alike
+from LungCancerSegLib.slicer_ui.phase_finding import COMPUTED_ATTRIBUTE, SceneImage
 from LungCancerSegLib.slicer_ui.scene import Node
 from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.true_geometry import opening
@@ -29,8 +34,8 @@ from LungCancerSegLib.worker import jobs
 
 COMPUTED_NAMES = {"average": _("Average (computed)"), "mip": _("MIP (computed)")}
 
+_PROJECTIONS = {"average": AVERAGE, "mip": MIP}
 _VOXELS_PER_STEP = 8_000_000
-_SAME_PLACE_MM = 0.25
 _READ, _CARRIED = 0.45, 0.85
 
 
@@ -45,11 +50,17 @@ class ReadyImage:
 
 @dataclass(frozen=True)
 class CarryOutcome:
-    """`arrivals` are by the lesion's key, with one for each of the `phases`."""
+    """`arrivals` and `starts` are by the lesion's key, with an arrival for each of the `phases`.
+
+    `warnings` concern every IGTV from these phases, and `remarks` only the scans.
+    """
 
     phases: Sequence[ReadyImage]
     arrivals: dict[str, Sequence[Arrival]]
+    starts: dict[str, Adopted]
     planning: ReadyImage | None
+    warnings: tuple[Caution, ...]
+    remarks: tuple[Caution, ...]
 
 
 def carrying(
@@ -57,57 +68,129 @@ def carrying(
     start: OpenReview,
     entries: Sequence[Entry],
     images: Sequence[SceneImage],
-    planning: SceneImage | str | None,
+    breath_warnings: Sequence[Caution],
+    projections: Sequence[SceneImage] | None,
 ) -> Steps[CarryOutcome]:
-    """`planning` is the image for the IGTVs, or the kind to compute, or None if they have one."""
-    request, stage = jobs.DescribeScan(tuple(entry.mask for entry in entries)), _("Reading the phases")
-    phases, descriptions = [], []
+    """The IGTVs go on the first of the `projections` that fits, or else on a computed average.
+
+    That is None if they have an image already.
+    """
+    masks, stage = tuple(entry.mask for entry in entries), _("Reading the phases")
+    phases, descriptions = [], {}
     for index, image in enumerate(images):
         share = _READ * index / len(images)
         opened = yield from opening(scene, image.ct_node, image.frame, stage, share)
         phase_rules.check_can_join(start.review, opened.review)
-        description = yield Step(stage, (share, share), request, opened)
-        if not all(part.array.size for part in description.parts):
-            raise InputError(_("Phase {label} does not show the tumour's place.").format(label=image.label))
+        contours = tuple(map(start.listing.segment, entries)) if opened is start else ()
+        description = yield Step(stage, (share, share), jobs.DescribeScan(masks, contours), opened)
         phases.append(ReadyImage(opened, image.label, description.identity))
-        descriptions.append(description)
+        descriptions[image.label] = description
     origin = next((index for index, phase in enumerate(phases) if phase.opened is start), None)
     if origin is None:
         raise InputError(_("This volume is no longer one of the phases."))
+    summaries = {phase.label: _with_patient(descriptions[phase.label].summary, phase.opened) for phase in phases}
+    warnings = (*breath_warnings, *(yield Step(stage, (_READ, _READ), jobs.CheckPhases(summaries))))
     for phase in phases:
-        _check_same_frame(phases[origin], phase)
+        _require_one_transform(start, phase.opened)
+        for part, mask in zip(descriptions[phase.label].parts, masks, strict=True):
+            phase_checks.require_contour_on(phase.label, part, mask)
     arrivals: dict[str, Sequence[Arrival]] = {}
     shares = np.linspace(_READ, _CARRIED, len(entries) + 1).tolist()
     for index, entry in enumerate(entries):
-        parts = tuple(description.parts[index] for description in descriptions)
+        parts = tuple(description.parts[index] for description in descriptions.values())
         job = jobs.CarryToPhases(
             settings.model(), settings.device(), parts, origin, entry.mask, start.listing.midline_x_mm
         )
-        arrived = yield Step(_("Carrying {name}").format(name=entry.label), (shares[index], shares[index + 1]), job)
-        pairs = zip(arrived, descriptions, strict=True)
-        arrivals[entry.key] = [_warned(arrival, own, descriptions[origin]) for arrival, own in pairs]
-    ready = (yield from preparing(scene, phases, planning, _CARRIED)) if planning else None
-    return CarryOutcome(phases, arrivals, ready)
+        own_stage = _("Carrying {name}").format(name=entry.label)
+        arrivals[entry.key] = yield Step(own_stage, (shares[index], shares[index + 1]), job)
+    carried = [arrival.carried.mask for each in arrivals.values() for arrival in each]
+    on_the_igtv, remarks = about_the_files({label: each.warnings for label, each in descriptions.items()})
+    remarks, ready = [remark for remark in remarks if remark not in start.listing.warnings], None
+    if projections is not None:
+        ready = yield from _by_default(scene, phases, summaries, projections, carried, not warnings, remarks)
+    doubts = zip(entries, descriptions[phases[origin].label].doubts, strict=True)
+    starts = {entry.key: Adopted(phases[origin].label, entry.mask, "from_phase", own) for entry, own in doubts}
+    return CarryOutcome(phases, arrivals, starts, ready, (*warnings, *on_the_igtv), tuple(remarks))
 
 
 def preparing(
-    scene: SceneWatcher, phases: Sequence[ReadyImage], image: SceneImage | str, share: float = 0.0
+    scene: SceneWatcher,
+    phases: Sequence[ReadyImage],
+    image: SceneImage | str,
+    masks: Sequence[Volume],
+    is_whole_breath: bool,
 ) -> Steps[ReadyImage]:
-    """The image that the IGTVs are to lie on. "average" and "mip" are computed, and added to the scene."""
-    first, stage = phases[0].opened, _("Preparing the IGTV")
+    """The image that the user has chosen for the IGTVs, which must cover the `masks`.
+
+    "average" and "mip" are computed, and added to the scene.
+    """
     if isinstance(image, str):
-        ct = yield from _projecting([phase.opened.review.ct for phase in phases], image, stage, share)
-        description = yield Step(stage, (1, 1), jobs.DescribeScan(), ct)
-        opened = scene.review_of(_add_projection(ct, image, first))
-        assert opened is not None
-        yield Step(stage, (1, 1))
-        return ReadyImage(opened, image, replace(description.identity, frame_uid=phases[0].scan.frame_uid))
-    opened = yield from opening(scene, image.ct_node, image.frame, stage, share)
-    phase_rules.check_can_join(first.review, opened.review)
-    scan = opened.listing.image.scan or (yield Step(stage, (share, 1), jobs.DescribeScan(), opened)).identity
-    ready = ReadyImage(opened, image.label, scan)
-    _check_same_frame(phases[0], ready)
+        return (yield from _computing(scene, phases, image, masks, 0))
+    ready, summary = yield from _describing(scene, phases[0].opened, image, 0)
+    stage, label = _("Preparing the IGTV"), _PROJECTIONS.get(image.label) or image.label or "other"
+    if not (image.is_computed or any(phase.opened is ready.opened for phase in phases)):
+        summaries, reason = {}, ""
+        for phase in phases:
+            known = replace(ScanSummary.of_voxels(phase.opened.review.ct), identifiers=phase.scan.identifiers)
+            summaries[phase.label] = _with_patient(known, phase.opened)
+            yield Step(stage, (0.5, 0.5))
+        if image.label in _PROJECTIONS:
+            reason = yield Step(stage, (0.5, 1), jobs.CheckProjection(label, summary, summaries, is_whole_breath))
+        yield Step(stage, (1, 1), jobs.CheckPlanningScan(label, summary, summaries, reason))
+    _require_one_transform(phases[0].opened, ready.opened)
+    phase_checks.require_covered(label, ready.opened.listing.grid, masks)
     return ready
+
+
+def _by_default(
+    scene: SceneWatcher,
+    phases: Sequence[ReadyImage],
+    summaries: Phases,
+    projections: Sequence[SceneImage],
+    masks: Sequence[Volume],
+    is_whole_breath: bool,
+    remarks: list[Caution],
+) -> Steps[ReadyImage]:
+    """Adds to `remarks` why any projection was passed over."""
+    for image in projections:
+        ready, summary = yield from _describing(scene, phases[0].opened, image, _CARRIED)
+        job = jobs.CheckProjection(_PROJECTIONS[image.label], summary, summaries, is_whole_breath)
+        reason = "" if image.is_computed else (yield Step(_("Preparing the IGTV"), (_CARRIED, _CARRIED), job))
+        if not (reason or phase_checks.covers(ready.opened.listing.grid, masks)):
+            reason = phase_checks.TOO_SHORT
+        if not reason:
+            _require_one_transform(phases[0].opened, ready.opened)
+            return ready
+        remarks.append(phase_checks.passed_over(job.kind, reason))
+    return (yield from _computing(scene, phases, "average", masks, _CARRIED))
+
+
+def _describing(
+    scene: SceneWatcher, phase: OpenReview, image: SceneImage, share: float
+) -> Steps[tuple[ReadyImage, ScanSummary]]:
+    stage = _("Preparing the IGTV")
+    opened = yield from opening(scene, image.ct_node, image.frame, stage, share)
+    phase_rules.check_can_join(phase.review, opened.review)
+    description = yield Step(stage, (share, share), jobs.DescribeScan(), opened)
+    # A reopened scene may have lost the files that said which frame it is in.
+    scan = opened.listing.image.scan or description.identity
+    summary = replace(description.summary, identifiers=description.summary.identifiers.completed_by(scan.identifiers))
+    return ReadyImage(opened, image.label, scan), _with_patient(summary, opened)
+
+
+def _computing(
+    scene: SceneWatcher, phases: Sequence[ReadyImage], kind: str, masks: Sequence[Volume], share: float
+) -> Steps[ReadyImage]:
+    """On the grid of the first phase that covers the masks, as phases may differ in length."""
+    stage = _("Preparing the IGTV")
+    first, *rest = sorted(phases, key=lambda phase: not phase_checks.covers(phase.opened.listing.grid, masks))
+    phase_checks.require_covered(_PROJECTIONS[kind], first.opened.listing.grid, masks)
+    ct = yield from _projecting([phase.opened.review.ct for phase in (first, *rest)], kind, stage, share)
+    description = yield Step(stage, (1, 1), jobs.DescribeScan(), ct)
+    opened = scene.review_of(_add_projection(ct, kind, first.opened))
+    assert opened is not None
+    yield Step(stage, (1, 1))
+    return ReadyImage(opened, kind, replace(description.identity, frame_uid=first.scan.frame_uid))
 
 
 def _projecting(cts: Sequence[Volume], kind: str, stage: str, share: float) -> Steps[Volume]:
@@ -128,33 +211,19 @@ def _add_projection(ct: Volume, kind: str, phase: OpenReview) -> Node:
     node.SetAttribute(COMPUTED_ATTRIBUTE, "1")
     node.SetAndObserveTransformNodeID(phase.ct_node.GetTransformNodeID())
     note_patient(node, phase.patient)
-    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-    if beside := hierarchy.GetItemByDataNode(unstraightened(phase.ct_node)):
-        parent = hierarchy.GetItemParent(beside)
-        hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node) or hierarchy.CreateItem(parent, node), parent)
+    geometry.file_beside(node, unstraightened(phase.ct_node))
     return node
 
 
-def _warned(arrival: Arrival, own: jobs.ScanDescription, start: jobs.ScanDescription) -> Arrival:
-    """With what is wrong with this phase alone, such as missing slices."""
-    warnings = (*arrival.carried.warnings, *(each for each in own.warnings if each not in start.warnings))
-    return replace(arrival, carried=replace(arrival.carried, warnings=warnings))
+def _with_patient(summary: ScanSummary, opened: OpenReview) -> ScanSummary:
+    """The scene may know the patient of a volume whose files are gone."""
+    known = opened.patient.identifiers if opened.patient else Identifiers()
+    return replace(summary, identifiers=summary.identifiers.completed_by(known))
 
 
-def _check_same_frame(one: ReadyImage, other: ReadyImage) -> None:
-    """An IGTV joins contours by their coordinates, which mean the same only within one frame of reference."""
-    name, grid = other.opened.ct_node.GetName(), one.opened.listing.grid
-    if one.scan.patient_id and other.scan.patient_id not in ("", one.scan.patient_id):
-        raise InputError(_("{name} belongs to another patient.").format(name=name))
-    if one.scan.frame_uid and other.scan.frame_uid:
-        is_same = one.scan.frame_uid == other.scan.frame_uid
-    else:
-        is_same = lies_alike(grid, other.opened.listing.grid)
-    if not is_same:
-        refusal = _(
-            "{name} is in another frame of reference than the phases. Carry the contour to it as to another CT."
-        )
-        raise InputError(refusal.format(name=name))
-    corners = [geometry.all_to_world_ras(image.opened.ct_node, grid.corners_lps_mm) for image in (one, other)]
-    if np.abs(corners[0] - corners[1]).max() > _SAME_PLACE_MM:
-        raise InputError(_("{name} is under another transform than the phases. Put all under one.").format(name=name))
+def _require_one_transform(one: OpenReview, other: OpenReview) -> None:
+    """An IGTV joins contours by their own coordinates, whatever transform shows them elsewhere."""
+    corners = [geometry.all_to_world_ras(each.ct_node, one.listing.grid.corners_lps_mm) for each in (one, other)]
+    if np.abs(corners[0] - corners[1]).max() > SAME_PLACE_MM:
+        refusal = _("{name} is under another transform than the phases. Put all under one.")
+        raise InputError(refusal.format(name=other.ct_node.GetName()))

@@ -6,7 +6,9 @@ from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.carrying import carry_to_phases
 from LungCancerSegLib.motion.other_scan import carry_to_scan
+from LungCancerSegLib.motion.phase_checks import ScanSummary
 from LungCancerSegLib.motion.reach import needed_part
+from LungCancerSegLib.pipeline.doubts import with_doubts
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.review.phase_rules import Arrival
@@ -15,7 +17,8 @@ from LungCancerSegLib.worker import jobs
 
 def describe(scan: Scan, request: jobs.DescribeScan) -> jobs.ScanDescription:
     parts = tuple(needed_part(scan.ct, mask) for mask in request.masks)
-    return jobs.ScanDescription(scan.identity, scan.warnings, parts)
+    doubts = tuple(with_doubts(contour, scan.ct, scan.chest).warnings for contour in request.contours)
+    return jobs.ScanDescription(scan.identity, scan.warnings, parts, ScanSummary.of(scan), doubts)
 
 
 def to_phases(request: jobs.CarryToPhases, segmenter: Segmenter, progress: Progress) -> tuple[Arrival, ...]:

@@ -9,10 +9,12 @@ import numpy as np
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contour_set import ContourFileChoice
 from LungCancerSegLib.files.pet_calibration import PetCalibration
+from LungCancerSegLib.files.phase_names import Arrangement
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.carried import Carried
+from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
 from LungCancerSegLib.pipeline.prompts import Click, Prompt, UptakeLimit
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.checklist import Concern
@@ -80,11 +82,38 @@ class Corrected:
 
 @dataclass(frozen=True)
 class ScanDescription:
-    """`parts` are in HU. They are all that carrying each of the masks reads of this scan."""
+    """`parts` are in HU. They are all that carrying each of the masks reads of this scan.
+
+    `doubts` has all the warnings of each of the request's `contours`.
+    """
 
     identity: ScanIdentity
     warnings: tuple[Caution, ...]
     parts: tuple[Volume, ...]
+    summary: ScanSummary
+    doubts: tuple[tuple[Caution, ...], ...]
+
+
+@dataclass(frozen=True)
+class DicomVolume:
+    """`selector` tells it from the other volumes of these very files, as in a multi-frame file."""
+
+    files: tuple[str, ...]
+    selector: str
+
+
+@dataclass(frozen=True)
+class DicomPhases:
+    """What some DICOM files hold. `arrangement` has indices into `volumes`; without one, `refusal` says why.
+
+    `is_unnamed` if their headers only fail to give an order. `has_repeats` if a series holds more than one volume.
+    """
+
+    volumes: tuple[DicomVolume, ...] = ()
+    arrangement: Arrangement | None = None
+    refusal: str = ""
+    is_unnamed: bool = False
+    has_repeats: bool = False
 
 
 @dataclass(frozen=True)
@@ -155,6 +184,42 @@ class DescribeScan(Request, frozen=True):
 
     reply = ScanDescription
     masks: tuple[Volume, ...] = ()
+    contours: tuple[Segment, ...] = ()
+
+
+class ListPhases(Request, frozen=True):
+    """Reads the headers of these DICOM files."""
+
+    reply = DicomPhases
+    files: tuple[str, ...]
+
+
+class ReadPhase(Request, frozen=True):
+    reply = Volume
+    volume: DicomVolume
+
+
+class CheckPhases(Request, frozen=True):
+    reply = tuple[Caution, ...]
+    phases: Phases
+
+
+class CheckProjection(Request, frozen=True):
+    """Answers with why the scan is not the phases' average or MIP, or with nothing."""
+
+    reply = str
+    kind: str
+    scan: ScanSummary
+    phases: Phases
+    is_whole_breath: bool
+
+
+class CheckPlanningScan(Request, frozen=True):
+    reply = None
+    label: str
+    scan: ScanSummary
+    phases: Phases
+    no_projection: str
 
 
 class CarryToPhases(Request, frozen=True):
@@ -289,6 +354,7 @@ PetRequest = CalibratePet | FindUptakeLimit
 BatchRequest = ListBatch | ReadCase | StampCase
 ReviewRequest = Compare | FindConcerns | ExportPhase | ExportReview | FindContourFiles | ReadContours
 CarryRequest = DescribeScan | CarryToPhases | CarryToScan
+PhaseRequest = ListPhases | ReadPhase | CheckPhases | CheckProjection | CheckPlanningScan
 AnyRequest = (
     WarmUp
     | TryGpu
@@ -299,6 +365,7 @@ AnyRequest = (
     | ReviewRequest
     | BatchRequest
     | CarryRequest
+    | PhaseRequest
     | PetRequest
     | CheckModel
     | FetchSample

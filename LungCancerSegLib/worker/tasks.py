@@ -23,6 +23,7 @@ from LungCancerSegLib.review.record import Gradation
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.contour_reading import find_contour_files, read_contours
 from LungCancerSegLib.worker.pet_tasks import answer_about_pet
+from LungCancerSegLib.worker.phase_tasks import answer_about_phases
 
 
 class Segmenting(Protocol):
@@ -65,6 +66,8 @@ class Tasks:
                 return _read_batch(request)
             case _ if isinstance(request, jobs.CarryRequest):
                 return self._carry(request, progress)
+            case _ if isinstance(request, jobs.PhaseRequest):
+                return answer_about_phases(request)
             case _ if isinstance(request, jobs.PetRequest):
                 return answer_about_pet(request)
             case jobs.WarmUp() | jobs.RunModel() | jobs.PrepareCorrector() | jobs.Correct():

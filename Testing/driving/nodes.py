@@ -52,6 +52,26 @@ def add_dicom_files(folder):
     return slicer.modules.volumes.logic().AddArchetypeScalarVolume(files[0], "Planning CT", 0, names)
 
 
+def add_slices(images):
+    """Axial DICOM images from foot to head, stacked evenly whatever they are."""
+    first, last = images[0], images[-1]
+    step_mm = (last.ImagePositionPatient[2] - first.ImagePositionPatient[2]) / (len(images) - 1)
+    hu = np.array([image.pixel_array.astype(np.int16) + int(image.RescaleIntercept) for image in images])
+    node = add_volume(Volume(hu, Grid.axial(hu.shape, (step_mm, *first.PixelSpacing), first.ImagePositionPatient)))
+    node.SetAttribute("DICOM.instanceUIDs", " ".join(image.SOPInstanceUID for image in images))
+    return node
+
+
+def add_multi_volume(frames):
+    """The nearest thing to a MultiVolume that Slicer's core has. Each frame is a list of DICOM images."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", "MultiVolume")
+    stored = np.array([[image.pixel_array for image in frame] for frame in frames])
+    slicer.util.updateVolumeFromArray(node, np.ascontiguousarray(np.moveaxis(stored, 0, -1)))
+    node.SetAttribute("MultiVolume.NumberOfFrames", str(len(frames)))
+    node.SetAttribute("DICOM.instanceUIDs", " ".join(image.SOPInstanceUID for frame in frames for image in frame))
+    return node
+
+
 def file_under_patient(node, patient_id, *others, name=""):
     """In the subject hierarchy, as the DICOM module does. Without an ID, as a subject made by hand."""
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()

@@ -97,6 +97,15 @@ class RealSlicer:
         series_uid = pydicom.dcmread(next(folder.iterdir()), stop_before_pixels=True).SeriesInstanceUID
         return slicer.util.getNode(DICOMUtils.loadSeriesByUID([series_uid])[0])
 
+    def load_4d_from_dicom_module(self, folder, form):
+        """Loads all the series together. `form` is what Slicer makes of them, and so what the stand-in imitates."""
+        self.import_dicom(folder)
+        uids = {pydicom.dcmread(file, stop_before_pixels=True).SeriesInstanceUID for file in folder.iterdir()}
+        DICOMUtils.loadSeriesByUID(sorted(uids))
+        has_multi_volume = bool(slicer.util.getNodesByClass("vtkMRMLMultiVolumeNode"))
+        has_sequence = bool(slicer.util.getNodesByClass("vtkMRMLSequenceNode"))
+        assert (has_multi_volume, has_sequence) == (form != "stack", form == "sequence")
+
     def screenshot(self, file, widget=None):
         with _rendering():
             slicer.util.forceRenderAllViews()

@@ -260,9 +260,10 @@ def test_phases_that_are_loaded_later_are_named_until_they_are_carried_to(applic
     nodes.add_volume(scripted_breath.phases(4)[2], "Phase 3")
     user.wait()
     user.logic.phases.show("1")
-    assert user.text("phaseFlags") == "Not in the IGTV yet: 3. Carry the contour again."
+    assert user.text("phaseFlags").endswith("Not in the IGTV yet: 3. Carry the contour again.")
     user.click("carry")
-    assert (user.states(), user.text("phaseFlags")) == ({"IGTVp draft": "pending"}, "")
+    assert user.states() == {"IGTVp draft": "pending"}
+    assert user.text("phaseFlags").endswith("(1, 2, 3), which may not cover the whole breath, so it may be too small.")
 
 
 def test_a_ptv_never_becomes_an_igtv(application, order):

@@ -7,6 +7,7 @@ import pydicom
 import pytest
 from driving.user import User
 
+from LungCancerSegLib import Segmenter, find_envelope, find_phases
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.segmentations import read_segments
@@ -45,6 +46,28 @@ def test_popi_goes_from_its_dicom_folder_to_an_exported_igtv(real_slicer, real_d
         study = pydicom.dcmread(file).ReferencedFrameOfReferenceSequence[0].RTReferencedStudySequence[0]
         image = pydicom.dcmread(next(series.iterdir()))
         assert study.RTReferencedSeriesSequence[0].SeriesInstanceUID == image.SeriesInstanceUID
+
+
+@pytest.mark.parametrize("form", ["MultiVolume", "sequence"])
+def test_popi_in_one_series_or_with_cine_times_gives_the_path_of_itv(real_slicer, real_data, tmp_path, form):
+    popi = real_data("breathing/POPI*") / "breathing" / "POPI"
+    (tmp_path / "ct").mkdir()
+    for number, folder in enumerate(sorted(popi.iterdir())):
+        for k, image in enumerate(map(pydicom.dcmread, sorted(folder.iterdir()))):
+            if form == "MultiVolume":
+                image.SeriesInstanceUID, image.SeriesDescription, image.TriggerTime = "2.25.7", "4D", 400 * number
+            else:
+                image.AcquisitionTime = f"14{k // 4:02}0{(number + 3 * (k // 4)) % 10}"
+            image.save_as(tmp_path / "ct" / f"{number}-{k}.dcm")
+    real_slicer.load_4d_from_dicom_module(tmp_path / "ct", form)
+    user = User.at_panel(real_slicer)
+    for button in ("readPhases", "run", "accept", "carry"):
+        user.click(button)
+    breathing = find_phases(popi)
+    user.logic.phases.show("0%")
+    envelope = find_envelope(breathing, user.logic.candidates[0].as_segment(), breathing.phases[0], Segmenter())
+    centres = [[phase.centre_lps_mm for phase in each.phases] for each in (user.logic.phases.track, envelope.motion)]
+    assert np.array(centres[0]) == pytest.approx(np.array(centres[1]), abs=0.01)
 
 
 def test_a_real_pet_gives_the_command_lines_suv_and_limits_a_contour(real_slicer, real_data, tmp_path):

@@ -26,7 +26,7 @@ from LungCancerSegLib.review.envelopes import without
 from LungCancerSegLib.review.export import export_review
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
-from LungCancerSegLib.review.tracks import tracks_of
+from LungCancerSegLib.review.tracks import igtv_warnings, tracks_of
 
 COUNT = 4
 GTV, SCAN = "Candidate_1", ScanIdentity("0" * 64)
@@ -169,6 +169,23 @@ def test_the_export_records_the_phases_and_writes_no_dicom_on_a_computed_image(c
     assert [phase["candidates"][0]["origin"] for phase in breathing["phases"]] == ["hand", "phase", "phase", "phase"]
     assert breathing["motion"][0]["longest_travel_mm"] == pytest.approx(scripted_breath.TRAVEL_MM)
     assert "12.0 mm head–foot" in (folder / "report.html").read_text("utf-8")
+
+
+def test_the_igtv_warns_of_a_phase_for_as_long_as_that_is_in_doubt():
+    case = carry(accepted_on_first(), (POOR_MATCH,))
+    assert igtv_warnings(case.first.record, igtv(case)) == (Caution("poor_match", f"Phase 50%: {POOR_MATCH}", "IGTVp"),)
+    case.phases[2].reject([GTV])
+    assert [warning.kind for warning in igtv_warnings(case.first.record, igtv(case))] == ["empty_phase"]
+
+
+def test_a_scene_without_the_check_of_its_phases_still_warns_of_few_phases_and_copies(case):
+    first, second, third, _ = case.first.record.phases
+    record = replace(case.first.record, phases=(first, second, third), missing_phases=("75%",))
+    texts = RecordCodec().dump(record.with_image(second, fingerprint=record.images[first].fingerprint))
+    document = json.loads(texts["record"])
+    del document["review"]["phase_warnings"], document["review"]["starts"]
+    record = RecordCodec().load(texts | {"record": json.dumps(document)})
+    assert [warning.kind for warning in igtv_warnings(record, record.envelopes[0])] == ["few_phases", "same_phase"]
 
 
 def test_an_igtv_whose_lesion_is_missing_is_refused_as_damage(case):

@@ -194,6 +194,25 @@ class StandInSlicer:
         nodes.file_under_patient(node, first.PatientID, name=str(first.PatientName))
         return node
 
+    def load_4d_from_dicom_module(self, folder, form):
+        """As a "MultiVolume", a "stack" of all slices, or a "sequence" of each position's images in order of time.
+
+        A sequence comes with a MultiVolume of the same frames, and with a volume for each series but the first.
+        """
+        self.import_dicom(folder)
+        images = sorted(map(pydicom.dcmread, folder.iterdir()), key=lambda image: image.get("AcquisitionTime", ""))
+        images.sort(key=lambda image: image.ImagePositionPatient[2])
+        count = len(images) // len({image.ImagePositionPatient[2] for image in images})
+        frames = [images[number::count] for number in range(count)]
+        loaded = [nodes.add_slices(images) if form == "stack" else nodes.add_multi_volume(frames)]
+        if form == "sequence":
+            browser, proxy = nodes.add_sequence([nodes.add_slices(frame) for frame in frames], as_from_dicom=True)
+            files = ",".join(str(image.filename) for frame in frames for image in frame)
+            browser.GetMasterSequenceNode().SetAttribute("MultiVolume.FrameFileList", files)
+            uids = sorted({image.SeriesInstanceUID for image in images})[1:]
+            loaded += [proxy, *(nodes.add_slices([i for i in images if i.SeriesInstanceUID == uid]) for uid in uids)]
+        nodes.file_under_patient(loaded[0], images[0].PatientID, *loaded[1:], name=str(images[0].PatientName))
+
     def draw_axial_view(self):
         """Returns the pixels as [row from the top, column, RGB]."""
         return self.slices["Red"].draw()

@@ -20,8 +20,11 @@ def labels(count):
 
 @functools.cache
 def phases(count):
-    """Those on the way up have the very voxels of those on the way down."""
-    return [_in_lung(small_chest([(centre, 7, 0.9)])) for centre in centres(count)]
+    """The lesion comes down the way that it went up, and each phase has noise of its own in the air."""
+    cts = [_in_lung(small_chest([(centre, 7, 0.9)])) for centre in centres(count)]
+    for seed, ct in enumerate(cts):
+        ct.array[:, :6] += np.random.default_rng(seed).integers(0, 20, ct.array[:, :6].shape, np.int16)
+    return cts
 
 
 def _in_lung(ct):

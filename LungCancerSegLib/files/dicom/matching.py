@@ -7,7 +7,7 @@ import numpy as np
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan, read_series, scan_of_series
-from LungCancerSegLib.files.dicom.series import CtSeries
+from LungCancerSegLib.files.dicom.series import MIXED, CtSeries
 from LungCancerSegLib.files.dicom.stack import stack_of
 from LungCancerSegLib.files.dicom.tree import scan_tree
 from LungCancerSegLib.imaging.grid import Grid
@@ -19,13 +19,18 @@ _ROUNDING_HU = 2
 
 
 def as_loaded_from(ct: Volume, paths: Sequence[Path]) -> Scan:
-    """The CT, in HU, with what the headers under `paths` say about it. Reads pixels only to choose among phases."""
+    """The CT, in HU, with what the headers under `paths` say about it. Reads pixels only to choose among phases.
+
+    Refuses a volume that was put together from several phases.
+    """
     found = scan_tree(*paths).series
     alike = [series for series in found if _lies_like(series, ct.grid)]
     if len(alike) > 1:
         alike = [series for series in alike if _same_values(read_series(series).ct, ct)]
     if alike:
         return scan_of_series(ct, alike[0])
+    if all(path.is_file() for path in paths) and _are_several_phases(found, max(len(paths), ct.grid.shape[0])):
+        raise InputError(MIXED)
     # A cropped or resampled copy of a MIP is still a MIP.
     return Scan(ct, found[0].warnings if len(found) == 1 else ())
 
@@ -47,6 +52,13 @@ def source_series(ct: Volume, folder: Path, likely: CtSeries | None = None) -> C
         "No series in that DICOM folder is this CT, so nothing was exported. Choose the folder that it was loaded "
         "from. A CT that was cropped, resampled or hardened under a transform cannot be exported as DICOM."
     )
+
+
+def _are_several_phases(found: Sequence[CtSeries], slice_count: int) -> bool:
+    """Two acquisitions of one series that only overlap are not."""
+    if any(series.mixes_phases for series in found) or len({series.uid for series in found}) > 1:
+        return True
+    return len(found) > 1 and all(len(series.slices) <= slice_count / 2 for series in found)
 
 
 def _lies_like(series: CtSeries, grid: Grid) -> bool:

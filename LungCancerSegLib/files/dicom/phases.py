@@ -47,7 +47,9 @@ def arrange_series(series: Sequence[CtSeries], *, in_order: bool = False) -> Arr
         found = _arranged([series[index] for index in plain], [rows[index] for index in plain], in_order)
     except InputError as error:
         fault = next((each.fault for each in series if each.fault), "")
-        raise InputError(fault) if fault else error from None
+        if fault:
+            raise InputError(fault) from error
+        raise
     phases = [plain[index] for index in found.phases]
     named = {f"phase {label}": series[index].identifiers for label, index in zip(found.labels, phases, strict=True)}
     require_one_frame(named, ONE_4D_CT)

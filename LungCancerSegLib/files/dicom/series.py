@@ -21,6 +21,7 @@ from LungCancerSegLib.files.phase_names import PROJECTION_WORDS, percent_phase
 from LungCancerSegLib.imaging.identity import Identifiers, name_digest
 
 SAME_POSITION_MM = 0.02
+MIXED = "The slices of this volume are from different breathing phases. Use the phases of the whole 4D-CT."
 
 _T = TypeVar("_T")
 _STRAY_SLICES = 3
@@ -46,7 +47,6 @@ _CONE_BEAM_WORDS = re.compile(
 _TREATMENT_MACHINES = re.compile(
     "(?<![a-z])(halcyon|ethos|rds|pva|truebeam|vitalbeam|trilogy|clinac|radixact|tomotherapy|hi-?art)(?![a-z])"
 )
-_MIXED = "The slices of this volume are from different breathing phases. Give all the images of the 4D-CT."
 _WIDEST_PHASE_PERCENT, _FINEST_STEP_PERCENT = 25, 2.5
 _COUNTERS = ("TemporalPositionIdentifier", "TemporalPositionIndex", "AcquisitionNumber")
 
@@ -57,7 +57,8 @@ class CtSeries:
 
     `selector` is the series UID, followed by ':1', ':2' and so on where a series holds several phases or stacks.
     `fault` says why the series cannot be read, if its headers show that already. `turn` counts the volumes of one
-    series from 1, in the order in which they were taken, where nothing else names them.
+    series from 1, in the order in which they were taken, where nothing else names them. `mixes_phases` is set if the
+    fault is that its slices cannot be told to be of one phase.
     """
 
     uid: str
@@ -74,6 +75,7 @@ class CtSeries:
     name_digest: str = field(default="", repr=False)
     turn: int = 0
     has_contrast: bool = False
+    mixes_phases: bool = False
 
     @property
     def identifiers(self) -> Identifiers:
@@ -155,7 +157,8 @@ def split_series(series: CtSeries, slices: Sequence[Slice], localizers: int) -> 
             phase=phase,
             slices=tuple(volume.slices),
             warnings=(*_projection_warnings(volume.slices[0]), *warnings),
-            fault=series.fault or volume.fault or (_MIXED if _mixes_phases(volume.slices) else ""),
+            fault=series.fault or volume.fault,
+            mixes_phases=bool(volume.fault),
             turn=volume.turn,
         )
         for volume, phase in zip(volumes, phases, strict=True)
@@ -220,7 +223,7 @@ def _passes(slices: list[Slice]) -> list[_Pile]:
     rows = [row for row in rows if len(row) > min(len(positions) / 2, _STRAY_SLICES)]
     count = sum(len(row) > len(positions) / 2 for row in rows)
     if count < 2:
-        return list(map(_Pile, rows))
+        return [_Pile(row, fault=MIXED if _mixes_phases(row) else "") for row in rows]
     if passes := passes_of(positions, count):
         piles = [_Pile(each, turn) for turn, each in enumerate(passes, 1)]
         # Contour files record a volume by its place in this order.

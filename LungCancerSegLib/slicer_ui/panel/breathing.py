@@ -42,15 +42,19 @@ class BreathingSection:
         self._table.connect("cellClicked(int,int)", self._clicked)
         self._travel = widgets.small(widgets.paragraph("travel"))
         self._flags = widgets.small(widgets.paragraph("phaseFlags"))
-        parts = (self._buttons, self._plot.widget, self._table, self._travel, self._flags)
+        read_tip = _("Slicer has not loaded this 4D-CT phase by phase. This reads each phase from the DICOM files.")
+        read = widgets.button("readPhases", _("Read the breathing phases"), read_tip, phases.read)
+        self._read = widgets.filled(read, widgets.BLUE)
+        parts = (self._read, self._buttons, self._plot.widget, self._table, self._travel, self._flags)
         self.widget = widgets.step(self._heading, *parts)
 
     def refresh(self, opened: OpenReview | None) -> None:
         phases, is_idle = self._logic.phases, self._logic.activity is None
         track = phases.track
         self._labels = [phase.label for phase in track.phases] if track else phases.labels
-        self.widget.visible = bool(self._labels or phases.found.fault)
-        if opened is None or not (self._labels or phases.found.fault):
+        self.widget.visible = is_shown = bool(self._labels or phases.found.fault or phases.found.unread)
+        self._read.visible, self._read.enabled = phases.found.unread is not None, is_idle
+        if not is_shown:
             return
         self._heading.text = _("Breathing of {name}").format(name=track.name) if track else _("Breathing")
         self._buttons.visible = self._table.visible = bool(self._labels)
@@ -58,13 +62,14 @@ class BreathingSection:
         self._carry.enabled = is_idle and bool(phases.to_carry) and not phases.is_playing
         self._igtv.visible = self._accept.visible = track is not None
         self._igtv.enabled = phases.planning is not None
-        self._accept.enabled = bool(track and _has_pending(opened, track))
+        self._accept.enabled = bool(opened and track and _has_pending(opened, track))
         self._plot.refresh(track)
         self._fill(track, phases.shown)
         self._travel.text = _travel(track) if track else _("Accept the tumour on one phase, and then carry it.")
         self._travel.visible = bool(self._labels)
-        missing = opened.record.missing_phases if track else phases.found.missing
-        lines = [_("Missing phases: {labels}.").format(labels=", ".join(missing))] if missing else []
+        lines = [str(warning) for warning in phases.warnings]
+        if phases.found.missing and not track:
+            lines = [_("Missing phases: {labels}.").format(labels=", ".join(phases.found.missing))]
         if late := [label for label in phases.labels if label not in self._labels]:
             lines += [_("Not in the IGTV yet: {labels}. Carry the contour again.").format(labels=", ".join(late))]
         lines += _flags(track) if track else filter(None, [phases.found.fault])
