@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--series", help="which series or phase of CT, where its folder holds several")
     add("--from-series", metavar="SERIES", help="the same for SOURCE_CT")
     add("--same-patient", action="store_true", help="go on although the scans' patient IDs differ")
+    add("--replace", action="store_true", help="replace the result of other scans or another tumour in OUT")
     add_model_options(parser)
 
 
@@ -35,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     from LungCancerSegLib.cli.progress import progress_bar
     from LungCancerSegLib.files.ct import read_ct
-    from LungCancerSegLib.motion.other_scan import carry_to_scan, require_two_scans_of_one_patient
+    from LungCancerSegLib.imaging.identity import require_two_scans_of_one_patient
+    from LungCancerSegLib.motion.other_scan import carry_to_scan
     from LungCancerSegLib.networks.model import load_model
     from LungCancerSegLib.pipeline.segmenter import Segmenter
     from LungCancerSegLib.reports.carry_folder import CARRIED_FILE, CarryReport, write_carried
@@ -57,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         contour = _contour_on_source(arguments, source, target, warnings.append)
         result = carry_to_scan(source, contour, target, segmenter, progress, same_patient=arguments.same_patient)
         progress("Writing", 1)
-        report = write_carried(arguments.output, source, contour, target, result, warnings)
+        report = write_carried(arguments.output, source, contour, target, result, warnings, replace=arguments.replace)
     print(report, *(f"Warning: {each}" for each in report.warnings), sep="\n")
     print(f"Wrote {CARRIED_FILE}, overview.png and report.json to {arguments.output}. {report.notice}")
     return 0

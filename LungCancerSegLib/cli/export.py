@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.conventions import is_envelope, load_conventions
+from LungCancerSegLib.files.conventions import load_conventions
 from LungCancerSegLib.files.ct import read_series
 from LungCancerSegLib.files.dicom.write_rtstruct import Holes
 from LungCancerSegLib.files.export import Format, check_output, original_series, segments_drawn_on
 from LungCancerSegLib.files.segmentations import select_segments
 from LungCancerSegLib.imaging.segment import Role
-from LungCancerSegLib.reports.sealed_folder import changed_beside
 from LungCancerSegLib.review.writing import write_segments
 
 
@@ -66,9 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
     series = original_series(arguments.ct, arguments.series, arguments.segmentation, arguments.into)
     scan, warnings = read_series(series, any_values=True), list[Caution]()
     segments = select_segments(segments_drawn_on(scan, arguments.segmentation, warnings.append), arguments.segment)
-    if changed := changed_beside(arguments.segmentation):
-        lack = Caution("phases_changed", f"{{subject}} lacks the changes that were made to {', '.join(changed)}.")
-        segments = [segment.warned([lack]) if is_envelope(segment) else segment for segment in segments]
     export = write_segments(
         arguments.output,
         segments,

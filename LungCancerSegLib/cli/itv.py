@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--phase", help="the phase to start on, such as 50; default: the one that MASK was drawn on, else the first")
     add("--on", metavar="SCAN", help="what the IGTV is for: average, mip, a phase or another series")
     add("--series", action="extend", nargs="+", default=[], help="which DICOM series, if there are two 4D-CTs")
+    add("--replace", action="store_true", help="replace the result of another 4D-CT or another tumour in OUT")
     add_model_options(parser)
 
 
@@ -73,7 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
         progress("Writing", 1)
         brought = {warning.text for warning in gtv.warnings}  # the IGTV has these, under its own name
         warnings = [*said_once([*(each for each in warnings if each.text not in brought), *envelope.warnings])]
-        report = write_envelope(arguments.output, replace(envelope, warnings=tuple(warnings)))
+        envelope = replace(envelope, warnings=tuple(warnings))
+        report = write_envelope(arguments.output, envelope, replace=arguments.replace)
     print(*_lines(report), sep="\n")
     print(f"Wrote {ITV_FILE}, each phase's GTV, overview.png and report.json to {arguments.output}")
     return 0

@@ -15,8 +15,9 @@ from LungCancerSegLib.cohort.splits import UNKNOWN, standing_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import case_name
 from LungCancerSegLib.files.dicom.tree import scan_tree
+from LungCancerSegLib.files.seal import file_sha256
 from LungCancerSegLib.files.volumes import require_existing
-from LungCancerSegLib.networks.model import Model, file_sha256
+from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.reports.case_folder import SEGMENTATION_FILE
 
 _CHANGED = "Its folder is not as 'batch' wrote it. Run 'batch' again, or put edited contours in a folder of masks."

@@ -12,10 +12,11 @@ from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.belonging import check_drawn_on, grid_cautions, set_aside_outside
 from LungCancerSegLib.files.compression import is_our_gzip
 from LungCancerSegLib.files.contour_set import ContourSet
-from LungCancerSegLib.files.conventions import is_numbered, target_of
+from LungCancerSegLib.files.conventions import is_envelope, is_numbered, target_of
 from LungCancerSegLib.files.ct import Scan, case_name
 from LungCancerSegLib.files.label_rounding import with_whole_labels
 from LungCancerSegLib.files.labelmaps import empty_mask, labelmap_segments
+from LungCancerSegLib.files.seal import changed_beside
 from LungCancerSegLib.files.tags import unproven
 from LungCancerSegLib.files.unsealed import Sidecar
 from LungCancerSegLib.files.volumes import is_volume_file, read_volume_file, require_existing
@@ -51,6 +52,9 @@ def read_segments(
     for caution in (*warnings, *contours.refused):
         warn(caution)
     contours[:] = [each.warned(w for w in warnings if w.subject in ("", each.name)) for each in contours]
+    if is_volume_file(path) and any(map(is_envelope, contours)) and (changed := changed_beside(path)):
+        lack = Caution("phases_changed", f"{{subject}} lacks the changes that were made to {', '.join(changed)}.")
+        contours[:] = [each.warned([lack]) if is_envelope(each) else each for each in contours]
     _name_apart(contours)
     if record := next((record for record in contours.scans if record.sha256s), None):
         scan = ct.identity if ct else ScanIdentity(record.sha256s[0], place_mm=record.place_mm)

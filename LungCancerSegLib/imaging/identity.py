@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import canonical_grid
 
@@ -198,6 +198,15 @@ def require_one_frame(inputs: Mapping[str, Identifiers], remedy: str) -> bool:
                 f"{remedy}"
             )
     return all(each.frame_uids for each in inputs.values())
+
+
+def require_two_scans_of_one_patient(source: ScanIdentity, target: ScanIdentity, same_patient: bool = False) -> None:
+    if source.record.shares_voxels_with(target.record):
+        raise InputError("The two CTs are the same scan, or one is a copy. Give two different scans.")
+    if source.identifiers.same_patient(target.identifiers) is False and not same_patient:
+        raise SettingNeeded(
+            "The scans have different patient IDs or names. If they show one patient, say so{how}.", "same-patient"
+        )
 
 
 def _corners_mm(place: Place) -> np.ndarray:

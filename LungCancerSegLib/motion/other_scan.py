@@ -7,11 +7,11 @@ from scipy import ndimage
 
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.belonging import check_record
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import empty_mask
-from LungCancerSegLib.imaging.identity import ScanIdentity
+from LungCancerSegLib.imaging.identity import require_two_scans_of_one_patient
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
@@ -71,15 +71,6 @@ def carry_to_scan(
     if isinstance(target, Scan):
         segment = with_doubts(segment.on(target.identity), target.ct, target.chest)
     return CarriedToScan(carried, matrix, segment, (*warnings, *segment.warnings))
-
-
-def require_two_scans_of_one_patient(source: ScanIdentity, target: ScanIdentity, same_patient: bool = False) -> None:
-    if source.record.shares_voxels_with(target.record):
-        raise InputError("The two CTs are the same scan, or one is a copy. Give two different scans.")
-    if source.identifiers.same_patient(target.identifiers) is False and not same_patient:
-        raise SettingNeeded(
-            "The scans have different patient IDs or names. If they show one patient, say so{how}.", "same-patient"
-        )
 
 
 def _of_source(warning: Caution) -> Caution:

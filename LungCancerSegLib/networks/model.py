@@ -8,6 +8,7 @@ import msgspec
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
+from LungCancerSegLib.files.seal import file_sha256
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL, MANIFEST_FILE, shipped_models
 from LungCancerSegLib.networks.manifest import FORMAT_VERSION, Manifest, graph_file, weights_file
 
@@ -58,11 +59,6 @@ def load_folds(model: Model) -> list[Model]:
             raise InputError(f"The model's fold {folder} is missing or has changed. Copy the model folder again.")
         folds.append(load_model(folder))
     return folds
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _parse(data: bytes, folder: Path) -> Manifest:

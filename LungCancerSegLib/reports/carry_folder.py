@@ -18,7 +18,13 @@ from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.motion.carried import CarriedToScan
 from LungCancerSegLib.motion.figures import SCAN_ORDERS, ScanOrder, SizeChange, scan_order, size_change
 from LungCancerSegLib.reports.pictures import contour_picture, stacked, text_strip
-from LungCancerSegLib.reports.sealed_folder import OVERVIEW_FILE, Replacement, write_folder, written_place
+from LungCancerSegLib.reports.sealed_folder import (
+    OVERVIEW_FILE,
+    Replacement,
+    is_same_tumour,
+    write_folder,
+    written_place,
+)
 
 CARRIED_FILE = "carried.seg.nrrd"
 
@@ -66,11 +72,19 @@ class _OnScan(NamedTuple):
 
 
 def write_carried(
-    folder: Path, source: Scan, contour: Segment, target: Scan, result: CarriedToScan, warnings: Sequence[Caution]
+    folder: Path,
+    source: Scan,
+    contour: Segment,
+    target: Scan,
+    result: CarriedToScan,
+    warnings: Sequence[Caution],
+    *,
+    replace: bool = False,
 ) -> CarryReport:
     """`contour` is the one on `source`. The change runs forward in time.
 
-    Writes all the files or none. Refuses a folder that holds the result of another pair of scans.
+    Writes all the files or none. Refuses a folder that holds the result of other scans or another tumour, unless
+    `replace`.
     """
     carried, warnings = result.segment, said_once([*warnings, *result.warnings])
     order = scan_order(source.identity.date, target.identity.date)
@@ -106,11 +120,13 @@ def write_carried(
             files_sha256=sha256s,
         )
 
-    replacement = Replacement(CarryReport, partial(_objection, folder, source, target))
+    replacement = Replacement(
+        CarryReport, partial(_objection, folder, source, contour, target), "replace" if replace else "ask"
+    )
     return write_folder(folder, replacement, write_files, report_of)
 
 
-def _objection(folder: Path, source: Scan, target: Scan, earlier: CarryReport) -> str:
+def _objection(folder: Path, source: Scan, contour: Segment, target: Scan, earlier: CarryReport) -> str:
     sides = (earlier.before, earlier.after)
     on_source, on_target = sides[::-1] if earlier.source_scan == "later" else sides
     place_mm = on_target.scan_place_mm or written_place(
@@ -120,4 +136,4 @@ def _objection(folder: Path, source: Scan, target: Scan, earlier: CarryReport) -
         return "a contour that was carried to another scan"
     if ScanRecord((on_source.scan_sha256,), place_mm=on_source.scan_place_mm).contradicts(source.identity.record):
         return "a contour that was carried from another scan"
-    return ""
+    return "" if is_same_tumour(contour.mask, on_source.centre_lps_mm) else "the carried contour of another tumour"

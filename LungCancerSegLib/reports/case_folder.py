@@ -14,6 +14,7 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_seg_nrrd
+from LungCancerSegLib.files.seal import REPORT_FILE, SEGMENTATION_FILE
 from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, ScanRecord
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.reports.case_report import CaseReport
@@ -21,8 +22,6 @@ from LungCancerSegLib.reports.overview import overview_picture
 from LungCancerSegLib.reports.result_file import read_result_file, write_result_file
 from LungCancerSegLib.reports.sealed_folder import (
     OVERVIEW_FILE,
-    REPORT_FILE,
-    SEGMENTATION_FILE,
     Replacement,
     outdate,
     report_in,

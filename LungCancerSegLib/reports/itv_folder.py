@@ -1,7 +1,7 @@
 """The folder that `itv` writes."""
 
+import dataclasses
 import re
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -12,14 +12,20 @@ from LungCancerSegLib.imaging.identity import Place, ScanRecord
 from LungCancerSegLib.motion.envelope import Envelope
 from LungCancerSegLib.reports.itv_picture import itv_picture
 from LungCancerSegLib.reports.itv_report import ItvReport
-from LungCancerSegLib.reports.sealed_folder import OVERVIEW_FILE, Replacement, write_folder, written_place
+from LungCancerSegLib.reports.sealed_folder import (
+    OVERVIEW_FILE,
+    Replacement,
+    is_same_tumour,
+    write_folder,
+    written_place,
+)
 from LungCancerSegLib.stopwatch import timed
 
 ITV_FILE = "itv.seg.nrrd"
 
 
-def write_envelope(folder: str | PathLike[str], envelope: Envelope) -> ItvReport:
-    """Writes all the files or none. Refuses a folder that holds the result of another 4D-CT."""
+def write_envelope(folder: str | PathLike[str], envelope: Envelope, *, replace: bool = False) -> ItvReport:
+    """Writes all the files or none. Refuses a folder with the result of another 4D-CT or tumour, unless `replace`."""
     folder, timings_s = Path(folder), dict(envelope.timings_s)
     phase_files = [f"gtv-{re.sub('[% ]', '', phase.label).lower()}.seg.nrrd" for phase in envelope.phases]
 
@@ -31,10 +37,11 @@ def write_envelope(folder: str | PathLike[str], envelope: Envelope) -> ItvReport
             itv_picture(envelope).save(staging / OVERVIEW_FILE, compress_level=1)
 
     def report_of(sha256s: dict[str, str], cautions: list[Caution]) -> ItvReport:
-        told = replace(envelope, warnings=(*envelope.warnings, *cautions), timings_s=timings_s)
+        told = dataclasses.replace(envelope, warnings=(*envelope.warnings, *cautions), timings_s=timings_s)
         return ItvReport.of(told, phase_files, sha256s)
 
-    return write_folder(folder, Replacement(ItvReport, partial(_objection, folder, envelope)), write_files, report_of)
+    replacement = Replacement(ItvReport, partial(_objection, folder, envelope), "replace" if replace else "ask")
+    return write_folder(folder, replacement, write_files, report_of)
 
 
 def _objection(folder: Path, envelope: Envelope, earlier: ItvReport) -> str:
@@ -46,4 +53,7 @@ def _objection(folder: Path, envelope: Envelope, earlier: ItvReport) -> str:
     before = [ScanRecord((phase.scan_sha256,), place_mm=place_mm(phase.file)) for phase in earlier.phases]
     now = [phase.scan.record for phase in envelope.phases]
     shared = [(old, new) for old in before for new in now if old.shares_voxels_with(new)]
-    return "" if shared and not any(old.contradicts(new) for old, new in shared) else "the result of another 4D-CT"
+    if not shared or any(old.contradicts(new) for old, new in shared):
+        return "the result of another 4D-CT"
+    centres = (phase.centre_lps_mm for phase in earlier.phases)
+    return "" if any(is_same_tumour(envelope.igtv.mask, centre) for centre in centres) else "the IGTV of another tumour"

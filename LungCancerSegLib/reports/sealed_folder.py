@@ -6,7 +6,7 @@ report leaves first and the new one arrives last, so a folder that has a report 
 
 import itertools
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
@@ -18,16 +18,16 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.native import openable
-from LungCancerSegLib.imaging.identity import Place, place_of
-from LungCancerSegLib.networks.model import file_sha256
+from LungCancerSegLib.files.seal import CONTOUR_SUFFIX, REPORT_FILE, SEGMENTATION_FILE, file_sha256, seal_of
+from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, Place, place_of
+from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.volume import Volume
 
-REPORT_FILE, OVERVIEW_FILE, SEGMENTATION_FILE = "report.json", "overview.png", "candidates.seg.nrrd"
+OVERVIEW_FILE = "overview.png"
 BATCH_RECORD_FILE = "batch.json"
 OUTDATED_FOLDER = "outdated"
 
 ReportT = TypeVar("ReportT", bound=msgspec.Struct)
-
-_CONTOUR_SUFFIX = ".seg.nrrd"
 
 
 @dataclass(frozen=True)
@@ -48,21 +48,6 @@ class Replacement(Generic[ReportT]):
     on_objection: Literal["refuse", "ask", "replace", "outdate"] = "refuse"
 
 
-class _Seal(msgspec.Struct):
-    """What the reports of all commands have. That of `segment` and `batch` has no `format`."""
-
-    format_version: int
-    software_version: str
-    format: str | None = None
-    files_sha256: dict[str, str] = {}
-    segmentation_sha256: str = ""
-    fingerprint: str = ""
-
-    @property
-    def contours(self) -> dict[str, str]:
-        return self.files_sha256 if self.format else {SEGMENTATION_FILE: self.segmentation_sha256}
-
-
 class _ListedCase(msgspec.Struct):
     name: str
     source: str = ""
@@ -75,7 +60,7 @@ class _ListedCases(msgspec.Struct):
 def require_replaceable(folder: Path, replacement: Replacement[ReportT]) -> None:
     """Refuses a folder that this result must not be written to. The writer checks too, so call it only to be early."""
     remove_abandoned_staging(folder)
-    seal, how = _seal_of(folder), replacement.on_objection
+    seal, how = seal_of(folder), replacement.on_objection
     if how != "outdate" and ((seal and seal.fingerprint) or _is_listed_by_a_batch(folder)):
         raise InputError(f"{folder} is a case of a batch, and only 'batch' writes there. Choose another folder.")
     if seal and seal.format != replacement.report_type.__struct_config__.tag:
@@ -106,7 +91,7 @@ def write_folder(
         write_files(staging)
         new = {file.name: file_sha256(file) for file in sorted(staging.iterdir())}
         leaving, cautions = _leaving(folder, staging, new, new, replacement.on_objection == "outdate")
-        report = report_of({name: sha256 for name, sha256 in new.items() if name.endswith(_CONTOUR_SUFFIX)}, cautions)
+        report = report_of({name: sha256 for name, sha256 in new.items() if name.endswith(CONTOUR_SUFFIX)}, cautions)
         (staging / REPORT_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
         move_together(staging, [*leaving, *((staging / name, folder / name) for name in (*new, REPORT_FILE))])
     return report
@@ -139,19 +124,15 @@ def report_in(folder: Path, report_type: type[ReportT]) -> ReportT | None:
 def earlier_contours(folder: Path, report_type: type[msgspec.Struct]) -> dict[str, str]:
     """The hashes of the contour files of an earlier run. Refuses a folder that this command can never write to."""
     require_replaceable(folder, Replacement(report_type))
-    seal = _seal_of(folder)
+    seal = seal_of(folder)
     return seal.contours if seal else {}
 
 
-def changed_beside(file: Path) -> list[str]:
-    """The contour files that were written with this one, and have been changed since, while it has not."""
-    seal = _seal_of(file.parent)
-    written = seal.contours if seal else {}
-    if file.name not in written:
-        return []
-    paths = (path for path in sorted(file.parent.glob(f"*{_CONTOUR_SUFFIX}")) if path.name in written)
-    changed = [path.name for path in paths if file_sha256(path) != written[path.name]]
-    return [] if file.name in changed else changed
+def is_same_tumour(mask: Volume, earlier_centre_lps_mm: Sequence[float] | None) -> bool:
+    """Whether the box around a new contour holds the centre that an earlier report gives."""
+    if earlier_centre_lps_mm is None:
+        return False
+    return Region.of(mask.trimmed().grid).overlaps(Region.around(earlier_centre_lps_mm, SAME_PLACE_MM))
 
 
 def written_place(file: Path, sha256: str) -> Place:
@@ -173,7 +154,7 @@ def _leaving(
     folder: Path, staging: Path, names: Iterable[str], new: dict[str, str], keeps_all: bool
 ) -> tuple[list[tuple[Path, Path]], list[Caution]]:
     """The moves that clear the old result and the `names`. A file that is not as we wrote it only gets another name."""
-    seal, old = _seal_of(folder), staging / OUTDATED_FOLDER
+    seal, old = seal_of(folder), staging / OUTDATED_FOLDER
     contours, moves, cautions = seal.contours if seal else {}, [], []
     old.mkdir()
     for name in dict.fromkeys([REPORT_FILE, *contours, *names]):
@@ -181,7 +162,7 @@ def _leaving(
         if file.name != name or not file.is_file():
             continue
         sha256 = file_sha256(file)
-        is_ours = sha256 == contours.get(name) if name.endswith(_CONTOUR_SUFFIX) else bool(seal) or keeps_all
+        is_ours = sha256 == contours.get(name) if name.endswith(CONTOUR_SUFFIX) else bool(seal) or keeps_all
         if is_ours or sha256 == new.get(name):
             moves.append((file, old / name))
         else:
@@ -196,21 +177,13 @@ def _leaving(
 
 
 def _name_for_edited(file: Path, sha256: str) -> Path:
-    ending = _CONTOUR_SUFFIX if file.name == SEGMENTATION_FILE else f"-{file.name}"
+    ending = CONTOUR_SUFFIX if file.name == SEGMENTATION_FILE else f"-{file.name}"
     repeats = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     return _first_free(file.with_name(f"edited-{sha256[:8]}{repeat}{ending}") for repeat in repeats)
 
 
 def _first_free(paths: Iterable[Path]) -> Path:
     return next(path for path in paths if not os.path.lexists(path))
-
-
-def _seal_of(folder: Path) -> _Seal | None:
-    try:
-        seal = msgspec.json.decode((folder / REPORT_FILE).read_bytes(), type=_Seal)
-    except (FileNotFoundError, NotADirectoryError, *codec.DAMAGE):
-        return None
-    return seal if seal.files_sha256 or seal.segmentation_sha256 else None
 
 
 def _is_listed_by_a_batch(folder: Path) -> bool:

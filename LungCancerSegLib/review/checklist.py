@@ -10,12 +10,12 @@ from LungCancerSegLib.files.labelmaps import mask_within
 from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.motion.igtv_warnings import by_phase
 from LungCancerSegLib.review.concerns import Checked, Concern, check_contours, concern_at
-from LungCancerSegLib.review.concerns import Unacknowledged as Unacknowledged
 from LungCancerSegLib.review.envelopes import union_in, without
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.record import Record
-from LungCancerSegLib.review.tracks import Track, tracks_of
+from LungCancerSegLib.review.tracks import Track, igtv_warnings, tracks_of
 
 
 def check_review(listing: Listing, scan: Scan, record: Record | None = None) -> Checked:
@@ -26,7 +26,10 @@ def check_review(listing: Listing, scan: Scan, record: Record | None = None) -> 
     for entry in listing.in_state("pending"):
         found.append(_about("pending", f"{entry.label} is not decided, so it is not exported.", [entry], entry.mask))
     if record and record.envelopes:
-        found += _about_phases(record)
+        tracks = tracks_of(record)
+        # A phase's own line leads to that phase, so the IGTV's line need not repeat it.
+        repeated = {str(each) for track in tracks for each in by_phase(track.flags)}
+        found = [*(each for each in found if each.text not in repeated), *_about_phases(record, tracks)]
     return replace(checked, concerns=tuple(dict.fromkeys(found)))
 
 
@@ -39,7 +42,8 @@ def concerns_of(
 
 def segment_of(entry: Entry, listing: Listing, record: Record | None = None) -> Segment:
     """The entry as a contour for a file, with the warnings that the review knows of."""
-    return listing.segment(entry)
+    segment = listing.segment(entry)
+    return segment.warned(igtv_warnings(record, entry)) if record and entry.envelope_of else segment
 
 
 def warnings_for(listing: Listing, scan_warnings: Sequence[Caution]) -> list[Caution]:
@@ -48,12 +52,9 @@ def warnings_for(listing: Listing, scan_warnings: Sequence[Caution]) -> list[Cau
     return [*listing.warnings, *(w for w in scan_warnings if not (only_envelopes and w.kind in ABOUT_PROJECTIONS))]
 
 
-def _about_phases(record: Record) -> Iterator[Concern]:
-    for track in tracks_of(record):
+def _about_phases(record: Record, tracks: Sequence[Track]) -> Iterator[Concern]:
+    for track in tracks:
         yield from _about_track(record, track)
-    if record.missing_phases:
-        missing = ", ".join(record.missing_phases)
-        yield Concern("missing_phases", f"These phases are missing, so the IGTV may be too small: {missing}.")
     carried = {lesion.envelope_of for lesion in record.envelopes}
     for image_key in (key for key in record.images if key != record.planning_key):
         label = record.images[image_key].label

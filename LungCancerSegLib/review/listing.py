@@ -34,7 +34,7 @@ CORRECTED_THRESHOLD_PERCENT = 50
 _SAME_CANDIDATE_DICE = 0.99
 _ABOUT_THE_BORDER = ("cut_off", "possible_leak", "uncertain_border")
 _BEYOND_CORRECTING = (
-    *("missing_phases", "few_phases", "same_phase", "unlikely"),
+    *("missing_phases", "few_phases", "same_phase", "phases_changed", "unlikely"),
     *("other_patient_id", "other_frame_uid", "unsure_alignment"),
 )
 _REJECTED = Caution("rejected", "The reviewer rejected {subject}.")

@@ -10,7 +10,7 @@ from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.segment import Provenance
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.figures import ScanOrder
-from LungCancerSegLib.pipeline.prompts import Prompt
+from LungCancerSegLib.pipeline.prompts import Click, DrawnSlice, Prompt, Stroke
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.naming import Role
@@ -118,13 +118,16 @@ class Contour:
     def can_slide(self) -> bool:
         """Only if the probabilities describe all of it, since the slider would otherwise drop someone's work."""
         return bool(self.corrected) or (
-            bool(self.sources) and not (self.hand_edited or self.adopted or self.correctors)
+            bool(self.sources) and not (self.hand_edited or self.adopted or self.prompt_count)
         )
 
     @property
     def provenance(self) -> Provenance:
         untouched = len(self.sources) == 1 and not (self.is_changed or self.adopted)
-        is_assisted = bool(self.correctors) or any(adopted.how != "copied" for adopted in self.adopted)
+        is_outlined = any(
+            isinstance(each, Click | Stroke | DrawnSlice) for each in (*self.prompts, *self.retired_prompts)
+        )
+        is_assisted = is_outlined or bool(self.correctors) or any(adopted.how != "copied" for adopted in self.adopted)
         if self.state != "accepted":
             return "unreviewed" if untouched else "reworked" if self.sources or is_assisted else "unknown"
         if self.sources:

@@ -42,6 +42,11 @@ class Track:
     longest_travel_mm: float
 
     @property
+    def flags(self) -> dict[str, tuple[Caution, ...]]:
+        """By the phase's label."""
+        return {phase.label: phase.flags for phase in self.phases}
+
+    @property
     def travel_text(self) -> str:
         along = ", ".join(f"{mm:.1f} mm {axis}" for mm, axis in zip(self.travel_mm, AXES, strict=True))
         return f"The centre travels {along}, and {self.longest_travel_mm:.1f} mm between the farthest phases."
@@ -79,8 +84,7 @@ def igtv_warnings(record: Record, envelope: Lesion | Entry) -> tuple[Caution, ..
     track = track_of(record, lesion)
     figures = tuple(PhaseFigures(phase.label, phase.volume_cm3, phase.centre_lps_mm) for phase in track.phases)
     motion = Motion(figures, track.travel_mm, track.longest_travel_mm)
-    flags = {phase.label: phase.flags for phase in track.phases}
-    warnings = warnings_of_igtv(phase_warnings(record), _doubts_of_starts(record, track.key), flags, motion)
+    warnings = warnings_of_igtv(phase_warnings(record), _doubts_of_starts(record, track.key), track.flags, motion)
     return tuple(dict.fromkeys(replace(warning, subject=envelope.name) for warning in warnings))
 
 

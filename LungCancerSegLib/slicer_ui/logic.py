@@ -53,6 +53,7 @@ class LungCancerSegLogic(FindingVerbs, DecidingVerbs, CorrectingVerbs, ViewingVe
         super()._start()
         self._timer = ReviewTimer(self._scene)
         self.references = ReferenceActions(self._scene, self._runner, self._on_true_geometry)
+        self.references.is_playing = lambda: self.phases.is_playing
         self.pet = PetActions(self._scene, self._runner, self._prompts, self._on_true_geometry)
         self.worklist = Worklist(self._scene, self._is_working)
         self.phases.is_in_batch = lambda: self.worklist.current is not None

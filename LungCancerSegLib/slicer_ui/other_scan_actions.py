@@ -1,12 +1,11 @@
 """Carrying an accepted contour to an earlier or a later CT of the patient."""
 
-from dataclasses import replace
 from functools import partial
 
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.imaging.identity import ScanIdentity
+from LungCancerSegLib.imaging.identity import require_two_scans_of_one_patient
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.slicer_ui import review_actions, sequences, settings, views
@@ -20,8 +19,8 @@ from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.true_geometry import opening
 from LungCancerSegLib.worker import jobs
 
-_Outcome = tuple[str, OpenReview, ScanIdentity, Carried]
-"""The source's date, the target with its identity, and the contour there."""
+_Outcome = tuple[str, OpenReview, jobs.ScanDescription, Carried]
+"""The source's date, the target with its description, and the contour there."""
 
 
 class OtherScanActions:
@@ -80,15 +79,13 @@ class OtherScanActions:
         own = (yield Step(stage, (0, 0), jobs.DescribeScan(), source)).identity
         target = yield from opening(self._scene, ct_node, sequences.selected_frame(ct_node), stage, 0)
         description = yield Step(stage, (0, 0.1), jobs.DescribeScan(), target)
-        if description.identity.sha256 == own.sha256:
-            raise InputError(_("{name} is a copy of this scan. Choose another CT.").format(name=ct_node.GetName()))
-        request = jobs.CarryToScan(settings.model(), settings.device(), source.review.ct, entry.mask)
+        require_two_scans_of_one_patient(own, description.identity, same_patient=True)  # `carry_to` saw to that
+        request = jobs.CarryToScan(settings.model(), settings.device(), source.review.ct, source.listing.segment(entry))
         carried = yield Step(stage, (0.1, 1), request, target)
-        warnings = (*carried.warnings, *description.warnings)
-        return own.date, target, description.identity, replace(carried, warnings=warnings)
+        return own.date, target, description, carried
 
     def _carried(self, source: OpenReview, entry: Entry, outcome: _Outcome) -> None:
-        source_date, target, scan, carried = outcome
+        source_date, target, description, carried = outcome
 
         def take(_target: OpenReview) -> None:
             now = source.listing.entry(entry.key)
@@ -97,7 +94,7 @@ class OtherScanActions:
             if not carried.mask.array.any():
                 nothing = _("Nothing was listed on {name}.").format(name=target.ct_node.GetName())
                 raise InputError(" ".join([*map(str, carried.warnings), nothing]))
-            target.selected = [target.review.take_from_scan(entry, source_date, carried, scan)]
+            target.selected = [target.review.take_from_scan(entry, source_date, carried, description.identity)]
 
         if not self._scene.change(take, target):
             return
@@ -110,3 +107,4 @@ class OtherScanActions:
         views.show_alone(target.ct_node)
         self._scene.choose(target.ct_node)
         self._scene.change(lambda opened: review_actions.show(opened, opened.selected))
+        self._scene.say(" ".join(map(str, description.warnings)), "warning")

@@ -1,5 +1,7 @@
 """Carrying contours to other images. Runs only in the worker."""
 
+from dataclasses import replace
+
 from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
@@ -28,4 +30,5 @@ def to_phases(request: jobs.CarryToPhases, segmenter: Segmenter, progress: Progr
 
 
 def to_scan(target: Scan, request: jobs.CarryToScan, segmenter: Segmenter, progress: Progress) -> Carried:
-    return carry_to_scan(as_hounsfield(request.source), request.mask, target.ct, segmenter, progress).carried
+    result = carry_to_scan(as_hounsfield(request.source), request.contour, target, segmenter, progress)
+    return replace(result.carried, warnings=result.segment.warnings)

@@ -17,8 +17,8 @@ from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
 from LungCancerSegLib.pipeline.prompts import Click, Prompt, UptakeLimit
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.review.checklist import Concern
 from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
+from LungCancerSegLib.review.concerns import Concern
 from LungCancerSegLib.review.handover import PhaseFiles
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.pet_figures import PetFigures
@@ -235,13 +235,13 @@ class CarryToPhases(Request, frozen=True):
 
 
 class CarryToScan(Request, frozen=True):
-    """Needs the CT to carry to. The mask is on `source`, which is as Slicer holds it."""
+    """Needs the CT to carry to. The contour is on `source`, which is as Slicer holds it."""
 
     reply = Carried
     model: str
     device: str
     source: Volume
-    mask: Volume
+    contour: Segment
 
 
 class Compare(Request, frozen=True):

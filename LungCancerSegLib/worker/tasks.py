@@ -16,8 +16,9 @@ from LungCancerSegLib.pipeline.correction.corrector import Correction
 from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.review.checklist import Unacknowledged, concerns_of
+from LungCancerSegLib.review.checklist import concerns_of
 from LungCancerSegLib.review.comparison import compare_review
+from LungCancerSegLib.review.concerns import Unacknowledged
 from LungCancerSegLib.review.export import export_phase, export_review
 from LungCancerSegLib.review.record import Gradation
 from LungCancerSegLib.worker import jobs

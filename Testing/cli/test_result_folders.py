@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,17 +26,19 @@ from LungCancerSegLib import (
     find_envelope,
     find_phases,
     read_result,
+    read_segments,
     write_envelope,
     write_result,
 )
 from LungCancerSegLib.atomic import remove_abandoned_staging
 from LungCancerSegLib.cli.main import main
+from LungCancerSegLib.files.seal import changed_beside
 from LungCancerSegLib.motion.aligning import placed
 from LungCancerSegLib.motion.carried import Carried, CarriedToScan
 from LungCancerSegLib.reports.carry_folder import CarryReport, write_carried
 from LungCancerSegLib.reports.case_folder import CASE_FILES, read_report, set_aside
 from LungCancerSegLib.reports.itv_report import ItvReport
-from LungCancerSegLib.reports.sealed_folder import changed_beside, earlier_contours
+from LungCancerSegLib.reports.sealed_folder import earlier_contours
 
 STORED = Path(__file__).parents[1] / "stored/release-0.4"
 ONE, OTHER = small_chest(), small_chest([(LARGE, 8, 0.9)])
@@ -52,10 +55,10 @@ def search(folder, ct=ONE, at=None, **options):
     return write_result(folder, Scan(ct), scripted_result(Scan(ct), at), **options)
 
 
-def carry(folder, source=OTHER, target=ONE, radius_mm=9):
-    contour, carried = Segment("GTV", ball(LARGE, 9, source.grid)), Segment("GTV", ball(LARGE, radius_mm, target.grid))
+def carry(folder, source=OTHER, target=ONE, radius_mm=9, at=LARGE, **options):
+    contour, carried = Segment("GTV", ball(at, 9, source.grid)), Segment("GTV", ball(at, radius_mm, target.grid))
     result = CarriedToScan(Carried(carried.mask), np.eye(4), carried, ())
-    return write_carried(folder, Scan(source), contour, Scan(target), result, ())
+    return write_carried(folder, Scan(source), contour, Scan(target), result, (), **options)
 
 
 @pytest.fixture(scope="module")
@@ -349,7 +352,7 @@ def test_itv_replaces_only_the_result_of_the_same_4d_ct(written, out, envelope):
     assert earlier_contours(out, ItvReport) == json.loads(old["report.json"])["files_sha256"]
     assert changed_beside(out / "itv.seg.nrrd") == []
     for other in (envelope(moved_mm=15), envelope(tumour_hu=50)):
-        with pytest.raises(InputError, match=r"another 4D-CT, which was kept. Choose another folder"):
+        with pytest.raises(InputError, match=r"another 4D-CT. Choose another folder"):
             write_envelope(out, other)
     assert contents(out) == old
     write_envelope(out, envelope((0, 1, 2)))
@@ -362,8 +365,36 @@ def test_carry_replaces_only_the_result_of_the_same_two_scans(written, out):
     assert list(earlier_contours(out, CarryReport)) == ["carried.seg.nrrd"]
     third = small_chest([(LARGE, 6, 0.9)])
     for source, target in ((OTHER, third), (third, ONE), (ONE, OTHER), (OTHER, moved(ONE, 15))):
-        with pytest.raises(InputError, match=r"another scan, which was kept. Choose another folder"):
+        with pytest.raises(InputError, match=r"another scan. Choose another folder"):
             carry(out, source, target)
     assert contents(out) == old
     carry(out, radius_mm=6)
     assert contents(out).keys() == old.keys()
+
+
+def test_carry_replaces_another_tumours_result_only_when_asked(written, out):
+    old = written("carry", carry)
+    with pytest.raises(InputError, match="another tumour"):
+        carry(out, at=SMALL)
+    assert contents(out) == old
+    assert carry(out, at=SMALL, replace=True).before.centre_lps_mm == pytest.approx(SMALL, abs=1)
+
+
+@pytest.mark.slow
+def test_itv_replaces_another_tumours_result_only_when_asked(written, out, envelope):
+    old = written("itv", lambda folder: write_envelope(folder, envelope()))
+    elsewhere = replace(envelope().igtv, mask=moving_tumour.ball(CENTRES[0] + (30, 0, 0)))
+    other = replace(envelope(), igtv=elsewhere)
+    with pytest.raises(InputError, match="the IGTV of another tumour"):
+        write_envelope(out, other)
+    assert contents(out) == old
+    write_envelope(out, other, replace=True)
+    assert read_segments(out / "itv.seg.nrrd")[0].mask.sha256() == elsewhere.mask.trimmed().sha256()
+
+
+@pytest.mark.slow
+def test_an_igtv_that_is_read_beside_a_corrected_phase_says_that_it_lacks_the_correction(out, envelope):
+    write_envelope(out, envelope())
+    (out / "gtv-2.seg.nrrd").write_text("edited")
+    (igtv,) = read_segments(out / "itv.seg.nrrd")
+    assert "phases_changed" in [warning.kind for warning in igtv.warnings]

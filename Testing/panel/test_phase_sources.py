@@ -15,7 +15,7 @@ from standin.scripted_model import GRID
 
 from LungCancerSegLib import InputError, Volume, find_envelope, find_phases
 from LungCancerSegLib.motion.projections import average_of
-from LungCancerSegLib.review.tracks import igtv_warnings
+from LungCancerSegLib.review.checklist import segment_of
 
 pytestmark = pytest.mark.slow
 
@@ -185,7 +185,9 @@ def test_the_igtv_has_the_warnings_that_itv_gives_it(application, order, tmp_pat
     breathing = find_phases(*(save(ct, tmp_path / f"{name}.nii") for name, ct in cts.items()))
     expected = find_envelope(breathing, user.logic.candidates[0].as_segment(), breathing.phases[0]).igtv.warnings
     user.save_and_reopen(tmp_path / "scene.mrb")
-    assert igtv_warnings(user.opened.record, user.opened.record.envelopes[0]) == expected
+    planning = user.logic.phases.planning
+    (igtv,) = (entry for entry in planning.listing.listed if entry.envelope_of)
+    assert segment_of(igtv, planning.listing, planning.record).renamed("IGTVp").warnings == expected
     assert [warning.kind for warning in expected][:1] == kinds
 
 

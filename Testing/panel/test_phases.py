@@ -13,9 +13,11 @@ from driving.user import User
 from standin import scripted_breath
 from standin.scripted_model import MISSED, SMALL, ball, small_chest
 
+from LungCancerSegLib import Caution, Segment
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM, chest_phantom
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Click
+from LungCancerSegLib.slicer_ui.segments import describe
 
 pytestmark = pytest.mark.slow
 
@@ -180,7 +182,9 @@ def test_the_igtv_goes_to_the_planning_series_and_each_gtv_to_its_own(applicatio
     assert user.states() == {"IGTVp": "accepted", "GTVp": "accepted"}
     user.click("withPhases")
     user.click_in_table("phases", 0, column=1)
-    user.click("export", tmp_path)
+    user.export(tmp_path)
+    description = pydicom.dcmread(next(tmp_path.glob("Lung*/rtstruct.dcm"))).StructureSetROISequence[0].ROIDescription
+    assert "WARNINGS: The IGTV is from only 2 breathing phases" in description
     written = {}
     for file in tmp_path.glob("Lung*/**/rtstruct.dcm"):
         rtstruct = pydicom.dcmread(file)
@@ -197,12 +201,11 @@ def test_the_igtv_goes_to_the_planning_series_and_each_gtv_to_its_own(applicatio
 def test_the_example_in_the_docs_runs(application, order, tmp_path):
     page = (Path(__file__).resolve().parents[2] / "docs" / "scripting.md").read_text("utf-8")
     example = re.search(r"## A 4D-CT, and another CT\n\n```python\n(.*?)```", page, re.DOTALL)[1]
-    first, _ = add_phases(2)
     user = User.at_panel(application)
-    user.logic.choose_ct(first)
+    user.logic.choose_ct(add_phases(4)[0])
     user.click("run")
     exec(example.replace('"/data/exports"', repr(str(tmp_path))), {"logic": user.logic})
-    assert len(list(tmp_path.glob("*/phases/*/accepted.seg.nrrd"))) == 2
+    assert len(list(tmp_path.glob("*/phases/*/accepted.seg.nrrd"))) == 4
 
 
 def test_a_cancelled_carry_or_a_phase_that_was_moved_changes_nothing(application, order):
@@ -283,7 +286,7 @@ def test_a_contour_is_not_carried_to_a_copy_of_its_own_scan(application, order):
     user.logic.choose_ct(first)
     for button in ("run", "accept", "carryToScan"):
         user.click(button)
-    assert "Copy is a copy of this scan" in user.text("notice")
+    assert "the same scan, or one is a copy" in user.text("notice")
 
 
 def test_a_contour_is_carried_to_a_later_ct_of_the_same_patient_only(application, order):
@@ -297,6 +300,8 @@ def test_a_contour_is_carried_to_a_later_ct_of_the_same_patient_only(application
     user = User.at_panel(application)
     user.logic.choose_ct(before)
     reference = nodes.add_reference(before, ct.grid, {"GTV": tumour})
+    doubted = Segment("GTV", tumour, warnings=(Caution("unlikely", "{subject} is very unlikely."),))
+    describe(reference.GetSegmentation().GetNthSegment(0), doubted)
     user.logic.references.take_up(reference, nodes.segment_id(reference, "GTV"))
     user.click("accept")
     assert user.widget("otherScan").count == 1
@@ -308,4 +313,7 @@ def test_a_contour_is_carried_to_a_later_ct_of_the_same_patient_only(application
     expected = shifted.to_lps(ct.grid.to_index(TUMOUR_CENTRE_LPS_MM))
     assert user.logic.candidates[0].measurements.centre_lps_mm == pytest.approx(expected, abs=3)
     assert "The volume went from" in user.text("details")
+    assert [str(each) for each in user.opened.listing.doubts(user.logic.candidates[0])] == [
+        "Candidate 1 is very unlikely."
+    ]
     assert "Planning tumours" not in shown_segmentations()

@@ -21,7 +21,7 @@ from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.projections import average_of
 from LungCancerSegLib.review import phase_rules
-from LungCancerSegLib.review.checklist import concerns_of
+from LungCancerSegLib.review.checklist import check_review, concerns_of
 from LungCancerSegLib.review.envelopes import without
 from LungCancerSegLib.review.export import export_review
 from LungCancerSegLib.review.review import Review
@@ -176,6 +176,32 @@ def test_the_igtv_warns_of_a_phase_for_as_long_as_that_is_in_doubt():
     assert igtv_warnings(case.first.record, igtv(case)) == (Caution("poor_match", f"Phase 50%: {POOR_MATCH}", "IGTVp"),)
     case.phases[2].reject([GTV])
     assert [warning.kind for warning in igtv_warnings(case.first.record, igtv(case))] == ["empty_phase"]
+
+
+def test_the_exported_igtv_has_its_phases_warnings(tmp_path):
+    case = carry(accepted_on_first(), (POOR_MATCH,))
+    phase_rules.accept_everywhere(case.first, GTV)
+    (segment,) = check_review(case.average.listing, Scan(case.average.ct), case.first.record).segments.values()
+    assert [str(warning) for warning in segment.warnings] == [f"Phase 50%: {POOR_MATCH}"]
+
+
+def test_the_export_reports_the_effort_and_the_rating_of_all_phases(case, tmp_path):
+    case.phases[1].edit(GTV, ball(scripted_breath.centres(COUNT)[1], 6))
+    case.first.rate("minor_edits")
+    phase_rules.accept_everywhere(case.first, GTV)
+    folder, _ = export_review(
+        case.average.listing, Scan(case.average.ct), (), tmp_path, record=case.first.record, acknowledged=None
+    )
+    summary = json.loads((folder / "review.json").read_text())
+    assert (summary["rating"], summary["corrections"]["added"]) == ("minor_edits", 1)
+    assert summary["corrections"]["total"] > 1
+
+
+def test_an_accepted_igtv_ends_the_conclusion_that_there_is_no_tumour():
+    case = accepted_on_first()
+    case.average.confirm_no_tumour()
+    phase_rules.accept_everywhere(carry(case).first, GTV)
+    assert (igtv(case).state, case.average.listing.image.no_tumour) == ("accepted", False)
 
 
 def test_a_scene_without_the_check_of_its_phases_still_warns_of_few_phases_and_copies(case):

@@ -49,6 +49,12 @@ def test_hand_work_merged_with_the_models_is_edited_model_output(review, radius_
     assert accepted_as(review, key) == "edited"
 
 
+def test_a_contour_that_grew_from_a_click_is_not_hand_drawn_even_if_no_network_ran(review):
+    key = review.add_drawn()
+    review.correct(key, Click(MISSED), answer(MISSED, 7), "")
+    assert accepted_as(review, key) == "assisted"
+
+
 def test_a_contour_from_a_reference_says_so_and_reverts_to_it(review):
     key = review.adopt("GTV-1", ball(MISSED, 5))
     assert (review.listing.origin(review.listing.entry(key)), accepted_as(review, key)) == ("reference", "adopted")

@@ -15,10 +15,10 @@ from lungcancerseg_study.evaluation.groups import datasets_by_table
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.labelmaps import write_seg_nrrd
+from LungCancerSegLib.files.seal import file_sha256
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.model import file_sha256
 from LungCancerSegLib.reports import case_folder
 from LungCancerSegLib.reports.case_report import CaseReport
 

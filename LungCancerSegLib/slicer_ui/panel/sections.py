@@ -32,7 +32,6 @@ class Sections:
         self._entered = False
         self._opened: OpenReview | None = None
         self._sight = SelectionInSight(logic)
-        logic.references.is_playing = lambda: logic.phases.is_playing
         self._data_probe = DataProbeFolder()
         self._speed_up = SpeedUp(logic, self._refresh)
         contour = ContourSection(logic)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.review.checklist import Concern
+from LungCancerSegLib.review.concerns import Concern
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.slicer_ui.comparer import Comparer

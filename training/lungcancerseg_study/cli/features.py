@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
 def deep_settings(arguments: argparse.Namespace, device: str) -> DeepSettings | None:
     """Fetches and loads the weights, so that a fault in them shows before any work."""
     from lungcancerseg_study.radiomics.deep import DeepSettings, load_network
-    from LungCancerSegLib.networks.model import file_sha256
+    from LungCancerSegLib.files.seal import file_sha256
 
     if arguments.no_deep:
         return None
