@@ -7,7 +7,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # ONNX Runtime reports to its maker unless this is set before its first import, which MONAI can trigger too.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
