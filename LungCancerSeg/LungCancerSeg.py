@@ -29,7 +29,7 @@ def __getattr__(name: str) -> Any:
 
 
 def _protect_reviews() -> None:
-    from LungCancerSegLib.slicer_ui import frame_guard, segment_editor
+    from LungCancerSegLib.slicer_ui.mrml import frame_guard, segment_editor
 
     segment_editor.start_protecting()
     frame_guard.start_guarding()
@@ -90,7 +90,7 @@ class LungCancerSegTest(ScriptedLoadableModuleTest):
         self.test_phantom_case()
 
     def test_phantom_case(self) -> None:
-        from LungCancerSegLib.slicer_ui import packages
+        from LungCancerSegLib.slicer_ui.install import packages
 
         packages.install_for_first_use(in_testing=True)
 

@@ -17,26 +17,26 @@ if TYPE_CHECKING:
     from LungCancerSegLib.analysis.metrics import compare as compare
     from LungCancerSegLib.cautions import Caution as Caution
     from LungCancerSegLib.errors import InputError as InputError
+    from LungCancerSegLib.files.contours.read_segments import read_segments as read_segments
     from LungCancerSegLib.files.ct import Scan as Scan
     from LungCancerSegLib.files.ct import read_ct as read_ct
     from LungCancerSegLib.files.four_d import find_phases as find_phases
     from LungCancerSegLib.files.pet import read_pet as read_pet
-    from LungCancerSegLib.files.segmentations import read_segments as read_segments
     from LungCancerSegLib.imaging.grid import Grid as Grid
     from LungCancerSegLib.imaging.segment import Segment as Segment
     from LungCancerSegLib.imaging.volume import Volume as Volume
-    from LungCancerSegLib.motion.envelope import find_envelope as find_envelope
     from LungCancerSegLib.motion.figures import size_change as size_change
+    from LungCancerSegLib.motion.igtv import find_envelope as find_envelope
     from LungCancerSegLib.motion.other_scan import carry_to_scan as carry_to_scan
     from LungCancerSegLib.networks.model import load_model as load_model
+    from LungCancerSegLib.outputs.case_folder import read_result as read_result
+    from LungCancerSegLib.outputs.case_folder import write_result as write_result
+    from LungCancerSegLib.outputs.itv_folder import write_envelope as write_envelope
     from LungCancerSegLib.pipeline.correction.refinement import Refinement as Refinement
     from LungCancerSegLib.pipeline.measuring import measure_contours as measure_contours
     from LungCancerSegLib.pipeline.result import Result as Result
     from LungCancerSegLib.pipeline.segmenter import Segmenter as Segmenter
-    from LungCancerSegLib.reports.case_folder import read_result as read_result
-    from LungCancerSegLib.reports.case_folder import write_result as write_result
-    from LungCancerSegLib.reports.itv_folder import write_envelope as write_envelope
-    from LungCancerSegLib.review.writing import write_segments as write_segments
+    from LungCancerSegLib.review.export.write_segments import write_segments as write_segments
 
 _MODULES = {
     "Candidate": "analysis.candidates",
@@ -51,18 +51,18 @@ _MODULES = {
     "Volume": "imaging.volume",
     "carry_to_scan": "motion.other_scan",
     "compare": "analysis.metrics",
-    "find_envelope": "motion.envelope",
+    "find_envelope": "motion.igtv",
     "find_phases": "files.four_d",
     "load_model": "networks.model",
     "measure_contours": "pipeline.measuring",
     "read_ct": "files.ct",
     "read_pet": "files.pet",
-    "read_result": "reports.case_folder",
-    "read_segments": "files.segmentations",
+    "read_result": "outputs.case_folder",
+    "read_segments": "files.contours.read_segments",
     "size_change": "motion.figures",
-    "write_envelope": "reports.itv_folder",
-    "write_result": "reports.case_folder",
-    "write_segments": "review.writing",
+    "write_envelope": "outputs.itv_folder",
+    "write_result": "outputs.case_folder",
+    "write_segments": "review.export.write_segments",
 }
 __all__ = list(_MODULES)
 

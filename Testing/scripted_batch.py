@@ -5,12 +5,12 @@ from dataclasses import replace
 import synthetic_dicom as dicom
 from standin.scripted_model import scripted_result
 
-from LungCancerSegLib.cohort.batch_folder import result_fingerprint
-from LungCancerSegLib.cohort.batch_record import BatchEntry, read_record, write_record
+from LungCancerSegLib.cohort.batch.batch_folder import result_fingerprint
+from LungCancerSegLib.cohort.batch.batch_record import BatchEntry, read_record, write_record
+from LungCancerSegLib.cohort.batch.locations import CtLocation, write_location
 from LungCancerSegLib.cohort.fingerprint import stamp_of
-from LungCancerSegLib.cohort.locations import CtLocation, write_location
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.reports.case_folder import write_result
+from LungCancerSegLib.outputs.case_folder import write_result
 
 
 def write_structure_set(path, slices, grid, names=("Cord", "GTV-1"), label="Plan"):

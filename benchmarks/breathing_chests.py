@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from LungCancerSegLib.analysis.components import components
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm, volume_cm3
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region

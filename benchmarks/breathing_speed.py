@@ -22,7 +22,7 @@ import pydicom
 import SimpleITK as sitk
 from breathing_chests import breaths, patients
 
-from LungCancerSegLib.files.labelmaps import write_nifti_mask
+from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import to_itk
 from LungCancerSegLib.imaging.region import Region

@@ -18,7 +18,7 @@ from card_blocks import rewrite_block
 
 from LungCancerSegLib import Grid, Scan, Segmenter, Volume, load_model, read_ct, read_segments
 from LungCancerSegLib.analysis.metrics import dice
-from LungCancerSegLib.files.segmentations import joined_mask, reference_mask
+from LungCancerSegLib.files.contours.read_segments import joined_mask, reference_mask
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.networks.catalogue import CARD_FILE

@@ -7,7 +7,6 @@ A review's steps are timed after their imports, as they run in the panel and its
 """
 
 import argparse
-import importlib
 import multiprocessing
 import resource
 import shutil
@@ -18,25 +17,25 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 WORKLIST_CASES = 50
 
 
-def files(module: str) -> Any:
-    return importlib.import_module(f"LungCancerSegLib.files.{module}")
-
-
 def prepare(patient: Path, folder: Path, count: int) -> None:
     import pydicom
     import SimpleITK as sitk
 
+    from LungCancerSegLib.files.contours.dicom_export import export_on_series
+    from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
+    from LungCancerSegLib.files.contours.read_segments import read_segments
+    from LungCancerSegLib.files.ct import read_ct
+    from LungCancerSegLib.files.dicom.images.tree import find_series
     from LungCancerSegLib.imaging.itk import to_itk
     from LungCancerSegLib.imaging.resample import mask_on
 
-    series = files("dicom.tree").find_series(patient, None)
+    series = find_series(patient, None)
     images = [pydicom.dcmread(path) for path in series.files]
     compressed = [pydicom.dcmread(path) for path in series.files]
     for image in compressed:
@@ -48,33 +47,39 @@ def prepare(patient: Path, folder: Path, count: int) -> None:
             image = sources[number * len(sources) // count]
             image.ImagePositionPatient[2], image.SOPInstanceUID = f"{height:.4f}", f"2.25.{number + 1}"
             image.save_as(folder / name / f"{number}.dcm")
-    scan = files("ct").read_ct(folder / "dicom")
+    scan = read_ct(folder / "dicom")
     for name in ("ct.nii.gz", "ct.nrrd"):
         sitk.WriteImage(to_itk(scan.ct), folder / name, useCompression=True, compressionLevel=1)
-    drawn = files("segmentations").read_segments(patient / "rtstruct", files("ct").read_ct(patient))
+    drawn = read_segments(patient / "rtstruct", read_ct(patient))
     drawn = [replace(each, mask=mask_on(each.mask, scan.ct.grid)) for each in drawn]
-    files("labelmaps").write_seg_nrrd(folder / "gtv.seg.nrrd", drawn[:1], scan)
-    files("export").export_on_series(drawn, scan.series, folder / "planned.dcm", "rtstruct")
+    write_seg_nrrd(folder / "gtv.seg.nrrd", drawn[:1], scan)
+    export_on_series(drawn, scan.series, folder / "planned.dcm", "rtstruct")
 
 
-def read_ct(name: str, folder: Path) -> Callable[[], object]:
-    return lambda: files("ct").read_ct(folder / name)
+def read_scan(name: str, folder: Path) -> Callable[[], object]:
+    from LungCancerSegLib.files.ct import read_ct
+
+    return lambda: read_ct(folder / name)
 
 
 def read_contours(name: str, folder: Path) -> Callable[[], object]:
-    scan = files("ct").read_ct(folder / "dicom") if name == "rtstruct" else None
-    return lambda: files("segmentations").read_segments(folder / name, scan)
+    from LungCancerSegLib.files.contours.read_segments import read_segments
+    from LungCancerSegLib.files.ct import read_ct
+
+    scan = read_ct(folder / "dicom") if name == "rtstruct" else None
+    return lambda: read_segments(folder / name, scan)
 
 
 def write_contours(name: str, folder: Path) -> Callable[[], object]:
-    file = files("volumes").read_volume_file(folder / "gtv.seg.nrrd")
-    segments, grid = files("labelmaps").labelmap_segments(file), file.grid
+    from LungCancerSegLib.files.contours.dicom_export import export_on_series, original_series
+    from LungCancerSegLib.files.contours.labelmaps import labelmap_segments, write_seg_nrrd
+    from LungCancerSegLib.files.volumes.volume_files import read_volume_file
+
+    file = read_volume_file(folder / "gtv.seg.nrrd")
+    segments, grid = labelmap_segments(file), file.grid
     if name.endswith(".nrrd"):
-        return lambda: files("labelmaps").write_seg_nrrd(folder / name, segments, grid)
-    export = files("export")
-    return lambda: export.export_on_series(
-        segments, export.original_series(folder / "dicom", None), folder / name, name
-    )
+        return lambda: write_seg_nrrd(folder / name, segments, grid)
+    return lambda: export_on_series(segments, original_series(folder / "dicom", None), folder / name, name)
 
 
 def segment(folder: Path) -> Callable[[], object]:
@@ -90,13 +95,19 @@ def batch(folder: Path) -> Callable[[], object]:
 
 
 def review_step(name: str, folder: Path) -> Callable[[], object]:
+    from LungCancerSegLib.files.contours.dicom_export import export_on_series
+    from LungCancerSegLib.files.contours.read_segments import read_segments
+    from LungCancerSegLib.files.ct import read_ct
+    from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
     from LungCancerSegLib.imaging.resample import resample
-    from LungCancerSegLib.review import checklist, comparison, export, worklist, worklist_case
+    from LungCancerSegLib.review import comparison
+    from LungCancerSegLib.review.export import checklist, export_folder
+    from LungCancerSegLib.worklist import batch_listing, worklist_case
 
-    (row,) = worklist.worklist_rows(folder / "batch")
-    case = worklist.read_case(folder / "batch", row.name)
-    started, scan = worklist_case.start_review(case), files("ct").read_ct(folder / "dicom")
-    review, (tumour,) = started.review, files("segmentations").read_segments(folder / "gtv.seg.nrrd")
+    (row,) = batch_listing.worklist_rows(folder / "batch")
+    case = batch_listing.read_case(folder / "batch", row.name)
+    started, scan = worklist_case.start_review(case), read_ct(folder / "dicom")
+    review, (tumour,) = started.review, read_segments(folder / "gtv.seg.nrrd")
     if not review.listing.is_decided:
         review.reject([entry.key for entry in review.listing.listed])
         review.accept(review.adopt(tumour.name, tumour.mask))
@@ -112,17 +123,17 @@ def review_step(name: str, folder: Path) -> Callable[[], object]:
         (folder / "many.local").mkdir(exist_ok=True)
         shutil.copy(files_of_ct, folder / "many.local" / f"case{number}.json")
     review.rate("as_is" if review.listing.image.rating is None else None)
-    listing, theirs, to_write = review.listing, folder / "planned.dcm", files("export").export_on_series
+    listing, theirs, to_write = review.listing, folder / "planned.dcm", export_on_series
     steps: dict[str, Callable[[], object]] = {
-        "list 50 cases": lambda: worklist.worklist_rows(folder / "many"),
-        "read a case": lambda: worklist.read_case(folder / "batch", row.name),
+        "list 50 cases": lambda: batch_listing.worklist_rows(folder / "many"),
+        "read a case": lambda: batch_listing.read_case(folder / "batch", row.name),
         "start its review": lambda: worklist_case.start_review(case),
         "save a step": lambda: started.saved.save(review),
-        "find contour files": lambda: files("dicom.structure_sets").contour_files_of(scan.series),
+        "find contour files": lambda: contour_files_of(scan.series),
         "check": lambda: checklist.concerns_of(listing, scan.ct),
         "five observers": lambda: comparison.compare_review(listing, observers),
         "extend a set": lambda: to_write([tumour], scan.series, folder / "extended.dcm", "rtstruct", into=theirs),
-        "export a review": lambda: export.export_review(
+        "export a review": lambda: export_folder.export_review(
             listing, scan, [], folder / "exports", dicom_folder=folder / "dicom", into=theirs
         ),
     }
@@ -135,7 +146,7 @@ REVIEW_STEPS = (
 )
 JOBS: dict[str, Callable[[Path], Callable[[], object]]] = {
     "whole segment": segment,
-    **{f"read {name}": partial(read_ct, name) for name in ("dicom", "jpeg-ls", "ct.nii.gz", "ct.nrrd")},
+    **{f"read {name}": partial(read_scan, name) for name in ("dicom", "jpeg-ls", "ct.nii.gz", "ct.nrrd")},
     **{f"write {name}": partial(write_contours, name) for name in ("out.seg.nrrd", "rtstruct", "seg")},
     **{f"read {name}": partial(read_contours, name) for name in ("out.seg.nrrd", "rtstruct", "seg")},
     "review: batch": batch,

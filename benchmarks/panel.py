@@ -95,7 +95,7 @@ def time_prompt(user: Any, name: str, gesture: Callable[[], Callable[[], object]
     """The median of a few tries, each of which is undone."""
     import slicer
 
-    from LungCancerSegLib.slicer_ui import slice_view
+    from LungCancerSegLib.slicer_ui.mrml import slice_view
 
     def clocks() -> np.ndarray:
         return np.array([time.perf_counter(), time.thread_time(), cpu_s(user.logic.worker_pid)])
@@ -171,7 +171,7 @@ def main() -> None:
         from driving import nodes
         from driving.user import User
 
-        from LungCancerSegLib.slicer_ui import settings
+        from LungCancerSegLib.slicer_ui.state import settings
 
         if arguments.model:
             settings.add_model(arguments.model)

@@ -21,8 +21,8 @@ from safetensors.torch import load_file, save_file
 from lungcancerseg_study.radiomics.deep import DeepSettings, deep_features, load_network
 from lungcancerseg_study.radiomics.handcrafted import HandcraftedSettings, handcrafted_features
 from lungcancerseg_study.radiomics.weights import IMAGENET_WEIGHTS, weights_file
+from LungCancerSegLib.files.contours.read_segments import read_segments, reference_mask
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import read_segments, reference_mask
 
 RESNET_152_BLOCKS = {2: 8, 3: 36}
 

@@ -24,7 +24,7 @@ from lungcancerseg_training.data.sources import find_sources
 from lungcancerseg_training.scoring import score, score_all
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main as lungcancerseg
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.networks.catalogue import CARD_FILE
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter

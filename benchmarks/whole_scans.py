@@ -18,9 +18,9 @@ from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cohort.scoring import CaseReference, CaseScore, score_candidates
+from LungCancerSegLib.files.contours.labelmaps import empty_mask
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments, reference_mask
 from LungCancerSegLib.files.ct import case_name, read_ct
-from LungCancerSegLib.files.labelmaps import empty_mask
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments, reference_mask
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.catalogue import CARD_FILE
 from LungCancerSegLib.pipeline.segmenter import Segmenter

@@ -19,10 +19,10 @@ from typing import Any
 
 from panel_timing import play_each
 
-from LungCancerSegLib.cohort.batch_folder import batch_cases
-from LungCancerSegLib.cohort.batch_record import BatchEntry, write_record
-from LungCancerSegLib.cohort.locations import read_location, write_location
-from LungCancerSegLib.reports.case_folder import CASE_FILES
+from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
+from LungCancerSegLib.cohort.batch.batch_record import BatchEntry, write_record
+from LungCancerSegLib.cohort.batch.locations import read_location, write_location
+from LungCancerSegLib.outputs.case_folder import CASE_FILES
 
 
 def lengthened(source: Path, batch: Path, count: int) -> Path:

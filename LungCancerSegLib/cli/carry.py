@@ -39,9 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.imaging.identity import require_two_scans_of_one_patient
     from LungCancerSegLib.motion.other_scan import carry_to_scan
     from LungCancerSegLib.networks.model import load_model
+    from LungCancerSegLib.outputs.carry_folder import CARRIED_FILE, CarryReport, write_carried
+    from LungCancerSegLib.outputs.result_folder import earlier_contours
     from LungCancerSegLib.pipeline.segmenter import Segmenter
-    from LungCancerSegLib.reports.carry_folder import CARRIED_FILE, CarryReport, write_carried
-    from LungCancerSegLib.reports.sealed_folder import earlier_contours
 
     earlier_contours(arguments.output, CarryReport)
     if arguments.start.resolve() == (arguments.output / CARRIED_FILE).resolve():
@@ -68,9 +68,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _contour_on_source(
     arguments: argparse.Namespace, source: Scan, target: Scan, warn: Callable[[Caution], None]
 ) -> Segment:
-    from LungCancerSegLib.files.belonging import grid_cautions
-    from LungCancerSegLib.files.labelmaps import mask_within
-    from LungCancerSegLib.files.segmentations import chosen_contour, read_segments
+    from LungCancerSegLib.files.contours.belonging import grid_cautions
+    from LungCancerSegLib.files.contours.labelmaps import mask_within
+    from LungCancerSegLib.files.contours.read_segments import chosen_contour, read_segments
     from LungCancerSegLib.imaging.identity import require_one_patient
 
     contours = read_segments(arguments.start, source, warn)

@@ -14,17 +14,17 @@ from LungCancerSegLib.analysis.observers import ConsensusMethod, lesion_groups
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cli.options import check_series_has_ct, with_flag
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.belonging import check_same_scan, lie_apart
-from LungCancerSegLib.files.contour_set import ContourSet
-from LungCancerSegLib.files.ct import Scan, read_ct
-from LungCancerSegLib.files.segmentations import (
+from LungCancerSegLib.files.contours.belonging import check_same_scan, lie_apart
+from LungCancerSegLib.files.contours.contour_set import ContourSet
+from LungCancerSegLib.files.contours.read_segments import (
     joined_mask,
     observer_names,
     read_segments,
     reference_mask,
     select_segments,
 )
-from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.files.ct import Scan, read_ct
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume

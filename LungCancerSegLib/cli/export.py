@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.conventions import load_conventions
+from LungCancerSegLib.files.contours.conventions import load_conventions
+from LungCancerSegLib.files.contours.dicom_export import Format, check_output, original_series, segments_drawn_on
+from LungCancerSegLib.files.contours.read_segments import select_segments
 from LungCancerSegLib.files.ct import read_series
-from LungCancerSegLib.files.dicom.write_rtstruct import Holes
-from LungCancerSegLib.files.export import Format, check_output, original_series, segments_drawn_on
-from LungCancerSegLib.files.segmentations import select_segments
+from LungCancerSegLib.files.dicom.rtstruct.write_rtstruct import Holes
 from LungCancerSegLib.imaging.segment import Role
-from LungCancerSegLib.review.writing import write_segments
+from LungCancerSegLib.review.export.write_segments import write_segments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from LungCancerSegLib.analysis.candidates import Candidate
     from LungCancerSegLib.files.four_d import ListedScan
     from LungCancerSegLib.imaging.segment import Segment
+    from LungCancerSegLib.outputs.itv_report import ItvReport
     from LungCancerSegLib.pipeline.segmenter import Segmenter
-    from LungCancerSegLib.reports.itv_report import ItvReport
 
 _ABOUT_A_SEARCH = ("no_chest", "lungs_cut_off")
 _ROW = "{:<8}  {:>11}  {:<22}  {}"
@@ -43,16 +43,16 @@ def run(arguments: argparse.Namespace) -> int:
     check_segment_has_start(arguments)
 
     from LungCancerSegLib.cli.progress import progress_bar
-    from LungCancerSegLib.files.conventions import require_gtv
+    from LungCancerSegLib.files.contours.conventions import require_gtv
+    from LungCancerSegLib.files.contours.read_segments import chosen_contour, select_segments
     from LungCancerSegLib.files.four_d import find_phases
-    from LungCancerSegLib.files.segmentations import chosen_contour, select_segments
-    from LungCancerSegLib.motion.envelope import find_envelope
+    from LungCancerSegLib.motion.igtv import find_envelope
     from LungCancerSegLib.motion.starting import read_start
     from LungCancerSegLib.networks.model import load_model
+    from LungCancerSegLib.outputs.itv_folder import ITV_FILE, write_envelope
+    from LungCancerSegLib.outputs.itv_report import ItvReport
+    from LungCancerSegLib.outputs.result_folder import earlier_contours
     from LungCancerSegLib.pipeline.segmenter import Segmenter
-    from LungCancerSegLib.reports.itv_folder import ITV_FILE, write_envelope
-    from LungCancerSegLib.reports.itv_report import ItvReport
-    from LungCancerSegLib.reports.sealed_folder import earlier_contours
 
     earlier_contours(arguments.output, ItvReport)
     segmenter, warnings = Segmenter(load_model(arguments.model), arguments.device), list[Caution]()

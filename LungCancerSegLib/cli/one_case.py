@@ -11,11 +11,11 @@ from LungCancerSegLib.cli.options import check_output_folder
 from LungCancerSegLib.cli.progress import progress_bar
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.networks.loaded_model import LoadedModel
+from LungCancerSegLib.outputs.case_folder import CASE_FILES, result_replacement, write_result
+from LungCancerSegLib.outputs.case_report import CandidateFigures, CaseReport
+from LungCancerSegLib.outputs.result_folder import require_replaceable
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.reports.case_folder import CASE_FILES, result_replacement, write_result
-from LungCancerSegLib.reports.case_report import CandidateFigures, CaseReport
-from LungCancerSegLib.reports.sealed_folder import require_replaceable
 from LungCancerSegLib.stopwatch import timed
 
 _ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"

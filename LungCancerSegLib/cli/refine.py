@@ -49,10 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
 
     from LungCancerSegLib.analysis.measurements import volume_cm3
-    from LungCancerSegLib.files.conventions import is_numbered
+    from LungCancerSegLib.files.contours.conventions import is_numbered
+    from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
+    from LungCancerSegLib.files.contours.read_segments import chosen_contour, read_segments
     from LungCancerSegLib.files.ct import read_ct
-    from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
-    from LungCancerSegLib.files.segmentations import chosen_contour, read_segments
     from LungCancerSegLib.networks.model import load_model
     from LungCancerSegLib.pipeline.checks import warnings_about
     from LungCancerSegLib.pipeline.segmenter import Segmenter

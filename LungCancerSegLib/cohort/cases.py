@@ -14,7 +14,7 @@ from LungCancerSegLib.files.ct import Scan, case_name, read_ct, read_series
 
 if TYPE_CHECKING:
     from LungCancerSegLib.cohort.splits import PatientPartition, PatientSplit
-    from LungCancerSegLib.files.dicom.series import CtSeries
+    from LungCancerSegLib.files.dicom.images.series import CtSeries
 
 
 @dataclass(frozen=True)

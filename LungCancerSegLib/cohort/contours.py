@@ -10,9 +10,9 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cohort.datasets import IGNORE_LABEL, label_key, named_labels, tumour_values
 from LungCancerSegLib.cohort.scoring import CaseReference, is_separate_lesion
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments
-from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 

@@ -8,7 +8,7 @@ import msgspec
 
 from LungCancerSegLib.cohort.patients import patient_key
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 
 DESCRIPTION_FILE = "dataset.json"
 IGNORE_LABEL = "ignore"

@@ -16,10 +16,10 @@ from LungCancerSegLib.cohort.patient_ids import shareable_id
 from LungCancerSegLib.cohort.patients import CASE_COLUMNS, PATIENT_COLUMNS, patient_key, without_channel
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.ct import case_name
-from LungCancerSegLib.files.dicom.series import CtSeries
-from LungCancerSegLib.files.dicom.tree import ContourFile, DicomTree, find_series, scan_tree
+from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.tree import ContourFile, DicomTree, find_series, scan_tree
 from LungCancerSegLib.files.tables import read_table
-from LungCancerSegLib.files.volumes import is_volume_file, require_existing
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file, require_existing
 from LungCancerSegLib.imaging.identity import Identifiers
 
 SERIES_SOURCE = "series "

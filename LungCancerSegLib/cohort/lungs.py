@@ -10,9 +10,9 @@ import numpy as np
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cohort.contours import ContourSource, Warn
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments
-from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.anatomy import Chest, find_chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region

@@ -5,20 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from LungCancerSegLib.cohort.batch_folder import BatchCase, batch_cases, is_batch_folder
+from LungCancerSegLib.cohort.batch.batch_folder import BatchCase, batch_cases, is_batch_folder
+from LungCancerSegLib.cohort.batch.locations import read_location
 from LungCancerSegLib.cohort.cases import Case, Prediction
 from LungCancerSegLib.cohort.contours import ContourSource, one_file_of
 from LungCancerSegLib.cohort.datasets import description_of, labelled_images, volumes_by_key
 from LungCancerSegLib.cohort.finding import dicom_cases, find_cases
-from LungCancerSegLib.cohort.locations import read_location
 from LungCancerSegLib.cohort.splits import UNKNOWN, standing_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import case_name
-from LungCancerSegLib.files.dicom.tree import scan_tree
+from LungCancerSegLib.files.dicom.images.tree import scan_tree
 from LungCancerSegLib.files.seal import file_sha256
-from LungCancerSegLib.files.volumes import require_existing
+from LungCancerSegLib.files.volumes.volume_files import require_existing
 from LungCancerSegLib.networks.model import Model
-from LungCancerSegLib.reports.case_folder import SEGMENTATION_FILE
+from LungCancerSegLib.outputs.case_folder import SEGMENTATION_FILE
 
 _CHANGED = "Its folder is not as 'batch' wrote it. Run 'batch' again, or put edited contours in a folder of masks."
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
-from LungCancerSegLib.files.dicom.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import CtSeries
 
 _NAME_ATTRIBUTES = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName")
 _LETTERS_WITHOUT_A_BASE = str.maketrans(

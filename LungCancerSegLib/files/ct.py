@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.volumes import (
+from LungCancerSegLib.files.volumes.volume_files import (
     VOLUME_SUFFIXES,
     VolumeFile,
     is_volume_file,
@@ -25,7 +25,7 @@ from LungCancerSegLib.imaging.identity import Identifiers, ScanIdentity, ScanRec
 from LungCancerSegLib.imaging.volume import Volume
 
 if TYPE_CHECKING:
-    from LungCancerSegLib.files.dicom.series import CtSeries
+    from LungCancerSegLib.files.dicom.images.series import CtSeries
     from LungCancerSegLib.imaging.anatomy import Chest
 
 __all__ = ["VOLUME_SUFFIXES", "Scan", "case_name", "read_ct", "read_series", "scan_of_series"]
@@ -65,7 +65,7 @@ class Scan:
         """What a contour file keeps, to be refused on any other scan."""
         if self.series is None:
             return self.identity.record
-        from LungCancerSegLib.files.dicom.readings import readings_sha256
+        from LungCancerSegLib.files.dicom.images.readings import readings_sha256
 
         sha256s = dict.fromkeys([self.identity.sha256, *readings_sha256(self.series)])
         return ScanRecord(tuple(sha256s), self.series.selector, place_mm=self.identity.place_mm)
@@ -79,7 +79,7 @@ def read_ct(path: str | PathLike[str], series: str | None = None, *, any_values:
     path = Path(path)
     require_existing(path)
     if not is_volume_file(path):
-        from LungCancerSegLib.files.dicom.tree import find_series
+        from LungCancerSegLib.files.dicom.images.tree import find_series
 
         return read_series(find_series(path, series), any_values=any_values)
     require_no_series(path, series)
@@ -93,14 +93,14 @@ def scan_of_file(file: VolumeFile, layer: int = 0, *, any_values: bool = False) 
 
 def read_series(series: CtSeries, *, any_values: bool = False) -> Scan:
     """Reads a series that `dicom.tree.scan_tree` listed."""
-    from LungCancerSegLib.files.dicom.stack import read_stack, stack_of
+    from LungCancerSegLib.files.dicom.images.stack import read_stack, stack_of
 
     return scan_of_series(as_hounsfield(read_stack(stack_of(series)), any_values=any_values), series)
 
 
 def scan_of_series(ct: Volume, series: CtSeries) -> Scan:
     """`ct` holds the series' voxels, in HU."""
-    from LungCancerSegLib.files.dicom.stack import stack_of
+    from LungCancerSegLib.files.dicom.images.stack import stack_of
 
     return Scan(ct, series.warnings + stack_of(series).warnings + _shear_warnings(ct.grid), series)
 

@@ -23,10 +23,15 @@ from LungCancerSegLib.files.phase_names import (
     may_be_percentage,
     require_one_meaning,
 )
-from LungCancerSegLib.files.volumes import is_volume_file, read_volume_file, require_existing, volume_files_in
+from LungCancerSegLib.files.volumes.volume_files import (
+    is_volume_file,
+    read_volume_file,
+    require_existing,
+    volume_files_in,
+)
 
 if TYPE_CHECKING:
-    from LungCancerSegLib.files.dicom.series import CtSeries
+    from LungCancerSegLib.files.dicom.images.series import CtSeries
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +125,8 @@ def _from_files(files: Sequence[Path], in_order: bool) -> tuple[list[ListedScan]
 
 
 def _from_folders(paths: Sequence[Path], chosen: Sequence[str]) -> tuple[list[ListedScan], Arrangement]:
-    from LungCancerSegLib.files.dicom.phases import arrange_series
-    from LungCancerSegLib.files.dicom.tree import matching_series, no_ct, scan_tree
+    from LungCancerSegLib.files.dicom.images.phases import arrange_series
+    from LungCancerSegLib.files.dicom.images.tree import matching_series, no_ct, scan_tree
 
     tree = scan_tree(*paths)
     if not tree.series:

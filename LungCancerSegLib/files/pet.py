@@ -12,12 +12,17 @@ import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
-from LungCancerSegLib.files.volumes import is_volume_file, read_volume_file, require_existing, require_no_series
+from LungCancerSegLib.files.volumes.volume_files import (
+    is_volume_file,
+    read_volume_file,
+    require_existing,
+    require_no_series,
+)
 from LungCancerSegLib.imaging.identity import Identifiers, require_one_frame
 from LungCancerSegLib.imaging.volume import Volume
 
 if TYPE_CHECKING:
-    from LungCancerSegLib.files.dicom.series import CtSeries
+    from LungCancerSegLib.files.dicom.images.series import CtSeries
 
 _SUV_RANGE = (-100, 2000)
 """Wide enough for an injection site. Activity in Bq/ml lies far above it, and a CT's air below."""
@@ -40,7 +45,7 @@ def read_pet(path: str | PathLike[str], series: str | None = None, *, is_suv: bo
     path = Path(path)
     require_existing(path)
     if not is_volume_file(path):
-        from LungCancerSegLib.files.dicom.pet_series import chosen_pet_series, pet_series_in, read_suv
+        from LungCancerSegLib.files.dicom.pet.pet_series import chosen_pet_series, pet_series_in, read_suv
 
         if is_suv:
             raise InputError("A DICOM PET states its own units. Only a volume file can be declared to hold SUV.")

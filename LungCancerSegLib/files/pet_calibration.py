@@ -49,7 +49,7 @@ class PetCalibration:
 
 def calibrate(loaded: Volume, paths: Sequence[Path]) -> PetCalibration:
     """The voxels are compared with the files', so a volume that is already in SUV is not converted twice."""
-    from LungCancerSegLib.files.dicom.pet_series import pet_series_in, read_suv
+    from LungCancerSegLib.files.dicom.pet.pet_series import pet_series_in, read_suv
 
     for series in pet_series_in(*paths):
         suv, warnings = read_suv(series)

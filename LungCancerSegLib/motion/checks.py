@@ -4,7 +4,7 @@ import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.labelmaps import mask_within
+from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.deforming import Match

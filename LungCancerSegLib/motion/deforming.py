@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from LungCancerSegLib.files.labelmaps import empty_mask
+from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import itk_geometry, to_itk
 from LungCancerSegLib.imaging.region import Region

@@ -7,7 +7,7 @@ collapsed lung that the doctor left out, or drop a margin that they drew.
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.files.labelmaps import empty_mask
+from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume

@@ -8,9 +8,9 @@ from scipy import ndimage
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.belonging import check_record
+from LungCancerSegLib.files.contours.belonging import check_record
+from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import empty_mask
 from LungCancerSegLib.imaging.identity import require_two_scans_of_one_patient
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample

@@ -8,8 +8,8 @@ import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import mask_within
 from LungCancerSegLib.files.phase_names import ONE_4D_CT
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import Identifiers, Place, place_of, require_one_frame, same_view

@@ -12,10 +12,10 @@ from scipy import ndimage
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import SettingNeeded
-from LungCancerSegLib.files.contour_set import ContourSet, WrongScan
+from LungCancerSegLib.files.contours.contour_set import ContourSet, WrongScan
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.four_d import BreathingScan, ListedScan
-from LungCancerSegLib.files.segmentations import read_segments
-from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.identity import require_one_frame
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.pattern import Pattern, sampled
@@ -91,8 +91,8 @@ def _named_phases(path: Path, phases: Sequence[ListedScan], names: Sequence[str]
         selectors = {scan.selector for scan in read_segments(path).scans}
         return [phase for phase, each in series.items() if each.selector in selectors]
     from LungCancerSegLib.files.dicom.datasets import open_dataset, refusing_damage
+    from LungCancerSegLib.files.dicom.images.tree import scan_tree
     from LungCancerSegLib.files.dicom.references import referenced_images
-    from LungCancerSegLib.files.dicom.tree import scan_tree
 
     for file in scan_tree(path).contours:
         with refusing_damage(file.path):

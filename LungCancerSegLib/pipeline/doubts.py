@@ -11,8 +11,8 @@ import numpy as np
 from LungCancerSegLib.analysis.contours import overlaps
 from LungCancerSegLib.analysis.shape import SHAPE_KINDS, shape_faults
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.conventions import role_of, target_of
-from LungCancerSegLib.files.labelmaps import mask_within
+from LungCancerSegLib.files.contours.conventions import role_of, target_of
+from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.cavity import depth_outside_cavity_mm
 from LungCancerSegLib.imaging.region import Region

@@ -17,12 +17,12 @@ from LungCancerSegLib.analysis.measurements import (
 from LungCancerSegLib.analysis.uptake import uptake_of
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
-from LungCancerSegLib.files.contour_set import ContourSet
+from LungCancerSegLib.files.contours.contour_set import ContourSet
+from LungCancerSegLib.files.contours.labelmaps import mask_within
+from LungCancerSegLib.files.contours.read_segments import read_segments, select_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import mask_within
 from LungCancerSegLib.files.pet import PetScan, check_pet_goes_with
-from LungCancerSegLib.files.segmentations import read_segments, select_segments
-from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.identity import Identifiers
@@ -133,7 +133,7 @@ def _header_of(contours: Path) -> dict[str, Identifiers]:
     """What a DICOM contour file says of itself, so that a wrong PET is named as the cause before anything is read."""
     if is_volume_file(contours):
         return {}
-    from LungCancerSegLib.files.dicom.tree import scan_tree
+    from LungCancerSegLib.files.dicom.images.tree import scan_tree
 
     files = scan_tree(contours).contours
     return {"the contours": Identifiers.of(files[0].patient_id, "", *files[0].frame_uids)} if len(files) == 1 else {}

@@ -6,10 +6,10 @@ from functools import partial
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.belonging import check_record
-from LungCancerSegLib.files.conventions import role_of
+from LungCancerSegLib.files.contours.belonging import check_record
+from LungCancerSegLib.files.contours.conventions import role_of
+from LungCancerSegLib.files.contours.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.imaging.anatomy import Chest, find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.segment import Segment

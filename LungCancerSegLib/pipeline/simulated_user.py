@@ -4,9 +4,9 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.dicom.polygons import trace
-from LungCancerSegLib.files.labelmaps import mask_within
+from LungCancerSegLib.files.dicom.rtstruct.polygons import trace
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from LungCancerSegLib.analysis.candidates import Candidate, candidate_colour
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.conventions import named_target, roi_type_of
+from LungCancerSegLib.files.contours.conventions import named_target, roi_type_of
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.segment import Colour, Segment

@@ -7,7 +7,7 @@ from typing import get_args
 
 from LungCancerSegLib.analysis.measurements import Side
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.conventions import VALID_NAME, RoleNames, standard_colour
+from LungCancerSegLib.files.contours.conventions import VALID_NAME, RoleNames, standard_colour
 from LungCancerSegLib.imaging.segment import Colour, Role, Segment
 
 _TYPES = {

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.conventions import RoiStyle
+from LungCancerSegLib.files.contours.conventions import RoiStyle
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.segment import Provenance
 from LungCancerSegLib.imaging.volume import Volume

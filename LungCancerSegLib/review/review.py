@@ -8,7 +8,14 @@ from typing import Any
 from LungCancerSegLib.analysis.contours import contour_at, same_voxels
 from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.conventions import Conventions, RoiStyle, RoleNames, named_target, role_of, target_of
+from LungCancerSegLib.files.contours.conventions import (
+    Conventions,
+    RoiStyle,
+    RoleNames,
+    named_target,
+    role_of,
+    target_of,
+)
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.resample import mask_on, union
 from LungCancerSegLib.imaging.segment import Segment
@@ -19,10 +26,10 @@ from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review import naming
 from LungCancerSegLib.review.effort import ActivityClock, rating_of
-from LungCancerSegLib.review.envelopes import with_fresh_envelopes
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.history import History
 from LungCancerSegLib.review.listing import Entry, Listing, same_candidate
+from LungCancerSegLib.review.phases.igtvs import with_fresh_envelopes
 from LungCancerSegLib.review.record import FIRST_IMAGE, Adopted, Gradation, Rating, Reason, Record, ReviewedImage
 
 

@@ -8,17 +8,17 @@ import slicer
 from LungCancerSegLib.atomic import remove_leftovers
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.slicer_ui import frame_guard, segment_editor
-from LungCancerSegLib.slicer_ui.pet_actions import PetActions
-from LungCancerSegLib.slicer_ui.reference_actions import ReferenceActions
-from LungCancerSegLib.slicer_ui.review_timer import ReviewTimer
+from LungCancerSegLib.slicer_ui.comparing.reference_actions import ReferenceActions
+from LungCancerSegLib.slicer_ui.mrml import frame_guard, segment_editor
+from LungCancerSegLib.slicer_ui.pet.pet_actions import PetActions
+from LungCancerSegLib.slicer_ui.state.review_timer import ReviewTimer
 from LungCancerSegLib.slicer_ui.verbs.correcting import CorrectingVerbs
 from LungCancerSegLib.slicer_ui.verbs.deciding import DecidingVerbs
 from LungCancerSegLib.slicer_ui.verbs.finding import FindingVerbs
 from LungCancerSegLib.slicer_ui.verbs.finishing import FinishingVerbs
 from LungCancerSegLib.slicer_ui.verbs.models import ModelVerbs
 from LungCancerSegLib.slicer_ui.verbs.viewing import ViewingVerbs
-from LungCancerSegLib.slicer_ui.worklist import Worklist
+from LungCancerSegLib.slicer_ui.worklist.worklist_actions import Worklist
 
 
 class LungCancerSegLogic(FindingVerbs, DecidingVerbs, CorrectingVerbs, ViewingVerbs, FinishingVerbs, ModelVerbs):

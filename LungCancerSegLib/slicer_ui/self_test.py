@@ -9,8 +9,8 @@ import slicer
 from LungCancerSegLib.imaging.phantom import chest_phantom
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
-from LungCancerSegLib.slicer_ui import geometry, segments, views
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.mrml import geometry, segments, views
 
 _LEAST_DICE = 0.8
 

@@ -13,7 +13,7 @@ from LungCancerSegLib.motion.reach import needed_part
 from LungCancerSegLib.pipeline.doubts import with_doubts
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.review.phase_rules import Arrival
+from LungCancerSegLib.review.phases.phase_rules import Arrival
 from LungCancerSegLib.worker import jobs
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.belonging import check_same_scan
-from LungCancerSegLib.files.contour_set import ContourFileChoice
+from LungCancerSegLib.files.contours.belonging import check_same_scan
+from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
+from LungCancerSegLib.files.contours.read_segments import observer_names, read_segments
 from LungCancerSegLib.files.ct import Scan, case_name
-from LungCancerSegLib.files.segmentations import observer_names, read_segments
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.pipeline.result import Progress

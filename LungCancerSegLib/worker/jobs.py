@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.contour_set import ContourFileChoice
+from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
 from LungCancerSegLib.files.pet_calibration import PetCalibration
 from LungCancerSegLib.files.phase_names import Arrangement
 from LungCancerSegLib.imaging.identity import ScanIdentity
@@ -18,13 +18,13 @@ from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
 from LungCancerSegLib.pipeline.prompts import Click, Prompt, UptakeLimit
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
-from LungCancerSegLib.review.concerns import Concern
-from LungCancerSegLib.review.handover import PhaseFiles
+from LungCancerSegLib.review.export.contour_checks import Concern
+from LungCancerSegLib.review.export.details import PhaseFiles
+from LungCancerSegLib.review.export.pet_figures import PetFigures
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.review.pet_figures import PetFigures
-from LungCancerSegLib.review.phase_rules import Arrival
+from LungCancerSegLib.review.phases.phase_rules import Arrival
 from LungCancerSegLib.review.record import Gradation, Record
-from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow
+from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
 
 DicomFormat = Literal["rtstruct", "seg"]
 

@@ -26,8 +26,8 @@ def answer_about_phases(request: jobs.PhaseRequest) -> object:
 
 
 def _listed(files: tuple[str, ...]) -> jobs.DicomPhases:
-    from LungCancerSegLib.files.dicom.phases import arrange_series
-    from LungCancerSegLib.files.dicom.tree import scan_tree
+    from LungCancerSegLib.files.dicom.images.phases import arrange_series
+    from LungCancerSegLib.files.dicom.images.tree import scan_tree
 
     series = scan_tree(*map(Path, files)).series
     volumes = tuple(jobs.DicomVolume(tuple(map(str, each.files)), each.selector) for each in series)
@@ -39,7 +39,7 @@ def _listed(files: tuple[str, ...]) -> jobs.DicomPhases:
 
 
 def _read(volume: jobs.DicomVolume) -> Volume:
-    from LungCancerSegLib.files.dicom.tree import scan_tree
+    from LungCancerSegLib.files.dicom.images.tree import scan_tree
 
     found = scan_tree(*map(Path, volume.files)).series
     own = [series for series in found if len(found) == 1 or series.selector == volume.selector]

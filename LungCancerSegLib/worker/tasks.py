@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from LungCancerSegLib.analysis.contours import kept_percent
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan, read_ct
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
@@ -16,10 +16,10 @@ from LungCancerSegLib.pipeline.correction.corrector import Correction
 from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.review.checklist import concerns_of
 from LungCancerSegLib.review.comparison import compare_review
-from LungCancerSegLib.review.concerns import Unacknowledged
-from LungCancerSegLib.review.export import export_phase, export_review
+from LungCancerSegLib.review.export.checklist import concerns_of
+from LungCancerSegLib.review.export.contour_checks import Unacknowledged
+from LungCancerSegLib.review.export.export_folder import export_phase, export_review
 from LungCancerSegLib.review.record import Gradation
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.contour_reading import find_contour_files, read_contours
@@ -80,7 +80,7 @@ class Tasks:
             case jobs.TryGpu():
                 return choose_backend("cuda")[0].description
             case jobs.Straighten(origins_lps_mm):
-                from LungCancerSegLib.files.dicom.stack import restacked
+                from LungCancerSegLib.files.dicom.images.stack import restacked
 
                 return restacked(self._scan.ct, origins_lps_mm)
             case jobs.CheckModel(folder):
@@ -157,7 +157,7 @@ class Tasks:
         return jobs.Corrected(gradation, done.split_off, done.model_sha256)
 
     def _export(self, request: jobs.ExportReview) -> jobs.ExportOutcome:
-        from LungCancerSegLib.files.export import LossOnMissingSlices
+        from LungCancerSegLib.files.contours.dicom_export import LossOnMissingSlices
 
         try:
             folder, warnings = export_review(
@@ -182,7 +182,7 @@ class Tasks:
         return jobs.ExportOutcome(str(folder), warnings)
 
     def _export_phase(self, request: jobs.ExportPhase) -> jobs.PhaseOutcome:
-        from LungCancerSegLib.files.export import LossOnMissingSlices
+        from LungCancerSegLib.files.contours.dicom_export import LossOnMissingSlices
 
         dicom = request.dicom_formats, Path(request.dicom_folder), request.accept_loss
         try:
@@ -200,13 +200,13 @@ def _described(loaded: jobs.LoadedCt) -> Scan:
     ct = as_hounsfield(loaded.volume)
     if not loaded.dicom_paths:
         return Scan(ct)
-    from LungCancerSegLib.files.dicom.matching import as_loaded_from
+    from LungCancerSegLib.files.dicom.images.matching import as_loaded_from
 
     return as_loaded_from(ct, [Path(path) for path in loaded.dicom_paths])
 
 
 def _read_batch(request: jobs.BatchRequest) -> object:
-    from LungCancerSegLib.review.worklist import case_stamp, read_case, worklist_rows
+    from LungCancerSegLib.worklist.batch_listing import case_stamp, read_case, worklist_rows
 
     if isinstance(request, jobs.ListBatch):
         return worklist_rows(request.batch)

@@ -13,9 +13,9 @@ from synthetic_dicom import write_ct
 
 from LungCancerSegLib import Grid, Volume, read_ct, read_segments
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.files.conventions import is_envelope
+from LungCancerSegLib.files.contours.conventions import is_envelope
 from LungCancerSegLib.imaging.resample import resample
-from LungCancerSegLib.review.concerns import MINOR
+from LungCancerSegLib.review.export.contour_checks import MINOR
 
 pytestmark = pytest.mark.slow
 

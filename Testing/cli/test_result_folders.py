@@ -35,10 +35,10 @@ from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.seal import changed_beside
 from LungCancerSegLib.motion.aligning import placed
 from LungCancerSegLib.motion.carried import Carried, CarriedToScan
-from LungCancerSegLib.reports.carry_folder import CarryReport, write_carried
-from LungCancerSegLib.reports.case_folder import CASE_FILES, read_report, set_aside
-from LungCancerSegLib.reports.itv_report import ItvReport
-from LungCancerSegLib.reports.sealed_folder import earlier_contours
+from LungCancerSegLib.outputs.carry_folder import CarryReport, write_carried
+from LungCancerSegLib.outputs.case_folder import CASE_FILES, read_report, set_aside
+from LungCancerSegLib.outputs.itv_report import ItvReport
+from LungCancerSegLib.outputs.result_folder import earlier_contours
 
 STORED = Path(__file__).parents[1] / "stored/release-0.4"
 ONE, OTHER = small_chest(), small_chest([(LARGE, 8, 0.9)])
@@ -86,7 +86,7 @@ def plain_pictures(monkeypatch):
         return Image.frombytes("L", (4, 4), os.urandom(16))
 
     for name in ("case_folder.overview_picture", "itv_folder.itv_picture", "carry_folder.stacked"):
-        monkeypatch.setattr(f"LungCancerSegLib.reports.{name}", picture)
+        monkeypatch.setattr(f"LungCancerSegLib.outputs.{name}", picture)
 
 
 @pytest.fixture

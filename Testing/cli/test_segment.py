@@ -10,7 +10,7 @@ from shapes import cut_out, from_itk, save, stored_as
 
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
-from LungCancerSegLib.reports import case_folder
+from LungCancerSegLib.outputs import case_folder
 
 pytestmark = pytest.mark.slow
 

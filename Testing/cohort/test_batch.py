@@ -15,7 +15,7 @@ from synthetic_dicom import write_ct
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.networks.catalogue import shipped_models
-from LungCancerSegLib.reports.case_folder import CASE_FILES
+from LungCancerSegLib.outputs.case_folder import CASE_FILES
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from standin.scripted_model import LARGE, SMALL, ball, scripted_result, small_ch
 from synthetic_dicom import write_ct
 
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.cohort.batch_folder import batch_cases
+from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.execution import dask_cluster
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.tables import read_table
@@ -34,7 +34,7 @@ def scripted(monkeypatch, tmp_path):
         return type(result)(**vars(result) | {"model_sha256": model.sha256})
 
     segmenter = SimpleNamespace(model=model, device="CPU", segment=segment)
-    monkeypatch.setattr("LungCancerSegLib.cohort.batch.shared_segmenter", lambda job: segmenter)
+    monkeypatch.setattr("LungCancerSegLib.cohort.batch.batch_case.shared_segmenter", lambda job: segmenter)
     monkeypatch.setattr("lungcancerseg_study.plots.png", lambda figure: b"")
     monkeypatch.chdir(tmp_path)
 

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from shapes import save
 
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.cohort.batch_folder import batch_cases
+from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.cohort.lungs import NoUsableLungs, case_lungs, given_lungs, is_lung_name
 from LungCancerSegLib.cohort.pairing import with_predictions
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume

@@ -7,8 +7,8 @@ from shapes import ball, cut_out, save
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments, reference_mask
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments, reference_mask
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.networks.model import load_model

@@ -8,7 +8,7 @@ import slicer
 
 from driving import dialogs
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.slicer_ui.repeats import SECOND_LOOK_S
+from LungCancerSegLib.slicer_ui.panel.repeats import SECOND_LOOK_S
 
 _PATIENCE_S = 120
 
@@ -215,7 +215,7 @@ class User:
 
     def paint(self, mask, erase=False):
         """In Segment Editor, on the segment that is open there."""
-        from LungCancerSegLib.slicer_ui.geometry import ct_of, labelmap_of
+        from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of, labelmap_of
 
         assert self.application.selected_module == "SegmentEditor"
         self.application.stroke(labelmap_of(mask, ct_of(self.application.editor.sourceVolumeNode()).grid), erase)

@@ -18,13 +18,13 @@ from shapes import save as save_volume
 from standin.scripted_model import small_chest
 from synthetic_dicom import GRID, ct_slices, phantom, save_all, store, write_ct
 
-from LungCancerSegLib.files.contour_set import WrongScan
+from LungCancerSegLib.files.contours.contour_set import WrongScan
+from LungCancerSegLib.files.contours.dicom_export import export_on_series
+from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
+from LungCancerSegLib.files.contours.read_segments import read_segments
+from LungCancerSegLib.files.contours.tags import segment_tags, tagged_segment
 from LungCancerSegLib.files.ct import Scan, read_ct
 from LungCancerSegLib.files.dicom.provenance import DESCRIPTIONS
-from LungCancerSegLib.files.export import export_on_series
-from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
-from LungCancerSegLib.files.segmentations import read_segments
-from LungCancerSegLib.files.tags import segment_tags, tagged_segment
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Provenance, Segment
 from LungCancerSegLib.imaging.volume import Volume

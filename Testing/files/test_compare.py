@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from synthetic_dicom import GRID, ct_slices, phantom, rectangle, save, save_all, structure_set
 
-from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
+from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 

@@ -27,8 +27,8 @@ from synthetic_dicom import (
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import read_ct, read_series
-from LungCancerSegLib.files.dicom.stack import restacked
-from LungCancerSegLib.files.dicom.tree import scan_tree
+from LungCancerSegLib.files.dicom.images.stack import restacked
+from LungCancerSegLib.files.dicom.images.tree import scan_tree
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 

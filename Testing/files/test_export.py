@@ -16,11 +16,11 @@ from synthetic_dicom import GRID, PATIENT_NAME, ct_slices, enhanced, phantom, sa
 
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.dicom_export import export_on_series, original_series
+from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.dicom.write_rtstruct import roi_names
-from LungCancerSegLib.files.export import export_on_series, original_series
-from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
-from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.files.dicom.rtstruct.write_rtstruct import roi_names
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment

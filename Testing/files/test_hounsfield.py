@@ -4,8 +4,8 @@ from scipy import ndimage
 from synthetic_dicom import phantom
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.read_segments import read_segments, reference_mask
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import read_segments, reference_mask
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.volume import Volume

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from synthetic_dicom import GRID, ct_slices, phantom, rectangle, save, save_all, structure_set
 
 from LungCancerSegLib import Caution, InputError, Segment, read_ct, read_segments, write_segments
-from LungCancerSegLib.files.conventions import envelope_name, role_of, target_of
-from LungCancerSegLib.files.segmentations import chosen_contour
-from LungCancerSegLib.files.tags import DETAILS_TAG, parse_tags, segment_tags, tagged_segment, tags_text
+from LungCancerSegLib.files.contours.conventions import envelope_name, role_of, target_of
+from LungCancerSegLib.files.contours.read_segments import chosen_contour
+from LungCancerSegLib.files.contours.tags import DETAILS_TAG, parse_tags, segment_tags, tagged_segment, tags_text
 
 CENTRE = GRID.to_lps((5, 24, 32))
 MASK = shapes.ball(GRID, CENTRE, 6).trimmed()

@@ -11,9 +11,9 @@ from shapes import from_itk
 from synthetic_dicom import GRID, phantom, tilted, turned
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import write_nifti_mask, write_seg_nrrd
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import to_itk
 from LungCancerSegLib.imaging.resample import resample

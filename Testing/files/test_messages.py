@@ -19,11 +19,11 @@ from synthetic_dicom import GRID, ct_slices, phantom, rectangle, save, save_all,
 
 from LungCancerSegLib.atomic import remove_leftovers, scratch_folder, staging_folder
 from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.contours.dicom_export import export_on_series
+from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct, read_series
-from LungCancerSegLib.files.dicom.tree import scan_tree
-from LungCancerSegLib.files.export import export_on_series
-from LungCancerSegLib.files.labelmaps import write_nifti_mask
-from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.files.dicom.images.tree import scan_tree
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.worker.process import Process

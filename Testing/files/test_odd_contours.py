@@ -9,9 +9,9 @@ from pydicom import encaps, uid
 from synthetic_dicom import GRID, ct_slices, item, phantom, rectangle, save, save_all, structure_set
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
+from LungCancerSegLib.files.contours.read_segments import read_segments, reference_mask, select_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.labelmaps import write_seg_nrrd
-from LungCancerSegLib.files.segmentations import read_segments, reference_mask, select_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment

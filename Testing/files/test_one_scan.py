@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from synthetic_dicom import GRID, ct_slices, item, phantom, rectangle, save, save_all, structure_set, write_ct
 
 from LungCancerSegLib import InputError, Segmenter, read_ct, read_segments, write_segments
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
+from LungCancerSegLib.files.contours.tags import PLACE_TAG
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import write_seg_nrrd
-from LungCancerSegLib.files.tags import PLACE_TAG
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import (
     Identifiers,

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from LungCancerSegLib.files.dicom.polygons import fill, trace
+from LungCancerSegLib.files.dicom.rtstruct.polygons import fill, trace
 
 masks = st.builds(
     lambda shape, density, seed: np.random.default_rng(seed).random(shape) < density,

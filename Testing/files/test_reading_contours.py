@@ -9,8 +9,8 @@ from synthetic_dicom import GRID, ct_slices, phantom, rectangle, save, save_all,
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.read_segments import read_segments, reference_mask
 from LungCancerSegLib.files.ct import Scan, read_ct
-from LungCancerSegLib.files.segmentations import read_segments, reference_mask
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 

@@ -9,10 +9,10 @@ import pydicom
 import pytest
 from synthetic_dicom import GRID, ct_slices, phantom, save_all, turned, write_ct
 
+from LungCancerSegLib.files.contours.dicom_export import LossOnMissingSlices, export_on_series, original_series
+from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.export import LossOnMissingSlices, export_on_series, original_series
-from LungCancerSegLib.files.labelmaps import write_nifti_mask
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 

@@ -12,7 +12,7 @@ from synthetic_dicom import ct_slices, phantom, save, structure_set
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import sample
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.dicom.tree import scan_tree
+from LungCancerSegLib.files.dicom.images.tree import scan_tree
 
 
 class Bucket(BaseHTTPRequestHandler):

@@ -11,11 +11,11 @@ from synthetic_dicom import GRID, ct_slices, item, phantom, rectangle, save, sav
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.dicom_export import export_on_series
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
-from LungCancerSegLib.files.export import export_on_series
-from LungCancerSegLib.files.labelmaps import write_seg_nrrd
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume

@@ -16,8 +16,8 @@ from shapes import from_itk
 from synthetic_dicom import GRID, phantom, tilted, turned
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import case_name, read_ct
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import to_itk
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import slicer
 
 import LungCancerSegLib
-from LungCancerSegLib.slicer_ui import packages
+from LungCancerSegLib.slicer_ui.install import packages
 
 ROOT = Path(LungCancerSegLib.__file__).parents[1]
 _TOOLS = ROOT / "build" / "slicer-test-tools"

@@ -15,7 +15,7 @@ from synthetic_dicom import save as save_dataset
 
 from LungCancerSegLib import Grid, InputError, Segment, compare, find_envelope, find_phases, read_ct, read_segments
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.files.labelmaps import write_seg_nrrd
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.itk import to_itk
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.motion.aligning import placed

@@ -15,7 +15,7 @@ from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.motion.aligning import placed
 from LungCancerSegLib.motion.carried import Carried, CarriedToScan
-from LungCancerSegLib.reports.carry_folder import write_carried
+from LungCancerSegLib.outputs.carry_folder import write_carried
 
 pytestmark = pytest.mark.slow
 

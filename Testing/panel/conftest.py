@@ -67,7 +67,7 @@ def order(application, spare_workers, tmp_path_factory, monkeypatch):
     file = tmp_path_factory.getbasetemp() / "order"
     file.write_text("")
     monkeypatch.setenv("SCRIPTED_MODEL_ORDER", str(file))
-    monkeypatch.setattr("LungCancerSegLib.slicer_ui.job_runner.SCRIPT", Path(scripted_model.__file__))
+    monkeypatch.setattr("LungCancerSegLib.slicer_ui.state.job_runner.SCRIPT", Path(scripted_model.__file__))
     monkeypatch.setattr(client, "Process", lambda command: spare_workers.pop() if spare_workers else Process(command))
     if hosts.IN_SLICER:
         monkeypatch.setenv("PYTHONPATH", str(Path(__file__).resolve().parents[2]), prepend=os.pathsep)

@@ -77,8 +77,8 @@ def test_scrolling_counts_as_review_time_but_not_in_another_module_and_a_saved_s
         user.look_at(nodes.ras(point))
 
     now = [0]
-    monkeypatch.setattr("LungCancerSegLib.slicer_ui.review_timer._QUIET_S", -1)
-    monkeypatch.setattr("LungCancerSegLib.slicer_ui.review_timer._STORE_AFTER_MS", 0)
+    monkeypatch.setattr("LungCancerSegLib.slicer_ui.state.review_timer._QUIET_S", -1)
+    monkeypatch.setattr("LungCancerSegLib.slicer_ui.state.review_timer._STORE_AFTER_MS", 0)
     user.click("run")
     user.opened.review.clock.__init__(lambda: now[0])
     for seconds, point in ((0, SMALL), (40, LARGE), (40, SMALL), (600, LARGE)):

@@ -13,11 +13,11 @@ from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
 from LungCancerSegLib.analysis.contours import overlaps, same_voxels
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.pipeline.prompts import Click
-from LungCancerSegLib.slicer_ui import prompt_marks
+from LungCancerSegLib.slicer_ui.correcting import prompt_marks
 
 pytestmark = pytest.mark.slow
 

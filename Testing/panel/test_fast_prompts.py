@@ -17,7 +17,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.pipeline.prompts import Bounds, Click
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.slicer_ui import segments
+from LungCancerSegLib.slicer_ui.mrml import segments
 
 pytestmark = pytest.mark.slow
 

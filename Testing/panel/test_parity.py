@@ -10,10 +10,10 @@ from driving import nodes
 
 from LungCancerSegLib import Caution, Grid, InputError, Scan, Segment, Volume, read_ct, read_segments, write_segments
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.files.labelmaps import write_seg_nrrd
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.review.concerns import Unacknowledged
+from LungCancerSegLib.review.export.contour_checks import Unacknowledged
 
 pytestmark = pytest.mark.slow
 

@@ -10,9 +10,9 @@ import synthetic_dicom
 from driving import dialogs, nodes
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan, read_ct
-from LungCancerSegLib.files.segmentations import read_segments
-from LungCancerSegLib.slicer_ui import sample
+from LungCancerSegLib.slicer_ui.reviewing import sample
 from LungCancerSegLib.worker.jobs import Sample
 
 pytestmark = pytest.mark.slow

@@ -15,7 +15,7 @@ from standin.scripted_model import GRID
 
 from LungCancerSegLib import InputError, Volume, find_envelope, find_phases
 from LungCancerSegLib.motion.projections import average_of
-from LungCancerSegLib.review.checklist import segment_of
+from LungCancerSegLib.review.export.checklist import segment_of
 
 pytestmark = pytest.mark.slow
 

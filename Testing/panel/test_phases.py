@@ -17,7 +17,7 @@ from LungCancerSegLib import Caution, Segment
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM, chest_phantom
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Click
-from LungCancerSegLib.slicer_ui.segments import describe
+from LungCancerSegLib.slicer_ui.mrml.segments import describe
 
 pytestmark = pytest.mark.slow
 

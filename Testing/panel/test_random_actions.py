@@ -10,7 +10,7 @@ from driving import nodes
 from driving.mouse import ViewMouse
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball
 
-from LungCancerSegLib.files.segmentations import read_segments
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.imaging.resample import resample
 
 pytestmark = pytest.mark.slow

@@ -9,8 +9,8 @@ from driving.user import User
 
 from LungCancerSegLib import Segmenter, find_envelope, find_phases
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import read_segments
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ from standin.scripted_model import MISSED
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click
-from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ from driving import nodes
 from driving.mouse import ViewMouse
 from standin.scripted_model import LARGE, MISSED, SMALL, small_chest
 
-from LungCancerSegLib.slicer_ui.review_node import ReviewNode
+from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 
 pytestmark = pytest.mark.slow
 

@@ -4,7 +4,7 @@ import unittest
 import pytest
 from driving.user import User
 
-from LungCancerSegLib.slicer_ui import job_runner
+from LungCancerSegLib.slicer_ui.state import job_runner
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,8 @@ def bare_worker(tmp_path, monkeypatch):
     script.write_text(f"""
 import runpy, sys
 sys.modules.update(dict.fromkeys({NOT_IN_SLICER!r}))
-import LungCancerSegLib.files.export, LungCancerSegLib.files.sample, LungCancerSegLib.files.dicom.write_seg
+import LungCancerSegLib.files.contours.dicom_export, LungCancerSegLib.files.sample
+import LungCancerSegLib.files.dicom.seg.write_seg
 runpy.run_path({str(job_runner.SCRIPT)!r}, run_name="__main__")
 """)
     monkeypatch.setattr(job_runner, "SCRIPT", script)

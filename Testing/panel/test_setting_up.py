@@ -14,7 +14,7 @@ from standin.scripted_model import MISSED, small_chest
 
 import LungCancerSegLib
 from LungCancerSegLib.networks.catalogue import shipped_models
-from LungCancerSegLib.slicer_ui import gpu_setup, packages
+from LungCancerSegLib.slicer_ui.install import gpu_setup, packages
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 
 pytestmark = pytest.mark.slow

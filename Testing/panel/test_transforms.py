@@ -7,8 +7,8 @@ from driving import nodes
 from standin.scripted_model import GRID, LARGE, MISSED, ball, small_chest
 
 from LungCancerSegLib.analysis.contours import same_voxels
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 

@@ -12,8 +12,8 @@ from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.model import load_model
 

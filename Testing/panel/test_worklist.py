@@ -15,11 +15,11 @@ from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
 from LungCancerSegLib import Grid, Volume, read_ct, read_segments
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
-from LungCancerSegLib.cohort.batch_record import BatchEntry, write_record
+from LungCancerSegLib.cohort.batch.batch_record import BatchEntry, write_record
+from LungCancerSegLib.outputs.case_folder import set_aside
 from LungCancerSegLib.pipeline.prompts import Click
-from LungCancerSegLib.reports.case_folder import set_aside
-from LungCancerSegLib.review.worklist import read_case, worklist_rows
-from LungCancerSegLib.review.worklist_case import start_review
+from LungCancerSegLib.worklist.batch_listing import read_case, worklist_rows
+from LungCancerSegLib.worklist.worklist_case import start_review
 
 pytestmark = pytest.mark.slow
 

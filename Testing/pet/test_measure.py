@@ -9,9 +9,9 @@ from synthetic_dicom import GRID, phantom, write_ct
 from synthetic_pet import hot_spot, write_pet
 
 from LungCancerSegLib.cli.main import main
+from LungCancerSegLib.files.contours.dicom_export import export_on_series
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.export import export_on_series
-from LungCancerSegLib.files.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.pet import read_pet
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment

@@ -13,10 +13,10 @@ from synthetic_pet import F18_S, bq_ml, enhanced_pet, pet_slices, reference_suv,
 
 from LungCancerSegLib.analysis.uptake import uptake_of
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.dicom import suv_fields
-from LungCancerSegLib.files.dicom.suv_decay import dose_shares_left
+from LungCancerSegLib.files.contours.read_segments import read_segments
+from LungCancerSegLib.files.dicom.pet import suv_fields
+from LungCancerSegLib.files.dicom.pet.suv_decay import dose_shares_left
 from LungCancerSegLib.files.pet import read_pet
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.resample import resample
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -15,9 +15,9 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import Verifier
 from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.outputs.case_folder import read_result, write_result
 from LungCancerSegLib.pipeline.checks import scan_cautions
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.reports.case_folder import read_result, write_result
 from LungCancerSegLib.review.review import Review
 
 GRID = Grid.axial((40, 60, 80), (2, 1.5, 1.5), (-59.25, -44.25, -39))

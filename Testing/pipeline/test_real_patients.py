@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.resample import union
 
 pytestmark = pytest.mark.slow

@@ -48,6 +48,6 @@ def batch(monkeypatch, tmp_path):
             save(ct, Path("in", f"{name}.nrrd"))
         return main(["batch", "in", "-o", output, "--model", model])
 
-    monkeypatch.setattr("LungCancerSegLib.cohort.batch.shared_segmenter", segmenter)
+    monkeypatch.setattr("LungCancerSegLib.cohort.batch.batch_case.shared_segmenter", segmenter)
     monkeypatch.chdir(tmp_path)
     return run

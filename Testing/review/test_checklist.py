@@ -11,9 +11,9 @@ from LungCancerSegLib.analysis.measurements import short_axis_mm
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.review.checklist import concerns_of
-from LungCancerSegLib.review.concerns import Concern, Unacknowledged
-from LungCancerSegLib.review.export import export_review
+from LungCancerSegLib.review.export.checklist import concerns_of
+from LungCancerSegLib.review.export.contour_checks import Concern, Unacknowledged
+from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.review.review import Review
 
 ONE, TWO = "Candidate_1", "Candidate_2"

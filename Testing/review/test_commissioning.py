@@ -6,7 +6,7 @@ from standin.scripted_model import LARGE, MISSED, ball
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.review.effort import ActivityClock, Corrections
-from LungCancerSegLib.review.export import export_review
+from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.conventions import (
+from LungCancerSegLib.files.contours.conventions import (
     SITE_VARIABLE,
     Conventions,
     load_conventions,

@@ -7,11 +7,11 @@ from standin.scripted_model import LARGE, ball
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.metrics import Metrics, metric_rows
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.segmentations import read_segments
 from LungCancerSegLib.imaging.segment import Segment
-from LungCancerSegLib.reports.page import Page
-from LungCancerSegLib.review.export import export_review
+from LungCancerSegLib.outputs.page import Page
+from LungCancerSegLib.review.export.export_folder import export_review
 
 HOSTILE = '<script>alert("ü")</script>" onload="x'
 

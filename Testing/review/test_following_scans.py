@@ -15,15 +15,15 @@ from standin.scripted_model import GRID, LARGE, SMALL, ball, scripted_result, sm
 from LungCancerSegLib import InputError, Scan, read_ct, write_result
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.cohort.batch_folder import batch_cases
+from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.motion.aligning import placed
-from LungCancerSegLib.review.export import export_review
-from LungCancerSegLib.review.gathering import gather_reviews
-from LungCancerSegLib.review.reviewed_batch import case_reviews
-from LungCancerSegLib.review.worklist import read_case, worklist_rows
-from LungCancerSegLib.review.worklist_case import start_review
+from LungCancerSegLib.review.export.export_folder import export_review
+from LungCancerSegLib.worklist.batch_listing import read_case, worklist_rows
+from LungCancerSegLib.worklist.gathering import gather_reviews
+from LungCancerSegLib.worklist.reviewed_batch import case_reviews
+from LungCancerSegLib.worklist.worklist_case import start_review
 
 pytestmark = pytest.mark.slow
 
@@ -157,7 +157,7 @@ class TestNames:
         for name in ("p1", "p1", "p2"):
             finish(name)
         with monkeypatch.context() as patch:
-            patch.setattr("LungCancerSegLib.review.gathering.gather_reviews", lambda _: None)
+            patch.setattr("LungCancerSegLib.worklist.gathering.gather_reviews", lambda _: None)
             batch(p1=OTHER, p2=ct)
         out = tmp_path / "out"
         copies = killed_copies(out, lambda: gather_reviews(out), tmp_path / "killed")

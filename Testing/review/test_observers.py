@@ -9,12 +9,12 @@ from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.analysis.observers import consensus, worst_disagreement_lps_mm
 from LungCancerSegLib.cli.main import main
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.review.comparison import ReferenceUse, compare_review
-from LungCancerSegLib.review.export import export_review
+from LungCancerSegLib.review.export.export_folder import export_review
 
 DOCTORS = [Segment(name, ball(LARGE, radius_mm)) for name, radius_mm in (("A", 8), ("B", 10), ("C", 14))]
 A, B, C = (doctor.mask for doctor in DOCTORS)

@@ -20,13 +20,13 @@ from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.projections import average_of
-from LungCancerSegLib.review import phase_rules
-from LungCancerSegLib.review.checklist import check_review, concerns_of
-from LungCancerSegLib.review.envelopes import without
-from LungCancerSegLib.review.export import export_review
+from LungCancerSegLib.review.export.checklist import check_review, concerns_of
+from LungCancerSegLib.review.export.export_folder import export_review
+from LungCancerSegLib.review.phases import phase_rules
+from LungCancerSegLib.review.phases.igtvs import without
+from LungCancerSegLib.review.phases.tracks import igtv_warnings, tracks_of
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
-from LungCancerSegLib.review.tracks import igtv_warnings, tracks_of
 
 COUNT = 4
 GTV, SCAN = "Candidate_1", ScanIdentity("0" * 64)

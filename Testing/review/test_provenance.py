@@ -13,7 +13,7 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Split, Stroke
-from LungCancerSegLib.review.export import export_review
+from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.record import Gradation, Record, ReviewedImage
 from LungCancerSegLib.review.review import Review

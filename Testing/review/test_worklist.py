@@ -15,9 +15,9 @@ from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.review.effort import ActivityClock
-from LungCancerSegLib.review.export import export_review
-from LungCancerSegLib.review.worklist import read_case, worklist_rows
-from LungCancerSegLib.review.worklist_case import WorklistCase, start_review
+from LungCancerSegLib.review.export.export_folder import export_review
+from LungCancerSegLib.worklist.batch_listing import read_case, worklist_rows
+from LungCancerSegLib.worklist.worklist_case import WorklistCase, start_review
 
 pytestmark = pytest.mark.slow
 

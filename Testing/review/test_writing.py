@@ -11,7 +11,7 @@ from LungCancerSegLib import InputError, Scan, Segment, read_ct, read_segments, 
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.review.concerns import Unacknowledged, check_contours
+from LungCancerSegLib.review.export.contour_checks import Unacknowledged, check_contours
 
 OTHER_LUNG, MEDIASTINUM = (80, 20, 30), (-12, 10, 40)
 

@@ -13,14 +13,14 @@ from synthetic_dicom import save as save_dicom
 
 from lungcancerseg_study.evaluation.groups import datasets_by_table
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.seal import file_sha256
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.reports import case_folder
-from LungCancerSegLib.reports.case_report import CaseReport
+from LungCancerSegLib.outputs import case_folder
+from LungCancerSegLib.outputs.case_report import CaseReport
 
 GRID = Grid.axial((10, 10, 60), (2, 1, 1))
 

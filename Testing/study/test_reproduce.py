@@ -18,7 +18,7 @@ from synthetic_dicom import ct_slices, rectangle, save_all, structure_set
 from synthetic_dicom import save as save_dicom
 
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.files.export import export_on_series, original_series
+from LungCancerSegLib.files.contours.dicom_export import export_on_series, original_series
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume

@@ -15,7 +15,7 @@ from lungcancerseg_study.survival.scoring import stratified_folds
 from lungcancerseg_study.survival.tables import fold_scores
 from lungcancerseg_study.survival.validation import FoldTask, Protocol, fit_fold, validate
 from LungCancerSegLib.cohort.patients import patient_key
-from LungCancerSegLib.reports.page import Page
+from LungCancerSegLib.outputs.page import Page
 
 COLUMNS = ("--id-column", "id", "--time-column", "os", "--death-column", "dead", "--time-unit", "months")
 

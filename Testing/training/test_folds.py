@@ -9,7 +9,7 @@ import pytest
 from lungcancerseg_training import trainer
 from lungcancerseg_training.job import Trained
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.cohort.batch_folder import batch_cases
+from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.pairing import with_predictions
 from LungCancerSegLib.cohort.splits import standing_of

@@ -17,8 +17,8 @@ from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.splits import split_of
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.volume import Volume

@@ -5,8 +5,8 @@ from shapes import ball, cut_out, stored_as
 
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.files.segmentations import joined_mask, read_segments
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.luca_unet import LucaUNet

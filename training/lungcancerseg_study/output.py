@@ -14,7 +14,7 @@ from LungCancerSegLib.atomic import staged_files
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.tables import write_rows
-from LungCancerSegLib.reports.page import Page
+from LungCancerSegLib.outputs.page import Page
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = "study.json"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import SupportsFloat
 
-from LungCancerSegLib.reports.page import Page
+from LungCancerSegLib.outputs.page import Page
 
 UNDEFINED = "–"
 

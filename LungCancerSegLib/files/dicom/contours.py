@@ -8,14 +8,17 @@ from pydicom import Dataset
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
-from LungCancerSegLib.files.belonging import check_drawn_on
-from LungCancerSegLib.files.contour_set import ContourSet, WrongScan, wrong_scan
+from LungCancerSegLib.files.contours.belonging import check_drawn_on
+from LungCancerSegLib.files.contours.contour_set import ContourSet, WrongScan, wrong_scan
+from LungCancerSegLib.files.contours.tags import recorded_scan
+from LungCancerSegLib.files.contours.unsealed import Sidecar
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, require_complete, text
+from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.stack import stack_of
+from LungCancerSegLib.files.dicom.images.tree import scan_tree
 from LungCancerSegLib.files.dicom.planes import TargetSlices
 from LungCancerSegLib.files.dicom.provenance import is_ours, tags_of
-from LungCancerSegLib.files.dicom.read_rtstruct import read_rtstruct
-from LungCancerSegLib.files.dicom.read_seg import read_seg
 from LungCancerSegLib.files.dicom.references import (
     identifiers_of,
     items,
@@ -23,11 +26,8 @@ from LungCancerSegLib.files.dicom.references import (
     referenced_images,
     referenced_series,
 )
-from LungCancerSegLib.files.dicom.series import CtSeries
-from LungCancerSegLib.files.dicom.stack import stack_of
-from LungCancerSegLib.files.dicom.tree import scan_tree
-from LungCancerSegLib.files.tags import recorded_scan
-from LungCancerSegLib.files.unsealed import Sidecar
+from LungCancerSegLib.files.dicom.rtstruct.read_rtstruct import read_rtstruct
+from LungCancerSegLib.files.dicom.seg.read_seg import read_seg
 from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 

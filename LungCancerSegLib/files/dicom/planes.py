@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.dicom.stack import Stack
+from LungCancerSegLib.files.dicom.images.stack import Stack
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 

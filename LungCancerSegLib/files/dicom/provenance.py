@@ -13,8 +13,7 @@ from dataclasses import replace
 from pydicom import Dataset
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.dicom.datasets import text
-from LungCancerSegLib.files.tags import (
+from LungCancerSegLib.files.contours.tags import (
     SEAL_TAG,
     claimed_provenance,
     details_tag,
@@ -24,6 +23,7 @@ from LungCancerSegLib.files.tags import (
     unproven,
     with_details,
 )
+from LungCancerSegLib.files.dicom.datasets import text
 from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.segment import PROVENANCE_TAG, Provenance, Segment, Target
 

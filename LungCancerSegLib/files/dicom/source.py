@@ -7,8 +7,8 @@ from pydicom import Dataset
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import new_item, open_dataset, refusing_damage
-from LungCancerSegLib.files.dicom.slices import Slice
-from LungCancerSegLib.files.dicom.stack import Stack
+from LungCancerSegLib.files.dicom.images.slices import Slice
+from LungCancerSegLib.files.dicom.images.stack import Stack
 from LungCancerSegLib.imaging.grid import Box
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 

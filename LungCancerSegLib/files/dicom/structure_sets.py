@@ -10,15 +10,15 @@ from pydicom import Dataset
 from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
-from LungCancerSegLib.files.contour_set import ContourFileChoice
+from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, text
+from LungCancerSegLib.files.dicom.images.series import CtSeries
 from LungCancerSegLib.files.dicom.references import (
     identifiers_of,
     items,
     referenced_images,
     referenced_series,
 )
-from LungCancerSegLib.files.dicom.series import CtSeries
 
 _MODALITY = Tag("Modality")
 _DEFERRED_BYTES = 1024

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.labelmaps import mask_within
+from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.imaging.boxes import box_of_voxels, starts
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCancerSegLib.files.dicom.polygons import fill
+from LungCancerSegLib.files.dicom.rtstruct.polygons import fill
 from LungCancerSegLib.imaging.boxes import box_between, holds, linear, relative, shape_of, starts
 from LungCancerSegLib.imaging.grid import Box
 

@@ -7,10 +7,10 @@ from functools import partial
 import slicer
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.worklist_case import ReviewStatus, WorklistRow
-from LungCancerSegLib.slicer_ui import settings
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.worklist import Worklist
+from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.worklist.worklist_actions import Worklist
+from LungCancerSegLib.worklist.worklist_case import ReviewStatus, WorklistRow
 
 _STATUSES: dict[ReviewStatus, str] = {
     "to review": _("to review"),

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import qt
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.tracks import Track, TrackedPhase
+from LungCancerSegLib.review.phases.tracks import Track, TrackedPhase
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.path_plot import AXIS_COLOURS, PathPlot
 from LungCancerSegLib.slicer_ui.panel.table import DOUBT_MARK, STATE_TINTS, volume_text
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _TITLES = (_("Phase"), _("cm³"), _("R→L"), _("A→P"), _("I→S"))
 _SHOWN_TINT, _FLAG_TINT = (70, 130, 200, 110), (230, 160, 0, 90)

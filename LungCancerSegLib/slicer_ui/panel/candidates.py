@@ -7,11 +7,11 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.table import CandidateTable
 from LungCancerSegLib.slicer_ui.panel.tools import toggle_new
 from LungCancerSegLib.slicer_ui.panel.unlikely import UnlikelySection
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class CandidatesSection:

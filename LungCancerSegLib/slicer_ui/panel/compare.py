@@ -5,13 +5,13 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.comparison import Comparison
-from LungCancerSegLib.slicer_ui import reference_look
-from LungCancerSegLib.slicer_ui.dicom_source import dicom_folder
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.mrml import reference_look
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
+from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.observers import ObserversPart
-from LungCancerSegLib.slicer_ui.scene import Node
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _MOST_SEGMENT_ROWS = 5
 _FILE = "file:"

@@ -9,11 +9,11 @@ from LungCancerSegLib.analysis.contours import LOOSEST_PERCENT, TIGHTEST_PERCENT
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.pet import suv_sentences
 from LungCancerSegLib.slicer_ui.panel.table import node_short_axis_mm
 from LungCancerSegLib.slicer_ui.panel.tools import ToolRow
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _ROLES = {"primary": _("Primary"), "node": _("Node"), "other": _("Other")}
 

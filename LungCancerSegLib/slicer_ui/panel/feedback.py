@@ -8,8 +8,8 @@ from LungCancerSegLib.review.effort import rating_of
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.record import RATINGS, REASONS, Rating, Reason
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class FeedbackRow:

@@ -7,12 +7,12 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.slicer_ui import settings
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.card import narrow_card
 from LungCancerSegLib.slicer_ui.panel.speed_up import GPU_ACTION, GPU_REASON, SpeedUp
+from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _DEVICES = {"auto": _("Automatic"), "cpu": _("CPU")} | ({} if sys.platform == "darwin" else {"cuda": _("NVIDIA GPU")})
 _CARD_PIXELS = 300

@@ -3,9 +3,9 @@
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.signals import Notice
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.signals import Notice
 
 
 class NoticeLine:

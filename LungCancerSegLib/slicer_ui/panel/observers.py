@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison, ReferenceUse
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.reference import Reference
+from LungCancerSegLib.slicer_ui.state.reference import Reference
 
 _GROUPINGS = {"auto": _("Group by overlap"), "observers": _("All one tumour"), "lesions": _("Separate lesions")}
 _METHODS = {"majority": _("Majority"), "staple": _("STAPLE")}

@@ -6,10 +6,10 @@ import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.slicer_ui import settings
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.table import EARLIER_MARK
+from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class OriginSection:

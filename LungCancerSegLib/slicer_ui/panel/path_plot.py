@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import qt
 
-from LungCancerSegLib.review.tracks import Track
+from LungCancerSegLib.review.phases.tracks import Track
 from LungCancerSegLib.slicer_ui.panel import widgets
 
 AXIS_COLOURS = ((220, 90, 70), (50, 165, 90), (60, 130, 225))

@@ -7,8 +7,8 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.analysis.uptake import DEFAULT_LIMIT_PERCENT, LIMIT_RANGE_PERCENT
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class PetRow:

@@ -2,13 +2,13 @@
 
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.handover import COMPUTED_HAS_NO_SERIES
-from LungCancerSegLib.slicer_ui import sequences
+from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.mrml import sequences
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.phase_carrying import COMPUTED_NAMES
-from LungCancerSegLib.slicer_ui.phase_finding import SceneImage
+from LungCancerSegLib.slicer_ui.phases.phase_carrying import COMPUTED_NAMES
+from LungCancerSegLib.slicer_ui.phases.phase_finding import SceneImage
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class PlanningRow:

@@ -9,7 +9,7 @@ import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.slicer_ui import packages
+from LungCancerSegLib.slicer_ui.install import packages
 from LungCancerSegLib.slicer_ui.panel import widgets
 
 if TYPE_CHECKING:

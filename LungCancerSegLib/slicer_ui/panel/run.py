@@ -7,10 +7,10 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.batch import BatchControls
-from LungCancerSegLib.slicer_ui.scene import CT_CLASS
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class RunSection:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import qt
 
-from LungCancerSegLib.slicer_ui import views
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.breathing import BreathingSection
 from LungCancerSegLib.slicer_ui.panel.candidates import CandidatesSection
@@ -19,11 +18,12 @@ from LungCancerSegLib.slicer_ui.panel.notice import NoticeLine
 from LungCancerSegLib.slicer_ui.panel.origin import OriginSection
 from LungCancerSegLib.slicer_ui.panel.other_scan import OtherScanSection
 from LungCancerSegLib.slicer_ui.panel.pet import PetRow
+from LungCancerSegLib.slicer_ui.panel.repeats import OnceALook
 from LungCancerSegLib.slicer_ui.panel.run import RunSection
 from LungCancerSegLib.slicer_ui.panel.sight import SelectionInSight
 from LungCancerSegLib.slicer_ui.panel.speed_up import SpeedUp
 from LungCancerSegLib.slicer_ui.panel.view import ViewRow
-from LungCancerSegLib.slicer_ui.repeats import OnceALook
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class Sections:

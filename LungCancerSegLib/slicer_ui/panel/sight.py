@@ -1,9 +1,10 @@
 """Keeping the selected contour in sight, since that is the one which Accept, Reject and the tools act on."""
 
 from LungCancerSegLib.review.listing import Entry
-from LungCancerSegLib.slicer_ui import review_actions, views
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.mrml import views
+from LungCancerSegLib.slicer_ui.reviewing import review_actions
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class SelectionInSight:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.slicer_ui import gpu_setup, packages, settings
+from LungCancerSegLib.slicer_ui.install import gpu_setup, packages
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 GPU_ACTION = _("Set up the GPU…")
 GPU_REASON = _(

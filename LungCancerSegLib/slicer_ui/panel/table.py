@@ -13,9 +13,9 @@ from LungCancerSegLib.imaging.segment import Colour
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.listing import Entry, Listing
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.pet import suv_max, suv_text
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _NONE = "–"
 EARLIER_MARK = "*"

@@ -5,7 +5,7 @@ from functools import partial
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.slicer_ui.gestures import Tool
+from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
 

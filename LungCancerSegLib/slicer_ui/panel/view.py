@@ -2,10 +2,10 @@
 
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.slicer_ui import views
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class ViewRow:

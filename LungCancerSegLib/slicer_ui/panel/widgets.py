@@ -8,7 +8,7 @@ import ctk
 import qt
 import slicer
 
-from LungCancerSegLib.slicer_ui.repeats import drop_repeats
+from LungCancerSegLib.slicer_ui.panel.repeats import drop_repeats
 
 Widget = Any
 

@@ -4,23 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.review.concerns import Concern
+from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.slicer_ui.comparer import Comparer
-from LungCancerSegLib.slicer_ui.export_actions import ExportActions
-from LungCancerSegLib.slicer_ui.gestures import Tool
-from LungCancerSegLib.slicer_ui.job_runner import Activity, JobRunner
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.other_scan_actions import OtherScanActions
-from LungCancerSegLib.slicer_ui.phase_actions import PhaseActions
-from LungCancerSegLib.slicer_ui.prompt_queue import PromptQueue
-from LungCancerSegLib.slicer_ui.scene import Node
-from LungCancerSegLib.slicer_ui.scene_watcher import SceneWatcher
-from LungCancerSegLib.slicer_ui.segment_actions import SegmentActions
-from LungCancerSegLib.slicer_ui.signals import Notice, Signal, Tone
-from LungCancerSegLib.slicer_ui.tool_actions import ToolActions
-from LungCancerSegLib.slicer_ui.unlikely_actions import UnlikelyActions
+from LungCancerSegLib.slicer_ui.comparing.comparer import Comparer
+from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
+from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue
+from LungCancerSegLib.slicer_ui.correcting.tool_actions import ToolActions
+from LungCancerSegLib.slicer_ui.mrml.scene import Node
+from LungCancerSegLib.slicer_ui.phases.other_scan_actions import OtherScanActions
+from LungCancerSegLib.slicer_ui.phases.phase_actions import PhaseActions
+from LungCancerSegLib.slicer_ui.reviewing.export_actions import ExportActions
+from LungCancerSegLib.slicer_ui.reviewing.search_actions import SegmentActions
+from LungCancerSegLib.slicer_ui.reviewing.unlikely_actions import UnlikelyActions
+from LungCancerSegLib.slicer_ui.state.job_runner import Activity, JobRunner
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.state.signals import Notice, Signal, Tone
 from LungCancerSegLib.worker import jobs
 
 

@@ -4,11 +4,11 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.slicer_ui import review_actions
-from LungCancerSegLib.slicer_ui.gestures import Tool
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.review_actions import selected, show
-from LungCancerSegLib.slicer_ui.signals import Notice
+from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
+from LungCancerSegLib.slicer_ui.reviewing import review_actions
+from LungCancerSegLib.slicer_ui.reviewing.review_actions import selected, show
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.signals import Notice
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
 
 

@@ -6,10 +6,10 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.review.record import Rating, Reason
-from LungCancerSegLib.slicer_ui import review_actions
-from LungCancerSegLib.slicer_ui.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.review_actions import selected
-from LungCancerSegLib.slicer_ui.signals import Notice
+from LungCancerSegLib.slicer_ui.reviewing import review_actions
+from LungCancerSegLib.slicer_ui.reviewing.review_actions import selected
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.signals import Notice
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
 
 

@@ -3,9 +3,9 @@
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.pipeline.prompts import Click
-from LungCancerSegLib.slicer_ui import sample
-from LungCancerSegLib.slicer_ui.review_actions import show
-from LungCancerSegLib.slicer_ui.scene import Node
+from LungCancerSegLib.slicer_ui.mrml.scene import Node
+from LungCancerSegLib.slicer_ui.reviewing import sample
+from LungCancerSegLib.slicer_ui.reviewing.review_actions import show
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
 from LungCancerSegLib.worker import jobs
 

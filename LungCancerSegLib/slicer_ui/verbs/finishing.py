@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from os import PathLike
 from pathlib import Path
 
-from LungCancerSegLib.review.concerns import Concern
-from LungCancerSegLib.slicer_ui.scene import Node
+from LungCancerSegLib.review.export.contour_checks import Concern
+from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
 from LungCancerSegLib.worker import jobs
 

@@ -5,7 +5,7 @@ from os import PathLike
 
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.slicer_ui import settings
+from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job

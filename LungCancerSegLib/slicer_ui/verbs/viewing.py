@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from LungCancerSegLib.slicer_ui import review_actions, views
+from LungCancerSegLib.slicer_ui.mrml import views
+from LungCancerSegLib.slicer_ui.reviewing import review_actions
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
 
 

@@ -101,7 +101,7 @@ def _check_device(device: str) -> None:
 def _collections(arguments: argparse.Namespace) -> list[Collection]:
     """NSCLC-Radiomics first."""
     from lungcancerseg_study.reproduction import collections as public
-    from LungCancerSegLib.files.volumes import require_existing
+    from LungCancerSegLib.files.volumes.volume_files import require_existing
 
     named = {
         public.RADIOMICS: arguments.radiomics,

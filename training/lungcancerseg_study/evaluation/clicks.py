@@ -22,9 +22,9 @@ from LungCancerSegLib.cohort.execution import all_outcomes
 from LungCancerSegLib.cohort.splits import HELD_OUT, TRAINED_ON, UNKNOWN, split_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.model import Model, load_model
+from LungCancerSegLib.outputs.page import Page
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.pipeline.simulated_user import dice_by_clicks
-from LungCancerSegLib.reports.page import Page
 
 _ONE_CASE_AT_A_TIME = threading.Lock()
 

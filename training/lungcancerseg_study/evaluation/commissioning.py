@@ -13,11 +13,11 @@ from LungCancerSegLib.analysis.metrics import Metrics, compare
 from LungCancerSegLib.cohort.patients import patient_key
 from LungCancerSegLib.cohort.scoring import score_candidates
 from LungCancerSegLib.cohort.splits import TRAINED_ON
-from LungCancerSegLib.reports.page import Page
+from LungCancerSegLib.outputs.page import Page
 from LungCancerSegLib.review.effort import IDLE_AFTER_S, Corrections
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.record import RATINGS, REASONS, Rating, Reason
-from LungCancerSegLib.review.reviewed_batch import CaseReview, reviewed_reference, was_proposed
+from LungCancerSegLib.worklist.reviewed_batch import CaseReview, reviewed_reference, was_proposed
 
 _NOTABLE_DICE_CHANGE = 0.05
 _RAW_METRICS = {"dice": "Dice", "hd95_mm": "HD95, mm", "added_path_length_mm": "Added path length, mm"}

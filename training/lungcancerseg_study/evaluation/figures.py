@@ -19,7 +19,7 @@ from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.imaging.segment import Segment
-from LungCancerSegLib.reports.pictures import contour_picture
+from LungCancerSegLib.outputs.pictures import contour_picture
 
 _GREEN, _YELLOW = (0.2, 0.9, 0.35), (1.0, 0.75, 0.1)
 _BLUE = (0.35, 0.6, 1.0)

@@ -21,7 +21,7 @@ from lungcancerseg_study.evaluation.tables import DICE_LEVELS, Group, groups, li
 from lungcancerseg_study.wording import UNDEFINED, interval, list_left_out, number, p_value, share, with_spread
 from LungCancerSegLib.analysis.metrics import Metrics
 from LungCancerSegLib.cohort.splits import TRAINED_ON, UNKNOWN, headline_splits
-from LungCancerSegLib.reports.page import Page
+from LungCancerSegLib.outputs.page import Page
 
 HISTOGRAM_HEADING = "Dice histograms"
 

@@ -11,12 +11,12 @@ from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.contours import ContourSource, Warn
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.cohort.scoring import CaseReference, CaseScore, score_candidates
-from LungCancerSegLib.files.belonging import check_same_scan
+from LungCancerSegLib.files.contours.belonging import check_same_scan
+from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.segmentations import read_segments
-from LungCancerSegLib.files.volumes import is_volume_file
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.reviewed_batch import ReviewedContours
+from LungCancerSegLib.worklist.reviewed_batch import ReviewedContours
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from lungcancerseg_study.evaluation.tables import Group, groups
 from lungcancerseg_study.wording import with_spread
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.reports.page import Page
+from LungCancerSegLib.outputs.page import Page
 
 OVERLAP_HEADING = "Overlap by partition and size"
 VOLUMES_HEADING = "Volumes by partition and size"

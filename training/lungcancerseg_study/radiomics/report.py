@@ -14,7 +14,7 @@ from lungcancerseg_study.radiomics.families import DEEP, DROPPED, HYBRID, family
 from lungcancerseg_study.radiomics.icc import BAND_EDGES, BANDS, FORM, MIN_CASES, band_counts, median_icc
 from lungcancerseg_study.wording import list_left_out, number, share
 from LungCancerSegLib.cohort.splits import TRAINED_ON, UNKNOWN
-from LungCancerSegLib.reports.page import Page
+from LungCancerSegLib.outputs.page import Page
 
 FAMILY_HEADING = "Agreement by family and Dice"
 

@@ -10,7 +10,7 @@ from lungcancerseg_study.reproduction.papers import CONTOURS_HEADING, MODELS_HEA
 from lungcancerseg_study.reproduction.steps import CASES_FAILED, TO_DO, state_of
 from lungcancerseg_study.wording import list_left_out, listing, number, with_spread
 from LungCancerSegLib.files.tables import read_table
-from LungCancerSegLib.reports.page import Link, Page
+from LungCancerSegLib.outputs.page import Link, Page
 
 _STATUSES = ("training", "validation", "test", "left out")
 _CONTOUR_FIGURES = {

@@ -16,7 +16,7 @@ from lungcancerseg_study.radiomics.report import FAMILY_HEADING
 from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE
 from lungcancerseg_study.reproduction.collections import RADIOGENOMICS, CaseList, Collection
 from lungcancerseg_study.reproduction.steps import PaperStep, Word
-from LungCancerSegLib.cohort.batch_record import RECORD_FILE
+from LungCancerSegLib.cohort.batch.batch_record import RECORD_FILE
 from LungCancerSegLib.networks import catalogue
 
 MODELS_HEADING, CONTOURS_HEADING = "Models and patients", "Contours on each test set"

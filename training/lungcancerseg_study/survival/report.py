@@ -15,7 +15,7 @@ from lungcancerseg_study.survival.tables import FoldScores, fold_scores, p_value
 from lungcancerseg_study.survival.validation import COHORT_ONLY, MAJORITY, Protocol, Validation, arm_name
 from lungcancerseg_study.wording import list_left_out, listing, p_value, share, with_spread
 from LungCancerSegLib.cohort.splits import HELD_OUT, TRAINED_ON, UNKNOWN
-from LungCancerSegLib.reports.page import Page
+from LungCancerSegLib.outputs.page import Page
 
 _TITLES = dict(zip(METRICS, ("Accuracy", "Balanced accuracy", "AUC"), strict=True))
 _ALPHA = 0.05

@@ -9,7 +9,7 @@ from LungCancerSegLib.cohort.contours import PRIMARY_GTV, ContourSource
 from LungCancerSegLib.cohort.datasets import beside, labelled_images
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.review.reviewed_batch import CaseReview, case_reviews, has_reviews
+from LungCancerSegLib.worklist.reviewed_batch import CaseReview, case_reviews, has_reviews
 
 _NOT_PAIRED = "No RTSTRUCT or SEG file belongs to it, or the list gives it no reference."
 

@@ -12,7 +12,7 @@ from lungcancerseg_training.importing.checkpoints import Checkpoint, read_checkp
 from lungcancerseg_training.importing.plans import array_axes, configuration_of, member_of, read_outputs, read_plans
 from lungcancerseg_training.model_folder import UNSTATED_LICENCE, require_free, write_model
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.volumes import require_existing
+from LungCancerSegLib.files.volumes.volume_files import require_existing
 from LungCancerSegLib.networks.architectures import build_network
 from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, WholeScan
 

@@ -1,0 +1,64 @@
+"""Segmenting one case of a cohort, unless its result is already there."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+
+from LungCancerSegLib.atomic import remove_abandoned_staging
+from LungCancerSegLib.cohort.batch.batch_folder import result_fingerprint
+from LungCancerSegLib.cohort.batch.batch_plan import BatchJob, PlannedCase
+from LungCancerSegLib.cohort.execution import failure_text
+from LungCancerSegLib.cohort.lungs import NoUsableLungs, case_lungs
+from LungCancerSegLib.cohort.splits import IN_TRAINING_SET
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.identity import ScanRecord
+from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.outputs.case_folder import RESULT_FILE, read_report, set_aside, write_result
+from LungCancerSegLib.outputs.case_report import CaseReport
+from LungCancerSegLib.pipeline.segmenter import Segmenter
+
+# Cases take turns at the networks, which use every core or the whole GPU; meanwhile others are read and written.
+_INFERENCE = threading.Lock()
+
+
+@dataclass(frozen=True)
+class NoResult:
+    """Why a case failed. `scan` is empty if its CT could not be read.
+
+    The model never saw a case that is `left_out`, so that is no miss.
+    """
+
+    reason: str
+    scan: ScanRecord
+    left_out: bool
+
+
+def segment_case(plan: PlannedCase) -> CaseReport | NoResult:
+    """Whatever earlier result is no longer current moves to `outdated/`."""
+    case, job, scan = plan.case, plan.job, None
+    folder, in_training_set = job.output / case.name, IN_TRAINING_SET[plan.standing.split]
+    remove_abandoned_staging(folder)
+    earlier = read_report(folder)
+    try:
+        inputs = result_fingerprint(case.files, case.selector, job.model_sha256, lungs=plan.lungs_fingerprint())
+        is_current = earlier and (earlier.fingerprint, earlier.in_training_set) == (inputs, in_training_set)
+        if earlier and is_current and (folder / RESULT_FILE).is_file():
+            return earlier
+        scan = case.read()
+        lungs = case_lungs(case.lungs, scan) if plan.given_lungs else None
+        with _INFERENCE:
+            result = shared_segmenter(job).segment(scan, lungs=lungs)
+        return write_result(folder, scan, result, fingerprint=inputs, in_training_set=in_training_set)
+    except Exception as error:
+        set_aside(folder)
+        record = scan.identity.record if scan else ScanRecord()
+        return NoResult(failure_text(error), record, isinstance(error, NoUsableLungs))
+
+
+@lru_cache(maxsize=1)
+def shared_segmenter(job: BatchJob) -> Segmenter:
+    """One for the whole process, so cases should come fold by fold."""
+    model = load_model(job.model)
+    if model.sha256 != job.model_sha256:
+        raise InputError(f"This worker's model '{job.model}' differs from the one that the run began with.")
+    return Segmenter(model, job.device)

@@ -1,0 +1,61 @@
+"""Where each case's CT lies. Paths can hold patients' names, so this is kept beside the batch's folder, not in it."""
+
+from pathlib import Path
+
+import msgspec
+
+from LungCancerSegLib.atomic import staged_file
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files import codec
+from LungCancerSegLib.files.ct import Scan, read_ct, read_series
+from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.tree import scan_tree
+
+FORMAT_VERSION = 1
+
+
+class CtLocation(msgspec.Struct, frozen=True):
+    """`selector` is None for a volume file. While the files keep this `stamp`, they have this `fingerprint`."""
+
+    paths: tuple[str, ...]
+    selector: str | None
+    stamp: str
+    fingerprint: str
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def files(self) -> list[Path]:
+        return list(map(Path, self.paths))
+
+    def exists(self) -> bool:
+        return any(map(Path.exists, self.files))
+
+    def read(self) -> Scan:
+        return read_ct(self.files[0]) if self.selector is None else read_series(self.series())
+
+    def series(self) -> CtSeries:
+        found = scan_tree(*self.files).series
+        chosen = [series for series in found if len(found) == 1 or series.selector == self.selector]
+        if not chosen:
+            raise InputError("The CT's files have changed since the batch. Run 'batch' again.")
+        return chosen[0]
+
+
+def locations_folder(batch: Path) -> Path:
+    batch = batch.resolve()
+    return batch.parent / f"{batch.name}.local"
+
+
+def write_location(batch: Path, case: str, location: CtLocation) -> None:
+    with staged_file(locations_folder(batch) / f"{case}.json") as file:
+        file.write_bytes(msgspec.json.encode(location))
+
+
+def read_location(batch: Path, case: str) -> CtLocation | None:
+    """None if it is absent or unreadable, as in a copy of the batch. The next run writes it again."""
+    try:
+        data = (locations_folder(batch) / f"{case}.json").read_bytes()
+        codec.format_version(data, FORMAT_VERSION)
+        return msgspec.json.decode(data, type=CtLocation)
+    except (OSError, codec.NewerFormat, *codec.DAMAGE):
+        return None

@@ -1,0 +1,130 @@
+"""Whether contours belong to a scan, or to the same scan as other contours."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.contours.contour_set import ContourSet, WrongScan, wrong_scan
+from LungCancerSegLib.files.contours.labelmaps import mask_within
+from LungCancerSegLib.files.contours.unsealed import Sidecar
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.identity import Place, ScanRecord, moved_mm, place_of, require_one_frame, same_size
+from LungCancerSegLib.imaging.volume import Volume, canonical_grid
+
+OUTSIDE = "it lies outside the scan"
+
+_SAME_SCAN = "Give contours of the same scan."
+_OTHER_VOXELS = Caution(
+    "other_voxels", "The contour's file has other voxels than the CT. Check that it was drawn on this scan."
+)
+
+
+def check_record(record: ScanRecord, scan: Scan, file_grid: Grid | None = None) -> None:
+    """Refuses a contour that records another scan, or a copy of this one that lies elsewhere.
+
+    It may be from the part of this scan that its file's grid covers.
+    """
+    record = as_its_file_lies(record, file_grid, scan.identity.place_mm)
+    # The scan's other hashes take long to find, and are seldom needed.
+    own = scan.identity.record if record.shares_voxels_with(scan.identity.record) else scan.record
+    if record.contradicts(own) and not (file_grid and _part_sha256(scan.ct, file_grid) in record.sha256s):
+        raise wrong_scan(_evidence(record, scan))
+
+
+def check_drawn_on(scan: Scan, contours: ContourSet, sidecar: Sidecar) -> None:
+    """Refuses a file whose contours record another scan."""
+    for record in contours.scans:
+        check_record(record, scan, contours.file_grid)
+    has_hash = any(record.sha256s for record in contours.scans)
+    if not has_hash and any(sidecar.contradicts(segment.mask, scan.ct) for segment in contours):
+        raise wrong_scan("the report beside them gives other densities, as on another scan or phase")
+
+
+def grid_cautions(contours: ContourSet, grid: Grid) -> tuple[Caution, ...]:
+    """For another program's label volume, whose voxels are the only sign of the scan that it was drawn on."""
+    own = contours.file_grid
+    if own is None or any(record.sha256s for record in contours.scans):
+        return ()
+    own, grid = canonical_grid(own), canonical_grid(grid)
+    return () if grid.holds(own) and grid.shares_voxels(own) else (_OTHER_VOXELS,)
+
+
+def check_same_scan(files: Mapping[str, ContourSet], were_read_with_ct: bool = False) -> None:
+    """Refuses files that are not all of one scan. The keys name them, as in "the reference".
+
+    A CT has settled what they record of their scans, but one without headers says nothing of their patients.
+    """
+    require_one_frame({name: each.identifiers for name, each in files.items()}, _SAME_SCAN)
+    if were_read_with_ct:
+        return
+    records = [
+        [as_its_file_lies(record, each.file_grid, record.place_mm) for record in each.scans] for each in files.values()
+    ]
+    for first, second in itertools.combinations(records, 2):
+        if any(one.contradicts(other) for one, other in itertools.product(first, second)):
+            raise WrongScan(f"The files were drawn on different scans or phases. {_SAME_SCAN}")
+
+
+def lie_apart(first: ContourSet, second: ContourSet) -> bool:
+    """Whether all that one file holds lies outside the other's whole volume, which no poor contour explains."""
+    for one, other in ((first, second), (second, first)):
+        grids = [segment.mask.grid for segment in other if segment.mask.array.any()]
+        if one.file_grid and grids and not any(_is_near(grid, one.file_grid) for grid in grids):
+            return True
+    return False
+
+
+def set_aside_outside(contours: ContourSet, grid: Grid, warn: Callable[[Caution], None]) -> None:
+    """Moves each segment that misses the CT to the refused ones, and warns of any that partly does."""
+    kept = []
+    for segment in contours:
+        mask = segment.mask
+        if mask.array.any() and not _lies_inside(mask, grid):
+            if not (_is_near(mask.grid, grid) and mask_within(mask, grid).array.any()):
+                contours.refuse(segment.name, OUTSIDE)
+                continue
+            warn(Caution("outside_scan", "'{subject}' reaches outside the CT.", segment.name))
+        kept.append(segment)
+    contours[:] = kept
+
+
+def as_its_file_lies(record: ScanRecord, file_grid: Grid | None, scan_place_mm: Place) -> ScanRecord:
+    """A file as large as the scan shows where that lay. Hardening a transform moves it, but leaves the tags."""
+    if record.sha256s and file_grid and same_size(place_of(file_grid), scan_place_mm):
+        return replace(record, place_mm=place_of(file_grid))
+    return record
+
+
+def _evidence(record: ScanRecord, scan: Scan) -> str:
+    if record.shares_voxels_with(scan.record):
+        distance_mm = moved_mm(record.place_mm, scan.identity.place_mm)
+        return f"they are from a copy of it that has been moved or rescaled, by up to {distance_mm:.1f} mm"
+    if scan.series and record.names_another_series(scan.series.uid):
+        return "they name another series"
+    if any(caution.kind == "missing_slices" for caution in scan.warnings):
+        return "they record another scan or phase, or this one before it lost slices"
+    return "they record another scan or phase"
+
+
+def _part_sha256(ct: Volume, part: Grid) -> str:
+    box = ct.grid.clip(ct.grid.box_around(part))
+    return ct.crop(box).sha256() if 0 < ct.array[box].size < ct.array.size else ""
+
+
+def _is_near(part: Grid, grid: Grid) -> bool:
+    return all(side.start < side.stop for side in grid.clip(grid.box_around(part)))
+
+
+def _lies_inside(mask: Volume, grid: Grid) -> bool:
+    if grid.holds(mask.grid):
+        return True
+    # The box round an oblique mask can leave the grid though none of its voxels does.
+    for number, plane in enumerate(mask.array):
+        indices = grid.to_index(mask.grid.to_lps(np.insert(np.argwhere(plane), 0, number, axis=1)))
+        if np.any((indices < -0.5) | (indices > np.array(grid.shape) - 0.5)):
+            return False
+    return True

@@ -1,0 +1,150 @@
+"""Reading contours from any kind of file, and choosing among them by name."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.contours.belonging import check_drawn_on, grid_cautions, set_aside_outside
+from LungCancerSegLib.files.contours.contour_set import ContourSet
+from LungCancerSegLib.files.contours.conventions import is_envelope, is_numbered, target_of
+from LungCancerSegLib.files.contours.label_rounding import with_whole_labels
+from LungCancerSegLib.files.contours.labelmaps import empty_mask, labelmap_segments
+from LungCancerSegLib.files.contours.tags import unproven
+from LungCancerSegLib.files.contours.unsealed import Sidecar
+from LungCancerSegLib.files.ct import Scan, case_name
+from LungCancerSegLib.files.seal import changed_beside
+from LungCancerSegLib.files.volumes.compression import is_our_gzip
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file, read_volume_file, require_existing
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.identity import ScanIdentity
+from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.segment import Segment, Target
+from LungCancerSegLib.imaging.volume import Volume
+
+
+def read_segments(
+    path: str | PathLike[str], ct: Scan | None = None, warn: Callable[[Caution], None] = lambda _: None
+) -> ContourSet:
+    """A list of segments from a label volume, a .seg.nrrd, an RTSTRUCT (which needs `ct`) or a DICOM SEG.
+
+    Masks are boolean and cropped. No two segments share a name. A file that shows that it was drawn on another scan
+    than `ct` is refused. A contour that cannot be read is left out, with a warning, and is named in `refused`.
+    Each segment has the warnings that its file records, and those of reading it, which `warn` is told too.
+    """
+    path, warnings = Path(path), list[Caution]()
+    if is_volume_file(path):
+        require_existing(path)
+        contours = _read_labels(path, ct, warnings.append)
+    else:
+        from LungCancerSegLib.files.dicom.contours import read_contour_file
+
+        contours = read_contour_file(path, ct, warnings.append)
+    if ct:
+        set_aside_outside(contours, ct.ct.grid, warnings.append)
+        warnings += grid_cautions(contours, ct.ct.grid)
+    if contours.refused and not any(segment.mask.array.any() for segment in contours):
+        raise InputError(f"{contours.refused[0]} Check the CT, or export the contours again.")
+    for caution in (*warnings, *contours.refused):
+        warn(caution)
+    contours[:] = [each.warned(w for w in warnings if w.subject in ("", each.name)) for each in contours]
+    if is_volume_file(path) and any(map(is_envelope, contours)) and (changed := changed_beside(path)):
+        lack = Caution("phases_changed", f"{{subject}} lacks the changes that were made to {', '.join(changed)}.")
+        contours[:] = [each.warned([lack]) if is_envelope(each) else each for each in contours]
+    _name_apart(contours)
+    if record := next((record for record in contours.scans if record.sha256s), None):
+        scan = ct.identity if ct else ScanIdentity(record.sha256s[0], place_mm=record.place_mm)
+        contours[:] = [each if each.scan_sha256 and not ct else each.on(scan) for each in contours]
+    return contours
+
+
+def select_segments(segments: Sequence[Segment], names: Sequence[str], setting: str = "segment") -> list[Segment]:
+    """Those with exactly these names, or all if no name is given. One that could not be read is never passed over."""
+    for caution in segments.refused if isinstance(segments, ContourSet) else ():
+        if caution.subject in names:
+            raise InputError(f"{caution} Export it again from the program that drew it.")
+        if not names:
+            raise SettingNeeded(f"{caution} Choose among the others{{how}}: {_listing(segments)}.", setting)
+    by_name = {segment.name: segment for segment in segments}
+    if isinstance(segments, ContourSet) and segments.file_grid and len(segments) == 1 and segments.scans:
+        by_name.setdefault("Label 1", segments[0])  # one of our masks, by its value
+    for name in names:
+        if name not in by_name:
+            raise InputError(f"No segment is named '{name}'. The names are: {_listing(segments) or 'none'}.")
+    return [by_name[name] for name in dict.fromkeys(names)] if names else list(segments)
+
+
+def reference_mask(segments: Sequence[Segment], names: Sequence[str] = (), setting: str = "segment") -> Volume:
+    """The named segments together. Without names, the only one that holds anything; an empty mask if none does."""
+    chosen = select_segments(segments, names, setting)
+    if not names and sum(bool(segment.mask.array.any()) for segment in chosen) > 1:
+        raise SettingNeeded(f"There are several segments: {_listing(segments)}. Choose by name{{how}}.", setting)
+    return joined_mask(chosen)
+
+
+def chosen_contour(segments: Sequence[Segment], names: Sequence[str], fallback_name: str) -> Segment:
+    """One contour, as `reference_mask` chooses, with all that is known of it. A name that is only a number is replaced.
+
+    Several are joined. They keep all their warnings, and the widest of their kinds of target.
+    """
+    mask = reference_mask(segments, names)
+    chosen = [segment for segment in select_segments(segments, names) if segment.mask.array.any()]
+    if not chosen:
+        return Segment(fallback_name, mask)
+    if len(chosen) == 1:
+        return chosen[0].renamed(fallback_name) if is_numbered(chosen[0].name) else chosen[0]
+    widest = max(chosen, key=lambda each: (None, *get_args(Target)).index(target_of(each)))
+    joined = replace(
+        widest,
+        name=fallback_name if target_of(widest) in (None, "GTV") else widest.name,
+        mask=mask,
+        provenance="unknown" if all(unproven(each.provenance) == "unknown" for each in chosen) else "reworked",
+        target=target_of(widest),
+        role=widest.role if all(each.role == widest.role for each in chosen) else None,
+        confidence=min((each.confidence for each in chosen if each.confidence is not None), default=None),
+    )
+    return joined.warned(warning for each in chosen for warning in each.warnings)
+
+
+def observer_names(paths: Sequence[Path]) -> list[str]:
+    """What to call the contours of each of several files. DICOM files, often named for the patient, are numbered."""
+    names = [case_name(path) if is_volume_file(path) else "" for path in paths]
+    return [name if name and names.count(name) == 1 else f"Reference {n}" for n, name in enumerate(names, 1)]
+
+
+def joined_mask(segments: Sequence[Segment]) -> Volume:
+    """All the segments as one mask, on their own lattice."""
+    masks = [segment.mask for segment in segments if segment.mask.array.any()]
+    if not masks:
+        return empty_mask(Grid.axial((1, 1, 1), (1, 1, 1)))
+    return union(masks, masks[0].grid)
+
+
+def _read_labels(path: Path, scan: Scan | None, warn: Callable[[Caution], None]) -> ContourSet:
+    file, sidecar = with_whole_labels(read_volume_file(path)), Sidecar.of(path)
+    for warning in file.warnings:
+        warn(warning)
+    contours = labelmap_segments(file, lambda segment: sidecar.vouched(segment, is_our_gzip(path)))
+    contours.scans = sidecar.completed(contours.scans)
+    if scan:
+        check_drawn_on(scan, contours, sidecar)
+    return contours
+
+
+def _listing(segments: Sequence[Segment]) -> str:
+    return ", ".join(f"'{segment.name}'" for segment in segments)
+
+
+def _name_apart(contours: ContourSet) -> None:
+    """Segments that share a name get ' #1', ' #2' and so on after it."""
+    totals = Counter([*(segment.name for segment in contours), *(caution.subject for caution in contours.refused)])
+    taken = set(totals)
+    for index, segment in enumerate(contours):
+        if totals[segment.name] > 1:
+            options = (f"{segment.name} #{number}" for number in range(1, len(taken) + 2))
+            contours[index] = segment.renamed(next(name for name in options if name not in taken))
+            taken.add(contours[index].name)

@@ -1,0 +1,1 @@
+"""Finding DICOM image series, sorting their slices, and decoding them."""

@@ -1,0 +1,1 @@
+"""Reading a DICOM PET as body-weight SUV."""

@@ -1,0 +1,92 @@
+"""Finding a PET series among DICOM files, and reading it as body-weight SUV."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.dicom.datasets import damaged, frame_attributes, open_dataset, refusing_damage
+from LungCancerSegLib.files.dicom.images.pixels import read_slices
+from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.slices import Slice
+from LungCancerSegLib.files.dicom.images.stack import stack_of
+from LungCancerSegLib.files.dicom.images.tree import scan_tree
+from LungCancerSegLib.files.dicom.pet.suv import may_be_attenuation_corrected, suv_scalings
+from LungCancerSegLib.files.dicom.pet.suv_scale import check_single_mappings
+from LungCancerSegLib.imaging.volume import Volume
+
+_MOST_DRIFT_SLICES = 0.25
+
+
+def pet_series_in(*paths: Path) -> tuple[CtSeries, ...]:
+    """At least one. The gates or time frames of a series count as one each."""
+    tree = scan_tree(*paths, modality="PT")
+    if tree.series:
+        return tree.series
+    if tree.unreadable:
+        raise damaged(tree.unreadable[0])
+    if others := ", ".join(sorted(filter(None, tree.others))):
+        raise InputError(f"There is no PET here, only {others}. Give a PET series.")
+    raise InputError("There are no DICOM images here. Give a PET's DICOM folder, or one volume file.")
+
+
+def chosen_pet_series(found: Sequence[CtSeries], selector: str | None) -> CtSeries:
+    """Scanners send an uncorrected series along, which has no SUV and so needs no choosing."""
+    if selector:
+        chosen = [s for s in found if s.answers_to(selector)]
+    else:
+        chosen = [s for s in found if may_be_attenuation_corrected(_frames(s.slices[:3]))] or list(found[:1])
+    if len(chosen) == 1:
+        return chosen[0]
+    problem = f"There are {len(chosen)} PET series or frames" if chosen else f"No PET series matches '{selector}'"
+    listing = "; ".join(series.summary for series in chosen or found)
+    raise SettingNeeded(f"{problem}. Choose one{{how}}: {listing}", "pet-series")
+
+
+def read_suv(series: CtSeries) -> tuple[Volume, tuple[Caution, ...]]:
+    """float32. No slice is interpolated, since the one that is missing may have held the maximum."""
+    warnings = [each for each in series.warnings if each.kind in ("stray_images", "repeated_slices")]
+    with _speaking_of_pet():
+        stack = stack_of(series)
+        drift = np.abs(stack.places - np.arange(len(stack.places))).max()
+        if drift > _MOST_DRIFT_SLICES:
+            raise InputError(
+                "The PET has missing or unevenly spaced slices, which could hide its SUVmax. Export it again."
+            )
+        frames = _frames(series.slices)
+
+        def is_empty(index: int) -> bool:
+            return not read_slices([series.slices[index]], lambda stored, _: stored != 0, bool).any()
+
+        with refusing_damage(series.files[0]):
+            scalings = dict(zip(series.slices, suv_scalings(frames, is_empty, warnings.append), strict=True))
+
+        def rescaled(stored: np.ndarray, item: Slice) -> np.ndarray:
+            return stored * scalings[item].slope + scalings[item].intercept
+
+        suv = Volume(read_slices(series.slices, rescaled, np.float32), stack.grid)
+    return suv, tuple(dict.fromkeys(warnings))
+
+
+def _frames(slices: Sequence[Slice]) -> list[Dataset]:
+    by_file = {}
+    for path in dict.fromkeys(item.file.path for item in slices):
+        with refusing_damage(path):
+            header = open_dataset(path, stop_before_pixels=True)
+            check_single_mappings(header)
+            by_file[path] = frame_attributes(header)
+    return [by_file[item.file.path][item.frame] for item in slices]
+
+
+@contextmanager
+def _speaking_of_pet() -> Iterator[None]:
+    """Slices are stacked and decoded by the code for CT, whose advice would have the wrong scan exported again."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(re.sub(r"\bCT\b", "PET", str(error))) from None

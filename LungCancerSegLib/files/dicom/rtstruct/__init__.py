@@ -1,0 +1,1 @@
+"""Reading, writing and extending RT structure sets."""

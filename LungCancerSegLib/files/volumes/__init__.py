@@ -1,0 +1,1 @@
+"""Reading and writing NIfTI, NRRD and MetaImage volumes."""

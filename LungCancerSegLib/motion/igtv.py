@@ -1,0 +1,236 @@
+"""From a 4D-CT and a contour on one phase to the IGTV. Only a small part of each phase is held in memory."""
+
+from dataclasses import dataclass, replace
+
+from LungCancerSegLib.cautions import Caution, said_once
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.belonging import check_record
+from LungCancerSegLib.files.contours.contour_set import wrong_scan
+from LungCancerSegLib.files.contours.conventions import (
+    envelope_name,
+    is_numbered,
+    require_gtv,
+    role_of,
+    standard_colour,
+)
+from LungCancerSegLib.files.contours.labelmaps import mask_within
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.four_d import BreathingScan, ListedScan
+from LungCancerSegLib.imaging.identity import RecordedGrid, ScanRecord
+from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.motion import phase_checks
+from LungCancerSegLib.motion.carrying import carry_to_phases
+from LungCancerSegLib.motion.figures import Motion, describe_motion
+from LungCancerSegLib.motion.igtv_warnings import ABOUT_THE_BREATH, about_the_files, by_phase, warnings_of_igtv
+from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
+from LungCancerSegLib.motion.projections import average_of, maximum_of
+from LungCancerSegLib.motion.reach import needed_part
+from LungCancerSegLib.motion.starting import require_fit_on_first
+from LungCancerSegLib.pipeline.checks import warnings_about
+from LungCancerSegLib.pipeline.doubts import with_doubts
+from LungCancerSegLib.pipeline.result import Progress
+from LungCancerSegLib.pipeline.segmenter import Segmenter
+from LungCancerSegLib.stopwatch import timed
+
+_READING_SHARE = 0.5
+_WORKING_TITLES = ("Tumour", "Node")
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseContour:
+    """`ct` is the part of the phase around the tumour. `warnings` are about carrying the contour there."""
+
+    label: str
+    gtv: Segment
+    ct: Volume
+    scan: RecordedGrid
+    warnings: tuple[Caution, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Envelope:
+    """`igtv` lies on the scan that `planning_label` names, and `scan` records all those that share that grid.
+
+    `average` and `mip` are computed from the phases, around the tumour. `warnings` are those about the scans, and then
+    the IGTV's own.
+    """
+
+    igtv: Segment
+    scan: RecordedGrid
+    planning_label: str
+    start_label: str
+    phases: tuple[PhaseContour, ...]
+    motion: Motion
+    average: Volume
+    mip: Volume
+    corrector_sha256: str
+    warnings: tuple[Caution, ...]
+    timings_s: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class _Excerpt:
+    ct: Volume
+    scan: RecordedGrid
+    summary: ScanSummary
+    warnings: tuple[Caution, ...]
+
+    @classmethod
+    def of(cls, scan: Scan, mask: Volume) -> "_Excerpt":
+        part, recorded = needed_part(scan.ct, mask), RecordedGrid(scan.ct.grid, scan.record)
+        return cls(part.with_array(part.array.copy()), recorded, ScanSummary.of(scan), scan.warnings)
+
+
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """`gtv` has its doubts on that phase. `warnings` are about the phase's quality."""
+
+    phase: ListedScan
+    gtv: Segment
+    warnings: tuple[Caution, ...]
+
+    @classmethod
+    def on(cls, phase: ListedScan, scan: Scan, gtv: Segment) -> "_Start":
+        check_record(gtv.scan, scan)
+        quality = tuple(warning for warning in warnings_about(scan) if warning not in scan.warnings)
+        return cls(phase, with_doubts(gtv, scan.ct, scan.chest), quality)
+
+
+def find_envelope(
+    breathing: BreathingScan,
+    gtv: Segment,
+    start: ListedScan | None,
+    segmenter: Segmenter | None = None,
+    progress: Progress | None = None,
+    planning: ListedScan | None = None,
+) -> Envelope:
+    """Checks the phases, carries `gtv` through them from the phase `start`, and joins the contours.
+
+    Without a `start`, the contour is on the phase that it records, or else must fit the first. The IGTV is put on the
+    scan `planning`: by default the average, or else the MIP, or else the start phase.
+    """
+    if not gtv.mask.array.any():
+        raise InputError("The contour is empty. Outline the tumour on one phase first.")
+    require_gtv(gtv)
+    if start and start not in breathing.phases:
+        raise InputError("The scan to start on is not one of these phases. Give one of them.")
+    gtv = gtv.renamed("GTV") if is_numbered(gtv.name) or gtv.name in _WORKING_TITLES else gtv
+    tell, timings_s = progress or (lambda *_: None), dict[str, float]()
+    with timed(timings_s, "reading"):
+        excerpts, begun = _read(breathing, planning, gtv, start, tell)
+        summaries = {each.label: excerpts[each].summary for each in breathing.phases}
+        of_the_set = [warning for warning in breathing.warnings if warning.kind in ABOUT_THE_BREATH]
+        of_the_set += phase_checks.check_phases(summaries)
+        unfit = _unfit_projections(breathing, excerpts, summaries, is_whole_breath=not of_the_set)
+    cts, labels = [excerpts[each].ct for each in breathing.phases], [each.label for each in breathing.phases]
+    for label, ct in zip(labels, cts, strict=True):
+        phase_checks.require_contour_on(label, ct, gtv.mask)
+    if planning:
+        label = _label(planning, breathing)
+        phase_checks.require_planning_scan(label, excerpts[planning].summary, summaries, unfit.get(planning, ""))
+    if start is None and not gtv.scan_sha256:
+        require_fit_on_first(cts, labels, gtv.mask)
+        text = f"The GTV does not say which phase it was drawn on. It was taken to be on phase {labels[0]}."
+        begun = replace(begun, gtv=begun.gtv.warned([Caution("start_phase_assumed", text)]))
+    with timed(timings_s, "carrying"):
+        carried = carry_to_phases(
+            cts,
+            breathing.phases.index(begun.phase),
+            gtv.mask,
+            segmenter,
+            lambda stage, done: tell(stage, _READING_SHARE + (1 - _READING_SHARE) * done),
+        )
+    masks = [each.mask for each in carried]
+    motion = describe_motion(masks, labels)
+    phases = tuple(
+        _phase_contour(phase, excerpts[phase], begun, each.mask, (*each.warnings, *figures.flags))
+        for phase, each, figures in zip(breathing.phases, carried, motion.phases, strict=True)
+    )
+    fitting = [each for each in excerpts if each not in unfit]
+    if planning is None:
+        projections = [each for each in breathing.projections if each in fitting]
+        short = [each for each in projections if not phase_checks.covers(excerpts[each].scan.grid, masks)]
+        unfit |= dict.fromkeys(short, phase_checks.TOO_SHORT)
+        planning = next((each for each in projections if each not in short), begun.phase)
+    grid = excerpts[planning].scan.grid
+    phase_checks.require_covered(_label(planning, breathing), grid, masks)
+    alike = [each for each in (planning, *fitting) if excerpts[each].scan.grid.matches(grid)]
+    on_the_igtv, of_the_files = about_the_files({each.label: excerpts[each].warnings for each in breathing.phases})
+    flags = {phase.label: phase.warnings for phase in phases}
+    warnings = warnings_of_igtv([*of_the_set, *on_the_igtv], begun.gtv.warnings, flags, motion)
+    igtv = _igtv(begun.gtv, mask_within(union(masks, grid), grid)).warned(warnings)
+    of_the_scans = [warning for warning in breathing.warnings if warning not in of_the_set]
+    of_the_scans += [phase_checks.passed_over(each.label, reason) for each, reason in unfit.items()]
+    return Envelope(
+        igtv=igtv,
+        scan=RecordedGrid(grid, ScanRecord.of_all([excerpts[each].scan.record for each in alike])),
+        planning_label=_label(planning, breathing),
+        start_label=begun.phase.label,
+        phases=phases,
+        motion=motion,
+        average=average_of(cts),
+        mip=maximum_of(cts),
+        corrector_sha256=max(each.model_sha256 for each in carried),
+        warnings=said_once((*of_the_scans, *of_the_files, *begun.warnings, *igtv.warnings)),
+        timings_s=timings_s,
+    )
+
+
+def _read(
+    breathing: BreathingScan, planning: ListedScan | None, gtv: Segment, start: ListedScan | None, tell: Progress
+) -> tuple[dict[ListedScan, _Excerpt], _Start]:
+    """Reads each scan once, with the phases first."""
+    listed = [*dict.fromkeys([*breathing.phases, *breathing.projections, *filter(None, [planning])])]
+    excerpts, begun = {}, None
+    for number, each in enumerate(listed):
+        tell("Reading", _READING_SHARE * number / len(listed))
+        scan = each.read()
+        excerpts[each] = _Excerpt.of(scan, gtv.mask)
+        may_be_start = each is start if start else each in breathing.phases and not gtv.scan.contradicts(scan.record)
+        if may_be_start and begun is None:
+            begun = _Start.on(each, scan, gtv)
+        del scan  # or two whole phases are held while the next is read
+    if begun is None:
+        raise wrong_scan("they record none of these phases")
+    return excerpts, begun
+
+
+def _unfit_projections(
+    breathing: BreathingScan, excerpts: dict[ListedScan, _Excerpt], phases: Phases, is_whole_breath: bool
+) -> dict[ListedScan, str]:
+    """With the reason for each."""
+    return {
+        each: reason
+        for each in breathing.projections
+        if (reason := phase_checks.why_no_projection(each.label, excerpts[each].summary, phases, is_whole_breath))
+    }
+
+
+def _label(scan: ListedScan, breathing: BreathingScan) -> str:
+    """Another volume file's label is its name, which may be the patient's."""
+    return scan.label if scan.series or scan in (*breathing.phases, *breathing.projections) else "other"
+
+
+def _phase_contour(
+    phase: ListedScan, excerpt: _Excerpt, start: _Start, mask: Volume, warnings: tuple[Caution, ...]
+) -> PhaseContour:
+    """Nobody has looked at a carried contour, whoever accepted the one that it came from."""
+    gtv = replace(start.gtv, mask=mask) if phase is start.phase else start.gtv.redrawn(mask)
+    gtv = replace(
+        gtv.warned(by_phase({phase.label: warnings})),
+        colour=standard_colour(gtv.name) or gtv.colour,
+        role=role_of(gtv),
+        scan_sha256=excerpt.summary.sha256,
+        scan_place_mm=excerpt.summary.place_mm,
+    )
+    return PhaseContour(phase.label, gtv, excerpt.ct, excerpt.scan, warnings)
+
+
+def _igtv(gtv: Segment, mask: Volume) -> Segment:
+    name = envelope_name(gtv.name)
+    colour = standard_colour(name) or gtv.colour
+    return Segment(
+        name, mask, colour, "reworked", gtv.terminology, target="IGTV", role=role_of(gtv), confidence=gtv.confidence
+    )

@@ -1,0 +1,1 @@
+"""The result folders that the commands write, with their reports, pictures and pages."""

@@ -1,0 +1,130 @@
+"""The folder that `segment` writes, and `batch` writes for each case."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+import msgspec
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.seal import REPORT_FILE, SEGMENTATION_FILE
+from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, ScanRecord
+from LungCancerSegLib.outputs.case_report import CaseReport
+from LungCancerSegLib.outputs.overview import overview_picture
+from LungCancerSegLib.outputs.result_file import read_result_file, write_result_file
+from LungCancerSegLib.outputs.result_folder import (
+    OVERVIEW_FILE,
+    Replacement,
+    outdate,
+    report_in,
+    write_folder,
+    written_place,
+)
+from LungCancerSegLib.pipeline.result import Result
+from LungCancerSegLib.stopwatch import timed
+
+RESULT_FILE = "result.json"
+CASE_FILES = (REPORT_FILE, SEGMENTATION_FILE, OVERVIEW_FILE, RESULT_FILE)
+
+
+def write_result(
+    folder: str | PathLike[str],
+    scan: Scan,
+    result: Result,
+    *,
+    replace: bool = False,
+    fingerprint: str = "",
+    in_training_set: bool | None = None,
+) -> CaseReport:
+    """Writes all the files or none.
+
+    Without `replace`, it refuses to replace another scan's result, or a search or another point's outline by an outline
+    at a point. `batch` gives a `fingerprint`, and whatever result it replaces moves to `outdated/`.
+    """
+    if not result.scan.is_same_scan(scan.identity):
+        raise InputError("The result is from another scan. Give the scan that was segmented.")
+    folder, timings_s = Path(folder), dict(result.timings_s)
+    result = dataclasses.replace(result, scan=dataclasses.replace(result.scan, place_mm=scan.identity.place_mm))
+
+    def write_files(staging: Path) -> None:
+        with timed(timings_s, "writing"):
+            write_seg_nrrd(staging / SEGMENTATION_FILE, result.segments(), scan)
+            overview_picture(scan.ct, result).save(staging / OVERVIEW_FILE, compress_level=1)
+            write_result_file(staging / RESULT_FILE, result)
+
+    def report_of(sha256s: dict[str, str], cautions: list[Caution]) -> CaseReport:
+        told = dataclasses.replace(result, warnings=(*result.warnings, *cautions), timings_s=timings_s)
+        report = CaseReport.of(told, sha256s[SEGMENTATION_FILE])
+        return msgspec.structs.replace(report, fingerprint=fingerprint, in_training_set=in_training_set)
+
+    if fingerprint:
+        replacement = Replacement(CaseReport, on_objection="outdate")
+    else:
+        replacement = result_replacement(folder, scan, result.prompt.point_lps_mm if result.prompt else None, replace)
+    return write_folder(folder, replacement, write_files, report_of)
+
+
+def result_replacement(
+    folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, replace: bool
+) -> Replacement[CaseReport]:
+    """What a search of the scan, or its outline at a point, may replace in the folder."""
+    return Replacement(CaseReport, partial(_objection, folder, scan, point_lps_mm), "replace" if replace else "ask")
+
+
+def read_report(folder: Path) -> CaseReport | None:
+    """None unless the folder holds a sound report with its contours and its picture."""
+    report = report_in(folder, CaseReport)
+    return report if all((folder / name).is_file() for name in (SEGMENTATION_FILE, OVERVIEW_FILE)) else None
+
+
+def read_result(folder: str | PathLike[str]) -> Result:
+    """What `write_result` wrote."""
+    folder = Path(folder)
+    report = read_report(folder)
+    if report is None or not (folder / RESULT_FILE).is_file():
+        raise InputError(f"The folder holds no whole result with a {RESULT_FILE}. Segment the scan again.")
+    result, scan = read_result_file(folder / RESULT_FILE), reported_scan(folder, report)
+    if result.scan.record.contradicts(scan):
+        raise InputError(f"The folder's {RESULT_FILE} is of another scan than its report. Segment the scan again.")
+    return dataclasses.replace(result, scan=dataclasses.replace(result.scan, place_mm=scan.place_mm))
+
+
+def reported_scan(folder: Path, report: CaseReport) -> ScanRecord:
+    """The scan of the folder's result. Release 0.2 recorded no hash, and up to 0.4 only the contours show the place."""
+    place_mm = report.scan_place_mm or written_place(folder / SEGMENTATION_FILE, report.segmentation_sha256)
+    return ScanRecord(tuple(report.scan_sha256.split()), place_mm=place_mm)
+
+
+def set_aside(folder: Path) -> None:
+    """Moves a case's files to `outdated/`, so that they cannot be taken for the result of a run that failed."""
+    outdate(folder, CaseReport, CASE_FILES)
+
+
+def _objection(folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, earlier: CaseReport) -> str:
+    earlier_scan = reported_scan(folder, earlier)
+    if not earlier_scan.sha256s:
+        return "an old result that does not record its scan"
+    if earlier_scan.contradicts(scan.identity.record):
+        is_moved = earlier_scan.shares_voxels_with(scan.identity.record)
+        return "the result of a copy of this scan that lies elsewhere" if is_moved else "the result of another scan"
+    if point_lps_mm is None:
+        return ""
+    earlier_point = _point_of(folder)
+    if earlier_point is None:
+        return "a search of the whole scan"
+    return "the outline at another point" if math.dist(earlier_point, point_lps_mm) > SAME_PLACE_MM else ""
+
+
+def _point_of(folder: Path) -> Sequence[float] | None:
+    """Where the folder's result was outlined. None for a search, and for a result that cannot be read."""
+    with suppress(InputError, FileNotFoundError):
+        if prompt := read_result_file(folder / RESULT_FILE).prompt:
+            return prompt.point_lps_mm
+    return None

@@ -1,0 +1,59 @@
+"""The folder that `itv` writes."""
+
+import dataclasses
+import re
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
+from LungCancerSegLib.imaging.identity import Place, ScanRecord
+from LungCancerSegLib.motion.igtv import Envelope
+from LungCancerSegLib.outputs.itv_picture import itv_picture
+from LungCancerSegLib.outputs.itv_report import ItvReport
+from LungCancerSegLib.outputs.result_folder import (
+    OVERVIEW_FILE,
+    Replacement,
+    is_same_tumour,
+    write_folder,
+    written_place,
+)
+from LungCancerSegLib.stopwatch import timed
+
+ITV_FILE = "itv.seg.nrrd"
+
+
+def write_envelope(folder: str | PathLike[str], envelope: Envelope, *, replace: bool = False) -> ItvReport:
+    """Writes all the files or none. Refuses a folder with the result of another 4D-CT or tumour, unless `replace`."""
+    folder, timings_s = Path(folder), dict(envelope.timings_s)
+    phase_files = [f"gtv-{re.sub('[% ]', '', phase.label).lower()}.seg.nrrd" for phase in envelope.phases]
+
+    def write_files(staging: Path) -> None:
+        with timed(timings_s, "writing"):
+            write_seg_nrrd(staging / ITV_FILE, [envelope.igtv], envelope.scan)
+            for phase, name in zip(envelope.phases, phase_files, strict=True):
+                write_seg_nrrd(staging / name, [phase.gtv], phase.scan)
+            itv_picture(envelope).save(staging / OVERVIEW_FILE, compress_level=1)
+
+    def report_of(sha256s: dict[str, str], cautions: list[Caution]) -> ItvReport:
+        told = dataclasses.replace(envelope, warnings=(*envelope.warnings, *cautions), timings_s=timings_s)
+        return ItvReport.of(told, phase_files, sha256s)
+
+    replacement = Replacement(ItvReport, partial(_objection, folder, envelope), "replace" if replace else "ask")
+    return write_folder(folder, replacement, write_files, report_of)
+
+
+def _objection(folder: Path, envelope: Envelope, earlier: ItvReport) -> str:
+    """It is the same 4D-CT if some phases are the same, and none of them has moved. Phases may be added or left out."""
+
+    def place_mm(file: str) -> Place:
+        return written_place(folder / file, earlier.files_sha256.get(file, ""))
+
+    before = [ScanRecord((phase.scan_sha256,), place_mm=place_mm(phase.file)) for phase in earlier.phases]
+    now = [phase.scan.record for phase in envelope.phases]
+    shared = [(old, new) for old in before for new in now if old.shares_voxels_with(new)]
+    if not shared or any(old.contradicts(new) for old, new in shared):
+        return "the result of another 4D-CT"
+    centres = (phase.centre_lps_mm for phase in earlier.phases)
+    return "" if any(is_same_tumour(envelope.igtv.mask, centre) for centre in centres) else "the IGTV of another tumour"

@@ -1,0 +1,1 @@
+"""Exporting contours: the check before export, the files, and the report."""

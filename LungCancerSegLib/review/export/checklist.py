@@ -1,0 +1,96 @@
+"""What a reviewer should look at before exporting: the check of the accepted contours, and what is left undone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.contours.labelmaps import mask_within
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.motion.igtv_warnings import by_phase
+from LungCancerSegLib.review.export.contour_checks import Checked, Concern, check_contours, concern_at
+from LungCancerSegLib.review.listing import Entry, Listing
+from LungCancerSegLib.review.phases.igtvs import union_in, without
+from LungCancerSegLib.review.phases.tracks import Track, igtv_warnings, tracks_of
+from LungCancerSegLib.review.record import Record
+
+
+def check_review(listing: Listing, scan: Scan, record: Record | None = None) -> Checked:
+    """The accepted contours with all their warnings, and what to look at. A 4D-CT's `record` adds its phases."""
+    accepted = {entry.key: segment_of(entry, listing, record) for entry in listing.in_state("accepted")}
+    checked = check_contours(accepted, scan)
+    found = list(checked.concerns)
+    for entry in listing.in_state("pending"):
+        found.append(_about("pending", f"{entry.label} is not decided, so it is not exported.", [entry], entry.mask))
+    if record and record.envelopes:
+        tracks = tracks_of(record)
+        # A phase's own line leads to that phase, so the IGTV's line need not repeat it.
+        repeated = {str(each) for track in tracks for each in by_phase(track.flags)}
+        found = [*(each for each in found if each.text not in repeated), *_about_phases(record, tracks)]
+    return replace(checked, concerns=tuple(dict.fromkeys(found)))
+
+
+def concerns_of(
+    listing: Listing, ct: Volume, scan_warnings: Sequence[Caution] = (), record: Record | None = None
+) -> tuple[Concern, ...]:
+    """Empty for a clean case. `ct` is in HU."""
+    return check_review(listing, Scan(ct, tuple(scan_warnings)), record).concerns
+
+
+def segment_of(entry: Entry, listing: Listing, record: Record | None = None) -> Segment:
+    """The entry as a contour for a file, with the warnings that the review knows of."""
+    segment = listing.segment(entry)
+    return segment.warned(igtv_warnings(record, entry)) if record and entry.envelope_of else segment
+
+
+def warnings_for(listing: Listing, scan_warnings: Sequence[Caution]) -> list[Caution]:
+    """That the image is an average or a MIP is no news if only IGTVs lie on it."""
+    only_envelopes = bool(listing.listed) and all(entry.envelope_of for entry in listing.listed)
+    return [*listing.warnings, *(w for w in scan_warnings if not (only_envelopes and w.kind in ABOUT_PROJECTIONS))]
+
+
+def _about_phases(record: Record, tracks: Sequence[Track]) -> Iterator[Concern]:
+    for track in tracks:
+        yield from _about_track(record, track)
+    carried = {lesion.envelope_of for lesion in record.envelopes}
+    for image_key in (key for key in record.images if key != record.planning_key):
+        label = record.images[image_key].label
+        place = f"phase {label}" if image_key in record.phases else "another image"
+        for entry in (e for e in Listing.of(record, image_key).listed if e.is_kept and e.key not in carried):
+            kind, why = ("pending", "is not decided") if entry.state == "pending" else ("not_carried", "has no IGTV")
+            concern = _about(kind, f"{entry.label} on {place} {why}.", [entry], entry.mask)
+            yield replace(concern, image_key=image_key)
+
+
+def _about_track(record: Record, track: Track) -> Iterator[Concern]:
+    for phase in track.phases:
+        for flag in phase.flags:
+            text = f"{track.name} on phase {phase.label}: {flag}"
+            yield Concern(flag.kind, text, (track.key,), phase.centre_lps_mm, phase.image_key)
+    if pending := [phase for phase in track.phases if phase.state == "pending"]:
+        labels, first = ", ".join(phase.label for phase in pending), pending[0]
+        text = f"{track.name} is part of the IGTV, but has not been accepted, on these phases: {labels}."
+        yield Concern("unchecked_phases", text, (track.key,), first.centre_lps_mm, first.image_key)
+    planning = Listing.of(record, record.planning_key or "")
+    envelope = planning.entry(track.envelope_key)
+    assert envelope is not None
+    left_out = without(union_in(envelope).mask, envelope.mask)
+    if not envelope.is_kept:
+        yield Concern("not_carried", f"{track.name} has no IGTV, because that was {envelope.state}.")
+    elif left_out.array.any():
+        text = f"{envelope.label} was corrected, and leaves out {volume_cm3(left_out):.2f} cm³ of its phases' contours."
+        yield _about("phases_left_out", text, [envelope], left_out)
+    beyond = without(envelope.mask, mask_within(envelope.mask, planning.grid))
+    if envelope.is_kept and beyond.array.any():
+        text = (
+            f"{volume_cm3(beyond):.2f} cm³ of {envelope.label} lies beyond this image, and would be missing from the "
+            "files. Put the IGTV on an image that covers it."
+        )
+        yield _about("beyond_image", text, [envelope], beyond)
+
+
+def _about(kind: str, text: str, entries: Sequence[Entry], place: Volume) -> Concern:
+    return concern_at(place, kind, text, [entry.key for entry in entries])

@@ -1,0 +1,184 @@
+"""Writing contours without the panel: they get its names, and pass its check. `export` is this, for files."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+from LungCancerSegLib.analysis.measurements import measure
+from LungCancerSegLib.cautions import Caution, said_once
+from LungCancerSegLib.errors import InputError, SettingNeeded
+from LungCancerSegLib.files.contours.belonging import check_record
+from LungCancerSegLib.files.contours.conventions import (
+    Conventions,
+    as_named,
+    is_envelope,
+    is_numbered,
+    load_conventions,
+    role_of,
+    target_of,
+)
+from LungCancerSegLib.files.contours.dicom_export import (
+    NEEDS_DICOM,
+    Format,
+    check_output,
+    export_on_series,
+    kept_file,
+    on_own_voxels,
+)
+from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
+from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.files.dicom.rtstruct.write_rtstruct import Holes
+from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file
+from LungCancerSegLib.imaging.segment import Role, Segment
+from LungCancerSegLib.review import naming
+from LungCancerSegLib.review.export.contour_checks import Unacknowledged, check_contours
+
+_WORKING_TITLE = re.compile(r"Candidate \d+|Tumour|Node|Run \d+ finding \d+")
+
+
+@dataclass(frozen=True)
+class Written:
+    """`names` are the contours' names in the file. `warnings` are theirs and the scan's."""
+
+    names: tuple[str, ...]
+    warnings: tuple[Caution, ...]
+
+
+def write_segments(
+    path: str | PathLike[str],
+    segments: Sequence[Segment],
+    ct: Scan,
+    *,
+    format: Format | None = None,
+    names: Sequence[str] = (),
+    roles: Sequence[Role] = (),
+    into: str | PathLike[str] | None = None,
+    site: str | PathLike[str] | None = None,
+    holes: Holes = "keyhole",
+    acknowledge: bool = False,
+    accept_loss: bool = False,
+    replace: bool = False,
+) -> Written:
+    """Writes contours that were drawn on `ct` into one file, with their types, review status and warnings.
+
+    A path that ends in .seg.nrrd, .nii or .nii.gz gives a label volume; NIfTI holds one contour. Any other gives an
+    RTSTRUCT, or with `format="seg"` a DICOM SEG, and needs a `ct` that was read from DICOM.
+
+    `names` and `roles` have one item for each contour, or none. In DICOM, a contour that only has a working title, such
+    as "Candidate 1", gets the name of its role, such as GTVp. A serious warning stops a DICOM export unless
+    `acknowledge`. The other arguments are those of the `export` command.
+    """
+    path, is_label_volume = Path(path), format is None and _is_label_volume(Path(path))
+    if not isinstance(ct, Scan):
+        raise InputError("Contours are written with their scan. Give what read_ct returned.")
+    if format not in (None, *get_args(Format)):
+        raise InputError(f"'{format}' is not a format. Choose 'rtstruct' or 'seg'.")
+    _check_path(path, is_label_volume, ct, into, replace)
+    conventions = load_conventions(Path(site) if site else None)
+    placed = [_on_scan(segment, ct) for segment in segments]
+    named = named_contours(placed, ct, conventions, names, roles, name_untitled=not is_label_volume)
+    checked = check_contours({str(number): conventions.styled(each) for number, each in enumerate(named)}, ct)
+    final = list(checked.segments.values())
+    warnings = [warning for segment in final for warning in segment.warnings]
+    if is_label_volume:
+        _write_label_volume(path, final, ct)
+        return Written(tuple(segment.name for segment in final), said_once(warnings))
+    if not acknowledge and (serious := tuple(concern for concern in checked.concerns if concern.is_serious)):
+        raise Unacknowledged(serious)
+    assert ct.series is not None
+    export = export_on_series(
+        final, ct.series, path, format or "rtstruct", holes, accept_loss=accept_loss, replace_earlier=replace, into=into
+    )
+    expected = ABOUT_PROJECTIONS if all(map(is_envelope, final)) else ()
+    return Written(export.names, said_once(each for each in (*warnings, *export.warnings) if each.kind not in expected))
+
+
+def named_contours(
+    segments: Sequence[Segment],
+    ct: Scan,
+    conventions: Conventions,
+    names: Sequence[str] = (),
+    roles: Sequence[Role] = (),
+    name_untitled: bool = True,
+) -> list[Segment]:
+    """The contours with the names and roles that accepting them in the panel would give. Their status stays.
+
+    The most likely contour is named first, so that it is GTVp.
+    """
+    for setting, given in (("name", names), ("role", roles)):
+        if isinstance(given, str) or len(given) not in (0, len(segments)):
+            listing = ", ".join(f"'{segment.name}'" for segment in segments)
+            raise SettingNeeded(f"Give one {setting}{{how}} for each contour, in this order: {listing}.", setting)
+    if unknown := [role for role in roles if role not in get_args(Role)]:
+        raise InputError(f"'{unknown[0]}' is not a role. Choose among {', '.join(get_args(Role))}.")
+    named, wanted = list(segments), {}
+    for index, segment in enumerate(segments):
+        role = roles[index] if roles else None
+        if names:
+            naming.check_name(names[index], names[:index])
+            named[index] = _as_target(as_named(segment, names[index]), role, index, ct)
+        elif _needs_name(segment, role, conventions, name_untitled):
+            wanted[index] = role or role_of(segment) or "primary"
+        elif role:
+            named[index] = _as_target(segment, role, index, ct)
+    for index in sorted(wanted, key=lambda index: -(segments[index].confidence or 0)):
+        role = wanted.pop(index)
+        taken = [each.name for other, each in enumerate(named) if other != index and other not in wanted]
+        stems = naming.ENVELOPE_STEMS if target_of(named[index]) == "IGTV" else conventions.names
+        named[index] = _as_target(named[index].renamed(naming.free_name(role, "", taken, stems)), role, index, ct)
+    return named
+
+
+def _needs_name(segment: Segment, role: Role | None, conventions: Conventions, name_untitled: bool) -> bool:
+    """A standard name follows a new role, as in the panel."""
+    is_untitled = bool(_WORKING_TITLE.fullmatch(segment.name)) and segment.provenance != "unknown"
+    if role is None:
+        return is_untitled and name_untitled and bool(segment.mask.array.any())
+    stems = naming.ENVELOPE_STEMS if target_of(segment) == "IGTV" else conventions.names
+    is_standard = naming.is_standard(segment.name, stems) and role != role_of(segment)
+    return is_untitled or is_numbered(segment.name) or is_standard
+
+
+def _as_target(segment: Segment, role: Role | None, index: int, ct: Scan) -> Segment:
+    """With the colour and the codes of its role. One that has none, such as an organ, is left as it is."""
+    role = role or role_of(segment) or ("primary" if segment.provenance != "unknown" else None)
+    if role is None:
+        return segment
+    side = measure(segment.mask, ct.ct, ct.chest.midline_x_mm if ct.chest else None).side
+    colour, terminology = naming.accepted_colour(role, segment.name, index + 1), naming.terminology(role, side)
+    return replace(segment, role=role, target=target_of(segment) or "GTV", colour=colour, terminology=terminology)
+
+
+def _on_scan(segment: Segment, ct: Scan) -> Segment:
+    check_record(segment.scan, ct)
+    return replace(segment, mask=on_own_voxels(segment, ct.ct.grid)).on(ct.identity)
+
+
+def _is_label_volume(path: Path) -> bool:
+    if is_volume_file(path) and not path.name.lower().endswith((".seg.nrrd", ".nii", ".nii.gz")):
+        raise InputError(f"'{path.name}' has an ending that cannot be written. Use .seg.nrrd, .nii, .nii.gz or .dcm.")
+    return is_volume_file(path)
+
+
+def _check_path(path: Path, is_label_volume: bool, ct: Scan, into: str | PathLike[str] | None, replace: bool) -> None:
+    if not is_label_volume:
+        if ct.series is None:
+            raise InputError(NEEDS_DICOM)
+        check_output(path, replace, Path(into) if into else None)
+    elif into:
+        raise InputError("Only an RTSTRUCT can be extended. Give a name that ends in .dcm.")
+    elif path.exists() and not replace:
+        raise kept_file(path)
+
+
+def _write_label_volume(path: Path, segments: Sequence[Segment], ct: Scan) -> None:
+    if path.name.lower().endswith(".seg.nrrd"):
+        write_seg_nrrd(path, segments, ct)
+    elif len(segments) == 1:
+        write_nifti_mask(path, segments[0], ct)
+    else:
+        raise InputError(f"A NIfTI mask holds one contour, and {len(segments)} were given. Write a .seg.nrrd.")

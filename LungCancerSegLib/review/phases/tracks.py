@@ -1,0 +1,106 @@
+"""How each carried lesion moves through the phases of a 4D-CT, and what that says of its IGTV."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from LungCancerSegLib.analysis.contours import same_voxels
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.phase_names import breath_warnings
+from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.motion.figures import Motion, PhaseFigures, describe_motion
+from LungCancerSegLib.motion.igtv_warnings import warnings_of_igtv
+from LungCancerSegLib.motion.phase_checks import copy_warnings
+from LungCancerSegLib.review.listing import Entry, Listing
+from LungCancerSegLib.review.phases.igtvs import phase_masks
+from LungCancerSegLib.review.record import Lesion, Record, State
+
+AXES = ("left–right", "front–back", "head–foot")
+"""LPS x, y and z."""
+
+
+@dataclass(frozen=True)
+class TrackedPhase:
+    """`state` is None where the lesion has no contour. One that is no part of the IGTV has no volume or centre."""
+
+    image_key: str
+    label: str
+    state: State | None
+    volume_cm3: float
+    centre_lps_mm: tuple[float, ...] | None
+    flags: tuple[Caution, ...]
+
+
+@dataclass(frozen=True)
+class Track:
+    """`key` is the lesion's, and `envelope_key` its IGTV's. `travel_mm` is the centre's range along `AXES`."""
+
+    key: str
+    envelope_key: str
+    name: str
+    phases: tuple[TrackedPhase, ...]
+    travel_mm: tuple[float, ...]
+    longest_travel_mm: float
+
+    @property
+    def flags(self) -> dict[str, tuple[Caution, ...]]:
+        """By the phase's label."""
+        return {phase.label: phase.flags for phase in self.phases}
+
+    @property
+    def travel_text(self) -> str:
+        along = ", ".join(f"{mm:.1f} mm {axis}" for mm, axis in zip(self.travel_mm, AXES, strict=True))
+        return f"The centre travels {along}, and {self.longest_travel_mm:.1f} mm between the farthest phases."
+
+
+def tracks_of(record: Record) -> tuple[Track, ...]:
+    return tuple(track_of(record, envelope) for envelope in record.envelopes)
+
+
+def track_of(record: Record, envelope: Lesion) -> Track:
+    key, listings = envelope.envelope_of, [Listing.of(record, phase) for phase in record.phases]
+    lesion, masks = record.lesion(key), phase_masks(record, key)
+    assert lesion is not None
+    motion = describe_motion(
+        [masks.get(listing.image_key) or union([], listing.grid) for listing in listings],
+        [listing.image.label for listing in listings],
+    )
+    phases = []
+    for listing, figures in zip(listings, motion.phases, strict=True):
+        entry, flags = listing.entry(key), figures.flags
+        if entry and entry.is_kept:
+            flags += tuple(listing.doubts(entry) if listing.origin(entry) == "phase" else ())
+        elif entry:
+            flags = (Caution("empty_phase", f"The contour was {entry.state}, so it is no part of the IGTV."),)
+        facts = (entry.state if entry else None, figures.volume_cm3, figures.centre_lps_mm)
+        phases.append(TrackedPhase(listing.image_key, figures.label, *facts, flags))
+    name = lesion.name or lesion.title
+    return Track(key, envelope.key, name, tuple(phases), motion.travel_mm, motion.longest_travel_mm)
+
+
+def igtv_warnings(record: Record, envelope: Lesion | Entry) -> tuple[Caution, ...]:
+    """What `itv` would put on this IGTV, as the review now stands. Their subject is its name."""
+    lesion = record.lesion(envelope.key)
+    assert lesion is not None
+    track = track_of(record, lesion)
+    figures = tuple(PhaseFigures(phase.label, phase.volume_cm3, phase.centre_lps_mm) for phase in track.phases)
+    motion = Motion(figures, track.travel_mm, track.longest_travel_mm)
+    warnings = warnings_of_igtv(phase_warnings(record), _doubts_of_starts(record, track.key), track.flags, motion)
+    return tuple(dict.fromkeys(replace(warning, subject=envelope.name) for warning in warnings))
+
+
+def phase_warnings(record: Record) -> tuple[Caution, ...]:
+    """What concerns every IGTV of the 4D-CT. An older scene has only its labels and hashes to go by."""
+    if record.phase_warnings is not None or not record.phases:
+        return record.phase_warnings or ()
+    images = [record.images[key] for key in record.phases]
+    hashes = {each.label: each.fingerprint.sample_sha256 + (each.scan.sha256 if each.scan else "") for each in images}
+    return (*breath_warnings([*hashes], record.missing_phases), *copy_warnings(hashes))
+
+
+def _doubts_of_starts(record: Record, key: str) -> Iterator[Caution]:
+    """Of the lesion's contours that were not carried to their phase. A correction ends those from the image."""
+    start = record.starts.get(key)
+    for listing in (Listing.of(record, phase) for phase in record.phases):
+        entry = listing.entry(key)
+        if entry and entry.is_kept and listing.origin(entry) != "phase":
+            yield from start.warnings if start and same_voxels(start.mask, entry.mask) else listing.doubts(entry)

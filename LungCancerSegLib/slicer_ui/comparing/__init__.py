@@ -1,0 +1,1 @@
+"""Choosing reference contours, and scoring the review against them."""

@@ -1,0 +1,156 @@
+"""The department's own contours: finding them, opening them as the reference, and taking one up to correct."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+import qt
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
+from LungCancerSegLib.files.contours.conventions import target_of
+from LungCancerSegLib.files.contours.tags import with_details
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.review.comparison import ReferenceUse
+from LungCancerSegLib.slicer_ui.mrml import contour_files, dicom_source, reference_frame
+from LungCancerSegLib.slicer_ui.mrml.geometry import mask_of
+from LungCancerSegLib.slicer_ui.mrml.patients import check_belongs_with, unstraightened
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, remove_node
+from LungCancerSegLib.slicer_ui.mrml.segments import tags_of
+from LungCancerSegLib.slicer_ui.reviewing import review_actions
+from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.state.signals import Notice
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import Job
+
+_DONE = object()
+
+
+class ReferenceActions:
+    """Its verbs return False if they are refused, as the logic's do.
+
+    It looks for each CT's structure sets and SEGs, beside its files and in Slicer's DICOM database. They follow in
+    `current.contour_files`. A CT that cannot be read has none, and Run says why.
+    """
+
+    def __init__(
+        self,
+        scene: SceneWatcher,
+        runner: JobRunner,
+        on_true_geometry: Callable[[Callable[[OpenReview], object]], bool],
+    ) -> None:
+        self._scene, self._runner, self._on_true_geometry = scene, runner, on_true_geometry
+        self._adding: deque[Iterator[None]] = deque()
+        self._timer = qt.QTimer()
+        self._timer.connect("timeout()", self._add_more)
+        self.is_playing: Callable[[], bool] = lambda: False
+        scene.changed.connect(self._find_files_if_due)
+
+    @property
+    def is_busy(self) -> bool:
+        """While contours that have been read are being put into the scene."""
+        return bool(self._adding)
+
+    def find_files_again(self) -> None:
+        """For files that have been written or imported since the CT was chosen."""
+        if self._scene.current:
+            self._scene.current.were_files_sought = False
+            self._scene.choose_soon(self._scene.ct_node)
+
+    def _find_files_if_due(self) -> None:
+        """Not while phases are played, since each search sends its CT to the worker."""
+        for opened in (self._scene.planning, self._scene.current):
+            if opened and is_in_scene(opened.ct_node) and not self.is_playing():
+                self._find_files(opened)
+
+    def _find_files(self, opened: OpenReview) -> None:
+        if opened.were_files_sought or self._runner.client.has_job(jobs.FindContourFiles):
+            return
+        if not dicom_source.dicom_folder(opened.dicom_node):
+            return
+        opened.were_files_sought = True
+
+        def arrived(found: tuple[ContourFileChoice, ...]) -> None:
+            opened.contour_files = _joined(found, [file for file in opened.contour_files if Path(file.path).exists()])
+            self._scene.changed.emit()
+
+        leads = dicom_source.patients_contour_files(unstraightened(opened.dicom_node))
+        self._runner.quietly(Job(jobs.FindContourFiles(leads), arrived), opened)
+
+    def open_files(self, paths: Sequence[str | PathLike[str]]) -> bool:
+        """Makes their contours the reference: RTSTRUCT, SEG, .seg.nrrd or label volumes. The files are only read."""
+        request = jobs.ReadContours(tuple(str(Path(path).absolute()) for path in paths))
+
+        def start(opened: OpenReview) -> None:
+            self._runner.start(request, _("Reading"), partial(self._arrived, opened, " ".join(request.paths)), opened)
+
+        return self._on_true_geometry(start)
+
+    def take_up(self, segmentation: Node, segment_id: str) -> bool:
+        """Lists a copy of the segment as a pending contour."""
+
+        def adopt(opened: OpenReview) -> None:
+            segment = segmentation.GetSegmentation().GetSegment(segment_id)
+            if segment is None:
+                raise InputError(_("{name} has no segment {key}.").format(name=segmentation.GetName(), key=segment_id))
+            check_belongs_with(segmentation, [segment_id], opened.ct_node, opened.scan_sha256)
+            reference_frame.follow_ct(segmentation, opened.ct_node)
+            mask = mask_of(segmentation, segment_id, opened.ct_node)
+            contour = with_details(Segment(segment.GetName() or segment_id, mask), tags_of(segmentation, segment_id))
+            name = contour_files.name_for_reports(segmentation, segment_id)
+            review_actions.show(opened, [opened.review.adopt(name, mask, contour)])
+            text = _("{title} is a copy of {name}, for you to correct.")
+            self._scene.notice = Notice(text.format(title=opened.selected_entries[0].title, name=segment.GetName()))
+
+        return self._on_true_geometry(adopt)
+
+    def set_use(self, use: ReferenceUse) -> bool:
+        """Whether several references are observers or separate lesions, and how observers are combined."""
+        return self._scene.change(lambda opened: opened.reference.set_use(use))
+
+    def close(self) -> None:
+        self._scene.changed.disconnect(self._find_files_if_due)
+        self._timer.stop()
+        self._adding.clear()
+
+    def _arrived(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> None:
+        self._adding.append(self._add(opened, source, read))
+        self._timer.start(0)
+
+    def _add_more(self) -> None:
+        if not self._adding:
+            self._timer.stop()
+        elif next(self._adding[0], _DONE) is _DONE:
+            self._adding.popleft()
+            self._scene.changed.emit()
+
+    def _add(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> Iterator[None]:
+        def choose(_opened: OpenReview) -> None:
+            keys = node.GetSegmentation().GetSegmentIDs()
+            targets = [key for key, each in zip(keys, read.segments, strict=True) if target_of(each) == "GTV"]
+            opened.reference.choose(node, keys if read.has_one_to_a_file else targets if len(targets) == 1 else ())
+            opened.contour_files = _joined(opened.contour_files, read.files)
+            self._scene.notice = Notice(" ".join(map(str, read.warnings)), "warning")
+
+        if not is_in_scene(opened.ct_node):
+            return
+        node = contour_files.add_copy(read.title, source, opened.ct_node)
+        for _step in contour_files.filling(node, read.segments, opened.ct_node, opened.review.ct.grid):
+            yield
+            if not (is_in_scene(node) and is_in_scene(opened.ct_node)):
+                remove_node(node)
+                return
+        self._scene.change(choose, opened)
+
+
+def _joined(*groups: Sequence[ContourFileChoice]) -> tuple[ContourFileChoice, ...]:
+    """Each file once, as the first group describes it."""
+    by_path: dict[str, ContourFileChoice] = {}
+    for file in (file for group in groups for file in group):
+        by_path.setdefault(file.path, file)
+    return tuple(by_path.values())

@@ -1,0 +1,1 @@
+"""The correction tools, from the mouse to the redrawn contour."""

@@ -1,0 +1,320 @@
+"""Prompts on their way to the corrector: one at a time, each on the contour that the one before left."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import qt
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.pipeline.prompts import Prompt
+from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.review.naming import Role
+from LungCancerSegLib.review.phases.phase_rules import image_of_step
+from LungCancerSegLib.review.record import Lesion
+from LungCancerSegLib.review.review import Review
+from LungCancerSegLib.slicer_ui.mrml.scene import is_in_scene
+from LungCancerSegLib.slicer_ui.reviewing.review_actions import show
+from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.state.signals import Notice
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import DIED, Job
+
+_UNSEEN_MS = 40
+"""A key that was pressed while an answer was being drawn arrives within this time."""
+_LARGE_GROWTH_CM3 = 10
+"""The user is told of a prompt that adds more than this, if it also doubles the contour."""
+
+
+@dataclass(eq=False)
+class Target:
+    """The contour that a prompt was made for. A new one has a `role`, and gets its `key` with its first answer."""
+
+    opened: OpenReview
+    key: str = ""
+    role: Role = "primary"
+    selects: bool = True
+
+    @property
+    def entry(self) -> Entry | None:
+        return self.opened.listing.entry(self.key)
+
+    def is_same(self, other: "Target") -> bool:
+        return self is other or (self.opened is other.opened and self.key == other.key != "")
+
+
+@dataclass(eq=False)
+class _Queued:
+    """`undone` is what redo had to offer before it. `outcome` holds the lesions as its answer left them."""
+
+    target: Target
+    prompt: Prompt
+    undone: list["_Queued | None"] = field(default_factory=list)
+    outcome: tuple[Lesion, ...] | None = None
+    was_retried: bool = False
+
+
+class PromptQueue:
+    """Undo and redo pass through here, since a prompt that still waits is the newest step."""
+
+    def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
+        self.holds_views = False
+        """Whether undo and redo leave the views where the user is working on the selected contour."""
+        self._scene, self._runner = scene, runner
+        self._waiting: deque[_Queued] = deque()
+        self._newest: _Queued | None = None
+        self._job: Job | None = None
+        self._undone: list[_Queued | None] = []
+        """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
+        self._undone_from: tuple[Lesion, ...] = ()
+        self._unseen = qt.QTimer()
+        self._unseen.setSingleShot(True)
+        self._unseen.connect("timeout()", self._scene.changed.emit)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._waiting or self._unseen.isActive())
+
+    @property
+    def can_undo(self) -> bool:
+        opened = self._scene.current
+        return bool(opened and (self._of_open_review or opened.review.history.can_undo))
+
+    @property
+    def can_redo(self) -> bool:
+        opened = self._scene.current
+        return bool(opened and (self._undone or (opened.review.history.can_redo and not self._of_open_review)))
+
+    def waiting_for(self, target: Target) -> list[Prompt]:
+        return [queued.prompt for queued in self._waiting if queued.target.is_same(target)]
+
+    def prepare(self, opened: OpenReview) -> None:
+        """Any fault will be reported by the first prompt."""
+        if not self._runner.client.has_urgent_job:
+            request = jobs.PrepareCorrector(settings.model(), settings.device())
+            self._runner.quietly(Job(request, is_urgent=True), opened)
+
+    def add(self, target: Target, prompt: Prompt) -> None:
+        self._newest, self._undone = _Queued(target, prompt, self._undone), []
+        self._enqueue(self._newest)
+
+    def take_back(self, prompt: Prompt) -> None:
+        """As if the newest prompt had never been made, whether it waits or has been answered. Call it in a change."""
+        queued = self._newest
+        if queued is None or queued.prompt is not prompt:
+            return
+        target = queued.target
+        self._remove([queued])
+        if target.opened.retract(queued.outcome):
+            target.key = target.key if target.entry else ""
+            self._unseen.start(_UNSEEN_MS)
+        self._newest, self._undone = None, queued.undone
+        self._note_record(target.opened)
+
+    def keep_selection(self) -> None:
+        """The user has turned to another contour, so a new one that is still to come must not be selected."""
+        for queued in self._waiting:
+            queued.target.selects = False
+
+    def allow_change(self) -> bool:
+        """Nobody has seen yet what the waiting prompts will do, so nothing may be decided, exported or replaced."""
+        if self.is_busy:
+            self._scene.say(_("A correction was still under way, so nothing was done. Look at it first."), "error")
+            return False
+        return True
+
+    def undo(self) -> bool:
+        if self._of_open_review:
+            newest = self._of_open_review[-1]
+            self._remove([newest])
+            self._undone.append(newest)
+            self._note_record(newest.target.opened)
+            self._scene.say("")
+            return True
+        return self._move(self._undo_step)
+
+    def redo(self) -> bool:
+        if self._undone and (withdrawn := self._undone[-1]):
+            self._undone.pop()
+            self._enqueue(withdrawn)
+            self._scene.say("")
+            return True
+        return not self._of_open_review and self._move(self._redo_step)
+
+    def cancel(self) -> None:
+        self._undone = []
+        self._unseen.stop()
+        self._drop(list(self._waiting), _("Cancelled."))
+
+    def follow_review(self) -> None:
+        opened = self._scene.current
+        if self._newest and self._newest.target.opened is not opened:
+            self._newest = None
+        is_elsewhere = any(queued and queued.target.opened is not opened for queued in self._undone)
+        # A run may give a candidate's key to another lesion.
+        if opened is None or is_elsewhere or self._runner.activity or opened.record.lesions is not self._undone_from:
+            self._undone, self._undone_from = [], ()
+        orphans = [queued for queued in self._waiting if not is_in_scene(queued.target.opened.ct_node)]
+        self._drop(orphans, _("The CT is no longer in the scene."))
+
+    @property
+    def _of_open_review(self) -> list[_Queued]:
+        return [queued for queued in self._waiting if queued.target.opened is self._scene.current]
+
+    def _move(self, step: Callable[[OpenReview], str]) -> bool:
+        """A step that was made on another image of a 4D-CT is shown there."""
+        images = []
+
+        def move(opened: OpenReview) -> None:
+            before, key = opened.record, step(opened)
+            self._show_step(opened, key)
+            images.append((image_of_step(before, opened.record, key, opened.listing.image_key), key))
+
+        worked = self._scene.change(move)
+        for image_key, key in images:
+            if self._scene.relative_on(image_key) is not self._scene.current:
+                self._scene.show_image(image_key)
+                self._scene.change(partial(show, keys=[key]))
+        return worked
+
+    def _undo_step(self, opened: OpenReview) -> str:
+        if self._undone and opened.review.history.can_undo:
+            self._undone.append(None)
+        return opened.review.history.undo()
+
+    def _redo_step(self, opened: OpenReview) -> str:
+        del self._undone[-1:]
+        return opened.review.history.redo()
+
+    def _show_step(self, opened: OpenReview, key: str) -> None:
+        if not (self.holds_views and opened.selected == [key]):
+            show(opened, [key])
+        self._note_record(opened)
+
+    def _note_record(self, opened: OpenReview) -> None:
+        if opened is self._scene.current:
+            self._undone_from = opened.record.lesions
+
+    def _enqueue(self, queued: _Queued) -> None:
+        self._waiting.append(queued)
+        self._send_next()
+
+    def _send_next(self) -> None:
+        if self._job or not self._waiting:
+            return
+        target = self._waiting[0].target
+        try:
+            if not target.opened.rebind():
+                raise InputError(_("The CT has changed."))
+            request = _request(self._waiting[0])
+        except InputError as error:
+            self._drop([queued for queued in self._waiting if queued.target.is_same(target)], str(error))
+            return
+        arrived = partial(self._arrived, request, target.opened.ct_key)
+        self._job = self._runner.quietly(Job(request, arrived, self._failed, is_urgent=True), target.opened)
+
+    def _arrived(self, request: jobs.Correct, ct_key: object, answer: jobs.Corrected) -> None:
+        """An answer to a contour or a CT that has been edited meanwhile is asked for again."""
+        queued, opened = self._waiting[0], self._waiting[0].target.opened
+        self._job, notice = None, self._scene.notice
+        self._unseen.start(_UNSEEN_MS)
+
+        def take(_opened: OpenReview) -> None:
+            entry = queued.target.entry
+            is_listed = not queued.target.key or (entry and entry.is_listed)
+            if is_listed and opened.ct_key == ct_key and _same_masks(request, _request(queued)):
+                self._waiting.popleft()
+                self._take(queued, answer)
+            if notice.tone == "error" or not self._scene.notice.text:  # it may have been up for only a moment
+                self._scene.notice = notice
+
+        try:
+            self._scene.change(take, opened)
+        finally:
+            self._unseen.start(_UNSEEN_MS)  # anew, as that took time
+            self._send_next()
+
+    def _take(self, queued: _Queued, answer: jobs.Corrected) -> None:
+        target, opened = queued.target, queued.target.opened
+        review, before, is_new = opened.review, target.entry, not target.key
+        if is_new:
+            target.key = _start_contour(review, target.role, queued.prompt, answer)
+            opened.selected = [target.key] if target.selects else opened.selected
+        else:
+            opened.sync.show_early(target.key, answer.gradation.mask)
+            review.correct(target.key, queued.prompt, answer.gradation, answer.model_sha256, answer.split_off)
+        queued.outcome = opened.record.lesions
+        if before and (surprise := _surprise(before, review.listed(target.key))):
+            self._scene.notice = Notice(surprise, "warning")
+        elif answer.split_off is not None:
+            self._scene.notice = Notice(_("The other part is listed as a candidate of its own."))
+        self._note_record(opened)
+
+    def _failed(self, reason: str) -> None:
+        queued, self._job = self._waiting[0], None
+        if reason == DIED and not queued.was_retried:
+            queued.was_retried = True
+            self._send_next()
+        else:
+            self._drop(list(self._waiting) if reason == DIED else [queued], reason)
+            self._runner.failed.emit(reason)
+
+    def _drop(self, dropped: list[_Queued], reason: str) -> None:
+        if dropped:
+            count = _("Prompts that were not applied: {count}.").format(count=len(dropped))
+            self._remove(dropped)
+            self._scene.say(reason if len(dropped) == 1 else f"{reason} {count}", "error")
+
+    def _remove(self, removed: list[_Queued]) -> None:
+        if self._job and self._waiting[0] in removed:
+            self._runner.client.cancel(self._job)
+            self._job = None
+        self._waiting = deque(queued for queued in self._waiting if queued not in removed)
+        self._send_next()
+
+
+def _request(queued: _Queued) -> jobs.Correct:
+    target, review = queued.target, queued.target.opened.review
+    entry = review.listed(target.key) if target.key else None
+    is_node = (entry or target).role == "node"
+    others = [other for other in review.listing.listed if other is not entry and other.state != "rejected"]
+    return jobs.Correct(
+        settings.model(),
+        settings.device(),
+        entry.mask if entry else union([], review.ct.grid),
+        queued.prompt,
+        entry.prompts if entry else (),
+        is_node,
+        tuple(other.mask for other in others if is_node and other.mask.array.any()),
+    )
+
+
+def _surprise(before: Entry, after: Entry) -> str:
+    """What a correction has done that one slice does not show. Empty if there is nothing to tell."""
+    lines = [_("{name} is pending again.").format(name=before.label)] if before.state != "pending" else []
+    old_cm3, new_cm3 = before.measurements.volume_cm3, after.measurements.volume_cm3
+    if old_cm3 and new_cm3 - old_cm3 > max(old_cm3, _LARGE_GROWTH_CM3):
+        growth = _("{name} grew from {old:.1f} to {new:.1f} cm³. Look through its slices, or undo (Z).")
+        lines.append(growth.format(name=before.label, old=old_cm3, new=new_cm3))
+    return " ".join(lines)
+
+
+def _same_masks(one: jobs.Correct, other: jobs.Correct) -> bool:
+    is_same_start = one.mask is other.mask or not (one.mask.array.any() or other.mask.array.any())
+    return is_same_start and set(map(id, one.avoid)) == set(map(id, other.avoid))
+
+
+def _start_contour(review: Review, role: Role, prompt: Prompt, answer: jobs.Corrected) -> str:
+    """As one step of the history."""
+    draft = Review(review.ct, review.record, review.reviewer, review.conventions, review.listing.image_key)
+    key = draft.add_drawn()
+    draft.set_role(key, role)
+    draft.correct(key, prompt, answer.gradation, answer.model_sha256)
+    review.commit(draft.record, key)
+    return key

@@ -1,0 +1,1 @@
+"""Thin helpers around Slicer's nodes and views."""

@@ -1,0 +1,188 @@
+"""Taking clicks and drags in the slice views away from Slicer, and leaving it those that move or maximise a view."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+import slicer
+
+from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView, ViewPlane, show_cross_cursor
+
+_BEFORE_SLICER = 2.0
+_CLICK_PIXELS = 4
+"""A hand moves this far during a click."""
+_DOUBLE_CLICK_PIXELS = 12
+"""And this far during a double click, on a fine screen."""
+
+
+@dataclass(eq=False)
+class Gesture:
+    """The mouse's way from a press until now. Its pixels are those of `plane`, however the view has moved since."""
+
+    view: SliceView
+    plane: ViewPlane
+    pixels: list[tuple[int, int]]
+    button: str
+    include: bool
+    is_drag: bool = False
+
+    def is_at(self, view: SliceView) -> bool:
+        """Whether all of it lay where the mouse now is in that view."""
+        here_ras = view.plane.to_ras(view.interactor.GetEventPosition())
+        apart_mm = np.linalg.norm(self.plane.to_ras(self.pixels) - here_ras, axis=1).max()
+        return view == self.view and bool(apart_mm <= _DOUBLE_CLICK_PIXELS * self.plane.pixel_mm)
+
+
+@dataclass(frozen=True)
+class _DoubleClick:
+    first: Gesture
+    view_pixels: tuple[int, ...]
+    time_s: float
+
+    def goes_on_in(self, view: SliceView) -> bool:
+        """Whether a press there is a third click. It lands anywhere if the second has maximised the view."""
+        is_soon = time.monotonic() - self.time_s < slicer.app.doubleClickInterval / 1000
+        return is_soon and (self.first.is_at(view) or self.first.view.node.GetDimensions() != self.view_pixels)
+
+
+class Mouse:
+    """The left button includes, and with Ctrl or Alt it excludes, as a right click does.
+
+    `on_gesture` gets each gesture that is complete, without waiting to see whether a second click follows.
+    `take_back` is called if the newest one turns out to be half of a double click, with which Slicer maximises a view.
+    A double click that excludes is one click. `on_lost` is called when the user chooses one of Slicer's mouse modes.
+    `redraw` gets a view that is new, or whose `gesture` has changed.
+    """
+
+    _holding: ClassVar[set["Mouse"]] = set()
+
+    def __init__(
+        self,
+        on_gesture: Callable[[Gesture], object],
+        take_back: Callable[[], object],
+        on_lost: Callable[[], object],
+        redraw: Callable[[SliceView], object] = lambda _view: None,
+    ) -> None:
+        self.gesture: Gesture | None = None
+        self._on_gesture, self._take_back, self._on_lost, self._redraw = on_gesture, take_back, on_lost, redraw
+        self._observers: dict[SliceView, dict[str, int]] = {}
+        self._modes = slicer.util.VTKObservationMixin()
+        self._newest: Gesture | None = None
+        self._double_click: _DoubleClick | None = None
+        self._is_handing_back = self._is_ignoring = False
+
+    @property
+    def is_held(self) -> bool:
+        return self in Mouse._holding
+
+    def take(self) -> None:
+        if self.is_held:
+            return
+        Mouse._holding.add(self)
+        interaction = slicer.app.applicationLogic().GetInteractionNode()
+        interaction.SetCurrentInteractionMode(interaction.ViewTransform)
+        self._modes.addObserver(interaction, interaction.InteractionModeChangedEvent, self._on_other_mode)
+        if not self._observers and slicer.app.layoutManager():
+            slicer.app.layoutManager().connect("layoutChanged(int)", self._observe_new_views)
+        self._observe_new_views()
+
+    def let_go(self) -> None:
+        """Slicer has the mouse again, but a second click still takes back the newest gesture."""
+        if self.is_held:
+            Mouse._holding.remove(self)
+            self._modes.removeObservers()
+            self.gesture = None
+            show_cross_cursor(bool(Mouse._holding))
+
+    def give_back(self) -> None:
+        self.let_go()
+        if self._observers and slicer.app.layoutManager():
+            slicer.app.layoutManager().disconnect("layoutChanged(int)", self._observe_new_views)
+        for view, tags in self._observers.items():
+            for tag in tags.values():
+                view.interactor.RemoveObserver(tag)
+        self._observers, self._newest, self._double_click, self._is_ignoring = {}, None, None, False
+
+    def _on_other_mode(self, *_event: object) -> None:
+        self._on_lost()
+
+    def _observe_new_views(self) -> None:
+        handlers: dict[str, Callable[[SliceView], bool]] = {"MouseMoveEvent": self._moved}
+        for way in ("Forward", "Backward"):
+            handlers[f"MouseWheel{way}Event"] = lambda _view: self.gesture is not None
+        for button in ("Left", "Right"):
+            handlers[f"{button}ButtonPressEvent"] = partial(self._pressed, button)
+            handlers[f"{button}ButtonDoubleClickEvent"] = partial(self._pressed_again, button)
+            handlers[f"{button}ButtonReleaseEvent"] = partial(self._released, button)
+        for view in set(SliceView.all()) - self._observers.keys():
+            self._observers[view] = {
+                event: view.interactor.AddObserver(event, partial(self._handle, view, handler), _BEFORE_SLICER)
+                for event, handler in handlers.items()
+            }
+            self._redraw(view)
+        if self.is_held:
+            show_cross_cursor(True)
+
+    def _handle(self, view: SliceView, handler: Callable[[SliceView], bool], _source: object, event: str) -> None:
+        """A handler returns whether it has used the event up."""
+        command = view.interactor.GetCommand(self._observers[view][event])
+        if not self._is_handing_back and handler(view):
+            command.AbortFlagOn()
+
+    def _pressed(self, button: str, view: SliceView) -> bool:
+        """A press during a gesture gives that up."""
+        if not self.is_held:
+            self.give_back()
+            return False
+        interactor, given_up, self.gesture, self._newest = view.interactor, self.gesture, None, None
+        if given_up:
+            self._redraw(given_up.view)
+        self._is_ignoring = bool(self._double_click and self._double_click.goes_on_in(view))
+        if not (self._is_ignoring or interactor.GetShiftKey()):
+            include = button == "Left" and not (interactor.GetControlKey() or interactor.GetAltKey())
+            self.gesture = Gesture(view, view.plane, [interactor.GetEventPosition()], button, include)
+        return self._is_ignoring or self.gesture is not None
+
+    def _pressed_again(self, button: str, view: SliceView) -> bool:
+        first, self._newest = self._newest, None
+        if not (first and first.button == button and first.is_at(view)):
+            return self._pressed(button, view)
+        if first.include:
+            self._take_back()
+        self._double_click = _DoubleClick(first, view.node.GetDimensions(), time.monotonic())
+        self._is_ignoring = not first.include
+        return self._is_ignoring
+
+    def _moved(self, view: SliceView) -> bool:
+        gesture, pixel = self.gesture, view.interactor.GetEventPosition()
+        if gesture is None or gesture.view != view:
+            return False
+        if pixel != gesture.pixels[-1]:
+            gesture.pixels.append(pixel)
+            gesture.is_drag |= math.dist(pixel, gesture.pixels[0]) > _CLICK_PIXELS
+        if gesture.is_drag and gesture.button == "Right":
+            self._hand_back_zoom(view)
+        elif gesture.is_drag:
+            self._redraw(view)
+        return True
+
+    def _released(self, button: str, view: SliceView) -> bool:
+        gesture, was_ignoring, self._is_ignoring = self.gesture, self._is_ignoring, False
+        if gesture and gesture.button == button:
+            self.gesture, self._newest = None, gesture
+            self._on_gesture(gesture)
+            self._redraw(gesture.view)
+        return was_ignoring or gesture is not None
+
+    def _hand_back_zoom(self, view: SliceView) -> None:
+        """The press was held back, since Slicer would answer a right click with its menu."""
+        self.gesture, self._is_handing_back = None, True
+        try:
+            view.interactor.InvokeEvent("RightButtonPressEvent")
+            view.interactor.InvokeEvent("MouseMoveEvent")
+        finally:
+            self._is_handing_back = False

@@ -1,0 +1,143 @@
+"""Whose a node is, and whether a segmentation belongs with a CT."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.belonging import as_its_file_lies
+from LungCancerSegLib.files.contours.tags import recorded_scan
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
+from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
+from LungCancerSegLib.imaging.identity import Identifiers, ScanRecord, name_digest, place_of
+from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
+from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of
+from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
+from LungCancerSegLib.slicer_ui.mrml.segments import tags_of
+
+STRAIGHTENED_ROLE = "LungCancerSeg.Straightened"
+
+_KEYWORDS = ("PatientID", "PatientName")
+
+
+@dataclass(frozen=True)
+class DicomPatient:
+    patient_id: str
+    name: str
+
+    @property
+    def identifiers(self) -> Identifiers:
+        return Identifiers.of(self.patient_id, name_digest(self.name))
+
+    def is_same_as(self, other: "DicomPatient") -> bool:
+        return bool(self.identifiers.same_patient(other.identifiers))
+
+
+def patient_of(node: Node) -> DicomPatient | None:
+    """From the subject hierarchy, or else from what was noted on a volume, or from its DICOM files."""
+    node = unstraightened(node)
+    hierarchy, item = slicer.mrmlScene.GetSubjectHierarchyNode(), _patient_item(node)
+    filed = [hierarchy.GetItemAttribute(item, f"DICOM.{keyword}") if item else "" for keyword in _KEYWORDS]
+    noted = [node.GetAttribute(f"LungCancerSeg.{keyword}") or "" for keyword in _KEYWORDS]
+    if patient := _patient(*filed) or _patient(*noted):
+        return patient
+    file = next(dicom_files(node), None) if node.IsA(CT_CLASS) else None
+    return patient_in(Path(file)) if file else None
+
+
+def is_same_patient(node: Node, other: Node) -> bool | None:
+    """By their DICOM patients, or else by lying under one subject in the Data module. None if nothing says."""
+    one, another = patient_of(node), patient_of(other)
+    if one and another:
+        return one.identifiers.same_patient(another.identifiers)
+    item = _patient_item(unstraightened(node))
+    return True if item and item == _patient_item(unstraightened(other)) else None
+
+
+def patient_in(file: Path) -> DicomPatient | None:
+    try:
+        header = open_dataset(file, stop_before_pixels=True)
+    except DAMAGE:
+        return None
+    return _patient(*(text(header, keyword) for keyword in _KEYWORDS))
+
+
+def note_patient(ct_node: Node, patient: DicomPatient | None) -> None:
+    """For a volume that will not know its files, as one from Add Data once the scene is saved."""
+    if patient:
+        for keyword, value in zip(_KEYWORDS, (patient.patient_id, patient.name), strict=True):
+            ct_node.SetAttribute(f"LungCancerSeg.{keyword}", value)
+
+
+def check_belongs_with(
+    segmentation: Node, segment_ids: Sequence[str], ct_node: Node, scan_sha256: Callable[[], str]
+) -> None:
+    """Refuses a segmentation of another patient, and one that records another scan as its own."""
+    name = segmentation.GetName()
+    records = [recorded_scan(tags_of(segmentation, key)) for key in segment_ids]
+    scans = [record.sha256s for record in records]
+    if any(_contradicts(record, segmentation, ct_node, scan_sha256()) for record in set(records) if record.sha256s):
+        raise InputError(_("{name} was drawn on another scan, so it is not compared with this CT.").format(name=name))
+    volume = segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole())
+    volume = volume if volume and volume.GetClassName() == CT_CLASS else None
+    if volume and ((scans and all(scans)) or _is_same_scan(volume, ct_node)):
+        volume = None
+    patient = patient_of(ct_node)
+    owners = [owner for node in (segmentation, volume) if node and (owner := patient_of(node))]
+    if patient and not all(map(patient.is_same_as, owners)):
+        raise InputError(_("{name} belongs to another patient, so it is not compared with this CT.").format(name=name))
+    filed_together = volume and _patient_item(volume) and _patient_item(volume) == _patient_item(ct_node)
+    if volume and not (patient and owners) and not filed_together:
+        refusal = _(
+            "{name} was drawn on {volume}, which may be another patient's, so it is not compared with this CT. "
+            "If both volumes are of one patient, put them under one subject in the Data module."
+        )
+        raise InputError(refusal.format(name=name, volume=volume.GetName()))
+
+
+def _contradicts(record: ScanRecord, segmentation: Node, ct_node: Node, sha256: str) -> bool:
+    """Whether the record is of another scan. Under a transform of its own, the user has chosen where it lies."""
+    ct = ct_of(ct_node)
+    is_placed_by_user = segmentation.GetParentTransformNode() not in (None, ct_node.GetParentTransformNode())
+    place_mm = () if ct is None or is_placed_by_user else place_of(ct.grid)
+    record = as_its_file_lies(record, _reference_grid(segmentation), place_mm)
+    return record.contradicts(ScanRecord((sha256,), place_mm=place_mm))
+
+
+def _reference_grid(segmentation: Node) -> Grid | None:
+    """The grid of the volume that it was drawn on, which moves with it when a transform is hardened."""
+    converter, image, matrix = slicer.vtkSegmentationConverter, slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    text = segmentation.GetSegmentation().GetConversionParameter(converter.GetReferenceImageGeometryParameterName())
+    if not (text and converter.DeserializeImageGeometry(text, image, False)):
+        return None
+    image.GetImageToWorldMatrix(matrix)
+    lattice = Grid.from_ijk_to_lps((1, 1, 1), RAS_LPS @ slicer.util.arrayFromVTKMatrix(matrix))
+    extent = image.GetExtent()
+    return lattice.crop(tuple(slice(extent[axis], extent[axis + 1] + 1) for axis in (4, 2, 0)))
+
+
+def _is_same_scan(volume: Node, ct_node: Node) -> bool:
+    if unstraightened(volume) is unstraightened(ct_node):
+        return True
+    one, other = ct_of(volume), ct_of(ct_node)
+    return bool(one and other and Fingerprint.of(one).matches(Fingerprint.of(other)))
+
+
+def unstraightened(node: Node) -> Node:
+    volumes = slicer.util.getNodesByClass(CT_CLASS)
+    return next((volume for volume in volumes if volume.GetNodeReference(STRAIGHTENED_ROLE) is node), node)
+
+
+def _patient_item(node: Node) -> int:
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node)
+    return int(hierarchy.GetItemAncestorAtLevel(item, "Patient")) if item else 0
+
+
+def _patient(patient_id: str, name: str) -> DicomPatient | None:
+    return DicomPatient(patient_id.strip(), " ".join(name.replace("^", " ").split())) if patient_id or name else None

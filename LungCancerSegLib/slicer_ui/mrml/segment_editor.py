@@ -1,0 +1,111 @@
+"""Slicer's Segment Editor, made safe for a review's contours.
+
+This loads with Slicer itself, since a saved review can be edited without the panel ever being opened.
+"""
+
+import functools
+
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.slicer_ui.mrml.review_node import is_review_segmentation
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
+
+SETTINGS_CLASS = "vtkMRMLSegmentEditorNode"
+# On the editor's own node, so that it is saved with the scene beside the mode that replaces it.
+_USERS_MODE = "LungCancerSeg.UsersOverwriteMode"
+_SCENE = slicer.vtkMRMLScene
+
+
+@functools.cache
+def start_protecting() -> object:
+    """From now on, painting one contour of a review cuts no other, in any Segment Editor."""
+    observers = slicer.util.VTKObservationMixin()
+
+    def watch(*_event: object) -> None:
+        observers.removeObservers(protect_contours)
+        for settings in slicer.util.getNodesByClass(SETTINGS_CLASS):
+            observers.addObserver(settings, "ModifiedEvent", protect_contours)
+        protect_contours()
+
+    def watch_new(_scene: Node, _event: str, node: Node) -> None:
+        if node.IsA(SETTINGS_CLASS):
+            watch()
+
+    watch_new.CallDataType = vtk.VTK_OBJECT  # type: ignore[attr-defined]
+    observers.addObserver(slicer.mrmlScene, _SCENE.NodeAddedEvent, watch_new)
+    observers.addObserver(slicer.mrmlScene, _SCENE.EndBatchProcessEvent, watch)
+    watch()
+    return observers
+
+
+def protect_contours(*_event: object) -> None:
+    """An editor allows overlap while it holds a review's segmentation, and gets the user's own mode back after."""
+    if slicer.mrmlScene.IsBatchProcessing():
+        return
+    for settings in slicer.util.getNodesByClass(SETTINGS_CLASS):
+        mode, users_mode = settings.GetOverwriteMode(), settings.GetAttribute(_USERS_MODE)
+        if is_review_segmentation(settings.GetSegmentationNode()):
+            if mode != settings.OverwriteNone:
+                with slicer.util.NodeModify(settings):
+                    settings.SetAttribute(_USERS_MODE, str(mode))
+                    settings.SetOverwriteMode(settings.OverwriteNone)
+        elif users_mode:
+            with slicer.util.NodeModify(settings):
+                settings.RemoveAttribute(_USERS_MODE)
+                settings.SetOverwriteMode(int(users_mode))
+
+
+def forget_undo_steps(segmentation: Node) -> None:
+    """The editor's undo restores the whole segmentation, and would take back what the panel has done since."""
+    for editor in _editors():
+        if segmentation and editor.segmentationNode() is segmentation:
+            editor.undoEnabled = True  # the only way from Python to empty its history
+
+
+def move_on_from(segmentation: Node, segment_id: str, successor_id: str) -> None:
+    """Before a segment is replaced, or the next stroke would land on another contour."""
+    forget_undo_steps(segmentation)
+    for editor in _editors():
+        settings = editor.mrmlSegmentEditorNode()
+        if editor.segmentationNode() is segmentation and settings.GetSelectedSegmentID() == segment_id:
+            editor.setCurrentSegmentID(successor_id)
+
+
+def is_shown_on(segmentation: Node) -> bool:
+    return any(editor.visible and editor.segmentationNode() is segmentation for editor in _editors())
+
+
+def follow_review(segmentation: Node, ct_node: Node) -> None:
+    """An editor that was left on another review would paint on hidden contours of another scan.
+
+    Left on none, Slicer's own editor would take the scene's first segmentation when it is next opened.
+    """
+    for editor in _editors():
+        settings, held = editor.mrmlSegmentEditorNode(), editor.segmentationNode()
+        is_vacant = held is None and is_in_scene(settings) and settings.GetSingletonTag() == "SegmentEditor"
+        if held is not segmentation and (is_vacant or is_review_segmentation(held)):
+            if held and not segmentation:
+                editor.setSourceVolumeNode(None)  # or Slicer logs an error when that volume is deleted
+            editor.setSegmentationNode(segmentation)
+            if segmentation:
+                editor.setSourceVolumeNode(ct_node)
+
+
+def open_on(segmentation: Node, ct_node: Node, segment_id: str) -> None:
+    if slicer.util.mainWindow() is None:
+        raise InputError(_("Segment Editor needs Slicer's main window. Start Slicer with it."))
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.modules.segmenteditor.widgetRepresentation().self().editor
+    editor.setSegmentationNode(segmentation)
+    editor.setSourceVolumeNode(ct_node)
+    editor.setCurrentSegmentID(segment_id)
+
+
+def _editors() -> list[Node]:
+    """Other modules have editors of their own."""
+    if not slicer.mrmlScene.GetFirstNodeByClass(SETTINGS_CLASS):
+        return []
+    return [widget for widget in slicer.app.allWidgets() if isinstance(widget, slicer.qMRMLSegmentEditorWidget)]

@@ -1,0 +1,1 @@
+"""Finding a PET, laying it over the CT, and measuring on it."""

@@ -1,0 +1,207 @@
+"""The PET that goes with the open review: finding it, giving it SUV, and limiting a contour by it."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+
+import slicer
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.analysis.uptake import DEFAULT_LIMIT_PERCENT
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.pet import check_could_be_suv
+from LungCancerSegLib.files.pet_calibration import PetCalibration
+from LungCancerSegLib.pipeline.prompts import UptakeLimit
+from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue, Target
+from LungCancerSegLib.slicer_ui.mrml import pet_nodes, views
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_paths
+from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, note_patient, patient_of
+from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
+from LungCancerSegLib.slicer_ui.pet.pet_alignment import PetStanding, is_chosen, note_aligned, note_chosen, standing_of
+from LungCancerSegLib.slicer_ui.pet.pet_fusion import PetFusion, set_suv_window
+from LungCancerSegLib.slicer_ui.reviewing.review_actions import selected
+from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import Job
+
+_VOLUME = slicer.vtkMRMLScalarVolumeNode
+_EVENTS = ("ModifiedEvent", _VOLUME.ImageDataModifiedEvent, _VOLUME.TransformModifiedEvent)
+
+
+class PetActions:
+    """`node` is the chosen one of the `options`, or None. Once it has SUV, the open review's `pet` measures on it."""
+
+    def __init__(
+        self,
+        scene: SceneWatcher,
+        runner: JobRunner,
+        prompts: PromptQueue,
+        on_true_geometry: Callable[[Callable[[OpenReview], object]], bool],
+    ) -> None:
+        self.options: list[Node] = []
+        self.node: Node = None
+        self.standing = PetStanding()
+        self._scene, self._runner, self._prompts, self._on_true_geometry = scene, runner, prompts, on_true_geometry
+        self._fusion = PetFusion()
+        self._opened: OpenReview | None = None
+        self._observers = slicer.util.VTKObservationMixin()
+        self._watched: list[Node] = []
+        self._failures: dict[object, str] = {}
+        self._patients: dict[object, DicomPatient | None] = {}
+
+    @property
+    def problem(self) -> str:
+        """Why the chosen PET is not shown, or has no SUV."""
+        return self.standing.problem or (self._failures.get(pet_nodes.voxels_stamp(self.node), "") if self.node else "")
+
+    @property
+    def is_shown(self) -> bool:
+        return bool(self.node) and views.is_shown(self.node)
+
+    def choose(self, node: Node) -> bool:
+        def choose(opened: OpenReview) -> None:
+            if node not in pet_nodes.possible_pets():
+                raise InputError(_("That volume is no PET."))
+            note_chosen(node, opened)
+            self._failures.pop(pet_nodes.voxels_stamp(node), None)
+
+        return self._scene.change(choose)
+
+    def confirm(self) -> bool:
+        """The user's word that the chosen PET goes with this CT and, if it has no DICOM header, that it holds SUV."""
+
+        def confirm(opened: OpenReview) -> None:
+            if not (is_in_scene(self.node) and self.standing.can_confirm):
+                raise InputError(self.problem or _("There is no PET to confirm."))
+            if not (pet_nodes.is_dicom_pet(self.node) or pet_nodes.calibration_of(self.node)):
+                check_could_be_suv(volume := pet_nodes.voxels_of(self.node))
+                _keep(self.node, PetCalibration.declared(volume.grid))
+            note_aligned(self.node, opened)
+
+        self._scene.synchronise()
+        return self._scene.change(confirm)
+
+    def show(self, shown: bool) -> None:
+        if self.node:
+            self._fusion.want(shown, self.node)
+            self._scene.synchronise()
+
+    def limit(self, percent: float = DEFAULT_LIMIT_PERCENT) -> bool:
+        """Removes from the selected contour what lies below that share of its SUVmax."""
+
+        def start(opened: OpenReview) -> None:
+            self.follow_review()
+            if opened.pet is None:
+                raise InputError(self.problem or _("Load a PET first, and wait for its SUV."))
+            entry = selected(opened)
+            request = jobs.FindUptakeLimit(entry.mask, opened.pet.suv_around(entry.mask), float(percent))
+            self._runner.start(request, _("Limiting"), partial(self._limit_found, Target(opened, entry.key), request))
+
+        return self._on_true_geometry(start)
+
+    def follow_review(self) -> None:
+        if slicer.mrmlScene.IsBatchProcessing():
+            return
+        opened = self._scene.current if self._scene.current and is_in_scene(self._scene.current.ct_node) else None
+        if self._opened and self._opened is not opened:
+            self._opened.pet = None
+        self._opened, self.node, self.standing = opened, None, PetStanding()
+        self.options = [node for node in pet_nodes.possible_pets() if node is not opened.ct_node] if opened else []
+        if opened and self.options:
+            self._take_up_best(opened)
+            self._calibrate_next()
+        if opened:
+            opened.pet = self._placed(opened)
+        self._watch()
+        self._fusion.follow(opened, self.options, self.node if self.standing.alignment else None)
+
+    def close(self) -> None:
+        self.options, self.node, self._opened = [], None, None
+        self._watch()
+
+    def _watch(self) -> None:
+        if self.options != self._watched:
+            self._observers.removeObservers()
+            self._watched = self.options
+            for node, event in itertools.product(self.options, _EVENTS):
+                self._observers.addObserver(node, event, self._on_pet_event)
+
+    def _on_pet_event(self, *_event: object) -> None:
+        self._scene.choose_soon(self._scene.ct_node)
+
+    def _take_up_best(self, opened: OpenReview) -> None:
+        """The user's choice, or else one that is aligned and has SUV."""
+        for node in (opened.ct_node, *self.options):
+            pet_nodes.note_header(node)
+        standings = [standing_of(node, self._patient_of(node), opened) for node in self.options]
+
+        def merit(option: tuple[Node, PetStanding]) -> tuple[bool, ...]:
+            node, standing = option
+            has_suv = pet_nodes.calibration_of(node) is not None
+            return is_chosen(node, opened), bool(standing.alignment), standing.can_confirm, has_suv
+
+        self.node, self.standing = max(zip(self.options, standings, strict=True), key=merit)
+        if self.standing.alignment == "transform":
+            note_aligned(self.node, opened)
+
+    def _patient_of(self, node: Node) -> DicomPatient | None:
+        stamp = pet_nodes.voxels_stamp(node)
+        if not self._patients.get(stamp):
+            self._patients[stamp] = patient_of(node)
+            note_patient(node, self._patients[stamp])
+        return self._patients[stamp]
+
+    def _placed(self, opened: OpenReview) -> PlacedPet | None:
+        calibration, known = self.node and pet_nodes.calibration_of(self.node), opened.pet
+        if not (calibration and self.standing.alignment):
+            return None
+        parts = (self.node, opened.ct_node, calibration, self.standing.alignment)
+        return (
+            known
+            if known and (known.node, known.ct_node, known.calibration, known.alignment) == parts
+            else PlacedPet(*parts)
+        )
+
+    def _calibrate_next(self) -> None:
+        """One at a time, the chosen one first."""
+        for node in filter(pet_nodes.is_dicom_pet, [self.node, *self.options]):
+            stamp = pet_nodes.voxels_stamp(node)
+            if (
+                self._runner.client.has_job(jobs.CalibratePet)
+                or stamp in self._failures
+                or pet_nodes.calibration_of(node)
+            ):
+                continue
+            if paths := dicom_paths(node):
+                request = jobs.CalibratePet(pet_nodes.voxels_of(node), paths)
+                self._runner.quietly(
+                    Job(request, partial(self._calibrated, node, stamp), partial(self._refused, stamp))
+                )
+            else:
+                self._failures[stamp] = _("The PET's DICOM files are gone, so it has no SUV. Load it again from them.")
+
+    def _calibrated(self, node: Node, stamp: object, calibration: PetCalibration) -> None:
+        if is_in_scene(node) and pet_nodes.voxels_stamp(node) == stamp:
+            _keep(node, calibration)
+        self._scene.changed.emit()
+
+    def _refused(self, stamp: object, reason: str) -> None:
+        self._failures[stamp] = reason
+        self._scene.changed.emit()
+
+    def _limit_found(self, target: Target, request: jobs.FindUptakeLimit, limit: UptakeLimit) -> None:
+        self._scene.synchronise()
+        if target.opened is self._scene.current and target.entry and target.entry.mask is request.mask:
+            text = _("Limited to {percent:g} % of SUVmax, which is an SUV of {suv:.1f}.")
+            self._scene.say(text.format(percent=limit.percent, suv=limit.suv_max * limit.percent / 100))
+            self._prompts.add(target, limit)
+        else:
+            self._scene.say(_("The contour changed meanwhile, so it was not limited. Try again."), "error")
+
+
+def _keep(node: Node, calibration: PetCalibration) -> None:
+    pet_nodes.keep_calibration(node, calibration)
+    set_suv_window(node, calibration)

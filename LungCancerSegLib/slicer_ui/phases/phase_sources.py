@@ -1,0 +1,99 @@
+"""The DICOM files behind the scene's volumes, and what the worker has found in them."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import slicer
+
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, numbers, open_dataset
+from LungCancerSegLib.slicer_ui.mrml import sequences
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import SEQUENCE_FILES_ATTRIBUTE, dicom_files
+from LungCancerSegLib.slicer_ui.mrml.scene import Node
+from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import Job
+
+Files = frozenset[str]
+
+_MOST_LISTINGS = 8
+
+
+class NotListedYet(Exception):
+    """The worker is still reading the headers."""
+
+
+class Listings:
+    """`on_arrival` is called when the worker has answered."""
+
+    def __init__(self, runner: JobRunner, on_arrival: Callable[[], None]) -> None:
+        self._runner, self._on_arrival = runner, on_arrival
+        self._known: dict[Files, jobs.DicomPhases] = {}
+
+    @property
+    def is_busy(self) -> bool:
+        return self._runner.client.has_job(jobs.ListPhases)
+
+    def of(self, files: Files) -> jobs.DicomPhases:
+        """Raises `NotListedYet` the first time, and asks the worker."""
+        if files in self._known:
+            return self._known[files]
+
+        def arrived(listing: jobs.DicomPhases) -> None:
+            self._known = dict([*self._known.items(), (files, listing)][-_MOST_LISTINGS:])
+            self._on_arrival()
+
+        if not self.is_busy:
+            request = jobs.ListPhases(tuple(sorted(files)))
+            self._runner.quietly(Job(request, arrived, lambda reason: arrived(jobs.DicomPhases(refusal=reason))))
+        raise NotListedYet
+
+    def forget(self) -> None:
+        self._known = {}
+
+
+def files_of(node: Node) -> list[str]:
+    """In Slicer's order, and spelt as the worker spells them."""
+    return [str(Path(file)) for file in dict.fromkeys(dicom_files(node))]
+
+
+def files_by_frame(node: Node) -> dict[str, Files]:
+    """An ordinary volume has one frame, with an empty name."""
+    frames = sequences.frames_of(node)
+    if len(frames) < 2:
+        return {"": frozenset(files_of(node))}
+    return {frame: frozenset(files_of(sequences.frame_node(node, frame))) for frame in frames}
+
+
+def files_of_sequence(node: Node) -> Files:
+    """Those that the sequence itself names. Its frames may name none."""
+    sequence = sequences.sequence_of(node)
+    return frozenset(files_of(sequence) if sequence else ())
+
+
+def is_from_dicom(proxy: Node) -> bool:
+    """Whether the DICOM module has made this sequence, by sorting slices in its own way."""
+    return bool(sequences.sequence_of(proxy).GetAttribute(SEQUENCE_FILES_ATTRIBUTE))
+
+
+def multi_volumes() -> list[Node]:
+    """The nodes in which the DICOM module keeps all the volumes of one series."""
+    volumes = slicer.util.getNodesByClass("vtkMRMLVolumeNode")
+    return [node for node in volumes if node.GetAttribute("MultiVolume.NumberOfFrames") and _has_components(node)]
+
+
+def may_hold_phases(files: Sequence[str]) -> bool:
+    """Whether one volume's files are anything but one sweep of the couch. Reads three headers."""
+    if len(files) < 3:
+        return bool(files)
+    try:
+        headers = (open_dataset(Path(files[index]), stop_before_pixels=True) for index in (0, 1, -1))
+        first, second, last = np.array([numbers(header, "ImagePositionPatient") for header in headers])
+    except DAMAGE:
+        return False
+    expected_mm, length_mm = np.linalg.norm(second - first) * (len(files) - 1), np.linalg.norm(last - first)
+    return not length_mm / 1.5 < expected_mm < length_mm * 1.5
+
+
+def _has_components(node: Node) -> bool:
+    return node.GetImageData() is not None and node.GetImageData().GetNumberOfScalarComponents() > 1

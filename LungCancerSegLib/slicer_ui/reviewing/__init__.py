@@ -1,0 +1,1 @@
+"""The plain case: searching a CT, deciding on its candidates, and exporting them."""

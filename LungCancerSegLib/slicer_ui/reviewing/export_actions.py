@@ -1,0 +1,167 @@
+"""Sending a review's results out, once the reviewer has seen what the check has found."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.review.export.contour_checks import Concern
+from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES
+from LungCancerSegLib.review.listing import Listing
+from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.slicer_ui.mrml import dicom_source
+from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner, Step, Steps
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.state.signals import Signal
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import Job
+
+
+@dataclass
+class _Check:
+    """`work` is what the review held when the concerns were found."""
+
+    opened: OpenReview
+    work: object
+    concerns: tuple[Concern, ...]
+
+
+class ExportActions:
+    def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
+        self.exported: Signal[[Path]] = Signal()
+        self.review_exported: Signal[[OpenReview]] = Signal()
+        self.would_lose: Signal[[str]] = Signal()
+        self._scene = scene
+        self._runner = runner
+        self._check: _Check | None = None
+
+    @property
+    def concerns(self) -> tuple[Concern, ...]:
+        return self._check.concerns if self._check and self._check.opened.is_relative_of(self._scene.current) else ()
+
+    def export(
+        self,
+        folder: Path,
+        formats: Sequence[jobs.DicomFormat],
+        dicom_folder: Path | None,
+        accept_loss: bool,
+        into: Path | None,
+        acknowledged: Collection[Concern] | None,
+        with_phases: bool = False,
+    ) -> bool:
+        """A 4D-CT is exported on the image that its IGTVs lie on, which is shown first."""
+
+        def start(opened: OpenReview) -> None:
+            if opened.record.planning_key not in (None, opened.listing.image_key):
+                raise InputError(_("The image that the IGTV lay on is gone. Put the IGTV on another."))
+            if opened.listing.image.is_computed and (formats or into):
+                raise InputError(COMPUTED_HAS_NO_SERIES)
+            source = dicom_folder or dicom_source.dicom_folder(opened.dicom_node)
+            if (formats or into) and source is None:
+                raise InputError(_("A DICOM export needs the folder of this CT's DICOM files."))
+            request = jobs.ExportReview(
+                listing=opened.listing,
+                references=opened.reference.segments_for_reports(),
+                reference_use=opened.reference.use,
+                parent_folder=str(folder),
+                dicom_formats=tuple(formats),
+                dicom_folder=str(source or ""),
+                into=str(into or ""),
+                accept_loss=accept_loss,
+                pet=opened.pet.figures(opened.listing) if opened.pet else None,
+                acknowledged=None if acknowledged is None else tuple(acknowledged),
+                record=_whole_record(opened),
+            )
+            written = partial(self._written, opened, opened.work, request)
+            if with_phases and opened.record.envelopes:
+                steps = _with_phases(request, opened, self._scene.relatives(opened))
+                self._runner.start_steps(steps, _("Exporting"), written, opened)
+            else:
+                self._runner.start(request, _("Exporting"), written, opened)
+
+        if self._scene.current:
+            self._scene.current.review.record_time()
+            self._scene.show_image(self._scene.current.record.planning_key)
+        return self._scene.change(start, thorough=True)
+
+    def dismiss_concerns(self) -> None:
+        self._check = None
+        self._scene.say("")
+
+    def check_again_if_due(self) -> None:
+        """The concerns follow the review, so that each one leaves the list when it has been put right."""
+        check = self._check
+        if check is None or not check.opened.is_relative_of(self._scene.current) or not check.concerns:
+            self._check = None
+        elif check.work != check.opened.work and not self._runner.client.has_job(jobs.FindConcerns):
+
+            def arrived(concerns: tuple[Concern, ...]) -> None:
+                check.concerns = concerns
+                self._scene.changed.emit()
+
+            check.work = check.opened.work
+            check.opened = self._scene.planning or check.opened
+            request = jobs.FindConcerns(check.opened.listing, _whole_record(check.opened))
+            self._runner.quietly(Job(request, arrived), check.opened)
+
+    def _written(
+        self, opened: OpenReview, work: object, request: jobs.ExportReview, outcome: jobs.ExportOutcome
+    ) -> None:
+        self._scene.synchronise()
+        if outcome.concerns:
+            self._check = _Check(opened, work, outcome.concerns)
+            self._scene.say(_("Nothing was exported yet. See what the check found."), "error")
+            return
+        folder, warnings, self._check = outcome.folder, outcome.warnings, None
+        if not folder:
+            losses = " ".join(map(str, warnings))
+            self._scene.say(_("Nothing was exported. {losses}").format(losses=losses), "error")
+            self.would_lose.emit(losses)
+            return
+        opened.exported, pending = (work, folder), len(request.listing.in_state("pending"))
+        remarks = [_("Left out as still pending: {count}.").format(count=pending)] if pending else []
+        remarks += [] if opened.export_folder else [_("Your changes during the export are not in it. Export again.")]
+        remarks += map(str, warnings)
+        text = "\n".join([_("Exported to {folder}").format(folder=Path(folder).as_posix()), *remarks])
+        self._scene.say(text, "warning" if remarks else "good")
+        self.review_exported.emit(opened)
+        self.exported.emit(Path(folder))
+
+
+def _whole_record(opened: OpenReview) -> Record | None:
+    return opened.record if len(opened.record.images) > 1 else None
+
+
+def _with_phases(
+    request: jobs.ExportReview, planning: OpenReview, relatives: Sequence[OpenReview]
+) -> Steps[jobs.ExportOutcome]:
+    """Each phase's files are made first, so that the folder appears whole or not at all."""
+    record, stage = request.record, _("Exporting")
+    assert record is not None
+    concerns = yield Step(stage, (0, 0), jobs.FindConcerns(request.listing, record), planning)
+    if request.acknowledged is not None and not set(concerns) <= set(request.acknowledged):
+        return jobs.ExportOutcome("", (), concerns)
+    by_key, files, left_out = {each.listing.image_key: each for each in relatives}, [], []
+    for number, key in enumerate(record.phases, 1):
+        listing = Listing.of(record, key)
+        if all(entry.envelope_of for entry in listing.in_state("accepted")):
+            left_out.append(listing.image.label)
+            continue
+        if key not in by_key:
+            raise InputError(_("Phase {label} is no longer in the scene.").format(label=listing.image.label))
+        folder = str(dicom_source.dicom_folder(by_key[key].dicom_node) or request.dicom_folder)
+        job = jobs.ExportPhase(listing, number, request.dicom_formats, folder, request.accept_loss)
+        share = number / (len(record.phases) + 1)
+        outcome = yield Step(stage, (share, share), job, by_key[key])
+        if outcome.files is None:
+            return jobs.ExportOutcome("", outcome.losses)
+        files.append(outcome.files)
+    whole = yield Step(stage, (0.95, 1), msgspec.structs.replace(request, phase_files=tuple(files)), planning)
+    text = _("These phases have no accepted GTV, so they have no files: {labels}.").format(labels=", ".join(left_out))
+    return replace(whole, warnings=(*whole.warnings, *[Caution("unchecked_phases", text)] * bool(left_out)))

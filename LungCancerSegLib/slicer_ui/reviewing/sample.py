@@ -1,0 +1,34 @@
+"""The public sample patient, put into the scene."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import slicer
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.slicer_ui.mrml import geometry, reference_look, segments, views
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import FOLDER_ATTRIBUTE
+from LungCancerSegLib.slicer_ui.mrml.patients import note_patient, patient_in
+from LungCancerSegLib.slicer_ui.mrml.scene import Node
+from LungCancerSegLib.worker import jobs
+
+_NAME = "LUNG1-001"
+
+
+def cache_folder() -> Path:
+    return Path(slicer.app.cachePath, "LungCancerSeg")
+
+
+def add_to_scene(sample: jobs.Sample) -> Node:
+    """Returns the CT. The clinicians' contour comes hidden, so that it is not taken for the model's."""
+    ct_node = geometry.add_ct(sample.ct, _NAME, views.LUNG_WINDOW)
+    ct_node.SetAttribute(FOLDER_ATTRIBUTE, sample.dicom_folder)
+    note_patient(ct_node, patient_in(next(Path(sample.dicom_folder).glob("*.dcm"))))
+    reference = segments.add_segmentation(_("{ct} clinical").format(ct=ct_node.GetName()), ct_node)
+    for segment in sample.segments:
+        segments.write_mask(reference, segment.name, segment.mask, sample.ct.grid)
+        in_scene = reference.GetSegmentation().GetSegment(segment.name)
+        segments.describe(in_scene, replace(segment, colour=reference_look.COLOUR))
+    reference.SetDisplayVisibility(False)
+    views.show_ct(ct_node)
+    return ct_node

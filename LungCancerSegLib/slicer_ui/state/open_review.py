@@ -1,0 +1,237 @@
+"""One scan's review, bound to its nodes in the scene."""
+
+import json
+import weakref
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
+from LungCancerSegLib.files.contours.conventions import load_conventions
+from LungCancerSegLib.imaging.hounsfield import as_hounsfield
+from LungCancerSegLib.imaging.identity import ScanIdentity
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.listing import Entry, Listing
+from LungCancerSegLib.review.phases import phase_rules
+from LungCancerSegLib.review.record import Lesion, Record
+from LungCancerSegLib.review.review import Review
+from LungCancerSegLib.review.storage import RecordCodec
+from LungCancerSegLib.slicer_ui.mrml import sequences
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
+from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of
+from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, patient_of
+from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
+from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
+from LungCancerSegLib.slicer_ui.state.reference import Reference
+from LungCancerSegLib.slicer_ui.state.segmentation_sync import SegmentationSync
+
+_SELECTED_NOTE = "Selected"
+
+
+@dataclass(eq=False)
+class _Saving:
+    """Shared by the images of one record. `saved` is the record that the scene holds."""
+
+    codec: RecordCodec
+    saved: Record | None = None
+
+
+class OpenReview:
+    """One image: a volume, or one frame of a sequence. A volume that gets other voxels has another review.
+
+    The images of a 4D-CT are relatives once a contour has been carried through them. They then share one record and
+    one history, and each keeps its own segmentation, so that an edit can never land on another phase.
+    """
+
+    def __init__(self, review: Review, stored: ReviewNode, frame: str, saving: _Saving, remark: str = "") -> None:
+        self.review = review
+        self.stored = stored
+        self.frame = frame
+        # Weakly, or a deleted CT would stay in memory until Python next looks for cycles.
+        scan_sha256 = partial(OpenReview.scan_sha256, weakref.proxy(self))
+        self.sync = SegmentationSync(self.review, stored, scan_sha256)
+        self.reference = Reference(stored, scan_sha256)
+        self.remark = remark
+        try:
+            self.review.conventions = load_conventions()
+        except InputError as error:
+            standard = _("{mistake} Until then, contours get the standard names and colours.").format(mistake=error)
+            self.remark = f"{remark} {standard}".strip()
+        self.exported: tuple[object, str] | None = None
+        self.contour_files: tuple[ContourFileChoice, ...] = ()
+        self.were_files_sought = False
+        self.pet: PlacedPet | None = None
+        self.selected = self._first_selection()
+        """Keys. It is empty rather than hold an accepted contour that the user has not turned to."""
+        self._is_deselected = False
+        self._patient: DicomPatient | None = None
+        self._saving = saving
+
+    @classmethod
+    def of(cls, ct_node: Node, frame: str, ct: Volume, others: Sequence["OpenReview"]) -> "OpenReview":
+        """The review that the scene holds for this scan, or a new one beside any that cannot be used.
+
+        `others` are the reviews that are open already.
+        """
+        remark = ""
+        for stored in reversed(ReviewNode.all()):
+            if stored.ct_node is not ct_node or (frame and stored.frame and frame != stored.frame):
+                continue
+            relative = next((other for other in others if other.stored.holder is stored.holder), None)
+            saving = relative._saving if relative else _Saving(RecordCodec())
+            try:
+                record = relative.record if relative else saving.codec.load(stored.texts())
+            except InputError as error:
+                remark = str(error)
+                continue
+            image_key = stored.note("Image") or record.image_matching(Fingerprint.of(ct)) or ""
+            if image_key in record.images and record.images[image_key].fingerprint.matches(Fingerprint.of(ct)):
+                review = Review(ct, record, image_key=image_key)
+                review.history = relative.review.history if relative else review.history
+                saving.saved = saving.saved or record
+                return cls(review, ReviewNode(ct_node, stored.node, frame), frame, saving)
+            if record.lesions and not remark and frame == stored.frame:
+                remark = _(
+                    "This volume's voxels or position have changed since its review, which is therefore not shown. "
+                    "Its contours are still in the Segmentations module."
+                )
+        return cls(Review(ct), ReviewNode(ct_node, None, frame), frame, _Saving(RecordCodec()), remark)
+
+    @property
+    def ct_node(self) -> Node:
+        return self.stored.ct_node
+
+    @property
+    def voxels_node(self) -> Node:
+        """For a sequence, the frame's own volume, which stays as it is while `ct_node` shows other frames."""
+        return sequences.frame_node(self.ct_node, self.frame) if self.frame else self.ct_node
+
+    @property
+    def dicom_node(self) -> Node:
+        """The node that knows the DICOM files. Those of a sequence may be all its frames' together."""
+        node = self.voxels_node or self.ct_node
+        return node if not self.frame or dicom_folder(node) else sequences.sequence_of(self.ct_node) or node
+
+    @property
+    def segmentation_node(self) -> Node:
+        """None until there is a contour."""
+        return self.sync.node
+
+    @property
+    def patient(self) -> DicomPatient | None:
+        """Slicer files a volume under its patient some time after it has loaded it."""
+        self._patient = (
+            self._patient or patient_of(self.ct_node) or (patient_of(self.dicom_node) if self.frame else None)
+        )
+        return self._patient
+
+    @property
+    def record(self) -> Record:
+        return self.review.record
+
+    @property
+    def listing(self) -> Listing:
+        return self.review.listing
+
+    @property
+    def ct_key(self) -> Hashable:
+        image = self.voxels_node and self.voxels_node.GetImageData()
+        return self.listing.image.fingerprint, image and image.GetMTime()
+
+    @property
+    def work(self) -> object:
+        """Stays equal until the review changes in more than the time spent on it."""
+        image = self.listing.image
+        return self.record.lesions, image.runs, image.rating, image.no_tumour
+
+    @property
+    def structure_sets(self) -> list[ContourFileChoice]:
+        return [file for file in self.contour_files if file.modality == "RTSTRUCT"]
+
+    @property
+    def export_folder(self) -> str:
+        """Empty once the review has changed since its export."""
+        return self.exported[1] if self.exported and self.exported[0] == self.work else ""
+
+    @property
+    def selected_entries(self) -> list[Entry]:
+        return [entry for entry in self.listing.listed if entry.key in self.selected]
+
+    def scan_sha256(self) -> str:
+        """Empty for a volume that is no CT."""
+        scan = self.listing.runs[-1].scan if self.listing.runs else self.listing.image.scan
+        return scan.sha256 if scan else self._sha256_of_voxels
+
+    def is_relative_of(self, other: "OpenReview | None") -> bool:
+        """Also of itself."""
+        return other is not None and self.review.history is other.review.history
+
+    def join(self, other: "OpenReview", scan: ScanIdentity, label: str = "", is_computed: bool = False) -> str:
+        """Makes the other a relative, and returns the key of its image."""
+        was_relative = self.is_relative_of(other)
+        image_key = phase_rules.join(self.review, other.review, scan, label, is_computed)
+        if not was_relative:
+            other._saving = self._saving
+            other.stored.share_record_of(self.stored, image_key)
+            other.sync.put_off()
+        other.stored.set_note("Image", image_key)
+        return image_key
+
+    def rebind(self) -> bool:
+        """Takes a fresh view of the CT's voxels, if they are still this review's."""
+        ct = ct_of(node) if is_in_scene(self.ct_node) and (node := self.voxels_node) else None
+        if ct is None or not self.listing.image.fingerprint.matches(Fingerprint.of(ct)):
+            return False
+        self.review.ct = ct
+        return True
+
+    def deselect(self) -> None:
+        """Until a contour is selected again."""
+        self.selected, self._is_deselected = [], True
+
+    def retract(self, outcome: tuple[Lesion, ...] | None) -> bool:
+        """Takes back the step that left these lesions without a trace, unless another has followed it."""
+        if outcome is not self.record.lesions:
+            return False
+        self.review.history.retract()
+        return True
+
+    def publish(self) -> None:
+        """Brings the scene up to date with the review."""
+        self._keep_selection_listed()
+        self.sync.push(self.selected)
+        self.store()
+        if is_in_scene(self.stored.node) and self.stored.note(_SELECTED_NOTE) != json.dumps(self.selected):
+            self.stored.set_note(_SELECTED_NOTE, json.dumps(self.selected))
+        self.reference.update(self.listing)
+
+    def store(self) -> None:
+        if self.record is not self._saving.saved and (self.stored.node or self.listing.runs):
+            self.stored.set_texts(self._saving.codec.dump(self.record))
+            self._saving.saved = self.record
+
+    def _first_selection(self) -> list[str]:
+        """As the scene has it, or else the largest accepted or pending contour. Never a rejected one."""
+        kept = [entry.key for entry in self.listing.listed if entry.is_kept]
+        saved = json.loads(self.stored.note(_SELECTED_NOTE) or "[]")
+        return [key for key in saved if key in kept] or kept[:1]
+
+    def _keep_selection_listed(self) -> None:
+        """Only a pending contour takes the place of one that has gone."""
+        self._is_deselected = self._is_deselected and not self.selected
+        if not self._is_deselected:
+            listed = {entry.key for entry in self.listing.listed}
+            pending = [entry.key for entry in self.listing.in_state("pending")]
+            self.selected = [key for key in self.selected if key in listed] or pending[:1]
+
+    @cached_property
+    def _sha256_of_voxels(self) -> str:
+        try:
+            return as_hounsfield(self.review.ct).sha256()
+        except InputError:
+            return ""

@@ -1,0 +1,143 @@
+"""A review's reference segments, its scores against them, and the table node that shows those."""
+
+import json
+from collections.abc import Callable, Sequence
+
+import msgspec
+import slicer
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
+from LungCancerSegLib.review.listing import Listing
+from LungCancerSegLib.slicer_ui.mrml import reference_frame, reference_look
+from LungCancerSegLib.slicer_ui.mrml.contour_files import is_copy, name_for_reports
+from LungCancerSegLib.slicer_ui.mrml.geometry import mask_of, mask_stamp
+from LungCancerSegLib.slicer_ui.mrml.patients import check_belongs_with
+from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, add_node
+
+_SEGMENTS_NOTE, _USE_NOTE = "ReferenceSegments", "ReferenceUse"
+
+
+class Reference:
+    """Reads the reference and never changes its voxels."""
+
+    def __init__(self, stored: ReviewNode, scan_sha256: Callable[[], str]) -> None:
+        self._stored = stored
+        self._scan_sha256 = scan_sha256
+        self._checked: object = None
+        self._refusal = ""
+        self._masks: dict[str, tuple[object, Volume]] = {}
+        self._inputs: tuple[object, ...] = ()
+        self.comparison: Comparison | None = None
+        self.failure = ""
+
+    @property
+    def node(self) -> Node:
+        return self._stored.linked("reference")
+
+    @property
+    def segment_ids(self) -> list[str]:
+        chosen = json.loads(self._stored.note(_SEGMENTS_NOTE) or "[]")
+        return [key for key in self.node.GetSegmentation().GetSegmentIDs() if key in chosen] if self.node else []
+
+    @property
+    def use(self) -> ReferenceUse:
+        return msgspec.json.decode(self._stored.note(_USE_NOTE) or "{}", type=ReferenceUse)
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self._inputs) and self.comparison is None and not self.failure
+
+    @property
+    def inputs(self) -> object:
+        """Is another object whenever the scores would be others."""
+        return self._inputs
+
+    def choose(self, node: Node, segment_ids: Sequence[str]) -> None:
+        """Refuses another patient's segmentation."""
+        if node:
+            if unknown := set(segment_ids) - set(node.GetSegmentation().GetSegmentIDs()):
+                raise InputError(_("{name} has no segment {key}.").format(name=node.GetName(), key=min(unknown)))
+            check_belongs_with(node, segment_ids, self._stored.ct_node, self._scan_sha256)
+            node.CreateDefaultDisplayNodes()
+            node.SetDisplayVisibility(True)
+        if self.node and self.node is not node:
+            reference_look.restore(self.node)
+            self.set_use(ReferenceUse())
+            if is_copy(self.node):
+                self.node.SetDisplayVisibility(False)
+        self._stored.link("reference", node)
+        self._stored.set_note(_SEGMENTS_NOTE, json.dumps(list(segment_ids)))
+
+    def set_use(self, use: ReferenceUse) -> None:
+        self._stored.set_note(_USE_NOTE, msgspec.json.encode(use).decode())
+
+    def segments(self) -> tuple[Segment, ...]:
+        known, ct_node = self._masks, self._stored.ct_node
+        self._masks = {}
+        if self.node and not self._refusal:
+            reference_frame.follow_ct(self.node, ct_node)
+        for key in [] if self._refusal else self.segment_ids:
+            stamp = (self.node.GetID(), mask_stamp(self.node, key, ct_node))
+            self._masks[key] = (
+                known[key] if known.get(key, [None])[0] == stamp else (stamp, mask_of(self.node, key, ct_node))
+            )
+        segment = self.node and self.node.GetSegmentation().GetSegment
+        return tuple(Segment(segment(key).GetName() or key, mask) for key, (_stamp, mask) in self._masks.items())
+
+    def segments_for_reports(self) -> tuple[Segment, ...]:
+        """The same, without the names of files or volumes."""
+        named = zip(self.segments(), self._masks, strict=True)
+        return tuple(segment.renamed(name_for_reports(self.node, key)) for segment, key in named)
+
+    def update(self, listing: Listing) -> None:
+        """Withdraws the scores if anything that they depend on has changed."""
+        self._check_and_draw()
+        masks = [(reference.name, reference.mask) for reference in self.segments()]
+        contours = [(entry.key, entry.mask, entry.state == "accepted") for entry in listing.listed]
+        inputs = (masks, contours, listing.last_search, self.use) if masks else ()
+        if inputs != self._inputs:
+            self._inputs = inputs
+            self.show(None)
+        if not inputs:
+            self.failure = self._refusal
+
+    def show(self, comparison: Comparison | None, failure: str = "") -> None:
+        self.comparison, self.failure = comparison, failure
+        table = self._stored.linked("table")
+        if table is None and comparison:
+            name = _("{ct} comparison").format(ct=self._stored.ct_node.GetName())
+            table = add_node("vtkMRMLTableNode", name)
+            self._stored.link("table", table)
+        if table:
+            _fill(table, comparison)
+
+    def _check_and_draw(self) -> None:
+        """A saved scene can bring a reference that was never checked."""
+        node, segment_ids = self.node, self.segment_ids
+        if (node, segment_ids) == self._checked:
+            return
+        self._checked, self._refusal = (node, segment_ids), ""
+        if node:
+            try:
+                check_belongs_with(node, segment_ids, self._stored.ct_node, self._scan_sha256)
+                reference_look.outline(node, segment_ids)
+            except InputError as error:
+                self._refusal = str(error)
+
+
+def _fill(table: Node, comparison: Comparison | None) -> None:
+    rows = [(row.label, row.raw, row.reviewed, row.definition) for row in comparison.rows()] if comparison else []
+    with slicer.util.NodeModify(table):
+        table.RemoveAllColumns()
+        table.SetUseColumnTitleAsColumnHeader(True)
+        for title in (_("Metric"), _("Model"), _("Reviewed"), _("Definition")):
+            table.AddColumn().SetName(title)
+        for cells in rows:
+            row = table.AddEmptyRow()
+            for column, text in enumerate(cells):
+                table.SetCellText(row, column, text)

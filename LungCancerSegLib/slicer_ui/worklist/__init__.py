@@ -1,0 +1,1 @@
+"""Reviewing a batch, one patient at a time."""

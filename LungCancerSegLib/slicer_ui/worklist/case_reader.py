@@ -1,0 +1,81 @@
+"""Reading a batch in a worker of its own, so that reading ahead never holds up a correction or an export."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.worker import jobs
+from LungCancerSegLib.worker.client import Job
+from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
+
+_ROWS_STAY_FRESH_S = 60
+
+
+class CaseReader:
+    """Holds at most one case that nobody has asked for yet."""
+
+    def __init__(self, runner: JobRunner, batch: str) -> None:
+        self._runner, self._batch = runner, batch
+        self._ahead: jobs.CaseReading | None = None
+        self._reading_ahead: tuple[str, Job] | None = None
+        self._asked: Job | None = None
+        self._listed_at = 0.0
+
+    @property
+    def are_rows_old(self) -> bool:
+        return time.monotonic() - self._listed_at > _ROWS_STAY_FRESH_S
+
+    def list_rows(
+        self, on_done: Callable[[tuple[WorklistRow, ...]], object], on_failure: Callable[[str], object]
+    ) -> None:
+        self._listed_at = time.monotonic()
+        self._runner.quietly(Job(jobs.ListBatch(self._batch), on_done, on_failure))
+
+    def read_ahead(self, name: str) -> None:
+        """A failure is reported only if the case is then asked for."""
+
+        def arrived(reading: jobs.CaseReading | None) -> None:
+            self._ahead, self._reading_ahead = reading, None
+
+        if self._name_ahead != name:
+            self._drop_ahead()
+            job = Job(jobs.ReadCase(self._batch, name), arrived, lambda _reason: arrived(None))
+            self._reading_ahead = name, self._runner.quietly(job)
+
+    def read(self, name: str, on_done: Callable[[WorklistCase], object], on_failure: Callable[[str], object]) -> None:
+        """Replaces any earlier request. A case that was read ahead is used only if its files have not changed since."""
+        self.withdraw()
+        if self._name_ahead != name:
+            self._drop_ahead()
+        stamped = partial(self._stamped, name, on_done, on_failure)
+        self._asked = self._runner.quietly(Job(jobs.StampCase(self._batch, name), stamped, on_failure))
+
+    def withdraw(self) -> None:
+        if self._asked:
+            self._runner.client.cancel(self._asked)
+            self._asked = None
+
+    @property
+    def _name_ahead(self) -> str:
+        return self._ahead.case.name if self._ahead else self._reading_ahead[0] if self._reading_ahead else ""
+
+    def _stamped(
+        self, name: str, on_done: Callable[[WorklistCase], object], on_failure: Callable[[str], object], stamp: str
+    ) -> None:
+        """Jobs run in order, so any reading ahead has ended."""
+        reading, self._ahead, self._asked = self._ahead, None, None
+        if reading and (reading.case.name, reading.stamp) == (name, stamp):
+            on_done(reading.case)
+        else:
+            job = Job(jobs.ReadCase(self._batch, name), partial(self._hand_over, on_done), on_failure)
+            self._asked = self._runner.quietly(job)
+
+    def _hand_over(self, on_done: Callable[[WorklistCase], object], reading: jobs.CaseReading) -> None:
+        self._asked = None
+        on_done(reading.case)
+
+    def _drop_ahead(self) -> None:
+        if self._reading_ahead:
+            self._runner.client.cancel(self._reading_ahead[1])
+        self._ahead = self._reading_ahead = None

@@ -1,0 +1,123 @@
+"""One case of a batch while it is in the scene: its nodes, and the saving of its review."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import slicer
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.tags import SCAN_TAG, scan_tags
+from LungCancerSegLib.slicer_ui.mrml import dicom_source, geometry, reference_look, segments, views
+from LungCancerSegLib.slicer_ui.mrml.contour_files import is_drawn_on, is_untouched_copy_for
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, remove_node
+from LungCancerSegLib.slicer_ui.reviewing import review_actions
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
+from LungCancerSegLib.worklist.saved_reviews import ReviewVersion
+from LungCancerSegLib.worklist.worklist_case import ReviewStatus, WorklistCase, review_status, start_review
+
+
+class ShownCase:
+    """`unsaved` says why the last save failed. `rivals` are the other people's versions, as of the last save."""
+
+    def __init__(self, scene: SceneWatcher, case: WorklistCase, version_key: str = "") -> None:
+        """Raises InputError, and adds nothing to the scene, if the saved review cannot be read."""
+        try:
+            started = start_review(case, version_key=version_key)
+            self.rivals: list[ReviewVersion] = started.saved.rivals()
+        except OSError as error:
+            raise InputError(_("Its saved review cannot be read: {reason}.").format(reason=error.strerror)) from error
+        self.name, self.export_folder, self.dicom_folder = case.name, case.export_folder, case.dicom_folder
+        self.newer_result = started.newer_result
+        self.unsaved = ""
+        self._folder, self._scan, self._saved = Path(case.folder), case.scan, started.saved
+
+        ct_node = geometry.add_ct(case.ct, case.name, views.LUNG_WINDOW)
+        ct_node.SetName(case.name)
+        dicom_source.remember_files(ct_node, case.dicom_paths)
+        views.show_alone(ct_node)
+        scene.choose(ct_node)
+        assert scene.current is not None
+        self.opened: OpenReview = scene.current
+        self.opened.contour_files = case.contour_files
+        self.opened.review.history = started.review.history
+        unlisted = () if self.opened.listing.runs else case.warnings
+        self.notes = [*started.notes, *map(str, unlisted), *filter(None, [self.opened.remark])]
+        self._saved_work = self.opened.work
+        self._work_without_contours: object = None
+        self.opened.publish()
+        self._had_contours = self.opened.segmentation_node is not None
+        scene.change(_show_first, self.opened)
+
+    @property
+    def is_in_scene(self) -> bool:
+        return is_in_scene(self.opened.ct_node)
+
+    @property
+    def status(self) -> tuple[ReviewStatus, str]:
+        return review_status(self._folder, self._scan)
+
+    def notice_change(self) -> bool:
+        """Whether there is work to save. Deleting the whole segmentation only tidies the scene, and is not saved."""
+        has_contours = self.opened.segmentation_node is not None
+        if self._had_contours and not has_contours and not self.opened.listing.listed:
+            self._work_without_contours = self.opened.work
+        self._had_contours = has_contours
+        return self.opened.work not in (self._saved_work, self._work_without_contours)
+
+    def save(self) -> bool:
+        self.notice_change()
+        if self.opened.work == self._work_without_contours:
+            return not self.unsaved
+        self._saved_work = self.opened.work
+        try:
+            self._saved.save(self.opened.review)
+        except InputError as error:
+            self.unsaved = str(error)
+            return False
+        self.unsaved = ""
+        with suppress(InputError, OSError):  # the status says so
+            self.rivals = self._saved.rivals()
+        return True
+
+    def prefer(self) -> None:
+        """Over the rivals that the user has been shown."""
+        self._saved.prefer(self.opened.review, self.rivals)
+        self.save()
+
+    def note_export(self) -> None:
+        if self.save() and self.opened.export_folder:
+            try:
+                self._saved.note_export(self._saved.version)
+            except OSError as error:
+                text = _("The batch's folder could not note this export: {reason}.")
+                raise InputError(text.format(reason=error.strerror)) from error
+
+    def remove(self) -> None:
+        """Only what the worklist added. A volume whose voxels or position the user has changed is theirs by now."""
+        ct_node, stored = self.opened.ct_node, self.opened.stored
+        if self.is_in_scene and not self.opened.rebind():
+            return
+        own = [stored.linked("table"), stored.linked("segmentation")]
+        for node in list(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")) if self.is_in_scene else []:
+            if is_untouched_copy_for(node, ct_node):
+                own.append(node)
+            elif node not in own and (node is self.opened.reference.node or is_drawn_on(node, ct_node)):
+                self._set_aside(node, ct_node)
+        for node in [stored.node, *own, ct_node]:
+            remove_node(node)
+
+    def _set_aside(self, node: Node, ct_node: Node) -> None:
+        """The user's own segmentation stays. Once its CT is gone, only a tag keeps it from another patient's scores."""
+        reference_look.restore(node)
+        node.SetDisplayVisibility(False)
+        for key in node.GetSegmentation().GetSegmentIDs() if is_drawn_on(node, ct_node) else ():
+            if not segments.tags_of(node, key).get(SCAN_TAG):
+                for tag, value in scan_tags(self._scan).items():
+                    node.GetSegmentation().GetSegment(key).SetTag(tag, value)
+
+
+def _show_first(opened: OpenReview) -> None:
+    entries = opened.listing.in_state("pending") or opened.listing.in_state("accepted")
+    review_actions.show(opened, [entry.key for entry in entries[:1]])

@@ -1,0 +1,283 @@
+"""Working down a batch: one patient in the scene at a time, each review saved beside its result as it changes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.slicer_ui.mrml import segment_editor
+from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.worklist.case_reader import CaseReader
+from LungCancerSegLib.slicer_ui.worklist.shown_case import ShownCase
+from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
+
+_SAVE_DELAY_MS = 150
+_UNFINISHED = ("to review", "in progress", "conflict")
+
+
+@dataclass
+class _Move:
+    """A case that the user has asked for. `case` is there once it has been read."""
+
+    name: str
+    version_key: str
+    case: WorklistCase | None = None
+    is_asked_for: bool = False
+
+
+class Worklist:
+    """Its verbs return at once, and False if they are refused, as the logic's do.
+
+    `is_working` tells whether a job or a correction is under way, which moving on must wait for.
+    """
+
+    def __init__(self, scene: SceneWatcher, is_working: Callable[[], bool]) -> None:
+        self.folder: Path | None = None
+        self.rows: list[WorklistRow] = []
+        self.shown: ShownCase | None = None
+        self._scene, self.is_working = scene, is_working
+        self._runner = JobRunner(scene)
+        self._reader: CaseReader | None = None
+        self._move: _Move | None = None
+        self._left: ShownCase | None = None
+        self._move_timer, self._save_timer = _timer(self._go_on), _timer(self._save_and_tell)
+
+    @property
+    def current(self) -> ShownCase | None:
+        """The batch's case, while it is the one that the panel works on."""
+        return self.shown if self.shown and self.shown.opened is self._scene.current else None
+
+    @property
+    def is_opening(self) -> bool:
+        return self._move is not None or (self.folder is not None and not self.rows)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.is_opening or self._left or self._save_timer.isActive())
+
+    @property
+    def is_reading(self) -> bool:
+        """Also while it reads ahead."""
+        return self._runner.client.is_busy
+
+    def open(self, folder: str | PathLike[str]) -> bool:
+        """Shows the first patient whose review is not finished."""
+        if not self.close():
+            return False
+        self.folder = Path(folder).absolute()
+        self._reader = CaseReader(self._runner, str(self.folder))
+        self._reader.list_rows(self._listed_first, self._not_listed)
+        self._scene.say(_("Opening the batch…"))
+        return True
+
+    def close(self, even_if_unsaved: bool = False) -> bool:
+        """A review that could not be saved stays in the scene."""
+        if self.shown and self.is_working():
+            return self._refuse(_("A job is still running. Close the batch when it is done."))
+        if not self._leave() and not even_if_unsaved:
+            return False
+        shown, was_current = self.shown, self.current is not None
+        self.stop()
+        if shown and not shown.unsaved:
+            if was_current:
+                segment_editor.follow_review(None, None)
+            shown.remove()
+        self._scene.synchronise()
+        self._scene.say("")
+        return True
+
+    def stop(self) -> None:
+        """Saves, and ends the reading, but leaves the scene as it is."""
+        if self.shown:
+            self.shown.save()
+        self._remove_left()
+        self._move_timer.stop()
+        self._save_timer.stop()
+        self._runner.stop()
+        self.folder = self.shown = self._reader = self._move = None
+        self.rows = []
+
+    def next(self) -> bool:
+        name = self.neighbour(1)
+        return self.show(name) if name else self._refuse(_("This is the last patient of the batch."))
+
+    def previous(self) -> bool:
+        name = self.neighbour(-1)
+        return self.show(name) if name else self._refuse(_("This is the first patient of the batch."))
+
+    def neighbour(self, step: int) -> str:
+        """The name of the nearest case that can be opened, after the shown one (1) or before it (-1). Else empty."""
+        rows = self.rows[::step]
+        names = [row.name for row in rows]
+        start = names.index(self.shown.name) + 1 if self.shown and self.shown.name in names else 0
+        return next((row.name for row in rows[start:] if row.status != "unavailable"), "")
+
+    def show(self, name: str, version_key: str = "") -> bool:
+        """`version_key` is that of one of `current.rivals`. By default, the newest review of the case is opened."""
+        if self._reader is None or name not in (row.name for row in self.rows):
+            return self._refuse(_("The open batch has no case {name}.").format(name=name))
+        self._give_up_move()
+        if self.shown and self.shown.name == name and not version_key and self.shown.opened.rebind():
+            self._scene.choose(self.shown.opened.ct_node)
+            self._scene.say("")
+            return True
+        self._move = _Move(name, version_key)
+        waiting = _("{name} opens when this job is done…") if self.is_working() else _("Opening {name}…")
+        self._scene.say(waiting.format(name=name))
+        return True
+
+    def keep_this_review(self) -> bool:
+        """Makes the shown review the case's current one, in place of its rivals. Their files are kept."""
+        worked = self._on_current(lambda shown, _opened: shown.prefer())
+        self._save_and_tell()
+        return worked
+
+    def list_newer_result(self) -> bool:
+        """Adds the candidates of a batch that has run again. Whatever has been decided or edited is kept."""
+
+        def add(shown: ShownCase, opened: OpenReview) -> None:
+            if shown.newer_result:
+                opened.review.add_run(shown.newer_result)
+                shown.newer_result = None
+
+        return self._on_current(add)
+
+    def follow_change(self) -> None:
+        """Call whenever the scene or a review may have changed."""
+        if self.shown and self.shown.notice_change() and not self._save_timer.isActive():
+            # A click may yet turn out to be half of a double click, and be taken back.
+            self._save_timer.start(_SAVE_DELAY_MS + (slicer.app.doubleClickInterval if self.is_working() else 0))
+        if self._move:
+            self._move_timer.start(0)
+
+    def note_export(self, opened: OpenReview) -> None:
+        if self.shown and self.shown.opened is opened:
+            try:
+                self.shown.note_export()
+            except InputError as error:
+                self._scene.say(f"{self._scene.notice.text}\n{error}", "warning")
+            self._update_row()
+
+    def _listed_first(self, rows: tuple[WorklistRow, ...]) -> None:
+        self.rows = list(rows)
+        if name := next((row.name for row in rows if row.status in _UNFINISHED), self.neighbour(1)):
+            self.show(name)
+        else:
+            reason = f"{rows[0].name}: {rows[0].note}" if rows else ""
+            self._not_listed(_("No case of this batch can be opened. {reason}").format(reason=reason))
+
+    def _not_listed(self, reason: str) -> None:
+        self.stop()
+        self._refuse(reason)
+
+    def _listed_again(self, rows: tuple[WorklistRow, ...]) -> None:
+        self.rows = list(rows) or self.rows
+        self._update_row()
+        self._scene.changed.emit()
+
+    def _go_on(self) -> None:
+        """Takes the move as far as it can go now. The user stays if there is something that they should read first."""
+        self._remove_left()
+        move, notice = self._move, self._scene.notice
+        if move is None or self._reader is None:
+            return
+        if notice.text and notice.tone in ("warning", "error"):
+            self._give_up_move()
+            staying = _("{name} was not opened, so that you can read this first.").format(name=move.name)
+            self._scene.say(f"{notice.text}\n{staying}", notice.tone)
+        elif self.is_working():
+            # What has been read may be out of date by the time that the job is done.
+            self._reader.withdraw()
+            move.case, move.is_asked_for = None, False
+        elif move.case:
+            self._move = None
+            self._arrive(move.case, move.version_key)
+        elif not move.is_asked_for:
+            move.is_asked_for = True
+            self._reader.read(move.name, partial(self._read, move), partial(self._not_opened, move.name))
+
+    def _read(self, move: _Move, case: WorklistCase) -> None:
+        move.case = case
+        self._move_timer.start(0)
+
+    def _give_up_move(self) -> None:
+        self._move = None
+        if self._reader:
+            self._reader.withdraw()
+
+    def _arrive(self, case: WorklistCase, version_key: str) -> None:
+        if not self._leave():
+            return
+        try:
+            arrived = ShownCase(self._scene, case, version_key)
+        except InputError as error:
+            self._not_opened(case.name, str(error))
+            return
+        self._left, self.shown = self.shown, arrived
+        self._move_timer.start(0)  # the new patient is drawn first
+        self._update_row()
+        self._scene.say("\n".join(arrived.notes), "warning")
+        assert self._reader is not None
+        if following := self.neighbour(1):
+            self._reader.read_ahead(following)
+        if self._reader.are_rows_old:
+            self._reader.list_rows(self._listed_again, lambda _reason: None)
+
+    def _remove_left(self) -> None:
+        left, self._left = self._left, None
+        if left:
+            left.remove()
+
+    def _not_opened(self, name: str, reason: str) -> None:
+        self._move = None
+        self.rows = [replace(row, status="unavailable", note=reason) if row.name == name else row for row in self.rows]
+        self._refuse(_("{name} was not opened. {reason}").format(name=name, reason=reason))
+
+    def _leave(self) -> bool:
+        """Whether all the work on the shown case is on the disk."""
+        if self.shown is None:
+            return True
+        if self.shown.opened.rebind():
+            self._scene.change(lambda _opened: None, self.shown.opened, thorough=True)
+        self._save_timer.stop()
+        is_saved = self.shown.save()
+        self._update_row()
+        return is_saved or self._refuse(_("{name} stays open until its review is saved.").format(name=self.shown.name))
+
+    def _save_and_tell(self) -> None:
+        if self.shown:
+            self.shown.save()
+            self._update_row()
+            self._scene.changed.emit()
+
+    def _update_row(self) -> None:
+        if self.shown is None:
+            return
+        status, note = self.shown.status
+        for index, row in enumerate(self.rows):
+            if row.name == self.shown.name and (row.status, status) != ("failed", "to review"):
+                self.rows[index] = replace(row, status=status, note=note)
+
+    def _on_current(self, action: Callable[[ShownCase, OpenReview], object]) -> bool:
+        if self.current is None:
+            return self._refuse(_("Open a case of the batch first."))
+        return self._scene.change(partial(action, self.current))
+
+    def _refuse(self, reason: str) -> bool:
+        self._scene.say(reason, "error")
+        return False
+
+
+def _timer(on_timeout: Callable[[], None]) -> qt.QTimer:
+    timer = qt.QTimer()
+    timer.setSingleShot(True)
+    timer.connect("timeout()", on_timeout)
+    return timer

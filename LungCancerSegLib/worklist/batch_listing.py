@@ -1,0 +1,85 @@
+"""A batch's folder as a list of patients to review. These read headers and voxels, so the worker calls them."""
+
+import os
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from LungCancerSegLib.cohort.batch.batch_folder import BatchCase, batch_cases
+from LungCancerSegLib.cohort.batch.locations import read_location
+from LungCancerSegLib.cohort.fingerprint import stamp_of
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
+from LungCancerSegLib.outputs.case_folder import CASE_FILES, RESULT_FILE
+from LungCancerSegLib.worklist.gathering import gather_reviews
+from LungCancerSegLib.worklist.saved_reviews import REVIEWS_FOLDER, current_versions, current_versions_of
+from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow, review_status
+
+
+def worklist_rows(batch: str | PathLike[str]) -> tuple[WorklistRow, ...]:
+    """First brings any review that lies under an earlier name of its scan to its case."""
+    gather_reviews(Path(batch))
+    return tuple(map(_row, batch_cases(batch)))
+
+
+def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
+    """Runs no model. A case whose result is not current opens only if it failed, or has a review of this very scan."""
+    case = _case_named(batch, name)
+    status, reason = case.state()
+    remark = "" if status == "done" else f"{name} has no current result. {reason}"
+    if status not in ("done", "failed") and not current_versions(case.folder):
+        raise InputError(remark)
+    scan = case.read_ct()
+    sha256 = scan.identity.sha256
+    result = case.read_result() if status == "done" else None
+    if result and not result.scan.is_same_scan(scan.identity):
+        raise InputError(f"The result of {name} is not of the CT that was read. Open the case again.")
+    if status not in ("done", "failed") and not current_versions_of(case.folder, scan.identity.record):
+        raise InputError(remark)
+    export_folder = str(exports_folder(case.batch) / name)
+    read = WorklistCase(name, str(case.folder), scan.ct, sha256, scan.warnings, result, remark, export_folder)
+    if scan.series is None:
+        return read
+    return replace(
+        read,
+        dicom_paths=tuple(map(str, scan.series.files)),
+        dicom_folder=os.path.commonpath([file.parent for file in scan.series.files]),
+        contour_files=contour_files_of(scan.series),
+    )
+
+
+def case_stamp(batch: str | PathLike[str], name: str) -> str:
+    """Changes whenever the case's status, its result or its CT does. Take it before reading the case."""
+    case = _case_named(batch, name)
+    location = read_location(case.batch, name)
+    result = stamp_of(case.folder / file for file in CASE_FILES)
+    return " ".join([case.entry.status, result, stamp_of(location.files) if location else ""])
+
+
+def exports_folder(batch: Path) -> Path:
+    """Beside the batch's folder and not in it, since DICOM files name the patient."""
+    batch = batch.resolve()
+    return batch.parent / f"{batch.name}.exports"
+
+
+def _case_named(batch: str | PathLike[str], name: str) -> BatchCase:
+    case = next((case for case in batch_cases(batch) if case.name == name), None)
+    if case is None:
+        raise InputError(f"The batch has no case {name}. Open it again.")
+    return case
+
+
+def _row(case: BatchCase) -> WorklistRow:
+    try:
+        (status, reason), report = case.state(), case.report()
+    except InputError as error:
+        return WorklistRow(case.name, "unavailable", str(error))
+    has_reviews = (case.folder / REVIEWS_FOLDER).exists()
+    reviewed, note = review_status(case.folder, case.scan()) if has_reviews else ("to review", "")
+    if status == "done" and not (case.folder / RESULT_FILE).is_file():
+        return WorklistRow(case.name, "unavailable", f"It has no {RESULT_FILE} to review from. Run 'batch' again.")
+    if status == "done":
+        return WorklistRow(case.name, reviewed, note, len(report.candidates) if report else None)
+    if status == "failed":
+        return WorklistRow(case.name, *(("failed", reason) if reviewed == "to review" else (reviewed, note)))
+    return WorklistRow(case.name, "unavailable", reason)
