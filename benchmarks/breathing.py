@@ -23,7 +23,7 @@ from LungCancerSegLib.motion.figures import describe_motion
 from LungCancerSegLib.motion.other_scan import carry_to_scan
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
-ENVELOPE_DICE, CENTRE_MM, VOLUME_PERCENT = 0.92, 1, 10
+IGTV_DICE, CENTRE_MM, VOLUME_PERCENT = 0.92, 1, 10
 
 Scores = defaultdict[str, defaultdict[str, list[float]]]
 
@@ -71,7 +71,7 @@ def score_phases(data: Path, split: str, rng: np.random.Generator, scores: Score
             "travel, mm": true_motion.longest_travel_mm,
             "GTV, cm³": volume_cm3(start),
             "envelope Dice": overlap,
-            "envelope on target": overlap >= ENVELOPE_DICE,
+            "envelope on target": overlap >= IGTV_DICE,
             "envelope covered": 1 - (volume_cm3(union([igtv, real], grid)) - volume_cm3(igtv)) / volume_cm3(real),
             "envelope Dice, as shown": dice(igtv, shown),
         }

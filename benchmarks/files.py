@@ -50,9 +50,10 @@ def prepare(patient: Path, folder: Path, count: int) -> None:
     scan = read_ct(folder / "dicom")
     for name in ("ct.nii.gz", "ct.nrrd"):
         sitk.WriteImage(to_itk(scan.ct), folder / name, useCompression=True, compressionLevel=1)
-    drawn = read_segments(patient / "rtstruct", read_ct(patient))
-    drawn = [replace(each, mask=mask_on(each.mask, scan.ct.grid)) for each in drawn]
+    original = read_segments(patient / "rtstruct", read_ct(patient))
+    drawn = [replace(each, mask=mask_on(each.mask, scan.ct.grid)) for each in original]
     write_seg_nrrd(folder / "gtv.seg.nrrd", drawn[:1], scan)
+    assert scan.series is not None
     export_on_series(drawn, scan.series, folder / "planned.dcm", "rtstruct")
 
 
@@ -79,7 +80,9 @@ def write_contours(name: str, folder: Path) -> Callable[[], object]:
     segments, grid = labelmap_segments(file), file.grid
     if name.endswith(".nrrd"):
         return lambda: write_seg_nrrd(folder / name, segments, grid)
-    return lambda: export_on_series(segments, original_series(folder / "dicom", None), folder / name, name)
+    return lambda: export_on_series(
+        segments, original_series(folder / "dicom", None), folder / name, "seg" if name == "seg" else "rtstruct"
+    )
 
 
 def segment(folder: Path) -> Callable[[], object]:
@@ -124,15 +127,17 @@ def review_step(name: str, folder: Path) -> Callable[[], object]:
         shutil.copy(files_of_ct, folder / "many.local" / f"case{number}.json")
     review.rate("as_is" if review.listing.image.rating is None else None)
     listing, theirs, to_write = review.listing, folder / "planned.dcm", export_on_series
+    series = scan.series
+    assert series is not None
     steps: dict[str, Callable[[], object]] = {
         "list 50 cases": lambda: batch_listing.worklist_rows(folder / "many"),
         "read a case": lambda: batch_listing.read_case(folder / "batch", row.name),
         "start its review": lambda: worklist_case.start_review(case),
         "save a step": lambda: started.saved.save(review),
-        "find contour files": lambda: contour_files_of(scan.series),
+        "find contour files": lambda: contour_files_of(series),
         "check": lambda: checklist.concerns_of(listing, scan.ct),
         "five observers": lambda: comparison.compare_review(listing, observers),
-        "extend a set": lambda: to_write([tumour], scan.series, folder / "extended.dcm", "rtstruct", into=theirs),
+        "extend a set": lambda: to_write([tumour], series, folder / "extended.dcm", "rtstruct", into=theirs),
         "export a review": lambda: export_folder.export_review(
             listing, scan, [], folder / "exports", dicom_folder=folder / "dicom", into=theirs
         ),

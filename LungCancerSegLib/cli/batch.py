@@ -46,12 +46,12 @@ def run(arguments: argparse.Namespace) -> int:
             "or a list with a 'lungs' column. To compute the lungs instead, add --lungs computed."
         )
     plans = planned(cases, job, model, folds)
-    fold_by_fold = sorted(plans, key=lambda plan: plan.standing.fold or 0)
+    fold_by_fold = sorted(plans, key=lambda plan: plan.assignment.fold or 0)
     if not arguments.scheduler:
         print(f"Model: {model.name}. Device: {shared_segmenter(fold_by_fold[0].job).device}.", flush=True)
     if folds:
         print(
-            f"{sum(bool(plan.standing.fold) for plan in plans)} of {len(plans)} cases get the fold that held them out."
+            f"{sum(bool(plan.assignment.fold) for plan in plans)} of {len(plans)} cases get the fold that held them out."
         )
     with (
         open_ledger(arguments.output, arguments.input, plans, model) as ledger,

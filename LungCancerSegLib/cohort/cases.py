@@ -14,7 +14,7 @@ from LungCancerSegLib.files.ct import Scan, case_name, read_ct, read_series
 
 if TYPE_CHECKING:
     from LungCancerSegLib.cohort.splits import PatientPartition, PatientSplit
-    from LungCancerSegLib.files.dicom.images.series import CtSeries
+    from LungCancerSegLib.files.dicom.images.series import ImageSeries
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Case:
     name: str
     source: str = ""
     path: Path | None = field(default=None, repr=False)
-    series: CtSeries | None = field(default=None, repr=False)
+    series: ImageSeries | None = field(default=None, repr=False)
     problem: str = ""
     patient: str = ""
     aliases: tuple[str, ...] = field(default=(), repr=False)

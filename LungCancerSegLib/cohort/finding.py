@@ -16,7 +16,7 @@ from LungCancerSegLib.cohort.patient_ids import shareable_id
 from LungCancerSegLib.cohort.patients import CASE_COLUMNS, PATIENT_COLUMNS, patient_key, without_channel
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.ct import case_name
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.tree import ContourFile, DicomTree, find_series, scan_tree
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file, require_existing
@@ -56,7 +56,7 @@ def dicom_cases(tree: DicomTree, known: Sequence[Case]) -> list[Case]:
     return _with_dicom_contours([*known, *_named_apart(own)], tree)
 
 
-def named_case(name: str, ct: Path | CtSeries) -> Case:
+def named_case(name: str, ct: Path | ImageSeries) -> Case:
     """A CT under a name of its own, with its patient as `find_cases` would know them."""
     return _renamed(_volume_case(ct, ct.name) if isinstance(ct, Path) else _series_case(ct), name)
 
@@ -101,7 +101,7 @@ def _series_in(tree: DicomTree, folder: Path) -> Iterator[Case]:
         yield Case(f"damaged-{tag_of(str(parent.relative_to(folder)))}", "DICOM files", problem=problem)
 
 
-def _series_case(series: CtSeries) -> Case:
+def _series_case(series: ImageSeries) -> Case:
     name = shareable_id(series) or f"ct-{tag_of(series.selector)}"
     return Case(name, SERIES_SOURCE + series.selector, series=series, patient=name, aliases=(series.patient_id,))
 
@@ -113,14 +113,14 @@ def _with_dicom_contours(cases: Sequence[Case], tree: DicomTree) -> list[Case]:
         for uid in file.series_uids or file.frame_uids:
             by_uid[uid].append(file)
 
-    def drawn_on(series: CtSeries, uid: str | None) -> list[ContourFile]:
+    def drawn_on(series: ImageSeries, uid: str | None) -> list[ContourFile]:
         return [file for file in by_uid[uid] if _identifiers(file).same_patient(series.identifiers) is not False]
 
     all_series = [case.series for case in cases if case.series]
     paired = {file for series in all_series for uid in (series.uid, series.frame_uid) for file in drawn_on(series, uid)}
     strays = {_identifiers(file) for file in tree.contours if file not in paired}
 
-    def choices(series: CtSeries) -> list[ContourSource]:
+    def choices(series: ImageSeries) -> list[ContourSource]:
         if files := drawn_on(series, series.uid) or drawn_on(series, series.frame_uid):
             # NSCLC-Radiomics has both kinds, and its SEG files lack every GTV but the first.
             structure_sets = [file.path for file in files if file.modality == "RTSTRUCT"]

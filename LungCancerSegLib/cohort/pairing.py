@@ -11,7 +11,7 @@ from LungCancerSegLib.cohort.cases import Case, Prediction
 from LungCancerSegLib.cohort.contours import ContourSource, one_file_of
 from LungCancerSegLib.cohort.datasets import description_of, labelled_images, volumes_by_key
 from LungCancerSegLib.cohort.finding import dicom_cases, find_cases
-from LungCancerSegLib.cohort.splits import UNKNOWN, standing_of
+from LungCancerSegLib.cohort.splits import UNKNOWN, split_assignment_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import case_name
 from LungCancerSegLib.files.dicom.images.tree import scan_tree
@@ -59,9 +59,9 @@ def with_predictions(
 def _drawn_by(model: Model, case: Case, prediction: Prediction) -> Prediction:
     if prediction.model_sha256 not in ("", model.sha256):
         return prediction
-    standing = standing_of(case, model.manifest)
+    assignment = split_assignment_of(case, model.manifest)
     return replace(
-        prediction, split=standing.split, partition=standing.partition, model=model.name, model_sha256=model.sha256
+        prediction, split=assignment.split, partition=assignment.partition, model=model.name, model_sha256=model.sha256
     )
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 
 _NAME_ATTRIBUTES = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName")
 _LETTERS_WITHOUT_A_BASE = str.maketrans(
@@ -17,7 +17,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _TELLING_LETTERS = 4
 
 
-def shareable_id(series: CtSeries) -> str:
+def shareable_id(series: ImageSeries) -> str:
     """The series' patient ID, or nothing if it may not be shown. The names are read here and kept nowhere."""
     try:
         header = open_dataset(series.files[0], stop_before_pixels=True)

@@ -42,7 +42,7 @@ _NAMELESS = re.compile(r"ct_[0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
-class Standing:
+class SplitAssignment:
     """What a case is to the model that segments it: the fold with this number, or else the whole model."""
 
     split: PatientSplit
@@ -50,18 +50,18 @@ class Standing:
     fold: int | None = None
 
 
-def standing_of(case: Case, manifest: Manifest, folds: Sequence[Manifest] = ()) -> Standing:
+def split_assignment_of(case: Case, manifest: Manifest, folds: Sequence[Manifest] = ()) -> SplitAssignment:
     """A training patient gets a fold that knows none of the patient's names, if there is one."""
     split = split_of(case, manifest)
     if split != TRAINED_ON:
-        return Standing(split, PARTITION_OF[split])
+        return SplitAssignment(split, PARTITION_OF[split])
     for number, fold in enumerate(folds, 1):
         if (own := split_of(case, fold)) != TRAINED_ON:
-            return Standing(own, PARTITION_OF[own], number)
+            return SplitAssignment(own, PARTITION_OF[own], number)
     if manifest.validation_patients is None:
-        return Standing(split, TRAINING_OR_VALIDATION)
+        return SplitAssignment(split, TRAINING_OR_VALIDATION)
     only_validated = case.keys & _keys(manifest.training_patients) <= _keys(manifest.validation_patients)
-    return Standing(split, VALIDATION if only_validated else TRAINING)
+    return SplitAssignment(split, VALIDATION if only_validated else TRAINING)
 
 
 def split_of(case: Case, manifest: Manifest) -> PatientSplit:

@@ -25,7 +25,7 @@ from LungCancerSegLib.imaging.identity import Identifiers, ScanIdentity, ScanRec
 from LungCancerSegLib.imaging.volume import Volume
 
 if TYPE_CHECKING:
-    from LungCancerSegLib.files.dicom.images.series import CtSeries
+    from LungCancerSegLib.files.dicom.images.series import ImageSeries
     from LungCancerSegLib.imaging.anatomy import Chest
 
 __all__ = ["VOLUME_SUFFIXES", "Scan", "case_name", "read_ct", "read_series", "scan_of_series"]
@@ -39,7 +39,7 @@ class Scan:
 
     ct: Volume
     warnings: tuple[Caution, ...] = ()
-    series: CtSeries | None = None
+    series: ImageSeries | None = None
 
     @cached_property
     def identity(self) -> ScanIdentity:
@@ -91,14 +91,14 @@ def scan_of_file(file: VolumeFile, layer: int = 0, *, any_values: bool = False) 
     return Scan(ct, file.warnings + _shear_warnings(ct.grid))
 
 
-def read_series(series: CtSeries, *, any_values: bool = False) -> Scan:
+def read_series(series: ImageSeries, *, any_values: bool = False) -> Scan:
     """Reads a series that `dicom.tree.scan_tree` listed."""
     from LungCancerSegLib.files.dicom.images.stack import read_stack, stack_of
 
     return scan_of_series(as_hounsfield(read_stack(stack_of(series)), any_values=any_values), series)
 
 
-def scan_of_series(ct: Volume, series: CtSeries) -> Scan:
+def scan_of_series(ct: Volume, series: ImageSeries) -> Scan:
     """`ct` holds the series' voxels, in HU."""
     from LungCancerSegLib.files.dicom.images.stack import stack_of
 

@@ -31,7 +31,7 @@ from LungCancerSegLib.files.volumes.volume_files import (
 )
 
 if TYPE_CHECKING:
-    from LungCancerSegLib.files.dicom.images.series import CtSeries
+    from LungCancerSegLib.files.dicom.images.series import ImageSeries
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class ListedScan:
 
     label: str
     read: Callable[[], Scan] = field(repr=False)
-    series: CtSeries | None = None
+    series: ImageSeries | None = None
 
 
 @dataclass(frozen=True, eq=False)

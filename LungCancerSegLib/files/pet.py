@@ -22,7 +22,7 @@ from LungCancerSegLib.imaging.identity import Identifiers, require_one_frame
 from LungCancerSegLib.imaging.volume import Volume
 
 if TYPE_CHECKING:
-    from LungCancerSegLib.files.dicom.images.series import CtSeries
+    from LungCancerSegLib.files.dicom.images.series import ImageSeries
 
 _SUV_RANGE = (-100, 2000)
 """Wide enough for an injection site. Activity in Bq/ml lies far above it, and a CT's air below."""
@@ -34,7 +34,7 @@ class PetScan:
 
     suv: Volume
     warnings: tuple[Caution, ...] = ()
-    series: CtSeries | None = None
+    series: ImageSeries | None = None
 
 
 def read_pet(path: str | PathLike[str], series: str | None = None, *, is_suv: bool = False) -> PetScan:

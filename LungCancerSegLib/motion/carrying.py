@@ -10,14 +10,14 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.checks import match_cautions, require_contour
-from LungCancerSegLib.motion.deforming import Suppleness, match
+from LungCancerSegLib.motion.deforming import DemonsSettings, match
 from LungCancerSegLib.motion.mending import mended
 from LungCancerSegLib.motion.parts import rejoined, separate_parts
 from LungCancerSegLib.motion.pattern import Pattern, Search
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
-_BREATHING = Suppleness(iterations=20, smoothing_voxels=1.5)
+_BREATHING = DemonsSettings(iterations=20, smoothing_voxels=1.5)
 _STRAY_COST = 0.1
 _LEAST_LIKENESS = 0.92
 _FEWEST_TO_COMPARE = 4

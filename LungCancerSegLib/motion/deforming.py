@@ -17,7 +17,7 @@ from LungCancerSegLib.motion.voxelising import whole_voxels
 
 
 @dataclass(frozen=True)
-class Suppleness:
+class DemonsSettings:
     """Of the demons algorithm. The deformation is smoothed over `smoothing_voxels` after each iteration."""
 
     iterations: int
@@ -59,11 +59,11 @@ class Match:
         return whole_voxels(Volume(self.warped(mask, grid, 0.0), grid))
 
 
-def match(pattern: Pattern, ct: Volume, shift_mm: np.ndarray, suppleness: Suppleness) -> Match:
+def match(pattern: Pattern, ct: Volume, shift_mm: np.ndarray, settings: DemonsSettings) -> Match:
     seen = _with_lung_of(pattern, sampled(ct, moved(pattern.image.grid, shift_mm)))
     demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
-    demons.SetNumberOfIterations(suppleness.iterations)
-    demons.SetStandardDeviations(suppleness.smoothing_voxels)
+    demons.SetNumberOfIterations(settings.iterations)
+    demons.SetStandardDeviations(settings.smoothing_voxels)
     demons.SetMaximumRMSError(0)
     field = demons.Execute(to_itk(seen), to_itk(seen.with_array(pattern.image.array)))
     whole = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(field) - shift_mm, isVector=True)

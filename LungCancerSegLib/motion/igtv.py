@@ -7,7 +7,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.belonging import check_record
 from LungCancerSegLib.files.contours.contour_set import wrong_scan
 from LungCancerSegLib.files.contours.conventions import (
-    envelope_name,
+    igtv_name,
     is_numbered,
     require_gtv,
     role_of,
@@ -50,7 +50,7 @@ class PhaseContour:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Envelope:
+class IgtvResult:
     """`igtv` lies on the scan that `planning_label` names, and `scan` records all those that share that grid.
 
     `average` and `mip` are computed from the phases, around the tumour. `warnings` are those about the scans, and then
@@ -105,7 +105,7 @@ def find_envelope(
     segmenter: Segmenter | None = None,
     progress: Progress | None = None,
     planning: ListedScan | None = None,
-) -> Envelope:
+) -> IgtvResult:
     """Checks the phases, carries `gtv` through them from the phase `start`, and joins the contours.
 
     Without a `start`, the contour is on the phase that it records, or else must fit the first. The IGTV is put on the
@@ -163,7 +163,7 @@ def find_envelope(
     igtv = _igtv(begun.gtv, mask_within(union(masks, grid), grid)).warned(warnings)
     of_the_scans = [warning for warning in breathing.warnings if warning not in of_the_set]
     of_the_scans += [phase_checks.passed_over(each.label, reason) for each, reason in unfit.items()]
-    return Envelope(
+    return IgtvResult(
         igtv=igtv,
         scan=RecordedGrid(grid, ScanRecord.of_all([excerpts[each].scan.record for each in alike])),
         planning_label=_label(planning, breathing),
@@ -229,7 +229,7 @@ def _phase_contour(
 
 
 def _igtv(gtv: Segment, mask: Volume) -> Segment:
-    name = envelope_name(gtv.name)
+    name = igtv_name(gtv.name)
     colour = standard_colour(name) or gtv.colour
     return Segment(
         name, mask, colour, "reworked", gtv.terminology, target="IGTV", role=role_of(gtv), confidence=gtv.confidence

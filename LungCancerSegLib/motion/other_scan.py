@@ -19,7 +19,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.aligning import align_chests, placed
 from LungCancerSegLib.motion.carried import Carried, CarriedToScan
 from LungCancerSegLib.motion.checks import match_cautions, require_contour, share_outside
-from LungCancerSegLib.motion.deforming import Suppleness, match
+from LungCancerSegLib.motion.deforming import DemonsSettings, match
 from LungCancerSegLib.motion.mending import mended
 from LungCancerSegLib.motion.parts import rejoined, separate_parts
 from LungCancerSegLib.motion.pattern import Pattern, Search, grid_over
@@ -28,7 +28,7 @@ from LungCancerSegLib.pipeline.doubts import with_doubts
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
-_CHANGING = Suppleness(iterations=100, smoothing_voxels=1.0)
+_CHANGING = DemonsSettings(iterations=100, smoothing_voxels=1.0)
 _ANOTHER_SPINE, _SAME_SPINE = 0.5, 0.65
 _SURROUNDINGS_MM, _ROOM_TO_GROW_MM = 25.0, 20.0
 _SURROUNDINGS_STRAY_COST, _TUMOUR_STRAY_COST = 0.1, 1.0

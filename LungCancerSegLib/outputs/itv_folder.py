@@ -9,7 +9,7 @@ from pathlib import Path
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.identity import Place, ScanRecord
-from LungCancerSegLib.motion.igtv import Envelope
+from LungCancerSegLib.motion.igtv import IgtvResult
 from LungCancerSegLib.outputs.itv_picture import itv_picture
 from LungCancerSegLib.outputs.itv_report import ItvReport
 from LungCancerSegLib.outputs.result_folder import (
@@ -24,7 +24,7 @@ from LungCancerSegLib.stopwatch import timed
 ITV_FILE = "itv.seg.nrrd"
 
 
-def write_envelope(folder: str | PathLike[str], envelope: Envelope, *, replace: bool = False) -> ItvReport:
+def write_envelope(folder: str | PathLike[str], envelope: IgtvResult, *, replace: bool = False) -> ItvReport:
     """Writes all the files or none. Refuses a folder with the result of another 4D-CT or tumour, unless `replace`."""
     folder, timings_s = Path(folder), dict(envelope.timings_s)
     phase_files = [f"gtv-{re.sub('[% ]', '', phase.label).lower()}.seg.nrrd" for phase in envelope.phases]
@@ -44,7 +44,7 @@ def write_envelope(folder: str | PathLike[str], envelope: Envelope, *, replace: 
     return write_folder(folder, replacement, write_files, report_of)
 
 
-def _objection(folder: Path, envelope: Envelope, earlier: ItvReport) -> str:
+def _objection(folder: Path, envelope: IgtvResult, earlier: ItvReport) -> str:
     """It is the same 4D-CT if some phases are the same, and none of them has moved. Phases may be added or left out."""
 
     def place_mm(file: str) -> Place:

@@ -9,7 +9,7 @@ from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm
 from LungCancerSegLib.cautions import UNREVIEWED
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.motion.figures import Motion
-from LungCancerSegLib.motion.igtv import Envelope
+from LungCancerSegLib.motion.igtv import IgtvResult
 from LungCancerSegLib.outputs.pictures import (
     PICTURE_WIDTH_PIXELS,
     close_up,
@@ -27,7 +27,7 @@ _SMALLEST_RANGE_MM = 5
 _AXES = (("to the left", "salmon"), ("to the back", "lightgreen"), ("to the head", "lightskyblue"))
 
 
-def itv_picture(envelope: Envelope) -> Image.Image:
+def itv_picture(envelope: IgtvResult) -> Image.Image:
     igtv = envelope.igtv
     centre, width_mm = inner_point_lps_mm(igtv.mask), Region.of(igtv.mask.grid).size_mm.max() + _ROOM_MM
     strips = [text_strip(UNREVIEWED, "white"), *(text_strip(str(warning), "khaki") for warning in envelope.warnings)]

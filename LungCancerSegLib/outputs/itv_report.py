@@ -7,7 +7,7 @@ import msgspec
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import UNREVIEWED
-from LungCancerSegLib.motion.igtv import Envelope
+from LungCancerSegLib.motion.igtv import IgtvResult
 
 
 class PhaseReport(msgspec.Struct, frozen=True):
@@ -38,7 +38,7 @@ class ItvReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format", t
     files_sha256: dict[str, str]
 
     @classmethod
-    def of(cls, envelope: Envelope, phase_files: Sequence[str], files_sha256: dict[str, str]) -> "ItvReport":
+    def of(cls, envelope: IgtvResult, phase_files: Sequence[str], files_sha256: dict[str, str]) -> "ItvReport":
         phases = (
             PhaseReport(
                 phase.label,

@@ -54,7 +54,7 @@ class Corrections:
     def of(cls, *listings: Listing) -> "Corrections":
         """Give every image of a 4D-CT. The phases of an accepted IGTV count, whether or not each was accepted."""
         rows = [(listing, entry) for listing in listings for entry in listing.listed]
-        joined = {entry.envelope_of for _, entry in rows if entry.state == "accepted"}
+        joined = {entry.igtv_of for _, entry in rows if entry.state == "accepted"}
         rows = [(listing, e) for listing, e in rows if e.state == "accepted" or (e.is_kept and e.key in joined)]
         entries = [entry for _, entry in rows]
         # Both parts of a split remember its prompt.
@@ -69,7 +69,7 @@ class Corrections:
             hand_edits=sum(max(entry.hand_edit_count, entry.hand_edited) for entry in entries),
             threshold_changes=sum(entry.threshold_percent is not None for entry in entries),
             merges=sum(max(len(entry.sources) + len(entry.adopted) - 1, 0) for entry in entries),
-            added=len({entry.envelope_of or entry.key for entry in entries} - searched),
+            added=len({entry.igtv_of or entry.key for entry in entries} - searched),
         )
 
     @property

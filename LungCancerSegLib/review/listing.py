@@ -18,9 +18,9 @@ from LungCancerSegLib.review.record import (
     Adopted,
     Adoption,
     Contour,
-    Gradation,
     Lesion,
     LesionNames,
+    MaskWithProbability,
     Record,
     ReviewedImage,
     State,
@@ -75,7 +75,7 @@ class Entry(LesionNames, Contour):
         if self.state == "accepted":
             code = terminology(self.role, self.measurements.side)
             colour = accepted_colour(self.role, self.name, self.number)
-            target = "IGTV" if self.envelope_of else named_target(self.name) or "GTV"
+            target = "IGTV" if self.igtv_of else named_target(self.name) or "GTV"
             segment = Segment(self.name, self.mask, colour, self.provenance, code, target=target, role=self.role)
             return self.site_style.applied(replace(segment, roi_type=roi_type_of(segment)))
         if self.state == "pending":
@@ -182,7 +182,7 @@ class Listing:
         """The entry as a contour that keeps its doubts and its confidence in any file."""
         confidence = max((found.confidence for found in self.candidates(entry)), default=None)
         segment = replace(entry.as_segment(), role=entry.role, confidence=confidence).warned(self.doubts(entry))
-        if entry.envelope_of:
+        if entry.igtv_of:
             segment = replace(segment, target="IGTV")
         return segment if entry.is_kept else segment.warned([_REJECTED])
 
@@ -201,9 +201,11 @@ class Listing:
         parts = [found.mask for found in self.candidates(entry)] + [adopted.mask for adopted in entry.adopted]
         return parts[0] if len(parts) == 1 else union(parts, self.grid)
 
-    def gradations(self, entry: Entry) -> tuple[Gradation, ...]:
+    def masks_with_probability(self, entry: Entry) -> tuple[MaskWithProbability, ...]:
         """What the slider redraws the entry from."""
-        return entry.corrected or tuple(Gradation(found.mask, found.percent) for found in self.candidates(entry))
+        return entry.corrected or tuple(
+            MaskWithProbability(found.mask, found.percent) for found in self.candidates(entry)
+        )
 
     def resting_threshold_percent(self, entry: Entry) -> int:
         """Where the slider stands until it is moved."""

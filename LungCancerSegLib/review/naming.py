@@ -18,7 +18,7 @@ _TYPES = {
 _SIDES = {"left": "SCT^7771000^Left", "right": "SCT^24028007^Right"}
 _NO_CODE = "^^"
 
-ENVELOPE_STEMS = RoleNames("IGTVp", "IGTVn", "IGTV")
+IGTV_STEMS = RoleNames("IGTVp", "IGTVn", "IGTV")
 
 
 def free_name(role: Role, wanted: str, taken: Collection[str], stems: RoleNames) -> str:

@@ -40,7 +40,7 @@ FIRST_IMAGE = "ct"
 
 
 @dataclass(frozen=True, eq=False)
-class Gradation:
+class MaskWithProbability:
     """A mask with the probabilities around it, in whole percent (uint8), from which the slider redraws it."""
 
     mask: Volume
@@ -85,7 +85,7 @@ class Contour:
     prompts: tuple[Prompt, ...] = ()
     retired_prompts: tuple[Prompt, ...] = ()
     correctors: tuple[str, ...] = ()
-    corrected: tuple[Gradation, ...] = ()
+    corrected: tuple[MaskWithProbability, ...] = ()
     threshold_percent: int | None = None
     hand_edited: bool = False
     hand_edit_count: int = 0
@@ -142,7 +142,7 @@ class LesionNames:
     """What a lesion is called, on every image. It goes by `title` until it is accepted, and by `name` after.
 
     `key` is its segment's ID. `site_style` is what the site file set for its name when it was accepted.
-    An IGTV has one contour, and `envelope_of` is the key of the lesion whose phases it joins.
+    An IGTV has one contour, and `igtv_of` is the key of the lesion whose phases it joins.
     """
 
     key: str
@@ -151,7 +151,7 @@ class LesionNames:
     role: Role = "primary"
     name: str = ""
     site_style: RoiStyle = field(default_factory=RoiStyle)
-    envelope_of: str = ""
+    igtv_of: str = ""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -199,13 +199,13 @@ class Record:
     starts: dict[str, Adopted] = field(default_factory=dict)
 
     @property
-    def envelopes(self) -> list[Lesion]:
-        return [lesion for lesion in self.lesions if lesion.envelope_of]
+    def igtvs(self) -> list[Lesion]:
+        return [lesion for lesion in self.lesions if lesion.igtv_of]
 
     @property
     def planning_key(self) -> str | None:
         """Of the image that the IGTVs lie on."""
-        return next((key for lesion in self.envelopes for key in lesion.contours), None)
+        return next((key for lesion in self.igtvs for key in lesion.contours), None)
 
     @property
     def has_accepted(self) -> bool:

@@ -29,8 +29,16 @@ from LungCancerSegLib.review.effort import ActivityClock, rating_of
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.history import History
 from LungCancerSegLib.review.listing import Entry, Listing, same_candidate
-from LungCancerSegLib.review.phases.igtvs import with_fresh_envelopes
-from LungCancerSegLib.review.record import FIRST_IMAGE, Adopted, Gradation, Rating, Reason, Record, ReviewedImage
+from LungCancerSegLib.review.phases.igtvs import with_fresh_igtvs
+from LungCancerSegLib.review.record import (
+    FIRST_IMAGE,
+    Adopted,
+    MaskWithProbability,
+    Rating,
+    Reason,
+    Record,
+    ReviewedImage,
+)
 
 
 class Review:
@@ -77,7 +85,7 @@ class Review:
 
     def commit(self, record: Record, subject: str, gesture: object = None) -> None:
         """One step, in which each IGTV follows its phases, and "no tumour" ends once a contour is accepted."""
-        record = with_fresh_envelopes(self.record, record, self.ct)
+        record = with_fresh_igtvs(self.record, record, self.ct)
         for image_key, image in record.images.items():
             if image.no_tumour and record.has_accepted:
                 record = record.with_image(image_key, no_tumour=False)
@@ -233,8 +241,10 @@ class Review:
         at_rest = percent == self.listing.resting_threshold_percent(entry)
         speck_cm3 = 0 if entry.corrected else max(run.min_volume_cm3 for run in self.listing.runs)
         parts = [
-            gradation.mask if at_rest else contour_at(gradation.percent, gradation.mask, percent, speck_cm3)
-            for gradation in self.listing.gradations(entry)
+            with_probability.mask
+            if at_rest
+            else contour_at(with_probability.percent, with_probability.mask, percent, speck_cm3)
+            for with_probability in self.listing.masks_with_probability(entry)
         ]
         mask = union(parts, self.ct.grid)
         if not mask.array.any():
@@ -253,7 +263,7 @@ class Review:
             self._commit([self._redrawn(entry, mask)])
 
     def correct(
-        self, key: str, prompt: Prompt, answer: Gradation, model_sha256: str, split_off: Volume | None = None
+        self, key: str, prompt: Prompt, answer: MaskWithProbability, model_sha256: str, split_off: Volume | None = None
     ) -> None:
         """Takes the model's answer to a prompt. A part that was split off is listed as a candidate of its own."""
         entry = self.listed(key)
@@ -282,16 +292,18 @@ class Review:
 
     def merge(self, keys: Sequence[str]) -> str:
         """The largest takes in the others, unless one has been carried, and is pending. Returns its key."""
-        carried = {key for lesion in self.record.envelopes for key in (lesion.key, lesion.envelope_of)}
+        carried = {key for lesion in self.record.igtvs for key in (lesion.key, lesion.igtv_of)}
         parts = sorted(
             (entry for entry in self.listing.listed if entry.key in keys), key=lambda e: e.key not in carried
         )
         if len(parts) < 2:
             raise InputError("Select two or more candidates to merge, with Ctrl or Shift held down.")
-        if any(part.envelope_of for part in parts[1:]) or (parts[0].envelope_of and parts[1].key in carried):
+        if any(part.igtv_of for part in parts[1:]) or (parts[0].igtv_of and parts[1].key in carried):
             raise InputError("An IGTV follows its own phases, so it cannot be merged with that. Merge on the phases.")
         slides_from_corrections = all(part.can_slide for part in parts) and any(part.corrected for part in parts)
-        gradations = [gradation for part in parts for gradation in self.listing.gradations(part)]
+        masks_with_probability = [
+            with_probability for part in parts for with_probability in self.listing.masks_with_probability(part)
+        ]
         merged = self._redrawn(
             parts[0],
             union([part.mask for part in parts], self.ct.grid),
@@ -301,7 +313,7 @@ class Review:
             prompts=(),
             retired_prompts=tuple(prompt for part in parts for prompt in (*part.retired_prompts, *part.prompts)),
             correctors=tuple(dict.fromkeys(model for part in parts for model in part.correctors)),
-            corrected=tuple(gradations) if slides_from_corrections else (),
+            corrected=tuple(masks_with_probability) if slides_from_corrections else (),
             hand_edited=any(part.hand_edited for part in parts),
             hand_edit_count=sum(part.hand_edit_count for part in parts),
             threshold_percent=next((part.threshold_percent for part in parts if part.threshold_percent), None),
@@ -358,7 +370,7 @@ class Review:
         return any(contour.state == "accepted" for contour in (entry, *elsewhere))
 
     def _stems(self, entry: Entry) -> RoleNames:
-        return naming.ENVELOPE_STEMS if entry.envelope_of else self.conventions.names
+        return naming.IGTV_STEMS if entry.igtv_of else self.conventions.names
 
     def _signed(self, entry: Entry, **changes: Any) -> Entry:
         return replace(entry, reviewer=self.reviewer, time=now(), **changes)

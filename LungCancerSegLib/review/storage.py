@@ -20,6 +20,9 @@ from LungCancerSegLib.review.record import Record
 
 FORMAT_VERSION = 3
 
+# `Lesion.igtv_of` is stored under another key. JSON escapes the quotes in a text, so these match only keys.
+_IGTV_FIELD, _IGTV_KEY = '"igtv_of":', '"envelope_of":'
+
 
 @dataclass(frozen=True)
 class _ReviewDocument:
@@ -36,12 +39,12 @@ class RecordCodec:
     def dump(self, record: Record) -> dict[str, str]:
         self._store = codec.TextStore(earlier=self._store)
         document = codec.encode(_ReviewDocument(FORMAT_VERSION, record), self._store)
-        return {"record": document.decode()} | self._store.texts
+        return {"record": document.decode().replace(_IGTV_FIELD, _IGTV_KEY)} | self._store.texts
 
     def load(self, texts: Mapping[str, str]) -> Record:
         self._store = codec.TextStore(texts)
         try:
-            document = texts["record"]
+            document = texts["record"].replace(_IGTV_KEY, _IGTV_FIELD)
             if codec.format_version(document, FORMAT_VERSION) == 1:
                 document = as_format_2(document)
             record: Record = codec.decode(document, _ReviewDocument, self._store).review
@@ -64,9 +67,9 @@ def _check(record: Record) -> None:
     for lesion in record.lesions:
         if (lesion.name and not is_valid(lesion.name)) or not lesion.contours.keys() <= record.images.keys():
             raise ValueError(lesion.key)
-    for lesion in record.envelopes:
+    for lesion in record.igtvs:
         unions = [each for contour in lesion.contours.values() for each in contour.adopted if each.how == "union"]
-        if len(unions) != 1 or record.lesion(lesion.envelope_of) is None:
+        if len(unions) != 1 or record.lesion(lesion.igtv_of) is None:
             raise ValueError(lesion.key)
     if not set(record.phases) <= record.images.keys():
         raise ValueError(record.phases)

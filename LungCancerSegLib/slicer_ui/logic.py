@@ -52,9 +52,9 @@ class LungCancerSegLogic(FindingVerbs, DecidingVerbs, CorrectingVerbs, ViewingVe
         frame_guard.start_guarding()
         super()._start()
         self._timer = ReviewTimer(self._scene)
-        self.references = ReferenceActions(self._scene, self._runner, self._on_true_geometry)
+        self.references = ReferenceActions(self._scene, self._runner, self._after_straightening)
         self.references.is_playing = lambda: self.phases.is_playing
-        self.pet = PetActions(self._scene, self._runner, self._prompts, self._on_true_geometry)
+        self.pet = PetActions(self._scene, self._runner, self._prompts, self._after_straightening)
         self.worklist = Worklist(self._scene, self._is_working)
         self.phases.is_in_batch = lambda: self.worklist.current is not None
         self._exporting.review_exported.connect(self.worklist.note_export)
@@ -93,11 +93,11 @@ class LungCancerSegLogic(FindingVerbs, DecidingVerbs, CorrectingVerbs, ViewingVe
 
     def _is_working(self) -> bool:
         """Whether something that the user asked for is still under way."""
-        is_arriving = self.references.is_busy or self._segmenting.picker.is_delivering
+        is_arriving = self.references.is_busy or self._search.picker.is_delivering
         return self.activity is not None or self.is_correcting or is_arriving
 
     def _on_change(self) -> None:
-        self._segmenting.stop_picking_for_closed_review()
+        self._search.stop_picking_for_closed_review()
         self._runner.release_deleted_ct()
         self._prompts.follow_review()
         self._tools.follow_review()

@@ -16,12 +16,12 @@ from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.worker import jobs
 
 
-def find_contour_files(scan: Scan, leads: Sequence[str]) -> tuple[ContourFileChoice, ...]:
+def find_contour_files(scan: Scan, candidate_paths: Sequence[str]) -> tuple[ContourFileChoice, ...]:
     if scan.series is None:
         return ()
     from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
 
-    return contour_files_of(scan.series, map(Path, leads))
+    return contour_files_of(scan.series, map(Path, candidate_paths))
 
 
 def read_contours(scan: Scan, paths: Sequence[str], progress: Progress) -> jobs.ContoursRead:

@@ -23,7 +23,7 @@ from LungCancerSegLib.review.export.details import PhaseFiles
 from LungCancerSegLib.review.export.pet_figures import PetFigures
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.phases.phase_rules import Arrival
-from LungCancerSegLib.review.record import Gradation, Record
+from LungCancerSegLib.review.record import MaskWithProbability, Record
 from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
 
 DicomFormat = Literal["rtstruct", "seg"]
@@ -75,7 +75,7 @@ class CaseReading:
 
 @dataclass(frozen=True)
 class Corrected:
-    gradation: Gradation
+    with_probability: MaskWithProbability
     split_off: Volume | None
     model_sha256: str
 
@@ -289,10 +289,10 @@ class ExportReview(Request, frozen=True):
 
 
 class FindContourFiles(Request, frozen=True):
-    """Needs the CT. Looks beside its files, and among `leads`."""
+    """Needs the CT. Looks beside its files, and among `candidate_paths`."""
 
     reply = tuple[ContourFileChoice, ...]
-    leads: tuple[str, ...]
+    candidate_paths: tuple[str, ...]
 
 
 class ReadContours(Request, frozen=True):

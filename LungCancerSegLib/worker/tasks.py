@@ -20,7 +20,7 @@ from LungCancerSegLib.review.comparison import compare_review
 from LungCancerSegLib.review.export.checklist import concerns_of
 from LungCancerSegLib.review.export.contour_checks import Unacknowledged
 from LungCancerSegLib.review.export.export_folder import export_phase, export_review
-from LungCancerSegLib.review.record import Gradation
+from LungCancerSegLib.review.record import MaskWithProbability
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.contour_reading import find_contour_files, read_contours
 from LungCancerSegLib.worker.pet_tasks import answer_about_pet
@@ -99,8 +99,8 @@ class Tasks:
                 return concerns_of(listing, self._scan.ct, self._scan.warnings, record)
             case jobs.ExportPhase():
                 return self._export_phase(request)
-            case jobs.FindContourFiles(leads):
-                return find_contour_files(self._scan, leads)
+            case jobs.FindContourFiles(candidate_paths):
+                return find_contour_files(self._scan, candidate_paths)
             case jobs.ReadContours(paths):
                 return read_contours(self._scan, paths, progress)
             case jobs.ExportReview():
@@ -153,8 +153,8 @@ class Tasks:
         done = self._segmenter(request.model, request.device).correct(
             self._scan, request.mask, request.prompt, request.earlier, node=request.node, avoid=request.avoid
         )
-        gradation = Gradation(done.mask, kept_percent(done.probability, done.mask))
-        return jobs.Corrected(gradation, done.split_off, done.model_sha256)
+        with_probability = MaskWithProbability(done.mask, kept_percent(done.probability, done.mask))
+        return jobs.Corrected(with_probability, done.split_off, done.model_sha256)
 
     def _export(self, request: jobs.ExportReview) -> jobs.ExportOutcome:
         from LungCancerSegLib.files.contours.dicom_export import LossOnMissingSlices

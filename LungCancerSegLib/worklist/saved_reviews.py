@@ -155,7 +155,7 @@ class SavedReview:
         elif self._is_own and review.record is not self._saved:
             self._write(review, is_change=False)
 
-    def rivals(self) -> list[ReviewVersion]:
+    def conflicting_versions(self) -> list[ReviewVersion]:
         """What others have saved that this version does not build on."""
         return [version for version in self._current() if not self.version or version.mark != self.version.mark]
 

@@ -13,7 +13,7 @@ from synthetic_dicom import write_ct
 
 from LungCancerSegLib import Grid, Volume, read_ct, read_segments
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.files.contours.conventions import is_envelope
+from LungCancerSegLib.files.contours.conventions import is_igtv
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.review.export.contour_checks import MINOR
 
@@ -125,10 +125,10 @@ class Chain:
         if any(warning.kind not in (*MINOR, "uncertain_border") for warning in segment.warnings):
             assert "WARNINGS" in pydicom.dcmread(file).StructureSetROISequence[0].ROIDescription
             return "warned"
-        truth = np.any([tumour(patient, each).array for each in (PERCENTS if is_envelope(segment) else [percent])], 0)
+        truth = np.any([tumour(patient, each).array for each in (PERCENTS if is_igtv(segment) else [percent])], 0)
         drawn = resample(segment.mask, GRID, "nearest").array
         assert 2 * (truth & drawn).sum() / (truth.sum() + drawn.sum()) > 0.8, "\n".join(self.log)
-        return "right IGTV" if is_envelope(segment) else "right GTV"
+        return "right IGTV" if is_igtv(segment) else "right GTV"
 
 
 def test_every_export_lies_on_the_tumour_or_is_refused_or_carries_its_warning(

@@ -8,7 +8,7 @@ from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.cohort.patient_ids import gives_away
 from LungCancerSegLib.cohort.patients import linked_keys, patient_key
-from LungCancerSegLib.cohort.splits import inherited_patients, split_of, standing_of, with_patients_of
+from LungCancerSegLib.cohort.splits import inherited_patients, split_assignment_of, split_of, with_patients_of
 from LungCancerSegLib.networks.model import load_model
 
 
@@ -101,6 +101,6 @@ def test_a_validation_patient_is_one_whom_none_of_a_models_sources_trained_on(li
     one = replace(listing("p1", "p2", "p3"), validation_patients=("p2", "p3"))
     other = replace(listing("P3", "p4"), validation_patients=("p4",))
     both = with_patients_of(one, [one, other])
-    partitions = [standing_of(Case(f"p{number}"), both).partition for number in range(1, 6)]
+    partitions = [split_assignment_of(Case(f"p{number}"), both).partition for number in range(1, 6)]
     assert partitions == ["training", "validation", "training", "validation", "test"]
-    assert standing_of(Case("p2", aliases=("p1",)), both).partition == "training"
+    assert split_assignment_of(Case("p2", aliases=("p1",)), both).partition == "training"

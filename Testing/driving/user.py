@@ -215,10 +215,10 @@ class User:
 
     def paint(self, mask, erase=False):
         """In Segment Editor, on the segment that is open there."""
-        from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of, labelmap_of
+        from LungCancerSegLib.slicer_ui.mrml.geometry import labelmap_of, volume_of
 
         assert self.application.selected_module == "SegmentEditor"
-        self.application.stroke(labelmap_of(mask, ct_of(self.application.editor.sourceVolumeNode()).grid), erase)
+        self.application.stroke(labelmap_of(mask, volume_of(self.application.editor.sourceVolumeNode()).grid), erase)
         self._done()
 
     def in_editor(self, button):

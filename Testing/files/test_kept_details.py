@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from synthetic_dicom import GRID, ct_slices, phantom, rectangle, save, save_all, structure_set
 
 from LungCancerSegLib import Caution, InputError, Segment, read_ct, read_segments, write_segments
-from LungCancerSegLib.files.contours.conventions import envelope_name, role_of, target_of
+from LungCancerSegLib.files.contours.conventions import igtv_name, role_of, target_of
 from LungCancerSegLib.files.contours.read_segments import chosen_contour
 from LungCancerSegLib.files.contours.tags import DETAILS_TAG, parse_tags, segment_tags, tagged_segment, tags_text
 
@@ -147,4 +147,4 @@ def test_an_extended_set_names_us_as_its_maker_and_is_never_replaced(slices, sca
 
 
 def test_a_long_igtv_name_keeps_its_side():
-    assert envelope_name("GTVp1_CT1_Lung_R") == "IGTVp1_C1_Lung_R"
+    assert igtv_name("GTVp1_CT1_Lung_R") == "IGTVp1_C1_Lung_R"

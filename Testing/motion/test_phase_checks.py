@@ -43,7 +43,7 @@ def files(folder, **cts):
     return [save(ct, folder / f"{name}.nii") for name, ct in cts.items()]
 
 
-def envelope_of(*paths, gtv=GTV, on=None):
+def igtv_of(*paths, gtv=GTV, on=None):
     breathing = find_phases(*paths)
     return find_envelope(breathing, gtv, breathing.phases[0], planning=on and breathing.scan_called(on, "on"))
 
@@ -106,18 +106,18 @@ def test_the_igtv_goes_only_onto_a_projection_of_these_phases_that_covers_it(tmp
         **{f"CT_{25 * n}": each for n, each in enumerate(FOUR)},
         **{name: ct.with_array(ct.array.astype("i2"))},
     )
-    envelope = envelope_of(tmp_path)
+    envelope = igtv_of(tmp_path)
     assert envelope.planning_label == planning
     assert kinds(envelope.warnings) == (["other_scans"] if planning == "0%" else [])
     if planning == "0%":
         with pytest.raises(InputError, match="Choose a"):
-            envelope_of(tmp_path, on=name)
+            igtv_of(tmp_path, on=name)
 
 
 def test_a_planning_scan_without_a_header_must_show_the_same_anatomy(tmp_path):
     files(tmp_path, CT_0=CTS[0], CT_50=CTS[5], free=STRANGER.with_array(STRANGER.array.astype("i2")))
     with pytest.raises(InputError, match="does not show the phases' anatomy"):
-        envelope_of(tmp_path, on="free")
+        igtv_of(tmp_path, on="free")
 
 
 @pytest.mark.slow
@@ -170,7 +170,7 @@ def test_reconstructions_of_one_scan_never_give_an_igtv_in_silence():
     ],
 )
 def test_an_igtv_from_a_part_of_the_breath_says_so(tmp_path, names, kind):
-    envelope = envelope_of(*files(tmp_path, **{name: CTS[index] for name, index in names.items()}))
+    envelope = igtv_of(*files(tmp_path, **{name: CTS[index] for name, index in names.items()}))
     assert kinds(envelope.igtv.warnings) == kinds(envelope.warnings) == [kind]
     assert not any(phase.gtv.warnings for phase in envelope.phases)
 
@@ -182,7 +182,7 @@ def test_an_igtv_from_a_part_of_the_breath_says_so(tmp_path, names, kind):
 def test_the_contours_keep_what_was_known_of_the_start(tmp_path, name, names):
     doubt = Caution("uncertain_border", "{subject} has an uncertain border.")
     gtv = replace(GTV, name=name, role="node", confidence=0.4).warned([doubt])
-    envelope = envelope_of(*files(tmp_path, CT_0=CTS[0], CT_50=CTS[5]), gtv=gtv)
+    envelope = igtv_of(*files(tmp_path, CT_0=CTS[0], CT_50=CTS[5]), gtv=gtv)
     for segment, own in zip((envelope.phases[1].gtv, envelope.igtv), names, strict=True):
         assert (segment.name, segment.role, segment.confidence) == (own, "node", 0.4)
         assert f"{own} has an uncertain border." in map(str, segment.warnings)

@@ -186,7 +186,7 @@ def test_the_igtv_has_the_warnings_that_itv_gives_it(application, order, tmp_pat
     expected = find_envelope(breathing, user.logic.candidates[0].as_segment(), breathing.phases[0]).igtv.warnings
     user.save_and_reopen(tmp_path / "scene.mrb")
     planning = user.logic.phases.planning
-    (igtv,) = (entry for entry in planning.listing.listed if entry.envelope_of)
+    (igtv,) = (entry for entry in planning.listing.listed if entry.igtv_of)
     assert segment_of(igtv, planning.listing, planning.record).renamed("IGTVp").warnings == expected
     assert [warning.kind for warning in expected][:1] == kinds
 
@@ -194,7 +194,7 @@ def test_the_igtv_has_the_warnings_that_itv_gives_it(application, order, tmp_pat
 def test_nothing_but_copies_gives_no_igtv(application, order):
     user = at_volumes(application, dict.fromkeys(LABELS, CTS[0]))
     carry(user)
-    assert (user.opened.record.envelopes, "copies of one image" in user.text("notice")) == ([], True)
+    assert (user.opened.record.igtvs, "copies of one image" in user.text("notice")) == ([], True)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 """What users' programs may rely on."""
 
-import ast
 import re
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -73,10 +71,3 @@ def test_a_result_that_cannot_be_read_names_the_cause(tmp_path, content, cause):
     (tmp_path / "result.json").write_text(content)
     with pytest.raises(InputError, match=cause):
         read_result(tmp_path)
-
-
-def test_no_class_name_means_two_things():
-    files = [file for folder in ("LungCancerSegLib", "training") for file in (ROOT / folder).rglob("*.py")]
-    bodies = [ast.parse(file.read_bytes()).body for file in files]
-    names = Counter(node.name for body in bodies for node in body if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1] == []

@@ -112,7 +112,7 @@ def test_carrying_again_replaces_only_what_nobody_corrected(case):
     carry(case, masks=larger)
     assert [phase.listing.entry(GTV).mask for phase in case.phases[2:]] == larger[2:]
     assert same_voxels(case.phases[1].listing.entry(GTV).mask, EXTRA)
-    assert len(case.first.record.envelopes) == 1
+    assert len(case.first.record.igtvs) == 1
 
 
 def test_earlier_work_on_another_phase_is_kept_through_the_carry_and_its_undo():
@@ -211,11 +211,17 @@ def test_a_scene_without_the_check_of_its_phases_still_warns_of_few_phases_and_c
     document = json.loads(texts["record"])
     del document["review"]["phase_warnings"], document["review"]["starts"]
     record = RecordCodec().load(texts | {"record": json.dumps(document)})
-    assert [warning.kind for warning in igtv_warnings(record, record.envelopes[0])] == ["few_phases", "same_phase"]
+    assert [warning.kind for warning in igtv_warnings(record, record.igtvs[0])] == ["few_phases", "same_phase"]
+
+
+def test_an_igtv_is_stored_under_the_key_of_release_0_4(case):
+    texts = RecordCodec().dump(case.first.record)
+    assert [lesion["envelope_of"] for lesion in json.loads(texts["record"])["review"]["lesions"]].count(GTV) == 1
+    assert RecordCodec().load(texts).igtvs[0].igtv_of == GTV
 
 
 def test_an_igtv_whose_lesion_is_missing_is_refused_as_damage(case):
-    record = replace(case.first.record, lesions=tuple(case.first.record.envelopes))
+    record = replace(case.first.record, lesions=tuple(case.first.record.igtvs))
     with pytest.raises(InputError, match="damaged"):
         RecordCodec().load(RecordCodec().dump(record))
 
@@ -254,6 +260,6 @@ def test_whatever_is_done_the_stored_igtv_is_the_union_of_the_kept_phases(steps)
             arguments = {"edit": (GTV, union([BALLS[index], EXTRA], GRID)), "accept": (GTV,)}.get(verb, ([GTV],))
             getattr(phase, verb)(*arguments)
     record = RecordCodec().load(RecordCodec().dump(case.first.record))
-    for envelope in record.envelopes:
+    for envelope in record.igtvs:
         kept = [contour.mask for contour in record.lesion(GTV).contours.values() if contour.is_kept]
         assert same_voxels(envelope.contours[record.planning_key].mask, union(kept, GRID))

@@ -15,7 +15,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Split, Stroke
 from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.review.fingerprint import Fingerprint
-from LungCancerSegLib.review.record import Gradation, Record, ReviewedImage
+from LungCancerSegLib.review.record import MaskWithProbability, Record, ReviewedImage
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 
@@ -26,7 +26,7 @@ CORRECTOR = "cd" * 32
 def answer(centre, radius_mm):
     """A ball at 90 % inside a shell, 3 mm thick, at 30 %."""
     inner, outer = (resample(ball(centre, mm), GRID, "nearest").array for mm in (radius_mm, radius_mm + 3))
-    return Gradation(ball(centre, radius_mm), Volume(outer * np.uint8(30) + inner * np.uint8(60), GRID))
+    return MaskWithProbability(ball(centre, radius_mm), Volume(outer * np.uint8(30) + inner * np.uint8(60), GRID))
 
 
 def accepted_as(review, key):

@@ -65,12 +65,12 @@ def test_two_reviewers_at_once_both_keep_their_work_until_one_is_chosen(case):
     decide(ann)
     bob.review.edit(ONE, ball(LARGE, 7))
     bob.saved.save(bob.review)
-    (rival,) = bob.saved.rivals()
-    assert (status(), rival.reviewer) == ("conflict", "Ann")
-    newest, anns = start_review(case), start_review(case, "Cy", version_key=rival.key)
+    (conflicting,) = bob.saved.conflicting_versions()
+    assert (status(), conflicting.reviewer) == ("conflict", "Ann")
+    newest, anns = start_review(case), start_review(case, "Cy", version_key=conflicting.key)
     assert same_voxels(newest.review.listed(ONE).mask, ball(LARGE, 7))
-    assert [version.reviewer for version in newest.saved.rivals()] == ["Ann"]
-    anns.saved.prefer(anns.review, anns.saved.rivals())
+    assert [version.reviewer for version in newest.saved.conflicting_versions()] == ["Ann"]
+    anns.saved.prefer(anns.review, anns.saved.conflicting_versions())
     assert (status(), len(list(Path("out/p1/reviews").iterdir()))) == ("reviewed", 3)
     bob.review.accept(ONE)
     bob.saved.save(bob.review)

@@ -12,7 +12,7 @@ from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.pairing import with_predictions
-from LungCancerSegLib.cohort.splits import standing_of
+from LungCancerSegLib.cohort.splits import split_assignment_of
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.networks.model import load_folds, load_model
 
@@ -30,10 +30,10 @@ def train(preset, data, output, *settings, options=()):
     return run("train", preset, "--data", *data, "-o", output, "--device", "cpu", *options, "--set", *settings)
 
 
-def standings(folder, names=PATIENTS):
+def assignments(folder, names=PATIENTS):
     model = load_model(folder)
     folds = [fold.manifest for fold in load_folds(model)]
-    return {name: standing_of(Case(name), model.manifest, folds) for name in names}
+    return {name: split_assignment_of(Case(name), model.manifest, folds) for name in names}
 
 
 @pytest.fixture(scope="module")
@@ -94,8 +94,8 @@ def test_a_case_with_the_names_of_two_folds_patients_is_not_held_out(folded):
     model = load_model(folded)
     folds = [fold.manifest for fold in load_folds(model)]
     case = Case(folds[0].training_patients[0].upper(), aliases=(folds[1].training_patients[0],))
-    standing = standing_of(case, model.manifest, folds)
-    assert (standing.split, standing.fold) == ("trained on", None)
+    assignment = split_assignment_of(case, model.manifest, folds)
+    assert (assignment.split, standing.fold) == ("trained on", None)
 
 
 def test_a_changed_fold_is_refused(folded, crops, tmp_path, capsys):
@@ -111,17 +111,17 @@ def test_an_ensemble_holds_a_patient_out_of_all_its_models(folded, crops, tmp_pa
     sources = [load_folds(load_model(folder)) for folder in (folded, tmp_path / "other")]
     folds = load_folds(load_model(tmp_path / "both"))
     assert len(folds) > 2
-    for name, standing in standings(tmp_path / "both").items():
-        assert standing.split == "held out"
-        card = (folds[standing.fold - 1].folder / "README.md").read_text(encoding="utf-8")
+    for name, assignment in assignments(tmp_path / "both").items():
+        assert assignment.split == "held out"
+        card = (folds[assignment.fold - 1].folder / "README.md").read_text(encoding="utf-8")
         used = [fold for own in sources for fold in own if fold.sha256[:12] in card]
         assert [name in fold.manifest.training_patients for fold in used] == [False, False]
 
 
 def test_an_ensemble_with_a_model_that_saw_the_patient_does_not_hold_them_out(folded, tmp_path):
     assert run("ensemble", folded, folded / "folds/1", "-o", tmp_path / "both") == 0
-    expected = {name: "held out" if own.fold == 1 else "trained on" for name, own in standings(folded).items()}
-    assert {name: own.split for name, own in standings(tmp_path / "both").items()} == expected
+    expected = {name: "held out" if own.fold == 1 else "trained on" for name, own in assignments(folded).items()}
+    assert {name: own.split for name, own in assignments(tmp_path / "both").items()} == expected
 
 
 def test_folds_share_the_minutes_keep_patients_whole_and_are_not_trained_twice(jobs, crops, tmp_path):

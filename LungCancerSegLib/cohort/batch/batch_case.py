@@ -36,7 +36,7 @@ class NoResult:
 def segment_case(plan: PlannedCase) -> CaseReport | NoResult:
     """Whatever earlier result is no longer current moves to `outdated/`."""
     case, job, scan = plan.case, plan.job, None
-    folder, in_training_set = job.output / case.name, IN_TRAINING_SET[plan.standing.split]
+    folder, in_training_set = job.output / case.name, IN_TRAINING_SET[plan.assignment.split]
     remove_abandoned_staging(folder)
     earlier = read_report(folder)
     try:

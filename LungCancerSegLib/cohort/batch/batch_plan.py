@@ -6,7 +6,7 @@ from pathlib import Path
 
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.fingerprint import fingerprint
-from LungCancerSegLib.cohort.splits import Standing, standing_of
+from LungCancerSegLib.cohort.splits import SplitAssignment, split_assignment_of
 from LungCancerSegLib.networks.manifest import LungOrigin
 from LungCancerSegLib.networks.model import Model
 
@@ -24,11 +24,11 @@ class BatchJob:
 
 @dataclass(frozen=True)
 class PlannedCase:
-    """The model of `job` is the fold that `standing` names, or else the whole model."""
+    """The model of `job` is the fold that `assignment` names, or else the whole model."""
 
     case: Case
     job: BatchJob
-    standing: Standing
+    assignment: SplitAssignment
 
     @property
     def given_lungs(self) -> bool:
@@ -42,5 +42,5 @@ class PlannedCase:
 def planned(cases: Sequence[Case], job: BatchJob, model: Model, folds: Sequence[Model]) -> list[PlannedCase]:
     jobs = [job, *(replace(job, model=str(fold.folder), model_sha256=fold.sha256) for fold in folds)]
     manifests = [fold.manifest for fold in folds]
-    standings = [standing_of(case, model.manifest, manifests) for case in cases]
-    return [PlannedCase(case, jobs[own.fold or 0], own) for case, own in zip(cases, standings, strict=True)]
+    assignments = [split_assignment_of(case, model.manifest, manifests) for case in cases]
+    return [PlannedCase(case, jobs[own.fold or 0], own) for case, own in zip(cases, assignments, strict=True)]

@@ -8,7 +8,7 @@ from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.ct import Scan, read_ct, read_series
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.tree import scan_tree
 
 FORMAT_VERSION = 1
@@ -33,7 +33,7 @@ class CtLocation(msgspec.Struct, frozen=True):
     def read(self) -> Scan:
         return read_ct(self.files[0]) if self.selector is None else read_series(self.series())
 
-    def series(self) -> CtSeries:
+    def series(self) -> ImageSeries:
         found = scan_tree(*self.files).series
         chosen = [series for series in found if len(found) == 1 or series.selector == self.selector]
         if not chosen:

@@ -156,7 +156,7 @@ def as_named(segment: Segment, name: str) -> Segment:
     return replace(segment, roi_type="", target="IGTV" if is_still_igtv else None, role=role).renamed(name)
 
 
-def envelope_name(name: str) -> str:
+def igtv_name(name: str) -> str:
     """The name of a GTV's IGTV. GTVp gives IGTVp, and a name of the user's own follows IGTV_."""
     name = f"I{name}" if name.startswith("GTV") else f"IGTV_{name}"
     # A name ends with its side, so it is shortened in the middle.
@@ -164,7 +164,7 @@ def envelope_name(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else name[:half] + name[-half:]
 
 
-def is_envelope(segment: Segment) -> bool:
+def is_igtv(segment: Segment) -> bool:
     """Whether it covers the whole breath, as an IGTV or an ITV does."""
     return target_of(segment) in ("IGTV", "ITV")
 
@@ -172,13 +172,13 @@ def is_envelope(segment: Segment) -> bool:
 def larger_than_gtv(segment: Segment) -> str:
     """Why it is more than the GTV of one phase; empty if it is not."""
     target = target_of(segment)
-    if is_envelope(segment):
+    if is_igtv(segment):
         return f"already covers the whole breath, as it is an {target}"
     return f"includes a margin, as it is a {target}" if target in ("CTV", "PTV") else ""
 
 
 def require_gtv(segment: Segment) -> None:
-    """Anything larger would give an envelope that is wrongly called the IGTV."""
+    """Anything larger would give a union that is wrongly called the IGTV."""
     if reason := larger_than_gtv(segment):
         raise InputError(f"'{segment.name}' {reason}. Give the GTV of one phase.")
 

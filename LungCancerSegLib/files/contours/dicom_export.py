@@ -18,7 +18,7 @@ from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, refusing_damage
 from LungCancerSegLib.files.dicom.images.readings import readings_sha256
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.stack import Stack, read_stack, stack_of
 from LungCancerSegLib.files.dicom.images.tree import find_series, scan_tree
 from LungCancerSegLib.files.dicom.provenance import is_ours
@@ -58,7 +58,7 @@ class LossOnMissingSlices(SettingNeeded):
 
 def original_series(
     ct_folder: str | PathLike[str], selector: str | None, contours: Path | None = None, into: Path | None = None
-) -> CtSeries:
+) -> ImageSeries:
     """Without a selector, a folder of several series gives the one that `into` names, or else the one `contours` do."""
     ct_folder = Path(ct_folder)
     require_existing(ct_folder)
@@ -92,7 +92,7 @@ def segments_drawn_on(scan: Scan, path: str | PathLike[str], warn: Callable[[Cau
 
 def export_on_series(
     segments: Sequence[Segment],
-    series: CtSeries,
+    series: ImageSeries,
     output_file: str | PathLike[str],
     format: Format,
     holes: Holes = "keyhole",
@@ -164,7 +164,7 @@ def kept_file(path: Path) -> SettingNeeded:
     return SettingNeeded(f"{path.name} exists, so it was kept. Choose another name, or replace it{{how}}.", "replace")
 
 
-def _named_by(file: Path, listed: Sequence[CtSeries]) -> list[CtSeries]:
+def _named_by(file: Path, listed: Sequence[ImageSeries]) -> list[ImageSeries]:
     """Those that a contour file says that it was drawn on."""
     if not (listed and file.is_file()):
         return []

@@ -11,7 +11,7 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contours.belonging import check_drawn_on, grid_cautions, set_aside_outside
 from LungCancerSegLib.files.contours.contour_set import ContourSet
-from LungCancerSegLib.files.contours.conventions import is_envelope, is_numbered, target_of
+from LungCancerSegLib.files.contours.conventions import is_igtv, is_numbered, target_of
 from LungCancerSegLib.files.contours.label_rounding import with_whole_labels
 from LungCancerSegLib.files.contours.labelmaps import empty_mask, labelmap_segments
 from LungCancerSegLib.files.contours.tags import unproven
@@ -52,9 +52,9 @@ def read_segments(
     for caution in (*warnings, *contours.refused):
         warn(caution)
     contours[:] = [each.warned(w for w in warnings if w.subject in ("", each.name)) for each in contours]
-    if is_volume_file(path) and any(map(is_envelope, contours)) and (changed := changed_beside(path)):
+    if is_volume_file(path) and any(map(is_igtv, contours)) and (changed := changed_beside(path)):
         lack = Caution("phases_changed", f"{{subject}} lacks the changes that were made to {', '.join(changed)}.")
-        contours[:] = [each.warned([lack]) if is_envelope(each) else each for each in contours]
+        contours[:] = [each.warned([lack]) if is_igtv(each) else each for each in contours]
     _name_apart(contours)
     if record := next((record for record in contours.scans if record.sha256s), None):
         scan = ct.identity if ct else ScanIdentity(record.sha256s[0], place_mm=record.place_mm)

@@ -14,7 +14,7 @@ from LungCancerSegLib.files.contours.tags import recorded_scan
 from LungCancerSegLib.files.contours.unsealed import Sidecar
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, require_complete, text
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.stack import stack_of
 from LungCancerSegLib.files.dicom.images.tree import scan_tree
 from LungCancerSegLib.files.dicom.planes import TargetSlices
@@ -98,7 +98,7 @@ def _has_lost_slices(dataset: Dataset, scan: Scan) -> bool:
     return bool(images & own) and bool(images - own or stack_of(scan.series).warnings)
 
 
-def _image_uids(series: CtSeries) -> set[str]:
+def _image_uids(series: ImageSeries) -> set[str]:
     return {item.file.uid for item in series.slices}
 
 
@@ -134,7 +134,7 @@ def _require_one_frame(dataset: Dataset) -> None:
         )
 
 
-def _frame_uid(dataset: Dataset, series: CtSeries, images_match: bool, warn: Callable[[Caution], None]) -> str:
+def _frame_uid(dataset: Dataset, series: ImageSeries, images_match: bool, warn: Callable[[Caution], None]) -> str:
     """What the file calls the CT's frame of reference.
 
     Contours of another frame or patient are refused, unless they name this CT's very images.

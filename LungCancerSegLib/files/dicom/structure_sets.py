@@ -12,7 +12,7 @@ from pydicom.tag import Tag
 
 from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, text
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.references import (
     identifiers_of,
     items,
@@ -26,7 +26,7 @@ _MOST_FILES_NEARBY = 40
 _NAMES_SHOWN = 4
 
 
-def contour_files_of(series: CtSeries, paths: Iterable[Path] = ()) -> tuple[ContourFileChoice, ...]:
+def contour_files_of(series: ImageSeries, paths: Iterable[Path] = ()) -> tuple[ContourFileChoice, ...]:
     """Those beside the CT's files, and among `paths`, which are files. Newest first, and each instance once.
 
     Beside means in the CT's folder, in the one above it, or in a small folder directly inside either.
@@ -47,7 +47,7 @@ def contour_files_of(series: CtSeries, paths: Iterable[Path] = ()) -> tuple[Cont
     )
 
 
-def why_not_of(dataset: Dataset, series: CtSeries) -> str:
+def why_not_of(dataset: Dataset, series: ImageSeries) -> str:
     """Empty if the contours were drawn on this very series, as far as the file says."""
     own, images, drawn_on = identifiers_of(dataset), referenced_images(dataset), referenced_series(dataset)
     if own.same_patient(series.identifiers) is False:

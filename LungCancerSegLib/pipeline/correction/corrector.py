@@ -22,7 +22,7 @@ from LungCancerSegLib.pipeline.correction.history import PromptHistory
 from LungCancerSegLib.pipeline.correction.nodes import is_outlined_from_image, propose_node
 from LungCancerSegLib.pipeline.correction.placing import placed
 from LungCancerSegLib.pipeline.correction.probability import probability_of
-from LungCancerSegLib.pipeline.correction.proposing import Proposal, Scene, propose
+from LungCancerSegLib.pipeline.correction.proposing import CorrectionInput, Proposal, propose
 from LungCancerSegLib.pipeline.correction.splitting import split
 from LungCancerSegLib.pipeline.prompts import Prompt
 
@@ -67,8 +67,8 @@ class Corrector:
         history = self._history_of(earlier, grid)
         proposal, split_off, model_sha256 = None, None, ""
         if isinstance(newest, Points | DrawnPlane):
-            scene = Scene(axial, mask, history.recent_marks, newest)
-            canvas, proposal = self._followed(scene, history, prompt, node, avoid)
+            given = CorrectionInput(axial, mask, history.recent_marks, newest)
+            canvas, proposal = self._followed(given, history, prompt, node, avoid)
             if not (node and is_outlined_from_image(newest)):
                 model_sha256 = self.loaded_model.model.sha256
         else:
@@ -91,17 +91,17 @@ class Corrector:
         return self._history
 
     def _followed(
-        self, scene: Scene, history: PromptHistory, prompt: Prompt, node: bool, avoid: Sequence[Volume]
+        self, given: CorrectionInput, history: PromptHistory, prompt: Prompt, node: bool, avoid: Sequence[Volume]
     ) -> tuple[Canvas, Proposal]:
-        included = None if isinstance(scene.newest, Points) and not scene.newest.include else scene.prompted_voxels
+        included = None if isinstance(given.newest, Points) and not given.newest.include else given.prompted_voxels
         if included is not None:
-            _require_allowed(scene, history, avoid)
-        proposal = (propose_node if node else propose)(scene, self._member, self._predict)
-        change = Change(proposal, scene.newest)
-        reached = [box_of_voxels(scene.prompted_voxels), *filter(None, [change.box])]
-        earlier = partial(history.demanded, mask=scene.mask, newest=prompt, included=included)
-        canvas = Canvas.of(scene.ct.grid, scene.mask, reached, earlier, avoid)
-        canvas.impose(scene.newest)
+            _require_allowed(given, history, avoid)
+        proposal = (propose_node if node else propose)(given, self._member, self._predict)
+        change = Change(proposal, given.newest)
+        reached = [box_of_voxels(given.prompted_voxels), *filter(None, [change.box])]
+        earlier = partial(history.demanded, mask=given.mask, newest=prompt, included=included)
+        canvas = Canvas.of(given.ct.grid, given.mask, reached, earlier, avoid)
+        canvas.impose(given.newest)
         change.apply(canvas)
         return canvas, proposal
 
@@ -112,11 +112,11 @@ class Corrector:
         return self.loaded_model.tiled(self._name, channels.shape[1:], lambda _: channels, lambda _: None)
 
 
-def _require_allowed(scene: Scene, history: PromptHistory, avoid: Sequence[Volume]) -> None:
-    newest, voxels = scene.newest, scene.prompted_voxels
+def _require_allowed(given: CorrectionInput, history: PromptHistory, avoid: Sequence[Volume]) -> None:
+    newest, voxels = given.newest, given.prompted_voxels
     if not history.boxes_hold(voxels):
         raise InputError("That lies outside the box that the contour must stay in. Draw a larger box first.")
     box = box_of_voxels(voxels)
     for other in avoid if isinstance(newest, Points) else ():
-        if resample(other, scene.ct.grid.crop(box), "nearest").array[*(voxels - starts(box)).T].any():
+        if resample(other, given.ct.grid.crop(box), "nearest").array[*(voxels - starts(box)).T].any():
             raise InputError("That lies in another contour, which a node must stay out of. Correct that contour first.")

@@ -11,7 +11,7 @@ from LungCancerSegLib.networks.guidance import Guidance, PointMarks
 from LungCancerSegLib.networks.manifest import NetworkSpec
 from LungCancerSegLib.pipeline.correction.change import parts_touching
 from LungCancerSegLib.pipeline.correction.demands import Demand, Points
-from LungCancerSegLib.pipeline.correction.proposing import Predictor, Proposal, Scene, framing, proposed_in
+from LungCancerSegLib.pipeline.correction.proposing import CorrectionInput, Predictor, Proposal, framing, proposed_in
 
 NODE_REACH_MM = 20.0
 """One prompt adds nothing to a node that is farther from it than this."""
@@ -31,12 +31,12 @@ def is_outlined_from_image(prompt: Demand) -> bool:
     return isinstance(prompt, Points) and prompt.include
 
 
-def propose_node(scene: Scene, member: NetworkSpec, predict: Predictor) -> Proposal:
+def propose_node(given: CorrectionInput, member: NetworkSpec, predict: Predictor) -> Proposal:
     """The image outlines what is included. Exclusions and drawn slices are left to the corrector, in a tight frame."""
-    prompted, spacing_mm = scene.prompted_voxels, scene.ct.grid.spacing_mm
+    prompted, spacing_mm = given.prompted_voxels, given.ct.grid.spacing_mm
     side_mm = (np.ptp(prompted, axis=0) * spacing_mm).max() + 2.4 * NODE_REACH_MM
     zoom = framing(box_of_voxels(prompted), side_mm, spacing_mm, member)
-    proposal = proposed_in(zoom, scene, _rounded_soft_tissue if is_outlined_from_image(scene.newest) else predict)
+    proposal = proposed_in(zoom, given, _rounded_soft_tissue if is_outlined_from_image(given.newest) else predict)
     guidance = proposal.guidance
     # The margin is for the step from the window's voxels to the scan's.
     reach_columns = NODE_REACH_MM / guidance.spacing_mm[2] - 3

@@ -50,7 +50,7 @@ class Proposal:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class CorrectionInput:
     """`mask` is a crop of the CT's lattice. `newest` is the prompt to act on, and `earlier` those to show with it."""
 
     ct: Volume
@@ -77,17 +77,17 @@ class Scene:
         return inside
 
 
-def propose(scene: Scene, member: NetworkSpec, predict: Predictor) -> Proposal:
+def propose(given: CorrectionInput, member: NetworkSpec, predict: Predictor) -> Proposal:
     """Where the lesion turns out much larger or smaller than its first frame, it is framed again."""
-    spacing_mm, known = scene.ct.grid.spacing_mm, _lesion_box(scene)
-    prompted = box_of_voxels(scene.prompted_voxels)
+    spacing_mm, known = given.ct.grid.spacing_mm, _lesion_box(given)
+    prompted = box_of_voxels(given.prompted_voxels)
     box = joined(prompted, known) if known else prompted
-    is_blind = known is None and isinstance(scene.newest, Points)
+    is_blind = known is None and isinstance(given.newest, Points)
     room = _ROOM if known else _NEW_LESION_ROOM
     side_mm = max(_side_mm(box, room, spacing_mm), _BLIND_SIDE_MM * is_blind)
     for _ in range(_MOST_PASSES):
         zoom = framing(box, side_mm, spacing_mm, member)
-        proposal = proposed_in(zoom, scene, predict)
+        proposal = proposed_in(zoom, given, predict)
         added = nonzero_box(proposal.change & ~proposal.guidance.contour)
         if added is None:
             break
@@ -114,25 +114,25 @@ def framing(box: Box, side_mm: float, spacing_mm: np.ndarray, member: NetworkSpe
     return Zoom.centred(shape, (starts(box) + stops(box) - 1) / 2, enlarged * finest_mm / spacing_mm)
 
 
-def proposed_in(zoom: Zoom, scene: Scene, predict: Predictor) -> Proposal:
-    ct, whole_scan = scene.ct, tuple(slice(0, size) for size in scene.ct.grid.shape)
-    contour = (zoom.sampled(scene.mask.array, scene.mask_box) > 0.5) & zoom.within(scene.mask_box)
+def proposed_in(zoom: Zoom, given: CorrectionInput, predict: Predictor) -> Proposal:
+    ct, whole_scan = given.ct, tuple(slice(0, size) for size in given.ct.grid.shape)
+    contour = (zoom.sampled(given.mask.array, given.mask_box) > 0.5) & zoom.within(given.mask_box)
     spacing_mm = zoom.scale * ct.grid.spacing_mm
-    marks = _thinned([_mark(demand, zoom, spacing_mm) for demand in scene.standing])
-    marks.append(_mark(scene.newest, zoom, spacing_mm))
+    marks = _thinned([_mark(demand, zoom, spacing_mm) for demand in given.standing])
+    marks.append(_mark(given.newest, zoom, spacing_mm))
     guidance = Guidance(contour, zoom.within(whole_scan), spacing_mm, marks)
     logits = predict(zoom.sampled(ct.array, whole_scan), guidance).clip(-_SUREST_LOGIT, _SUREST_LOGIT)
     logits = _insisted(_restrained(logits, guidance), guidance)
     return Proposal(zoom, guidance, logits, accepted_change(guidance, logits > 0))
 
 
-def _lesion_box(scene: Scene) -> Box | None:
+def _lesion_box(given: CorrectionInput) -> Box | None:
     """Around the parts of the mask that are near the prompt. A coarse look at a large mask is enough."""
-    spacing_mm, mask = scene.ct.grid.spacing_mm, scene.mask.array
+    spacing_mm, mask = given.ct.grid.spacing_mm, given.mask.array
     steps = np.minimum(_FRAMING_STEP_MM // spacing_mm, np.array(mask.shape) // 24).clip(min=1).astype(int)
-    coarse = Zoom((), starts(scene.mask_box), steps)
+    coarse = Zoom((), starts(given.mask_box), steps)
     labels, _ = ndimage.label(mask[:: steps[0], :: steps[1], :: steps[2]], np.ones((3, 3, 3)))
-    prompted = box_of_voxels(scene.prompted_voxels)
+    prompted = box_of_voxels(given.prompted_voxels)
     near = [
         part
         for part in map(coarse.scan_box, ndimage.find_objects(labels))
@@ -142,12 +142,12 @@ def _lesion_box(scene: Scene) -> Box | None:
     return joined(*near) if near else None
 
 
-def _standing(demand: Points | DrawnPlane, scene: Scene) -> Points | DrawnPlane | None:
+def _standing(demand: Points | DrawnPlane, given: CorrectionInput) -> Points | DrawnPlane | None:
     """What of an earlier prompt the corrector is shown: not what has been overruled since."""
     if isinstance(demand, Points):
-        voxels = demand.voxels[scene.in_mask(demand.voxels) == demand.include]
+        voxels = demand.voxels[given.in_mask(demand.voxels) == demand.include]
         return Points(voxels, demand.include) if len(voxels) else None
-    return demand if scene.in_mask(interior(demand, scene.ct.grid)).mean() >= _LEAST_STANDING_SHARE else None
+    return demand if given.in_mask(interior(demand, given.ct.grid)).mean() >= _LEAST_STANDING_SHARE else None
 
 
 def _thinned(marks: list[Mark]) -> list[Mark]:

@@ -25,7 +25,7 @@ def check_review(listing: Listing, scan: Scan, record: Record | None = None) -> 
     found = list(checked.concerns)
     for entry in listing.in_state("pending"):
         found.append(_about("pending", f"{entry.label} is not decided, so it is not exported.", [entry], entry.mask))
-    if record and record.envelopes:
+    if record and record.igtvs:
         tracks = tracks_of(record)
         # A phase's own line leads to that phase, so the IGTV's line need not repeat it.
         repeated = {str(each) for track in tracks for each in by_phase(track.flags)}
@@ -43,19 +43,19 @@ def concerns_of(
 def segment_of(entry: Entry, listing: Listing, record: Record | None = None) -> Segment:
     """The entry as a contour for a file, with the warnings that the review knows of."""
     segment = listing.segment(entry)
-    return segment.warned(igtv_warnings(record, entry)) if record and entry.envelope_of else segment
+    return segment.warned(igtv_warnings(record, entry)) if record and entry.igtv_of else segment
 
 
 def warnings_for(listing: Listing, scan_warnings: Sequence[Caution]) -> list[Caution]:
     """That the image is an average or a MIP is no news if only IGTVs lie on it."""
-    only_envelopes = bool(listing.listed) and all(entry.envelope_of for entry in listing.listed)
-    return [*listing.warnings, *(w for w in scan_warnings if not (only_envelopes and w.kind in ABOUT_PROJECTIONS))]
+    only_igtvs = bool(listing.listed) and all(entry.igtv_of for entry in listing.listed)
+    return [*listing.warnings, *(w for w in scan_warnings if not (only_igtvs and w.kind in ABOUT_PROJECTIONS))]
 
 
 def _about_phases(record: Record, tracks: Sequence[Track]) -> Iterator[Concern]:
     for track in tracks:
         yield from _about_track(record, track)
-    carried = {lesion.envelope_of for lesion in record.envelopes}
+    carried = {lesion.igtv_of for lesion in record.igtvs}
     for image_key in (key for key in record.images if key != record.planning_key):
         label = record.images[image_key].label
         place = f"phase {label}" if image_key in record.phases else "another image"
@@ -75,21 +75,21 @@ def _about_track(record: Record, track: Track) -> Iterator[Concern]:
         text = f"{track.name} is part of the IGTV, but has not been accepted, on these phases: {labels}."
         yield Concern("unchecked_phases", text, (track.key,), first.centre_lps_mm, first.image_key)
     planning = Listing.of(record, record.planning_key or "")
-    envelope = planning.entry(track.envelope_key)
-    assert envelope is not None
-    left_out = without(union_in(envelope).mask, envelope.mask)
-    if not envelope.is_kept:
-        yield Concern("not_carried", f"{track.name} has no IGTV, because that was {envelope.state}.")
+    igtv = planning.entry(track.igtv_key)
+    assert igtv is not None
+    left_out = without(union_in(igtv).mask, igtv.mask)
+    if not igtv.is_kept:
+        yield Concern("not_carried", f"{track.name} has no IGTV, because that was {igtv.state}.")
     elif left_out.array.any():
-        text = f"{envelope.label} was corrected, and leaves out {volume_cm3(left_out):.2f} cm³ of its phases' contours."
-        yield _about("phases_left_out", text, [envelope], left_out)
-    beyond = without(envelope.mask, mask_within(envelope.mask, planning.grid))
-    if envelope.is_kept and beyond.array.any():
+        text = f"{igtv.label} was corrected, and leaves out {volume_cm3(left_out):.2f} cm³ of its phases' contours."
+        yield _about("phases_left_out", text, [igtv], left_out)
+    beyond = without(igtv.mask, mask_within(igtv.mask, planning.grid))
+    if igtv.is_kept and beyond.array.any():
         text = (
-            f"{volume_cm3(beyond):.2f} cm³ of {envelope.label} lies beyond this image, and would be missing from the "
+            f"{volume_cm3(beyond):.2f} cm³ of {igtv.label} lies beyond this image, and would be missing from the "
             "files. Put the IGTV on an image that covers it."
         )
-        yield _about("beyond_image", text, [envelope], beyond)
+        yield _about("beyond_image", text, [igtv], beyond)
 
 
 def _about(kind: str, text: str, entries: Sequence[Entry], place: Volume) -> Concern:

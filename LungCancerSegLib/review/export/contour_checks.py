@@ -12,7 +12,7 @@ from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm
 from LungCancerSegLib.analysis.shape import SHAPE_KINDS, shape_faults
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import SettingNeeded
-from LungCancerSegLib.files.contours.conventions import is_envelope, is_tumour, role_of, target_of
+from LungCancerSegLib.files.contours.conventions import is_igtv, is_tumour, role_of, target_of
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
@@ -81,7 +81,7 @@ def check_contours(segments: Mapping[str, Segment], scan: Scan) -> Checked:
     tumours = {key: each for key, each in checked.items() if is_tumour(each) and each.mask.array.any()}
     of_the_set = [*_overlaps(tumours), *_roles(tumours)]
     concerns = [*of_the_set, *(each for key, segment in checked.items() for each in _own(key, segment, scan))]
-    if not all(map(is_envelope, tumours.values())):
+    if not all(map(is_igtv, tumours.values())):
         concerns += [Concern(each.kind, str(each)) for each in scan.warnings if each.kind in ABOUT_PROJECTIONS]
     for key, segment in checked.items():
         segment = segment.warned(Caution(each.kind, each.text) for each in of_the_set if key in each.keys)

@@ -34,7 +34,7 @@ class PhaseFiles:
 
 
 @dataclass(frozen=True)
-class Handover:
+class ExportDetails:
     """`record` is the whole review of a 4D-CT, and None where there is one image."""
 
     warnings: tuple[Caution, ...]

@@ -20,7 +20,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import ReferenceUse, compare_review
 from LungCancerSegLib.review.export.checklist import check_review, warnings_for
 from LungCancerSegLib.review.export.contour_checks import MINOR, Concern, Unacknowledged
-from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, DicomFileWritten, Handover, PhaseFiles
+from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, DicomFileWritten, ExportDetails, PhaseFiles
 from LungCancerSegLib.review.export.pet_figures import PetFigures
 from LungCancerSegLib.review.export.report import review_report
 from LungCancerSegLib.review.export.summary import summarise
@@ -71,11 +71,11 @@ def export_review(
             warnings += phase.warnings
         minor = (warning for segment in accepted for warning in segment.warnings if warning.kind in MINOR)
         warnings = list(said_once([*warnings, *minor]))
-        handover = Handover(tuple(warnings), concerns, acknowledged is not None, tuple(dicom_files), record, pet)
+        details = ExportDetails(tuple(warnings), concerns, acknowledged is not None, tuple(dicom_files), record, pet)
         _write_contours(folder, listing, accepted, scan)
-        _write_record(folder, listing, scan.ct, references, reference_use, handover)
+        _write_record(folder, listing, scan.ct, references, reference_use, details)
         seen = [*listing.warnings, *(doubt for entry in listing.listed for doubt in listing.doubts(entry))]
-        unseen = tuple(warning for warning in handover.warnings if warning not in seen)
+        unseen = tuple(warning for warning in details.warnings if warning not in seen)
         return folder.rename(_new_folder(parent_folder)), unseen
 
 
@@ -88,7 +88,7 @@ def export_phase(
     accept_loss: bool,
 ) -> PhaseFiles:
     """The GTVs that are accepted on one phase, on its own series. `number` is its place in the breath, from 1."""
-    gtvs = replace(listing, entries=tuple(entry for entry in listing.entries if not entry.envelope_of))
+    gtvs = replace(listing, entries=tuple(entry for entry in listing.entries if not entry.igtv_of))
     _require_unchanged(scan, gtvs)
     accepted = [gtvs.segment(entry).on(scan.identity) for entry in gtvs.in_state("accepted")]
     place = f"phases/{number:02}_{re.sub(r'[^A-Za-z0-9.]+', '', listing.image.label)}".rstrip(".")
@@ -159,12 +159,12 @@ def _write_record(
     ct: Volume,
     references: Sequence[Segment],
     use: ReferenceUse | None,
-    handover: Handover,
+    details: ExportDetails,
 ) -> None:
     comparison = compare_review(listing, references, use) if references else None
-    summary = summarise(listing, comparison, [reference.name for reference in references], handover)
+    summary = summarise(listing, comparison, [reference.name for reference in references], details)
     (folder / "review.json").write_text(json.dumps(summary, indent=2), "utf-8")
-    (folder / "report.html").write_text(review_report(listing, ct, references, comparison, handover), "utf-8")
+    (folder / "report.html").write_text(review_report(listing, ct, references, comparison, details), "utf-8")
 
 
 def _new_folder(parent: Path) -> Path:

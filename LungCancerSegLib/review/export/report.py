@@ -14,7 +14,7 @@ from LungCancerSegLib.outputs.pictures import LUNG_WINDOW_HU, MEDIASTINAL_WINDOW
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison
 from LungCancerSegLib.review.effort import Effort
-from LungCancerSegLib.review.export.details import Handover
+from LungCancerSegLib.review.export.details import ExportDetails
 from LungCancerSegLib.review.export.pet_figures import add_pet_section, limits_of
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.phases.tracks import tracks_of
@@ -35,34 +35,34 @@ def review_report(
     ct: Volume,
     references: Sequence[Segment],
     comparison: Comparison | None,
-    handover: Handover,
+    details: ExportDetails,
 ) -> str:
     page = Page("Lung tumour contour review")
     page.notice("Research use only. Not a medical device. A typed reviewer's name is not a signature.")
     doubts = (doubt for entry in listing.in_state("accepted") for doubt in listing.doubts(entry))
-    serious = (Caution(each.kind, each.text) for each in handover.concerns if each.is_serious)
-    for warning in said_once([*serious, *handover.warnings, *doubts]):
+    serious = (Caution(each.kind, each.text) for each in details.concerns if each.is_serious)
+    for warning in said_once([*serious, *details.warnings, *doubts]):
         page.notice(str(warning))
     if pending := listing.in_state("pending"):
         page.notice(f"Not yet reviewed, and not exported: {', '.join(entry.label for entry in pending)}.")
     if not listing.entries:
         page.notice(NO_CANDIDATE)
     _candidates(page, listing)
-    if handover.record and handover.record.envelopes:
-        _breathing(page, handover.record, listing)
-    add_pet_section(page, listing, handover.pet)
-    _checks(page, handover)
+    if details.record and details.record.igtvs:
+        _breathing(page, details.record, listing)
+    add_pet_section(page, listing, details.pet)
+    _checks(page, details)
     _pictures(page, listing, ct, references)
     if comparison:
         _comparison(page, comparison, references)
         _disagreement(page, listing, ct, references, comparison)
     page.heading("Record")
     page.paragraph(f"Written by LungCancerSeg {__version__} at {now()}.")
-    _effort(page, listing, handover.record)
-    for file in handover.dicom_files:
+    _effort(page, listing, details.record)
+    for file in details.dicom_files:
         copied = "a copy of the planning system's structure set, with " * file.is_extended
         page.paragraph(f"{file.file} holds {copied}{', '.join(file.names)}. Its instance UID is {file.instance_uid}.")
-    for image in handover.record.images.values() if handover.record else [listing.image]:
+    for image in details.record.images.values() if details.record else [listing.image]:
         _runs(page, image)
     return page.html()
 
@@ -116,11 +116,11 @@ def _decision(entry: Entry) -> str:
     return f"{entry.state}: {REASONS[entry.reason].lower()}" if entry.reason else entry.state
 
 
-def _checks(page: Page, handover: Handover) -> None:
+def _checks(page: Page, details: ExportDetails) -> None:
     page.heading("Check before export")
-    answer = "Acknowledged" if handover.is_acknowledged else "Not acknowledged"
-    if handover.concerns:
-        page.table(["Finding", "Reviewer"], [[concern.text, answer] for concern in handover.concerns])
+    answer = "Acknowledged" if details.is_acknowledged else "Not acknowledged"
+    if details.concerns:
+        page.table(["Finding", "Reviewer"], [[concern.text, answer] for concern in details.concerns])
     else:
         page.paragraph("The check found nothing.")
 

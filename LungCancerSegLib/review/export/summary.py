@@ -12,7 +12,7 @@ from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review.comparison import Comparison
 from LungCancerSegLib.review.effort import Effort
 from LungCancerSegLib.review.export.contour_checks import Concern
-from LungCancerSegLib.review.export.details import Handover
+from LungCancerSegLib.review.export.details import ExportDetails
 from LungCancerSegLib.review.export.pet_figures import pet_summary, uptake_summary
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.phases.tracks import Track, tracks_of
@@ -27,29 +27,29 @@ _RUN_KEYS = (
 
 
 def summarise(
-    listing: Listing, comparison: Comparison | None, reference_names: list[str], handover: Handover
+    listing: Listing, comparison: Comparison | None, reference_names: list[str], details: ExportDetails
 ) -> dict[str, Any]:
-    effort = Effort.of(listing, handover.record)
+    effort = Effort.of(listing, details.record)
     unlisted = [entry for entry in listing.entries if not entry.is_listed]
     return {
         "format_version": FORMAT_VERSION,
         "software_version": __version__,
         "exported": now(),
-        "warnings": [{"kind": each.kind, "subject": each.subject, "text": str(each)} for each in handover.warnings],
-        "checks": [_check(listing, concern, handover.is_acknowledged) for concern in handover.concerns],
-        "dicom": [asdict(file) for file in handover.dicom_files],
+        "warnings": [{"kind": each.kind, "subject": each.subject, "text": str(each)} for each in details.warnings],
+        "checks": [_check(listing, concern, details.is_acknowledged) for concern in details.concerns],
+        "dicom": [asdict(file) for file in details.dicom_files],
         "active_time_s": round(effort.active_s, 1) or None,
         "corrections": {"total": effort.corrections.total, **asdict(effort.corrections)},
         "rating": effort.rating,
         "no_tumour": listing.shows_no_tumour,
         "runs": [_run(run) for run in listing.runs],
         "candidates": [
-            _candidate(listing, entry, comparison) | uptake_summary(handover.pet, entry)
+            _candidate(listing, entry, comparison) | uptake_summary(details.pet, entry)
             for entry in [*listing.listed, *unlisted]
         ],
-        "pet": pet_summary(handover.pet),
+        "pet": pet_summary(details.pet),
         "comparison": comparison and {"references": reference_names, **_scores(comparison)},
-        "breathing": _breathing(handover.record, listing) if handover.record and handover.record.envelopes else None,
+        "breathing": _breathing(details.record, listing) if details.record and details.record.igtvs else None,
     }
 
 
@@ -64,7 +64,7 @@ def _breathing(record: Record, exported: Listing) -> dict[str, Any]:
                 "label": listing.image.label,
                 "image_sha256": listing.image.scan and listing.image.scan.sha256,
                 "runs": [_run(run) for run in listing.runs],
-                "candidates": [_candidate(listing, entry, None) for entry in listing.entries if not entry.envelope_of],
+                "candidates": [_candidate(listing, entry, None) for entry in listing.entries if not entry.igtv_of],
             }
             for listing in listings
         ],

@@ -14,7 +14,7 @@ from LungCancerSegLib.files.contours.belonging import check_record
 from LungCancerSegLib.files.contours.conventions import (
     Conventions,
     as_named,
-    is_envelope,
+    is_igtv,
     is_numbered,
     load_conventions,
     role_of,
@@ -93,7 +93,7 @@ def write_segments(
     export = export_on_series(
         final, ct.series, path, format or "rtstruct", holes, accept_loss=accept_loss, replace_earlier=replace, into=into
     )
-    expected = ABOUT_PROJECTIONS if all(map(is_envelope, final)) else ()
+    expected = ABOUT_PROJECTIONS if all(map(is_igtv, final)) else ()
     return Written(export.names, said_once(each for each in (*warnings, *export.warnings) if each.kind not in expected))
 
 
@@ -128,7 +128,7 @@ def named_contours(
     for index in sorted(wanted, key=lambda index: -(segments[index].confidence or 0)):
         role = wanted.pop(index)
         taken = [each.name for other, each in enumerate(named) if other != index and other not in wanted]
-        stems = naming.ENVELOPE_STEMS if target_of(named[index]) == "IGTV" else conventions.names
+        stems = naming.IGTV_STEMS if target_of(named[index]) == "IGTV" else conventions.names
         named[index] = _as_target(named[index].renamed(naming.free_name(role, "", taken, stems)), role, index, ct)
     return named
 
@@ -138,7 +138,7 @@ def _needs_name(segment: Segment, role: Role | None, conventions: Conventions, n
     is_untitled = bool(_WORKING_TITLE.fullmatch(segment.name)) and segment.provenance != "unknown"
     if role is None:
         return is_untitled and name_untitled and bool(segment.mask.array.any())
-    stems = naming.ENVELOPE_STEMS if target_of(segment) == "IGTV" else conventions.names
+    stems = naming.IGTV_STEMS if target_of(segment) == "IGTV" else conventions.names
     is_standard = naming.is_standard(segment.name, stems) and role != role_of(segment)
     return is_untitled or is_numbered(segment.name) or is_standard
 

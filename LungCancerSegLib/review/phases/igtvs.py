@@ -3,35 +3,35 @@
 from dataclasses import replace
 
 from LungCancerSegLib.analysis.measurements import measure
-from LungCancerSegLib.files.contours.conventions import envelope_name
+from LungCancerSegLib.files.contours.conventions import igtv_name
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.naming import draft_title
 from LungCancerSegLib.review.record import Adopted, Contour, Lesion, Record
 
 
-def with_fresh_envelopes(before: Record, after: Record, ct: Volume) -> Record:
+def with_fresh_igtvs(before: Record, after: Record, ct: Volume) -> Record:
     """An IGTV follows its lesion's phases and name, and is then pending again. `ct` is any of the images."""
-    for envelope in after.envelopes:
-        old, new = before.lesion(envelope.envelope_of), after.lesion(envelope.envelope_of)
-        if not (old and new and before.lesion(envelope.key)):
+    for igtv in after.igtvs:
+        old, new = before.lesion(igtv.igtv_of), after.lesion(igtv.igtv_of)
+        if not (old and new and before.lesion(igtv.key)):
             continue
-        (image_key,) = envelope.contours
-        is_renamed = new.name not in ("", old.name) and envelope.name == envelope_name(old.name)
+        (image_key,) = igtv.contours
+        is_renamed = new.name not in ("", old.name) and igtv.name == igtv_name(old.name)
         if is_renamed:
-            name = envelope_name(new.name)
-            envelope = replace(envelope, role=new.role, name=name, title=draft_title(name))
+            name = igtv_name(new.name)
+            igtv = replace(igtv, role=new.role, name=name, title=draft_title(name))
             after = after.with_lesions(replace(new, title=draft_title(new.name)))
         if is_renamed or phase_masks(before, new.key) != phase_masks(after, new.key):
-            after = after.with_lesions(redrawn_on(after, envelope, image_key, ct))
+            after = after.with_lesions(redrawn_on(after, igtv, image_key, ct))
     return after
 
 
-def redrawn_on(record: Record, envelope: Lesion, image_key: str, ct: Volume) -> Lesion:
+def redrawn_on(record: Record, igtv: Lesion, image_key: str, ct: Volume) -> Lesion:
     """What someone has added to the IGTV itself, or taken from it, stays so."""
     image = record.images[image_key]
-    joined = mask = union(list(phase_masks(record, envelope.envelope_of).values()), image.fingerprint.grid)
-    lesion, old = record.lesion(envelope.envelope_of), next(iter(envelope.contours.values()), None)
+    joined = mask = union(list(phase_masks(record, igtv.igtv_of).values()), image.fingerprint.grid)
+    lesion, old = record.lesion(igtv.igtv_of), next(iter(igtv.contours.values()), None)
     adopted = Adopted(lesion.name if lesion else "", joined, "union")
     if old:
         first = union_in(old)
@@ -48,7 +48,7 @@ def redrawn_on(record: Record, envelope: Lesion, image_key: str, ct: Volume) -> 
         corrected=(),
         threshold_percent=None,
     )
-    return replace(envelope, contours={image_key: contour})
+    return replace(igtv, contours={image_key: contour})
 
 
 def phase_masks(record: Record, key: str) -> dict[str, Volume]:
@@ -58,8 +58,8 @@ def phase_masks(record: Record, key: str) -> dict[str, Volume]:
     return {phase: contours[phase].mask for phase in record.phases if phase in contours and contours[phase].is_kept}
 
 
-def union_in(envelope: Contour) -> Adopted:
-    return next(adopted for adopted in envelope.adopted if adopted.how == "union")
+def union_in(igtv: Contour) -> Adopted:
+    return next(adopted for adopted in igtv.adopted if adopted.how == "union")
 
 
 def without(mask: Volume, other: Volume) -> Volume:

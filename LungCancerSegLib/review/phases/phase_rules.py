@@ -9,7 +9,7 @@ from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.contours.conventions import envelope_name
+from LungCancerSegLib.files.contours.conventions import igtv_name
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.pipeline.result import now
@@ -70,28 +70,28 @@ def take_carried(
     review.record_time()
     record = replace(review.record, phases=tuple(phases), missing_phases=tuple(missing_phases))
     record = replace(record, phase_warnings=phase_warnings, starts={**record.starts, **(starts or {})})
-    free_names, envelope_keys = _free_names(review.history.states), []
+    free_names, igtv_keys = _free_names(review.history.states), []
     for key, each in arrivals.items():
         for image_key, arrival in zip(phases, each, strict=True):
             record = _with_arrival(record, review.listing, key, image_key, arrival)
         lesion = _lesion(record, key)
-        name = envelope_name(lesion.name)
-        envelope = next((other for other in record.envelopes if other.envelope_of == key), None) or Lesion(
+        name = igtv_name(lesion.name)
+        igtv = next((other for other in record.igtvs if other.igtv_of == key), None) or Lesion(
             **next(free_names),
             title=naming.draft_title(name),
             role=lesion.role,
             name=name,
-            envelope_of=key,
+            igtv_of=key,
             contours={},
         )
-        envelope = redrawn_on(record, envelope, planning_key, review.ct)
-        contours = {planning_key: replace(envelope.contours[planning_key], state="pending", reason=None)}
+        igtv = redrawn_on(record, igtv, planning_key, review.ct)
+        contours = {planning_key: replace(igtv.contours[planning_key], state="pending", reason=None)}
         record = record.with_lesions(
-            replace(lesion, title=naming.draft_title(lesion.name)), replace(envelope, contours=contours)
+            replace(lesion, title=naming.draft_title(lesion.name)), replace(igtv, contours=contours)
         )
-        envelope_keys.append(envelope.key)
+        igtv_keys.append(igtv.key)
     review.commit(record, next(iter(arrivals)))
-    return envelope_keys
+    return igtv_keys
 
 
 def is_own_work(contour: Contour) -> bool:
@@ -108,10 +108,10 @@ def plan_on(review: Review, image_key: str) -> None:
     is_same_grid = record.images[old_key].fingerprint.grid.matches(record.images[image_key].fingerprint.grid)
     taken = [entry.name.lower() for entry in Listing.of(record, image_key).in_state("accepted")]
     moved = [
-        replace(envelope, contours={image_key: envelope.contours[old_key]})
-        if is_same_grid and envelope.name.lower() not in taken
-        else redrawn_on(record, envelope, image_key, review.ct)
-        for envelope in record.envelopes
+        replace(igtv, contours={image_key: igtv.contours[old_key]})
+        if is_same_grid and igtv.name.lower() not in taken
+        else redrawn_on(record, igtv, image_key, review.ct)
+        for igtv in record.igtvs
     ]
     review.commit(record.with_lesions(*moved), moved[0].key)
 
@@ -120,7 +120,7 @@ def accept_everywhere(review: Review, key: str) -> None:
     """As one step, accepts what is pending of the lesion on every phase, and its IGTV."""
     review.record_time()
     record = review.record
-    for lesion in (lesion for lesion in review.record.lesions if key in (lesion.key, lesion.envelope_of)):
+    for lesion in (lesion for lesion in review.record.lesions if key in (lesion.key, lesion.igtv_of)):
         pending = [image for image, contour in lesion.contours.items() if contour.state == "pending"]
         if empty := [image for image in pending if not lesion.contours[image].mask.array.any()]:
             place = record.images[empty[0]].label or "its image"
@@ -144,12 +144,12 @@ def image_of_step(before: Record, after: Record, key: str, shown: str) -> str:
 
 def next_pending_image(record: Record, key: str, shown: str) -> str | None:
     """The next phase on which the carried lesion is pending, going round, and after them its pending IGTV's image."""
-    envelope = next((envelope for envelope in record.envelopes if envelope.envelope_of == key), None)
-    if envelope is None or shown not in record.phases:
+    igtv = next((igtv for igtv in record.igtvs if igtv.igtv_of == key), None)
+    if igtv is None or shown not in record.phases:
         return None
     start, contours = record.phases.index(shown), _lesion(record, key).contours
     order = [(image, contours.get(image)) for image in (*record.phases[start:], *record.phases[:start])]
-    return next((image for image, c in (*order, *envelope.contours.items()) if c and c.state == "pending"), None)
+    return next((image for image, c in (*order, *igtv.contours.items()) if c and c.state == "pending"), None)
 
 
 def _with_arrival(record: Record, start: Listing, key: str, image_key: str, arrival: Arrival) -> Record:

@@ -32,10 +32,10 @@ class TrackedPhase:
 
 @dataclass(frozen=True)
 class Track:
-    """`key` is the lesion's, and `envelope_key` its IGTV's. `travel_mm` is the centre's range along `AXES`."""
+    """`key` is the lesion's, and `igtv_key` its IGTV's. `travel_mm` is the centre's range along `AXES`."""
 
     key: str
-    envelope_key: str
+    igtv_key: str
     name: str
     phases: tuple[TrackedPhase, ...]
     travel_mm: tuple[float, ...]
@@ -53,11 +53,11 @@ class Track:
 
 
 def tracks_of(record: Record) -> tuple[Track, ...]:
-    return tuple(track_of(record, envelope) for envelope in record.envelopes)
+    return tuple(track_of(record, igtv) for igtv in record.igtvs)
 
 
-def track_of(record: Record, envelope: Lesion) -> Track:
-    key, listings = envelope.envelope_of, [Listing.of(record, phase) for phase in record.phases]
+def track_of(record: Record, igtv: Lesion) -> Track:
+    key, listings = igtv.igtv_of, [Listing.of(record, phase) for phase in record.phases]
     lesion, masks = record.lesion(key), phase_masks(record, key)
     assert lesion is not None
     motion = describe_motion(
@@ -74,18 +74,18 @@ def track_of(record: Record, envelope: Lesion) -> Track:
         facts = (entry.state if entry else None, figures.volume_cm3, figures.centre_lps_mm)
         phases.append(TrackedPhase(listing.image_key, figures.label, *facts, flags))
     name = lesion.name or lesion.title
-    return Track(key, envelope.key, name, tuple(phases), motion.travel_mm, motion.longest_travel_mm)
+    return Track(key, igtv.key, name, tuple(phases), motion.travel_mm, motion.longest_travel_mm)
 
 
-def igtv_warnings(record: Record, envelope: Lesion | Entry) -> tuple[Caution, ...]:
+def igtv_warnings(record: Record, igtv: Lesion | Entry) -> tuple[Caution, ...]:
     """What `itv` would put on this IGTV, as the review now stands. Their subject is its name."""
-    lesion = record.lesion(envelope.key)
+    lesion = record.lesion(igtv.key)
     assert lesion is not None
     track = track_of(record, lesion)
     figures = tuple(PhaseFigures(phase.label, phase.volume_cm3, phase.centre_lps_mm) for phase in track.phases)
     motion = Motion(figures, track.travel_mm, track.longest_travel_mm)
     warnings = warnings_of_igtv(phase_warnings(record), _doubts_of_starts(record, track.key), track.flags, motion)
-    return tuple(dict.fromkeys(replace(warning, subject=envelope.name) for warning in warnings))
+    return tuple(dict.fromkeys(replace(warning, subject=igtv.name) for warning in warnings))
 
 
 def phase_warnings(record: Record) -> tuple[Caution, ...]:

@@ -42,9 +42,9 @@ class ReferenceActions:
         self,
         scene: SceneWatcher,
         runner: JobRunner,
-        on_true_geometry: Callable[[Callable[[OpenReview], object]], bool],
+        after_straightening: Callable[[Callable[[OpenReview], object]], bool],
     ) -> None:
-        self._scene, self._runner, self._on_true_geometry = scene, runner, on_true_geometry
+        self._scene, self._runner, self._after_straightening = scene, runner, after_straightening
         self._adding: deque[Iterator[None]] = deque()
         self._timer = qt.QTimer()
         self._timer.connect("timeout()", self._add_more)
@@ -79,8 +79,8 @@ class ReferenceActions:
             opened.contour_files = _joined(found, [file for file in opened.contour_files if Path(file.path).exists()])
             self._scene.changed.emit()
 
-        leads = dicom_source.patients_contour_files(unstraightened(opened.dicom_node))
-        self._runner.quietly(Job(jobs.FindContourFiles(leads), arrived), opened)
+        candidate_paths = dicom_source.patients_contour_files(unstraightened(opened.dicom_node))
+        self._runner.quietly(Job(jobs.FindContourFiles(candidate_paths), arrived), opened)
 
     def open_files(self, paths: Sequence[str | PathLike[str]]) -> bool:
         """Makes their contours the reference: RTSTRUCT, SEG, .seg.nrrd or label volumes. The files are only read."""
@@ -89,7 +89,7 @@ class ReferenceActions:
         def start(opened: OpenReview) -> None:
             self._runner.start(request, _("Reading"), partial(self._arrived, opened, " ".join(request.paths)), opened)
 
-        return self._on_true_geometry(start)
+        return self._after_straightening(start)
 
     def take_up(self, segmentation: Node, segment_id: str) -> bool:
         """Lists a copy of the segment as a pending contour."""
@@ -107,7 +107,7 @@ class ReferenceActions:
             text = _("{title} is a copy of {name}, for you to correct.")
             self._scene.notice = Notice(text.format(title=opened.selected_entries[0].title, name=segment.GetName()))
 
-        return self._on_true_geometry(adopt)
+        return self._after_straightening(adopt)
 
     def set_use(self, use: ReferenceUse) -> bool:
         """Whether several references are observers or separate lesions, and how observers are combined."""

@@ -178,7 +178,7 @@ class PromptQueue:
 
         worked = self._scene.change(move)
         for image_key, key in images:
-            if self._scene.relative_on(image_key) is not self._scene.current:
+            if self._scene.linked_review_on(image_key) is not self._scene.current:
                 self._scene.show_image(image_key)
                 self._scene.change(partial(show, keys=[key]))
         return worked
@@ -247,8 +247,8 @@ class PromptQueue:
             target.key = _start_contour(review, target.role, queued.prompt, answer)
             opened.selected = [target.key] if target.selects else opened.selected
         else:
-            opened.sync.show_early(target.key, answer.gradation.mask)
-            review.correct(target.key, queued.prompt, answer.gradation, answer.model_sha256, answer.split_off)
+            opened.sync.show_early(target.key, answer.with_probability.mask)
+            review.correct(target.key, queued.prompt, answer.with_probability, answer.model_sha256, answer.split_off)
         queued.outcome = opened.record.lesions
         if before and (surprise := _surprise(before, review.listed(target.key))):
             self._scene.notice = Notice(surprise, "warning")
@@ -315,6 +315,6 @@ def _start_contour(review: Review, role: Role, prompt: Prompt, answer: jobs.Corr
     draft = Review(review.ct, review.record, review.reviewer, review.conventions, review.listing.image_key)
     key = draft.add_drawn()
     draft.set_role(key, role)
-    draft.correct(key, prompt, answer.gradation, answer.model_sha256)
+    draft.correct(key, prompt, answer.with_probability, answer.model_sha256)
     review.commit(draft.record, key)
     return key

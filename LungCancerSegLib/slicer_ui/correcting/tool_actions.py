@@ -17,7 +17,7 @@ from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.mouse import Gesture, Mouse
 from LungCancerSegLib.slicer_ui.mrml.overlay import Line, Overlay
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
-from LungCancerSegLib.slicer_ui.reviewing.search_actions import SegmentActions
+from LungCancerSegLib.slicer_ui.reviewing.search_actions import SearchActions
 from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
@@ -35,9 +35,9 @@ class _BeforeGesture:
 
 
 class ToolActions:
-    def __init__(self, scene: SceneWatcher, runner: JobRunner, segmenting: SegmentActions, queue: PromptQueue) -> None:
+    def __init__(self, scene: SceneWatcher, runner: JobRunner, search: SearchActions, queue: PromptQueue) -> None:
         self.tool: Tool | None = None
-        self._scene, self._runner, self._segmenting, self._queue = scene, runner, segmenting, queue
+        self._scene, self._runner, self._search, self._queue = scene, runner, search, queue
         self._opened: OpenReview | None = None
         self._new: Target | None = None
         self._selected: list[str] = []
@@ -54,8 +54,8 @@ class ToolActions:
         if tool is None:
             self.leave()
             return True
-        self._segmenting.stop_picking()
-        return self._segmenting.on_true_geometry(partial(self._take_up, tool))
+        self._search.stop_picking()
+        return self._search.after_straightening(partial(self._take_up, tool))
 
     def leave(self) -> None:
         """Prompts that were made are still answered."""
@@ -73,14 +73,14 @@ class ToolActions:
             self._opened = opened
             self._aim_at_new(Target(opened, role=role))
 
-        self._segmenting.stop_picking()
-        return self._segmenting.on_true_geometry(start)
+        self._search.stop_picking()
+        return self._search.after_straightening(start)
 
     def aim_at_selected(self) -> None:
         self._aim_at_new(None)
 
     def correct(self, prompt: Prompt) -> bool:
-        return self._segmenting.on_true_geometry(partial(self._add, prompt))
+        return self._search.after_straightening(partial(self._add, prompt))
 
     def follow_review(self) -> None:
         opened = self._scene.current
@@ -89,7 +89,7 @@ class ToolActions:
         has_turned = self._selected != before and not self._queue.is_busy
         if self._new and (self._new.key or has_turned):
             self._new = None
-        if opened is not self._opened or self._runner.activity or self._segmenting.picker.is_active:
+        if opened is not self._opened or self._runner.activity or self._search.picker.is_active:
             self.leave()
         elif opened and self.tool:
             if not (self._new or opened.listing.listed):

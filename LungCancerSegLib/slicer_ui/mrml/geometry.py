@@ -17,7 +17,7 @@ from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node, add_node
 _ROUNDING_MM = 0.11
 
 
-def ct_of(node: Node) -> Volume | None:
+def volume_of(node: Node) -> Volume | None:
     """A view of the voxels, without the parent transform. None while the node holds no scalar image."""
     image = node.GetImageData()
     if image is None or image.GetPointData().GetScalars() is None or image.GetNumberOfScalarComponents() != 1:

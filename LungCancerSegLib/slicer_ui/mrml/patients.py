@@ -16,7 +16,7 @@ from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
 from LungCancerSegLib.imaging.identity import Identifiers, ScanRecord, name_digest, place_of
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
-from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of
+from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 from LungCancerSegLib.slicer_ui.mrml.segments import tags_of
 
@@ -102,7 +102,7 @@ def check_belongs_with(
 
 def _contradicts(record: ScanRecord, segmentation: Node, ct_node: Node, sha256: str) -> bool:
     """Whether the record is of another scan. Under a transform of its own, the user has chosen where it lies."""
-    ct = ct_of(ct_node)
+    ct = volume_of(ct_node)
     is_placed_by_user = segmentation.GetParentTransformNode() not in (None, ct_node.GetParentTransformNode())
     place_mm = () if ct is None or is_placed_by_user else place_of(ct.grid)
     record = as_its_file_lies(record, _reference_grid(segmentation), place_mm)
@@ -124,7 +124,7 @@ def _reference_grid(segmentation: Node) -> Grid | None:
 def _is_same_scan(volume: Node, ct_node: Node) -> bool:
     if unstraightened(volume) is unstraightened(ct_node):
         return True
-    one, other = ct_of(volume), ct_of(ct_node)
+    one, other = volume_of(volume), volume_of(ct_node)
     return bool(one and other and Fingerprint.of(one).matches(Fingerprint.of(other)))
 
 

@@ -15,7 +15,7 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
-from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of
+from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 
 _HEADER_ATTRIBUTES = ("LungCancerSeg.Modality", "LungCancerSeg.FrameUid")
@@ -73,7 +73,7 @@ def may_be_pet(node: Node) -> bool:
 
 def possible_pets() -> list[Node]:
     nodes = (node for node in slicer.util.getNodesByClass(CT_CLASS) if node.GetClassName() == CT_CLASS)
-    return [node for node in nodes if not node.GetHideFromEditors() and may_be_pet(node) and ct_of(node)]
+    return [node for node in nodes if not node.GetHideFromEditors() and may_be_pet(node) and volume_of(node)]
 
 
 def calibration_of(node: Node) -> PetCalibration | None:
@@ -89,7 +89,7 @@ def keep_calibration(node: Node, calibration: PetCalibration) -> None:
 
 def voxels_of(node: Node) -> Volume:
     """Of one of the `possible_pets`."""
-    volume = ct_of(node)
+    volume = volume_of(node)
     assert volume is not None
     return volume
 
@@ -107,7 +107,7 @@ def _header_in_files(node_id: str, _modified: int, _leads: object) -> VolumeHead
 
 @lru_cache(maxsize=64)
 def _could_hold_suv(node_id: str, _modified: int, has_pet_name: bool) -> bool:
-    volume = ct_of(slicer.mrmlScene.GetNodeByID(node_id))
+    volume = volume_of(slicer.mrmlScene.GetNodeByID(node_id))
     if volume is None or not (has_pet_name or volume.array.dtype.kind == "f"):
         return False
     sample = volume.array[tuple(slice(None, None, max(1, size // _SAMPLES_PER_AXIS)) for size in volume.grid.shape)]

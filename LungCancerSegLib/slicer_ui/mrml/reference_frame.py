@@ -1,6 +1,6 @@
 """Keeping a reference on its CT when that is put under a transform."""
 
-from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of, is_acquisition_transform
+from LungCancerSegLib.slicer_ui.mrml.geometry import is_acquisition_transform, volume_of
 from LungCancerSegLib.slicer_ui.mrml.patients import unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
@@ -15,7 +15,7 @@ def follow_ct(segmentation: Node, ct_node: Node) -> None:
     It has one if it is under another transform than the one that it last shared with the CT, or if it was drawn on
     another volume, to which the CT may have been registered.
     """
-    ct, own, wanted = ct_of(ct_node), segmentation.GetParentTransformNode(), ct_node.GetParentTransformNode()
+    ct, own, wanted = volume_of(ct_node), segmentation.GetParentTransformNode(), ct_node.GetParentTransformNode()
     if ct is None:
         return
     if is_acquisition_transform(wanted, ct):

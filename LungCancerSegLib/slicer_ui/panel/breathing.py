@@ -113,7 +113,7 @@ class BreathingSection:
 
 
 def _has_pending(opened: OpenReview, track: Track) -> bool:
-    lesions = (lesion for lesion in opened.record.lesions if lesion.key in (track.key, track.envelope_key))
+    lesions = (lesion for lesion in opened.record.lesions if lesion.key in (track.key, track.igtv_key))
     return any(contour.state == "pending" for lesion in lesions for contour in lesion.contours.values())
 
 

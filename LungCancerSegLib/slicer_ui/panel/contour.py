@@ -80,7 +80,7 @@ class ContourSection:
 
 
 def _details(opened: OpenReview, entry: Entry) -> str:
-    if entry.envelope_of:
+    if entry.igtv_of:
         return _("The union of the phases, with no margin. It follows them, and keeps what you correct here.")
     if entry.measurements.mean_hu is None:
         return _("Empty so far.")

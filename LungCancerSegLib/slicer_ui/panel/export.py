@@ -87,7 +87,7 @@ class ExportSection:
             return
         listing, is_accepted = opened.listing, bool(opened.listing.in_state("accepted"))
         self._summary.text = self._counts + _dice(opened)
-        self._no_tumour.visible = not (opened.record.has_accepted or listing.image.no_tumour or opened.record.envelopes)
+        self._no_tumour.visible = not (opened.record.has_accepted or listing.image.no_tumour or opened.record.igtvs)
         sets = {file.path: _("Add to {set}").format(set=file.label) for file in opened.structure_sets}
         new = _("New structure set") if len(sets) < 2 else _("New structure set, or choose one of the {count}…")
         widgets.fill_combo(self._into, sets | {"": new.format(count=len(sets))}, self._structure_set(opened))
@@ -105,7 +105,7 @@ class ExportSection:
         before, self._opened = self._opened, opened
         if opened is not before:
             self._work, self._answers, self._retry = None, _Answers(), None
-        if opened is not before and not (opened and opened.is_relative_of(before)):
+        if opened is not before and not (opened and opened.is_linked_with(before)):
             self._formats["rtstruct"].checked = bool(opened and dicom_folder(self._source_of(opened).dicom_node))
             # A department that wants SEG wants it for the whole batch.
             self._formats["seg"].checked &= self._formats["rtstruct"].checked and bool(self._logic.worklist.folder)
@@ -137,7 +137,7 @@ class ExportSection:
         formats = [kind for kind, box in self._formats.items() if box.checked and opened.listing.in_state("accepted")]
         into = self._structure_set(opened) if "rtstruct" in formats else ""
         answers = self._folders(opened, needs_dicom=bool(formats))
-        if answers and opened.is_relative_of(self._logic.current):
+        if answers and opened.is_linked_with(self._logic.current):
             places = (answers.folder, formats, answers.dicom_folder)
             send = partial(
                 self._logic.export,

@@ -31,7 +31,7 @@ class PlanningRow:
         return bool(self._with_phases.checked)
 
     def refresh(self, opened: OpenReview | None, wants_dicom: bool) -> None:
-        self.widget.visible = has_igtv = bool(opened and opened.record.envelopes)
+        self.widget.visible = has_igtv = bool(opened and opened.record.igtvs)
         self.lacks_series = bool(opened and has_igtv and wants_dicom and opened.listing.image.is_computed)
         if not has_igtv:
             return

@@ -46,7 +46,7 @@ class RunSection:
             self._selector.setCurrentNode(ct_node)
         self._patient.text = _patient(opened) if opened else ""
         self._patient.visible = opened is not None
-        has_searched = bool(opened and (opened.listing.last_search or opened.record.envelopes))
+        has_searched = bool(opened and (opened.listing.last_search or opened.record.igtvs))
         self.start.visible, self.start.enabled = not has_searched, opened is not None and activity is None
         self._again.visible = has_searched and activity is None
         self._sample.visible = not has_searched and activity is None and worklist.folder is None

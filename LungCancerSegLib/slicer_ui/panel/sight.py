@@ -35,7 +35,7 @@ class SelectionInSight:
         """The views must not move from phase to phase, nor under a mouse that is about to click."""
         logic = self._logic
         if opened is not self._opened:
-            is_same_lesion = opened.is_relative_of(self._opened) and _lesion_key(entry) in self._selected
+            is_same_lesion = opened.is_linked_with(self._opened) and _lesion_key(entry) in self._selected
             return not (is_same_lesion or logic.phases.is_playing)
         if logic.is_correcting or logic.is_picking or logic.new_role:
             return False
@@ -45,4 +45,4 @@ class SelectionInSight:
 
 def _lesion_key(entry: Entry) -> str:
     """The same for a GTV and its IGTV."""
-    return entry.envelope_of or entry.key
+    return entry.igtv_of or entry.key

@@ -18,7 +18,13 @@ from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_paths
 from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, note_patient, patient_of
 from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
-from LungCancerSegLib.slicer_ui.pet.pet_alignment import PetStanding, is_chosen, note_aligned, note_chosen, standing_of
+from LungCancerSegLib.slicer_ui.pet.pet_alignment import (
+    PetAlignmentCheck,
+    is_chosen,
+    note_aligned,
+    note_chosen,
+    split_assignment_of,
+)
 from LungCancerSegLib.slicer_ui.pet.pet_fusion import PetFusion, set_suv_window
 from LungCancerSegLib.slicer_ui.reviewing.review_actions import selected
 from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
@@ -39,12 +45,17 @@ class PetActions:
         scene: SceneWatcher,
         runner: JobRunner,
         prompts: PromptQueue,
-        on_true_geometry: Callable[[Callable[[OpenReview], object]], bool],
+        after_straightening: Callable[[Callable[[OpenReview], object]], bool],
     ) -> None:
         self.options: list[Node] = []
         self.node: Node = None
-        self.standing = PetStanding()
-        self._scene, self._runner, self._prompts, self._on_true_geometry = scene, runner, prompts, on_true_geometry
+        self.standing = PetAlignmentCheck()
+        self._scene, self._runner, self._prompts, self._after_straightening = (
+            scene,
+            runner,
+            prompts,
+            after_straightening,
+        )
         self._fusion = PetFusion()
         self._opened: OpenReview | None = None
         self._observers = slicer.util.VTKObservationMixin()
@@ -100,7 +111,7 @@ class PetActions:
             request = jobs.FindUptakeLimit(entry.mask, opened.pet.suv_around(entry.mask), float(percent))
             self._runner.start(request, _("Limiting"), partial(self._limit_found, Target(opened, entry.key), request))
 
-        return self._on_true_geometry(start)
+        return self._after_straightening(start)
 
     def follow_review(self) -> None:
         if slicer.mrmlScene.IsBatchProcessing():
@@ -108,7 +119,7 @@ class PetActions:
         opened = self._scene.current if self._scene.current and is_in_scene(self._scene.current.ct_node) else None
         if self._opened and self._opened is not opened:
             self._opened.pet = None
-        self._opened, self.node, self.standing = opened, None, PetStanding()
+        self._opened, self.node, self.standing = opened, None, PetAlignmentCheck()
         self.options = [node for node in pet_nodes.possible_pets() if node is not opened.ct_node] if opened else []
         if opened and self.options:
             self._take_up_best(opened)
@@ -136,14 +147,14 @@ class PetActions:
         """The user's choice, or else one that is aligned and has SUV."""
         for node in (opened.ct_node, *self.options):
             pet_nodes.note_header(node)
-        standings = [standing_of(node, self._patient_of(node), opened) for node in self.options]
+        assignments = [split_assignment_of(node, self._patient_of(node), opened) for node in self.options]
 
-        def merit(option: tuple[Node, PetStanding]) -> tuple[bool, ...]:
+        def merit(option: tuple[Node, PetAlignmentCheck]) -> tuple[bool, ...]:
             node, standing = option
             has_suv = pet_nodes.calibration_of(node) is not None
             return is_chosen(node, opened), bool(standing.alignment), standing.can_confirm, has_suv
 
-        self.node, self.standing = max(zip(self.options, standings, strict=True), key=merit)
+        self.node, self.standing = max(zip(self.options, assignments, strict=True), key=merit)
         if self.standing.alignment == "transform":
             note_aligned(self.node, opened)
 

@@ -20,7 +20,7 @@ _REGISTERED_ROLE = "LungCancerSeg.RegisteredTo"
 
 
 @dataclass(frozen=True)
-class PetStanding:
+class PetAlignmentCheck:
     """Either an `alignment` or a `problem`. With `can_confirm`, the user's word would settle the problem."""
 
     alignment: Alignment | None = None
@@ -28,9 +28,9 @@ class PetStanding:
     can_confirm: bool = False
 
 
-def standing_of(pet_node: Node, patient: DicomPatient | None, opened: OpenReview) -> PetStanding:
-    def refused(problem: str, can_confirm: bool = False) -> PetStanding:
-        return PetStanding(None, problem.format(name=pet_node.GetName()), can_confirm)
+def split_assignment_of(pet_node: Node, patient: DicomPatient | None, opened: OpenReview) -> PetAlignmentCheck:
+    def refused(problem: str, can_confirm: bool = False) -> PetAlignmentCheck:
+        return PetAlignmentCheck(None, problem.format(name=pet_node.GetName()), can_confirm)
 
     if patient and opened.patient and patient.identifiers.same_patient(opened.patient.identifiers) is False:
         return refused(_("{name} is not shown: it has another patient ID than this CT."))
@@ -44,15 +44,15 @@ def standing_of(pet_node: Node, patient: DicomPatient | None, opened: OpenReview
         # A registration to one CT says nothing of the same patient's next.
         is_first_use = bool(patient and opened.patient) and not pet_node.GetNodeReference(_REGISTERED_ROLE)
         if is_first_use or is_confirmed or _refers(pet_node, _REGISTERED_ROLE, opened):
-            return PetStanding("transform")
+            return PetAlignmentCheck("transform")
         return refused(_("Is {name} this patient's, and does its transform align it with this CT?"), True)
     own, cts = (Identifiers.of("", "", uid) for uid in (pet_nodes.header_of(pet_node).frame_uid, _frame_uid(opened)))
     if own.same_frame(cts) is None:
         if is_confirmed:
-            return PetStanding("declared")
+            return PetAlignmentCheck("declared")
         return refused(_("No header ties {name} to this CT. Is it this patient's, and aligned with this CT?"), True)
     if own.same_frame(cts):
-        return PetStanding("same_frame")
+        return PetAlignmentCheck("same_frame")
     return refused(
         _(
             "{name} is not shown: it is in another frame of reference. "
@@ -81,8 +81,8 @@ def note_chosen(pet_node: Node, opened: OpenReview) -> None:
 def _refers(pet_node: Node, role: str, opened: OpenReview) -> bool:
     if not pet_node.GetNodeReference(role):
         return False
-    relatives = (stored.ct_node for stored in ReviewNode.all() if stored.holder is opened.stored.holder)
-    cts = filter(None, (opened.ct_node, unstraightened(opened.ct_node), *relatives))
+    linked_reviews = (stored.ct_node for stored in ReviewNode.all() if stored.holder is opened.stored.holder)
+    cts = filter(None, (opened.ct_node, unstraightened(opened.ct_node), *linked_reviews))
     return any(pet_node.HasNodeReferenceID(role, ct.GetID()) for ct in cts)
 
 

@@ -49,7 +49,7 @@ class OtherScanActions:
     def to_carry(self) -> Entry | None:
         """The selected contour if it is an accepted GTV, or else the only one."""
         opened = self._scene.current
-        accepted = [entry for entry in opened.listing.in_state("accepted") if not entry.envelope_of] if opened else []
+        accepted = [entry for entry in opened.listing.in_state("accepted") if not entry.igtv_of] if opened else []
         own = [entry for entry in accepted if opened and entry.key in opened.selected] or accepted
         return own[0] if len(own) == 1 else None
 

@@ -37,12 +37,12 @@ class PhaseActions:
     """A batch keeps one scan for each case, so its cases have no phases."""
 
     def __init__(
-        self, scene: SceneWatcher, runner: JobRunner, tools: ToolActions, change: Change, on_true_geometry: Change
+        self, scene: SceneWatcher, runner: JobRunner, tools: ToolActions, change: Change, after_straightening: Change
     ) -> None:
         self.is_in_batch: Callable[[], bool] = lambda: False
         self.is_playing = False
         self._scene, self._runner, self._tools = scene, runner, tools
-        self._change, self._on_true_geometry = change, on_true_geometry
+        self._change, self._after_straightening = change, after_straightening
         self._found: tuple[Hashable, list[Node], FoundPhases] = (None, [], FoundPhases())
         self._listings = Listings(runner, scene.changed.emit)
         self._finder = PhaseFinder(self._listings)
@@ -61,13 +61,13 @@ class PhaseActions:
     def warnings(self) -> tuple[Caution, ...]:
         """About the set of phases: those that its IGTVs carry, or else what their labels say."""
         record = self._scene.current and self._scene.current.record
-        return phase_warnings(record) if record and record.envelopes else self.found.warnings
+        return phase_warnings(record) if record and record.igtvs else self.found.warnings
 
     @property
     def reviews(self) -> list[OpenReview]:
         """Of the phases that contours have been carried through, as far as they are still in the scene."""
         keys = self._scene.current.record.phases if self._scene.current else ()
-        return [review for key in keys if (review := self._scene.relative_on(key))]
+        return [review for key in keys if (review := self._scene.linked_review_on(key))]
 
     @property
     def images(self) -> list[SceneImage]:
@@ -118,7 +118,7 @@ class PhaseActions:
     def track(self) -> Track | None:
         """That of the selected contour, or else the first."""
         selected = set(self._scene.current.selected if self._scene.current else ())
-        own = (track for track in self.tracks if selected & {track.key, track.envelope_key})
+        own = (track for track in self.tracks if selected & {track.key, track.igtv_key})
         return next(own, self.tracks[0] if self.tracks else None)
 
     @property
@@ -127,7 +127,7 @@ class PhaseActions:
         opened = self._scene.current
         if opened is None or self.shown is None:
             return []
-        accepted = [entry for entry in opened.listing.in_state("accepted") if not entry.envelope_of]
+        accepted = [entry for entry in opened.listing.in_state("accepted") if not entry.igtv_of]
         # A PTV beside the GTV stays behind. Alone, it is kept so that `carry` can say why it refuses.
         accepted = [entry for entry in accepted if not larger_than_gtv(entry.as_segment())] or accepted
         fresh = [entry for entry in accepted if entry.key not in [track.key for track in self.tracks]]
@@ -161,7 +161,7 @@ class PhaseActions:
         track, planning = self.track, self.planning
         if track and planning:
             self._scene.show_image(planning.listing.image_key)
-            self._scene.change(lambda opened: setattr(opened, "selected", [track.envelope_key]))
+            self._scene.change(lambda opened: setattr(opened, "selected", [track.igtv_key]))
 
     def show_next_pending(self, keys: Sequence[str]) -> None:
         opened = self._scene.current
@@ -200,7 +200,7 @@ class PhaseActions:
             self._runner.start_steps(steps, _("Starting"), partial(self._carried, opened, entries, missing), opened)
 
         self.play(False)
-        return self._on_true_geometry(start)
+        return self._after_straightening(start)
 
     def accept_all(self) -> bool:
         """Accepts the lesion of `track` on every phase on which it is pending, and its IGTV."""
@@ -219,14 +219,14 @@ class PhaseActions:
 
         def start(opened: OpenReview) -> None:
             self._find(opened)
-            if not (opened.record.envelopes and self.reviews):
+            if not (opened.record.igtvs and self.reviews):
                 raise InputError(_("Carry a contour to the other phases first."))
             image = self._image_called(target)
             if isinstance(image, str) and len(self.reviews) < len(opened.record.phases):
                 raise InputError(_("Some of the phases are no longer in the scene."))
             known = [(each, each.listing.image) for each in self.reviews]
             phases = [ReadyImage(each, own.label, own.scan) for each, own in known if own.scan]
-            contours = (contour for lesion in opened.record.envelopes for contour in lesion.contours.values())
+            contours = (contour for lesion in opened.record.igtvs for contour in lesion.contours.values())
             masks = [contour.mask for contour in contours if contour.is_kept]
             steps = phase_carrying.preparing(self._scene, phases, image, masks, not phase_warnings(opened.record))
             self._runner.start_steps(steps, _("Starting"), partial(self._prepared, opened), opened)
@@ -238,7 +238,7 @@ class PhaseActions:
         opened = self._scene.current
         self._find(opened)
         if self.is_playing:
-            is_changed = opened is None or (opened.record.envelopes and opened.record.lesions is not self._played)
+            is_changed = opened is None or (opened.record.igtvs and opened.record.lesions is not self._played)
             if is_changed or len(self.images) < 2 or self._tools.tool or self._runner.activity:
                 self.is_playing = False
                 self._cine.stop()
@@ -276,7 +276,7 @@ class PhaseActions:
     @property
     def _projections(self) -> list[SceneImage]:
         """One that was computed for another review is of other phases."""
-        own = [each.ct_node for each in self._scene.relatives(self._scene.current)] if self._scene.current else []
+        own = [each.ct_node for each in self._scene.linked_reviews(self._scene.current)] if self._scene.current else []
         return [image for image in self.found.projections if not image.is_computed or image.ct_node in own]
 
     def _preferred_projections(self) -> list[SceneImage]:
@@ -328,7 +328,7 @@ class PhaseActions:
 
         if not self._scene.change(take, start):
             return
-        if not start.is_relative_of(self._scene.current):
+        if not start.is_linked_with(self._scene.current):
             self._scene.say(_("The contour has been carried through the other 4D-CT. Choose one of its phases."))
             return
         self._scene.show_image(start.record.planning_key)
@@ -341,7 +341,7 @@ class PhaseActions:
         def move(_opened: OpenReview) -> None:
             phase_rules.plan_on(opened.review, self._join(opened, [ready])[0])
 
-        if self._scene.change(move, opened) and opened.is_relative_of(self._scene.current):
+        if self._scene.change(move, opened) and opened.is_linked_with(self._scene.current):
             self.show_igtv()
 
     def _join(self, opened: OpenReview, images: Sequence[ReadyImage]) -> list[str]:

@@ -21,7 +21,7 @@ from LungCancerSegLib.files.phase_names import (
 from LungCancerSegLib.imaging.identity import place_of, same_view
 from LungCancerSegLib.motion.phase_checks import ScanSummary, require_one_scan
 from LungCancerSegLib.slicer_ui.mrml import sequences
-from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of
+from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.patients import STRAIGHTENED_ROLE, is_same_patient, patient_of, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 from LungCancerSegLib.slicer_ui.phases import phase_sources
@@ -171,7 +171,7 @@ class PhaseFinder:
         known, self._summaries, by_label = self._summaries, {}, {}
         for image in phases:
             node = image.voxels_node
-            if (ct := ct_of(node)) is None:
+            if (ct := volume_of(node)) is None:
                 raise InputError(_("One of the phases holds no image. Load the 4D-CT again."))
             key = node.GetImageData().GetMTime(), place_of(ct.grid)
             by_label[image.label] = self._summaries[key] = known.get(key) or ScanSummary.of_voxels(ct)
@@ -287,5 +287,5 @@ def _is_of_one_study(node: Node, other: Node) -> bool:
 
 
 def _has_same_view(node: Node, other: Node) -> bool:
-    one, another = ct_of(node), ct_of(other)
+    one, another = volume_of(node), volume_of(other)
     return bool(one and another and same_view(place_of(one.grid), place_of(another.grid)))

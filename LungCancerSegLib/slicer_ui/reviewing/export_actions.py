@@ -43,7 +43,7 @@ class ExportActions:
 
     @property
     def concerns(self) -> tuple[Concern, ...]:
-        return self._check.concerns if self._check and self._check.opened.is_relative_of(self._scene.current) else ()
+        return self._check.concerns if self._check and self._check.opened.is_linked_with(self._scene.current) else ()
 
     def export(
         self,
@@ -79,8 +79,8 @@ class ExportActions:
                 record=_whole_record(opened),
             )
             written = partial(self._written, opened, opened.work, request)
-            if with_phases and opened.record.envelopes:
-                steps = _with_phases(request, opened, self._scene.relatives(opened))
+            if with_phases and opened.record.igtvs:
+                steps = _with_phases(request, opened, self._scene.linked_reviews(opened))
                 self._runner.start_steps(steps, _("Exporting"), written, opened)
             else:
                 self._runner.start(request, _("Exporting"), written, opened)
@@ -97,7 +97,7 @@ class ExportActions:
     def check_again_if_due(self) -> None:
         """The concerns follow the review, so that each one leaves the list when it has been put right."""
         check = self._check
-        if check is None or not check.opened.is_relative_of(self._scene.current) or not check.concerns:
+        if check is None or not check.opened.is_linked_with(self._scene.current) or not check.concerns:
             self._check = None
         elif check.work != check.opened.work and not self._runner.client.has_job(jobs.FindConcerns):
 
@@ -139,7 +139,7 @@ def _whole_record(opened: OpenReview) -> Record | None:
 
 
 def _with_phases(
-    request: jobs.ExportReview, planning: OpenReview, relatives: Sequence[OpenReview]
+    request: jobs.ExportReview, planning: OpenReview, linked_reviews: Sequence[OpenReview]
 ) -> Steps[jobs.ExportOutcome]:
     """Each phase's files are made first, so that the folder appears whole or not at all."""
     record, stage = request.record, _("Exporting")
@@ -147,10 +147,10 @@ def _with_phases(
     concerns = yield Step(stage, (0, 0), jobs.FindConcerns(request.listing, record), planning)
     if request.acknowledged is not None and not set(concerns) <= set(request.acknowledged):
         return jobs.ExportOutcome("", (), concerns)
-    by_key, files, left_out = {each.listing.image_key: each for each in relatives}, [], []
+    by_key, files, left_out = {each.listing.image_key: each for each in linked_reviews}, [], []
     for number, key in enumerate(record.phases, 1):
         listing = Listing.of(record, key)
-        if all(entry.envelope_of for entry in listing.in_state("accepted")):
+        if all(entry.igtv_of for entry in listing.in_state("accepted")):
             left_out.append(listing.image.label)
             continue
         if key not in by_key:

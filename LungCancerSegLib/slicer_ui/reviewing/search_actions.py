@@ -36,7 +36,7 @@ class _Pick:
     outcome: tuple[Lesion, ...] | None = None
 
 
-class SegmentActions:
+class SearchActions:
     def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
         self.picker = Picker()
         self.finished: Signal[[Result]] = Signal()
@@ -50,14 +50,14 @@ class SegmentActions:
     def run(self, click: Click | None, model: str = "", device: str = "") -> bool:
         self.stop_picking()
         request = jobs.RunModel(model or settings.model(), device or settings.device(), click)
-        return self.on_true_geometry(partial(self._start, request, None))
+        return self.after_straightening(partial(self._start, request, None))
 
     def start_picking(self) -> bool:
         def start(opened: OpenReview) -> None:
             views.show_ct(opened.ct_node)
             self._await_pick(opened)
 
-        return self.on_true_geometry(start)
+        return self.after_straightening(start)
 
     def stop_picking(self) -> None:
         was_active, self._pick = self.picker.is_active, None
@@ -69,7 +69,7 @@ class SegmentActions:
         if self._pick and self._pick.opened is not self._scene.current:
             self.stop_picking()
 
-    def on_true_geometry(self, action: Action) -> bool:
+    def after_straightening(self, action: Action) -> bool:
         """Acts on the open review, or on a straightened copy if its slices do not lie where they were acquired."""
 
         def check(opened: OpenReview) -> None:

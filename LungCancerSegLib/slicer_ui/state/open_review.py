@@ -22,7 +22,7 @@ from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 from LungCancerSegLib.slicer_ui.mrml import sequences
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
-from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of
+from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, patient_of
 from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
@@ -82,17 +82,17 @@ class OpenReview:
         for stored in reversed(ReviewNode.all()):
             if stored.ct_node is not ct_node or (frame and stored.frame and frame != stored.frame):
                 continue
-            relative = next((other for other in others if other.stored.holder is stored.holder), None)
-            saving = relative._saving if relative else _Saving(RecordCodec())
+            linked = next((other for other in others if other.stored.holder is stored.holder), None)
+            saving = linked._saving if linked else _Saving(RecordCodec())
             try:
-                record = relative.record if relative else saving.codec.load(stored.texts())
+                record = linked.record if linked else saving.codec.load(stored.texts())
             except InputError as error:
                 remark = str(error)
                 continue
             image_key = stored.note("Image") or record.image_matching(Fingerprint.of(ct)) or ""
             if image_key in record.images and record.images[image_key].fingerprint.matches(Fingerprint.of(ct)):
                 review = Review(ct, record, image_key=image_key)
-                review.history = relative.review.history if relative else review.history
+                review.history = linked.review.history if linked else review.history
                 saving.saved = saving.saved or record
                 return cls(review, ReviewNode(ct_node, stored.node, frame), frame, saving)
             if record.lesions and not remark and frame == stored.frame:
@@ -167,24 +167,24 @@ class OpenReview:
         scan = self.listing.runs[-1].scan if self.listing.runs else self.listing.image.scan
         return scan.sha256 if scan else self._sha256_of_voxels
 
-    def is_relative_of(self, other: "OpenReview | None") -> bool:
+    def is_linked_with(self, other: "OpenReview | None") -> bool:
         """Also of itself."""
         return other is not None and self.review.history is other.review.history
 
     def join(self, other: "OpenReview", scan: ScanIdentity, label: str = "", is_computed: bool = False) -> str:
         """Makes the other a relative, and returns the key of its image."""
-        was_relative = self.is_relative_of(other)
+        was_linked = self.is_linked_with(other)
         image_key = phase_rules.join(self.review, other.review, scan, label, is_computed)
-        if not was_relative:
+        if not was_linked:
             other._saving = self._saving
             other.stored.share_record_of(self.stored, image_key)
-            other.sync.put_off()
+            other.sync.defer_creation()
         other.stored.set_note("Image", image_key)
         return image_key
 
     def rebind(self) -> bool:
         """Takes a fresh view of the CT's voxels, if they are still this review's."""
-        ct = ct_of(node) if is_in_scene(self.ct_node) and (node := self.voxels_node) else None
+        ct = volume_of(node) if is_in_scene(self.ct_node) and (node := self.voxels_node) else None
         if ct is None or not self.listing.image.fingerprint.matches(Fingerprint.of(ct)):
             return False
         self.review.ct = ct

@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml import segment_editor, sequences, views
-from LungCancerSegLib.slicer_ui.mrml.geometry import ct_of
+from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.pet_nodes import is_dicom_pet, may_be_pet
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node, is_in_scene
@@ -72,15 +72,15 @@ class SceneWatcher:
     @property
     def planning(self) -> OpenReview | None:
         """The relative of the open review that the IGTVs lie on."""
-        return self.relative_on(self.current.record.planning_key) if self.current else None
+        return self.linked_review_on(self.current.record.planning_key) if self.current else None
 
-    def relatives(self, review: OpenReview) -> list[OpenReview]:
+    def linked_reviews(self, review: OpenReview) -> list[OpenReview]:
         """With the review itself."""
-        return [other for other in self._reviews if other.is_relative_of(review)]
+        return [other for other in self._reviews if other.is_linked_with(review)]
 
-    def relative_on(self, image_key: str | None) -> OpenReview | None:
-        relatives = self.relatives(self.current) if self.current else []
-        return next((other for other in relatives if other.listing.image_key == image_key), None)
+    def linked_review_on(self, image_key: str | None) -> OpenReview | None:
+        linked_reviews = self.linked_reviews(self.current) if self.current else []
+        return next((other for other in linked_reviews if other.listing.image_key == image_key), None)
 
     def review_of(self, ct_node: Node, frame: str = "") -> OpenReview | None:
         """Of a volume or of a frame of a sequence, whether it is shown or not. None if it holds no image."""
@@ -88,10 +88,10 @@ class SceneWatcher:
         if review or not is_in_scene(ct_node):
             return review
         node = sequences.frame_node(ct_node, frame) if frame else ct_node
-        if not (ct := node and ct_of(node)):
+        if not (ct := node and volume_of(node)):
             return None
         review = OpenReview.of(ct_node, frame, ct, self._reviews)
-        is_first, own = not self.relatives(review), review.stored
+        is_first, own = not self.linked_reviews(review), review.stored
         self._reviews = [*(r for r in self._reviews if not (own.node and r.stored.node is own.node)), review]
         for stored in ReviewNode.all() if is_first and len(review.record.images) > 1 else ():
             if stored.holder is own.holder and stored.node is not own.node:
@@ -108,9 +108,9 @@ class SceneWatcher:
 
     def show_image(self, image_key: str | None) -> None:
         """Turns to that relative of the open review, if its volume is still there."""
-        relative = self.relative_on(image_key)
-        if relative and relative is not self.current and relative.rebind():
-            self.turn_to(relative.ct_node, relative.frame)
+        linked = self.linked_review_on(image_key)
+        if linked and linked is not self.current and linked.rebind():
+            self.turn_to(linked.ct_node, linked.frame)
 
     def choose_soon(self, ct_node: Node) -> None:
         """Safe inside an event of the scene."""
@@ -213,7 +213,7 @@ class SceneWatcher:
         self._schedule()
 
     def _pull(self, review: OpenReview, thorough: bool) -> None:
-        for each in self.relatives(review) or [review]:
+        for each in self.linked_reviews(review) or [review]:
             each.review.reviewer = settings.reviewer()
             if news := each.sync.pull(thorough):
                 self.notice = Notice(news, "warning")
@@ -221,17 +221,17 @@ class SceneWatcher:
     def _publish(self, review: OpenReview, catch_up: bool = False) -> None:
         """Relatives too. Of those whose segmentation is put off, a pass that may `catch_up` takes one."""
         review.publish()
-        others = [other for other in self.relatives(review) if other is not review]
-        due = [other for other in others if other.sync.is_put_off and other.listing.listed]
+        others = [other for other in self.linked_reviews(review) if other is not review]
+        due = [other for other in others if other.sync.is_deferred and other.listing.listed]
         for other in others:
-            if not other.sync.is_put_off or (catch_up and other in due[:1]):
+            if not other.sync.is_deferred or (catch_up and other in due[:1]):
                 had_node = other.segmentation_node
                 other.publish()
                 if other is not self.current:
                     other.sync.forget_hand_edits()
                     if other.segmentation_node and not had_node:
                         other.segmentation_node.SetDisplayVisibility(other.segmentation_node is self._overlaid)
-        if due and review.is_relative_of(self.current):
+        if due and review.is_linked_with(self.current):
             self._schedule()
 
     def _open_review(self) -> None:
@@ -244,22 +244,22 @@ class SceneWatcher:
         self._reviews = [r for r in self._reviews if is_in_scene(r.ct_node) and (r.stored.node or r.rebind())]
         review = self.review_of(self.ct_node, _shown_frame(self.ct_node)) if self.ct_node else None
         if review is not self.current:
-            if review and self.current and review.is_relative_of(self.current):
+            if review and self.current and review.is_linked_with(self.current):
                 _continue_on(review, self.current)
-            self.notice = Notice(_farewell(self.current) or (review.remark if review else ""), "warning")
+            self.notice = Notice(_deleted_ct_message(self.current) or (review.remark if review else ""), "warning")
             self.current = review
             self._show_only_current()
 
     def _show_only_current(self) -> None:
         review = self.current
-        self._overlaid = self._envelopes_to_overlay()
+        self._overlaid = self._igtvs_to_overlay()
         views.show_only(review.stored if review else None, self._overlaid)
         segment_editor.follow_review(review.segmentation_node if review else None, self.ct_node)
 
-    def _envelopes_to_overlay(self) -> Node:
+    def _igtvs_to_overlay(self) -> Node:
         """The IGTVs are outlined on every phase too, unless their segmentation holds more than them."""
         planning = self.planning
-        if planning and all(entry.envelope_of and entry.is_kept for entry in planning.listing.listed):
+        if planning and all(entry.igtv_of and entry.is_kept for entry in planning.listing.listed):
             return None if planning.frame else planning.segmentation_node
         return None
 
@@ -289,7 +289,7 @@ class SceneWatcher:
             self.ct_node = self._shown
 
     def _announce(self) -> None:
-        if self._overlaid is not self._envelopes_to_overlay():
+        if self._overlaid is not self._igtvs_to_overlay():
             self._show_only_current()
         before, self._segmentation = self._segmentation, self.current.segmentation_node if self.current else None
         if self._segmentation is not before:
@@ -313,13 +313,13 @@ def _shown_frame(ct_node: Node) -> str:
     """Empty unless the volume holds the frame that its sequence is at."""
     frame = sequences.selected_frame(ct_node)
     node = frame and sequences.frame_node(ct_node, frame)
-    own, shown = (ct_of(node), ct_of(ct_node)) if node else (None, None)
+    own, shown = (volume_of(node), volume_of(ct_node)) if node else (None, None)
     return frame if own and shown and Fingerprint.of(own).matches(Fingerprint.of(shown)) else ""
 
 
 def _continue_on(review: OpenReview, before: OpenReview) -> None:
     """Another image of the 4D-CT is looked at in the same way, with the same lesion selected."""
-    pairs = [{lesion.key, lesion.envelope_of} for lesion in review.record.envelopes]
+    pairs = [{lesion.key, lesion.igtv_of} for lesion in review.record.igtvs]
     keys = set(before.selected).union(*(pair for pair in pairs if not pair.isdisjoint(before.selected)))
     listed = [entry.key for entry in review.listing.listed]
     same = [key for key in listed if key in before.selected]
@@ -341,7 +341,7 @@ def _likeliest_ct(other_than: Collection[Node] = ()) -> Node:
     return next(filter(_is_reviewed, usable), usable[0] if usable else None)
 
 
-def _farewell(review: OpenReview | None) -> str:
+def _deleted_ct_message(review: OpenReview | None) -> str:
     if review and not is_in_scene(review.ct_node) and is_in_scene(review.stored.node) and review.segmentation_node:
         return _("The reviewed CT was deleted. Its contours are still in the Segmentations module.")
     return ""

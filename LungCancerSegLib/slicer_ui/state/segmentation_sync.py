@@ -43,7 +43,7 @@ class SegmentationSync:
         self._stored = stored
         self._scan_sha256, self._place_mm = scan_sha256, place_of(review.ct.grid)
         self._before_hand_edits: dict[str, Entry] = {}
-        in_scene = [] if self.is_put_off else review.listing.listed
+        in_scene = [] if self.is_deferred else review.listing.listed
         self._shown = {entry.key: _Shown(entry.mask, name=entry.as_segment().name) for entry in in_scene}
 
     @property
@@ -51,11 +51,11 @@ class SegmentationSync:
         return self._stored.linked("segmentation")
 
     @property
-    def is_put_off(self) -> bool:
+    def is_deferred(self) -> bool:
         """Whether the segmentation is still to be made, as opposed to deleted."""
         return bool(self._stored.note(_PUT_OFF_NOTE))
 
-    def put_off(self) -> None:
+    def defer_creation(self) -> None:
         """Until the next `push`. Ten phases' segmentations take too long to make at once."""
         if not self.node:
             self._stored.set_note(_PUT_OFF_NOTE, "1")

@@ -24,7 +24,7 @@ def straightened_copy(opened: OpenReview, ct: Volume) -> Node:
     """Adds `ct` to the scene, unless it is there already."""
     original = opened.ct_node
     copy = original.GetNodeReference(STRAIGHTENED_ROLE)
-    voxels = copy and geometry.ct_of(copy)
+    voxels = copy and geometry.volume_of(copy)
     if not (voxels and Fingerprint.of(voxels).matches(Fingerprint.of(ct))):
         name = _("{ct} straightened").format(ct=original.GetName())
         copy = geometry.add_ct(ct, name, views.users_window(original) or views.LUNG_WINDOW)

@@ -15,7 +15,7 @@ from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.phases.other_scan_actions import OtherScanActions
 from LungCancerSegLib.slicer_ui.phases.phase_actions import PhaseActions
 from LungCancerSegLib.slicer_ui.reviewing.export_actions import ExportActions
-from LungCancerSegLib.slicer_ui.reviewing.search_actions import SegmentActions
+from LungCancerSegLib.slicer_ui.reviewing.search_actions import SearchActions
 from LungCancerSegLib.slicer_ui.reviewing.unlikely_actions import UnlikelyActions
 from LungCancerSegLib.slicer_ui.state.job_runner import Activity, JobRunner
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
@@ -28,19 +28,19 @@ class LogicCore:
     def _start(self) -> None:
         self._scene = SceneWatcher()
         self._runner = JobRunner(self._scene)
-        self._segmenting = SegmentActions(self._scene, self._runner)
+        self._search = SearchActions(self._scene, self._runner)
         self._exporting = ExportActions(self._scene, self._runner)
         self._comparer = Comparer(self._scene, self._runner)
         self._prompts = PromptQueue(self._scene, self._runner)
-        self._tools = ToolActions(self._scene, self._runner, self._segmenting, self._prompts)
+        self._tools = ToolActions(self._scene, self._runner, self._search, self._prompts)
         self._unlikely = UnlikelyActions(self._scene)
-        self.phases = PhaseActions(self._scene, self._runner, self._tools, self._change, self._on_true_geometry)
+        self.phases = PhaseActions(self._scene, self._runner, self._tools, self._change, self._after_straightening)
         self.other_scans = OtherScanActions(self._scene, self._runner, self.phases, self._change)
         self._device = ""
         self.changed: Signal[[]] = Signal()
         self.progressed = self._runner.progressed
         self.failed = self._runner.failed
-        self.run_finished = self._segmenting.finished
+        self.run_finished = self._search.finished
         self.exported = self._exporting.exported
         self.export_would_lose = self._exporting.would_lose
 
@@ -83,7 +83,7 @@ class LogicCore:
 
     @property
     def is_picking(self) -> bool:
-        return self._segmenting.picker.is_active
+        return self._search.picker.is_active
 
     @property
     def tool(self) -> Tool | None:
@@ -115,8 +115,8 @@ class LogicCore:
         """For whatever changes the review, which must not overtake a prompt."""
         return self._prompts.allow_change() and self._scene.change(action)
 
-    def _on_true_geometry(self, action: Callable[[OpenReview], object]) -> bool:
-        return self._prompts.allow_change() and self._segmenting.on_true_geometry(action)
+    def _after_straightening(self, action: Callable[[OpenReview], object]) -> bool:
+        return self._prompts.allow_change() and self._search.after_straightening(action)
 
     def _start_job(self, request: jobs.AnyRequest, stage: str, on_done: Callable[[Any], object]) -> bool:
         try:

@@ -26,7 +26,7 @@ class CorrectingVerbs(LogicCore):
         return self._tools.use(tool)
 
     def leave_tools(self) -> None:
-        self._segmenting.stop_picking()
+        self._search.stop_picking()
         self._tools.leave()
         self._unlikely.hide()
         self.phases.play(False)
@@ -53,4 +53,4 @@ class CorrectingVerbs(LogicCore):
 
     def draw(self) -> bool:
         """Adds an empty contour, and opens it in Segment Editor."""
-        return self._on_true_geometry(review_actions.draw)
+        return self._after_straightening(review_actions.draw)

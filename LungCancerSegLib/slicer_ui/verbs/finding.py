@@ -27,18 +27,18 @@ class FindingVerbs(LogicCore):
 
     def run(self, model: str = "", device: str = "") -> bool:
         """Searches the whole CT. The model and the device are the panel's, unless they are given."""
-        return self._prompts.allow_change() and self._segmenting.run(None, model, device)
+        return self._prompts.allow_change() and self._search.run(None, model, device)
 
     def add_at(self, click: Click, model: str = "", device: str = "") -> bool:
         """Outlines the lesion at a point."""
-        return self._prompts.allow_change() and self._segmenting.run(click, model, device)
+        return self._prompts.allow_change() and self._search.run(click, model, device)
 
     def start_picking(self) -> bool:
         """The user's next click in a slice view adds the lesion there."""
-        return self._prompts.allow_change() and self._segmenting.start_picking()
+        return self._prompts.allow_change() and self._search.start_picking()
 
     def stop_picking(self) -> None:
-        self._segmenting.stop_picking()
+        self._search.stop_picking()
 
     def show_unlikely(self, rank: int) -> bool:
         """Turns the views to one of `current.listing.unlikely`."""

@@ -25,7 +25,7 @@ class ShownCase:
         """Raises InputError, and adds nothing to the scene, if the saved review cannot be read."""
         try:
             started = start_review(case, version_key=version_key)
-            self.rivals: list[ReviewVersion] = started.saved.rivals()
+            self.rivals: list[ReviewVersion] = started.saved.conflicting_versions()
         except OSError as error:
             raise InputError(_("Its saved review cannot be read: {reason}.").format(reason=error.strerror)) from error
         self.name, self.export_folder, self.dicom_folder = case.name, case.export_folder, case.dicom_folder
@@ -78,7 +78,7 @@ class ShownCase:
             return False
         self.unsaved = ""
         with suppress(InputError, OSError):  # the status says so
-            self.rivals = self._saved.rivals()
+            self.rivals = self._saved.conflicting_versions()
         return True
 
     def prefer(self) -> None:

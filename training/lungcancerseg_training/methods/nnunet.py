@@ -43,7 +43,7 @@ class _Stage:
 
 
 @dataclass(frozen=True)
-class _Lesson:
+class _TrainingRun:
     """One network's part of a job. `watched` scans only give the curves. `length` is a share of the full schedule."""
 
     name: str
@@ -59,7 +59,7 @@ def train_nnunet(settings: NnUNetSettings, job: TrainingJob) -> Trained:
     sources = patch_sources([*job.training, *job.validation, *(job.fold.held_out if job.fold else ())], job.compute)
     training, watched = sources[: len(job.training)], sources[len(job.training) :]
     suffix, turn = (f"fold{job.fold.number}", job.fold.number - 1) if job.fold else ("all", 0)
-    *earlier, last = kept = [_Lesson(f"{stage.name}_{suffix}", stage, training, watched) for stage in stages]
+    *earlier, last = kept = [_TrainingRun(f"{stage.name}_{suffix}", stage, training, watched) for stage in stages]
     first_stages = [lesson for first in earlier for lesson in (first, *_halves(first, job.seed))]
     total_length = sum(lesson.length for lesson in (*first_stages, last))
     networks: dict[str, torch.nn.Module] = {}
@@ -126,7 +126,7 @@ def _stages_of_initial(settings: NnUNetSettings, job: TrainingJob) -> tuple[list
     return [_Stage(name, manifest.members[folds[0]], folds) for name, folds in stages.items() if folds], recipe.axes
 
 
-def _halves(first: _Lesson, seed: int) -> list[_Lesson]:
+def _halves(first: _TrainingRun, seed: int) -> list[_TrainingRun]:
     """Two more first stages, each for the masks of the patients that the other trains on.
 
     So the second stage meets realistic mistakes. The other folds' first stages would do that too, but they have
@@ -138,13 +138,13 @@ def _halves(first: _Lesson, seed: int) -> list[_Lesson]:
     if not other:
         raise InputError("A cascade needs at least two patients to train on, in each fold. Add data.")
     return [
-        _Lesson(f"{first.name}_half{number}", first.stage, training, watched, length=0.5)
+        _TrainingRun(f"{first.name}_half{number}", first.stage, training, watched, length=0.5)
         for number, (training, watched) in enumerate([(one, other), (other, one)], 1)
     ]
 
 
 def _task(
-    lesson: _Lesson,
+    lesson: _TrainingRun,
     network: torch.nn.Module,
     size: int,
     priors: Mapping[Path, Path],
@@ -186,7 +186,7 @@ def _with_deep_supervision(network: torch.nn.Module, member: NetworkSpec) -> tor
     return supervised
 
 
-def _earlier_masks(lesson: _Lesson, networks: dict[str, torch.nn.Module], job: TrainingJob) -> dict[Path, Path]:
+def _earlier_masks(lesson: _TrainingRun, networks: dict[str, torch.nn.Module], job: TrainingJob) -> dict[Path, Path]:
     """The files of a first stage's masks of the scans that it did not train on, by the scans' folders."""
     name, stage, scans = lesson.name, lesson.stage, [source.scan for source in lesson.watched]
     folder = job.folder / "earlier_masks" / f"{name}-{job.states[name].step}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import Scan, read_series, scan_of_series
-from LungCancerSegLib.files.dicom.images.series import MIXED, CtSeries
+from LungCancerSegLib.files.dicom.images.series import MIXED, ImageSeries
 from LungCancerSegLib.files.dicom.images.stack import stack_of
 from LungCancerSegLib.files.dicom.images.tree import scan_tree
 from LungCancerSegLib.imaging.grid import Grid
@@ -35,13 +35,13 @@ def as_loaded_from(ct: Volume, paths: Sequence[Path]) -> Scan:
     return Scan(ct, found[0].warnings if len(found) == 1 else ())
 
 
-def source_series(ct: Volume, folder: Path, likely: CtSeries | None = None) -> CtSeries:
+def source_series(ct: Volume, folder: Path, likely: ImageSeries | None = None) -> ImageSeries:
     """The voxels tell a 4D-CT's phases apart, and their position gives away a hardened transform.
 
     `likely` is tried first, which spares reading a folder of many patients.
     """
 
-    def is_source(series: CtSeries) -> bool:
+    def is_source(series: ImageSeries) -> bool:
         return _lies_like(series, ct.grid) and _same_values(read_series(series).ct, ct)
 
     if likely and all(file.is_relative_to(folder) and file.exists() for file in likely.files) and is_source(likely):
@@ -54,14 +54,14 @@ def source_series(ct: Volume, folder: Path, likely: CtSeries | None = None) -> C
     )
 
 
-def _are_several_phases(found: Sequence[CtSeries], slice_count: int) -> bool:
+def _are_several_phases(found: Sequence[ImageSeries], slice_count: int) -> bool:
     """Two acquisitions of one series that only overlap are not."""
     if any(series.mixes_phases for series in found) or len({series.uid for series in found}) > 1:
         return True
     return len(found) > 1 and all(len(series.slices) <= slice_count / 2 for series in found)
 
 
-def _lies_like(series: CtSeries, grid: Grid) -> bool:
+def _lies_like(series: ImageSeries, grid: Grid) -> bool:
     try:
         own = stack_of(series).grid
     except InputError:

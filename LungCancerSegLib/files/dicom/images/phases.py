@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.dicom.images.series import CtSeries, grouped
+from LungCancerSegLib.files.dicom.images.series import ImageSeries, grouped
 from LungCancerSegLib.files.phase_names import (
     AVERAGE,
     COUNTER,
@@ -32,7 +32,7 @@ _THICKEST_PROJECTION = 1.6
 """As a multiple of the phases' slices. A thicker one is a slab."""
 
 
-def arrange_series(series: Sequence[CtSeries], *, in_order: bool = False) -> Arrangement:
+def arrange_series(series: Sequence[ImageSeries], *, in_order: bool = False) -> Arrangement:
     """By the tags, the descriptions, the folders' names, or else the order of acquisition.
 
     Only series that were reconstructed alike are phases, and a projection must lie as they do. With `in_order`, a
@@ -59,7 +59,7 @@ def arrange_series(series: Sequence[CtSeries], *, in_order: bool = False) -> Arr
     return replace(found, phases=tuple(phases), average=average, mip=mip, others=others)
 
 
-def breath_of(series: Sequence[CtSeries]) -> Arrangement | None:
+def breath_of(series: Sequence[ImageSeries]) -> Arrangement | None:
     """None unless they plainly hold one 4D-CT."""
     try:
         return arrange_series(series)
@@ -67,7 +67,7 @@ def breath_of(series: Sequence[CtSeries]) -> Arrangement | None:
         return None
 
 
-def called_in_breath(series: Sequence[CtSeries], name: str) -> list[CtSeries]:
+def called_in_breath(series: Sequence[ImageSeries], name: str) -> list[ImageSeries]:
     """The phase, the average or the MIP that has this name, if any has."""
     breath = breath_of(series)
     if breath is None:
@@ -77,7 +77,7 @@ def called_in_breath(series: Sequence[CtSeries], name: str) -> list[CtSeries]:
     return [series[index] for index, label in labels if index is not None and is_called(label, name)]
 
 
-def _arranged(series: Sequence[CtSeries], rows: Sequence[tuple[str, ...]], in_order: bool) -> Arrangement:
+def _arranged(series: Sequence[ImageSeries], rows: Sequence[tuple[str, ...]], in_order: bool) -> Arrangement:
     alike = max(grouped(series, lambda each: (each.frame_uid, len(each.slices))), key=len, default=[])
     if not in_order and len(alike) < _FEWEST_UNNAMED_PHASES and len({each.uid for each in alike}) > 1:
         # Two kernels, B30 and B70, are no phases.
@@ -87,7 +87,7 @@ def _arranged(series: Sequence[CtSeries], rows: Sequence[tuple[str, ...]], in_or
     return arrange_phases(rows, in_order=in_order)
 
 
-def _of_a_kind(series: dict[int, CtSeries], rows: Sequence[tuple[str, ...]]) -> list[int]:
+def _of_a_kind(series: dict[int, ImageSeries], rows: Sequence[tuple[str, ...]]) -> list[int]:
     """Leaves out reformats, and strays whose slices, kernel or contrast differ from those of most phases."""
     series = {index: each for index, each in series.items() if _is_axial(each)} or series
     stated = [each for index, each in series.items() if any(map(percent_phase, rows[index]))]
@@ -96,11 +96,11 @@ def _of_a_kind(series: dict[int, CtSeries], rows: Sequence[tuple[str, ...]]) -> 
     return [index for index, each in series.items() if counts[each.reconstruction] >= smallest_set]
 
 
-def _is_axial(series: CtSeries) -> bool:
+def _is_axial(series: ImageSeries) -> bool:
     return bool(np.abs(series.slices[0].plane.normal).argmax() == 2)
 
 
-def _lies_like(projection: CtSeries, phase: CtSeries) -> bool:
+def _lies_like(projection: ImageSeries, phase: ImageSeries) -> bool:
     """Whether it has the phase's frame, orientation and field of view, and is no thick slab."""
     own, other = projection.slices[0], phase.slices[0]
     is_slab = own.thickness_mm > _THICKEST_PROJECTION * other.thickness_mm > 0
@@ -110,13 +110,13 @@ def _lies_like(projection: CtSeries, phase: CtSeries) -> bool:
     return same_view(_place(projection), _place(phase))
 
 
-def _place(series: CtSeries) -> Place:
+def _place(series: ImageSeries) -> Place:
     """From its first and last slices, so that a fault between them does not matter yet."""
     first, last = series.slices[0].plane, series.slices[-1].plane
     return place_of(first.grid(2, last.origin - first.origin if len(series.slices) > 1 else first.normal))
 
 
-def _names(series: CtSeries, folder: str) -> tuple[str, ...]:
+def _names(series: ImageSeries, folder: str) -> tuple[str, ...]:
     tag = series.slices[0].attribute
     percent, comments = tag("NominalPercentageOfRespiratoryPhase"), tag("ImageComments")
     stated = (percent and f"{float(percent):.1f}%", tag("SeriesDescription"), comments)
@@ -134,7 +134,7 @@ def _names(series: CtSeries, folder: str) -> tuple[str, ...]:
     )
 
 
-def _folder_names(series: Sequence[CtSeries]) -> list[str]:
+def _folder_names(series: Sequence[ImageSeries]) -> list[str]:
     """Only what tells them apart. Folders that are named by UID say nothing of the phase."""
     folders = [each.files[0].absolute().parent for each in series]
     try:

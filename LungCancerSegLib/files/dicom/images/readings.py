@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.slices import Slice
 from LungCancerSegLib.files.dicom.images.stack import read_stack, stack_of
 from LungCancerSegLib.imaging.hounsfield import AIR_HU, DENSEST_HU
@@ -17,7 +17,7 @@ from LungCancerSegLib.imaging.hounsfield import AIR_HU, DENSEST_HU
 _Rounding = Callable[[np.ndarray, Slice], np.ndarray]
 
 
-def readings_sha256(series: CtSeries) -> tuple[str, ...]:
+def readings_sha256(series: ImageSeries) -> tuple[str, ...]:
     """Our own reading's hash and the others'. Empty, without reading a pixel, if all programs read the series alike."""
     has_fractions = not all(float(item.slope).is_integer() and item.intercept % 1 == 0 for item in series.slices)
     has_padding = any(map(_pads_above_air, series.slices))

@@ -52,7 +52,7 @@ _COUNTERS = ("TemporalPositionIdentifier", "TemporalPositionIndex", "Acquisition
 
 
 @dataclass(frozen=True, eq=False)
-class CtSeries:
+class ImageSeries:
     """One volume's slices, in order of position. It holds no patient name and no pixels.
 
     `selector` is the series UID, followed by ':1', ':2' and so on where a series holds several phases or stacks.
@@ -109,19 +109,19 @@ class CtSeries:
 
 @dataclass(frozen=True)
 class _Pile:
-    """The slices of one volume, with a `CtSeries`' `turn` and `fault`."""
+    """The slices of one volume, with a `ImageSeries`' `turn` and `fault`."""
 
     slices: list[Slice]
     turn: int = 0
     fault: str = ""
 
 
-def describe_series(dataset: Dataset) -> CtSeries:
+def describe_series(dataset: Dataset) -> ImageSeries:
     """From any one of its images; without slices."""
     keywords = ("ImageType", "SeriesDescription", "ImageComments", "ManufacturerModelName")
     words, model = " ".join(text(dataset, keyword) for keyword in keywords), text(dataset, "ManufacturerModelName")
     is_cone_beam = _CONE_BEAM_WORDS.search(words.lower()) or _TREATMENT_MACHINES.search(model.lower())
-    return CtSeries(
+    return ImageSeries(
         uid=text(dataset, "SeriesInstanceUID"),
         selector=text(dataset, "SeriesInstanceUID"),
         frame_uid=text(dataset, "FrameOfReferenceUID") or None,
@@ -135,7 +135,7 @@ def describe_series(dataset: Dataset) -> CtSeries:
     )
 
 
-def split_series(series: CtSeries, slices: Sequence[Slice], localizers: int) -> list[CtSeries]:
+def split_series(series: ImageSeries, slices: Sequence[Slice], localizers: int) -> list[ImageSeries]:
     """One for each phase or stack, without copies and stray images. Slices are never dealt out by guessing."""
     ordered = sorted(slices, key=lambda item: (item.file.instance_number, item.file.uid, item.frame))
     stacks = _substantial(_stacks(ordered))
@@ -165,7 +165,7 @@ def split_series(series: CtSeries, slices: Sequence[Slice], localizers: int) -> 
     ]
 
 
-def with_selectors(volumes: Iterable[CtSeries]) -> tuple[CtSeries, ...]:
+def with_selectors(volumes: Iterable[ImageSeries]) -> tuple[ImageSeries, ...]:
     """Numbers the volumes that share a series UID."""
     return tuple(
         replace(series, selector=f"{series.uid}:{number}") if len(group) > 1 else series

@@ -8,7 +8,7 @@ import numpy as np
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.images.pixels import Rescale, read_slices
-from LungCancerSegLib.files.dicom.images.series import SAME_POSITION_MM, CtSeries
+from LungCancerSegLib.files.dicom.images.series import SAME_POSITION_MM, ImageSeries
 from LungCancerSegLib.files.dicom.images.slices import Plane, Slice
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
@@ -38,7 +38,7 @@ class Stack:
         return float(voxels * self.grid.voxel_volume_cm3)
 
 
-def stack_of(series: CtSeries) -> Stack:
+def stack_of(series: ImageSeries) -> Stack:
     """From the headers alone. Gantry tilt gives a sheared grid."""
     if series.fault:
         raise InputError(series.fault)

@@ -14,7 +14,7 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, damaged, describe_file, is_dicom, open_dataset, text
 from LungCancerSegLib.files.dicom.images.phases import breath_of, called_in_breath
-from LungCancerSegLib.files.dicom.images.series import CtSeries, describe_series, split_series, with_selectors
+from LungCancerSegLib.files.dicom.images.series import ImageSeries, describe_series, split_series, with_selectors
 from LungCancerSegLib.files.dicom.images.slices import Slice, slices_of
 from LungCancerSegLib.files.dicom.references import referenced_frames, referenced_series
 from LungCancerSegLib.files.volumes.volume_files import FOR_PHASES, volume_files_in
@@ -47,7 +47,7 @@ class ContourFile:
 class DicomTree:
     """`others` names what else was found, such as 'MR' or 'localizer'. `unreadable` files are damaged or locked."""
 
-    series: tuple[CtSeries, ...]
+    series: tuple[ImageSeries, ...]
     contours: tuple[ContourFile, ...]
     others: frozenset[str]
     unreadable: tuple[Path, ...] = field(repr=False)
@@ -63,7 +63,7 @@ def scan_tree(*paths: Path, modality: str = "CT") -> DicomTree:
     return survey.tree()
 
 
-def find_series(path: Path, selector: str | None) -> CtSeries:
+def find_series(path: Path, selector: str | None) -> ImageSeries:
     """The only CT series under `path`, or the one that has `selector` as its selector, number or description."""
     tree = scan_tree(path)
     if not tree.series:
@@ -75,14 +75,14 @@ def find_series(path: Path, selector: str | None) -> CtSeries:
     raise SettingNeeded(f"{error.text}. {FOR_PHASES}", "series") if breath_of(chosen) else error
 
 
-def matching_series(series: Sequence[CtSeries], name: str) -> list[CtSeries]:
+def matching_series(series: Sequence[ImageSeries], name: str) -> list[ImageSeries]:
     """By selector, UID, number or description. If none has it: by phase, such as "50%", or as "average" or "mip"."""
     if matches := [each for each in series if each.answers_to(name)] or called_in_breath(series, name):
         return matches
     raise _choice_needed(f"No CT series matches '{name}'.", series)
 
 
-def _choice_needed(problem: str, series: Sequence[CtSeries]) -> SettingNeeded:
+def _choice_needed(problem: str, series: Sequence[ImageSeries]) -> SettingNeeded:
     return SettingNeeded(f"{problem} Choose one{{how}}: {'; '.join(each.summary for each in series)}", "series")
 
 
@@ -91,7 +91,7 @@ class _Survey:
     """Series are keyed by UID and patient ID. `broken` has as much of a CT file's series UID as could be read."""
 
     modality: str
-    series: dict[_Key, CtSeries] = field(default_factory=dict)
+    series: dict[_Key, ImageSeries] = field(default_factory=dict)
     slices: defaultdict[_Key, list[Slice]] = field(default_factory=lambda: defaultdict(list))
     localizers: Counter[_Key] = field(default_factory=Counter)
     broken: dict[Path, str] = field(default_factory=dict)
@@ -142,7 +142,7 @@ class _Survey:
                 self.series[key] = describe_series(dataset)
             self.slices[key] += slices
 
-    def _with_damage(self, series: CtSeries, slices: list[Slice]) -> CtSeries:
+    def _with_damage(self, series: ImageSeries, slices: list[Slice]) -> ImageSeries:
         """A file that breaks off before naming its series counts against those in its folder."""
         folders = {item.file.path.parent for item in slices} if self.unreadable else set()
         for path, series_uid in self.broken.items():

@@ -12,7 +12,7 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.dicom.datasets import damaged, frame_attributes, open_dataset, refusing_damage
 from LungCancerSegLib.files.dicom.images.pixels import read_slices
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.slices import Slice
 from LungCancerSegLib.files.dicom.images.stack import stack_of
 from LungCancerSegLib.files.dicom.images.tree import scan_tree
@@ -23,7 +23,7 @@ from LungCancerSegLib.imaging.volume import Volume
 _MOST_DRIFT_SLICES = 0.25
 
 
-def pet_series_in(*paths: Path) -> tuple[CtSeries, ...]:
+def pet_series_in(*paths: Path) -> tuple[ImageSeries, ...]:
     """At least one. The gates or time frames of a series count as one each."""
     tree = scan_tree(*paths, modality="PT")
     if tree.series:
@@ -35,7 +35,7 @@ def pet_series_in(*paths: Path) -> tuple[CtSeries, ...]:
     raise InputError("There are no DICOM images here. Give a PET's DICOM folder, or one volume file.")
 
 
-def chosen_pet_series(found: Sequence[CtSeries], selector: str | None) -> CtSeries:
+def chosen_pet_series(found: Sequence[ImageSeries], selector: str | None) -> ImageSeries:
     """Scanners send an uncorrected series along, which has no SUV and so needs no choosing."""
     if selector:
         chosen = [s for s in found if s.answers_to(selector)]
@@ -48,7 +48,7 @@ def chosen_pet_series(found: Sequence[CtSeries], selector: str | None) -> CtSeri
     raise SettingNeeded(f"{problem}. Choose one{{how}}: {listing}", "pet-series")
 
 
-def read_suv(series: CtSeries) -> tuple[Volume, tuple[Caution, ...]]:
+def read_suv(series: ImageSeries) -> tuple[Volume, tuple[Caution, ...]]:
     """float32. No slice is interpolated, since the one that is missing may have held the maximum."""
     warnings = [each for each in series.warnings if each.kind in ("stray_images", "repeated_slices")]
     with _speaking_of_pet():

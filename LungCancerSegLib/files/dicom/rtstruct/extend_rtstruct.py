@@ -19,7 +19,7 @@ from LungCancerSegLib.files.dicom.datasets import (
     require_complete,
     text,
 )
-from LungCancerSegLib.files.dicom.images.series import CtSeries
+from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.provenance import MANUFACTURER, file_label
 from LungCancerSegLib.files.dicom.references import RT_SERIES, items
 from LungCancerSegLib.files.dicom.rtstruct.write_rtstruct import Holes, add_rois, new_instance
@@ -44,7 +44,7 @@ _LONGEST_EXPLICIT_VALUE = 0xFFFE
 class TheirStructureSet:
     """Refuses a file that is not a whole structure set of this very series. `names` are its ROIs'."""
 
-    def __init__(self, path: Path, series: CtSeries) -> None:
+    def __init__(self, path: Path, series: ImageSeries) -> None:
         if not path.is_file():
             raise InputError("The structure set to extend is not a file. Give one RTSTRUCT file.")
         self._path, self._series = path, series
