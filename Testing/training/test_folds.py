@@ -95,7 +95,7 @@ def test_a_case_with_the_names_of_two_folds_patients_is_not_held_out(folded):
     folds = [fold.manifest for fold in load_folds(model)]
     case = Case(folds[0].training_patients[0].upper(), aliases=(folds[1].training_patients[0],))
     assignment = split_assignment_of(case, model.manifest, folds)
-    assert (assignment.split, standing.fold) == ("trained on", None)
+    assert (assignment.split, assignment.fold) == ("trained on", None)
 
 
 def test_a_changed_fold_is_refused(folded, crops, tmp_path, capsys):

@@ -37,16 +37,16 @@ class PetRow:
         self.widget.visible = bool(opened and pet.node)
         if not (opened and pet.node):
             return
-        is_aligned, entries = pet.standing.alignment is not None, opened.selected_entries
+        is_aligned, entries = pet.alignment_check.alignment is not None, opened.selected_entries
         self._controls.visible = is_aligned or len(pet.options) > 1
         self._shown.enabled, self._shown.checked = is_aligned, is_aligned and pet.is_shown
         widgets.fill_combo(self._choice, {node.GetID(): node.GetName() for node in pet.options}, pet.node.GetID())
         self._choice.toolTip = pet.node.GetName().replace("<", "‹")
         self._limiting.visible = bool(opened.pet and entries)
         self._limit.enabled = len(entries) == 1 and self._logic.activity is None and not self._logic.new_role
-        self._confirm.visible = pet.standing.can_confirm
+        self._confirm.visible = pet.alignment_check.can_confirm
         remark = pet.problem or _remark(opened)
-        is_warning = bool(opened.pet or pet.problem) and not pet.standing.can_confirm
+        is_warning = bool(opened.pet or pet.problem) and not pet.alignment_check.can_confirm
         widgets.show_banner(self._remark, remark, "warning" if is_warning else "plain")
         self._remarks.visible = bool(remark)
 

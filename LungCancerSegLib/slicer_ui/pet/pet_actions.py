@@ -20,10 +20,10 @@ from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
 from LungCancerSegLib.slicer_ui.pet.pet_alignment import (
     PetAlignmentCheck,
+    check_alignment,
     is_chosen,
     note_aligned,
     note_chosen,
-    split_assignment_of,
 )
 from LungCancerSegLib.slicer_ui.pet.pet_fusion import PetFusion, set_suv_window
 from LungCancerSegLib.slicer_ui.reviewing.review_actions import selected
@@ -49,7 +49,7 @@ class PetActions:
     ) -> None:
         self.options: list[Node] = []
         self.node: Node = None
-        self.standing = PetAlignmentCheck()
+        self.alignment_check = PetAlignmentCheck()
         self._scene, self._runner, self._prompts, self._after_straightening = (
             scene,
             runner,
@@ -66,7 +66,9 @@ class PetActions:
     @property
     def problem(self) -> str:
         """Why the chosen PET is not shown, or has no SUV."""
-        return self.standing.problem or (self._failures.get(pet_nodes.voxels_stamp(self.node), "") if self.node else "")
+        return self.alignment_check.problem or (
+            self._failures.get(pet_nodes.voxels_stamp(self.node), "") if self.node else ""
+        )
 
     @property
     def is_shown(self) -> bool:
@@ -85,7 +87,7 @@ class PetActions:
         """The user's word that the chosen PET goes with this CT and, if it has no DICOM header, that it holds SUV."""
 
         def confirm(opened: OpenReview) -> None:
-            if not (is_in_scene(self.node) and self.standing.can_confirm):
+            if not (is_in_scene(self.node) and self.alignment_check.can_confirm):
                 raise InputError(self.problem or _("There is no PET to confirm."))
             if not (pet_nodes.is_dicom_pet(self.node) or pet_nodes.calibration_of(self.node)):
                 check_could_be_suv(volume := pet_nodes.voxels_of(self.node))
@@ -119,7 +121,7 @@ class PetActions:
         opened = self._scene.current if self._scene.current and is_in_scene(self._scene.current.ct_node) else None
         if self._opened and self._opened is not opened:
             self._opened.pet = None
-        self._opened, self.node, self.standing = opened, None, PetAlignmentCheck()
+        self._opened, self.node, self.alignment_check = opened, None, PetAlignmentCheck()
         self.options = [node for node in pet_nodes.possible_pets() if node is not opened.ct_node] if opened else []
         if opened and self.options:
             self._take_up_best(opened)
@@ -127,7 +129,7 @@ class PetActions:
         if opened:
             opened.pet = self._placed(opened)
         self._watch()
-        self._fusion.follow(opened, self.options, self.node if self.standing.alignment else None)
+        self._fusion.follow(opened, self.options, self.node if self.alignment_check.alignment else None)
 
     def close(self) -> None:
         self.options, self.node, self._opened = [], None, None
@@ -147,15 +149,15 @@ class PetActions:
         """The user's choice, or else one that is aligned and has SUV."""
         for node in (opened.ct_node, *self.options):
             pet_nodes.note_header(node)
-        assignments = [split_assignment_of(node, self._patient_of(node), opened) for node in self.options]
+        checks = [check_alignment(node, self._patient_of(node), opened) for node in self.options]
 
         def merit(option: tuple[Node, PetAlignmentCheck]) -> tuple[bool, ...]:
-            node, standing = option
+            node, alignment_check = option
             has_suv = pet_nodes.calibration_of(node) is not None
-            return is_chosen(node, opened), bool(standing.alignment), standing.can_confirm, has_suv
+            return is_chosen(node, opened), bool(alignment_check.alignment), alignment_check.can_confirm, has_suv
 
-        self.node, self.standing = max(zip(self.options, assignments, strict=True), key=merit)
-        if self.standing.alignment == "transform":
+        self.node, self.alignment_check = max(zip(self.options, checks, strict=True), key=merit)
+        if self.alignment_check.alignment == "transform":
             note_aligned(self.node, opened)
 
     def _patient_of(self, node: Node) -> DicomPatient | None:
@@ -167,9 +169,9 @@ class PetActions:
 
     def _placed(self, opened: OpenReview) -> PlacedPet | None:
         calibration, known = self.node and pet_nodes.calibration_of(self.node), opened.pet
-        if not (calibration and self.standing.alignment):
+        if not (calibration and self.alignment_check.alignment):
             return None
-        parts = (self.node, opened.ct_node, calibration, self.standing.alignment)
+        parts = (self.node, opened.ct_node, calibration, self.alignment_check.alignment)
         return (
             known
             if known and (known.node, known.ct_node, known.calibration, known.alignment) == parts

@@ -28,7 +28,7 @@ class PetAlignmentCheck:
     can_confirm: bool = False
 
 
-def split_assignment_of(pet_node: Node, patient: DicomPatient | None, opened: OpenReview) -> PetAlignmentCheck:
+def check_alignment(pet_node: Node, patient: DicomPatient | None, opened: OpenReview) -> PetAlignmentCheck:
     def refused(problem: str, can_confirm: bool = False) -> PetAlignmentCheck:
         return PetAlignmentCheck(None, problem.format(name=pet_node.GetName()), can_confirm)
 
