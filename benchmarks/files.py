@@ -100,11 +100,11 @@ def batch(folder: Path) -> Callable[[], object]:
 def review_step(name: str, folder: Path) -> Callable[[], object]:
     from LungCancerSegLib.files.contours.dicom_export import export_on_series
     from LungCancerSegLib.files.contours.read_segments import read_segments
-    from LungCancerSegLib.files.ct import read_ct
+    from LungCancerSegLib.files.ct import Scan, read_ct
     from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
     from LungCancerSegLib.imaging.resample import resample
     from LungCancerSegLib.review import comparison
-    from LungCancerSegLib.review.export import checklist, export_folder
+    from LungCancerSegLib.review.export import checklist, details, export_folder
     from LungCancerSegLib.worklist import batch_listing, worklist_case
 
     (row,) = batch_listing.worklist_rows(folder / "batch")
@@ -127,6 +127,7 @@ def review_step(name: str, folder: Path) -> Callable[[], object]:
         shutil.copy(files_of_ct, folder / "many.local" / f"case{number}.json")
     review.rate("as_is" if review.listing.image.rating is None else None)
     listing, theirs, to_write = review.listing, folder / "planned.dcm", export_on_series
+    options = details.ExportOptions(str(folder / "exports"), dicom_folder=str(folder / "dicom"), into=str(theirs))
     series = scan.series
     assert series is not None
     steps: dict[str, Callable[[], object]] = {
@@ -135,11 +136,11 @@ def review_step(name: str, folder: Path) -> Callable[[], object]:
         "start its review": lambda: worklist_case.start_review(case),
         "save a step": lambda: started.saved.save(review),
         "find contour files": lambda: contour_files_of(series),
-        "check": lambda: checklist.concerns_of(listing, scan.ct),
+        "check": lambda: checklist.check_review(review.record, listing.image_key, Scan(scan.ct)),
         "five observers": lambda: comparison.compare_review(listing, observers),
         "extend a set": lambda: to_write([tumour], series, folder / "extended.dcm", "rtstruct", into=theirs),
         "export a review": lambda: export_folder.export_review(
-            listing, scan, [], folder / "exports", dicom_folder=folder / "dicom", into=theirs
+            details.ExportContent(review.record, listing.image_key), scan, options
         ),
     }
     return steps[name]

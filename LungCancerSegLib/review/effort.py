@@ -86,9 +86,8 @@ class Effort:
     rating: Rating | None
 
     @classmethod
-    def of(cls, listing: Listing, record: Record | None = None) -> "Effort":
-        """`record` is needed if the review has more images than the listing's."""
-        listings = [Listing.of(record, key) for key in record.images] if record else [listing]
+    def of(cls, record: Record) -> "Effort":
+        listings = [Listing.of(record, key) for key in record.images]
         images = [each.image for each in listings]
         return cls(sum(image.active_s for image in images), Corrections.of(*listings), rating_of(images))
 

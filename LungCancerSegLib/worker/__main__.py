@@ -10,6 +10,6 @@ if __name__ == "__main__":
     os.environ.pop("ITK_AUTOLOAD_PATH", None)
 
     from LungCancerSegLib.worker.server import Server
-    from LungCancerSegLib.worker.tasks import Tasks
+    from LungCancerSegLib.worker.tasks import Worker
 
-    Server(Path(sys.argv[1])).serve(Tasks())
+    Server(Path(sys.argv[1])).serve(Worker())

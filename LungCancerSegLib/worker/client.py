@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from LungCancerSegLib.worker import protocol
-from LungCancerSegLib.worker.jobs import AnyRequest, ForgetCt, LoadedCt
+from LungCancerSegLib.worker.jobs import ForgetCt, LoadedCt, Request
 from LungCancerSegLib.worker.process import Process
 from LungCancerSegLib.worker.protocol import Command, Event
 
@@ -33,7 +33,7 @@ class Job:
     An urgent job goes before all waiting jobs that are not.
     """
 
-    request: AnyRequest
+    request: Request
     on_done: Callable[[Any], object] = _ignore
     on_failure: Callable[[str], object] = _ignore
     on_progress: Callable[[str, float], None] = _ignore
@@ -73,7 +73,7 @@ class Client:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
-    def has_job(self, kind: type[AnyRequest]) -> bool:
+    def has_job(self, kind: type[Request]) -> bool:
         """Whether one of this kind is waiting or under way."""
         return any(isinstance(job.request, kind) for job in self._unfinished)
 

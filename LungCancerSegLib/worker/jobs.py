@@ -1,7 +1,7 @@
 """The jobs that the worker takes. Each names the type of its reply."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -19,14 +19,11 @@ from LungCancerSegLib.pipeline.prompts import Click, Prompt, UptakeLimit
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
 from LungCancerSegLib.review.export.contour_checks import Concern
-from LungCancerSegLib.review.export.details import PhaseFiles
-from LungCancerSegLib.review.export.pet_figures import PetFigures
+from LungCancerSegLib.review.export.details import ExportContent, ExportOptions, PhaseFiles
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.phases.phase_rules import Arrival
 from LungCancerSegLib.review.record import MaskWithProbability, Record
 from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
-
-DicomFormat = Literal["rtstruct", "seg"]
 
 
 @dataclass(frozen=True)
@@ -255,8 +252,8 @@ class FindConcerns(Request, frozen=True):
     """Needs the CT."""
 
     reply = tuple[Concern, ...]
-    listing: Listing
-    record: Record | None = None
+    record: Record
+    image_key: str
 
 
 class ExportPhase(Request, frozen=True):
@@ -265,27 +262,15 @@ class ExportPhase(Request, frozen=True):
     reply = PhaseOutcome
     listing: Listing
     number: int
-    dicom_formats: tuple[DicomFormat, ...]
-    dicom_folder: str
-    accept_loss: bool
+    options: ExportOptions
 
 
 class ExportReview(Request, frozen=True):
-    """Needs the CT. `into` is a structure set to extend, or empty. See `export_review` for `acknowledged`."""
+    """Needs the CT."""
 
     reply = ExportOutcome
-    listing: Listing
-    references: tuple[Segment, ...]
-    parent_folder: str
-    dicom_formats: tuple[DicomFormat, ...]
-    dicom_folder: str
-    accept_loss: bool = False
-    into: str = ""
-    acknowledged: tuple[Concern, ...] | None = ()
-    reference_use: ReferenceUse = ReferenceUse()
-    record: Record | None = None
-    phase_files: tuple[PhaseFiles, ...] = ()
-    pet: PetFigures | None = None
+    content: ExportContent
+    options: ExportOptions
 
 
 class FindContourFiles(Request, frozen=True):
@@ -348,26 +333,3 @@ class FetchSample(Request, frozen=True):
 
 class ForgetCt(Request, frozen=True):
     reply = None
-
-
-PetRequest = CalibratePet | FindUptakeLimit
-BatchRequest = ListBatch | ReadCase | StampCase
-ReviewRequest = Compare | FindConcerns | ExportPhase | ExportReview | FindContourFiles | ReadContours
-CarryRequest = DescribeScan | CarryToPhases | CarryToScan
-PhaseRequest = ListPhases | ReadPhase | CheckPhases | CheckProjection | CheckPlanningScan
-AnyRequest = (
-    WarmUp
-    | TryGpu
-    | RunModel
-    | PrepareCorrector
-    | Correct
-    | Straighten
-    | ReviewRequest
-    | BatchRequest
-    | CarryRequest
-    | PhaseRequest
-    | PetRequest
-    | CheckModel
-    | FetchSample
-    | ForgetCt
-)

@@ -1,28 +1,26 @@
 """The worker's loop: one job at a time, until its parent goes."""
 
+import functools
+import operator
 import os
 import queue
 import shutil
 import threading
 import traceback
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 import msgspec
 
 from LungCancerSegLib.errors import OUT_OF_MEMORY, InputError
-from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.worker import protocol
-from LungCancerSegLib.worker.jobs import AnyRequest, LoadedCt
+from LungCancerSegLib.worker.jobs import LoadedCt
 from LungCancerSegLib.worker.protocol import Command, Event
+from LungCancerSegLib.worker.tasks import JOBS, Worker
 
 IDLE_SECONDS = 60.0
 
-
-class Answers(Protocol):
-    def hold(self, ct: LoadedCt | None) -> None: ...
-    def rest(self) -> None: ...
-    def answer(self, request: AnyRequest, progress: Progress) -> object: ...
+_ANY_REQUEST = functools.reduce(operator.or_, JOBS)
 
 
 class _Cancelled(BaseException):
@@ -36,15 +34,15 @@ class Server:
         self._jobs: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._cancelled: set[int] = set()
 
-    def serve(self, tasks: Answers) -> None:
+    def serve(self, worker: Worker) -> None:
         threading.Thread(target=self._listen, args=[_take_stdin()], daemon=True).start()
         while True:
             try:
                 job = self._jobs.get(timeout=self._idle_seconds)
             except queue.Empty:
-                tasks.rest()
+                worker.release_gpu()
             else:
-                self._tell(self._outcome(job, tasks))
+                self._tell(self._outcome(job, worker))
 
     def _listen(self, commands: BinaryIO) -> None:
         """The pipe closes however the parent ends, and then no scan may stay on the disk."""
@@ -56,7 +54,7 @@ class Server:
             shutil.rmtree(self._folder, ignore_errors=True)
             os._exit(0)
 
-    def _outcome(self, job: int, tasks: Answers) -> Event:
+    def _outcome(self, job: int, worker: Worker) -> Event:
         def progress(stage: str, share: float) -> None:
             if job in self._cancelled:
                 raise _Cancelled
@@ -65,9 +63,9 @@ class Server:
         folder = self._folder / str(job)
         try:
             if protocol.exists(folder, protocol.CT):
-                tasks.hold(None)  # never two scans in memory
-                tasks.hold(protocol.take(folder, protocol.CT, LoadedCt))
-            reply = tasks.answer(protocol.take(folder, protocol.REQUEST, AnyRequest), progress)
+                worker.hold(None)  # never two scans in memory
+                worker.hold(protocol.take(folder, protocol.CT, LoadedCt))
+            reply = worker.answer(protocol.take(folder, protocol.REQUEST, _ANY_REQUEST), progress)
             protocol.write(folder, protocol.REPLY, reply)
         except _Cancelled:
             return Event(job, "cancelled")

@@ -1,34 +1,50 @@
-"""Doing each kind of job. Runs only in the worker."""
+"""The function that does each kind of job, and `JOBS`, the table of them. Runs only in the worker.
+
+DICOM, registration and worklist code is imported by the jobs that need it, so that the first search starts sooner.
+"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 from LungCancerSegLib.analysis.contours import kept_percent
-from LungCancerSegLib.files.contours.read_segments import read_segments
-from LungCancerSegLib.files.ct import Scan, read_ct
+from LungCancerSegLib.analysis.measurements import measure
+from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.belonging import check_same_scan
+from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
+from LungCancerSegLib.files.contours.read_segments import observer_names, read_segments
+from LungCancerSegLib.files.ct import Scan, case_name, read_ct, read_series
+from LungCancerSegLib.files.pet_calibration import PetCalibration, calibrate
+from LungCancerSegLib.files.phase_names import UnnamedPhases
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
+from LungCancerSegLib.imaging.resample import mask_on
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.motion import phase_checks
+from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
 from LungCancerSegLib.networks.devices import choose_backend
 from LungCancerSegLib.networks.model import Model, load_model
 from LungCancerSegLib.pipeline.correction.corrector import Correction
-from LungCancerSegLib.pipeline.prompts import Prompt
+from LungCancerSegLib.pipeline.correction.limiting import uptake_limit
+from LungCancerSegLib.pipeline.doubts import with_doubts
+from LungCancerSegLib.pipeline.prompts import Prompt, UptakeLimit
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.review.comparison import compare_review
-from LungCancerSegLib.review.export.checklist import concerns_of
-from LungCancerSegLib.review.export.contour_checks import Unacknowledged
+from LungCancerSegLib.review.comparison import Comparison, compare_review
+from LungCancerSegLib.review.export.checklist import check_review
+from LungCancerSegLib.review.export.contour_checks import Concern, Unacknowledged
 from LungCancerSegLib.review.export.export_folder import export_phase, export_review
+from LungCancerSegLib.review.phases.phase_rules import Arrival
 from LungCancerSegLib.review.record import MaskWithProbability
 from LungCancerSegLib.worker import jobs
-from LungCancerSegLib.worker.contour_reading import find_contour_files, read_contours
-from LungCancerSegLib.worker.pet_tasks import answer_about_pet
-from LungCancerSegLib.worker.phase_tasks import answer_about_phases
+from LungCancerSegLib.worklist.worklist_case import WorklistRow
 
 
 class Segmenting(Protocol):
-    """What the worker needs of a `Segmenter`."""
+    """The part of `Segmenter` that the worker uses, so that tests can give it a scripted one."""
 
     @property
     def model(self) -> Model: ...
@@ -44,104 +60,43 @@ class Segmenting(Protocol):
     ) -> Correction: ...
 
 
-class Tasks:
+class Worker:
+    """What lasts from job to job: the CT, so that a click costs no transfer and no hash, and the loaded models.
+
+    The job under way reports through `progress`, which also raises once that job is cancelled.
+    """
+
+    progress: Progress
+
     def __init__(self, new_segmenter: Callable[[Model, str], Segmenting] = Segmenter) -> None:
         self._new_segmenter = new_segmenter
         self._held: jobs.LoadedCt | Scan | None = None
-        self._choice = ("", "")
+        self._model_and_device = ("", "")
         self._segmenters: dict[str, Segmenting] = {}
 
+    def answer(self, request: jobs.Request, progress: Progress) -> object:
+        self.progress = progress
+        return JOBS[type(request)](self, request)
+
     def hold(self, ct: jobs.LoadedCt | None) -> None:
-        """Keeps the CT between jobs, so that a click costs no transfer and no hash."""
         self._held = ct
 
-    def rest(self) -> None:
+    def release_gpu(self) -> None:
         for segmenter in self._segmenters.values():
             segmenter.release_gpu()
 
-    def answer(self, request: jobs.AnyRequest, progress: Progress) -> object:
-        match request:
-            case _ if isinstance(request, jobs.ReviewRequest):
-                return self._serve_review(request, progress)
-            case _ if isinstance(request, jobs.BatchRequest):
-                return _read_batch(request)
-            case _ if isinstance(request, jobs.CarryRequest):
-                return self._carry(request, progress)
-            case _ if isinstance(request, jobs.PhaseRequest):
-                return answer_about_phases(request)
-            case _ if isinstance(request, jobs.PetRequest):
-                return answer_about_pet(request)
-            case jobs.WarmUp() | jobs.RunModel() | jobs.PrepareCorrector() | jobs.Correct():
-                return self._ask_model(request, progress)
-        return self._do_chore(request, progress)
-
-    def _do_chore(self, request: jobs.AnyRequest, progress: Progress) -> object:
-        match request:
-            case jobs.TryGpu():
-                return choose_backend("cuda")[0].description
-            case jobs.Straighten(origins_lps_mm):
-                from LungCancerSegLib.files.dicom.images.stack import restacked
-
-                return restacked(self._scan.ct, origins_lps_mm)
-            case jobs.CheckModel(folder):
-                return load_model(Path(folder)).name
-            case jobs.FetchSample(folder):
-                return _sample(Path(folder), progress)
-            case jobs.ForgetCt():
-                self.hold(None)
-        return None
-
-    def _serve_review(self, request: jobs.ReviewRequest, progress: Progress) -> object:
-        match request:
-            case jobs.Compare(listing, references, use):
-                return compare_review(listing, references, use)
-            case jobs.FindConcerns(listing, record):
-                return concerns_of(listing, self._scan.ct, self._scan.warnings, record)
-            case jobs.ExportPhase():
-                return self._export_phase(request)
-            case jobs.FindContourFiles(candidate_paths):
-                return find_contour_files(self._scan, candidate_paths)
-            case jobs.ReadContours(paths):
-                return read_contours(self._scan, paths, progress)
-            case jobs.ExportReview():
-                return self._export(request)
-
-    def _carry(self, request: jobs.CarryRequest, progress: Progress) -> object:
-        from LungCancerSegLib.worker import carry_tasks
-
-        if isinstance(request, jobs.DescribeScan):
-            return carry_tasks.describe(self._scan, request)
-        segmenter = cast(Segmenter, self._segmenter(request.model, request.device))
-        if isinstance(request, jobs.CarryToPhases):
-            return carry_tasks.to_phases(request, segmenter, progress)
-        return carry_tasks.to_scan(self._scan, request, segmenter, progress)
-
-    def _ask_model(self, request: jobs.AnyRequest, progress: Progress) -> object:
-        match request:
-            case jobs.WarmUp(model, device):
-                segmenter = self._segmenter(model, device)
-                segmenter.warm_up()
-                return segmenter.device
-            case jobs.RunModel():
-                return self._run_model(request, progress)
-            case jobs.PrepareCorrector(model, device):
-                _ = self._scan
-                self._segmenter(model, device).warm_up_corrector()
-            case jobs.Correct():
-                return self._correct(request)
-        return None
-
     @property
-    def _scan(self) -> Scan:
+    def scan(self) -> Scan:
+        """The CT that is held, in HU, and with its DICOM series if it has one."""
         assert self._held is not None, "The client sends the CT with the first job that needs it"
         if isinstance(self._held, jobs.LoadedCt):
-            self._held = _described(self._held)
+            self._held = _as_scan(self._held)
         return self._held
 
-    def _segmenter(self, model: str, device: str, for_click: bool = False) -> Segmenting:
-        """The default model answers the clicks of a model that has no way to."""
-        if (model, device) != self._choice:
-            self._choice, self._segmenters = (model, device), {}
+    def segmenter(self, model: str, device: str, for_click: bool = False) -> Segmenting:
+        """The segmenter of that model. For a click, it is the default model's if that model takes no clicks."""
+        if (model, device) != self._model_and_device:
+            self._model_and_device, self._segmenters = (model, device), {}
         if model not in self._segmenters:
             self._segmenters[model] = self._new_segmenter(load_model(model), device)
         if for_click and self._segmenters[model].model.manifest.click is None:
@@ -149,54 +104,8 @@ class Tasks:
             self._segmenters[model] = self._segmenters.get(model) or self._new_segmenter(load_model(model), device)
         return self._segmenters[model]
 
-    def _correct(self, request: jobs.Correct) -> jobs.Corrected:
-        done = self._segmenter(request.model, request.device).correct(
-            self._scan, request.mask, request.prompt, request.earlier, node=request.node, avoid=request.avoid
-        )
-        with_probability = MaskWithProbability(done.mask, kept_percent(done.probability, done.mask))
-        return jobs.Corrected(with_probability, done.split_off, done.model_sha256)
 
-    def _export(self, request: jobs.ExportReview) -> jobs.ExportOutcome:
-        from LungCancerSegLib.files.contours.dicom_export import LossOnMissingSlices
-
-        try:
-            folder, warnings = export_review(
-                request.listing,
-                self._scan,
-                request.references,
-                Path(request.parent_folder),
-                request.dicom_formats,
-                Path(request.dicom_folder),
-                request.accept_loss,
-                into=Path(request.into) if request.into else None,
-                acknowledged=request.acknowledged,
-                reference_use=request.reference_use,
-                record=request.record,
-                phase_files=request.phase_files,
-                pet=request.pet,
-            )
-        except Unacknowledged as refusal:
-            return jobs.ExportOutcome("", (), refusal.concerns)
-        except LossOnMissingSlices as loss:
-            return jobs.ExportOutcome("", loss.cautions)
-        return jobs.ExportOutcome(str(folder), warnings)
-
-    def _export_phase(self, request: jobs.ExportPhase) -> jobs.PhaseOutcome:
-        from LungCancerSegLib.files.contours.dicom_export import LossOnMissingSlices
-
-        dicom = request.dicom_formats, Path(request.dicom_folder), request.accept_loss
-        try:
-            return jobs.PhaseOutcome(export_phase(request.listing, request.number, self._scan, *dicom))
-        except LossOnMissingSlices as loss:
-            return jobs.PhaseOutcome(None, loss.cautions)
-
-    def _run_model(self, request: jobs.RunModel, progress: Progress) -> Result:
-        scan, click = self._scan, request.prompt
-        segmenter = self._segmenter(request.model, request.device, for_click=click is not None)
-        return segmenter.segment_at(scan, click.point_lps_mm, progress) if click else segmenter.segment(scan, progress)
-
-
-def _described(loaded: jobs.LoadedCt) -> Scan:
+def _as_scan(loaded: jobs.LoadedCt) -> Scan:
     ct = as_hounsfield(loaded.volume)
     if not loaded.dicom_paths:
         return Scan(ct)
@@ -205,22 +114,237 @@ def _described(loaded: jobs.LoadedCt) -> Scan:
     return as_loaded_from(ct, [Path(path) for path in loaded.dicom_paths])
 
 
-def _read_batch(request: jobs.BatchRequest) -> object:
-    from LungCancerSegLib.worklist.batch_listing import case_stamp, read_case, worklist_rows
-
-    if isinstance(request, jobs.ListBatch):
-        return worklist_rows(request.batch)
-    stamp = case_stamp(request.batch, request.name)
-    if isinstance(request, jobs.StampCase):
-        return stamp
-    return jobs.CaseReading(read_case(request.batch, request.name), stamp)
+def _warm_up(worker: Worker, request: jobs.WarmUp) -> str:
+    segmenter = worker.segmenter(request.model, request.device)
+    segmenter.warm_up()
+    return segmenter.device
 
 
-def _sample(folder: Path, progress: Progress) -> jobs.Sample:
+def _try_gpu(_worker: Worker, _request: jobs.TryGpu) -> str:
+    return choose_backend("cuda")[0].description
+
+
+def _check_model(_: Worker, request: jobs.CheckModel) -> str:
+    return load_model(Path(request.folder)).name
+
+
+def _run_model(worker: Worker, request: jobs.RunModel) -> Result:
+    scan, click = worker.scan, request.prompt
+    segmenter = worker.segmenter(request.model, request.device, for_click=click is not None)
+    if click:
+        return segmenter.segment_at(scan, click.point_lps_mm, worker.progress)
+    return segmenter.segment(scan, worker.progress)
+
+
+def _prepare_corrector(worker: Worker, request: jobs.PrepareCorrector) -> None:
+    _ = worker.scan  # converts the CT now, and not during the first correction
+    worker.segmenter(request.model, request.device).warm_up_corrector()
+
+
+def _correct(worker: Worker, request: jobs.Correct) -> jobs.Corrected:
+    done = worker.segmenter(request.model, request.device).correct(
+        worker.scan, request.mask, request.prompt, request.earlier, node=request.node, avoid=request.avoid
+    )
+    with_probability = MaskWithProbability(done.mask, kept_percent(done.probability, done.mask))
+    return jobs.Corrected(with_probability, done.split_off, done.model_sha256)
+
+
+def _straighten(worker: Worker, request: jobs.Straighten) -> Volume:
+    from LungCancerSegLib.files.dicom.images.stack import restacked
+
+    return restacked(worker.scan.ct, request.origins_lps_mm)
+
+
+def _forget_ct(worker: Worker, _: jobs.ForgetCt) -> None:
+    worker.hold(None)
+
+
+def _fetch_sample(worker: Worker, request: jobs.FetchSample) -> jobs.Sample:
     from LungCancerSegLib.files.sample import CREDIT, fetch_sample
 
-    ct_folder = fetch_sample(folder, progress)
+    ct_folder = fetch_sample(Path(request.folder), worker.progress)
     scan = read_ct(ct_folder)
     files = sorted((ct_folder.parent / "rtstruct").glob("*.dcm"))
     tumours = [s for file in files for s in read_segments(file, scan) if s.name.upper().startswith("GTV")]
     return jobs.Sample(scan.ct, tuple(tumours), str(ct_folder), CREDIT)
+
+
+def _list_phases(_: Worker, request: jobs.ListPhases) -> jobs.DicomPhases:
+    from LungCancerSegLib.files.dicom.images.phases import arrange_series
+    from LungCancerSegLib.files.dicom.images.tree import scan_tree
+
+    series = scan_tree(*map(Path, request.files)).series
+    volumes = tuple(jobs.DicomVolume(tuple(map(str, each.files)), each.selector) for each in series)
+    has_repeats = any(each.mixes_phases or each.selector != each.uid for each in series)
+    try:
+        return jobs.DicomPhases(volumes, arrange_series(series), has_repeats=has_repeats)
+    except InputError as error:
+        return jobs.DicomPhases(volumes, None, str(error), isinstance(error, UnnamedPhases), has_repeats)
+
+
+def _read_phase(_: Worker, request: jobs.ReadPhase) -> Volume:
+    from LungCancerSegLib.files.dicom.images.tree import scan_tree
+
+    volume = request.volume
+    found = scan_tree(*map(Path, volume.files)).series
+    own = [series for series in found if len(found) == 1 or series.selector == volume.selector]
+    if not own or len(own[0].files) < len(volume.files):
+        raise InputError("The 4D-CT's DICOM files have changed or gone. Import them again.")
+    return read_series(own[0]).ct
+
+
+def _check_phases(_: Worker, request: jobs.CheckPhases) -> Sequence[Caution]:
+    return phase_checks.check_phases(request.phases)
+
+
+def _check_projection(_: Worker, request: jobs.CheckProjection) -> str:
+    return phase_checks.why_no_projection(request.kind, request.scan, request.phases, request.is_whole_breath)
+
+
+def _check_planning_scan(_: Worker, request: jobs.CheckPlanningScan) -> None:
+    phase_checks.require_planning_scan(request.label, request.scan, request.phases, request.no_projection)
+
+
+def _describe_scan(worker: Worker, request: jobs.DescribeScan) -> jobs.ScanDescription:
+    from LungCancerSegLib.motion.reach import needed_part
+
+    scan = worker.scan
+    parts = tuple(needed_part(scan.ct, mask) for mask in request.masks)
+    doubts = tuple(with_doubts(contour, scan.ct, scan.chest).warnings for contour in request.contours)
+    return jobs.ScanDescription(scan.identity, scan.warnings, parts, phase_checks.ScanSummary.of(scan), doubts)
+
+
+def _carry_to_phases(worker: Worker, request: jobs.CarryToPhases) -> tuple[Arrival, ...]:
+    from LungCancerSegLib.motion.carrying import carry_to_phases
+
+    segmenter = cast(Segmenter, worker.segmenter(request.model, request.device))
+    carried = carry_to_phases(request.parts, request.start, request.mask, segmenter, worker.progress)
+    pairs = zip(carried, request.parts, strict=True)
+    return tuple(Arrival(each, measure(each.mask, part, request.midline_x_mm)) for each, part in pairs)
+
+
+def _carry_to_scan(worker: Worker, request: jobs.CarryToScan) -> Carried:
+    from LungCancerSegLib.motion.other_scan import carry_to_scan
+
+    segmenter = cast(Segmenter, worker.segmenter(request.model, request.device))
+    result = carry_to_scan(as_hounsfield(request.source), request.contour, worker.scan, segmenter, worker.progress)
+    return replace(result.carried, warnings=result.segment.warnings)
+
+
+def _calibrate_pet(_: Worker, request: jobs.CalibratePet) -> PetCalibration:
+    return calibrate(request.pet, [Path(path) for path in request.dicom_paths])
+
+
+def _find_uptake_limit(_: Worker, request: jobs.FindUptakeLimit) -> UptakeLimit:
+    return uptake_limit(request.mask, request.suv, request.percent)
+
+
+def _find_contour_files(worker: Worker, request: jobs.FindContourFiles) -> tuple[ContourFileChoice, ...]:
+    series = worker.scan.series
+    if series is None:
+        return ()
+    from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
+
+    return contour_files_of(series, map(Path, request.candidate_paths))
+
+
+def _read_contours(worker: Worker, request: jobs.ReadContours) -> jobs.ContoursRead:
+    scan, paths = worker.scan, request.paths
+    warnings: list[Caution] = []
+    segments: list[Segment] = []
+    names, contour_sets = observer_names([Path(path) for path in paths]), {}
+    for number, (path, name) in enumerate(zip(paths, names, strict=True)):
+        worker.progress("Reading", number / len(paths))
+        contour_sets[name] = read_segments(path, scan, warnings.append)
+        placed = (replace(s, mask=mask_on(s.mask, scan.ct.grid)) for s in contour_sets[name])
+        found = [segment for segment in placed if segment.mask.array.any()]
+        if not found:
+            raise InputError(f"{Path(path).name} has no contour on this CT. Choose another file.")
+        if len(paths) > 1:
+            found = [s.renamed(name if len(found) == 1 else f"{name}: {s.name}") for s in found]
+        segments += found
+    check_same_scan(contour_sets, were_read_with_ct=True)
+    files = _find_contour_files(worker, jobs.FindContourFiles(paths))
+    titles = [file.title for file in files if file.path in paths] or [case_name(Path(paths[0]))]
+    title = titles[0] if len(paths) == 1 else f"{len(paths)} contour files"
+    return jobs.ContoursRead(title, tuple(segments), len(segments) == len(paths), tuple(dict.fromkeys(warnings)), files)
+
+
+def _compare(_: Worker, request: jobs.Compare) -> Comparison:
+    return compare_review(request.listing, request.references, request.use)
+
+
+def _find_concerns(worker: Worker, request: jobs.FindConcerns) -> tuple[Concern, ...]:
+    return check_review(request.record, request.image_key, worker.scan).concerns
+
+
+def _export_phase(worker: Worker, request: jobs.ExportPhase) -> jobs.PhaseOutcome:
+    from LungCancerSegLib.files.contours.dicom_export import LossOnMissingSlices
+
+    try:
+        return jobs.PhaseOutcome(export_phase(request.listing, request.number, worker.scan, request.options))
+    except LossOnMissingSlices as loss:
+        return jobs.PhaseOutcome(None, loss.cautions)
+
+
+def _export_review(worker: Worker, request: jobs.ExportReview) -> jobs.ExportOutcome:
+    from LungCancerSegLib.files.contours.dicom_export import LossOnMissingSlices
+
+    try:
+        folder, warnings = export_review(request.content, worker.scan, request.options)
+    except Unacknowledged as error:
+        return jobs.ExportOutcome("", (), error.concerns)
+    except LossOnMissingSlices as loss:
+        return jobs.ExportOutcome("", loss.cautions)
+    return jobs.ExportOutcome(str(folder), warnings)
+
+
+def _list_batch(_: Worker, request: jobs.ListBatch) -> Sequence[WorklistRow]:
+    from LungCancerSegLib.worklist.batch_listing import worklist_rows
+
+    return worklist_rows(request.batch)
+
+
+def _read_case(_: Worker, request: jobs.ReadCase) -> jobs.CaseReading:
+    from LungCancerSegLib.worklist.batch_listing import case_stamp, read_case
+
+    stamp = case_stamp(request.batch, request.name)  # first, so that a change during the reading is noticed
+    return jobs.CaseReading(read_case(request.batch, request.name), stamp)
+
+
+def _stamp_case(_: Worker, request: jobs.StampCase) -> str:
+    from LungCancerSegLib.worklist.batch_listing import case_stamp
+
+    return case_stamp(request.batch, request.name)
+
+
+JOBS: dict[type[jobs.Request], Callable[[Worker, Any], object]] = {
+    jobs.WarmUp: _warm_up,
+    jobs.TryGpu: _try_gpu,
+    jobs.CheckModel: _check_model,
+    jobs.RunModel: _run_model,
+    jobs.PrepareCorrector: _prepare_corrector,
+    jobs.Correct: _correct,
+    jobs.Straighten: _straighten,
+    jobs.ForgetCt: _forget_ct,
+    jobs.FetchSample: _fetch_sample,
+    jobs.ListPhases: _list_phases,
+    jobs.ReadPhase: _read_phase,
+    jobs.CheckPhases: _check_phases,
+    jobs.CheckProjection: _check_projection,
+    jobs.CheckPlanningScan: _check_planning_scan,
+    jobs.DescribeScan: _describe_scan,
+    jobs.CarryToPhases: _carry_to_phases,
+    jobs.CarryToScan: _carry_to_scan,
+    jobs.CalibratePet: _calibrate_pet,
+    jobs.FindUptakeLimit: _find_uptake_limit,
+    jobs.FindContourFiles: _find_contour_files,
+    jobs.ReadContours: _read_contours,
+    jobs.Compare: _compare,
+    jobs.FindConcerns: _find_concerns,
+    jobs.ExportPhase: _export_phase,
+    jobs.ExportReview: _export_review,
+    jobs.ListBatch: _list_batch,
+    jobs.ReadCase: _read_case,
+    jobs.StampCase: _stamp_case,
+}

@@ -5,15 +5,15 @@ import msgspec
 import numpy as np
 import pytest
 import shapes
+from exporting import export
 from standin.scripted_model import LARGE, MISSED, ball
 
 from LungCancerSegLib.analysis.measurements import short_axis_mm
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import union
-from LungCancerSegLib.review.export.checklist import concerns_of
+from LungCancerSegLib.review.export.checklist import check_review
 from LungCancerSegLib.review.export.contour_checks import Concern, Unacknowledged
-from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.review.review import Review
 
 ONE, TWO = "Candidate_1", "Candidate_2"
@@ -27,7 +27,7 @@ def clean(review):
 
 
 def check(review, *warnings):
-    return concerns_of(review.listing, review.ct, warnings)
+    return check_review(review.record, review.listing.image_key, Scan(review.ct, warnings)).concerns
 
 
 def holds(mask, point):
@@ -43,7 +43,7 @@ def test_a_clean_case_has_no_concern_and_needs_no_acknowledgement(clean, ct, tmp
     clean.set_role(TWO, "node")
     clean.accept(TWO)
     assert check(clean) == ()
-    folder, _ = export_review(clean.listing, Scan(ct), [], tmp_path, acknowledged=())
+    folder, _ = export(clean, tmp_path, acknowledged=())
     assert f"Short axis {short_axis_mm(clean.listed(TWO).mask):.0f} mm. Mediastinal window." in (
         folder / "report.html"
     ).read_text("utf-8")
@@ -111,10 +111,10 @@ def test_only_what_was_acknowledged_is_exported_and_it_is_recorded(review, ct, t
     seen = msgspec.json.decode(msgspec.json.encode(check(review, *scan.warnings)), type=tuple[Concern, ...])
     assert [concern.kind for concern in seen] == ["projection", "pending"]
     with pytest.raises(Unacknowledged, match="MIP") as refusal:
-        export_review(review.listing, scan, [], tmp_path, acknowledged=seen[:1])
+        export(review, tmp_path, scan, acknowledged=seen[:1])
     assert (refusal.value.concerns, list(tmp_path.iterdir())) == (seen, [])
     for acknowledged, word in ((seen, "Acknowledged"), (None, "Not acknowledged")):
-        folder, _ = export_review(review.listing, scan, [], tmp_path, acknowledged=acknowledged)
+        folder, _ = export(review, tmp_path, scan, acknowledged=acknowledged)
         checks = json.loads((folder / "review.json").read_text())["checks"]
         expected = [([], bool(acknowledged)), (["Candidate 2"], bool(acknowledged))]
         assert [(each["contours"], each["acknowledged"]) for each in checks] == expected

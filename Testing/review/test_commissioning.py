@@ -1,12 +1,11 @@
 import json
 
 import pytest
+from exporting import export
 from standin.scripted_model import LARGE, MISSED, ball
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.review.effort import ActivityClock, Corrections
-from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 
@@ -62,7 +61,7 @@ def test_it_is_all_saved_and_exported(review, ct, tmp_path):
     review.accept(ONE)
     review.rate("minor_edits")
     reopened = Review(ct, RecordCodec().load(RecordCodec().dump(review.record)))
-    folder, _ = export_review(reopened.listing, Scan(ct), [], tmp_path, acknowledged=None)
+    folder, _ = export(reopened, tmp_path, acknowledged=None)
     summary = json.loads((folder / "review.json").read_text())
     assert (summary["active_time_s"], summary["rating"], summary["corrections"]["total"]) == (42, "minor_edits", 1)
     assert [each["reason"] for each in summary["candidates"]] == [None, "normal"]

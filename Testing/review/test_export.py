@@ -2,6 +2,7 @@ import json
 from html.parser import HTMLParser
 
 import pytest
+from exporting import export
 from standin.scripted_model import LARGE, ball
 
 from LungCancerSegLib.analysis.contours import same_voxels
@@ -11,7 +12,6 @@ from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.outputs.page import Page
-from LungCancerSegLib.review.export.export_folder import export_review
 
 HOSTILE = '<script>alert("ü")</script>" onload="x'
 
@@ -44,7 +44,7 @@ def test_text_stays_text_everywhere_on_a_page():
 def test_the_report_is_self_contained_and_defines_its_metrics(review, ct, tmp_path):
     review.reviewer = HOSTILE
     review.accept("Candidate_1")
-    folder, _ = export_review(review.listing, Scan(ct), [Segment(HOSTILE, ball(LARGE, 9))], tmp_path, acknowledged=None)
+    folder, _ = export(review, tmp_path, references=[Segment(HOSTILE, ball(LARGE, 9))], acknowledged=None)
     report = Parsed((folder / "report.html").read_text("utf-8"))
     assert report.text.count(HOSTILE) == 2
     sources = [value for name, value in report.attributes if name in ("src", "href")]
@@ -58,7 +58,7 @@ def test_only_accepted_contours_are_exported_and_the_models_output_is_kept_untou
     review.edit("Candidate_1", ball(LARGE, 9))
     review.accept("Candidate_1")
     review.reject(["Candidate_2"])
-    folder, _ = export_review(review.listing, Scan(ct), [], tmp_path, acknowledged=None)
+    folder, _ = export(review, tmp_path, acknowledged=None)
 
     (accepted,) = read_segments(folder / "accepted.seg.nrrd")
     assert (accepted.name, accepted.provenance) == ("GTVp", "edited")
@@ -72,7 +72,7 @@ def test_only_accepted_contours_are_exported_and_the_models_output_is_kept_untou
 
 
 def test_a_second_export_never_replaces_the_first(review, ct, tmp_path):
-    folders = {export_review(review.listing, Scan(ct), [], tmp_path, acknowledged=None)[0] for _ in range(3)}
+    folders = {export(review, tmp_path, acknowledged=None)[0] for _ in range(3)}
     assert folders == set(tmp_path.iterdir())
     assert len(folders) == 3
 
@@ -81,5 +81,5 @@ def test_a_ct_that_has_changed_by_one_voxel_is_not_exported(review, ct, tmp_path
     changed = ct.with_array(ct.array.copy())
     changed.array[1, 1, 1] += 1
     with pytest.raises(InputError, match="CT has changed"):
-        export_review(review.listing, Scan(changed), [], tmp_path, acknowledged=None)
+        export(review, tmp_path, Scan(changed), acknowledged=None)
     assert not list(tmp_path.iterdir())

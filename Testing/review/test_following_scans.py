@@ -8,6 +8,7 @@ import numpy as np
 import pydicom
 import pytest
 import synthetic_dicom as dicom
+from exporting import export
 from killing import contents, killed_copies, visible
 from shapes import save
 from standin.scripted_model import GRID, LARGE, SMALL, ball, scripted_result, small_chest
@@ -19,7 +20,6 @@ from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.motion.aligning import placed
-from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.worklist.batch_listing import read_case, worklist_rows
 from LungCancerSegLib.worklist.gathering import gather_reviews
 from LungCancerSegLib.worklist.reviewed_batch import case_reviews
@@ -216,7 +216,7 @@ class TestPlaces:
         started.saved.save(started.review)
         assert statuses() == {"p1": "exported"}
         assert same_voxels(*accepted("p1"), moved(ball(LARGE, 9), 0.1))
-        folder, _ = export_review(started.review.listing, Scan(case.ct), [], Path("exports"), acknowledged=None)
+        folder, _ = export(started.review, "exports", Scan(case.ct), acknowledged=None)
         assert (folder / "accepted.seg.nrrd").is_file()
 
     def test_a_review_follows_a_new_name(self, reviewed, batch):

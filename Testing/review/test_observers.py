@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from exporting import export
 from shapes import save
 from standin.scripted_model import GRID, LARGE, SMALL, ball
 
@@ -10,11 +11,9 @@ from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.analysis.observers import consensus, worst_disagreement_lps_mm
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
-from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.review.comparison import ReferenceUse, compare_review
-from LungCancerSegLib.review.export.export_folder import export_review
 
 DOCTORS = [Segment(name, ball(LARGE, radius_mm)) for name, radius_mm in (("A", 8), ("B", 10), ("C", 14))]
 A, B, C = (doctor.mask for doctor in DOCTORS)
@@ -58,8 +57,8 @@ def test_observers_are_told_from_separate_lesions(reviewed):
 
 
 def test_the_export_has_a_row_for_each_observer(reviewed, ct, tmp_path):
-    folder, _ = export_review(
-        reviewed.listing, Scan(ct), DOCTORS, tmp_path, acknowledged=None, reference_use=ReferenceUse("auto", "staple")
+    folder, _ = export(
+        reviewed, tmp_path, references=DOCTORS, acknowledged=None, reference_use=ReferenceUse("auto", "staple")
     )
     comparison = json.loads((folder / "review.json").read_text())["comparison"]
     assert [row["name"] for row in comparison["each_reference"]] == ["A", "B", "C"]

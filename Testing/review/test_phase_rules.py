@@ -5,6 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from exporting import export
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from standin import scripted_breath
@@ -20,8 +21,7 @@ from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.projections import average_of
-from LungCancerSegLib.review.export.checklist import check_review, concerns_of
-from LungCancerSegLib.review.export.export_folder import export_review
+from LungCancerSegLib.review.export.checklist import check_review
 from LungCancerSegLib.review.phases import phase_rules
 from LungCancerSegLib.review.phases.igtvs import without
 from LungCancerSegLib.review.phases.tracks import igtv_warnings, tracks_of
@@ -64,8 +64,12 @@ def igtv(case):
     return case.average.listing.entry(case.key)
 
 
+def check(review):
+    return check_review(review.record, review.listing.image_key, Scan(review.ct))
+
+
 def kinds(case):
-    return [concern.kind for concern in concerns_of(case.average.listing, case.average.ct, (), case.first.record)]
+    return [concern.kind for concern in check(case.average).concerns]
 
 
 def test_the_igtv_is_the_union_and_has_the_gtv_type(case):
@@ -157,14 +161,13 @@ def test_an_igtv_that_the_planning_image_would_cut_off_stops_the_export(case):
     short = Review(CTS[0].crop((slice(0, 11), slice(0, 64), slice(0, 72))))
     phase_rules.plan_on(case.first, phase_rules.join(case.first, short, SCAN))
     short.accept(case.key)
-    assert "beyond_image" in [concern.kind for concern in concerns_of(short.listing, short.ct, (), short.record)]
+    assert "beyond_image" in [concern.kind for concern in check(short).concerns]
 
 
 def test_the_export_records_the_phases_and_writes_no_dicom_on_a_computed_image(case, tmp_path):
-    arguments = (case.average.listing, Scan(case.average.ct), (), tmp_path)
     with pytest.raises(InputError, match="computed here"):
-        export_review(*arguments, ["rtstruct"], record=case.first.record)
-    folder, _ = export_review(*arguments, record=case.first.record)
+        export(case.average, tmp_path, dicom_formats=("rtstruct",))
+    folder, _ = export(case.average, tmp_path)
     breathing = json.loads((folder / "review.json").read_text())["breathing"]
     assert [phase["candidates"][0]["origin"] for phase in breathing["phases"]] == ["hand", "phase", "phase", "phase"]
     assert breathing["motion"][0]["longest_travel_mm"] == pytest.approx(scripted_breath.TRAVEL_MM)
@@ -181,7 +184,7 @@ def test_the_igtv_warns_of_a_phase_for_as_long_as_that_is_in_doubt():
 def test_the_exported_igtv_has_its_phases_warnings(tmp_path):
     case = carry(accepted_on_first(), (POOR_MATCH,))
     phase_rules.accept_everywhere(case.first, GTV)
-    (segment,) = check_review(case.average.listing, Scan(case.average.ct), case.first.record).segments.values()
+    (segment,) = check(case.average).segments.values()
     assert [str(warning) for warning in segment.warnings] == [f"Phase 50%: {POOR_MATCH}"]
 
 
@@ -189,9 +192,7 @@ def test_the_export_reports_the_effort_and_the_rating_of_all_phases(case, tmp_pa
     case.phases[1].edit(GTV, ball(scripted_breath.centres(COUNT)[1], 6))
     case.first.rate("minor_edits")
     phase_rules.accept_everywhere(case.first, GTV)
-    folder, _ = export_review(
-        case.average.listing, Scan(case.average.ct), (), tmp_path, record=case.first.record, acknowledged=None
-    )
+    folder, _ = export(case.average, tmp_path, acknowledged=None)
     summary = json.loads((folder / "review.json").read_text())
     assert (summary["rating"], summary["corrections"]["added"]) == ("minor_edits", 1)
     assert summary["corrections"]["total"] > 1

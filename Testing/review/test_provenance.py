@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from exporting import export
 from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
 from LungCancerSegLib.analysis.contours import same_voxels
@@ -13,7 +14,6 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Split, Stroke
-from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.record import MaskWithProbability, Record, ReviewedImage
 from LungCancerSegLib.review.review import Review
@@ -122,7 +122,7 @@ def test_prompts_are_stored_and_counted_in_the_record(review, ct, tmp_path):
     assert reopened.listing.entry(ONE).prompts == prompts
     reopened.set_threshold(ONE, 20)
     assert same_voxels(reopened.listing.entry(ONE).mask, ball(LARGE, 11))
-    folder, _ = export_review(reopened.listing, Scan(ct), [], tmp_path, acknowledged=None)
+    folder, _ = export(reopened, tmp_path, acknowledged=None)
     written = json.loads((folder / "review.json").read_text())["candidates"][0]
     assert (written["prompt_count"], written["corrector_sha256"]) == (5, [CORRECTOR])
     assert "5 prompt(s)" in (folder / "report.html").read_text("utf-8")
@@ -132,7 +132,7 @@ def test_a_scans_warnings_are_in_the_record_even_if_no_model_ran(ct, tmp_path):
     review = Review(ct)
     review.accept(review.add_drawn(mask=ball(LARGE, 5)))
     warning = Caution("projection", "This looks like a MIP.")
-    folder, unseen = export_review(review.listing, Scan(ct, (warning,)), [], tmp_path, acknowledged=None)
+    folder, unseen = export(review, tmp_path, Scan(ct, (warning,)), acknowledged=None)
     assert unseen == (warning,)
     assert [each["kind"] for each in json.loads((folder / "review.json").read_text())["warnings"]] == ["projection"]
     assert "This looks like a MIP." in (folder / "report.html").read_text("utf-8")

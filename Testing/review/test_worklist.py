@@ -6,16 +6,15 @@ from pathlib import Path
 import pydicom
 import pytest
 import synthetic_dicom as dicom
+from exporting import export
 from shapes import save
 from standin.scripted_model import GRID, LARGE, ball, small_chest
 
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
-from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.review.effort import ActivityClock
-from LungCancerSegLib.review.export.export_folder import export_review
 from LungCancerSegLib.worklist.batch_listing import read_case, worklist_rows
 from LungCancerSegLib.worklist.worklist_case import WorklistCase, start_review
 
@@ -143,9 +142,8 @@ def test_an_export_extends_the_cases_own_set_and_leaves_no_name_in_the_batch(bat
     case = read_case("out", worklist_rows("out")[0].name)
     started = start_review(case)
     decide(started)
-    places = Path(case.export_folder), ["rtstruct"], Path(case.dicom_folder)
     (found,) = case.contour_files
-    folder, _ = export_review(started.review.listing, Scan(case.ct), [], *places, into=Path(found.path))
+    folder, _ = export(started.review, case.export_folder, dicom_folder=case.dicom_folder, into=found.path)
     assert folder.parent == Path("out.exports", case.name).resolve()
     names = [roi.ROIName for roi in pydicom.dcmread(folder / "rtstruct.dcm").StructureSetROISequence]
     assert names == ["Cord", "GTVp"]

@@ -138,4 +138,4 @@ class ScriptedSegmenter:
 if __name__ == "__main__":
     from LungCancerSegLib.worker import server, tasks
 
-    server.Server(Path(sys.argv[1]), idle_seconds=0.3).serve(tasks.Tasks(ScriptedSegmenter))
+    server.Server(Path(sys.argv[1]), idle_seconds=0.3).serve(tasks.Worker(ScriptedSegmenter))

@@ -23,7 +23,7 @@ from LungCancerSegLib.worker import client as client_module
 from LungCancerSegLib.worker import jobs, protocol
 from LungCancerSegLib.worker.client import Client, Job
 from LungCancerSegLib.worker.process import SCRIPT
-from LungCancerSegLib.worker.tasks import Segmenting
+from LungCancerSegLib.worker.tasks import JOBS, Segmenting
 
 COMMAND = [sys.executable, scripted_model.__file__]
 CT = small_chest()
@@ -140,7 +140,7 @@ while worker.is_busy:
     worker.poll()
     time.sleep(0.01)
 """
-    path = str(Path(scripted_model.__file__).parents[1])
+    path = os.pathsep.join([str(Path(scripted_model.__file__).parents[1]), str(SCRIPT.parents[2])])
     assert subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": path}).returncode == -9
     until(lambda: not list(order.with_name("temp ü").iterdir()))
 
@@ -160,3 +160,7 @@ def test_the_real_and_the_scripted_segmenter_take_what_the_worker_gives(kind):
         if inspect.isfunction(wanted) and not name.startswith("_"):
             names = list(inspect.signature(wanted).parameters)
             assert list(inspect.signature(getattr(kind, name)).parameters)[: len(names)] == names
+
+
+def test_every_request_has_a_function_in_the_table():
+    assert set(JOBS) == set(jobs.Request.__subclasses__())

@@ -18,14 +18,15 @@ from LungCancerSegLib.review.phases.tracks import Track, igtv_warnings, tracks_o
 from LungCancerSegLib.review.record import Record
 
 
-def check_review(listing: Listing, scan: Scan, record: Record | None = None) -> Checked:
-    """The accepted contours with all their warnings, and what to look at. A 4D-CT's `record` adds its phases."""
+def check_review(record: Record, image_key: str, scan: Scan) -> Checked:
+    """Checks the accepted contours of one image, which is `scan`, and the phases of any IGTV."""
+    listing = Listing.of(record, image_key)
     accepted = {entry.key: segment_of(entry, listing, record) for entry in listing.in_state("accepted")}
     checked = check_contours(accepted, scan)
     found = list(checked.concerns)
     for entry in listing.in_state("pending"):
         found.append(_about("pending", f"{entry.label} is not decided, so it is not exported.", [entry], entry.mask))
-    if record and record.igtvs:
+    if record.igtvs:
         tracks = tracks_of(record)
         # A phase's own line leads to that phase, so the IGTV's line need not repeat it.
         repeated = {str(each) for track in tracks for each in by_phase(track.flags)}
@@ -33,17 +34,10 @@ def check_review(listing: Listing, scan: Scan, record: Record | None = None) -> 
     return replace(checked, concerns=tuple(dict.fromkeys(found)))
 
 
-def concerns_of(
-    listing: Listing, ct: Volume, scan_warnings: Sequence[Caution] = (), record: Record | None = None
-) -> tuple[Concern, ...]:
-    """Empty for a clean case. `ct` is in HU."""
-    return check_review(listing, Scan(ct, tuple(scan_warnings)), record).concerns
-
-
-def segment_of(entry: Entry, listing: Listing, record: Record | None = None) -> Segment:
+def segment_of(entry: Entry, listing: Listing, record: Record) -> Segment:
     """The entry as a contour for a file, with the warnings that the review knows of."""
     segment = listing.segment(entry)
-    return segment.warned(igtv_warnings(record, entry)) if record and entry.igtv_of else segment
+    return segment.warned(igtv_warnings(record, entry)) if entry.igtv_of else segment
 
 
 def warnings_for(listing: Listing, scan_warnings: Sequence[Caution]) -> list[Caution]:

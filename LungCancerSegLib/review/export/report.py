@@ -14,7 +14,7 @@ from LungCancerSegLib.outputs.pictures import LUNG_WINDOW_HU, MEDIASTINAL_WINDOW
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison
 from LungCancerSegLib.review.effort import Effort
-from LungCancerSegLib.review.export.details import ExportDetails
+from LungCancerSegLib.review.export.details import ExportContent, ExportDetails
 from LungCancerSegLib.review.export.pet_figures import add_pet_section, limits_of
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.phases.tracks import tracks_of
@@ -30,13 +30,8 @@ _ADOPTIONS = {
 }
 
 
-def review_report(
-    listing: Listing,
-    ct: Volume,
-    references: Sequence[Segment],
-    comparison: Comparison | None,
-    details: ExportDetails,
-) -> str:
+def review_report(content: ExportContent, ct: Volume, comparison: Comparison | None, details: ExportDetails) -> str:
+    record, listing, references = content.record, content.listing, content.references
     page = Page("Lung tumour contour review")
     page.notice("Research use only. Not a medical device. A typed reviewer's name is not a signature.")
     doubts = (doubt for entry in listing.in_state("accepted") for doubt in listing.doubts(entry))
@@ -48,9 +43,9 @@ def review_report(
     if not listing.entries:
         page.notice(NO_CANDIDATE)
     _candidates(page, listing)
-    if details.record and details.record.igtvs:
-        _breathing(page, details.record, listing)
-    add_pet_section(page, listing, details.pet)
+    if record.igtvs:
+        _breathing(page, record, listing)
+    add_pet_section(page, listing, content.pet)
     _checks(page, details)
     _pictures(page, listing, ct, references)
     if comparison:
@@ -58,11 +53,11 @@ def review_report(
         _disagreement(page, listing, ct, references, comparison)
     page.heading("Record")
     page.paragraph(f"Written by LungCancerSeg {__version__} at {now()}.")
-    _effort(page, listing, details.record)
+    _effort(page, listing, record)
     for file in details.dicom_files:
         copied = "a copy of the planning system's structure set, with " * file.is_extended
         page.paragraph(f"{file.file} holds {copied}{', '.join(file.names)}. Its instance UID is {file.instance_uid}.")
-    for image in details.record.images.values() if details.record else [listing.image]:
+    for image in record.images.values():
         _runs(page, image)
     return page.html()
 
@@ -125,8 +120,8 @@ def _checks(page: Page, details: ExportDetails) -> None:
         page.paragraph("The check found nothing.")
 
 
-def _effort(page: Page, listing: Listing, record: Record | None) -> None:
-    effort = Effort.of(listing, record)
+def _effort(page: Page, listing: Listing, record: Record) -> None:
+    effort = Effort.of(record)
     minutes, seconds = divmod(round(effort.active_s), 60)
     facts = {
         "Active review time": f"{minutes} min {seconds} s" if effort.active_s else "not recorded",

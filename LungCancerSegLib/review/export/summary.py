@@ -12,7 +12,7 @@ from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review.comparison import Comparison
 from LungCancerSegLib.review.effort import Effort
 from LungCancerSegLib.review.export.contour_checks import Concern
-from LungCancerSegLib.review.export.details import ExportDetails
+from LungCancerSegLib.review.export.details import ExportContent, ExportDetails
 from LungCancerSegLib.review.export.pet_figures import pet_summary, uptake_summary
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.phases.tracks import Track, tracks_of
@@ -26,10 +26,9 @@ _RUN_KEYS = (
 )
 
 
-def summarise(
-    listing: Listing, comparison: Comparison | None, reference_names: list[str], details: ExportDetails
-) -> dict[str, Any]:
-    effort = Effort.of(listing, details.record)
+def summarise(content: ExportContent, comparison: Comparison | None, details: ExportDetails) -> dict[str, Any]:
+    record, listing = content.record, content.listing
+    effort, reference_names = Effort.of(record), [reference.name for reference in content.references]
     unlisted = [entry for entry in listing.entries if not entry.is_listed]
     return {
         "format_version": FORMAT_VERSION,
@@ -44,12 +43,12 @@ def summarise(
         "no_tumour": listing.shows_no_tumour,
         "runs": [_run(run) for run in listing.runs],
         "candidates": [
-            _candidate(listing, entry, comparison) | uptake_summary(details.pet, entry)
+            _candidate(listing, entry, comparison) | uptake_summary(content.pet, entry)
             for entry in [*listing.listed, *unlisted]
         ],
-        "pet": pet_summary(details.pet),
+        "pet": pet_summary(content.pet),
         "comparison": comparison and {"references": reference_names, **_scores(comparison)},
-        "breathing": _breathing(details.record, listing) if details.record and details.record.igtvs else None,
+        "breathing": _breathing(record, listing) if record.igtvs else None,
     }
 
 

@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.review.export.contour_checks import Concern
+from LungCancerSegLib.review.export.details import DicomFormat
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
@@ -21,7 +22,6 @@ from LungCancerSegLib.slicer_ui.panel.feedback import FeedbackRow
 from LungCancerSegLib.slicer_ui.panel.planning import PlanningRow
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.worker.jobs import DicomFormat
 
 
 @dataclass

@@ -1,19 +1,17 @@
 """Sending a review's results out, once the reviewer has seen what the check has found."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import msgspec
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.review.export.contour_checks import Concern
-from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES
+from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, ExportContent, ExportOptions
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.review.record import Record
 from LungCancerSegLib.slicer_ui.mrml import dicom_source
 from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner, Step, Steps
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
@@ -45,41 +43,27 @@ class ExportActions:
     def concerns(self) -> tuple[Concern, ...]:
         return self._check.concerns if self._check and self._check.opened.is_linked_with(self._scene.current) else ()
 
-    def export(
-        self,
-        folder: Path,
-        formats: Sequence[jobs.DicomFormat],
-        dicom_folder: Path | None,
-        accept_loss: bool,
-        into: Path | None,
-        acknowledged: Collection[Concern] | None,
-        with_phases: bool = False,
-    ) -> bool:
+    def export(self, options: ExportOptions) -> bool:
         """A 4D-CT is exported on the image that its IGTVs lie on, which is shown first."""
 
         def start(opened: OpenReview) -> None:
             if opened.record.planning_key not in (None, opened.listing.image_key):
                 raise InputError(_("The image that the IGTV lay on is gone. Put the IGTV on another."))
-            if opened.listing.image.is_computed and (formats or into):
+            if opened.listing.image.is_computed and options.formats_to_write:
                 raise InputError(COMPUTED_HAS_NO_SERIES)
-            source = dicom_folder or dicom_source.dicom_folder(opened.dicom_node)
-            if (formats or into) and source is None:
+            dicom_folder = options.dicom_folder or str(dicom_source.dicom_folder(opened.dicom_node) or "")
+            if options.formats_to_write and not dicom_folder:
                 raise InputError(_("A DICOM export needs the folder of this CT's DICOM files."))
-            request = jobs.ExportReview(
-                listing=opened.listing,
+            content = ExportContent(
+                opened.record,
+                opened.listing.image_key,
                 references=opened.reference.segments_for_reports(),
                 reference_use=opened.reference.use,
-                parent_folder=str(folder),
-                dicom_formats=tuple(formats),
-                dicom_folder=str(source or ""),
-                into=str(into or ""),
-                accept_loss=accept_loss,
                 pet=opened.pet.figures(opened.listing) if opened.pet else None,
-                acknowledged=None if acknowledged is None else tuple(acknowledged),
-                record=_whole_record(opened),
             )
+            request = jobs.ExportReview(content, replace(options, dicom_folder=dicom_folder))
             written = partial(self._written, opened, opened.work, request)
-            if with_phases and opened.record.igtvs:
+            if options.with_phases and opened.record.igtvs:
                 steps = _with_phases(request, opened, self._scene.linked_reviews(opened))
                 self._runner.start_steps(steps, _("Exporting"), written, opened)
             else:
@@ -107,7 +91,7 @@ class ExportActions:
 
             check.work = check.opened.work
             check.opened = self._scene.planning or check.opened
-            request = jobs.FindConcerns(check.opened.listing, _whole_record(check.opened))
+            request = jobs.FindConcerns(check.opened.record, check.opened.listing.image_key)
             self._runner.quietly(Job(request, arrived), check.opened)
 
     def _written(
@@ -124,7 +108,7 @@ class ExportActions:
             self._scene.say(_("Nothing was exported. {losses}").format(losses=losses), "error")
             self.would_lose.emit(losses)
             return
-        opened.exported, pending = (work, folder), len(request.listing.in_state("pending"))
+        opened.exported, pending = (work, folder), len(request.content.listing.in_state("pending"))
         remarks = [_("Left out as still pending: {count}.").format(count=pending)] if pending else []
         remarks += [] if opened.export_folder else [_("Your changes during the export are not in it. Export again.")]
         remarks += map(str, warnings)
@@ -134,18 +118,14 @@ class ExportActions:
         self.exported.emit(Path(folder))
 
 
-def _whole_record(opened: OpenReview) -> Record | None:
-    return opened.record if len(opened.record.images) > 1 else None
-
-
 def _with_phases(
     request: jobs.ExportReview, planning: OpenReview, linked_reviews: Sequence[OpenReview]
 ) -> Steps[jobs.ExportOutcome]:
     """Each phase's files are made first, so that the folder appears whole or not at all."""
-    record, stage = request.record, _("Exporting")
-    assert record is not None
-    concerns = yield Step(stage, (0, 0), jobs.FindConcerns(request.listing, record), planning)
-    if request.acknowledged is not None and not set(concerns) <= set(request.acknowledged):
+    content, options, stage = request.content, request.options, _("Exporting")
+    record = content.record
+    concerns = yield Step(stage, (0, 0), jobs.FindConcerns(record, content.image_key), planning)
+    if options.is_stopped_by(concerns):
         return jobs.ExportOutcome("", (), concerns)
     by_key, files, left_out = {each.listing.image_key: each for each in linked_reviews}, [], []
     for number, key in enumerate(record.phases, 1):
@@ -155,13 +135,16 @@ def _with_phases(
             continue
         if key not in by_key:
             raise InputError(_("Phase {label} is no longer in the scene.").format(label=listing.image.label))
-        folder = str(dicom_source.dicom_folder(by_key[key].dicom_node) or request.dicom_folder)
-        job = jobs.ExportPhase(listing, number, request.dicom_formats, folder, request.accept_loss)
+        folder = str(dicom_source.dicom_folder(by_key[key].dicom_node) or options.dicom_folder)
+        job = jobs.ExportPhase(listing, number, replace(options, dicom_folder=folder))
         share = number / (len(record.phases) + 1)
         outcome = yield Step(stage, (share, share), job, by_key[key])
         if outcome.files is None:
             return jobs.ExportOutcome("", outcome.losses)
         files.append(outcome.files)
-    whole = yield Step(stage, (0.95, 1), msgspec.structs.replace(request, phase_files=tuple(files)), planning)
+    request = jobs.ExportReview(replace(content, phase_files=tuple(files)), options)
+    whole = yield Step(stage, (0.95, 1), request, planning)
+    if not left_out:
+        return whole
     text = _("These phases have no accepted GTV, so they have no files: {labels}.").format(labels=", ".join(left_out))
-    return replace(whole, warnings=(*whole.warnings, *[Caution("unchecked_phases", text)] * bool(left_out)))
+    return replace(whole, warnings=(*whole.warnings, Caution("unchecked_phases", text)))

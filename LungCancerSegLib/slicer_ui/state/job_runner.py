@@ -36,7 +36,7 @@ class Step:
 
     stage: str
     shares: tuple[float, float]
-    request: jobs.AnyRequest | None = None
+    request: jobs.Request | None = None
     image: OpenReview | Volume | None = None
 
 
@@ -72,7 +72,7 @@ class JobRunner:
         self._timer.connect("timeout()", self.poll)
 
     def start(
-        self, request: jobs.AnyRequest, stage: str, on_done: Callable[[Any], object], review: OpenReview | None = None
+        self, request: jobs.Request, stage: str, on_done: Callable[[Any], object], review: OpenReview | None = None
     ) -> None:
         """Sends the review's CT along. A failure is shown as it is."""
 

@@ -118,7 +118,7 @@ class LogicCore:
     def _after_straightening(self, action: Callable[[OpenReview], object]) -> bool:
         return self._prompts.allow_change() and self._search.after_straightening(action)
 
-    def _start_job(self, request: jobs.AnyRequest, stage: str, on_done: Callable[[Any], object]) -> bool:
+    def _start_job(self, request: jobs.Request, stage: str, on_done: Callable[[Any], object]) -> bool:
         try:
             self._runner.start(request, stage, on_done)
         except InputError as error:

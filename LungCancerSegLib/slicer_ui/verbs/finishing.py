@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 
 from LungCancerSegLib.review.export.contour_checks import Concern
+from LungCancerSegLib.review.export.details import DicomFormat, ExportOptions
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.verbs.core import LogicCore
-from LungCancerSegLib.worker import jobs
 
 
 class FinishingVerbs(LogicCore):
@@ -18,7 +18,7 @@ class FinishingVerbs(LogicCore):
     def export(
         self,
         folder: str | PathLike[str],
-        dicom_formats: Sequence[jobs.DicomFormat] = (),
+        dicom_formats: Sequence[DicomFormat] = (),
         dicom_folder: str | PathLike[str] | None = None,
         accept_loss: bool = False,
         *,
@@ -32,10 +32,16 @@ class FinishingVerbs(LogicCore):
         then in `concerns`. With None, they are only recorded, as not acknowledged.
         `with_phases` adds each phase's accepted GTVs to the IGTVs of a 4D-CT, each on its own series.
         """
-        source, theirs = (Path(path) if path else None for path in (dicom_folder, into))
-        return self._prompts.allow_change() and self._exporting.export(
-            Path(folder), dicom_formats, source, accept_loss, theirs, acknowledged, with_phases
+        options = ExportOptions(
+            parent_folder=str(Path(folder)),
+            dicom_formats=tuple(dicom_formats),
+            dicom_folder=str(Path(dicom_folder)) if dicom_folder else "",
+            accept_loss=accept_loss,
+            into=str(Path(into)) if into else "",
+            acknowledged=None if acknowledged is None else tuple(acknowledged),
+            with_phases=with_phases,
         )
+        return self._prompts.allow_change() and self._exporting.export(options)
 
     def dismiss_concerns(self) -> None:
         self._exporting.dismiss_concerns()
