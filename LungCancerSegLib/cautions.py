@@ -22,7 +22,7 @@ class Caution:
         return self.text.replace("{subject}", self.subject)
 
 
-def said_once(warnings: Iterable[Caution]) -> tuple[Caution, ...]:
+def without_repeats(warnings: Iterable[Caution]) -> tuple[Caution, ...]:
     """The warnings without those that read like an earlier one."""
     by_text: dict[str, Caution] = {}
     for warning in warnings:

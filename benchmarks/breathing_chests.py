@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm, volume_cm3
 from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import read_ct
@@ -17,10 +17,10 @@ from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
-from LungCancerSegLib.imaging.separable import along_axes, tent_weights
+from LungCancerSegLib.imaging.smoothing import along_axes, tent_weights
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.motion.pattern import moved
-from LungCancerSegLib.motion.reach import needed_part
+from LungCancerSegLib.motion.carried import needed_part
+from LungCancerSegLib.motion.template import moved
 
 PHASES = 10
 PLACES = ("as found", "chest wall", "diaphragm", "beside collapse")

@@ -19,8 +19,8 @@ from statistics import mean
 from card_blocks import rewrite_block
 
 from lungcancerseg_training import card
+from lungcancerseg_training.data.cohort import find_sources
 from lungcancerseg_training.data.prepared import PreparedScan, prepare
-from lungcancerseg_training.data.sources import find_sources
 from lungcancerseg_training.scoring import score, score_all
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main as lungcancerseg

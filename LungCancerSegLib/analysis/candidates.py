@@ -57,7 +57,7 @@ def ranked(candidates: Sequence[Candidate], first_rank: int = 1) -> tuple[Candid
 
     numbered = (replace(each, rank=rank) for rank, each in enumerate(sorted(candidates, key=order), first_rank))
     return tuple(
-        replace(each, doubts=tuple(replace(doubt, subject=each.name) for doubt in each.doubts)) for each in numbered
+        replace(each, doubts=tuple(replace(warning, subject=each.name) for warning in each.doubts)) for each in numbered
     )
 
 

@@ -1,16 +1,31 @@
 """Redrawing a contour from the probabilities that were kept with it."""
 
-import numpy as np
+from collections.abc import Iterator
 
-from LungCancerSegLib.analysis.components import components
+import numpy as np
+from scipy import ndimage
+
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.resample import mask_on, resample, union
-from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 
 LOOSEST_PERCENT = 2
 TIGHTEST_PERCENT = 98
 
 _ROUNDING_PERCENT = 1e-4
+
+
+_TOUCHING = np.ones((3, 3, 3), bool)
+
+
+def components(mask: Volume) -> Iterator[Volume]:
+    """The cropped 3-D connected components. Voxels that touch at a face, an edge or a corner are connected."""
+    occupied = nonzero_box(mask.array)
+    if occupied is not None:
+        mask = mask.crop(occupied)
+        labels, _ = ndimage.label(mask.array, _TOUCHING)
+        for label, box in enumerate(ndimage.find_objects(labels), 1):
+            yield Volume(labels[box] == label, mask.grid.crop(box))
 
 
 def kept_percent(probability: Volume, mask: Volume) -> Volume:

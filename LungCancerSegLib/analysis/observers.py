@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm3
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.imaging.resample import resample, union

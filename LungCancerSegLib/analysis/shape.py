@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.anatomy import Chest
@@ -23,29 +23,29 @@ _BESIDE_MM = 5.0
 _BEYOND_MIDLINE_MM = 20.0
 
 
-class ShapeFault(NamedTuple):
+class ShapeWarning(NamedTuple):
     """`place` is a mask of where to look."""
 
     warning: Caution
     place: Volume
 
 
-def shape_faults(mask: Volume, chest: Chest | None, is_node: bool = False) -> list[ShapeFault]:
+def shape_warnings(mask: Volume, chest: Chest | None, is_node: bool = False) -> list[ShapeWarning]:
     """The faults of a mask that is not empty. Those of its place need a `chest`."""
     mask = mask.trimmed().canonical()
-    faults = list(_pieces(mask))
+    warnings = list(_pieces(mask))
     if chest:
-        faults += _outside_body(mask, chest)
+        warnings += _outside_body(mask, chest)
     # Nodes in the mediastinum do border on both lungs.
     if chest and not is_node:
-        faults += _both_lungs(mask, chest)
-    return faults
+        warnings += _both_lungs(mask, chest)
+    return warnings
 
 
-def _pieces(mask: Volume) -> Iterator[ShapeFault]:
+def _pieces(mask: Volume) -> Iterator[ShapeWarning]:
     largest, *others = sorted(components(mask), key=volume_cm3, reverse=True)
     if volume_cm3(mask) < _SMALLEST_LESION_CM3:
-        yield ShapeFault(Caution("tiny", f"{{subject}} is only a speck, of {volume_cm3(mask):.3f} cm³."), largest)
+        yield ShapeWarning(Caution("tiny", f"{{subject}} is only a speck, of {volume_cm3(mask):.3f} cm³."), largest)
         return
     parts = [part for part in others if volume_cm3(part) >= _SPECK_CM3]
     if parts:
@@ -54,7 +54,7 @@ def _pieces(mask: Volume) -> Iterator[ShapeFault]:
         yield from _specks(union([largest, *parts], mask.grid), small)
 
 
-def _parts(largest: Volume, parts: Sequence[Volume]) -> Iterator[ShapeFault]:
+def _parts(largest: Volume, parts: Sequence[Volume]) -> Iterator[ShapeWarning]:
     """Empty slices between parts that lie above each other, and the parts that such slices do not explain."""
     mask = union([largest, *parts], largest.grid)
     gaps = np.zeros_like(mask.array)
@@ -62,14 +62,14 @@ def _parts(largest: Volume, parts: Sequence[Volume]) -> Iterator[ShapeFault]:
         gaps[below + 1 : above] = mask.array[below] & mask.array[above]
     if count := int(gaps.any(axis=(1, 2)).sum()):
         text = f"{{subject}} has no outline on {count} slice(s) between its first and its last."
-        yield ShapeFault(Caution("skipped_slices", text), mask.with_array(gaps))
+        yield ShapeWarning(Caution("skipped_slices", text), mask.with_array(gaps))
     _, *detached = sorted(components(mask.with_array(mask.array | gaps)), key=volume_cm3, reverse=True)
     if detached:
         text = f"{{subject}} has {len(detached)} detached part(s), of {sum(map(volume_cm3, detached)):.2f} cm³ in all."
-        yield ShapeFault(Caution("detached_part", text), detached[0])
+        yield ShapeWarning(Caution("detached_part", text), detached[0])
 
 
-def _specks(bulk: Volume, small: Sequence[Volume]) -> Iterator[ShapeFault]:
+def _specks(bulk: Volume, small: Sequence[Volume]) -> Iterator[ShapeWarning]:
     """One at a distance is a slip of the hand. One beside the rest is only a ragged border."""
     grid = bulk.grid.crop(bulk.grid.box_around(*(part.grid for part in (bulk, *small))))
     window = 2 * np.ceil(_BESIDE_MM / grid.spacing_mm).astype(int) + 1
@@ -77,20 +77,20 @@ def _specks(bulk: Volume, small: Sequence[Volume]) -> Iterator[ShapeFault]:
     far = [part for part in small if not beside[grid.box_around(part.grid)][part.array].any()]
     if far:
         text = f"{{subject}} has {len(far)} separate speck(s) of under {_SPECK_CM3} cm³, away from the rest."
-        yield ShapeFault(Caution("specks", text), far[0])
+        yield ShapeWarning(Caution("specks", text), far[0])
     else:
         text = f"{{subject}} has {len(small)} separate speck(s) of under {_SPECK_CM3} cm³ at its border."
-        yield ShapeFault(Caution("crumbs", text), small[0])
+        yield ShapeWarning(Caution("crumbs", text), small[0])
 
 
-def _outside_body(mask: Volume, chest: Chest) -> Iterator[ShapeFault]:
+def _outside_body(mask: Volume, chest: Chest) -> Iterator[ShapeWarning]:
     outside = mask.with_array(mask.array & ~_widened_on(chest.body, mask))
     if outside.array.any():
         text = f"{volume_cm3(outside):.2f} cm³ of {{subject}} lies outside the body."
-        yield ShapeFault(Caution("outside_body", text), outside)
+        yield ShapeWarning(Caution("outside_body", text), outside)
 
 
-def _both_lungs(mask: Volume, chest: Chest) -> Iterator[ShapeFault]:
+def _both_lungs(mask: Volume, chest: Chest) -> Iterator[ShapeWarning]:
     """Either lung may cross the midline a little, so only what lies well beyond that counts."""
     region, midline_mm = Region.of(mask.grid), chest.midline_x_mm
     if midline_mm is None or min(midline_mm - region.low_mm[0], region.high_mm[0] - midline_mm) < _BEYOND_MIDLINE_MM:
@@ -101,7 +101,7 @@ def _both_lungs(mask: Volume, chest: Chest) -> Iterator[ShapeFault]:
     if len(smaller):
         place = np.zeros_like(mask.array)
         place[*smaller.T] = True
-        yield ShapeFault(Caution("both_lungs", "{subject} lies in both lungs."), mask.with_array(place))
+        yield ShapeWarning(Caution("both_lungs", "{subject} lies in both lungs."), mask.with_array(place))
 
 
 def _widened_on(coarse: Volume, mask: Volume) -> np.ndarray:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.boxes import holds, widened
 from LungCancerSegLib.imaging.resample import resample, union
-from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.imaging.volume import Volume
 
 DEFAULT_LIMIT_PERCENT = 40
@@ -37,17 +37,17 @@ class Uptake:
     covered_share: float
     is_tiny: bool = False
 
-    def cautions(self, name: str) -> list[Caution]:
+    def warnings(self, name: str) -> list[Caution]:
         if self.suv_max is None:
             return [Caution("outside_pet", "'{subject}' lies outside the PET, so it has no SUV.", name)]
-        cautions = []
+        warnings = []
         if self.covered_share < 1:
             outside = f"{max(1, round(100 * (1 - self.covered_share)))} % of '{{subject}}' lies outside the PET"
-            cautions.append(Caution("partly_outside_pet", f"{outside}. Its SUV is that of the rest.", name))
+            warnings.append(Caution("partly_outside_pet", f"{outside}. Its SUV is that of the rest.", name))
         if self.is_tiny:
             text = "'{subject}' is thinner than the PET's voxels, so its SUV is mostly that of its surroundings."
-            cautions.append(Caution("below_pet_voxel", text, name))
-        return cautions
+            warnings.append(Caution("below_pet_voxel", text, name))
+        return warnings
 
 
 def uptake_of(mask: Volume, suv: Volume) -> Uptake | None:

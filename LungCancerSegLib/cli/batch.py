@@ -50,9 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.scheduler:
         print(f"Model: {model.name}. Device: {shared_segmenter(fold_by_fold[0].job).device}.", flush=True)
     if folds:
-        print(
-            f"{sum(bool(plan.assignment.fold) for plan in plans)} of {len(plans)} cases get the fold that held them out."
-        )
+        held_out = sum(bool(plan.assignment.fold) for plan in plans)
+        print(f"{held_out} of {len(plans)} cases get the fold that held them out.")
     with (
         open_ledger(arguments.output, arguments.input, plans, model) as ledger,
         dask_cluster(arguments.scheduler) if arguments.scheduler else ThreadPoolExecutor(_CASES_IN_FLIGHT) as executor,

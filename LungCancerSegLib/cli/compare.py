@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from LungCancerSegLib.analysis.observers import ConsensusMethod, lesion_groups
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.cli.options import check_series_has_ct, with_flag
+from LungCancerSegLib.cli.options import check_series_has_ct, command_line_message
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.belonging import check_same_scan, lie_apart
 from LungCancerSegLib.files.contours.contour_set import ContourSet
@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--observer chooses among the segments of one file. Give one reference, and no --segment.")
     scan = read_ct(arguments.ct, arguments.series, any_values=True) if arguments.ct else None
     warnings = list(scan.warnings) if scan else []
-    with _naming("Prediction"):
+    with _errors_prefixed_with("Prediction"):
         predicted = read_segments(arguments.prediction, scan, warnings.append)
         prediction = _prediction(predicted, arguments, warnings)
     references = list(_references(arguments, scan, predicted, warnings))
@@ -111,18 +111,18 @@ def _references(
     names, files = observer_names(arguments.references), {"the prediction": predicted}
     for number, (path, name) in enumerate(zip(arguments.references, names, strict=True), 1):
         role = f"reference {number}" if len(names) > 1 else "reference"
-        with _naming(role.capitalize()):
+        with _errors_prefixed_with(role.capitalize()):
             segments = files[role] = read_segments(path, scan, warnings.append)
             chosen = select_segments(segments, arguments.observer) if arguments.observer else []
             chosen = chosen or [Segment(name, reference_mask(segments, arguments.segment))]
         check_same_scan(files, were_read_with_ct=scan is not None)
         joined = [each.mask for each in segments if each.name in arguments.segment]
         if len(lesion_groups(joined)) < len(joined):
-            note = "Segments that show the same lesion were joined. To score each and their consensus, use --observer."
-            warnings.append(Caution("observers_joined", note))
+            text = "Segments that show the same lesion were joined. To score each and their consensus, use --observer."
+            warnings.append(Caution("observers_joined", text))
         if scan is None and lie_apart(predicted, segments):
-            note = "One file's contours lie wholly outside the other's volume. Check that both are of one scan."
-            warnings.append(Caution("outside_scan", note))
+            text = "One file's contours lie wholly outside the other's volume. Check that both are of one scan."
+            warnings.append(Caution("outside_scan", text))
         yield from chosen
 
 
@@ -167,8 +167,8 @@ def _prediction(segments: Sequence[Segment], arguments: argparse.Namespace, warn
         return joined_mask(select_segments(segments, names, setting))
     if is_volume_file(arguments.prediction):
         if len(segments) > 1:
-            note = f"The prediction's {len(segments)} segments count as one; see --prediction-segment."
-            warnings.append(Caution("segments_joined", note))
+            text = f"The prediction's {len(segments)} segments count as one; see --prediction-segment."
+            warnings.append(Caution("segments_joined", text))
         return joined_mask(select_segments(segments, (), setting))
     # Another program's structure set holds organs too, which must not be scored as tumour.
     has_them = set(arguments.segment) <= {segment.name for segment in segments}
@@ -176,8 +176,8 @@ def _prediction(segments: Sequence[Segment], arguments: argparse.Namespace, warn
 
 
 @contextmanager
-def _naming(role: str) -> Iterator[None]:
+def _errors_prefixed_with(role: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{role}: {with_flag(error)}") from error
+        raise InputError(f"{role}: {command_line_message(error)}") from error

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from LungCancerSegLib.cautions import Caution, said_once
+from LungCancerSegLib.cautions import Caution, without_repeats
 from LungCancerSegLib.cli.options import add_model_options, check_output_folder, check_segment_has_start
 from LungCancerSegLib.errors import InputError
 
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.files.contours.read_segments import chosen_contour, select_segments
     from LungCancerSegLib.files.four_d import find_phases
     from LungCancerSegLib.motion.igtv import find_envelope
-    from LungCancerSegLib.motion.starting import read_start
+    from LungCancerSegLib.motion.start_phase import read_start
     from LungCancerSegLib.networks.model import load_model
     from LungCancerSegLib.outputs.itv_folder import ITV_FILE, write_envelope
     from LungCancerSegLib.outputs.itv_report import ItvReport
@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         envelope = find_envelope(breathing, gtv, start, segmenter, progress, planning)
         progress("Writing", 1)
         brought = {warning.text for warning in gtv.warnings}  # the IGTV has these, under its own name
-        warnings = [*said_once([*(each for each in warnings if each.text not in brought), *envelope.warnings])]
+        warnings = [*without_repeats([*(each for each in warnings if each.text not in brought), *envelope.warnings])]
         envelope = replace(envelope, warnings=tuple(warnings))
         report = write_envelope(arguments.output, envelope, replace=arguments.replace)
     print(*_lines(report), sep="\n")
@@ -97,9 +97,9 @@ def _outlined(
             f"No tumour was found on phase {phase.label}. Give its place with --at, or its contour with --start."
         )
     others = [candidate for candidate in result.candidates if candidate is not first]
-    for caution in result.warnings:
-        if not (caution.subject or caution in scan.warnings or (point_lps_mm and caution.kind in _ABOUT_A_SEARCH)):
-            warn(caution)
+    for warning in result.warnings:
+        if not (warning.subject or warning in scan.warnings or (point_lps_mm and warning.kind in _ABOUT_A_SEARCH)):
+            warn(warning)
     if others:
         text = (
             f"There are {len(result.candidates)} candidates, and only the most likely was carried: {_place(first)}. "

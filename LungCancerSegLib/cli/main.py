@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.atomic import remove_leftovers
-from LungCancerSegLib.cli.options import with_flag
+from LungCancerSegLib.cli.options import command_line_message
 from LungCancerSegLib.errors import OUT_OF_MEMORY, InputError
 
 _LIBRARY, _TRAINING, _STUDY = "LungCancerSegLib.cli", "lungcancerseg_training.cli", "lungcancerseg_study.cli"
@@ -53,18 +53,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             print(end="", flush=True)
     except InputError as error:
-        return _refuse(with_flag(error))
+        return _fail(command_line_message(error))
     except MemoryError:
-        return _refuse(OUT_OF_MEMORY)
+        return _fail(OUT_OF_MEMORY)
     except BrokenPipeError:
         _drop_output()
         return _PIPE_CLOSED
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             _drop_output()
-            return _refuse("No space is left on the disk. Free some, or write to another disk.")
+            return _fail("No space is left on the disk. Free some, or write to another disk.")
         place = f" ({error.filename})" if error.filename else ""
-        return _refuse(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
+        return _fail(f"{error.strerror or error}{place}. Check the path, its permissions and the free space.")
     except KeyboardInterrupt:
         return 130
 
@@ -99,6 +99,6 @@ def _drop_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _refuse(message: str) -> int:
+def _fail(message: str) -> int:
     print("lungcancerseg:", " ".join(message.splitlines()), file=sys.stderr)
     return 2

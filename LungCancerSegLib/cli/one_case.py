@@ -54,9 +54,9 @@ def segment_one(
 def _search(segmenter: Segmenter, scan: Scan, lungs: Path, progress: Progress) -> Result:
     from LungCancerSegLib.cohort.lungs import given_lungs
 
-    cautions: list[Caution] = []
-    result = segmenter.segment(scan, progress, given_lungs(lungs, scan, cautions.append))
-    return replace(result, warnings=(*result.warnings, *cautions))
+    read_warnings: list[Caution] = []
+    result = segmenter.segment(scan, progress, given_lungs(lungs, scan, read_warnings.append))
+    return replace(result, warnings=(*result.warnings, *read_warnings))
 
 
 def _lines(report: CaseReport) -> Iterator[str]:

@@ -22,7 +22,7 @@ def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run the cases on this Dask cluster")
 
 
-def with_flag(error: InputError) -> str:
+def command_line_message(error: InputError) -> str:
     """The message, with the flag that gives any setting that it asks for."""
     return error.worded(f"with --{error.setting}") if isinstance(error, SettingNeeded) else str(error)
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from LungCancerSegLib.cautions import UNREVIEWED, Caution, said_once
+from LungCancerSegLib.cautions import UNREVIEWED, Caution, without_repeats
 from LungCancerSegLib.cli.options import add_model_options, check_segment_has_start
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.files.contours.read_segments import chosen_contour, read_segments
     from LungCancerSegLib.files.ct import read_ct
     from LungCancerSegLib.networks.model import load_model
-    from LungCancerSegLib.pipeline.checks import warnings_about
+    from LungCancerSegLib.pipeline.scan_warnings import warnings_about
     from LungCancerSegLib.pipeline.segmenter import Segmenter
 
     segmenter = Segmenter(load_model(arguments.model), arguments.device)
@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
         write_seg_nrrd(arguments.output, [segment], scan)
     if not refinement.mask.array.any():
         print("Warning: Nothing is left of the contour.")
-    for warning in said_once([*warnings, *warnings_about(scan), *segment.warnings]):
+    for warning in without_repeats([*warnings, *warnings_about(scan), *segment.warnings]):
         print(f"Warning: {warning}")
     print(f"Wrote {arguments.output}. {UNREVIEWED}")
     return 0

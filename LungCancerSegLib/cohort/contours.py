@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cohort.datasets import IGNORE_LABEL, label_key, named_labels, tumour_values

@@ -46,9 +46,9 @@ def as_hounsfield(volume: Volume, *, any_values: bool = False) -> Volume:
     lowest, highest = float(volume.array.min()), float(volume.array.max())
     if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise InputError("The scan holds NaN or infinite values. Export the original CT again.")
-    if not any_values and (fault := _value_fault(_Values.of(volume, lowest, highest))):
+    if not any_values and (reason := _why_not_hounsfield(_Histogram.of(volume, lowest, highest))):
         raise InputError(
-            f"The scan's values ({lowest:.5g} to {highest:.5g}) are not Hounsfield units: {fault}. "
+            f"The scan's values ({lowest:.5g} to {highest:.5g}) are not Hounsfield units: {reason}. "
             "Give the original CT, in HU."
         )
     if _is_in_centimetres(volume):
@@ -101,7 +101,7 @@ def _shows_chest(hu: np.ndarray) -> bool:
 
 
 @dataclass(frozen=True)
-class _Values:
+class _Histogram:
     """A sample of the voxels, as a histogram. A crop is small enough to hold only tissue or only lung."""
 
     levels: np.ndarray
@@ -111,7 +111,7 @@ class _Values:
     is_crop: bool
 
     @classmethod
-    def of(cls, volume: Volume, lowest: float, highest: float) -> "_Values":
+    def of(cls, volume: Volume, lowest: float, highest: float) -> "_Histogram":
         picks = [
             np.linspace(0, size - 1, min(size, _SAMPLES_PER_AXIS)).round().astype(int) for size in volume.grid.shape
         ]
@@ -128,7 +128,7 @@ class _Values:
         return float(self.shares[(self.levels < _BELOW_AIR[1]) & (self.shares > 0.05)].sum())
 
 
-def _value_fault(values: _Values) -> str:
+def _why_not_hounsfield(values: _Histogram) -> str:
     """Judged by where most voxels lie, since padding and metal make the extremes meaningless."""
     if values.lowest == values.highest:
         return "it is blank"
@@ -143,14 +143,14 @@ def _value_fault(values: _Values) -> str:
     return "there is no soft tissue near 0, so it is offset or holds no patient" if _lacks_tissue(values) else ""
 
 
-def _is_tissue_crop(values: _Values) -> bool:
+def _is_tissue_crop(values: _Histogram) -> bool:
     piled_at_floor = values.share((values.lowest, values.lowest + 0.5)) > 0.02
     return (
         values.is_crop and values.lowest < _LUNG_OR_FAT[1] and values.share(_SOFT_TISSUE) > 0.8 and not piled_at_floor
     )
 
 
-def _why_no_air(values: _Values) -> str:
+def _why_no_air(values: _Histogram) -> str:
     if values.highest - values.lowest < 30:
         return "it is normalised, a mask or PET"
     if values.lowest >= 0 and values.highest <= 255:
@@ -158,7 +158,7 @@ def _why_no_air(values: _Values) -> str:
     return "there is no air near -1000, so it is windowed, offset by 1024, MR or PET"
 
 
-def _lacks_tissue(values: _Values) -> bool:
+def _lacks_tissue(values: _Histogram) -> bool:
     """With 1024 taken off twice, all but the bones look like air."""
     solid = values.share(_ABOVE_AIR)
     only_bones = solid < 0.1 and values.share(_SOFT_TISSUE) < solid / 5

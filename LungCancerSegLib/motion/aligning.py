@@ -12,9 +12,9 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import to_itk
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
-from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.motion.pattern import grid_over, sampled
+from LungCancerSegLib.motion.template import grid_over, sampled
 
 _COARSE_MM, _CHEST_MM, _SPINE_MM = 10.0, 5.0, 2.5
 _CHEST_WALL_MM = 30
@@ -27,10 +27,10 @@ _SAMPLES = 6000
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """`matrix` (4 x 4) takes the source's LPS mm to the target's. `spine_likeness` is a correlation of fine detail."""
+    """A rigid 4 x 4 `matrix` from source to target LPS mm, and the correlation of the spines under it."""
 
     matrix: np.ndarray
-    spine_likeness: float
+    spine_similarity: float
 
 
 def align_chests(source: Volume, target: Volume, point_lps_mm: np.ndarray) -> Alignment:
@@ -41,7 +41,7 @@ def align_chests(source: Volume, target: Volume, point_lps_mm: np.ndarray) -> Al
     matrix = np.eye(4)
     matrix[:3, 3] = _best_shift_mm(fixed, body, moving, other_body)
     matrix = _refined(fixed, moving, matrix, body)
-    return Alignment(matrix, _spine_likeness(source, chest, placed(target, np.linalg.inv(matrix)), point_lps_mm))
+    return Alignment(matrix, _spine_similarity(source, chest, placed(target, np.linalg.inv(matrix)), point_lps_mm))
 
 
 def placed(volume: Volume, matrix: np.ndarray) -> Volume:
@@ -104,7 +104,7 @@ def _refined(fixed: Volume, moving: Volume, matrix: np.ndarray, mask: Volume | N
     return result
 
 
-def _spine_likeness(source: Volume, chest: Chest, target: Volume, point_lps_mm: np.ndarray) -> float:
+def _spine_similarity(source: Volume, chest: Chest, target: Volume, point_lps_mm: np.ndarray) -> float:
     """Any two chests look alike from afar, and one changes with each breath. A few vertebrae keep their shape."""
     lungs, both = Region.of(chest.lungs.trimmed().grid), Region.of(source.grid).within(Region.of(target.grid))
     half_mm = min(_SPINE_SIZE_MM[2], both.size_mm[2]) / 2

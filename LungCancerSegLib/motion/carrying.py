@@ -5,24 +5,37 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.contours.labelmaps import empty_mask, mask_within
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.region import Region, merged
+from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.carried import Carried
-from LungCancerSegLib.motion.checks import match_cautions, require_contour
-from LungCancerSegLib.motion.deforming import DemonsSettings, match
-from LungCancerSegLib.motion.mending import mended
-from LungCancerSegLib.motion.parts import rejoined, separate_parts
-from LungCancerSegLib.motion.pattern import Pattern, Search
+from LungCancerSegLib.motion.deforming import DemonsSettings, Match, match
+from LungCancerSegLib.motion.template import Search, Template
+from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.pipeline.result import Progress
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 _BREATHING = DemonsSettings(iterations=20, smoothing_voxels=1.5)
 _STRAY_COST = 0.1
-_LEAST_LIKENESS = 0.92
+_LEAST_SIMILARITY = 0.92
 _FEWEST_TO_COMPARE = 4
 _DISTORTED_TIMES, _DISTORTED_BY = 2.0, 0.03
 _DISTORTED = Caution("distorted", "The tumour looks unlike itself on the other phases. Look for a sorting artefact.")
+_LEAST_CONTRAST_HU = 80
+_MOST_OUTSIDE = 0.02
+_POOR_MATCH = Caution("poor_match", "The images match poorly here, so the contour may be wrong. Check it.")
+_NO_EDGE = Caution("no_edge", "The contour has hardly any border with lung to follow, so it may be wrong. Check it.")
+_CUT_OFF = Caution("cut_off", "The tumour reaches beyond the scan here, so the contour is cut off.")
+_APART_MM = 10.0
+_CHANGE_HU = 250
+_LEAST_CHANGED_SHARE = 0.02
 
 
 def carry_to_phases(
@@ -51,18 +64,95 @@ def carry_to_phases(
 def _track(
     cts: Sequence[Volume], start: int, mask: Volume, segmenter: Segmenter | None, step: Callable[[], None]
 ) -> list[Carried]:
-    pattern, search = Pattern.of(cts[start], mask), Search(cts[start], mask)
-    results, unlikeness = {start: Carried(mask)}, {}
+    template, search = Template.of(cts[start], mask), Search(cts[start], mask)
+    results, dissimilarity = {start: Carried(mask)}, {}
     for index, ct in enumerate(cts):
         step()
         if index != start:
-            shift_mm, likeness = search.best(ct, np.zeros(3), _STRAY_COST)
-            found = match(pattern, ct, shift_mm, _BREATHING)
-            carried = mended(found.mask_on(ct.grid, mask), found, ct, segmenter)
-            results[index] = replace(carried, warnings=match_cautions(found, ct.grid, _LEAST_LIKENESS))
-            unlikeness[index] = 1 - likeness
-    if len(unlikeness) >= _FEWEST_TO_COMPARE:
-        limit = _DISTORTED_TIMES * np.median([*unlikeness.values()]) + _DISTORTED_BY
-        for index in (index for index in unlikeness if unlikeness[index] > limit and not results[index].warnings):
+            shift_mm, similarity = search.best(ct, np.zeros(3), _STRAY_COST)
+            found = match(template, ct, shift_mm, _BREATHING)
+            carried = corrected_where_changed(found.mask_on(ct.grid, mask), found, ct, segmenter)
+            results[index] = replace(carried, warnings=match_warnings(found, ct.grid, _LEAST_SIMILARITY))
+            dissimilarity[index] = 1 - similarity
+    if len(dissimilarity) >= _FEWEST_TO_COMPARE:
+        limit = _DISTORTED_TIMES * np.median([*dissimilarity.values()]) + _DISTORTED_BY
+        for index in (index for index in dissimilarity if dissimilarity[index] > limit and not results[index].warnings):
             results[index] = replace(results[index], warnings=(_DISTORTED,))
     return [results[index] for index in range(len(cts))]
+
+
+def require_contour(mask: Volume, ct: Volume) -> Volume:
+    """The mask on the CT's voxels."""
+    mask = mask_within(mask, ct.grid).trimmed()
+    if not mask.array.any():
+        raise InputError("The contour is empty on its scan. Outline the tumour first.")
+    return mask
+
+
+def match_warnings(match: Match, grid: Grid, least_similarity: float) -> tuple[Caution, ...]:
+    """`grid` is that of the scan that was matched."""
+    checks = {
+        _POOR_MATCH: match.expected.similarity(match.seen.array) < least_similarity,
+        _NO_EDGE: match.template.contrast_hu < _LEAST_CONTRAST_HU,
+        _CUT_OFF: share_outside(match.seen.with_array(match.expected.inside >= 0.5), grid) > _MOST_OUTSIDE,
+    }
+    return tuple(warning for warning, applies in checks.items() if applies)
+
+
+def share_outside(mask: Volume, grid: Grid) -> float:
+    indices = grid.to_index(mask.grid.to_lps(np.argwhere(mask.array)))
+    outside = ((indices < -0.5) | (indices > np.array(grid.shape) - 0.5)).any(axis=1)
+    return np.count_nonzero(outside) / max(len(outside), 1)
+
+
+def separate_parts(mask: Volume) -> list[Volume]:
+    """Pieces that lie close together stay one part."""
+    return merged(
+        [*components(mask)],
+        lambda one, other: Region.of(one.grid).widened(_APART_MM).overlaps(Region.of(other.grid)),
+        lambda one, other: union([one, other], mask.grid),
+    )
+
+
+def rejoined(parts: Sequence[Carried], lattice: Grid) -> Carried:
+    if len(parts) == 1:
+        return parts[0]
+    warnings = dict.fromkeys(warning for part in parts for warning in part.warnings)
+    return Carried(
+        union([part.mask for part in parts], lattice),
+        tuple(Caution(warning.kind, f"{warning} Look at each of its separate parts.") for warning in warnings),
+        max(part.model_sha256 for part in parts),
+    )
+
+
+def _density_changes(match: Match) -> tuple[np.ndarray, np.ndarray]:
+    """On the grid of the match: what the contour holds that has cleared, and what has turned solid against it."""
+    inside, difference = match.expected.inside >= 0.5, match.seen.array - match.expected.image.array
+    cleared, filled = (ndimage.binary_opening(sign * difference > _CHANGE_HU, np.ones((2, 2, 2))) for sign in (-1, 1))
+    return cleared & inside, ndimage.binary_propagation(inside, mask=inside | filled) & ~inside
+
+
+def corrected_where_changed(mask: Volume, match: Match, ct: Volume, segmenter: Segmenter | None) -> Carried:
+    if segmenter is None:
+        return Carried(mask)
+    cleared, filled = _density_changes(match)
+    inside = match.expected.inside >= 0.5
+    if not (inside & ~cleared).any() or np.count_nonzero(cleared | filled) <= _LEAST_CHANGED_SHARE * np.count_nonzero(
+        inside
+    ):
+        return Carried(mask)
+    solidity = ndimage.uniform_filter(np.where(inside & ~cleared, match.seen.array + 1000, 0), 5) * (inside & ~cleared)
+    x, y, z = match.seen.grid.to_lps(np.unravel_index(solidity.argmax(), solidity.shape)).tolist()
+    if not ct.grid.contains((x, y, z)):
+        return Carried(mask)
+    correction = segmenter.correct(ct, empty_mask(ct.grid), Click((x, y, z)))
+    grid = Region.of(match.seen.grid).on(ct.grid)
+    before, wanted = (resample(each, grid, "nearest").array for each in (mask, correction.mask))
+    may_go, may_come = (
+        resample(match.seen.with_array(ndimage.binary_dilation(zone)), grid, "nearest").array
+        for zone in (cleared, filled)
+    )
+    after = (before & ~(may_go & ~wanted)) | (may_come & wanted)
+    if np.array_equal(before, after):
+        return Carried(mask)
+    return Carried(Volume(after, grid).trimmed(), model_sha256=correction.model_sha256)

@@ -11,9 +11,14 @@ from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import itk_geometry, to_itk
 from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.motion.pattern import LUNG_HU, Pattern, moved, padded, sampled
-from LungCancerSegLib.motion.voxelising import whole_voxels
+from LungCancerSegLib.motion.template import LUNG_HU, Template, moved, padded, sampled
+
+_ROUNDS, _FIRST_TILT = 40, 0.02
+_NEAR_ENOUGH_MM = 0.05
+_TOUCHED = 0.02
+_DEPTH_MM = 3.0
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class DemonsSettings:
 class Match:
     """`seen` is the new scan around the lesion. `field` takes its points to the pattern's, by LPS mm."""
 
-    pattern: Pattern
+    template: Template
     seen: Volume
     field: sitk.Image
 
@@ -41,13 +46,13 @@ class Match:
         return sitk.GetArrayFromImage(image)
 
     @cached_property
-    def expected(self) -> Pattern:
+    def expected(self) -> Template:
         """The pattern as it should look on the new scan."""
-        image = self.pattern.image
+        image = self.template.image
         inside, *weightings = (
-            self.warped(image.with_array(each)) for each in (self.pattern.inside, *self.pattern.weightings)
+            self.warped(image.with_array(each)) for each in (self.template.inside, *self.template.weightings)
         )
-        return Pattern(self.seen.with_array(self.warped(image)), inside, tuple(weightings))
+        return Template(self.seen.with_array(self.warped(image)), inside, tuple(weightings))
 
     def mask_on(self, lattice: Grid, mask: Volume) -> Volume:
         """The pattern's mask on the new scan's voxels."""
@@ -59,21 +64,55 @@ class Match:
         return whole_voxels(Volume(self.warped(mask, grid, 0.0), grid))
 
 
-def match(pattern: Pattern, ct: Volume, shift_mm: np.ndarray, settings: DemonsSettings) -> Match:
-    seen = _with_lung_of(pattern, sampled(ct, moved(pattern.image.grid, shift_mm)))
+def match(template: Template, ct: Volume, shift_mm: np.ndarray, settings: DemonsSettings) -> Match:
+    seen = _with_lung_of(template, sampled(ct, moved(template.image.grid, shift_mm)))
     demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
     demons.SetNumberOfIterations(settings.iterations)
     demons.SetStandardDeviations(settings.smoothing_voxels)
     demons.SetMaximumRMSError(0)
-    field = demons.Execute(to_itk(seen), to_itk(seen.with_array(pattern.image.array)))
+    field = demons.Execute(to_itk(seen), to_itk(seen.with_array(template.image.array)))
     whole = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(field) - shift_mm, isVector=True)
     whole.CopyInformation(field)
-    return Match(pattern, seen, whole)
+    return Match(template, seen, whole)
 
 
-def _with_lung_of(pattern: Pattern, seen: Volume) -> Volume:
+def _with_lung_of(template: Template, seen: Volume) -> Volume:
     """Lung is denser after breathing out, which would otherwise pass for a larger tumour."""
-    lung = ndimage.binary_erosion((pattern.image.array < LUNG_HU) & (seen.array < LUNG_HU) & (pattern.inside < 0.1))
+    lung = ndimage.binary_erosion((template.image.array < LUNG_HU) & (seen.array < LUNG_HU) & (template.inside < 0.1))
     if np.count_nonzero(lung) < 50:
         return seen
-    return seen.with_array(seen.array * np.float32(np.median(pattern.image.array[lung]) / np.median(seen.array[lung])))
+    return seen.with_array(seen.array * np.float32(np.median(template.image.array[lung]) / np.median(seen.array[lung])))
+
+
+def whole_voxels(shares: Volume) -> Volume:
+    """A mask with the shares' own volume and centre. Of two voxels that are as full, the deeper one wins.
+
+    A threshold would not do: on thick slices, it moves a contour by a whole slice or not at all.
+    """
+    mask = shares.array > 1 - _TOUCHED
+    border = (shares.array > _TOUCHED) & ~mask
+    weights = shares.array[border]
+    count = round(float(weights.sum()))
+    if count:
+        depth = blurred(shares.array, (_DEPTH_MM / shares.grid.spacing_mm).clip(min=2))
+        places_mm = np.argwhere(border) * shares.grid.spacing_mm
+        places_mm -= np.average(places_mm, axis=0, weights=weights)
+        to_mm = count / (count + np.count_nonzero(mask))
+        mask[border] = _centred_choice(weights + depth[border], places_mm, count, _NEAR_ENOUGH_MM / to_mm)
+    return shares.with_array(mask).trimmed()
+
+
+def _centred_choice(scores: np.ndarray, places_mm: np.ndarray, count: int, tolerance_mm: float) -> np.ndarray:
+    """The highest scores, once they are tilted until the chosen places' mean is zero."""
+    steps = _FIRST_TILT / places_mm.std(axis=0).clip(min=1e-3)
+    tilt, last_signs, tries = np.zeros(3), np.zeros(3), []
+    for _ in range(_ROUNDS):
+        chosen = np.argpartition(places_mm @ tilt - scores, count - 1)[:count]
+        error_mm = places_mm[chosen].mean(axis=0)
+        tries.append((float(np.linalg.norm(error_mm)), chosen))
+        if tries[-1][0] < tolerance_mm:
+            break
+        signs = np.sign(error_mm) * (np.abs(error_mm) > tolerance_mm / 2)
+        steps *= np.select([signs * last_signs > 0, signs * last_signs < 0], [1.3, 0.5], 1)
+        tilt, last_signs = tilt + signs * steps, signs
+    return np.isin(np.arange(len(scores)), min(tries, key=lambda each: each[0])[1])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from LungCancerSegLib.cautions import Caution, said_once
+from LungCancerSegLib.cautions import Caution, without_repeats
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.belonging import check_record
 from LungCancerSegLib.files.contours.contour_set import wrong_scan
@@ -21,21 +21,21 @@ from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion import phase_checks
+from LungCancerSegLib.motion.carried import needed_part
 from LungCancerSegLib.motion.carrying import carry_to_phases
 from LungCancerSegLib.motion.figures import Motion, describe_motion
 from LungCancerSegLib.motion.igtv_warnings import ABOUT_THE_BREATH, about_the_files, by_phase, warnings_of_igtv
 from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
 from LungCancerSegLib.motion.projections import average_of, maximum_of
-from LungCancerSegLib.motion.reach import needed_part
-from LungCancerSegLib.motion.starting import require_fit_on_first
-from LungCancerSegLib.pipeline.checks import warnings_about
-from LungCancerSegLib.pipeline.doubts import with_doubts
+from LungCancerSegLib.motion.start_phase import require_fit_on_first
+from LungCancerSegLib.pipeline.contour_warnings import with_contour_warnings
 from LungCancerSegLib.pipeline.result import Progress
+from LungCancerSegLib.pipeline.scan_warnings import warnings_about
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.stopwatch import timed
 
 _READING_SHARE = 0.5
-_WORKING_TITLES = ("Tumour", "Node")
+_DEFAULT_NAMES = ("Tumour", "Node")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +71,20 @@ class IgtvResult:
 
 
 @dataclass(frozen=True, eq=False)
-class _Excerpt:
+class _ScanCrop:
     ct: Volume
     scan: RecordedGrid
     summary: ScanSummary
     warnings: tuple[Caution, ...]
 
     @classmethod
-    def of(cls, scan: Scan, mask: Volume) -> "_Excerpt":
+    def of(cls, scan: Scan, mask: Volume) -> "_ScanCrop":
         part, recorded = needed_part(scan.ct, mask), RecordedGrid(scan.ct.grid, scan.record)
         return cls(part.with_array(part.array.copy()), recorded, ScanSummary.of(scan), scan.warnings)
 
 
 @dataclass(frozen=True, eq=False)
-class _Start:
+class _StartPhase:
     """`gtv` has its doubts on that phase. `warnings` are about the phase's quality."""
 
     phase: ListedScan
@@ -92,10 +92,10 @@ class _Start:
     warnings: tuple[Caution, ...]
 
     @classmethod
-    def on(cls, phase: ListedScan, scan: Scan, gtv: Segment) -> "_Start":
+    def on(cls, phase: ListedScan, scan: Scan, gtv: Segment) -> "_StartPhase":
         check_record(gtv.scan, scan)
         quality = tuple(warning for warning in warnings_about(scan) if warning not in scan.warnings)
-        return cls(phase, with_doubts(gtv, scan.ct, scan.chest), quality)
+        return cls(phase, with_contour_warnings(gtv, scan.ct, scan.chest), quality)
 
 
 def find_envelope(
@@ -116,95 +116,95 @@ def find_envelope(
     require_gtv(gtv)
     if start and start not in breathing.phases:
         raise InputError("The scan to start on is not one of these phases. Give one of them.")
-    gtv = gtv.renamed("GTV") if is_numbered(gtv.name) or gtv.name in _WORKING_TITLES else gtv
-    tell, timings_s = progress or (lambda *_: None), dict[str, float]()
+    gtv = gtv.renamed("GTV") if is_numbered(gtv.name) or gtv.name in _DEFAULT_NAMES else gtv
+    report, timings_s = progress or (lambda *_: None), dict[str, float]()
     with timed(timings_s, "reading"):
-        excerpts, begun = _read(breathing, planning, gtv, start, tell)
-        summaries = {each.label: excerpts[each].summary for each in breathing.phases}
-        of_the_set = [warning for warning in breathing.warnings if warning.kind in ABOUT_THE_BREATH]
-        of_the_set += phase_checks.check_phases(summaries)
-        unfit = _unfit_projections(breathing, excerpts, summaries, is_whole_breath=not of_the_set)
-    cts, labels = [excerpts[each].ct for each in breathing.phases], [each.label for each in breathing.phases]
+        crops, start_phase = _read(breathing, planning, gtv, start, report)
+        summaries = {each.label: crops[each].summary for each in breathing.phases}
+        set_warnings = [warning for warning in breathing.warnings if warning.kind in ABOUT_THE_BREATH]
+        set_warnings += phase_checks.check_phases(summaries)
+        unfit = _unfit_projections(breathing, crops, summaries, is_whole_breath=not set_warnings)
+    cts, labels = [crops[each].ct for each in breathing.phases], [each.label for each in breathing.phases]
     for label, ct in zip(labels, cts, strict=True):
         phase_checks.require_contour_on(label, ct, gtv.mask)
     if planning:
         label = _label(planning, breathing)
-        phase_checks.require_planning_scan(label, excerpts[planning].summary, summaries, unfit.get(planning, ""))
+        phase_checks.require_planning_scan(label, crops[planning].summary, summaries, unfit.get(planning, ""))
     if start is None and not gtv.scan_sha256:
         require_fit_on_first(cts, labels, gtv.mask)
         text = f"The GTV does not say which phase it was drawn on. It was taken to be on phase {labels[0]}."
-        begun = replace(begun, gtv=begun.gtv.warned([Caution("start_phase_assumed", text)]))
+        start_phase = replace(start_phase, gtv=start_phase.gtv.warned([Caution("start_phase_assumed", text)]))
     with timed(timings_s, "carrying"):
         carried = carry_to_phases(
             cts,
-            breathing.phases.index(begun.phase),
+            breathing.phases.index(start_phase.phase),
             gtv.mask,
             segmenter,
-            lambda stage, done: tell(stage, _READING_SHARE + (1 - _READING_SHARE) * done),
+            lambda stage, done: report(stage, _READING_SHARE + (1 - _READING_SHARE) * done),
         )
     masks = [each.mask for each in carried]
     motion = describe_motion(masks, labels)
     phases = tuple(
-        _phase_contour(phase, excerpts[phase], begun, each.mask, (*each.warnings, *figures.flags))
+        _phase_contour(phase, crops[phase], start_phase, each.mask, (*each.warnings, *figures.flags))
         for phase, each, figures in zip(breathing.phases, carried, motion.phases, strict=True)
     )
-    fitting = [each for each in excerpts if each not in unfit]
+    fitting = [each for each in crops if each not in unfit]
     if planning is None:
         projections = [each for each in breathing.projections if each in fitting]
-        short = [each for each in projections if not phase_checks.covers(excerpts[each].scan.grid, masks)]
+        short = [each for each in projections if not phase_checks.covers(crops[each].scan.grid, masks)]
         unfit |= dict.fromkeys(short, phase_checks.TOO_SHORT)
-        planning = next((each for each in projections if each not in short), begun.phase)
-    grid = excerpts[planning].scan.grid
+        planning = next((each for each in projections if each not in short), start_phase.phase)
+    grid = crops[planning].scan.grid
     phase_checks.require_covered(_label(planning, breathing), grid, masks)
-    alike = [each for each in (planning, *fitting) if excerpts[each].scan.grid.matches(grid)]
-    on_the_igtv, of_the_files = about_the_files({each.label: excerpts[each].warnings for each in breathing.phases})
+    alike = [each for each in (planning, *fitting) if crops[each].scan.grid.matches(grid)]
+    igtv_file_warnings, file_warnings = about_the_files({each.label: crops[each].warnings for each in breathing.phases})
     flags = {phase.label: phase.warnings for phase in phases}
-    warnings = warnings_of_igtv([*of_the_set, *on_the_igtv], begun.gtv.warnings, flags, motion)
-    igtv = _igtv(begun.gtv, mask_within(union(masks, grid), grid)).warned(warnings)
-    of_the_scans = [warning for warning in breathing.warnings if warning not in of_the_set]
-    of_the_scans += [phase_checks.passed_over(each.label, reason) for each, reason in unfit.items()]
+    warnings = warnings_of_igtv([*set_warnings, *igtv_file_warnings], start_phase.gtv.warnings, flags, motion)
+    igtv = _igtv(start_phase.gtv, mask_within(union(masks, grid), grid)).warned(warnings)
+    scan_warnings = [warning for warning in breathing.warnings if warning not in set_warnings]
+    scan_warnings += [phase_checks.passed_over(each.label, reason) for each, reason in unfit.items()]
     return IgtvResult(
         igtv=igtv,
-        scan=RecordedGrid(grid, ScanRecord.of_all([excerpts[each].scan.record for each in alike])),
+        scan=RecordedGrid(grid, ScanRecord.of_all([crops[each].scan.record for each in alike])),
         planning_label=_label(planning, breathing),
-        start_label=begun.phase.label,
+        start_label=start_phase.phase.label,
         phases=phases,
         motion=motion,
         average=average_of(cts),
         mip=maximum_of(cts),
         corrector_sha256=max(each.model_sha256 for each in carried),
-        warnings=said_once((*of_the_scans, *of_the_files, *begun.warnings, *igtv.warnings)),
+        warnings=without_repeats((*scan_warnings, *file_warnings, *start_phase.warnings, *igtv.warnings)),
         timings_s=timings_s,
     )
 
 
 def _read(
-    breathing: BreathingScan, planning: ListedScan | None, gtv: Segment, start: ListedScan | None, tell: Progress
-) -> tuple[dict[ListedScan, _Excerpt], _Start]:
+    breathing: BreathingScan, planning: ListedScan | None, gtv: Segment, start: ListedScan | None, report: Progress
+) -> tuple[dict[ListedScan, _ScanCrop], _StartPhase]:
     """Reads each scan once, with the phases first."""
     listed = [*dict.fromkeys([*breathing.phases, *breathing.projections, *filter(None, [planning])])]
-    excerpts, begun = {}, None
+    crops, start_phase = {}, None
     for number, each in enumerate(listed):
-        tell("Reading", _READING_SHARE * number / len(listed))
+        report("Reading", _READING_SHARE * number / len(listed))
         scan = each.read()
-        excerpts[each] = _Excerpt.of(scan, gtv.mask)
+        crops[each] = _ScanCrop.of(scan, gtv.mask)
         may_be_start = each is start if start else each in breathing.phases and not gtv.scan.contradicts(scan.record)
-        if may_be_start and begun is None:
-            begun = _Start.on(each, scan, gtv)
+        if may_be_start and start_phase is None:
+            start_phase = _StartPhase.on(each, scan, gtv)
         del scan  # or two whole phases are held while the next is read
-    if begun is None:
+    if start_phase is None:
         raise wrong_scan("they record none of these phases")
-    return excerpts, begun
+    return crops, start_phase
 
 
 def _unfit_projections(
-    breathing: BreathingScan, excerpts: dict[ListedScan, _Excerpt], phases: Phases, is_whole_breath: bool
+    breathing: BreathingScan, crops: dict[ListedScan, _ScanCrop], phases: Phases, is_whole_breath: bool
 ) -> dict[ListedScan, str]:
     """With the reason for each."""
     return {
         each: reason
         for each in breathing.projections
-        if (reason := phase_checks.why_no_projection(each.label, excerpts[each].summary, phases, is_whole_breath))
+        if (reason := phase_checks.why_no_projection(each.label, crops[each].summary, phases, is_whole_breath))
     }
 
 
@@ -214,7 +214,7 @@ def _label(scan: ListedScan, breathing: BreathingScan) -> str:
 
 
 def _phase_contour(
-    phase: ListedScan, excerpt: _Excerpt, start: _Start, mask: Volume, warnings: tuple[Caution, ...]
+    phase: ListedScan, crop: _ScanCrop, start: _StartPhase, mask: Volume, warnings: tuple[Caution, ...]
 ) -> PhaseContour:
     """Nobody has looked at a carried contour, whoever accepted the one that it came from."""
     gtv = replace(start.gtv, mask=mask) if phase is start.phase else start.gtv.redrawn(mask)
@@ -222,10 +222,10 @@ def _phase_contour(
         gtv.warned(by_phase({phase.label: warnings})),
         colour=standard_colour(gtv.name) or gtv.colour,
         role=role_of(gtv),
-        scan_sha256=excerpt.summary.sha256,
-        scan_place_mm=excerpt.summary.place_mm,
+        scan_sha256=crop.summary.sha256,
+        scan_place_mm=crop.summary.place_mm,
     )
-    return PhaseContour(phase.label, gtv, excerpt.ct, excerpt.scan, warnings)
+    return PhaseContour(phase.label, gtv, crop.ct, crop.scan, warnings)
 
 
 def _igtv(gtv: Segment, mask: Volume) -> Segment:

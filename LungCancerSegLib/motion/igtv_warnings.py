@@ -11,26 +11,29 @@ from LungCancerSegLib.motion.figures import Motion
 
 ABOUT_THE_BREATH = ("missing_phases", "few_phases")
 
-_BEAR_ON_THE_IGTV = ("missing_slices",)
+_KINDS_ON_THE_IGTV = ("missing_slices",)
 _OPEN_PATH_TIMES, _OPEN_PATH_MM = 1.8, 3.0
 
 
 def warnings_of_igtv(
-    of_the_set: Sequence[Caution], of_the_gtv: Iterable[Caution], flags: Mapping[str, Iterable[Caution]], motion: Motion
+    set_warnings: Sequence[Caution],
+    gtv_warnings: Iterable[Caution],
+    flags: Mapping[str, Iterable[Caution]],
+    motion: Motion,
 ) -> tuple[Caution, ...]:
     """The gravest come first, as a description has only so much room. `flags` are by the label of their phase."""
-    is_said = any(warning.kind in ABOUT_THE_BREATH for warning in of_the_set)
-    return (*of_the_set, *(() if is_said else _open_path(motion)), *of_the_gtv, *by_phase(flags))
+    is_reported = any(warning.kind in ABOUT_THE_BREATH for warning in set_warnings)
+    return (*set_warnings, *(() if is_reported else _open_path(motion)), *gtv_warnings, *by_phase(flags))
 
 
 def about_the_files(warnings: Mapping[str, Sequence[Caution]]) -> tuple[list[Caution], list[Caution]]:
     """From each phase's `Scan.warnings`, by its label: those that the IGTV carries, and the rest."""
-    bearing = {label: [w for w in own if w.kind in _BEAR_ON_THE_IGTV] for label, own in warnings.items()}
-    elsewhere = (*ABOUT_PROJECTIONS, *_BEAR_ON_THE_IGTV)
+    on_igtv = {label: [w for w in own if w.kind in _KINDS_ON_THE_IGTV] for label, own in warnings.items()}
+    elsewhere = (*ABOUT_PROJECTIONS, *_KINDS_ON_THE_IGTV)
     rest = {label: [w for w in own if w.kind not in elsewhere] for label, own in warnings.items()}
     common = [warning for warning in next(iter(rest.values())) if all(warning in own for own in rest.values())]
     uncommon = {label: [w for w in own if w not in common] for label, own in rest.items()}
-    return by_phase(bearing), [*common, *by_phase(uncommon)]
+    return by_phase(on_igtv), [*common, *by_phase(uncommon)]
 
 
 def by_phase(warnings: Mapping[str, Iterable[Caution]]) -> list[Caution]:

@@ -18,21 +18,26 @@ from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.aligning import align_chests, placed
 from LungCancerSegLib.motion.carried import Carried, CarriedToScan
-from LungCancerSegLib.motion.checks import match_cautions, require_contour, share_outside
+from LungCancerSegLib.motion.carrying import (
+    corrected_where_changed,
+    match_warnings,
+    rejoined,
+    require_contour,
+    separate_parts,
+    share_outside,
+)
 from LungCancerSegLib.motion.deforming import DemonsSettings, match
-from LungCancerSegLib.motion.mending import mended
-from LungCancerSegLib.motion.parts import rejoined, separate_parts
-from LungCancerSegLib.motion.pattern import Pattern, Search, grid_over
-from LungCancerSegLib.pipeline.checks import warnings_about
-from LungCancerSegLib.pipeline.doubts import with_doubts
+from LungCancerSegLib.motion.template import Search, Template, grid_over
+from LungCancerSegLib.pipeline.contour_warnings import with_contour_warnings
 from LungCancerSegLib.pipeline.result import Progress
+from LungCancerSegLib.pipeline.scan_warnings import warnings_about
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 _CHANGING = DemonsSettings(iterations=100, smoothing_voxels=1.0)
 _ANOTHER_SPINE, _SAME_SPINE = 0.5, 0.65
 _SURROUNDINGS_MM, _ROOM_TO_GROW_MM = 25.0, 20.0
 _SURROUNDINGS_STRAY_COST, _TUMOUR_STRAY_COST = 0.1, 1.0
-_RECOGNISED, _LEAST_LIKENESS = 0.5, 0.9
+_LEAST_SIMILARITY_TO_FOLLOW, _LEAST_SIMILARITY = 0.5, 0.9
 _LEAST_DENSITY_LEFT, _SOLID_SHARE = 0.35, 0.5
 _WORTH_TRIMMING = 0.05
 _NOT_ALIGNED = "The two chests could not be aligned, as the spines differ. Check that both scans show the same patient."
@@ -69,7 +74,7 @@ def carry_to_scan(
     carried, matrix = _carried(source_ct, contour.mask, target_ct, segmenter, progress)
     segment = replace(contour.redrawn(carried.mask), scan_sha256="", scan_place_mm=()).warned(carried.warnings)
     if isinstance(target, Scan):
-        segment = with_doubts(segment.on(target.identity), target.ct, target.chest)
+        segment = with_contour_warnings(segment.on(target.identity), target.ct, target.chest)
     return CarriedToScan(carried, matrix, segment, (*warnings, *segment.warnings))
 
 
@@ -81,31 +86,31 @@ def _carried(
     source: Volume, mask: Volume, target: Volume, segmenter: Segmenter | None, progress: Progress | None
 ) -> tuple[Carried, np.ndarray]:
     """The contour on the target, and the chests' alignment."""
-    tell, mask = progress or (lambda *_: None), require_contour(mask, source)
-    tell("Aligning the chests", 0)
+    report, mask = progress or (lambda *_: None), require_contour(mask, source)
+    report("Aligning the chests", 0)
     alignment = align_chests(source, target, centroid_lps_mm(mask))
-    if alignment.spine_likeness < _ANOTHER_SPINE:
+    if alignment.spine_similarity < _ANOTHER_SPINE:
         raise InputError(_NOT_ALIGNED)
     source, parts = placed(source, alignment.matrix), [placed(part, alignment.matrix) for part in separate_parts(mask)]
     if any(share_outside(part, target.grid) > 0.5 for part in parts):
         raise InputError("The other scan does not cover the tumour's place. Give a scan of the whole chest.")
-    tell("Carrying", 0.5)
-    carried = rejoined([_followed(source, part, target, segmenter) for part in parts], target.grid)
-    if alignment.spine_likeness < _SAME_SPINE:
+    report("Carrying", 0.5)
+    carried = rejoined([_carried_part(source, part, target, segmenter) for part in parts], target.grid)
+    if alignment.spine_similarity < _SAME_SPINE:
         if carried.warnings:
             raise InputError(_NOT_ALIGNED)
         carried = replace(carried, warnings=(_UNSURE,))
     return carried, alignment.matrix
 
 
-def _followed(source: Volume, mask: Volume, target: Volume, segmenter: Segmenter | None) -> Carried:
-    pattern = Pattern.of(source, mask, context_mm=_ROOM_TO_GROW_MM)
-    found = match(pattern, target, _shift_mm(source, mask, target), _CHANGING)
-    carried = mended(found.mask_on(target.grid, mask), found, target, segmenter)
+def _carried_part(source: Volume, mask: Volume, target: Volume, segmenter: Segmenter | None) -> Carried:
+    template = Template.of(source, mask, context_mm=_ROOM_TO_GROW_MM)
+    found = match(template, target, _shift_mm(source, mask, target), _CHANGING)
+    carried = corrected_where_changed(found.mask_on(target.grid, mask), found, target, segmenter)
     old_hu, new_hu = _above_lung_hu(source, mask), _above_lung_hu(target, carried.mask)
     if not new_hu.size or np.median(new_hu) < _LEAST_DENSITY_LEFT * np.median(old_hu):
         return Carried(empty_mask(target.grid), (_NOTHING_THERE,))
-    warnings = match_cautions(found, target.grid, _LEAST_LIKENESS)
+    warnings = match_warnings(found, target.grid, _LEAST_SIMILARITY)
     return replace(carried, mask=_without_new_lung(carried.mask, new_hu, old_hu), warnings=warnings)
 
 
@@ -126,8 +131,8 @@ def _shift_mm(source: Volume, mask: Volume, target: Volume) -> np.ndarray:
     grid = grid_over(Region.of(mask.grid).widened(_SURROUNDINGS_MM), 4.0)
     surroundings = Volume(~resample(mask, grid, "nearest").array, grid)
     expected_mm, _ = Search(source, surroundings).best(target, np.zeros(3), _SURROUNDINGS_STRAY_COST)
-    shift_mm, likeness = Search(source, mask).best(target, expected_mm, _TUMOUR_STRAY_COST)
-    return shift_mm if likeness > _RECOGNISED else expected_mm
+    shift_mm, similarity = Search(source, mask).best(target, expected_mm, _TUMOUR_STRAY_COST)
+    return shift_mm if similarity > _LEAST_SIMILARITY_TO_FOLLOW else expected_mm
 
 
 def _above_lung_hu(ct: Volume, mask: Volume) -> np.ndarray:

@@ -16,7 +16,7 @@ from LungCancerSegLib.imaging.identity import Identifiers, Place, place_of, requ
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.motion.sketches import is_projection, is_still, lies_on, same_anatomy, sketch_of
+from LungCancerSegLib.motion.thumbnails import is_projection, is_still, lies_on, same_anatomy, thumbnail_of
 
 TOO_SHORT = "it does not cover the IGTV"
 
@@ -32,7 +32,7 @@ _STILL = Caution(
 class ScanSummary:
     """What the checks need of one scan. `sha256` and `reconstruction` are empty where they are unknown."""
 
-    sketch: Volume
+    thumbnail: Volume
     place_mm: Place
     identifiers: Identifiers = Identifiers()  # noqa: RUF009
     sha256: str = ""
@@ -41,12 +41,12 @@ class ScanSummary:
     @classmethod
     def of(cls, scan: Scan) -> "ScanSummary":
         identity, reconstruction = scan.identity, scan.series.reconstruction if scan.series else ""
-        return cls(sketch_of(scan.ct), identity.place_mm, scan.identifiers, identity.sha256, reconstruction)
+        return cls(thumbnail_of(scan.ct), identity.place_mm, scan.identifiers, identity.sha256, reconstruction)
 
     @classmethod
     def of_voxels(cls, ct: Volume) -> "ScanSummary":
         """Quick, and enough for `require_one_scan`."""
-        return cls(sketch_of(ct), place_of(ct.grid))
+        return cls(thumbnail_of(ct), place_of(ct.grid))
 
 
 Phases = dict[str, ScanSummary]
@@ -56,14 +56,14 @@ Phases = dict[str, ScanSummary]
 def check_phases(phases: Phases) -> tuple[Caution, ...]:
     """Refuses scans that are not the phases of one breath. Returns what concerns their IGTV."""
     require_one_scan(phases)
-    sketches = [phase.sketch for phase in phases.values()]
+    thumbnails = [phase.thumbnail for phase in phases.values()]
     if len({phase.sha256 for phase in phases.values()}) == 1:
         raise InputError(f"All the phases are copies of one image, so they show no breathing. {ONE_4D_CT}")
     warnings = copy_warnings({label: phase.sha256 for label, phase in phases.items()})
-    if not is_still(sketches):
+    if not is_still(thumbnails):
         return warnings
     # A part of a chest may stand still, but a whole one cannot.
-    if (Region.of(sketches[0].grid).size_mm >= _WHOLE_CHEST_MM).all():
+    if (Region.of(thumbnails[0].grid).size_mm >= _WHOLE_CHEST_MM).all():
         raise InputError(f"Nothing moves between these volumes, as with reconstructions of one scan. {ONE_4D_CT}")
     return (*warnings, _STILL)
 
@@ -82,7 +82,7 @@ def require_one_scan(phases: Phases) -> None:
                 f"Phases {first} and {second} have different fields of view, as separate scans do. {ONE_4D_CT}"
             )
     for (first, one), (second, other) in itertools.pairwise(phases.items()):
-        if not same_anatomy(one.sketch, other.sketch):
+        if not same_anatomy(one.thumbnail, other.thumbnail):
             raise InputError(
                 f"Phases {first} and {second} do not show the same anatomy, as with scans of different patients. "
                 f"{ONE_4D_CT}"
@@ -113,7 +113,7 @@ def require_planning_scan(label: str, scan: ScanSummary, phases: Phases, no_proj
         raise InputError(f"The scan that is called the {label} cannot be used, as {no_projection}. Choose another.")
     inputs = {f"phase {each}": phase.identifiers for each, phase in phases.items()}
     is_vouched_for = require_one_frame(inputs | {f"the planning scan ({label})": scan.identifiers}, _TAKEN_WITH_THEM)
-    if not is_vouched_for and not lies_on(scan.sketch, [phase.sketch for phase in phases.values()]):
+    if not is_vouched_for and not lies_on(scan.thumbnail, [phase.thumbnail for phase in phases.values()]):
         raise InputError(
             f"The planning scan ({label}) does not show the phases' anatomy in the same place. {_TAKEN_WITH_THEM}"
         )
@@ -121,12 +121,12 @@ def require_planning_scan(label: str, scan: ScanSummary, phases: Phases, no_proj
 
 def why_no_projection(kind: str, scan: ScanSummary, phases: Phases, is_whole_breath: bool) -> str:
     """Why a scan that is called the "average" or the "MIP" is not that of these phases; empty if it is."""
-    sketches, project = [phase.sketch for phase in phases.values()], np.max if kind.lower() == "mip" else np.mean
+    thumbnails, project = [phase.thumbnail for phase in phases.values()], np.max if kind.lower() == "mip" else np.mean
     if any(scan.identifiers.same_frame(phase.identifiers) is False for phase in phases.values()):
         return "it is of another patient or frame of reference"
-    if not lies_on(scan.sketch, sketches):
+    if not lies_on(scan.thumbnail, thumbnails):
         return "it shows other anatomy, or another place"
-    if is_whole_breath and not is_projection(scan.sketch, sketches, project):
+    if is_whole_breath and not is_projection(scan.thumbnail, thumbnails, project):
         return f"its images are not the {kind} of the phases"
     return ""
 

@@ -1,14 +1,15 @@
 """Choosing the back end. Each is imported only when chosen: importing torch takes as long as a whole CPU run."""
 
 import ctypes
+import logging
 import sys
 from importlib.util import find_spec
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.networks.backend import Backend
+from LungCancerSegLib.networks.backend import Backend, Network
 from LungCancerSegLib.networks.catalogue import DEVICES
-from LungCancerSegLib.networks.cpu_backend import CpuBackend
+from LungCancerSegLib.networks.model import Model
 
 _CUDA_BUILD = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu126"
 
@@ -55,3 +56,38 @@ def _installed_gpu() -> str | None:
     except OSError:
         return None
     return "cuda"
+
+
+class CpuBackend:
+    """`description` says so if OpenVINO has failed, and every result records it."""
+
+    is_gpu = False
+
+    def __init__(self) -> None:
+        self._openvino: Backend | None = None
+        self.description = "CPU (ONNX Runtime)"
+        if find_spec("openvino"):
+            try:
+                from LungCancerSegLib.networks.openvino_backend import OpenVinoBackend
+
+                self._openvino = OpenVinoBackend()
+                self.description = self._openvino.description
+            except Exception as error:  # a broken installation raises import, OS and runtime errors
+                self._give_up_openvino(error)
+
+    def load(self, model: Model, member_name: str) -> Network:
+        if self._openvino:
+            try:
+                return self._openvino.load(model, member_name)
+            except RuntimeError as error:
+                self._give_up_openvino(error)
+        from LungCancerSegLib.networks.onnx_backend import OnnxBackend
+
+        return OnnxBackend().load(model, member_name)
+
+    def release(self) -> None:
+        """Both free a network's memory when it is dropped."""
+
+    def _give_up_openvino(self, error: Exception) -> None:
+        logging.getLogger(__name__).warning("OpenVINO failed, so ONNX Runtime is used: %s", error)
+        self._openvino, self.description = None, "CPU (ONNX Runtime, because OpenVINO failed)"

@@ -47,7 +47,9 @@ class NnUNet(nn.Module):
             self.decoder.append(layers.stack(depth, 2 * width, width, layout.kernels[stage]))
         self.output = layers.of("Conv")(features[0], layout.classes, 1)
         self._tumour = layout.tumour_classes
-        self._rivals = [index for index in range(layout.classes) if layout.exclusive and index not in self._tumour]
+        self._other_classes = [
+            index for index in range(layout.classes) if layout.exclusive and index not in self._tumour
+        ]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x, skips = self.stem(x), []
@@ -58,7 +60,7 @@ class NnUNet(nn.Module):
             x = stage(torch.cat([up(x), skips.pop()], 1))
         scores = self.output(x)
         tumour = _pooled(scores, self._tumour)
-        return tumour - _pooled(scores, self._rivals) if self._rivals else tumour
+        return tumour - _pooled(scores, self._other_classes) if self._other_classes else tumour
 
 
 def _pooled(scores: torch.Tensor, classes: Sequence[int]) -> torch.Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm, inner_point_lps_mm
-from LungCancerSegLib.cautions import UNREVIEWED, Caution, said_once
+from LungCancerSegLib.cautions import UNREVIEWED, Caution, without_repeats
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.identity import Place, ScanRecord
@@ -86,7 +86,7 @@ def write_carried(
     Writes all the files or none. Refuses a folder that holds the result of other scans or another tumour, unless
     `replace`.
     """
-    carried, warnings = result.segment, said_once([*warnings, *result.warnings])
+    carried, warnings = result.segment, without_repeats([*warnings, *result.warnings])
     order = scan_order(source.identity.date, target.identity.date)
     point = inner_point_lps_mm(contour.mask)
     aligned_point = (result.source_to_target_lps @ np.append(point, 1))[:3]

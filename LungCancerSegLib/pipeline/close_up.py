@@ -57,20 +57,20 @@ class CloseUp(Neighbourhood):
     def __init__(self, inference: Inference, mask: Volume) -> None:
         super().__init__(mask, lambda grid: inference.hu_on(grid, "linear"))
         self._inference = inference
-        self._opinions: dict[str, np.ndarray] = {}
+        self._probability_maps: dict[str, np.ndarray] = {}
 
-    def opinion(self, member_name: str) -> np.ndarray:
+    def probability_map(self, member_name: str) -> np.ndarray:
         """That network's probabilities; 0 where it has not looked."""
-        if member_name not in self._opinions:
-            self._opinions[member_name] = self._inference.opinion(member_name, self.grid)
-        return self._opinions[member_name]
+        if member_name not in self._probability_maps:
+            self._probability_maps[member_name] = self._inference.probability_map(member_name, self.grid)
+        return self._probability_maps[member_name]
 
     def agreement(self, member_names: list[str]) -> float:
         """The soft Dice of the two networks that differ most about this candidate; 1 if there is only one."""
         near = ndimage.maximum_filter(self.inside, 5)
-        opinions = [self.opinion(name)[near] for name in member_names]
+        maps = [self.probability_map(name)[near] for name in member_names]
         return min(
             float((2 * (one * other).sum() + 1e-3) / ((one**2).sum() + (other**2).sum() + 1e-3))
-            for one in opinions
-            for other in opinions
+            for one in maps
+            for other in maps
         )

@@ -11,9 +11,9 @@ import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.noise import blur_for_noise, blurred
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import Interpolation, resample
+from LungCancerSegLib.imaging.smoothing import blur_for_noise, blurred_in_plane
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.inputs import member_grid
 from LungCancerSegLib.networks.loaded_model import LoadedModel
@@ -59,7 +59,7 @@ class Inference:
         self.cut_edges: list[Volume] = []
         self.outside_cavity_mm: Volume | None = None
         self.anchor_lps_mm: np.ndarray | None = None
-        self._opinions: defaultdict[str, list[Volume]] = defaultdict(list)
+        self._probability_maps: defaultdict[str, list[Volume]] = defaultdict(list)
         self._first_blurred: Volume | None = None
         self._progress = progress
         self._stage = ""
@@ -120,9 +120,9 @@ class Inference:
             return resample(self.ct, grid, interpolation, outside=None)
         return resample(self._blurred_over(self.ct.crop(box)), grid, interpolation, outside=None)
 
-    def opinion(self, member_name: str, grid: Grid) -> np.ndarray:
+    def probability_map(self, member_name: str, grid: Grid) -> np.ndarray:
         """The highest probability that the member has given at each voxel so far; 0 where it has not looked."""
-        seen = (part for part in self._opinions[member_name] if Region.of(part.grid).overlaps(Region.of(grid)))
+        seen = (part for part in self._probability_maps[member_name] if Region.of(part.grid).overlaps(Region.of(grid)))
         unseen = np.zeros(grid.shape, np.float32)
         return reduce(np.maximum, (resample(part, grid, "linear").array for part in seen), unseen)
 
@@ -143,7 +143,7 @@ class Inference:
                 box = (_span(wanted, member.tiling.multiple[0]), *(slice(0, size) for size in grid.shape[1:]))
                 answers[name][box] = self._probability(name, hu.crop(box), click)
         for name, probability in answers.items():
-            self._opinions[name].append(hu.with_array(probability))
+            self._probability_maps[name].append(hu.with_array(probability))
         return hu.with_array(reduce(np.add, (shares[name] * answer for name, answer in answers.items())))
 
     def _probability(self, member_name: str, hu: Volume, click: Click | None) -> np.ndarray:
@@ -156,7 +156,7 @@ class Inference:
             box = kept.grid.box_around(part.grid)
             if kept.grid.clip(box) == box:
                 return kept
-        smooth = part.with_array(blurred(part.array, self._blur_pixels2))
+        smooth = part.with_array(blurred_in_plane(part.array, self._blur_pixels2))
         self._first_blurred = kept or smooth
         return smooth
 

@@ -66,8 +66,8 @@ def measure_contours(
         text = "Without DICOM headers, nothing shows that the PET is this patient's and in this frame. Check both."
         warnings.append(Caution("pet_unchecked", text))
     chosen = select_segments(segments, names) if names else segments
-    said = set(map(str, warnings))
-    warnings += [warning for segment in chosen for warning in segment.warnings if str(warning) not in said]
+    reported = set(map(str, warnings))
+    warnings += [warning for segment in chosen for warning in segment.warnings if str(warning) not in reported]
     ct = _in_hounsfield_units(ct, warnings.append) if ct else None
     chest = find_chest(ct.ct.canonical()) if ct else None
     measured = [
@@ -84,8 +84,8 @@ def _measured(
         return MeasuredSegment(segment.name, 0.0)
     on_ct = measure(mask_within(mask, ct.ct.grid), ct.ct, midline_x_mm) if ct else None
     uptake = uptake_of(mask, pet.suv) if pet else None
-    for caution in uptake.cautions(segment.name) if uptake else ():
-        warn(caution)
+    for warning in uptake.warnings(segment.name) if uptake else ():
+        warn(warning)
     return MeasuredSegment(
         segment.name,
         volume_cm3(mask),

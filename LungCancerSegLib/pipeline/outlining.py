@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample, union

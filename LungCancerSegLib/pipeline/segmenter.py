@@ -17,16 +17,16 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.networks.model import Model, load_model
-from LungCancerSegLib.pipeline.checks import scan_cautions
+from LungCancerSegLib.pipeline.contour_warnings import cavity_of
 from LungCancerSegLib.pipeline.correction.corrector import Correction, Corrector
 from LungCancerSegLib.pipeline.correction.refinement import Refinement
-from LungCancerSegLib.pipeline.doubts import cavity_of
 from LungCancerSegLib.pipeline.inference import Inference, Outline
-from LungCancerSegLib.pipeline.judging import judge, verifier_of
 from LungCancerSegLib.pipeline.prompts import Click, Prompt
+from LungCancerSegLib.pipeline.ranking import rank_candidates, verifier_of
 from LungCancerSegLib.pipeline.recipes.click import outline_at
 from LungCancerSegLib.pipeline.recipes.dispatch import run_recipe
 from LungCancerSegLib.pipeline.result import Progress, Result
+from LungCancerSegLib.pipeline.scan_warnings import search_warnings
 
 _GIVEN_LUNGS = Caution("given_lungs", "Only the given lung mask was searched, so a tumour outside it is missed.")
 _COMPUTED_LUNGS = Caution(
@@ -146,7 +146,11 @@ class Segmenter:
         inference = Inference(as_hounsfield(scan.ct).canonical(), self._loaded_model, progress, lungs)
         with inference.stage("Locating the lungs", 0, 0.05):
             chest = find_chest(inference.ct)
-        inference.warnings += [*scan.warnings, *self._loaded_model.device_warnings, *scan_cautions(inference.ct, chest)]
+        inference.warnings += [
+            *scan.warnings,
+            *self._loaded_model.device_warnings,
+            *search_warnings(inference.ct, chest),
+        ]
         return inference, chest
 
     def _finish(
@@ -159,18 +163,18 @@ class Segmenter:
     ) -> Result:
         manifest = self.model.manifest
         with inference.stage("Measuring", 0.95, 1):
-            verdict = judge(inference, outlines, chest, scan.ct.grid, clicked=click is not None)
-        inference.warnings += [doubt for candidate in verdict.candidates for doubt in candidate.doubts]
+            ranking = rank_candidates(inference, outlines, chest, scan.ct.grid, clicked=click is not None)
+        inference.warnings += [warning for candidate in ranking.candidates for warning in candidate.doubts]
         if self._loaded_model.fell_back:
             text = "The GPU ran out of memory, so the run finished on the CPU."
             inference.warnings.append(Caution("gpu_full", text))
         return Result(
-            candidates=verdict.candidates,
-            unlikely=verdict.unlikely,
+            candidates=ranking.candidates,
+            unlikely=ranking.unlikely,
             is_calibrated=verifier_of(manifest) is not None,
             scan=scan.identity.without_patient(),
             prompt=click,
-            hidden_specks=verdict.hidden_specks,
+            hidden_specks=ranking.hidden_specks,
             min_volume_cm3=0.0 if click else manifest.min_volume_cm3,
             threshold=manifest.click.threshold if click and manifest.click else manifest.threshold,
             midline_x_mm=chest.midline_x_mm if chest else None,

@@ -15,11 +15,11 @@ _MIDDLING_CM3 = 3.0
 def evidence(close_up: CloseUp, recipe: FindAndRefine) -> dict[Evidence, float]:
     """Stored verifiers depend on these definitions: add to them, and change none."""
     inside = close_up.inside
-    finder = close_up.opinion(recipe.finder)[inside]
+    finder = close_up.probability_map(recipe.finder)[inside]
     weights = np.array(list(recipe.outliners.values()))
-    opinions = np.array([close_up.opinion(name)[inside] for name in recipe.outliners])
+    outliner_maps = np.array([close_up.probability_map(name)[inside] for name in recipe.outliners])
     size = math.log(close_up.volume_cm3 / _MIDDLING_CM3)
-    mean = _logit(float((weights @ opinions).mean() / weights.sum()))
+    mean = _logit(float((weights @ outliner_maps).mean() / weights.sum()))
     points = np.argwhere(inside)
     variances = np.linalg.eigvalsh(np.cov(points.T, ddof=0) + np.eye(3) / 12)
     aerated = float((close_up.hu[close_up.shell] < _AERATED_HU).mean())
@@ -29,7 +29,7 @@ def evidence(close_up: CloseUp, recipe: FindAndRefine) -> dict[Evidence, float]:
         "finder_mean": _logit(float(finder.mean())),
         "finder_peak": _logit(float(finder.max())),
         "outliners_mean": mean,
-        "outliner_peak": _logit(float(opinions[weights.argmax()].max())),
+        "outliner_peak": _logit(float(outliner_maps[weights.argmax()].max())),
         "agreement": close_up.agreement(list(recipe.outliners)),
         "aerated_border": aerated,
         "density": float(close_up.hu[inside].clip(-1000, 200).mean()) / 1000,

@@ -27,9 +27,9 @@ from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
 from LungCancerSegLib.networks.devices import choose_backend
 from LungCancerSegLib.networks.model import Model, load_model
+from LungCancerSegLib.pipeline.contour_warnings import with_contour_warnings
 from LungCancerSegLib.pipeline.correction.corrector import Correction
 from LungCancerSegLib.pipeline.correction.limiting import uptake_limit
-from LungCancerSegLib.pipeline.doubts import with_doubts
 from LungCancerSegLib.pipeline.prompts import Prompt, UptakeLimit
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
@@ -206,11 +206,11 @@ def _check_planning_scan(_: Worker, request: jobs.CheckPlanningScan) -> None:
 
 
 def _describe_scan(worker: Worker, request: jobs.DescribeScan) -> jobs.ScanDescription:
-    from LungCancerSegLib.motion.reach import needed_part
+    from LungCancerSegLib.motion.carried import needed_part
 
     scan = worker.scan
     parts = tuple(needed_part(scan.ct, mask) for mask in request.masks)
-    doubts = tuple(with_doubts(contour, scan.ct, scan.chest).warnings for contour in request.contours)
+    doubts = tuple(with_contour_warnings(contour, scan.ct, scan.chest).warnings for contour in request.contours)
     return jobs.ScanDescription(scan.identity, scan.warnings, parts, phase_checks.ScanSummary.of(scan), doubts)
 
 

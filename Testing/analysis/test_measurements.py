@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import STORAGE_ORDERS, stored_as, voxel_centres
 
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import measure, short_axis_mm
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume

@@ -11,7 +11,7 @@ from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.guidance import Guidance, PointMarks
-from LungCancerSegLib.pipeline.correction import demands, history
+from LungCancerSegLib.pipeline.correction import constraints, history
 from LungCancerSegLib.pipeline.correction.limiting import uptake_limit
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Split, Stroke
 
@@ -50,7 +50,7 @@ def work(monkeypatch):
 
     count(history, "placed")
     count(history, "with_kept_side")
-    for kind in demands.Demand.__args__:
+    for kind in constraints.Constraint.__args__:
         count(kind, "write")
     count(
         Guidance, "channels", lambda shown: sum(len(m.voxels) if isinstance(m, PointMarks) else 1 for m in shown.marks)

@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import voxel_centres
 
-from LungCancerSegLib.imaging.anatomy import find_chest
-from LungCancerSegLib.imaging.cavity import depth_outside_cavity_mm
+from LungCancerSegLib.imaging.anatomy import depth_outside_cavity_mm, find_chest
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.noise import blur_for_noise, blurred
+from LungCancerSegLib.imaging.smoothing import blur_for_noise, blurred_in_plane
 from LungCancerSegLib.imaging.volume import Volume
 
 GRID = Grid.axial((130, 66, 90), (4, 4, 4), (-178, -130, -220))
@@ -67,7 +66,7 @@ def test_a_tumour_that_leaves_no_air_around_it_is_inside(centre, radii):
 def test_a_blur_keeps_the_sum_and_has_the_stated_variance(variance):
     spot = np.zeros((1, 21, 21), np.int16)
     spot[0, 10, 10] = 1000
-    (plane,) = blurred(spot, variance) / 1000
+    (plane,) = blurred_in_plane(spot, variance) / 1000
     assert plane.sum() == pytest.approx(1, abs=1e-5)
     for profile in (plane.sum(0), plane.sum(1)):
         assert profile @ (np.arange(21) - 10) ** 2 == pytest.approx(variance, rel=1e-4)
@@ -77,4 +76,4 @@ def test_only_a_noisy_scan_is_blurred_and_only_as_far_as_needed():
     grid, grain = Grid.axial((8, 96, 96), (2, 0.6, 0.6)), np.random.default_rng(0).standard_normal((8, 96, 96))
     quiet, noisy = (Volume((40 + noise_hu * grain).astype(np.int16), grid) for noise_hu in (15, 50))
     assert blur_for_noise(quiet, 22) == 0
-    assert 16 < blurred(noisy.array, blur_for_noise(noisy, 22)).std() < 26
+    assert 16 < blurred_in_plane(noisy.array, blur_for_noise(noisy, 22)).std() < 26

@@ -15,11 +15,11 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.motion.carried import needed_part
 from LungCancerSegLib.motion.carrying import carry_to_phases
+from LungCancerSegLib.motion.deforming import whole_voxels
 from LungCancerSegLib.motion.figures import describe_motion, size_change
 from LungCancerSegLib.motion.projections import average_of, maximum_of
-from LungCancerSegLib.motion.reach import needed_part
-from LungCancerSegLib.motion.voxelising import whole_voxels
 
 START = np.array([0, 0, -11])
 
@@ -141,6 +141,6 @@ def test_a_tumour_that_has_gone_has_shrunk_by_all_of_its_size():
 
 @pytest.mark.slow
 def test_the_figures_load_neither_itk_nor_dicom():
-    modules = "motion.figures", "motion.reach", "motion.carried", "motion.projections", "files.phase_names"
+    modules = "motion.figures", "motion.carried", "motion.carried", "motion.projections", "files.phase_names"
     code = f"import sys, {', '.join(f'LungCancerSegLib.{name}' for name in modules)}; print(*sys.modules)"
     assert not {"SimpleITK", "pydicom"} & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import triples
 
+from LungCancerSegLib.networks.loaded_model import blend_tiles, plan_tiles
 from LungCancerSegLib.networks.manifest import Tiling
-from LungCancerSegLib.networks.tiling import blend_tiles, plan_tiles
 
 
 @given(triples(st.integers(1, 12)), triples(st.integers(2, 6)), st.integers(0, 7))

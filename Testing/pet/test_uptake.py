@@ -42,20 +42,20 @@ def test_the_figures_are_those_of_the_pet_voxels_whose_centres_lie_in_the_contou
     inside = suv.array[resample(mask, grid, "nearest").array]
     uptake = uptake_of(mask, suv)
     assert (uptake.suv_max, uptake.suv_mean) == pytest.approx((inside.max(), inside.mean()))
-    assert not uptake.cautions("GTV")
+    assert not uptake.warnings("GTV")
 
 
 def test_a_lesion_between_the_voxel_centres_takes_the_voxel_that_it_lies_in():
     uptake = uptake_of(ball(PET_GRID.to_lps((1, 2.3, 3.3)), 0.9, FINE), reference_suv())
-    assert (uptake.suv_max, [caution.kind for caution in uptake.cautions("GTV")]) == (4, ["below_pet_voxel"])
+    assert (uptake.suv_max, [caution.kind for caution in uptake.warnings("GTV")]) == (4, ["below_pet_voxel"])
 
 
 def test_what_lies_outside_the_pet_is_not_counted_as_zero():
     uptake = uptake_of(ball((0, 0, 12), 6, FINE), reference_suv())
     assert (uptake.suv_mean, uptake.covered_share) == (1, pytest.approx(0.5, abs=0.05))
-    assert "% of 'GTV' lies outside the PET" in str(uptake.cautions("GTV")[0])
+    assert "% of 'GTV' lies outside the PET" in str(uptake.warnings("GTV")[0])
     outside = uptake_of(ball((0, 0, 25), 6, FINE), reference_suv())
-    assert (outside.suv_max, outside.cautions("GTV")[0].kind) == (None, "outside_pet")
+    assert (outside.suv_max, outside.warnings("GTV")[0].kind) == (None, "outside_pet")
 
 
 def test_the_limit_follows_the_true_threshold_and_not_the_pet_voxels():

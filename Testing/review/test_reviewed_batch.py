@@ -120,11 +120,11 @@ def test_training_takes_decided_cases_and_often_samples_what_was_rejected(review
     import torch
 
     from lungcancerseg_training.compute import Compute
+    from lungcancerseg_training.data.cohort import find_sources
     from lungcancerseg_training.data.prepared import TUMOUR, prepare
-    from lungcancerseg_training.data.sources import find_sources
-    from lungcancerseg_training.methods.anatomy import Anatomy
     from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
     from lungcancerseg_training.methods.patches import patch_sources
+    from lungcancerseg_training.methods.sampling_sites import SamplingSites
     from LungCancerSegLib.networks.model import load_model
 
     cases = {case.name: case for case in find_sources(Path("out"))}
@@ -136,7 +136,7 @@ def test_training_takes_decided_cases_and_often_samples_what_was_rejected(review
     assert [len(scan.facts.rejected_voxels) for scan in scans] == [1, 2]
 
     cpu, rng = Compute(torch.device("cpu"), torch.float32, backend=None), np.random.default_rng(0)
-    anatomy = Anatomy(patch_sources(scans, cpu), cpu, rng)
+    anatomy = SamplingSites(patch_sources(scans, cpu), cpu, rng)
     member = load_model().manifest.members["refiner"]
     batches = DefaultBatches(anatomy, member, PatchSampling((30, 30, 30), 0.8, 0, jitter=0), 1, cpu)
     samples = [batches._sample(rng) for _ in range(600)]

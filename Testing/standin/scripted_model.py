@@ -13,8 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from LungCancerSegLib.analysis.candidates import Candidate, mean_probability, ranked
-from LungCancerSegLib.analysis.components import components
-from LungCancerSegLib.analysis.contours import kept_percent
+from LungCancerSegLib.analysis.contours import components, kept_percent
 from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume

@@ -6,8 +6,8 @@ from sklearn import metrics
 from lungcancerseg_study.evaluation.groups import SIZES, datasets_by_name, size_of
 from lungcancerseg_study.evaluation.statistics import summarise, volume_agreement
 from lungcancerseg_study.radiologist import chosen_rank
-from lungcancerseg_study.radiomics.icc import band_counts, dice_ranges, icc
-from lungcancerseg_study.survival.scoring import scores
+from lungcancerseg_study.radiomics.agreement import band_counts, dice_ranges, icc
+from lungcancerseg_study.survival.models import scores
 from lungcancerseg_study.survival.tables import p_values
 from LungCancerSegLib.cohort.scoring import CaseScore
 

@@ -57,7 +57,7 @@ def test_a_stopped_run_goes_on_from_its_step(chain, stopped):
 def test_no_result_of_another_setting_stays_in_place_and_none_is_lost(chain):
     chain.run("x")
     chain.statuses = {"first": 2}
-    with pytest.raises(InputError, match="first stopped"):
+    with pytest.raises(InputError, match="first failed"):
         chain.run("y")
     assert chain.results() == {"first": "ay"}
     assert chain.run("x") == []
@@ -88,7 +88,7 @@ def test_a_step_with_failed_cases_lets_the_rest_run_and_is_tried_again(chain):
 
 
 def test_a_step_that_leaves_no_result_stops_the_run(chain):
-    with pytest.raises(InputError, match="first gave no result"):
+    with pytest.raises(InputError, match="first wrote no result"):
         run_steps(chain.steps(), lambda words: 0, lambda: None)
 
 

@@ -8,10 +8,9 @@ from sklearn.feature_selection import f_classif
 
 from lungcancerseg_study.output import StudyFolder
 from lungcancerseg_study.survival.clinical import Patient
-from lungcancerseg_study.survival.models import FoldData, random_draws
+from lungcancerseg_study.survival.models import FoldData, random_draws, stratified_folds
 from lungcancerseg_study.survival.populations import Participant, Population, read_populations
 from lungcancerseg_study.survival.report import verdict
-from lungcancerseg_study.survival.scoring import stratified_folds
 from lungcancerseg_study.survival.tables import fold_scores
 from lungcancerseg_study.survival.validation import FoldTask, Protocol, fit_fold, validate
 from LungCancerSegLib.cohort.patients import patient_key

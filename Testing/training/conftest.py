@@ -6,8 +6,8 @@ import torch
 from shapes import ball, save
 
 from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.data.cohort import find_sources
 from lungcancerseg_training.data.prepared import prepare
-from lungcancerseg_training.data.sources import find_sources
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from lungcancerseg_training.data.prepared import TUMOUR
 from lungcancerseg_training.engine import Batch
 from lungcancerseg_training.methods.corrector.episode import Episode
-from lungcancerseg_training.methods.corrector.lesions import CERTAIN, PracticeLesion
+from lungcancerseg_training.methods.corrector.lesions import CERTAIN, TrainingLesion
 from lungcancerseg_training.methods.corrector.prompting import _squared_depths
 from lungcancerseg_training.methods.corrector.task import correction_loss
 from lungcancerseg_training.methods.default_design import CORRECTOR, default_design
@@ -27,7 +27,7 @@ seeds = st.integers(0, 2**32)
 def lesion(crops, prepared, cpu):
     scan = prepared(crops)[0]
     source, tumour = PatchSource(scan, cpu, resident=False), scan.mask(TUMOUR)
-    return PracticeLesion(source, source.tumour_mm, [tumour.with_array(tumour.array * np.uint8(CERTAIN))])
+    return TrainingLesion(source, source.tumour_mm, [tumour.with_array(tumour.array * np.uint8(CERTAIN))])
 
 
 @given(seeds)

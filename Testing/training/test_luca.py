@@ -9,7 +9,7 @@ from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segm
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.resample import resample
-from LungCancerSegLib.networks.luca_unet import LucaUNet
+from LungCancerSegLib.networks.architectures import LucaUNet
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.lung_extraction import lung_mask, lung_slices
 from LungCancerSegLib.pipeline.recipes.luca import strays

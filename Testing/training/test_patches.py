@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from shapes import triples
 
-from lungcancerseg_training.methods.anatomy import Anatomy, pointed_at_mm
 from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
 from lungcancerseg_training.methods.pasting import Block, Hosts, blend
 from lungcancerseg_training.methods.patches import (
@@ -22,6 +21,7 @@ from lungcancerseg_training.methods.patches import (
     turning,
 )
 from lungcancerseg_training.methods.planning import DatasetFingerprint, batch_size, plan
+from lungcancerseg_training.methods.sampling_sites import SamplingSites, pointed_at_mm
 from lungcancerseg_training.settings import read_settings
 from LungCancerSegLib.networks.manifest import Window
 from LungCancerSegLib.networks.model import load_model
@@ -75,7 +75,7 @@ def test_a_block_is_pasted_where_the_host_resembles_it(sources, cpu):
 
 def test_clicks_peak_in_the_tumour_and_some_samples_have_none(sources, cpu):
     rng, refiner = np.random.default_rng(0), load_model().manifest.members["refiner"]
-    batch = DefaultBatches(Anatomy(sources, cpu, rng), refiner, SAMPLING, 12, cpu).draw(rng)
+    batch = DefaultBatches(SamplingSites(sources, cpu, rng), refiner, SAMPLING, 12, cpu).draw(rng)
     peaks, voxels = batch.inputs[:, 2].flatten(1).max(1)
     assert 0 < (peaks > 0.9).sum() == 12 - (peaks == 0).sum() < 12
     assert batch.tumour.flatten(1)[range(12), voxels][peaks > 0].mean() > 0.75
@@ -83,7 +83,7 @@ def test_clicks_peak_in_the_tumour_and_some_samples_have_none(sources, cpu):
 
 def test_some_clicks_are_on_clear_lung_and_ask_for_nothing(sources, cpu):
     rng, refiner = np.random.default_rng(0), load_model().manifest.members["refiner"]
-    chests = Anatomy([source for source in sources if source.scan.chest], cpu, rng)
+    chests = SamplingSites([source for source in sources if source.scan.chest], cpu, rng)
     batch = DefaultBatches(chests, refiner, replace(SAMPLING, tumour_share=0), 40, cpu).draw(rng)
     at_clicks = batch.inputs[:, 2] > 0.9
     assert at_clicks.any()
@@ -101,7 +101,7 @@ def test_most_clicks_are_near_the_middle_and_some_near_the_edge(sources):
 def test_hard_negatives_are_where_the_network_is_wrong(sources, cpu):
     rng = np.random.default_rng(0)
     batches = DefaultBatches(
-        Anatomy(sources, cpu, rng),
+        SamplingSites(sources, cpu, rng),
         load_model().manifest.members["finder"],
         replace(SAMPLING, size_mm=(64, 64, 64)),
         8,

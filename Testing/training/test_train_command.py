@@ -153,7 +153,7 @@ def test_the_default_preset_pauses_resumes_and_refuses_another_runs_checkpoints(
     assert train(*words, "seed=1") == 2
     assert "differs in: seed" in capsys.readouterr().err
     with monkeypatch.context() as patch:
-        patch.setattr("lungcancerseg_training.run_folder.__version__", "9.0")
+        patch.setattr("lungcancerseg_training.trainer.__version__", "9.0")
         assert train(*words) == 2
     assert "Another release" in capsys.readouterr().err
     assert train(*words) == 0

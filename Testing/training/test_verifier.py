@@ -4,7 +4,7 @@ import torch
 from scipy.special import expit
 
 from lungcancerseg_training.methods.mining import MinedCandidate, MinedScan
-from lungcancerseg_training.methods.nodules import Nodule, transplanted, with_rim_ignored
+from lungcancerseg_training.methods.pasting import Nodule, transplanted, with_rim_ignored
 from lungcancerseg_training.methods.patches import HU, IS_IGNORED, IS_TUMOUR
 from lungcancerseg_training.methods.verifier import EVIDENCE, Examples, fitted_verifier, reliability_section
 from LungCancerSegLib.pipeline.verifier import chance

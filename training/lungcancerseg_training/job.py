@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from lungcancerseg_training.compute import Compute
-from lungcancerseg_training.data.folds import Fold
+from lungcancerseg_training.data.patients import Fold
 from lungcancerseg_training.data.prepared import PreparedScan
 from lungcancerseg_training.engine import Limits, NetworkTask, TrainingState, fit
 from lungcancerseg_training.model_folder import write_model
@@ -19,11 +19,11 @@ _TUMOUR_PRIOR_LOGIT = -4.0
 
 @dataclass(frozen=True)
 class Trained:
-    """`remarks` are sentences for the model card."""
+    """`card_paragraphs` are sentences for the model card."""
 
     manifest: Manifest
     networks: dict[str, torch.nn.Module]
-    remarks: tuple[str, ...] = ()
+    card_paragraphs: tuple[str, ...] = ()
 
     def as_model(self, folder: Path) -> Model:
         """A draft that the library can run."""

@@ -1,10 +1,13 @@
 """One run, from raw files to a model folder with its card."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 from tqdm import tqdm
 
@@ -18,7 +21,6 @@ from lungcancerseg_training.methods.default import train_default
 from lungcancerseg_training.methods.luca import require_lungs, train_luca
 from lungcancerseg_training.methods.nnunet import averaged_folds, train_nnunet
 from lungcancerseg_training.model_folder import UNSTATED_LICENCE, require_free, write_model
-from lungcancerseg_training.run_folder import begin_or_resume, has_begun, run_folder
 from lungcancerseg_training.scoring import ScoredScan, score_all
 from lungcancerseg_training.settings import DefaultSettings, LucaSettings, NnUNetSettings, Settings
 from LungCancerSegLib import __version__
@@ -41,6 +43,8 @@ _PRESETS_FOR = {
     WholeScan: (NnUNetSettings, "Use the preset 2d, 3d_fullres, 3d_lowres or cascade."),
     Ensemble: (None, "Fine-tune the ensemble's models one by one, and combine them again."),
 }
+_RUN_FILE = "run.json"
+_FREE_TO_CHANGE = ("name", "licence", "epochs", "tune")
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def train(request: TrainingRequest, compute: Compute) -> None:
     with compute.first_goes_first():
         if not has_begun(folder):
             require_free(request.output)
-        _require_fitting(request)
+        _require_compatible(request)
         cohort = _cohort(request, folder) if compute.is_first else None
     cohort = compute.from_first(cohort)
     assert cohort
@@ -99,7 +103,7 @@ def _train_fold(request: TrainingRequest, cohort: Cohort, job: TrainingJob) -> P
     return folder
 
 
-def _require_fitting(request: TrainingRequest) -> None:
+def _require_compatible(request: TrainingRequest) -> None:
     if request.datasets.lungs and not isinstance(request.settings, LucaSettings):
         raise InputError("Only LuCa uses a lung mask. Leave --lungs out, or use the preset luca.")
     if request.initial:
@@ -127,7 +131,7 @@ def _cohort(request: TrainingRequest, folder: Path) -> Cohort:
         tqdm.write("The initial model's training patients are unknown, so excluded patients may be among them.")
     if cohort.unmatched_exclusions:
         tqdm.write(f"{cohort.unmatched_exclusions} entries of the exclusion list are in none of the datasets.")
-    if known := [scan for fold in cohort.folds for scan in fold.held_out if _taught_initial_model(scan, request)]:
+    if known := [scan for fold in cohort.folds for scan in fold.held_out if _is_known_to_initial_model(scan, request)]:
         tqdm.write(f"The initial model was trained on the patients of {len(known)} scans, so no fold holds them out.")
     if not has_tumour:
         example = f" For example: {cohort.left_out[0][1]}" if cohort.left_out else ""
@@ -178,7 +182,7 @@ def _out_of_fold_scores(models: Sequence[Model], cohort: Cohort, compute: Comput
     return scores
 
 
-def _taught_initial_model(scan: PreparedScan, request: TrainingRequest) -> bool:
+def _is_known_to_initial_model(scan: PreparedScan, request: TrainingRequest) -> bool:
     return request.initial is not None and split_of(scan.source, request.initial.manifest) == TRAINED_ON
 
 
@@ -189,7 +193,7 @@ def _labelled(manifest: Manifest, request: TrainingRequest, cohort: Cohort, job:
         return tuple(sorted({name for scan in scans for name in scan.source.shown_names}))
 
     # The initial model may list them under other names than `batch` will meet.
-    known = [scan for scan in job.fold.held_out if _taught_initial_model(scan, request)] if job.fold else []
+    known = [scan for scan in job.fold.held_out if _is_known_to_initial_model(scan, request)] if job.fold else []
     own = replace(
         manifest,
         training_patients=names([*job.training, *job.validation, *known]),
@@ -217,6 +221,47 @@ def _origin(trained: Trained, request: TrainingRequest, job: TrainingJob) -> lis
     return [
         f"Trained by LungCancerSeg {__version__} from {start}, on {job.compute.description}: {efforts}.",
         f"    {' '.join(request.command.splitlines())}",
-        *trained.remarks,
+        *trained.card_paragraphs,
         *([card.HAS_FOLDS] if has_folds else []),
     ]
+
+
+def run_folder(model_folder: Path) -> Path:
+    model_folder = model_folder.resolve()
+    return model_folder.with_name(f"{model_folder.name}.training")
+
+
+def has_begun(folder: Path) -> bool:
+    return (folder / _RUN_FILE).is_file()
+
+
+def begin_or_resume(folder: Path, settings: Settings, cohort: Cohort, initial: Model | None) -> None:
+    """Saves the settings and the split; refuses to mix them with another run's checkpoints."""
+    run: dict[str, Any] = {
+        "release": __version__,
+        "settings": {
+            key: value for key, value in json.loads(msgspec.json.encode(settings)).items() if key not in _FREE_TO_CHANGE
+        },
+        "initial model": initial.sha256 if initial else None,
+        "lungs": cohort.lungs,
+        "scans": {
+            part: [[scan.source.patient, scan.folder.name] for scan in cohort.used[part]]
+            for part in ("training", "validation")
+        },
+    }
+    if has_begun(folder) and any(folder.glob("**/checkpoints/*.pt")):
+        _require_same(json.loads((folder / _RUN_FILE).read_text(encoding="utf-8")), run, folder)
+    with staged_file(folder / _RUN_FILE) as file:
+        file.write_text(json.dumps(run, indent=1), encoding="utf-8")
+
+
+def _require_same(saved: dict[str, Any], run: dict[str, Any], folder: Path) -> None:
+    if saved.get("release") != __version__:
+        raise InputError(f"Another release began the run in {folder}. Finish it with that one, or choose another -o.")
+    differences = [key for key, value in run["settings"].items() if saved["settings"].get(key) != value]
+    differences += [key for key in ("initial model", "lungs", "scans") if saved.get(key) != run[key]]
+    if differences:
+        raise InputError(
+            f"{folder} holds a run that differs in: {', '.join(differences)}. "
+            "Repeat its command to resume it, or choose another -o."
+        )

@@ -38,13 +38,13 @@ def tuned(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Mani
         replace(click, threshold=threshold, outliners=mix)
         for threshold, mix in product(_THRESHOLDS, [{"refiner": 1.0}, *mixes])
     ]
-    memory = _Remembering(backend)
-    best = _best(model, [manifest, *searches], memory, scans, _search_merit)
+    caching = _CachingBackend(backend)
+    best = _best(model, [manifest, *searches], caching, scans, _search_score)
     with_tumour = [scan for scan in scans if len(scan.tumour_voxels)]
-    return _best(model, [best, *(replace(best, click=option) for option in clicks)], memory, with_tumour, click_dice)
+    return _best(model, [best, *(replace(best, click=option) for option in clicks)], caching, with_tumour, click_dice)
 
 
-def _search_merit(segmenter: Segmenter, scan: PreparedScan) -> float:
+def _search_score(segmenter: Segmenter, scan: PreparedScan) -> float:
     result = score(segmenter, scan)
     return (result.dice or 0) - _COST_OF_ANOTHER_CANDIDATE * result.others
 
@@ -52,23 +52,23 @@ def _search_merit(segmenter: Segmenter, scan: PreparedScan) -> float:
 def _best(
     model: Model,
     options: Sequence[Manifest],
-    memory: "_Remembering",
+    caching: "_CachingBackend",
     scans: Sequence[PreparedScan],
-    merit: Callable[[Segmenter, PreparedScan], float],
+    score_of: Callable[[Segmenter, PreparedScan], float],
 ) -> Manifest:
     """The first option is the present one."""
     if len(scans) < 2:
         return options[0]
-    merits = []
+    scores = []
     for scan in tqdm(scans, desc="Tuning", unit="scan"):
-        merits.append([merit(Segmenter(changed(model, manifest=option), memory), scan) for option in options])
-        memory.outputs.clear()
-    gains = np.array(merits) - np.array(merits)[:, :1]
+        scores.append([score_of(Segmenter(changed(model, manifest=option), caching), scan) for option in options])
+        caching.outputs.clear()
+    gains = np.array(scores) - np.array(scores)[:, :1]
     standard_error = gains.std(axis=0, ddof=1) / np.sqrt(len(scans))
     return options[int(np.argmax(gains.mean(axis=0) - _STANDARD_ERRORS_TO_WIN * standard_error))]
 
 
-class _Remembering:
+class _CachingBackend:
     """A back end that runs a network once for each input, however many settings are tried."""
 
     def __init__(self, backend: Backend) -> None:

@@ -3,20 +3,24 @@
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.imaging.boxes import box_between, relative, starts, stops, widened
+from LungCancerSegLib.imaging.boxes import box_between, relative, shape_of, starts, stops, widened
 from LungCancerSegLib.imaging.grid import Box
-from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.imaging.volume import nonzero_box
-from LungCancerSegLib.pipeline.correction.canvas import Canvas
-from LungCancerSegLib.pipeline.correction.change import REACH_MM, TOUCHING, parts_touching
-from LungCancerSegLib.pipeline.correction.demands import FREE, DrawnPlane, Points
-from LungCancerSegLib.pipeline.correction.proposing import Proposal
+from LungCancerSegLib.pipeline.correction.canvas import MARGIN_MM, Canvas
+from LungCancerSegLib.pipeline.correction.constraints import FREE, DrawnPlane, Points
+from LungCancerSegLib.pipeline.correction.proposing import REACH_MM, TOUCHING, Proposal, parts_touching
+from LungCancerSegLib.pipeline.correction.zoom import Zoom
+from LungCancerSegLib.pipeline.inference import sigmoid
 
 _NO_CHANGE_LOGIT = -2.0
 _AT_THE_PROMPT_COLUMNS = 1.5
 _CRUMB_MARGIN_VOXELS = 4
 _CRUMB_SHARE = 0.1
 """Of the change. What it cuts off or encloses goes with it, if that is smaller than this."""
+_LONGEST_SIDE_VOXELS = 64
+_FADING_MM = 0.75 * MARGIN_MM
+_JUST_INSIDE = 0.51
 
 
 class Change:
@@ -43,7 +47,7 @@ class Change:
     def _switched(self, canvas: Canvas, box: Box, include: bool) -> tuple[Box, np.ndarray] | None:
         """The voxels that are added, or removed, in a box of the scan."""
         on_other_side = canvas.contour[relative(box, canvas.box)] != include
-        is_free = canvas.demanded[relative(box, canvas.box)] == FREE
+        is_free = canvas.required[relative(box, canvas.box)] == FREE
         wanted = np.where(self._zone, self._proposal.logits * (1 if include else -1), _NO_CHANGE_LOGIT)
         change = (self._proposal.zoom.on_scan(wanted, box) > 0) & on_other_side & is_free
         if (occupied := nonzero_box(change)) is None:
@@ -68,3 +72,22 @@ def _crumbs(left: np.ndarray, is_free: np.ndarray, most_voxels: float, goes_on: 
     for axis, ends in enumerate(goes_on):
         is_crumb[parts.take(np.array([0, -1])[list(ends)], axis)] = False
     return is_crumb.take(parts)
+
+
+def probability_of(canvas: Canvas, proposal: Proposal | None) -> np.ndarray:
+    """float32, and above a half exactly in the contour. It fades with distance, sooner where the corrector is sure."""
+    sides = np.array(shape_of(canvas.box))
+    scale = np.maximum(sides / _LONGEST_SIDE_VOXELS, 1)
+    centre = (starts(canvas.box) + stops(canvas.box) - 1) / 2
+    coarse = Zoom.centred(tuple(np.ceil(sides / scale).astype(int).tolist()), centre, scale)
+    smooth = blurred(coarse.sampled(canvas.contour, canvas.box), _FADING_MM / (scale * canvas.grid.spacing_mm))
+    if proposal:
+        zoom = proposal.zoom
+        seen = coarse.within(widened(zoom.scan_box(tuple(slice(0, size) for size in zoom.shape)), -1))
+        probability_map = zoom.at(sigmoid(proposal.logits), coarse.positions)
+        smooth += 2 * smooth * (1 - smooth) * (probability_map - smooth) * seen
+    probability = coarse.on_scan(smooth.clip(0, 1), canvas.box)
+    np.minimum(probability, np.float32(0.5), out=probability, where=~canvas.contour)
+    np.clip(probability, np.float32(_JUST_INSIDE), np.float32(1), out=probability, where=canvas.contour)
+    np.copyto(probability, canvas.contour, where=canvas.required != FREE)
+    return probability

@@ -11,7 +11,7 @@ from LungCancerSegLib.imaging.boxes import joined, widened
 from LungCancerSegLib.imaging.grid import Box, Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.pipeline.correction.demands import FREE, INSIDE, OUTSIDE, Demand
+from LungCancerSegLib.pipeline.correction.constraints import FREE, INSIDE, OUTSIDE, Constraint
 
 MARGIN_MM = 8.0
 """How far beyond the contour the probabilities reach."""
@@ -19,7 +19,7 @@ MARGIN_MM = 8.0
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
-    """`contour` (boolean) and `demanded` (int8) cover the `box` of the scan's `grid`, and are changed in place.
+    """`contour` (boolean) and `required` (int8) cover the `box` of the scan's `grid`, and are changed in place.
 
     The contour always meets the demands, so a voxel is locked wherever anything is demanded.
     """
@@ -27,7 +27,7 @@ class Canvas:
     grid: Grid
     box: Box
     contour: np.ndarray
-    demanded: np.ndarray
+    required: np.ndarray
 
     @classmethod
     def of(
@@ -44,17 +44,17 @@ class Canvas:
         """
         boxes = [*reached, grid.box_around(mask.grid)] if mask.array.any() or not reached else reached
         box = grid.clip(widened(joined(*boxes), MARGIN_MM / grid.spacing_mm))
-        contour, demanded = resample(mask, grid.crop(box), "nearest").array, earlier(box)
+        contour, required = resample(mask, grid.crop(box), "nearest").array, earlier(box)
         for other in avoid:
             is_taken = resample(other, grid.crop(box), "nearest").array > 0
-            np.copyto(demanded, OUTSIDE, where=is_taken & (demanded == FREE))
-        if demanded.any():
-            demanded *= (demanded == INSIDE) == contour
-        return cls(grid, box, contour, demanded)
+            np.copyto(required, OUTSIDE, where=is_taken & (required == FREE))
+        if required.any():
+            required *= (required == INSIDE) == contour
+        return cls(grid, box, contour, required)
 
-    def impose(self, demand: Demand) -> None:
-        demand.write(self.demanded, self.box)
-        np.copyto(self.contour, self.demanded == INSIDE, where=self.demanded != FREE)
+    def impose(self, constraint: Constraint) -> None:
+        constraint.write(self.required, self.box)
+        np.copyto(self.contour, self.required == INSIDE, where=self.required != FREE)
 
     def volume(self, array: np.ndarray) -> Volume:
         return Volume(array, self.grid.crop(self.box))

@@ -15,13 +15,12 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.guidance import Guidance
 from LungCancerSegLib.networks.inputs import guidance_channels, network_input
 from LungCancerSegLib.networks.loaded_model import LoadedModel
-from LungCancerSegLib.pipeline.correction.applying import Change
+from LungCancerSegLib.pipeline.correction.applying import Change, probability_of
 from LungCancerSegLib.pipeline.correction.canvas import Canvas
-from LungCancerSegLib.pipeline.correction.demands import Cut, DrawnPlane, Points
+from LungCancerSegLib.pipeline.correction.constraints import Cut, DrawnPlane, Points
 from LungCancerSegLib.pipeline.correction.history import PromptHistory
 from LungCancerSegLib.pipeline.correction.nodes import is_outlined_from_image, propose_node
 from LungCancerSegLib.pipeline.correction.placing import placed
-from LungCancerSegLib.pipeline.correction.probability import probability_of
 from LungCancerSegLib.pipeline.correction.proposing import CorrectionInput, Proposal, propose
 from LungCancerSegLib.pipeline.correction.splitting import split
 from LungCancerSegLib.pipeline.prompts import Prompt
@@ -68,11 +67,11 @@ class Corrector:
         proposal, split_off, model_sha256 = None, None, ""
         if isinstance(newest, Points | DrawnPlane):
             given = CorrectionInput(axial, mask, history.recent_marks, newest)
-            canvas, proposal = self._followed(given, history, prompt, node, avoid)
+            canvas, proposal = self._network_correction(given, history, prompt, node, avoid)
             if not (node and is_outlined_from_image(newest)):
                 model_sha256 = self.loaded_model.model.sha256
         else:
-            canvas = Canvas.of(grid, mask, [], partial(history.demanded, mask=mask, newest=prompt), avoid)
+            canvas = Canvas.of(grid, mask, [], partial(history.required, mask=mask, newest=prompt), avoid)
             if isinstance(newest, Cut):
                 split_off = split(canvas, newest).oriented_like(ct.grid).trimmed()
             else:
@@ -85,12 +84,12 @@ class Corrector:
         )
 
     def _history_of(self, prompts: Sequence[Prompt], grid: Grid) -> PromptHistory:
-        if self._history is None or not self._history.leads_to(prompts, grid):
+        if self._history is None or not self._history.is_prefix_of(prompts, grid):
             self._history = PromptHistory(grid)
         self._history.catch_up(prompts)
         return self._history
 
-    def _followed(
+    def _network_correction(
         self, given: CorrectionInput, history: PromptHistory, prompt: Prompt, node: bool, avoid: Sequence[Volume]
     ) -> tuple[Canvas, Proposal]:
         included = None if isinstance(given.newest, Points) and not given.newest.include else given.prompted_voxels
@@ -99,7 +98,7 @@ class Corrector:
         proposal = (propose_node if node else propose)(given, self._member, self._predict)
         change = Change(proposal, given.newest)
         reached = [box_of_voxels(given.prompted_voxels), *filter(None, [change.box])]
-        earlier = partial(history.demanded, mask=given.mask, newest=prompt, included=included)
+        earlier = partial(history.required, mask=given.mask, newest=prompt, included=included)
         canvas = Canvas.of(given.ct.grid, given.mask, reached, earlier, avoid)
         canvas.impose(given.newest)
         change.apply(canvas)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from LungCancerSegLib.imaging.boxes import box_of_voxels, shape_of, starts
+from LungCancerSegLib.imaging.boxes import box_of_voxels, holds, relative, shape_of, starts, stops, widened
 from LungCancerSegLib.imaging.grid import Box, Grid
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.pipeline.correction.demands import FREE, Cut, Demand, DrawnPlane, Enclosure, Points
-from LungCancerSegLib.pipeline.correction.layers import Layer, latest
+from LungCancerSegLib.pipeline.correction.constraints import FREE, Constraint, Cut, DrawnPlane, Enclosure, Points
 from LungCancerSegLib.pipeline.correction.limiting import freed_by
 from LungCancerSegLib.pipeline.correction.placing import placed
 from LungCancerSegLib.pipeline.correction.splitting import with_kept_side
@@ -23,20 +22,63 @@ _RECENT_CUTS = 3
 """The kept side of this many splits is looked up afresh for each prompt. That of older ones is settled."""
 
 
+_SPARE_MM = 15.0
+"""The array is this much larger than was asked for, so that the next prompt seldom needs a new one."""
+
+
+class ConstraintLayer:
+    """Demands of one kind. A voxel holds the turn of the last one that reached it, negated if it is to be outside."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._constraints: dict[Hashable, tuple[int, Constraint]] = {}
+        self._unwritten: dict[Hashable, tuple[int, Constraint]] = {}
+        self._written: tuple[Box, np.ndarray] | None = None
+
+    def add(self, order: int, constraint: Constraint, place: Hashable = None) -> None:
+        """Turns count upwards from 1. Demands with the same `place` cover the same voxels, so only the last is kept."""
+        key = order if place is None else place
+        for constraints in (self._constraints, self._unwritten):
+            constraints.pop(key, None)
+            constraints[key] = (order, constraint)
+
+    def over(self, box: Box) -> np.ndarray | None:
+        """The signed turns (int32) in that box of the grid, not to be changed. None if the layer has no demands."""
+        if not self._constraints:
+            return None
+        if self._written is None or not holds(self._written[0], np.array([starts(box), stops(box) - 1])).all():
+            roomy = self._grid.clip(widened(box, _SPARE_MM / self._grid.spacing_mm))
+            self._written, self._unwritten = (roomy, np.zeros(shape_of(roomy), np.int32)), dict(self._constraints)
+        roomy, orders = self._written
+        for order, constraint in self._unwritten.values():
+            constraint.write(orders, roomy, order)
+        self._unwritten.clear()
+        return orders[relative(box, roomy)]
+
+
+def latest(*layers: np.ndarray | None) -> np.ndarray | None:
+    """For each voxel, the signed turn of the last demand in any of the layers."""
+    merged = None
+    for orders in layers:
+        if orders is not None:
+            merged = orders if merged is None else np.where(np.abs(orders) > np.abs(merged), orders, merged)
+    return merged
+
+
 class PromptHistory:
     """The prompts of one contour on one grid. A prompt's turn is its place among them, from 1."""
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._prompts: list[Prompt] = []
-        self._marks, self._limits, self._boxes, self._old_cuts = (Layer(grid) for _ in range(4))
+        self._marks, self._limits, self._boxes, self._old_cuts = (ConstraintLayer(grid) for _ in range(4))
         self._points: deque[Points] = deque(maxlen=_RECENT_POINTS)
         self._planes: deque[DrawnPlane] = deque(maxlen=_RECENT_PLANES)
         self._boxes_in_force: dict[int, tuple[Bounds, Enclosure]] = {}
         self._cuts: list[tuple[int, Cut]] = []
         self._settled_cuts = 0
 
-    def leads_to(self, prompts: Sequence[Prompt], grid: Grid) -> bool:
+    def is_prefix_of(self, prompts: Sequence[Prompt], grid: Grid) -> bool:
         """Whether those prompts begin with these, on the same grid."""
         if grid.shape != self._grid.shape or not np.array_equal(grid.affine, self._grid.affine):
             return False
@@ -61,7 +103,7 @@ class PromptHistory:
         outside = self._boxes.over(box)
         return outside is None or not outside[*(voxels - starts(box)).T].any()
 
-    def demanded(self, box: Box, mask: Volume, newest: Prompt, included: np.ndarray | None = None) -> np.ndarray:
+    def required(self, box: Box, mask: Volume, newest: Prompt, included: np.ndarray | None = None) -> np.ndarray:
         """INSIDE, FREE or OUTSIDE (int8) for each voxel of the box, before the `newest` prompt acts on the mask.
 
         What a PET limit removed comes back only round the voxels [point, axis] that the newest prompt has `included`.
@@ -69,53 +111,53 @@ class PromptHistory:
         limits, boxes = self._limits.over(box), self._boxes_beside(newest)
         if limits is not None and included is not None:
             limits = np.where(freed_by(included - starts(box), limits != FREE, self._grid.spacing_mm), FREE, limits)
-        turns = latest(self._marks.over(box), limits, boxes.over(box), self._cuts_over(box, mask, boxes))
-        return np.zeros(shape_of(box), np.int8) if turns is None else np.sign(turns).astype(np.int8)
+        orders = latest(self._marks.over(box), limits, boxes.over(box), self._cuts_over(box, mask, boxes))
+        return np.zeros(shape_of(box), np.int8) if orders is None else np.sign(orders).astype(np.int8)
 
-    def _add(self, turn: int, prompt: Prompt, demand: Demand) -> None:
-        if isinstance(demand, Points):
-            self._marks.add(turn, demand)
-            self._points.append(demand)
-        elif isinstance(demand, DrawnPlane):
-            self._marks.add(turn, demand, (demand.offset, *demand.slopes.tolist()))
-            self._planes.append(demand)
-        elif isinstance(demand, Cut):
-            self._cuts.append((turn, demand))
-        elif isinstance(prompt, Bounds) and isinstance(demand, Enclosure):
+    def _add(self, order: int, prompt: Prompt, constraint: Constraint) -> None:
+        if isinstance(constraint, Points):
+            self._marks.add(order, constraint)
+            self._points.append(constraint)
+        elif isinstance(constraint, DrawnPlane):
+            self._marks.add(order, constraint, (constraint.offset, *constraint.slopes.tolist()))
+            self._planes.append(constraint)
+        elif isinstance(constraint, Cut):
+            self._cuts.append((order, constraint))
+        elif isinstance(prompt, Bounds) and isinstance(constraint, Enclosure):
             self._boxes = self._boxes_beside(prompt)
-            self._boxes.add(turn, demand)
-            self._boxes_in_force = self._not_replaced_by(prompt) | {turn: (prompt, demand)}
+            self._boxes.add(order, constraint)
+            self._boxes_in_force = self._not_replaced_by(prompt) | {order: (prompt, constraint)}
         else:
-            self._limits.add(turn, demand)
+            self._limits.add(order, constraint)
 
     def _not_replaced_by(self, new: Bounds) -> dict[int, tuple[Bounds, Enclosure]]:
-        return {turn: box for turn, box in self._boxes_in_force.items() if len(in_force([box[0], new])) == 2}
+        return {order: box for order, box in self._boxes_in_force.items() if len(in_force([box[0], new])) == 2}
 
-    def _boxes_beside(self, new: Prompt) -> Layer:
+    def _boxes_beside(self, new: Prompt) -> ConstraintLayer:
         """The boxes that stay in force after a new prompt."""
         if not isinstance(new, Bounds) or len(kept := self._not_replaced_by(new)) == len(self._boxes_in_force):
             return self._boxes
-        layer = Layer(self._grid)
-        for turn, (_, enclosure) in kept.items():
-            layer.add(turn, enclosure)
+        layer = ConstraintLayer(self._grid)
+        for order, (_, enclosure) in kept.items():
+            layer.add(order, enclosure)
         return layer
 
-    def _cuts_over(self, box: Box, mask: Volume, boxes: Layer) -> np.ndarray | None:
+    def _cuts_over(self, box: Box, mask: Volume, boxes: ConstraintLayer) -> np.ndarray | None:
         """A split keeps the contour on its side as long as some of the kept part remains."""
         if not self._cuts or not mask.array.any():
-            self._old_cuts, self._settled_cuts = Layer(self._grid), 0
+            self._old_cuts, self._settled_cuts = ConstraintLayer(self._grid), 0
             return None
         own = self._grid.box_around(mask.grid)
         if (settled := self._old_cuts.over(own)) is not None and settled[mask.array].all():
-            self._old_cuts, self._settled_cuts = Layer(self._grid), 0
+            self._old_cuts, self._settled_cuts = ConstraintLayer(self._grid), 0
         others = latest(self._marks.over(own), self._limits.over(own), boxes.over(own))
-        turns = np.zeros(shape_of(box), np.int32)
+        orders = np.zeros(shape_of(box), np.int32)
         for index in range(self._settled_cuts, len(self._cuts)):
-            turn, cut = self._cuts[index]
-            cut = with_kept_side(cut, mask, None if others is None else others > turn, self._grid)
+            order, cut = self._cuts[index]
+            cut = with_kept_side(cut, mask, None if others is None else others > order, self._grid)
             if index < len(self._cuts) - _RECENT_CUTS:
-                self._old_cuts.add(turn, cut)
+                self._old_cuts.add(order, cut)
                 self._settled_cuts += 1
             else:
-                cut.write(turns, box, turn)
-        return latest(self._old_cuts.over(box), turns)
+                cut.write(orders, box, order)
+        return latest(self._old_cuts.over(box), orders)

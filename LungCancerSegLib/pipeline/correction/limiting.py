@@ -14,7 +14,7 @@ from LungCancerSegLib.imaging.hounsfield import MAX_VOXELS
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import UptakeLimit
 
-YIELDING_MM = 15.0
+_FREED_MM = 15.0
 
 _MARGIN_MM = 5.0
 """Without it, a later click would add a shell beyond a thin rind that the limit removed."""
@@ -35,10 +35,10 @@ def freed_by(included: np.ndarray, excluded: np.ndarray, spacing_mm: np.ndarray)
     """The surroundings of those voxels [point, axis] that a person includes although a limit has `excluded` them."""
     freed, asked = np.zeros_like(excluded), included[excluded[*included.T]]
     if len(asked):
-        near = widened(box_of_voxels(asked), YIELDING_MM / spacing_mm)
+        near = widened(box_of_voxels(asked), _FREED_MM / spacing_mm)
         near = box_between(starts(near).clip(min=0), np.minimum(stops(near), excluded.shape) - 1)
         freed[*asked.T] = True
-        freed[near] = ndimage.distance_transform_edt(~freed[near], spacing_mm) <= YIELDING_MM
+        freed[near] = ndimage.distance_transform_edt(~freed[near], spacing_mm) <= _FREED_MM
     return freed
 
 

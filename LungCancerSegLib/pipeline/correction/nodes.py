@@ -6,12 +6,18 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.imaging.boxes import box_of_voxels
-from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.networks.guidance import Guidance, PointMarks
 from LungCancerSegLib.networks.manifest import NetworkSpec
-from LungCancerSegLib.pipeline.correction.change import parts_touching
-from LungCancerSegLib.pipeline.correction.demands import Demand, Points
-from LungCancerSegLib.pipeline.correction.proposing import CorrectionInput, Predictor, Proposal, framing, proposed_in
+from LungCancerSegLib.pipeline.correction.constraints import Constraint, Points
+from LungCancerSegLib.pipeline.correction.proposing import (
+    CorrectionInput,
+    Predictor,
+    Proposal,
+    framing,
+    parts_touching,
+    proposed_in,
+)
 
 NODE_REACH_MM = 20.0
 """One prompt adds nothing to a node that is farther from it than this."""
@@ -26,7 +32,7 @@ _NECK, _MASS = 0.7, 1.35
 _LONGEST_CORE = 1.2
 
 
-def is_outlined_from_image(prompt: Demand) -> bool:
+def is_outlined_from_image(prompt: Constraint) -> bool:
     """Whether a node's answer to the prompt needs no network."""
     return isinstance(prompt, Points) and prompt.include
 

@@ -10,7 +10,7 @@ from LungCancerSegLib.imaging.boxes import box_of_voxels, widened
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import mask_on
-from LungCancerSegLib.pipeline.correction.demands import Cut, Demand, DrawnPlane, Enclosure, Excluded, Points
+from LungCancerSegLib.pipeline.correction.constraints import Constraint, Cut, DrawnPlane, Enclosure, Excluded, Points
 from LungCancerSegLib.pipeline.correction.limiting import excluded_by
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt, Split, Stroke, UptakeLimit
 
@@ -24,7 +24,7 @@ _NEGLIGIBLE_SLOPE = 1e-4
 _BOX_TOLERANCE = 1e-7
 
 
-def placed(prompt: Prompt, grid: Grid) -> Demand:
+def placed(prompt: Prompt, grid: Grid) -> Constraint:
     match prompt:
         case Click():
             return Points(_voxels_along(_in_scan(checked_points([prompt.point_lps_mm]), grid), grid), prompt.include)

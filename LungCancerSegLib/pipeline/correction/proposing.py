@@ -14,8 +14,7 @@ from LungCancerSegLib.imaging.grid import Box
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 from LungCancerSegLib.networks.guidance import Guidance, Mark, PlaneMark, PointMarks
 from LungCancerSegLib.networks.manifest import NetworkSpec
-from LungCancerSegLib.pipeline.correction.change import accepted_change
-from LungCancerSegLib.pipeline.correction.demands import DrawnPlane, Points, prism
+from LungCancerSegLib.pipeline.correction.constraints import DrawnPlane, Points, prism
 from LungCancerSegLib.pipeline.correction.placing import interior
 from LungCancerSegLib.pipeline.correction.zoom import Zoom
 
@@ -25,7 +24,7 @@ Predictor = Callable[[np.ndarray, Guidance], np.ndarray]
 _ROOM, _ROOM_MM = 1.25, 10.0
 """A window's side is so many times the lesion's longest, plus so much."""
 _NEW_LESION_ROOM = 1.7
-_BLIND_SIDE_MM, _SMALLEST_NEW_SIDE_MM = 115.0, 45.0
+_UNKNOWN_SIZE_SIDE_MM, _SMALLEST_NEW_SIDE_MM = 115.0, 45.0
 _EDGE_VOXELS = 2
 _SAME_LESION_MM = 15.0
 _FRAMING_STEP_MM = 2.5
@@ -33,10 +32,14 @@ _MOST_PASSES = 3
 _GROWTH = 1.3
 _WORTH_ZOOMING_IN = 0.7
 _MOST_POINTS_A_MARK, _MOST_EARLIER_POINTS = 48, 384
-_LEAST_STANDING_SHARE = 0.8
-_CLICKED_LOGIT, _INSISTED_COLUMNS = 3.0, 1.6
+_LEAST_SHARE_IN_EFFECT = 0.8
+_CLICKED_LOGIT, _ENFORCED_COLUMNS = 3.0, 1.6
 _SUREST_LOGIT = 12.0
 _FAR_REMOVAL_LOGIT = 2.0
+REACH_MM = 3.0
+"""A change counts as connected to a prompt if it comes this near, since no hand is exact."""
+TOUCHING = np.ones((3, 3, 3), bool)
+_LEAST_REACH_COLUMNS = 1.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +70,8 @@ class CorrectionInput:
         return self.newest.voxels if isinstance(self.newest, Points) else interior(self.newest, self.ct.grid)
 
     @cached_property
-    def standing(self) -> list[Points | DrawnPlane]:
-        return [*filter(None, (_standing(demand, self) for demand in self.earlier))]
+    def in_effect(self) -> list[Points | DrawnPlane]:
+        return [*filter(None, (_still_in_effect(constraint, self) for constraint in self.earlier))]
 
     def in_mask(self, voxels: np.ndarray) -> np.ndarray:
         box = self.mask_box
@@ -82,9 +85,9 @@ def propose(given: CorrectionInput, member: NetworkSpec, predict: Predictor) -> 
     spacing_mm, known = given.ct.grid.spacing_mm, _lesion_box(given)
     prompted = box_of_voxels(given.prompted_voxels)
     box = joined(prompted, known) if known else prompted
-    is_blind = known is None and isinstance(given.newest, Points)
+    has_no_size_hint = known is None and isinstance(given.newest, Points)
     room = _ROOM if known else _NEW_LESION_ROOM
-    side_mm = max(_side_mm(box, room, spacing_mm), _BLIND_SIDE_MM * is_blind)
+    side_mm = max(_side_mm(box, room, spacing_mm), _UNKNOWN_SIZE_SIDE_MM * has_no_size_hint)
     for _ in range(_MOST_PASSES):
         zoom = framing(box, side_mm, spacing_mm, member)
         proposal = proposed_in(zoom, given, predict)
@@ -95,11 +98,11 @@ def propose(given: CorrectionInput, member: NetworkSpec, predict: Predictor) -> 
         fitting_mm = _side_mm(box, room, spacing_mm)
         if (starts(added) <= _EDGE_VOXELS).any() or (stops(added) + _EDGE_VOXELS >= zoom.shape).any():
             side_mm = max(fitting_mm, _GROWTH * side_mm)
-        elif is_blind and fitting_mm < _WORTH_ZOOMING_IN * side_mm:
+        elif has_no_size_hint and fitting_mm < _WORTH_ZOOMING_IN * side_mm:
             side_mm = max(fitting_mm, _SMALLEST_NEW_SIDE_MM)
         else:
             break
-        is_blind = False
+        has_no_size_hint = False
     return proposal
 
 
@@ -118,11 +121,11 @@ def proposed_in(zoom: Zoom, given: CorrectionInput, predict: Predictor) -> Propo
     ct, whole_scan = given.ct, tuple(slice(0, size) for size in given.ct.grid.shape)
     contour = (zoom.sampled(given.mask.array, given.mask_box) > 0.5) & zoom.within(given.mask_box)
     spacing_mm = zoom.scale * ct.grid.spacing_mm
-    marks = _thinned([_mark(demand, zoom, spacing_mm) for demand in given.standing])
+    marks = _thinned([_mark(constraint, zoom, spacing_mm) for constraint in given.in_effect])
     marks.append(_mark(given.newest, zoom, spacing_mm))
     guidance = Guidance(contour, zoom.within(whole_scan), spacing_mm, marks)
     logits = predict(zoom.sampled(ct.array, whole_scan), guidance).clip(-_SUREST_LOGIT, _SUREST_LOGIT)
-    logits = _insisted(_restrained(logits, guidance), guidance)
+    logits = _with_click_enforced(_with_far_removal_penalty(logits, guidance), guidance)
     return Proposal(zoom, guidance, logits, accepted_change(guidance, logits > 0))
 
 
@@ -142,12 +145,12 @@ def _lesion_box(given: CorrectionInput) -> Box | None:
     return joined(*near) if near else None
 
 
-def _standing(demand: Points | DrawnPlane, given: CorrectionInput) -> Points | DrawnPlane | None:
+def _still_in_effect(constraint: Points | DrawnPlane, given: CorrectionInput) -> Points | DrawnPlane | None:
     """What of an earlier prompt the corrector is shown: not what has been overruled since."""
-    if isinstance(demand, Points):
-        voxels = demand.voxels[given.in_mask(demand.voxels) == demand.include]
-        return Points(voxels, demand.include) if len(voxels) else None
-    return demand if given.in_mask(interior(demand, given.ct.grid)).mean() >= _LEAST_STANDING_SHARE else None
+    if isinstance(constraint, Points):
+        voxels = constraint.voxels[given.in_mask(constraint.voxels) == constraint.include]
+        return Points(voxels, constraint.include) if len(voxels) else None
+    return constraint if given.in_mask(interior(constraint, given.ct.grid)).mean() >= _LEAST_SHARE_IN_EFFECT else None
 
 
 def _thinned(marks: list[Mark]) -> list[Mark]:
@@ -156,19 +159,21 @@ def _thinned(marks: list[Mark]) -> list[Mark]:
     return [PointMarks(mark.voxels[::step], mark.include) if isinstance(mark, PointMarks) else mark for mark in marks]
 
 
-def _mark(demand: Points | DrawnPlane, zoom: Zoom, spacing_mm: np.ndarray) -> Mark:
-    if isinstance(demand, Points):
-        voxels = zoom.from_scan(demand.voxels)
+def _mark(constraint: Points | DrawnPlane, zoom: Zoom, spacing_mm: np.ndarray) -> Mark:
+    if isinstance(constraint, Points):
+        voxels = zoom.from_scan(constraint.voxels)
         voxels = voxels[np.sort(np.unique(np.rint(voxels), axis=0, return_index=True)[1])]
-        return PointMarks(voxels[:: -(-len(voxels) // _MOST_POINTS_A_MARK)], demand.include)
-    window, slopes = tuple(slice(0, size) for size in zoom.shape), demand.slopes * zoom.scale
+        return PointMarks(voxels[:: -(-len(voxels) // _MOST_POINTS_A_MARK)], constraint.include)
+    window, slopes = tuple(slice(0, size) for size in zoom.shape), constraint.slopes * zoom.scale
     aspect = spacing_mm / spacing_mm[2]
-    height = linear(slopes, demand.offset + demand.slopes @ zoom.origin, window) / np.linalg.norm(slopes / aspect)
-    inside = prism(zoom.from_scan(demand.outline), slopes / aspect**2, window)
+    height = linear(slopes, constraint.offset + constraint.slopes @ zoom.origin, window) / np.linalg.norm(
+        slopes / aspect
+    )
+    inside = prism(zoom.from_scan(constraint.outline), slopes / aspect**2, window)
     return PlaneMark(height.astype(np.float32), 2 * inside.astype(np.float32) - 1)
 
 
-def _restrained(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
+def _with_far_removal_penalty(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
     """Far from an exclusion the network must be surer, or it peels a rind off the whole lesion."""
     mark = guidance.marks[-1]
     if isinstance(mark, PlaneMark) or mark.include:
@@ -176,7 +181,7 @@ def _restrained(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
     return np.asarray(logits + _FAR_REMOVAL_LOGIT * (1 - guidance.nearness()) * guidance.contour)
 
 
-def _insisted(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
+def _with_click_enforced(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
     """Where the network doubts a click, the click wins a small patch, and not a single voxel."""
     mark = guidance.marks[-1]
     if isinstance(mark, PlaneMark):
@@ -184,5 +189,28 @@ def _insisted(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
     sign = 1 if mark.include else -1
     if (sign * ndimage.map_coordinates(logits, mark.voxels.T, order=1, mode="nearest")).min() > 0:
         return logits
-    patch = _CLICKED_LOGIT * (1 - guidance.squared_distance(mark) / _INSISTED_COLUMNS**2)
+    patch = _CLICKED_LOGIT * (1 - guidance.squared_distance(mark) / _ENFORCED_COLUMNS**2)
     return np.asarray(sign * np.maximum(sign * logits, patch))
+
+
+def accepted_change(guidance: Guidance, proposed: np.ndarray) -> np.ndarray:
+    """The voxels of the window that switch sides. Including only adds, and excluding only removes."""
+    newest = guidance.marks[-1]
+    change = (proposed != guidance.contour) & guidance.in_scan
+    reach = _LEAST_REACH_COLUMNS
+    if isinstance(newest, PointMarks):
+        change &= proposed == newest.include
+        reach = max(reach, REACH_MM / guidance.spacing_mm[2])
+    return parts_touching(change, guidance.squared_distance(newest) <= reach**2)
+
+
+def parts_touching(mask: np.ndarray, seeds: np.ndarray, neighbours: np.ndarray | None = None) -> np.ndarray:
+    """The parts of the mask that hold a seed. Unless `neighbours` says otherwise, only faces join voxels."""
+    kept = np.zeros(mask.shape, bool)
+    if box := nonzero_box(mask):
+        parts, count = ndimage.label(mask[box], neighbours)
+        touched = np.zeros(count + 1, bool)
+        touched[parts[seeds[box]]] = True
+        touched[0] = False
+        kept[box] = touched.take(parts)
+    return kept

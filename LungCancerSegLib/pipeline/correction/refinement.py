@@ -12,12 +12,12 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.pet import PetScan, check_pet_goes_with
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.pipeline.checks import warnings_about
+from LungCancerSegLib.pipeline.contour_warnings import FROM_THE_IMAGE, with_contour_warnings
 from LungCancerSegLib.pipeline.correction.corrector import Correction
 from LungCancerSegLib.pipeline.correction.limiting import uptake_limit
 from LungCancerSegLib.pipeline.correction.placing import checked_points
-from LungCancerSegLib.pipeline.doubts import FROM_THE_IMAGE, with_doubts
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Point, Prompt, Split, Stroke
+from LungCancerSegLib.pipeline.scan_warnings import warnings_about
 
 
 class Refinement:
@@ -39,9 +39,9 @@ class Refinement:
     def segment(self) -> Segment:
         """The contour as it now is, with the name, type and warnings of the start. It counts as unreviewed."""
         # What the image shows of the start need not hold for this.
-        standing = tuple(warning for warning in self._start.warnings if warning.kind not in FROM_THE_IMAGE)
-        segment = replace(self._start, warnings=standing).redrawn(self.mask).on(self._scan.identity)
-        return with_doubts(segment, self._scan.ct, self._scan.chest)
+        in_effect = tuple(warning for warning in self._start.warnings if warning.kind not in FROM_THE_IMAGE)
+        segment = replace(self._start, warnings=in_effect).redrawn(self.mask).on(self._scan.identity)
+        return with_contour_warnings(segment, self._scan.ct, self._scan.chest)
 
     @property
     def warnings(self) -> tuple[Caution, ...]:

@@ -9,8 +9,8 @@ from LungCancerSegLib.imaging.boxes import holds, starts
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.correction.canvas import Canvas
-from LungCancerSegLib.pipeline.correction.change import TOUCHING, parts_touching
-from LungCancerSegLib.pipeline.correction.demands import FREE, INSIDE, Cut, Points
+from LungCancerSegLib.pipeline.correction.constraints import FREE, INSIDE, Cut, Points
+from LungCancerSegLib.pipeline.correction.proposing import TOUCHING, parts_touching
 
 _MOST_VOTERS = 20_000
 _LINE_SAMPLES = 12
@@ -24,14 +24,14 @@ def split(canvas: Canvas, cut: Cut) -> Volume:
     parts = [parts_touching(canvas.contour & side, line, TOUCHING) for side in (first_side, ~first_side)]
     if not all(part.any() for part in parts):
         raise InputError("The line does not cross the contour. Draw it across the place where the two parts join.")
-    included = canvas.demanded == INSIDE
+    included = canvas.required == INSIDE
     first, second = (((part & included).any(), np.count_nonzero(part)) for part in parts)
     keeps_first_side = bool(first >= second)
     gone = parts[1] if keeps_first_side else parts[0]
-    canvas.contour[gone], canvas.demanded[gone] = False, FREE
-    locks = np.zeros_like(canvas.demanded)
+    canvas.contour[gone], canvas.required[gone] = False, FREE
+    locks = np.zeros_like(canvas.required)
     replace(cut, keeps_first_side=keeps_first_side).write(locks, canvas.box)
-    np.copyto(canvas.demanded, locks, where=(locks != FREE) & ~canvas.contour)
+    np.copyto(canvas.required, locks, where=(locks != FREE) & ~canvas.contour)
     return canvas.volume(gone).trimmed()
 
 

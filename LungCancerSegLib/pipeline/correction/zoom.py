@@ -8,7 +8,7 @@ import numpy as np
 
 from LungCancerSegLib.imaging.boxes import box_between, starts, stops
 from LungCancerSegLib.imaging.grid import Box
-from LungCancerSegLib.imaging.separable import along_axes, tent_weights
+from LungCancerSegLib.imaging.smoothing import along_axes, tent_weights
 
 _SAMPLES_A_VOXEL = 1.5
 _SMOOTHING_VOXELS = 0.75

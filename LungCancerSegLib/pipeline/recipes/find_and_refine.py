@@ -8,11 +8,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from LungCancerSegLib.analysis.candidates import mean_probability
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.imaging.anatomy import Chest
-from LungCancerSegLib.imaging.cavity import depth_outside_cavity_mm
+from LungCancerSegLib.imaging.anatomy import Chest, depth_outside_cavity_mm
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged
 from LungCancerSegLib.imaging.resample import resample, union

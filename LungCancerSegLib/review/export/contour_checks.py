@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm3
-from LungCancerSegLib.analysis.shape import SHAPE_KINDS, shape_faults
+from LungCancerSegLib.analysis.shape import SHAPE_KINDS, shape_warnings
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import SettingNeeded
 from LungCancerSegLib.files.contours.conventions import is_igtv, is_tumour, role_of, target_of
@@ -19,7 +19,7 @@ from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.pipeline.doubts import with_doubts
+from LungCancerSegLib.pipeline.contour_warnings import with_contour_warnings
 
 SERIOUS = frozenset(
     {
@@ -99,14 +99,14 @@ def concern_at(place: Volume, kind: str, text: str, keys: Sequence[str]) -> Conc
 def _with_own_warnings(segment: Segment, scan: Scan) -> Segment:
     """What was said of the set that it was last exported with need not hold for this one."""
     segment = replace(segment, warnings=tuple(each for each in segment.warnings if each.kind not in _OF_THE_SET))
-    return with_doubts(segment, scan.ct, scan.chest) if is_tumour(segment) else segment
+    return with_contour_warnings(segment, scan.ct, scan.chest) if is_tumour(segment) else segment
 
 
 def _own(key: str, segment: Segment, scan: Scan) -> Iterator[Concern]:
     warnings = [warning for warning in segment.warnings if warning.kind not in MINOR]
     mask, places = mask_within(segment.mask, scan.ct.grid), {}
     if mask.array.any() and any(warning.kind in SHAPE_KINDS for warning in warnings):
-        places = {fault.warning.kind: fault.place for fault in shape_faults(mask, scan.chest)}
+        places = {fault.warning.kind: fault.place for fault in shape_warnings(mask, scan.chest)}
     for warning in warnings:
         yield concern_at(places.get(warning.kind, mask), warning.kind, str(warning), [key])
 

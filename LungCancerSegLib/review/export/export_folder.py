@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 from LungCancerSegLib.atomic import staging_folder
-from LungCancerSegLib.cautions import Caution, said_once
+from LungCancerSegLib.cautions import Caution, without_repeats
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.files.ct import Scan
@@ -58,7 +58,7 @@ def export_review(content: ExportContent, scan: Scan, options: ExportOptions) ->
             warnings += phase.warnings
         warnings += [warning for segment in accepted for warning in segment.warnings if warning.kind in MINOR]
         is_acknowledged = options.acknowledged is not None
-        details = ExportDetails(said_once(warnings), checked.concerns, is_acknowledged, tuple(dicom_files))
+        details = ExportDetails(without_repeats(warnings), checked.concerns, is_acknowledged, tuple(dicom_files))
         _write_contours(folder, listing, accepted, scan)
         _write_report(folder, content, scan.ct, details)
         seen = [*listing.warnings, *(doubt for entry in listing.listed for doubt in listing.doubts(entry))]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, short_axis_mm, volume_cm3
-from LungCancerSegLib.cautions import Caution, said_once
+from LungCancerSegLib.cautions import Caution, without_repeats
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.outputs.page import Page
@@ -36,7 +36,7 @@ def review_report(content: ExportContent, ct: Volume, comparison: Comparison | N
     page.notice("Research use only. Not a medical device. A typed reviewer's name is not a signature.")
     doubts = (doubt for entry in listing.in_state("accepted") for doubt in listing.doubts(entry))
     serious = (Caution(each.kind, each.text) for each in details.concerns if each.is_serious)
-    for warning in said_once([*serious, *details.warnings, *doubts]):
+    for warning in without_repeats([*serious, *details.warnings, *doubts]):
         page.notice(str(warning))
     if pending := listing.in_state("pending"):
         page.notice(f"Not yet reviewed, and not exported: {', '.join(entry.label for entry in pending)}.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 from LungCancerSegLib.analysis.measurements import measure
-from LungCancerSegLib.cautions import Caution, said_once
+from LungCancerSegLib.cautions import Caution, without_repeats
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contours.belonging import check_record
 from LungCancerSegLib.files.contours.conventions import (
@@ -86,7 +86,7 @@ def write_segments(
     warnings = [warning for segment in final for warning in segment.warnings]
     if is_label_volume:
         _write_label_volume(path, final, ct)
-        return Written(tuple(segment.name for segment in final), said_once(warnings))
+        return Written(tuple(segment.name for segment in final), without_repeats(warnings))
     if not acknowledge and (serious := tuple(concern for concern in checked.concerns if concern.is_serious)):
         raise Unacknowledged(serious)
     assert ct.series is not None
@@ -94,7 +94,9 @@ def write_segments(
         final, ct.series, path, format or "rtstruct", holes, accept_loss=accept_loss, replace_earlier=replace, into=into
     )
     expected = ABOUT_PROJECTIONS if all(map(is_igtv, final)) else ()
-    return Written(export.names, said_once(each for each in (*warnings, *export.warnings) if each.kind not in expected))
+    return Written(
+        export.names, without_repeats(each for each in (*warnings, *export.warnings) if each.kind not in expected)
+    )
 
 
 def named_contours(

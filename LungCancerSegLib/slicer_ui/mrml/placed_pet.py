@@ -11,7 +11,7 @@ from LungCancerSegLib.analysis.uptake import MARGIN_VOXELS, Uptake, uptake_of
 from LungCancerSegLib.files.pet_calibration import PetCalibration
 from LungCancerSegLib.imaging.boxes import holds, widened
 from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
-from LungCancerSegLib.imaging.separable import along_axes, tent_weights
+from LungCancerSegLib.imaging.smoothing import along_axes, tent_weights
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.export.pet_figures import Alignment, PetFigures
 from LungCancerSegLib.review.listing import Listing
@@ -38,7 +38,7 @@ class PlacedPet:
 
     def figures(self, listing: Listing) -> PetFigures:
         measured = [(entry, uptake) for entry in listing.listed if (uptake := self.uptake(entry.mask))]
-        cautions = (caution for entry, uptake in measured for caution in uptake.cautions(entry.label))
+        cautions = (caution for entry, uptake in measured for caution in uptake.warnings(entry.label))
         uptakes = {entry.key: uptake for entry, uptake in measured}
         return PetFigures(
             self.alignment, self.calibration.is_declared, uptakes, (*self.calibration.warnings, *cautions)

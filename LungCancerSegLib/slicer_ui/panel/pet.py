@@ -61,7 +61,7 @@ def suv_text(opened: OpenReview, entry: Entry, highest: float) -> str:
     uptake = opened.pet.uptake(entry.mask) if opened.pet else None
     assert uptake is not None
     mean = "" if opened.reference.segment_ids else f"/{uptake.suv_mean:.1f}"
-    return f"{highest:.1f}{mean}" + "⚠" * bool(uptake.cautions(entry.label))
+    return f"{highest:.1f}{mean}" + "⚠" * bool(uptake.warnings(entry.label))
 
 
 def suv_sentences(opened: OpenReview, entry: Entry) -> list[str]:
@@ -75,5 +75,5 @@ def _remark(opened: OpenReview) -> str:
     if opened.pet is None:
         return _("Working out the SUV…")
     uptakes = ((entry, opened.pet.uptake(entry.mask)) for entry in opened.selected_entries)
-    cautions = (caution for entry, uptake in uptakes if uptake for caution in uptake.cautions(entry.label))
+    cautions = (caution for entry, uptake in uptakes if uptake for caution in uptake.warnings(entry.label))
     return "\n".join(map(str, (*opened.pet.calibration.warnings, *cautions)))

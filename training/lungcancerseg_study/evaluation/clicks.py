@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from lungcancerseg_study import plots
-from lungcancerseg_study.evaluation.runs import Scored, ScoredRun
+from lungcancerseg_study.evaluation.runs import ScoredCase, ScoredRun
 from lungcancerseg_study.evaluation.scores import inputs_key, read_masks
 from lungcancerseg_study.evaluation.statistics import summarise
 from lungcancerseg_study.execution import cached
@@ -122,7 +122,7 @@ def _segmenter(folder: Path) -> Segmenter:
     return Segmenter(load_model(folder), "cpu")
 
 
-def _split(scored: Scored, corrector: Model) -> str:
+def _split(scored: ScoredCase, corrector: Model) -> str:
     splits = {scored.split, split_of(scored.case, corrector.manifest)}
     return next(split for split in (TRAINED_ON, UNKNOWN, HELD_OUT) if split in splits)
 

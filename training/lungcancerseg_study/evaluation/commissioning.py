@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from lungcancerseg_study.evaluation.runs import Scored, ScoredRun
+from lungcancerseg_study.evaluation.runs import ScoredCase, ScoredRun
 from lungcancerseg_study.output import Row
 from lungcancerseg_study.wording import list_left_out, number, share
 from LungCancerSegLib.analysis.metrics import Metrics, compare
@@ -175,7 +175,7 @@ class Commissioning:
         list_left_out(page, self._left_out)
 
 
-def _change(run: str, reviewed: ReviewFigures, scored: Scored) -> CaseChange:
+def _change(run: str, reviewed: ReviewFigures, scored: ScoredCase) -> CaseChange:
     before = reviewed.raw.dice if reviewed.raw else None
     counts = reviewed.false_candidates or 0, scored.score.false_candidates
     return CaseChange(run, scored.case.name, scored.split, before, scored.score.dice, *counts)

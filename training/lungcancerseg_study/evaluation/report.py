@@ -16,7 +16,7 @@ from lungcancerseg_study.evaluation.statistics import (
     summarise,
     volume_agreement,
 )
-from lungcancerseg_study.evaluation.strata_report import add_examples, add_strata_sections
+from lungcancerseg_study.evaluation.strata import add_examples, add_strata_sections
 from lungcancerseg_study.evaluation.tables import DICE_LEVELS, Group, groups, listed, whole_splits
 from lungcancerseg_study.wording import UNDEFINED, interval, list_left_out, number, p_value, share, with_spread
 from LungCancerSegLib.analysis.metrics import Metrics
@@ -26,7 +26,7 @@ from LungCancerSegLib.outputs.page import Page
 HISTOGRAM_HEADING = "Dice histograms"
 
 _DICE_HEADER = ("Cases", "Dice, misses as 0", "95 % interval", "Median", "Simulated radiologist", "Dropped")
-_CAUTIONS = {
+_SPLIT_WARNINGS = {
     TRAINED_ON: "The model trained on these patients, so these figures are optimistic.",
     UNKNOWN: "It is not known whether the model trained on these patients. If it did, these figures are optimistic.",
 }
@@ -62,8 +62,8 @@ def _run(page: Page, run: ScoredRun, grouping: str) -> None:
     shown = headline_splits(group.split for group in splits)
     for group in (group for group in splits if group.split in shown):
         page.heading(f"{run.name}: {len(group.cases)} scans ({group.split})")
-        if group.split in _CAUTIONS:
-            page.notice(_CAUTIONS[group.split])
+        if group.split in _SPLIT_WARNINGS:
+            page.notice(_SPLIT_WARNINGS[group.split])
         if out_of_fold := sum(bool(scored.prediction.fold) for scored in group.cases):
             page.paragraph(f"{out_of_fold} of them were contoured by a fold of the model that did not train on them.")
         if len(group.cases) < len(run.scored):

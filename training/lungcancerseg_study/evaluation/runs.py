@@ -18,7 +18,7 @@ PLAIN, SIMULATED = "all candidates", "simulated radiologist"
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredCase:
     case: Case
     prediction: Prediction
     metrics: CaseMetrics
@@ -57,7 +57,7 @@ class ScoredRun:
     """`failed` and `unmatched` hold (case, reason) pairs."""
 
     name: str
-    scored: list[Scored]
+    scored: list[ScoredCase]
     failed: list[tuple[str, str]]
     unmatched: list[tuple[str, str]]
 
@@ -74,7 +74,7 @@ def score_runs(runs: Mapping[str, Sequence[Case]], executor: Executor, cache: Pa
     return results
 
 
-def metrics_of(cases: Sequence[Scored], contour: str) -> list[Metrics]:
+def metrics_of(cases: Sequence[ScoredCase], contour: str) -> list[Metrics]:
     """Of the scans with a lesion: each for PLAIN, and those that are kept for SIMULATED."""
     every = [scored.metrics for scored in cases if scored.has_lesion]
     return [one.plain for one in every] if contour == PLAIN else [one.chosen for one in every if one.chosen]
@@ -104,11 +104,11 @@ def _unmatched(cases: Sequence[Case]) -> Iterator[tuple[str, str]]:
             yield case.name, case.prediction.unusable or "No reference."
 
 
-def _score(cases: list[Case], executor: Executor, cache: Path) -> tuple[list[Scored], list[tuple[str, str]]]:
+def _score(cases: list[Case], executor: Executor, cache: Path) -> tuple[list[ScoredCase], list[tuple[str, str]]]:
     scored, failed = [], []
     for outcome in all_outcomes(partial(measure_case, cache), cases, executor, "Scores"):
         if outcome.value and outcome.case.prediction:
-            scored.append(Scored(outcome.case, outcome.case.prediction, outcome.value))
+            scored.append(ScoredCase(outcome.case, outcome.case.prediction, outcome.value))
         else:
             failed.append((outcome.case.name, outcome.failure))
     if not scored:

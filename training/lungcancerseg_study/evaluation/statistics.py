@@ -8,8 +8,6 @@ from functools import lru_cache
 import numpy as np
 from scipy import stats
 
-from lungcancerseg_study.significance import paired_t_p
-
 RESAMPLES = 2000
 
 _INTERVAL_PERCENTILES = (2.5, 97.5)
@@ -88,3 +86,12 @@ def volume_agreement(automatic_cm3: np.ndarray, manual_cm3: np.ndarray) -> Volum
 def _sorted_resamples(count: int) -> np.ndarray:
     """Indices into sorted values, so that each resample's median is its middle. All metrics of a group share them."""
     return np.sort(np.random.default_rng(0).integers(count, size=(RESAMPLES, count), dtype=np.int32))
+
+
+def paired_t_p(differences: np.ndarray, test_to_train_ratio: float = 0.0) -> float:
+    """Two-sided. A ratio above 0 gives Nadeau and Bengio's correction for folds whose training sets overlap."""
+    count, mean = len(differences), float(differences.mean())
+    error = math.sqrt((1 / count + test_to_train_ratio) * differences.var(ddof=1))
+    if error == 0:
+        return float(mean == 0)
+    return float(2 * stats.t.sf(abs(mean) / error, count - 1))

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 import numpy as np
 
 from lungcancerseg_study.evaluation.groups import ALL, SIZES
-from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, Scored, ScoredRun, metrics_of
+from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, ScoredCase, ScoredRun, metrics_of
 from lungcancerseg_study.evaluation.statistics import Summary, summarise, volume_agreement
 from lungcancerseg_study.output import Row
 from LungCancerSegLib.analysis.metrics import Metrics
@@ -22,7 +22,7 @@ class Group:
     split: str
     dataset: str
     size: str
-    cases: list[Scored]
+    cases: list[ScoredCase]
 
     def summary(self, contour: str, metric: str = "dice") -> Summary:
         return summarise([getattr(metrics, metric) for metrics in metrics_of(self.cases, contour)])
@@ -40,7 +40,7 @@ class Group:
         return np.reshape(pairs, (-1, 2)).T
 
 
-def groups(cases: Sequence[Scored]) -> Iterator[Group]:
+def groups(cases: Sequence[ScoredCase]) -> Iterator[Group]:
     """Each split: whole, by size, by dataset, and by both."""
     for split in sorted({scored.split for scored in cases}):
         members = [scored for scored in cases if scored.split == split]
@@ -70,7 +70,7 @@ def evaluation_tables(runs: Sequence[ScoredRun]) -> dict[str, list[Row]]:
     }
 
 
-def listed(cases: Sequence[Scored], attribute: str, length: int | None = None) -> str:
+def listed(cases: Sequence[ScoredCase], attribute: str, length: int | None = None) -> str:
     """The different values of an attribute of the predictions."""
     return ", ".join(sorted({getattr(scored.prediction, attribute)[:length] for scored in cases} - {""}))
 
@@ -79,7 +79,7 @@ def _labels(run: ScoredRun, group: Group) -> dict[str, object]:
     return {"run": run.name, "split": group.split, "dataset": group.dataset, "size": group.size}
 
 
-def _case_row(run: ScoredRun, scored: Scored) -> Row:
+def _case_row(run: ScoredRun, scored: ScoredCase) -> Row:
     score, metrics = scored.score, scored.metrics
     plain = asdict(metrics.plain)
     if not scored.has_lesion:

@@ -55,16 +55,16 @@ def extract_case(extraction: Extraction, case: Case) -> CaseFeatures:
     """Contours are cached apart, so that a new model's contours leave the manual features as they are."""
     manual_source, predicted = case.reference, case.prediction.contours if case.prediction else None
     assert manual_source
-    manual_cautions, automatic_cautions = list[Caution](), list[Caution]()
+    manual_warnings, automatic_warnings = list[Caution](), list[Caution]()
     scan = cache(case.read)
-    reference = cache(lambda: manual_source.reference(scan(), manual_cautions.append))
+    reference = cache(lambda: manual_source.reference(scan(), manual_warnings.append))
 
     def features(key: str, mask: Callable[[], Volume]) -> Features:
         return _features(extraction, key, lambda: scan().ct, lambda: _inside(mask(), scan()))
 
     def read_manual() -> _Reading:
         score = score_candidates([], reference())
-        return _Reading(score, list(map(str, (*scan().warnings, *manual_cautions))))
+        return _Reading(score, list(map(str, (*scan().warnings, *manual_warnings))))
 
     choices = (case.selector, manual_source.segments, manual_source.ignored)
     manual_key = fingerprint([*case.files, manual_source.file], choices)
@@ -73,11 +73,11 @@ def extract_case(extraction: Extraction, case: Case) -> CaseFeatures:
     if manual is None or predicted is None:
         return CaseFeatures(manual, None, first.score, first.warnings)
 
-    candidates = cache(lambda: predicted.candidates(scan(), automatic_cautions.append))
+    candidates = cache(lambda: predicted.candidates(scan(), automatic_warnings.append))
 
     def read_automatic() -> _Reading:
         score = score_candidates(candidates(), reference())
-        return _Reading(score, [f"Prediction: {caution}" for caution in automatic_cautions])
+        return _Reading(score, [f"Prediction: {warning}" for warning in automatic_warnings])
 
     automatic_key = fingerprint([predicted.file], (manual_key, predicted.segments, predicted.ranked))
     second = cached(extraction.cache, automatic_key, _Reading, read_automatic)

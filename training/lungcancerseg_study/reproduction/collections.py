@@ -72,11 +72,11 @@ def find_collection(name: str, folder: Path) -> Collection:
         found = find_cases(folder)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    counts = Counter(patient_key(case.patient) for case in found if not _problem(case))
+    counts = Counter(patient_key(case.patient) for case in found if not _why_unusable(case))
     cases, left_out = [], []
     for case in found:
         several = "Several of the patient's CTs have contours." if counts[patient_key(case.patient)] > 1 else ""
-        if reason := _problem(case) or several:
+        if reason := _why_unusable(case) or several:
             left_out.append((case.name, reason))
         else:
             cases.append(replace(case, name=case.patient))
@@ -97,7 +97,7 @@ def require_apart(collections: Sequence[Collection]) -> None:
                 raise InputError(f"{case.name} is in both {owner} and {collection.name}. Give each its own folder.")
 
 
-def _problem(case: Case) -> str:
+def _why_unusable(case: Case) -> str:
     return case.problem or (case.reference.problem if case.reference else "The CT has no contours.")
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from lungcancerseg_study.output import REPORT_FILE, Row, StudyFolder
 from lungcancerseg_study.reproduction.collections import CONTOURED_PATIENTS, Collection
-from lungcancerseg_study.reproduction.papers import CONTOURS_HEADING, MODELS_HEADING, Exhibit, Plan, split_file
+from lungcancerseg_study.reproduction.papers import CONTOURS_HEADING, MODELS_HEADING, PaperFigure, Plan, split_file
 from lungcancerseg_study.reproduction.steps import CASES_FAILED, TO_DO, state_of
 from lungcancerseg_study.wording import list_left_out, listing, number, with_spread
 from LungCancerSegLib.files.tables import read_table
@@ -29,12 +29,12 @@ def write_index(folder: StudyFolder, plan: Plan, collections: Sequence[Collectio
     page.paragraph("Research use only. docs/papers.md lists how this differs from the paper.")
     left_out = [pair for collection in collections for pair in collection.left_out]
     if TO_DO in states.values():
-        page.notice("This run is not finished. If it has stopped, repeat the command.")
+        page.notice("This run is not finished. If it has stopped, run the command again.")
     else:
         if failed := [name for name, state in states.items() if state == CASES_FAILED]:
             page.notice(f"Some cases failed in {listing(failed)}. The reports list them, and say how they count.")
         page.heading("The paper's tables and figures")
-        page.table(("In the paper", "It shows", "Ours", "As a table"), list(map(_cells, plan.exhibits)))
+        page.table(("In the paper", "It shows", "Ours", "As a table"), list(map(_cells, plan.figures)))
         left_out += _models(page, plan)
         contours = _contours(page, plan)
     page.heading("Collections")
@@ -47,13 +47,13 @@ def write_index(folder: StudyFolder, plan: Plan, collections: Sequence[Collectio
     folder.write({"contours.csv": contours}, page, {"collections": {each.name: each.sha256 for each in collections}})
 
 
-def _cells(exhibit: Exhibit) -> list[str | Link]:
-    folder = f"{exhibit.step.name}/" if exhibit.step else ""
+def _cells(figure: PaperFigure) -> list[str | Link]:
+    folder = f"{figure.step.name}/" if figure.step else ""
     # Browsers scroll to the text of such a fragment, in which a hyphen has a meaning of its own.
-    fragment = "#:~:text=" + quote(exhibit.heading).replace("-", "%2D")
-    link = Link(f"{folder}{REPORT_FILE}: {exhibit.heading.rstrip(':')}", quote(folder + REPORT_FILE) + fragment)
-    table = Link(exhibit.table, quote(folder + exhibit.table)) if exhibit.table else ""
-    return [exhibit.name, exhibit.shows, link if folder else f"Below: {exhibit.heading}", table]
+    fragment = "#:~:text=" + quote(figure.heading).replace("-", "%2D")
+    link = Link(f"{folder}{REPORT_FILE}: {figure.heading.rstrip(':')}", quote(folder + REPORT_FILE) + fragment)
+    table = Link(figure.table, quote(folder + figure.table)) if figure.table else ""
+    return [figure.name, figure.shows, link if folder else f"Below: {figure.heading}", table]
 
 
 def _models(page: Page, plan: Plan) -> list[tuple[str, str]]:

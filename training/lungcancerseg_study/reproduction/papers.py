@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lungcancerseg_study.evaluation.report import HISTOGRAM_HEADING
-from lungcancerseg_study.evaluation.strata_report import (
+from lungcancerseg_study.evaluation.strata import (
     OVERLAP_HEADING,
     SLICES_HEADING,
     SURFACES_HEADING,
@@ -15,13 +15,13 @@ from lungcancerseg_study.output import MANIFEST_FILE, REPORT_FILE
 from lungcancerseg_study.radiomics.report import FAMILY_HEADING
 from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE
 from lungcancerseg_study.reproduction.collections import RADIOGENOMICS, CaseList, Collection
-from lungcancerseg_study.reproduction.steps import PaperStep, Word
+from lungcancerseg_study.reproduction.steps import Argument, PaperStep
 from LungCancerSegLib.cohort.batch.batch_record import RECORD_FILE
 from LungCancerSegLib.networks import catalogue
 
 MODELS_HEADING, CONTOURS_HEADING = "Models and patients", "Contours on each test set"
 
-_Words = tuple[Word, ...]
+_Arguments = tuple[Argument, ...]
 
 _TRAINED, _TEST = ("training", "validation"), ("test",)
 _SPLIT_FILE = "patients.csv"
@@ -53,7 +53,7 @@ class RadiomicsRequest:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class PaperFigure:
     """A table or figure of a paper. Ours is under `heading` in the step's report, or in the index without a step."""
 
     name: str
@@ -71,7 +71,7 @@ class Plan:
     steps: list[PaperStep]
     trainings: list[PaperStep]
     evaluations: dict[str, PaperStep]
-    exhibits: list[Exhibit]
+    figures: list[PaperFigure]
     published: str
 
 
@@ -88,15 +88,17 @@ def luca_plan(request: PaperRequest) -> Plan:
     for cases in map(steps.whole, request.external):
         contours = steps.batch(model, cases, "--lungs", "computed")
         evaluations[cases.collection.name] = steps.evaluate(cases, {"luca": contours})
-    exhibits = [
-        Exhibit("Table 1", "Dice, IoU, sensitivity and PPV by partition and size", own, OVERLAP_HEADING, "strata.csv"),
-        Exhibit("Figure 2", "Example slices of each subgroup", own, SLICES_HEADING),
-        Exhibit("Figure 3", "Bland-Altman plots of the volumes", own, VOLUMES_HEADING, "strata.csv"),
-        Exhibit("Figure 4", "Correlation of the volumes", own, VOLUMES_HEADING, "strata.csv"),
-        Exhibit("Figure 5", "Prediction and reference in 3-D", own, SURFACES_HEADING),
+    figures = [
+        PaperFigure(
+            "Table 1", "Dice, IoU, sensitivity and PPV by partition and size", own, OVERLAP_HEADING, "strata.csv"
+        ),
+        PaperFigure("Figure 2", "Example slices of each subgroup", own, SLICES_HEADING),
+        PaperFigure("Figure 3", "Bland-Altman plots of the volumes", own, VOLUMES_HEADING, "strata.csv"),
+        PaperFigure("Figure 4", "Correlation of the volumes", own, VOLUMES_HEADING, "strata.csv"),
+        PaperFigure("Figure 5", "Prediction and reference in 3-D", own, SURFACES_HEADING),
     ]
     published = "The paper's Table 1 gives a Dice of 0.885 ± 0.124 on 79 test patients of NSCLC-Radiomics."
-    return Plan("LuCa", steps.in_order, [model], evaluations, exhibits, published)
+    return Plan("LuCa", steps.in_order, [model], evaluations, figures, published)
 
 
 def nnunet_plan(request: PaperRequest, radiomics: RadiomicsRequest) -> Plan:
@@ -116,20 +118,22 @@ def nnunet_plan(request: PaperRequest, radiomics: RadiomicsRequest) -> Plan:
     features = steps.features(featured, contours, radiomics)
     survival = steps.survival(features, radiomics)
     own = evaluations[request.radiomics.name]
-    exhibits = [
-        Exhibit("Table 1", "The models, and their training and test patients", None, MODELS_HEADING),
-        Exhibit("Table 2", "Dice of each model on each test set", None, CONTOURS_HEADING, "contours.csv"),
-        Exhibit("Figure 4", "Dice after the simulated radiologist", own, HISTOGRAM_HEADING, "cases.csv"),
-        Exhibit("In the text", "The share of features in each band of ICC", features, "Agreement:", "icc_bands.csv"),
-        Exhibit("Figure S1", "ICC by feature family and Dice", features, FAMILY_HEADING, "icc_families.csv"),
-        Exhibit("Table 3", "Accuracy of the six survival models", survival, "Arm or baseline", "arms.csv"),
-        Exhibit("With Table 3", "t-tests between those models", survival, "p-values of accuracy", "p_values.csv"),
+    figures = [
+        PaperFigure("Table 1", "The models, and their training and test patients", None, MODELS_HEADING),
+        PaperFigure("Table 2", "Dice of each model on each test set", None, CONTOURS_HEADING, "contours.csv"),
+        PaperFigure("Figure 4", "Dice after the simulated radiologist", own, HISTOGRAM_HEADING, "cases.csv"),
+        PaperFigure(
+            "In the text", "The share of features in each band of ICC", features, "Agreement:", "icc_bands.csv"
+        ),
+        PaperFigure("Figure S1", "ICC by feature family and Dice", features, FAMILY_HEADING, "icc_families.csv"),
+        PaperFigure("Table 3", "Accuracy of the six survival models", survival, "Arm or baseline", "arms.csv"),
+        PaperFigure("With Table 3", "t-tests between those models", survival, "p-values of accuracy", "p_values.csv"),
     ]
     published = (
         "On NSCLC-Radiomics the paper gives a Dice of 0.68 ± 0.33 over the 86 % that were found. Its other test sets "
         "are private, and its survival models are of other patients."
     )
-    return Plan("The nnU-Net study", steps.in_order, trainings, evaluations, exhibits, published)
+    return Plan("The nnU-Net study", steps.in_order, trainings, evaluations, figures, published)
 
 
 class _Steps:
@@ -151,7 +155,7 @@ class _Steps:
     def train(self, preset: str, *options: str) -> PaperStep:
         request, folder = self._request, self._request.output / f"train-{preset}"
         settings = ("--set", *self._settings) if self._settings else ()
-        words: _Words = (
+        words: _Arguments = (
             "train",
             preset,
             "--data",
@@ -167,19 +171,19 @@ class _Steps:
     def ensemble(self, *models: PaperStep) -> PaperStep:
         name = "+".join(model.output.name for model in models)
         folder = self._request.output / f"ensemble-{name}"
-        words: _Words = ("ensemble", *(model.output for model in models))
+        words: _Arguments = ("ensemble", *(model.output for model in models))
         results = (folder / name / catalogue.MANIFEST_FILE,)
         return self._add(PaperStep(folder, folder / name, words, results, models, resumes=False))
 
     def batch(self, model: PaperStep, cases: CaseList, *options: str) -> PaperStep:
         folder = self._request.output / f"contour-{cases.path.stem}-{model.output.name}"
-        words: _Words = ("batch", cases, "--model", model.output, *options)
+        words: _Arguments = ("batch", cases, "--model", model.output, *options)
         return self._add(
             PaperStep(folder, folder / "batch", words, (folder / "batch" / RECORD_FILE,), (model,), self._device)
         )
 
     def evaluate(self, cases: CaseList, runs: dict[str, PaperStep]) -> PaperStep:
-        words: _Words = (
+        words: _Arguments = (
             *(run.output for run in runs.values()),
             "--name",
             *runs,
@@ -195,7 +199,7 @@ class _Steps:
         self, cases: Sequence[CaseList], contours: Sequence[PaperStep], request: RadiomicsRequest
     ) -> PaperStep:
         predictions = (step.output for step in contours)
-        words: _Words = (
+        words: _Arguments = (
             "features",
             *cases,
             "--reference",
@@ -208,13 +212,13 @@ class _Steps:
         return self._study("features", words, tables, contours, self._device, request.weights_sha256)
 
     def survival(self, features: PaperStep, request: RadiomicsRequest) -> PaperStep:
-        words: _Words = ("survival", features.output, "--clinical", *request.clinical, *request.survival_options)
+        words: _Arguments = ("survival", features.output, "--clinical", *request.clinical, *request.survival_options)
         return self._study("survival", words, ["arms.csv"], [features])
 
     def _study(
         self,
         name: str,
-        words: _Words,
+        words: _Arguments,
         tables: Sequence[str],
         after: Sequence[PaperStep],
         run_options: Sequence[str] = (),

@@ -21,7 +21,7 @@ from LungCancerSegLib.errors import InputError
 DONE, CASES_FAILED, TO_DO = "done", "done, but some cases failed", "to do"
 OUTDATED_FOLDER = "outdated"
 
-Word = str | Path | CaseList
+Argument = str | Path | CaseList
 RunCommand = Callable[[Sequence[str]], int]
 
 _RECORD_FILE = "step.json"
@@ -38,7 +38,7 @@ class PaperStep:
 
     folder: Path
     output: Path
-    words: tuple[Word, ...]
+    words: tuple[Argument, ...]
     results: tuple[Path, ...]
     after: tuple["PaperStep", ...] = ()
     run_options: tuple[str, ...] = ()
@@ -105,11 +105,11 @@ def _run(step: PaperStep, run_command: RunCommand) -> None:
     if status == _INTERRUPTED:
         raise KeyboardInterrupt
     if status not in (0, 1):
-        raise InputError(f"The step {step.name} stopped, for the reason above. Remove it, and repeat the command.")
+        raise InputError(f"Step {step.name} failed. Fix the error above, and run the command again.")
     for file in step.kept:
         shutil.copy(file, step.folder)
     if missing := [file.name for file in step.results if not file.is_file()]:
-        raise InputError(f"The step {step.name} gave no {missing[0]}, which the next ones need. See {step.folder}.")
+        raise InputError(f"Step {step.name} wrote no {missing[0]}, which the next steps need. See {step.folder}.")
     _save(step.folder, _StepRecord(key, CASES_FAILED if status else DONE))
 
 
@@ -124,7 +124,7 @@ def _key(step: PaperStep) -> str | None:
     return fingerprint([], ([_meaning(word, step.folder.parent) for word in step.words], step.also_depends_on, earlier))
 
 
-def _meaning(word: Word, root: Path) -> object:
+def _meaning(word: Argument, root: Path) -> object:
     """What stays the same when the inputs or the whole output are moved."""
     if isinstance(word, CaseList):
         return word.collection.sha256, word.statuses

@@ -1,6 +1,8 @@
 """The classifiers, their random hyperparameters, and the scaling and selection that go before them."""
 
+import math
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,6 +43,9 @@ _SPACES: dict[str, dict[str, Any]] = {
         "alpha": stats.loguniform(0.01, 30),
     },
 }
+ACCURACY, BALANCED_ACCURACY, AUC = METRICS = ("accuracy", "balanced_accuracy", "auc")
+INNER_FOLDS = 3
+_SHARE_OF_FINALISTS = 0.2
 
 
 @dataclass(frozen=True)
@@ -100,3 +105,54 @@ def random_draws(count: int, seed: int) -> dict[str, list[Draw]]:
 
 def _plain(value: Any) -> Any:
     return float(f"{value:.3g}") if isinstance(value, float) else value
+
+
+def stratified_folds(alive: np.ndarray, cohorts: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Each patient's fold. Patients are dealt out in turn, so every fold has its share of each outcome and cohort."""
+    order = np.lexsort((np.random.default_rng(seed).permutation(len(alive)), cohorts, alive))
+    return np.argsort(order) % count
+
+
+def scores(alive: np.ndarray, margins: np.ndarray) -> dict[str, float]:
+    """Both outcomes must be present. A margin above 0 predicts survival."""
+    right = (margins > 0) == alive
+    survivors, others = int(alive.sum()), int((~alive).sum())
+    return {
+        ACCURACY: float(right.mean()),
+        BALANCED_ACCURACY: float(right[alive].mean() + right[~alive].mean()) / 2,
+        AUC: float(stats.rankdata(margins)[alive].mean() - (survivors + 1) / 2) / others,
+    }
+
+
+@dataclass(frozen=True)
+class TriedDraw:
+    """One score for each inner fold that the draw was tried on: the mean of accuracy and AUC."""
+
+    draw: Draw
+    scores: list[float]
+
+
+def search(
+    features: np.ndarray, alive: np.ndarray, cohorts: np.ndarray, draws: Mapping[str, Sequence[Draw]], seed: int
+) -> list[TriedDraw]:
+    """The winner first. Every draw is tried on one inner fold, and the best fifth of each kind on all."""
+    folds = stratified_folds(alive, cohorts, INNER_FOLDS, seed)
+    tests = [folds == fold for fold in range(INNER_FOLDS)]
+    splits = [FoldData.prepared(features[~test], alive[~test], features[test]) for test in tests]
+
+    def score(draw: Draw, fold: int) -> float:
+        # Accuracy alone would choose a majority guess where few survive, and AUC alone ignores the threshold.
+        figures = scores(alive[tests[fold]], splits[fold].margins(draw, seed))
+        return (figures[ACCURACY] + figures[AUC]) / 2
+
+    trials = []
+    for own in draws.values():
+        first = sorted((TriedDraw(draw, [score(draw, 0)]) for draw in own), key=_sort_key, reverse=True)
+        for trial in first[: math.ceil(_SHARE_OF_FINALISTS * len(own))]:
+            trial.scores.extend(score(trial.draw, fold) for fold in range(1, INNER_FOLDS))
+        trials += first
+    return sorted(trials, key=_sort_key, reverse=True)
+
+
+def _sort_key(trial: TriedDraw) -> tuple[int, float]:
+    return len(trial.scores), sum(trial.scores)

@@ -7,10 +7,8 @@ import numpy as np
 
 from lungcancerseg_study import plots, radiologist
 from lungcancerseg_study.survival.clinical import CENSORED
-from lungcancerseg_study.survival.models import FINAL_TREES, SEARCH_TREES
+from lungcancerseg_study.survival.models import ACCURACY, AUC, FINAL_TREES, INNER_FOLDS, METRICS, SEARCH_TREES
 from lungcancerseg_study.survival.populations import AUTOMATIC, MANUAL, Participant, Population
-from lungcancerseg_study.survival.scoring import ACCURACY, AUC, METRICS
-from lungcancerseg_study.survival.search import INNER_FOLDS
 from lungcancerseg_study.survival.tables import FoldScores, fold_scores, p_values
 from lungcancerseg_study.survival.validation import COHORT_ONLY, MAJORITY, Protocol, Validation, arm_name
 from lungcancerseg_study.wording import list_left_out, listing, p_value, share, with_spread
@@ -70,7 +68,7 @@ def _population(page: Page, validation: Validation) -> None:
     page.heading(f"{population.name}: {len(population.members)} patients")
     compared = [name for name, contours in population.features.items() if AUTOMATIC in contours]
     if compared:
-        _cautions(page, population)
+        _split_warnings(page, population)
     baseline = COHORT_ONLY if COHORT_ONLY in scores else MAJORITY
     if baseline == COHORT_ONLY:
         page.notice(
@@ -99,7 +97,7 @@ def _population(page: Page, validation: Validation) -> None:
         page.paragraph(f"The searches chose: {', '.join(f'{kind} {n} times' for kind, n in chosen.most_common())}.")
 
 
-def _cautions(page: Page, population: Population) -> None:
+def _split_warnings(page: Page, population: Population) -> None:
     splits = Counter(member.split for member in population.members)
     if splits[TRAINED_ON]:
         page.notice(

@@ -7,10 +7,10 @@ from dataclasses import asdict
 
 import numpy as np
 
+from lungcancerseg_study.evaluation.statistics import paired_t_p
 from lungcancerseg_study.output import Row
-from lungcancerseg_study.significance import paired_t_p
+from lungcancerseg_study.survival.models import METRICS, scores
 from lungcancerseg_study.survival.populations import Participant
-from lungcancerseg_study.survival.scoring import METRICS, scores
 from lungcancerseg_study.survival.validation import Validation
 
 FoldScores = dict[str, dict[str, np.ndarray]]

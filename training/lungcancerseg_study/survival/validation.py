@@ -11,10 +11,17 @@ import numpy as np
 import sklearn
 
 from lungcancerseg_study.execution import cached
-from lungcancerseg_study.survival.models import PAPER_PRESET, Draw, FoldData, random_draws
+from lungcancerseg_study.survival.models import (
+    INNER_FOLDS,
+    PAPER_PRESET,
+    Draw,
+    FoldData,
+    TriedDraw,
+    random_draws,
+    search,
+    stratified_folds,
+)
 from lungcancerseg_study.survival.populations import MANUAL, Population
-from lungcancerseg_study.survival.scoring import stratified_folds
-from lungcancerseg_study.survival.search import INNER_FOLDS, TriedDraw, search
 from LungCancerSegLib.cohort.execution import all_outcomes
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.errors import InputError

@@ -30,7 +30,7 @@ _LEAST_SHARE_INSIDE = 0.5
 _AIR_HU = -950
 
 
-class Facts(msgspec.Struct, frozen=True):
+class ScanFacts(msgspec.Struct, frozen=True):
     """`structures` names the contours that were taken as tumour. `tumour_voxels` is a sample of their indices.
 
     `rejected_voxels` has a few indices in each candidate that a reviewer rejected as no lesion.
@@ -51,8 +51,8 @@ class PreparedScan:
     folder: Path
 
     @cached_property
-    def facts(self) -> Facts:
-        return msgspec.json.decode((self.folder / _FACTS_FILE).read_bytes(), type=Facts)
+    def facts(self) -> ScanFacts:
+        return msgspec.json.decode((self.folder / _FACTS_FILE).read_bytes(), type=ScanFacts)
 
     @cached_property
     def grid(self) -> Grid:
@@ -129,7 +129,7 @@ def _write(case: Case, contours: ContourSource, folder: Path) -> None:
     tumour = _checked(reference.tumour, ct)
     labels[tumour] = TUMOUR
     lungs = case_lungs(case.lungs, scan) if case.lungs else None
-    facts = Facts(
+    facts = ScanFacts(
         ct.grid.affine.tolist(),
         list(reference.tumour_names),
         _sample(tumour, _TUMOUR_SAMPLES),

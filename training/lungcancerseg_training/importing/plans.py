@@ -38,11 +38,11 @@ def read_plans(folder: Path) -> Json:
     return dict(json.loads(files[0].read_text(encoding="utf-8-sig")))
 
 
-def configuration_of(plans: Json, name: str, heirs: Sequence[str] = ()) -> Json:
-    if name not in plans["configurations"] or name in heirs:
+def configuration_of(plans: Json, name: str, inheritors: Sequence[str] = ()) -> Json:
+    if name not in plans["configurations"] or name in inheritors:
         raise InputError(f"The plans lack the configuration '{name}'. Give the plans that the model was trained with.")
     own = plans["configurations"][name]
-    return (configuration_of(plans, own["inherits_from"], [*heirs, name]) if "inherits_from" in own else {}) | own
+    return (configuration_of(plans, own["inherits_from"], [*inheritors, name]) if "inherits_from" in own else {}) | own
 
 
 def array_axes(plans: Json, stored: str) -> str:

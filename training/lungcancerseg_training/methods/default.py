@@ -11,7 +11,6 @@ import torch
 
 from lungcancerseg_training.engine import Batch, NetworkTask, warm_up_and_decay
 from lungcancerseg_training.job import Trained, TrainingJob
-from lungcancerseg_training.methods.anatomy import Anatomy
 from lungcancerseg_training.methods.corrector.lesions import guessed_lesions
 from lungcancerseg_training.methods.corrector.task import corrector_task
 from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
@@ -20,6 +19,7 @@ from lungcancerseg_training.methods.losses import lesion_loss
 from lungcancerseg_training.methods.mining import mined
 from lungcancerseg_training.methods.muon import Muon
 from lungcancerseg_training.methods.patches import PatchSource, patch_sources
+from lungcancerseg_training.methods.sampling_sites import SamplingSites
 from lungcancerseg_training.methods.slimming import slimmed, with_filters
 from lungcancerseg_training.methods.verifier import Examples, fitted_verifier, reliability_section
 from lungcancerseg_training.settings import DefaultSettings
@@ -62,7 +62,9 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
         slim = with_filters(manifest.members[_FINDER], settings.slim_finder)
         manifest = msgspec.structs.replace(manifest, members=manifest.members | {_FINDER: slim})
     if outliners:
-        own, held_out = (Anatomy(part, job.compute, np.random.default_rng(job.seed)) for part in (training, validation))
+        own, held_out = (
+            SamplingSites(part, job.compute, np.random.default_rng(job.seed)) for part in (training, validation)
+        )
         for name in outliners:
             task = _task(name, manifest.members[name], networks[name], own, held_out, settings, job)
             if name == _FINDER and settings.slim_finder:
@@ -75,8 +77,8 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
         trained = _with_trained_corrector(trained, sources, settings, job, shares[CORRECTOR])
     if settings.tune and outliners and job.validation and job.compute.is_first:
         best = tuned(trained.as_model(job.folder / "untuned"), job.compute.backend, job.validation)
-        remark = "The thresholds and member weights were chosen on the validation scans."
-        trained = Trained(best, trained.networks, (remark,))
+        paragraph = "The thresholds and member weights were chosen on the validation scans."
+        trained = Trained(best, trained.networks, (paragraph,))
     return _with_fitted_verifier(trained, sources, job) if verifies and job.compute.is_first else trained
 
 
@@ -85,12 +87,14 @@ def _with_verifier(manifest: Manifest, verifier: Verifier | None) -> Manifest:
 
 
 def _with_fitted_verifier(trained: Trained, sources: Sequence[PatchSource], job: TrainingJob) -> Trained:
-    anatomy = Anatomy(sources, job.compute, np.random.default_rng(job.seed))
-    scans = mined(trained.as_model(job.folder / "unverified"), anatomy, job.compute, job.folder / "mined", job.seed)
+    sites = SamplingSites(sources, job.compute, np.random.default_rng(job.seed))
+    scans = mined(trained.as_model(job.folder / "unverified"), sites, job.compute, job.folder / "mined", job.seed)
     examples = Examples.of(scans)
     verifier = fitted_verifier(examples)
-    remarks = reliability_section(examples) if verifier else [_NO_VERIFIER]
-    return Trained(_with_verifier(trained.manifest, verifier), trained.networks, (*trained.remarks, *remarks))
+    card_paragraphs = reliability_section(examples) if verifier else [_NO_VERIFIER]
+    return Trained(
+        _with_verifier(trained.manifest, verifier), trained.networks, (*trained.card_paragraphs, *card_paragraphs)
+    )
 
 
 def _with_trained_corrector(
@@ -127,15 +131,15 @@ def _task(
     name: str,
     member: NetworkSpec,
     network: torch.nn.Module,
-    training: Anatomy,
-    validation: Anatomy,
+    training: SamplingSites,
+    validation: SamplingSites,
     settings: DefaultSettings,
     job: TrainingJob,
 ) -> NetworkTask:
     z, y, x = (side * settings.patch_scale for side in _SAMPLING[name].size_mm)
     sampling = replace(_SAMPLING[name], size_mm=(z, y, x))
     batches = DefaultBatches(training, member, sampling, settings.batch_size, job.compute)
-    held_out = replace(batches, anatomy=validation)
+    held_out = replace(batches, sites=validation)
 
     def validation_batches() -> Iterator[Batch]:
         torch.manual_seed(job.seed)

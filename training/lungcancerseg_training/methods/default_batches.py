@@ -9,10 +9,7 @@ from torch.nn import functional
 
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.engine import Batch
-from lungcancerseg_training.methods.anatomy import Anatomy, Place, pointed_at_mm
-from lungcancerseg_training.methods.lung_masks import LungMasks
-from lungcancerseg_training.methods.nodules import Nodule, transplanted, with_rim_ignored
-from lungcancerseg_training.methods.pasting import Block, Surroundings, blend
+from lungcancerseg_training.methods.pasting import Block, Nodule, Surroundings, blend, transplanted, with_rim_ignored
 from lungcancerseg_training.methods.patches import (
     HU,
     IS_IGNORED,
@@ -21,13 +18,19 @@ from lungcancerseg_training.methods.patches import (
     KNOTS_SHAPE,
     PatchSource,
     Warp,
+    box_holding,
     cut,
+    knots_in_box,
+    sampled,
     smoothed,
     turning,
 )
+from lungcancerseg_training.methods.sampling_sites import Place, SamplingSites, pointed_at_mm
 from LungCancerSegLib.imaging.hounsfield import AIR_HU
+from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.inputs import CLICK_FLOOR, click_profile, windowed
 from LungCancerSegLib.networks.manifest import ClickChannel, NetworkSpec, Window
+from LungCancerSegLib.pipeline.lung_extraction import lung_mask
 
 _SMALLEST_FEATURE_MAP = 3
 """On a CPU in bfloat16, torch gives wrong gradients for a 3-D convolution over 2 x 2 x 2 voxels."""
@@ -73,6 +76,36 @@ class _Sample:
         return self.surroundings.place if self.surroundings else self.host or (self.source, self.warp)
 
 
+class LungMasks:
+    """The masks of the scans that show lungs. A patch of any other scan is left whole."""
+
+    def __init__(self, sources: Sequence[PatchSource], compute: Compute) -> None:
+        self._compute = compute
+        self._computed = {
+            source: lung_mask(source.scan.chest, None)
+            for source in sources
+            if source.scan.chest and not source.scan.source.lungs
+        }
+
+    def of(self, source: PatchSource) -> Volume | None:
+        return self._computed.get(source) or source.scan.given_lungs
+
+    def extract(self, patches: torch.Tensor, places: Sequence[tuple[PatchSource, Warp]]) -> None:
+        """Puts air outside the lungs of each patch's place, and leaves those voxels out of the loss."""
+        for patch, (source, warp) in zip(patches, places, strict=True):
+            if lungs := self.of(source):
+                outside = self._cut(lungs, source, warp) <= 0.5
+                patch[HU].masked_fill_(outside, AIR_HU)
+                patch[IS_INSIDE].masked_fill_(outside, 0)
+
+    def _cut(self, lungs: Volume, source: PatchSource, warp: Warp) -> torch.Tensor:
+        points_lps_mm = source.scan.grid.to_lps(warp.knots_mm.reshape(-1, 3) / source.spacing_mm)
+        indices = lungs.grid.to_index(points_lps_mm)
+        box = box_holding(indices, lungs.grid.shape)
+        knots = knots_in_box(indices.reshape(warp.knots_mm.shape), box)
+        return sampled([(self._compute.tensor(lungs.array[box])[None], knots)], warp.shape, self._compute)[0, 0]
+
+
 @dataclass
 class DefaultBatches:
     """All batches are mixed alike, as batch norm would else tell their kinds apart in training but not afterwards.
@@ -80,7 +113,7 @@ class DefaultBatches:
     With `lungs`, the patches show nothing else. `hard` holds the places of the network's latest false alarms.
     """
 
-    anatomy: Anatomy
+    sites: SamplingSites
     member: NetworkSpec
     sampling: PatchSampling
     size: int
@@ -113,10 +146,10 @@ class DefaultBatches:
     def mine(self, logits_of: Callable[[torch.Tensor], torch.Tensor], rng: np.random.Generator, batches: int) -> None:
         """Keeps the quarter of some background patches in which the network is surest of a tumour that is not there."""
         alarms: list[tuple[float, Place]] = []
-        for _ in range(batches if self.anatomy.chests else 0):
+        for _ in range(batches if self.sites.chests else 0):
             places = [
                 (source, Warp.of(self._shape.tolist(), np.diag(self._spacing_mm), centre))
-                for source, centre in (self.anatomy.background(rng) for _ in range(self.size))
+                for source, centre in (self.sites.background(rng) for _ in range(self.size))
             ]
             patches = cut(places, self.compute)
             if self.lungs:
@@ -136,28 +169,28 @@ class DefaultBatches:
         self.hard = [place for _, place in alarms[: (len(alarms) + 3) // 4]]
 
     def _sample(self, rng: np.random.Generator) -> _Sample:
-        anatomy, sampling = self.anatomy, self.sampling
+        sites, sampling = self.sites, self.sampling
         voxel = (self._shape - 1) * (0.5 + rng.uniform(-sampling.jitter, sampling.jitter, 3))
-        rejected_share = min(_REJECTED_SHARE, _MOST_SHARE_OF_ONE_REJECTED * len(anatomy.rejected))
-        if anatomy.rejected and rng.random() < rejected_share:
-            source, point_mm = anatomy.rejected_candidate(rng)
+        rejected_share = min(_REJECTED_SHARE, _MOST_SHARE_OF_ONE_REJECTED * len(sites.rejected))
+        if sites.rejected and rng.random() < rejected_share:
+            source, point_mm = sites.rejected_candidate(rng)
             return _Sample(source, self._warp(point_mm, voxel, rng))
-        if anatomy.nodules and rng.random() < sampling.nodule_share:
+        if sites.nodules and rng.random() < sampling.nodule_share:
             return self._nodule(voxel, rng)
-        if anatomy.tumours and (rng.random() < sampling.tumour_share or not anatomy.chests):
-            block = anatomy.tumours[rng.integers(len(anatomy.tumours))]
+        if sites.tumours and (rng.random() < sampling.tumour_share or not sites.chests):
+            block = sites.tumours[rng.integers(len(sites.tumours))]
             warp = self._warp(pointed_at_mm(block.source, rng), voxel, rng)
             sample = _Sample(block.source, warp) if block.source.scan.chest else self._crop(block, warp, rng)
             clicked = voxel + rng.normal(0, 4 if rng.random() < 0.1 else 0.5, 3) / self._spacing_mm
             return replace(sample, clicked_voxel=clicked) if rng.random() < _CLICKED_SHARE else sample
         if rng.random() < 0.1:  # A click on nothing must outline nothing.
-            source, point_mm = anatomy.clear_lung(rng)
+            source, point_mm = sites.clear_lung(rng)
             return _Sample(source, self._warp(point_mm, voxel, rng), clicked_voxel=voxel)
-        if anatomy.decoys and rng.random() < 0.4:
-            block = anatomy.decoys[rng.integers(len(anatomy.decoys))]
+        if sites.decoys and rng.random() < 0.4:
+            block = sites.decoys[rng.integers(len(sites.decoys))]
             return self._crop(block, self._warp(rng.uniform(*block.core_mm), voxel, rng), rng)
         source, point_mm = (
-            self.hard[rng.integers(len(self.hard))] if self.hard and rng.random() < 0.4 else anatomy.background(rng)
+            self.hard[rng.integers(len(self.hard))] if self.hard and rng.random() < 0.4 else sites.background(rng)
         )
         return _Sample(source, self._warp(point_mm, voxel, rng))
 
@@ -165,20 +198,20 @@ class DefaultBatches:
         """Some stay in their cube. Empty cubes are then as common, or the cube would give the nodule away."""
         if rng.random() < 1 - _TRANSPLANTED_SHARE:
             if rng.random() < 0.5:
-                chest, centre_mm = self.anatomy.lung_for_a_nodule(rng)
+                chest, centre_mm = self.sites.lung_for_a_nodule(rng)
                 half_mm = rng.uniform(*_CUBE_HALF_SIDES_MM)
                 return _Sample(
                     chest, self._warp(centre_mm, voxel, rng).within(centre_mm - half_mm, centre_mm + half_mm)
                 )
-            nodule = self.anatomy.nodule(rng)
+            nodule = self.sites.nodule(rng)
             return _Sample(nodule.source, self._warp(pointed_at_mm(nodule.source, rng), voxel, rng), nodule=nodule)
-        nodule, (chest, place_mm) = self.anatomy.nodule(rng), self.anatomy.lung_for_a_nodule(rng)
+        nodule, (chest, place_mm) = self.sites.nodule(rng), self.sites.lung_for_a_nodule(rng)
         point_mm = pointed_at_mm(nodule.source, rng)
         warp, clicked = self._warp(point_mm, voxel, rng), voxel if rng.random() < _CLICKED_SHARE / 2 else None
         return _Sample(nodule.source, warp, None, clicked, nodule, (chest, warp.shifted(place_mm - point_mm)))
 
     def _crop(self, block: Block, warp: Warp, rng: np.random.Generator) -> _Sample:
-        warp, hosts = warp.within(*block.trimmed_mm(rng)), self.anatomy.hosts
+        warp, hosts = warp.within(*block.trimmed_mm(rng)), self.sites.hosts
         pasted = rng.random() < self.sampling.pasted_share
         return _Sample(block.source, warp, hosts.around(block, warp, rng) if pasted and hosts else None)
 

@@ -13,10 +13,10 @@ from tqdm import tqdm
 
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.data.prepared import IGNORED, TUMOUR
-from lungcancerseg_training.methods.anatomy import Anatomy, pointed_at_mm
-from lungcancerseg_training.methods.nodules import transplanted
+from lungcancerseg_training.methods.pasting import transplanted
 from lungcancerseg_training.methods.patches import HU, IS_TUMOUR, PatchSource, Warp, cut, turning
-from LungCancerSegLib.analysis.components import components
+from lungcancerseg_training.methods.sampling_sites import SamplingSites, pointed_at_mm
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.imaging.anatomy import find_chest
@@ -56,16 +56,16 @@ class MinedScan(msgspec.Struct, frozen=True):
     candidates: list[MinedCandidate]
 
 
-def mined(model: Model, anatomy: Anatomy, compute: Compute, folder: Path, seed: int) -> list[MinedScan]:
+def mined(model: Model, sites: SamplingSites, compute: Compute, folder: Path, seed: int) -> list[MinedScan]:
     """Each search is kept in `folder`, so that a run resumes."""
-    chests = [chest for chest in anatomy.chests if chest.scan.chest and not chest.scan.chest.lungs_are_cut_off]
+    chests = [chest for chest in sites.chests if chest.scan.chest and not chest.scan.chest.lungs_are_cut_off]
     poses = min(_MOST_POSES, -(-_CHESTS_SEARCHED // max(len(chests), 1)))
-    crops = [block.source for block in anatomy.tumours if not block.source.scan.chest]
+    crops = [block.source for block in sites.tumours if not block.source.scan.chest]
     loaded_model, scans = LoadedModel(model, compute.backend), []
     for number, source in enumerate(tqdm(chests * poses + crops if chests else [], "Mining candidates", unit="scan")):
         file = folder / model.sha256[:16] / f"{number}.json"
         if not file.is_file():
-            ct, labels = _varied(source, anatomy, compute, np.random.default_rng([seed, number]))
+            ct, labels = _varied(source, sites, compute, np.random.default_rng([seed, number]))
             scan = MinedScan(source.scan.patient, source in chests, list(_candidates(loaded_model, ct, labels)))
             with staged_file(file) as path:
                 path.write_bytes(msgspec.json.encode(scan))
@@ -73,11 +73,13 @@ def mined(model: Model, anatomy: Anatomy, compute: Compute, folder: Path, seed: 
     return scans
 
 
-def _varied(source: PatchSource, anatomy: Anatomy, compute: Compute, rng: np.random.Generator) -> tuple[Volume, Volume]:
+def _varied(
+    source: PatchSource, sites: SamplingSites, compute: Compute, rng: np.random.Generator
+) -> tuple[Volume, Volume]:
     """The CT and its labels as another patient might show them. The networks know the scan itself too well."""
     hu, labels = source.scan.ct.array.copy(), source.scan.labels.array.copy()
-    for _ in range(_NODULES_A_CHEST if source.scan.chest and anatomy.nodules else 0):
-        _move_nodule_in(hu, labels, source, anatomy, compute, rng)
+    for _ in range(_NODULES_A_CHEST if source.scan.chest and sites.nodules else 0):
+        _move_nodule_in(hu, labels, source, sites, compute, rng)
     hu += rng.normal(rng.uniform(-15, 15), rng.uniform(0, 20), hu.shape).astype(np.int16)
     affine = source.scan.grid.affine.copy()
     affine[:3, :3] *= np.exp(rng.normal(0, 0.07, 3)) * (1, 1, rng.choice([-1, 1]))
@@ -88,13 +90,16 @@ def _varied(source: PatchSource, anatomy: Anatomy, compute: Compute, rng: np.ran
 
 
 def _move_nodule_in(
-    hu: np.ndarray, labels: np.ndarray, chest: PatchSource, anatomy: Anatomy, compute: Compute, rng: np.random.Generator
+    hu: np.ndarray,
+    labels: np.ndarray,
+    chest: PatchSource,
+    sites: SamplingSites,
+    compute: Compute,
+    rng: np.random.Generator,
 ) -> None:
-    nodule, spacing_mm = anatomy.nodule(rng), chest.spacing_mm
+    nodule, spacing_mm = sites.nodule(rng), chest.spacing_mm
     shape = np.minimum(np.rint(_NODULE_BOX_MM / spacing_mm).astype(int), hu.shape)
-    corner = (np.rint(anatomy.clear_lung_of(chest, rng) / spacing_mm).astype(int) - shape // 2).clip(
-        0, hu.shape - shape
-    )
+    corner = (np.rint(sites.clear_lung_of(chest, rng) / spacing_mm).astype(int) - shape // 2).clip(0, hu.shape - shape)
     box = tuple(slice(start, start + size) for start, size in zip(corner, shape, strict=True))
     if labels[box].any():
         return

@@ -11,7 +11,7 @@ import torch
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from lungcancerseg_training.data.folds import dealt
+from lungcancerseg_training.data.patients import divided_by_patient
 from lungcancerseg_training.data.prepared import PreparedScan
 from lungcancerseg_training.engine import Batch, NetworkTask
 from lungcancerseg_training.job import Trained, TrainingJob
@@ -44,12 +44,12 @@ class _Stage:
 
 @dataclass(frozen=True)
 class _TrainingRun:
-    """One network's part of a job. `watched` scans only give the curves. `length` is a share of the full schedule."""
+    """One network's part of a job. `monitored` scans only give the curves. `length` is a share of the full schedule."""
 
     name: str
     stage: _Stage
     training: Sequence[PatchSource]
-    watched: Sequence[PatchSource]
+    monitored: Sequence[PatchSource]
     length: float = 1.0
 
 
@@ -57,27 +57,25 @@ def train_nnunet(settings: NnUNetSettings, job: TrainingJob) -> Trained:
     fingerprint = DatasetFingerprint.of(job.planned_from or job.training)
     stages, axes = _stages_of_initial(settings, job) if job.initial else (_planned(fingerprint, settings), "SPL")
     sources = patch_sources([*job.training, *job.validation, *(job.fold.held_out if job.fold else ())], job.compute)
-    training, watched = sources[: len(job.training)], sources[len(job.training) :]
+    training, monitored = sources[: len(job.training)], sources[len(job.training) :]
     suffix, turn = (f"fold{job.fold.number}", job.fold.number - 1) if job.fold else ("all", 0)
-    *earlier, last = kept = [_TrainingRun(f"{stage.name}_{suffix}", stage, training, watched) for stage in stages]
-    first_stages = [lesson for first in earlier for lesson in (first, *_halves(first, job.seed))]
-    total_length = sum(lesson.length for lesson in (*first_stages, last))
+    *earlier, last = kept = [_TrainingRun(f"{stage.name}_{suffix}", stage, training, monitored) for stage in stages]
+    first_stages = [run for first in earlier for run in (first, *_halves(first, job.seed))]
+    total_length = sum(run.length for run in (*first_stages, last))
     networks: dict[str, torch.nn.Module] = {}
     priors: dict[Path, Path] = {}
-    for lesson in (*first_stages, last):
-        stage = lesson.stage
-        network = networks[lesson.name] = job.network(
-            stage.member, stage.initial_names[turn % len(stage.initial_names)]
-        )
+    for run in (*first_stages, last):
+        stage = run.stage
+        network = networks[run.name] = job.network(stage.member, stage.initial_names[turn % len(stage.initial_names)])
         size = settings.batch_size or batch_size(fingerprint, stage.member)
-        task = _task(lesson, network, size, priors if lesson is last else {}, settings, job)
-        job.fit(task, lesson.length / total_length)
+        task = _task(run, network, size, priors if run is last else {}, settings, job)
+        job.fit(task, run.length / total_length)
         network.load_state_dict({key: task.network.state_dict()[key] for key in network.state_dict()})
-        if lesson is not last:
-            priors |= _earlier_masks(lesson, networks, job)
-    recipe = WholeScan((last.name,), tuple(lesson.name for lesson in earlier), axes, LUNG_MARGIN_MM)
-    members = {lesson.name: lesson.stage.member for lesson in kept}
-    return Trained(_manifest(settings.configuration, recipe, members), networks, tuple(map(_plan_remark, stages)))
+        if run is not last:
+            priors |= _earlier_masks(run, networks, job)
+    recipe = WholeScan((last.name,), tuple(run.name for run in earlier), axes, LUNG_MARGIN_MM)
+    members = {run.name: run.stage.member for run in kept}
+    return Trained(_manifest(settings.configuration, recipe, members), networks, tuple(map(_plan_sentence, stages)))
 
 
 def averaged_folds(settings: NnUNetSettings, folds: Sequence[Model]) -> Trained:
@@ -134,34 +132,34 @@ def _halves(first: _TrainingRun, seed: int) -> list[_TrainingRun]:
     """
     source_of = {source.scan.folder: source for source in first.training}
     scans = [source.scan for source in first.training]
-    one, other = ([source_of[scan.folder] for scan in half] for half in dealt([scans], 2, seed))
+    one, other = ([source_of[scan.folder] for scan in half] for half in divided_by_patient([scans], 2, seed))
     if not other:
         raise InputError("A cascade needs at least two patients to train on, in each fold. Add data.")
     return [
-        _TrainingRun(f"{first.name}_half{number}", first.stage, training, watched, length=0.5)
-        for number, (training, watched) in enumerate([(one, other), (other, one)], 1)
+        _TrainingRun(f"{first.name}_half{number}", first.stage, training, monitored, length=0.5)
+        for number, (training, monitored) in enumerate([(one, other), (other, one)], 1)
     ]
 
 
 def _task(
-    lesson: _TrainingRun,
+    run: _TrainingRun,
     network: torch.nn.Module,
     size: int,
     priors: Mapping[Path, Path],
     settings: NnUNetSettings,
     job: TrainingJob,
 ) -> NetworkTask:
-    member = lesson.stage.member
-    training = NnUNetBatches(lesson.training, member, size, job.compute, priors, augmented=True)
-    watched = NnUNetBatches(lesson.watched, member, size, job.compute, priors, augmented=False)
+    member = run.stage.member
+    training = NnUNetBatches(run.training, member, size, job.compute, priors, augmented=True)
+    monitored = NnUNetBatches(run.monitored, member, size, job.compute, priors, augmented=False)
 
     def validation() -> Iterator[Batch]:
         rng = np.random.default_rng(job.seed)
         count = max(1, settings.batches_per_epoch // _TRAINING_BATCHES_PER_VALIDATION_BATCH)
-        return (watched.draw(rng) for _ in range(count if lesson.watched else 0))
+        return (monitored.draw(rng) for _ in range(count if run.monitored else 0))
 
     return NetworkTask(
-        name=lesson.name,
+        name=run.name,
         network=_with_deep_supervision(network, member),
         dimensions=member.dimensions,
         make_optimiser=partial(torch.optim.SGD, momentum=0.99, nesterov=True, weight_decay=3e-5),
@@ -169,7 +167,7 @@ def _task(
         loss=deeply_supervised_loss,
         draw=lambda _, rng: training.draw(rng),
         validation=validation,
-        epochs=math.ceil(settings.epochs * lesson.length),
+        epochs=math.ceil(settings.epochs * run.length),
         batches_per_epoch=settings.batches_per_epoch,
         max_gradient_norm=12,
     )
@@ -186,9 +184,9 @@ def _with_deep_supervision(network: torch.nn.Module, member: NetworkSpec) -> tor
     return supervised
 
 
-def _earlier_masks(lesson: _TrainingRun, networks: dict[str, torch.nn.Module], job: TrainingJob) -> dict[Path, Path]:
+def _earlier_masks(run: _TrainingRun, networks: dict[str, torch.nn.Module], job: TrainingJob) -> dict[Path, Path]:
     """The files of a first stage's masks of the scans that it did not train on, by the scans' folders."""
-    name, stage, scans = lesson.name, lesson.stage, [source.scan for source in lesson.watched]
+    name, stage, scans = run.name, run.stage, [source.scan for source in run.monitored]
     folder = job.folder / "earlier_masks" / f"{name}-{job.states[name].step}"
     files = {scan.folder: folder / f"{scan.folder.name}.npy" for scan in scans}
     with job.compute.first_goes_first():
@@ -207,7 +205,7 @@ def _write_mask(segmenter: Segmenter, scan: PreparedScan, file: Path) -> None:
         np.save(staged, resample(mask, scan.grid, "nearest").array)
 
 
-def _plan_remark(stage: _Stage) -> str:
+def _plan_sentence(stage: _Stage) -> str:
     member = stage.member
     spacing = " x ".join(f"{mm:.2f}" for mm in member.spacing_mm[-member.dimensions :])
     patch = " x ".join(map(str, member.tiling.multiple[-member.dimensions :]))

@@ -73,7 +73,7 @@ def _pruned(wide: nn.Module, slim: nn.Module, inputs: torch.Tensor) -> nn.Module
         original, wide_input = originals[name], seen.pop(name)
         norm_name = _norm_after(name)
         output = original(wide_input)
-        kept = _most_telling(wide.get_submodule(norm_name)(output).relu() if norm_name else output, convolution)
+        kept = _most_informative(wide.get_submodule(norm_name)(output).relu() if norm_name else output, convolution)
         weight = original.weight.transpose(0, 1) if convolution.transposed else original.weight
         weight = torch.einsum("ow...,sw->os...", weight[kept], _rebuilding(given[0], wide_input))
         convolution.weight.copy_(weight.transpose(0, 1) if convolution.transposed else weight)
@@ -116,7 +116,7 @@ def _rebuilding(slim: torch.Tensor, wide: torch.Tensor) -> torch.Tensor:
     return torch.linalg.solve(products + _RIDGE * torch.eye(len(products)).to(products), _products(slim, wide)).float()
 
 
-def _most_telling(features: torch.Tensor, convolution: Convolution) -> list[int]:
+def _most_informative(features: torch.Tensor, convolution: Convolution) -> list[int]:
     """One by one, the channel that explains most of what the chosen ones leave unexplained."""
     left = _products(features, features)
     kept: list[int] = []

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 
 from lungcancerseg_training.compute import Compute
-from lungcancerseg_training.methods.corrector.lesions import CERTAIN, PracticeLesion
+from lungcancerseg_training.methods.corrector.lesions import CERTAIN, TrainingLesion
 from lungcancerseg_training.methods.corrector.prompting import next_mark
 from lungcancerseg_training.methods.corrector.spoiling import lump_beside, smooth_noise, spoiled, with_collapse
 from lungcancerseg_training.methods.default_batches import other_scanners
 from lungcancerseg_training.methods.patches import KNOTS_SHAPE, Warp, sampled, turning
 from LungCancerSegLib.imaging.resample import resample
-from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.networks.guidance import Guidance, Mark, PlaneMark
 from LungCancerSegLib.networks.manifest import NetworkSpec
-from LungCancerSegLib.pipeline.correction.change import accepted_change
+from LungCancerSegLib.pipeline.correction.proposing import accepted_change
 
 _PROMPTS = (2, 3, 3, 4, 5, 6, 8, 11)
 _STARTS = {
@@ -50,7 +50,7 @@ class Episode:
     marks: list[Mark] = field(default_factory=list)
 
     @classmethod
-    def of(cls, lesion: PracticeLesion, member: NetworkSpec, compute: Compute, rng: np.random.Generator) -> Episode:
+    def of(cls, lesion: TrainingLesion, member: NetworkSpec, compute: Compute, rng: np.random.Generator) -> Episode:
         start = rng.choice(list(_STARTS), p=list(_STARTS.values()))
         warp, spacing_mm = _window(lesion, member, start, rng)
         hu, tumour, ignored, guess, inside = _cut(lesion, warp, compute, rng)
@@ -103,7 +103,7 @@ class Episode:
 
 
 def _window(
-    lesion: PracticeLesion, member: NetworkSpec, start: str, rng: np.random.Generator
+    lesion: TrainingLesion, member: NetworkSpec, start: str, rng: np.random.Generator
 ) -> tuple[Warp, np.ndarray]:
     """Off centre and of any tightness, or it would give the lesion's extent away. Also its pretended spacing.
 
@@ -131,7 +131,7 @@ def _window(
     return Warp.of(shape.tolist(), axes * spacing_mm / enlarged, axes @ centre, bend_mm=bend_mm), spacing_mm
 
 
-def _cut(lesion: PracticeLesion, warp: Warp, compute: Compute, rng: np.random.Generator) -> np.ndarray:
+def _cut(lesion: TrainingLesion, warp: Warp, compute: Compute, rng: np.random.Generator) -> np.ndarray:
     """HU, tumour, ignored, one network's guess, and inside the scan."""
     source = lesion.source
     values, knots = source.channels(warp, None)

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from lungcancerseg_training.data.prepared import TUMOUR
 from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.patches import PatchSource
-from LungCancerSegLib.analysis.components import components
+from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region, merged
@@ -30,7 +30,7 @@ _POINTS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class PracticeLesion:
+class TrainingLesion:
     """`guesses` are uint8, one for each network. `points_mm` sample the lesion, along the axes of the scan's array."""
 
     source: PatchSource
@@ -38,7 +38,7 @@ class PracticeLesion:
     guesses: list[Volume]
 
 
-def guessed_lesions(trained: Trained, sources: Sequence[PatchSource], job: TrainingJob) -> list[PracticeLesion]:
+def guessed_lesions(trained: Trained, sources: Sequence[PatchSource], job: TrainingJob) -> list[TrainingLesion]:
     """Each network guesses alone: together they are too good on the scans that they learnt from."""
     draft = job.folder / f"guessing-{job.compute.rank}"
     model = LoadedModel(trained.as_model(draft), job.compute.backend)
@@ -51,7 +51,7 @@ def guessed_lesions(trained: Trained, sources: Sequence[PatchSource], job: Train
             voxels = scan.grid.to_index(part.grid.to_lps(rng.choice(np.argwhere(part.array), _POINTS)))
             grid = region.widened(_GUESSED_MARGIN_MM).on(scan.grid)
             guesses = _guesses(model, scan.ct, grid, job.folder / "guesses" / f"{scan.folder.name}-{number}.npy")
-            lesions.append(PracticeLesion(source, voxels * source.spacing_mm, [Volume(each, grid) for each in guesses]))
+            lesions.append(TrainingLesion(source, voxels * source.spacing_mm, [Volume(each, grid) for each in guesses]))
     return lesions
 
 

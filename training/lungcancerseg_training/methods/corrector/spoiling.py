@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from LungCancerSegLib.imaging.separable import along_axes, blurred, tent_weights
-from LungCancerSegLib.pipeline.correction.change import parts_touching
+from LungCancerSegLib.imaging.smoothing import along_axes, blurred, tent_weights
+from LungCancerSegLib.pipeline.correction.proposing import parts_touching
 
 
 def spoiled(mask: np.ndarray, hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.engine import Batch, NetworkTask, warm_up_and_decay
 from lungcancerseg_training.job import TrainingJob
 from lungcancerseg_training.methods.corrector.episode import Episode
-from lungcancerseg_training.methods.corrector.lesions import PracticeLesion
+from lungcancerseg_training.methods.corrector.lesions import TrainingLesion
 from lungcancerseg_training.methods.default_design import CORRECTOR
 from lungcancerseg_training.methods.muon import Muon
 from lungcancerseg_training.settings import DefaultSettings
@@ -33,7 +33,7 @@ _SPACE = (1, 2, 3, 4)
 def corrector_task(
     member: NetworkSpec,
     network: torch.nn.Module,
-    lesions: Sequence[PracticeLesion],
+    lesions: Sequence[TrainingLesion],
     settings: DefaultSettings,
     job: TrainingJob,
 ) -> NetworkTask:
@@ -42,13 +42,13 @@ def corrector_task(
     held_out = [lesion for lesion in lesions if lesion.source.scan.folder in held_out_scans]
     if not own:
         raise InputError("No training tumour is large enough to teach the corrector. Add data, or check --label.")
-    practice = Practice(own, member, settings.batch_size, job.compute)
+    batches = CorrectorBatches(own, member, settings.batch_size, job.compute)
 
     @cache
     def validation_batches() -> list[Batch]:
         rng, count = np.random.default_rng(job.seed), max(1, settings.batches_per_epoch // _STEPS_PER_VALIDATION_BATCH)
         return [
-            Practice(held_out, member, settings.batch_size, job.compute).draw(rng)
+            CorrectorBatches(held_out, member, settings.batch_size, job.compute).draw(rng)
             for _ in range(count * bool(held_out))
         ]
 
@@ -59,8 +59,8 @@ def corrector_task(
         make_optimiser=partial(Muon, weight_decay=0.1),
         learning_rate=partial(warm_up_and_decay, settings.learning_rate),
         loss=correction_loss,
-        draw=lambda _, rng: practice.draw(rng),
-        after_step=practice.follow,
+        draw=lambda _, rng: batches.draw(rng),
+        after_step=batches.follow,
         validation=validation_batches,
         epochs=settings.epochs,
         batches_per_epoch=settings.batches_per_epoch,
@@ -69,10 +69,10 @@ def corrector_task(
     )
 
 
-class Practice:
+class CorrectorBatches:
     """Many episodes are open at once, and a batch takes a few of them one prompt further."""
 
-    def __init__(self, lesions: Sequence[PracticeLesion], member: NetworkSpec, size: int, compute: Compute) -> None:
+    def __init__(self, lesions: Sequence[TrainingLesion], member: NetworkSpec, size: int, compute: Compute) -> None:
         self._lesions, self._member, self._size, self._compute = lesions, member, size, compute
         weights = np.array([_WHOLE_CHEST_WEIGHT if each.source.last_mm[0] > _WHOLE_CHEST_MM else 1 for each in lesions])
         self._chances = weights / weights.sum()

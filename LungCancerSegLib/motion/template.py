@@ -8,9 +8,9 @@ from scipy import fft, ndimage
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
-from LungCancerSegLib.imaging.separable import blurred
+from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.motion.reach import CONTEXT_MM, FARTHEST_SHIFT_MM
+from LungCancerSegLib.motion.carried import CONTEXT_MM, FARTHEST_SHIFT_MM
 
 LUNG_HU = -500
 # The ribs, which a tumour slides along, look like the rest of the chest wall in this window.
@@ -50,7 +50,7 @@ def padded(mask: Volume, voxels: int) -> Volume:
 
 
 @dataclass(frozen=True, eq=False)
-class Pattern:
+class Template:
     """On one small axial grid: the `image`, the share of each voxel that is `inside` the mask, and two weightings.
 
     Both fade with the distance from the mask. The first counts the tumour's border with the chest wall, the
@@ -62,7 +62,7 @@ class Pattern:
     weightings: tuple[np.ndarray, ...]
 
     @classmethod
-    def of(cls, ct: Volume, mask: Volume, finest_mm: float = _FINEST_MM, context_mm: float = CONTEXT_MM) -> "Pattern":
+    def of(cls, ct: Volume, mask: Volume, finest_mm: float = _FINEST_MM, context_mm: float = CONTEXT_MM) -> "Template":
         region = Region.of(mask.grid).widened(context_mm)
         step_mm = max(finest_mm, float(np.cbrt(region.size_mm.prod() / _VOXELS)))
         grid = grid_over(region, step_mm)
@@ -81,10 +81,10 @@ class Pattern:
     def step_mm(self) -> float:
         return float(self.image.grid.spacing_mm[0])
 
-    def likeness(self, image: np.ndarray) -> float:
+    def similarity(self, image: np.ndarray) -> float:
         """With an image on the same grid, by the weighting that finds them less alike. 1 is the same."""
         matrices = (np.cov(self.image.array.ravel(), image.ravel(), aweights=each.ravel()) for each in self.weightings)
-        return min(float(_likeness(matrix[0, 1], matrix[0, 0] + matrix[1, 1])) for matrix in matrices)
+        return min(float(_similarity(matrix[0, 1], matrix[0, 0] + matrix[1, 1])) for matrix in matrices)
 
     @property
     def contrast_hu(self) -> float:
@@ -95,14 +95,14 @@ class Search:
     """Tries every shift of a coarse pattern at once, so that no start near the answer is needed."""
 
     def __init__(self, ct: Volume, mask: Volume) -> None:
-        self._pattern = pattern = Pattern.of(ct, mask, _SEARCH_STEP_MM)
-        self._reach = int(FARTHEST_SHIFT_MM / pattern.step_mm)
-        grid = pattern.image.grid
+        self._template = template = Template.of(ct, mask, _SEARCH_STEP_MM)
+        self._reach = int(FARTHEST_SHIFT_MM / template.step_mm)
+        grid = template.image.grid
         self._grid = grid.crop(tuple(slice(-self._reach, size + self._reach) for size in grid.shape))
         self._shape = [fft.next_fast_len(size, real=True) for size in self._grid.shape]
         self._kernels = []
-        for weights in (each / each.sum() for each in pattern.weightings):
-            centred = pattern.image.array - (weights * pattern.image.array).sum()
+        for weights in (each / each.sum() for each in template.weightings):
+            centred = template.image.array - (weights * template.image.array).sum()
             spectra = (fft.rfftn(each, self._shape).conj() for each in (weights, weights * centred))
             self._kernels.append((*spectra, float((weights * centred**2).sum())))
 
@@ -115,17 +115,17 @@ class Search:
             mean, mean_square, covariance = map(
                 self._at_each_shift, (plain * weights, squared * weights, plain * weighted)
             )
-            scores += _likeness(covariance, (mean_square - mean**2).clip(min=0) + own_variance) / len(self._kernels)
-        steps_mm = np.arange(-self._reach, self._reach + 1) * self._pattern.step_mm
+            scores += _similarity(covariance, (mean_square - mean**2).clip(min=0) + own_variance) / len(self._kernels)
+        steps_mm = np.arange(-self._reach, self._reach + 1) * self._template.step_mm
         z, y, x = np.ix_(*(((steps_mm - mm) / FARTHEST_SHIFT_MM) ** 2 for mm in expected_mm[::-1]))
         best = np.array(np.unravel_index((scores - stray_cost * (z + y + x)).argmax(), scores.shape))
-        return (best + _peak_offset(scores, best) - self._reach)[::-1] * self._pattern.step_mm, float(scores[*best])
+        return (best + _peak_offset(scores, best) - self._reach)[::-1] * self._template.step_mm, float(scores[*best])
 
     def _at_each_shift(self, spectrum: np.ndarray) -> np.ndarray:
         return np.asarray(fft.irfftn(spectrum, self._shape)[(slice(0, 2 * self._reach + 1),) * 3])
 
 
-def _likeness(covariance: np.ndarray, variances: np.ndarray) -> np.ndarray:
+def _similarity(covariance: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """Unlike a correlation, it tells a tumour from a faint shadow of the same shape, and finds flat images alike."""
     return (2 * covariance + _NOISE_HU**2) / (variances + _NOISE_HU**2)
 

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from LungCancerSegLib.analysis.contours import overlaps
-from LungCancerSegLib.analysis.shape import SHAPE_KINDS, shape_faults
+from LungCancerSegLib.analysis.shape import SHAPE_KINDS, shape_warnings
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contours.conventions import role_of, target_of
 from LungCancerSegLib.files.contours.labelmaps import mask_within
-from LungCancerSegLib.imaging.anatomy import Chest
-from LungCancerSegLib.imaging.cavity import depth_outside_cavity_mm
+from LungCancerSegLib.imaging.anatomy import Chest, depth_outside_cavity_mm
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine
-from LungCancerSegLib.pipeline.checks import METAL_HU
 from LungCancerSegLib.pipeline.close_up import CloseUp, Neighbourhood
+from LungCancerSegLib.pipeline.scan_warnings import METAL_HU
 
 if TYPE_CHECKING:
     from LungCancerSegLib.pipeline.inference import Inference
@@ -50,10 +49,10 @@ _TEXTS = {
 
 
 FROM_THE_IMAGE = ("outside_chest", "at_scan_edge", "outside_body", "possible_leak", "metal_nearby")
-"""The kinds that `with_doubts` finds anew for any contour."""
+"""The kinds that `with_contour_warnings` finds anew for any contour."""
 
 
-def doubts(
+def candidate_warnings(
     inference: Inference, mask: Volume, close_up: CloseUp, chest: Chest | None, confidence: float
 ) -> tuple[Caution, ...]:
     """A candidate's doubts, without a subject, as it has no rank yet. `mask` is on the lattice of `inference.ct`."""
@@ -68,7 +67,7 @@ def doubts(
     return tuple(Caution(kind, _TEXTS[kind]) for kind in kinds)
 
 
-def with_doubts(segment: Segment, ct: Volume, chest: Chest | None) -> Segment:
+def with_contour_warnings(segment: Segment, ct: Volume, chest: Chest | None) -> Segment:
     """The contour with its shape's faults, and the doubts that a candidate of that shape would get.
 
     `ct` is in HU, and `chest` is its own. A margin may reach anywhere, so a CTV, an ITV or a PTV gets none.
@@ -84,9 +83,9 @@ def with_doubts(segment: Segment, ct: Volume, chest: Chest | None) -> Segment:
     if segment.confidence is not None and segment.confidence < _VERY_UNLIKELY:
         kinds.append("unlikely")
     # Its shape may have been mended since those warnings were recorded.
-    standing = tuple(warning for warning in segment.warnings if warning.kind not in SHAPE_KINDS)
-    faults = shape_faults(mask, chest, is_node)
-    segment = replace(segment, warnings=standing).warned(fault.warning for fault in faults)
+    kept = tuple(warning for warning in segment.warnings if warning.kind not in SHAPE_KINDS)
+    of_shape = shape_warnings(mask, chest, is_node)
+    segment = replace(segment, warnings=kept).warned(each.warning for each in of_shape)
     known = {warning.kind for warning in segment.warnings}
     if "cut_off" in known or segment.provenance in ("edited", "assisted", "drawn", "adopted"):
         known.add("possible_leak")  # it is said already, or a reviewer has placed the border

@@ -25,7 +25,7 @@ _MOVED_HU, _FEWEST_MOVED_VOXELS = 120, 3
 _NEARER_THAN_A_PHASE, _NOISE_HU = 0.7, 10
 
 
-def sketch_of(ct: Volume) -> Volume:
+def thumbnail_of(ct: Volume) -> Volume:
     """Windowed HU as int16, on axial voxels of about 4 mm. Slices are skipped, and pixels are averaged."""
     ct = ct.canonical()
     skips = np.rint([_STEP_MM, _FINEST_SAMPLE_MM, _FINEST_SAMPLE_MM] / ct.grid.spacing_mm).clip(min=1)
@@ -46,9 +46,9 @@ def same_anatomy(one: Volume, other: Volume) -> bool:
     """Whether the details of one sketch are on the other too, no farther away than breathing moves them."""
     first, second = _where_all_overlap([one, other])
     blocks = _blocks_with_edges(first, one.grid)
-    if _likeness(first, second, blocks) >= _PLAINLY_ALIKE:
+    if _similarity(first, second, blocks) >= _PLAINLY_ALIKE:
         return True
-    return bool(blocks) and _likeness_of_details(first, second, blocks, one.grid) >= _SAME_DETAILS
+    return bool(blocks) and _similarity_of_details(first, second, blocks, one.grid) >= _SAME_DETAILS
 
 
 def lies_on(scan: Volume, phases: Sequence[Volume]) -> bool:
@@ -56,7 +56,7 @@ def lies_on(scan: Volume, phases: Sequence[Volume]) -> bool:
     *all_phases, own = _where_all_overlap([*phases, scan])
     blocks = _blocks_with_edges(own, phases[0].grid)
     images = [np.mean(all_phases, axis=0), np.max(all_phases, axis=0), *all_phases]
-    return any(_likeness(own, image, blocks) >= _SAME_PLACE for image in images)
+    return any(_similarity(own, image, blocks) >= _SAME_PLACE for image in images)
 
 
 def is_still(phases: Sequence[Volume]) -> bool:
@@ -80,14 +80,14 @@ def _moving(phases: np.ndarray) -> np.ndarray:
     return np.asarray(phases.max(axis=0).clip(max=0) - phases.min(axis=0).clip(max=0) > _MOVED_HU)
 
 
-def _likeness(first: np.ndarray, second: np.ndarray, blocks: Sequence[Box]) -> float:
+def _similarity(first: np.ndarray, second: np.ndarray, blocks: Sequence[Box]) -> float:
     """The share of the typical block's variance that the second image explains, as it lies. 1 is all of it."""
     if not blocks:
         return float(first.size > 0 and np.abs(first - second).mean() < _FLAT_HU)
     return float(np.median([1 - np.square(first[box] - second[box]).mean() / first[box].var() for box in blocks]))
 
 
-def _likeness_of_details(first: np.ndarray, second: np.ndarray, blocks: Sequence[Box], grid: Grid) -> float:
+def _similarity_of_details(first: np.ndarray, second: np.ndarray, blocks: Sequence[Box], grid: Grid) -> float:
     """Up to 1, with each block at its best place. All chests have the same outline, but not the same vessels."""
     first, second = (ndimage.uniform_filter(hu, 2) - ndimage.uniform_filter(hu, 4) for hu in (first, second))
     reach = np.rint(_REACH_MM / grid.spacing_mm).astype(int)
@@ -113,16 +113,20 @@ def _blocks_with_edges(hu: np.ndarray, grid: Grid) -> list[Box]:
     return blocks[:: len(blocks) // _MOST_BLOCKS + 1]
 
 
-def _where_all_overlap(sketches: Sequence[Volume]) -> np.ndarray:
+def _where_all_overlap(thumbnails: Sequence[Volume]) -> np.ndarray:
     """[sketch, slice, row, column] as float32, on the part of the first one's grid that all of them cover."""
-    grid = sketches[0].grid
-    for sketch in sketches[1:]:
-        grid = grid.crop(grid.clip(grid.box_around(sketch.grid)))
+    grid = thumbnails[0].grid
+    for thumbnail in thumbnails[1:]:
+        grid = grid.crop(grid.clip(grid.box_around(thumbnail.grid)))
         if 0 in grid.shape:
-            return np.empty((len(sketches), 0, 0, 0), np.float32)
-    return np.array([_on(sketch, grid) for sketch in sketches], np.float32)
+            return np.empty((len(thumbnails), 0, 0, 0), np.float32)
+    return np.array([_on(thumbnail, grid) for thumbnail in thumbnails], np.float32)
 
 
-def _on(sketch: Volume, grid: Grid) -> np.ndarray:
-    box = sketch.grid.box_of(grid)
-    return sketch.array[box] if box and box == sketch.grid.clip(box) else resample(sketch, grid, "linear", None).array
+def _on(thumbnail: Volume, grid: Grid) -> np.ndarray:
+    box = thumbnail.grid.box_of(grid)
+    return (
+        thumbnail.array[box]
+        if box and box == thumbnail.grid.clip(box)
+        else resample(thumbnail, grid, "linear", None).array
+    )

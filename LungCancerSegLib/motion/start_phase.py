@@ -18,7 +18,7 @@ from LungCancerSegLib.files.four_d import BreathingScan, ListedScan
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.identity import require_one_frame
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.motion.pattern import Pattern, sampled
+from LungCancerSegLib.motion.template import Template, sampled
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -42,25 +42,25 @@ def read_start(
     warn: Callable[[Caution], None],
 ) -> StartFile:
     """Refuses a file that was drawn on none of the phases, or on another than `start`. `names` are its contours'."""
-    named, refusals = _named_phases(path, breathing.phases, names), []
+    named, errors = _named_phases(path, breathing.phases, names), []
     if start and named and start not in named:
         raise WrongScan(
             f"The contour was drawn on phase {named[0].label}, and not on phase {start.label}. Start on its own phase."
         )
     for phase in [start] if start else dict.fromkeys([*named, *breathing.phases]):
-        cautions: list[Caution] = []
+        read_warnings: list[Caution] = []
         try:
-            contours = read_segments(path, phase.read(), cautions.append)
+            contours = read_segments(path, phase.read(), read_warnings.append)
         except WrongScan as error:
-            refusals.append(error)
+            errors.append(error)
             continue
         inputs = {f"phase {each.label}": each.series.identifiers for each in breathing.phases if each.series}
         require_one_frame(inputs | {"the contour": contours.identifiers}, "Give a contour that was drawn on them.")
-        for caution in cautions:
-            warn(caution)
+        for warning in read_warnings:
+            warn(warning)
         is_known = start or named == [phase] or any(scan.sha256s for scan in contours.scans)
         return StartFile(contours, phase if is_known else None)
-    raise refusals[0]
+    raise errors[0]
 
 
 def require_fit_on_first(cts: Sequence[Volume], labels: Sequence[str], mask: Volume) -> None:
@@ -76,9 +76,9 @@ def require_fit_on_first(cts: Sequence[Volume], labels: Sequence[str], mask: Vol
 
 def _fits(cts: Sequence[Volume], mask: Volume) -> np.ndarray:
     """How well each CT's edges follow the mask's. The root keeps one strong edge, as the diaphragm's, from deciding."""
-    pattern = Pattern.of(cts[0], mask)
-    inward = np.array(np.gradient(ndimage.gaussian_filter(pattern.inside, 1)))
-    rises = ((np.array(np.gradient(sampled(ct, pattern.image.grid).array)) * inward).sum(axis=0) for ct in cts)
+    template = Template.of(cts[0], mask)
+    inward = np.array(np.gradient(ndimage.gaussian_filter(template.inside, 1)))
+    rises = ((np.array(np.gradient(sampled(ct, template.image.grid).array)) * inward).sum(axis=0) for ct in cts)
     return np.asarray([np.sqrt(rise.clip(min=0)).sum() for rise in rises] / np.linalg.norm(inward, axis=0).sum())
 
 

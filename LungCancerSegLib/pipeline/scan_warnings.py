@@ -21,21 +21,21 @@ _ABOVE_FAT_HU = np.arange(-30, 301, 10)
 _MUSCLE_OR_BLOOD_HU = (15, 200)
 
 
-def scan_cautions(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
+def search_warnings(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
     """What matters to a search of the whole scan."""
     if chest is None:
         yield Caution("no_chest", "The scan does not show a whole chest with lungs, so left and right are unknown.")
     elif chest.lungs_are_cut_off:
         yield Caution("lungs_cut_off", "The lungs continue beyond the scan's first or last slice.")
-    yield from quality_cautions(ct, chest)
+    yield from quality_warnings(ct, chest)
 
 
 def warnings_about(scan: Scan) -> tuple[Caution, ...]:
     """What to say of a scan on which a given contour is corrected or carried: its files' faults, and its quality."""
-    return (*scan.warnings, *quality_cautions(scan.ct.canonical(), scan.chest))
+    return (*scan.warnings, *quality_warnings(scan.ct.canonical(), scan.chest))
 
 
-def quality_cautions(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
+def quality_warnings(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
     """What matters to any work on the scan, also when the tumour is given. The CT's slices must be axial."""
     coarsest_mm = ct.grid.spacing_mm.max()
     if coarsest_mm > _COARSEST_MM + 0.05:

@@ -11,7 +11,7 @@ from LungCancerSegLib.imaging.boxes import box_between, holds, linear, relative,
 from LungCancerSegLib.imaging.grid import Box
 
 INSIDE, FREE, OUTSIDE = 1, 0, -1
-"""What is demanded of a voxel. A demand's `write` puts this, times its `turn`, into an array that covers a box."""
+"""What is demanded of a voxel. A demand's `write` puts this, times its `order`, into an array that covers a box."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +21,9 @@ class Points:
     voxels: np.ndarray
     include: bool
 
-    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
+    def write(self, required: np.ndarray, box: Box, order: int = 1) -> None:
         side = INSIDE if self.include else OUTSIDE
-        demanded[*(self.voxels[holds(box, self.voxels)] - starts(box)).T] = turn * side
+        required[*(self.voxels[holds(box, self.voxels)] - starts(box)).T] = order * side
 
     def surroundings(self, box: Box, reach_voxels: np.ndarray) -> np.ndarray:
         near = np.zeros(shape_of(box), bool)
@@ -44,9 +44,9 @@ class DrawnPlane:
     offset: float
     outline: np.ndarray
 
-    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
+    def write(self, required: np.ndarray, box: Box, order: int = 1) -> None:
         voxels, inside = self._voxels(box)
-        demanded[*(voxels - starts(box)).T] = turn * np.where(inside, INSIDE, OUTSIDE)
+        required[*(voxels - starts(box)).T] = order * np.where(inside, INSIDE, OUTSIDE)
 
     def interior(self, box: Box) -> np.ndarray:
         """The voxels [point, axis] of the box that the outline encloses."""
@@ -73,9 +73,9 @@ class Enclosure:
     slopes: np.ndarray
     offsets: np.ndarray
 
-    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
+    def write(self, required: np.ndarray, box: Box, order: int = 1) -> None:
         for slopes, offset in zip(self.slopes, self.offsets, strict=True):
-            np.copyto(demanded, turn * OUTSIDE, where=np.abs(linear(slopes, offset, box) - 0.5) > 0.5)
+            np.copyto(required, order * OUTSIDE, where=np.abs(linear(slopes, offset, box) - 0.5) > 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +90,9 @@ class Cut:
     polygon: np.ndarray
     keeps_first_side: bool | None = None
 
-    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
+    def write(self, required: np.ndarray, box: Box, order: int = 1) -> None:
         if self.keeps_first_side is not None:
-            np.copyto(demanded, turn * OUTSIDE, where=self.first_side(box) != self.keeps_first_side)
+            np.copyto(required, order * OUTSIDE, where=self.first_side(box) != self.keeps_first_side)
 
     def first_side(self, box: Box) -> np.ndarray:
         return np.broadcast_to(prism(self.polygon, self.direction, box), shape_of(box))
@@ -105,13 +105,13 @@ class Excluded:
     voxels: np.ndarray
     box: Box
 
-    def write(self, demanded: np.ndarray, box: Box, turn: int = 1) -> None:
+    def write(self, required: np.ndarray, box: Box, order: int = 1) -> None:
         common = _common(box, self.box)
         if min(shape_of(common)) > 0:
-            np.copyto(demanded[relative(common, box)], turn * OUTSIDE, where=self.voxels[relative(common, self.box)])
+            np.copyto(required[relative(common, box)], order * OUTSIDE, where=self.voxels[relative(common, self.box)])
 
 
-Demand = Points | DrawnPlane | Enclosure | Cut | Excluded
+Constraint = Points | DrawnPlane | Enclosure | Cut | Excluded
 
 
 def _common(one: Box, other: Box) -> Box:

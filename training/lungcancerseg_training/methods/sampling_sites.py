@@ -6,8 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from lungcancerseg_training.compute import Compute
-from lungcancerseg_training.methods.nodules import Nodule, is_tight_cube
-from lungcancerseg_training.methods.pasting import Block, Hosts
+from lungcancerseg_training.methods.pasting import Block, Hosts, Nodule, is_tight_cube
 from lungcancerseg_training.methods.patches import PatchSource
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -20,7 +19,7 @@ _MOST_PLACES = 250_000
 _THINNEST_HOST_MM = 150
 
 
-class Anatomy:
+class SamplingSites:
     """`chests` are the scans that show lungs, if only in a slab. `nodules` are tight cubes, if chests can host them.
 
     `rejected` has, for each candidate that a reviewer rejected, its scan and some points in it.

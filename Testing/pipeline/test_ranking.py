@@ -16,7 +16,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import Verifier
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.outputs.case_folder import read_result, write_result
-from LungCancerSegLib.pipeline.checks import scan_cautions
+from LungCancerSegLib.pipeline.scan_warnings import search_warnings
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.review.review import Review
 
@@ -133,7 +133,7 @@ def test_metal_and_cone_beam_shading_are_named_for_the_whole_scan(phantom):
 
     def warned(hu):
         scan = ct.with_array(hu.astype(np.int16))
-        return [warning.kind for warning in scan_cautions(scan, find_chest(scan))]
+        return [warning.kind for warning in search_warnings(scan, find_chest(scan))]
 
     from_axis_mm = np.linalg.norm(voxel_centres(ct.grid)[..., :2], axis=-1)
     assert warned(ct.array) == []

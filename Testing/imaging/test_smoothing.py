@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from shapes import triples
 
-from LungCancerSegLib.imaging.separable import along_axes, blurred, tent_weights
+from LungCancerSegLib.imaging.smoothing import along_axes, blurred, tent_weights
 
 
 @given(triples(st.integers(1, 9)), triples(st.integers(1, 12)))

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from LungCancerSegLib.analysis.candidates import Candidate, mean_probability, ranked
-from LungCancerSegLib.analysis.components import components
-from LungCancerSegLib.analysis.contours import kept_percent
+from LungCancerSegLib.analysis.contours import components, kept_percent
 from LungCancerSegLib.analysis.measurements import measure, volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.anatomy import Chest
@@ -14,7 +13,7 @@ from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine, Manifest, Verifier
 from LungCancerSegLib.pipeline.close_up import CloseUp
-from LungCancerSegLib.pipeline.doubts import doubts
+from LungCancerSegLib.pipeline.contour_warnings import candidate_warnings
 from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.verifier import chance, evidence
 
@@ -26,7 +25,7 @@ _FAINT = Caution(
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RankedCandidates:
     """Ranks run on from the candidates through the unlikely findings."""
 
     candidates: tuple[Candidate, ...]
@@ -38,22 +37,24 @@ def verifier_of(manifest: Manifest) -> Verifier | None:
     return manifest.recipe.verifier if isinstance(manifest.recipe, FindAndRefine) else None
 
 
-def judge(
+def rank_candidates(
     inference: Inference, outlines: Sequence[Outline], chest: Chest | None, lattice: Grid, clicked: bool
-) -> Verdict:
+) -> RankedCandidates:
     """Masks come out in the axis order of `lattice`. What a person has clicked is listed, however small or unlikely."""
     parts = [(part, outline.probability) for outline in outlines for part in components(outline.mask)]
     floor_cm3 = 0.0 if clicked else inference.manifest.min_volume_cm3
     found = [
-        _judged(inference, mask, probability, chest, lattice)
+        _candidate(inference, mask, probability, chest, lattice)
         for mask, probability in parts
         if volume_cm3(mask) >= floor_cm3
     ]
-    listed, unlikely = (found, []) if clicked else _sorted_out(found, verifier_of(inference.manifest))
-    return Verdict(ranked(listed), ranked(unlikely, first_rank=len(listed) + 1), len(parts) - len(found))
+    listed, unlikely = (found, []) if clicked else _listed_and_unlikely(found, verifier_of(inference.manifest))
+    return RankedCandidates(ranked(listed), ranked(unlikely, first_rank=len(listed) + 1), len(parts) - len(found))
 
 
-def _judged(inference: Inference, mask: Volume, probability: Volume, chest: Chest | None, lattice: Grid) -> Candidate:
+def _candidate(
+    inference: Inference, mask: Volume, probability: Volume, chest: Chest | None, lattice: Grid
+) -> Candidate:
     close_up, recipe = CloseUp(inference, mask), inference.manifest.recipe
     if isinstance(recipe, FindAndRefine) and recipe.verifier:
         confidence = chance(recipe.verifier, evidence(close_up, recipe))
@@ -66,18 +67,18 @@ def _judged(inference: Inference, mask: Volume, probability: Volume, chest: Ches
         percent=kept_percent(probability.crop(probability.grid.box_around(near)), mask).oriented_like(lattice),
         confidence=confidence,
         measurements=measure(mask, inference.ct, chest.midline_x_mm if chest else None),
-        doubts=doubts(inference, mask, close_up, chest, confidence),
+        doubts=candidate_warnings(inference, mask, close_up, chest, confidence),
     )
 
 
-def _sorted_out(found: list[Candidate], verifier: Verifier | None) -> tuple[list[Candidate], list[Candidate]]:
+def _listed_and_unlikely(found: list[Candidate], verifier: Verifier | None) -> tuple[list[Candidate], list[Candidate]]:
     """Those to list, and the unlikely ones. Most patients here have a tumour, so the best needs less to be listed."""
     in_chest = [
-        each for each in found if not any(doubt.kind in ("outside_chest", "outside_body") for doubt in each.doubts)
+        each for each in found if not any(warning.kind in ("outside_chest", "outside_body") for warning in each.doubts)
     ]
     listed = [each for each in in_chest if verifier is None or each.confidence >= verifier.likely_chance]
     best = max(in_chest, key=lambda each: each.confidence, default=None)
     if verifier and best and not listed and best.confidence >= verifier.least_chance_of_the_best:
-        others = (doubt for doubt in best.doubts if doubt.kind != "unlikely")
+        others = (warning for warning in best.doubts if warning.kind != "unlikely")
         return [replace(best, doubts=(_FAINT, *others))], [each for each in found if each is not best]
     return listed, [each for each in found if each not in listed]
