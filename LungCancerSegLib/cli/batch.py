@@ -21,15 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from LungCancerSegLib.cohort.batch.batch_case import segment_case, shared_segmenter
+    from LungCancerSegLib.cohort.batch.batch_case import BatchJob, planned, segment_case, shared_segmenter
     from LungCancerSegLib.cohort.batch.batch_ledger import open_ledger
-    from LungCancerSegLib.cohort.batch.batch_plan import BatchJob, planned
     from LungCancerSegLib.cohort.batch.batch_record import SUMMARY_FILE
     from LungCancerSegLib.cohort.execution import dask_cluster, run_cases
     from LungCancerSegLib.cohort.finding import find_cases
     from LungCancerSegLib.networks.catalogue import shipped_models
     from LungCancerSegLib.networks.model import load_folds, load_model
-    from LungCancerSegLib.worklist.gathering import gather_reviews
+    from LungCancerSegLib.worklist.batch_listing import gather_reviews
 
     check_output_folder(arguments.output)
     model = load_model(arguments.model)

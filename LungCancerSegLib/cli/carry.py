@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _contour_on_source(
     arguments: argparse.Namespace, source: Scan, target: Scan, warn: Callable[[Caution], None]
 ) -> Segment:
-    from LungCancerSegLib.files.contours.belonging import grid_cautions
+    from LungCancerSegLib.files.contours.belonging import grid_warnings
     from LungCancerSegLib.files.contours.labelmaps import mask_within
     from LungCancerSegLib.files.contours.read_segments import chosen_contour, read_segments
     from LungCancerSegLib.imaging.identity import require_one_patient
@@ -76,7 +76,7 @@ def _contour_on_source(
     contours = read_segments(arguments.start, source, warn)
     if not arguments.same_patient:
         require_one_patient({"the contours": contours.identifiers, "the CT": target.identifiers})
-    if grid_cautions(contours, source.ct.grid) and not grid_cautions(contours, target.ct.grid):
+    if grid_warnings(contours, source.ct.grid) and not grid_warnings(contours, target.ct.grid):
         raise InputError("The contour has the voxels of CT, not those of --from. Swap the two scans.")
     contour = chosen_contour(contours, arguments.segment, "Tumour")
     return replace(contour, mask=mask_within(contour.mask, source.ct.grid))

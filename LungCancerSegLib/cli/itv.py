@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from LungCancerSegLib.analysis.candidates import Candidate
     from LungCancerSegLib.files.four_d import ListedScan
     from LungCancerSegLib.imaging.segment import Segment
-    from LungCancerSegLib.outputs.itv_report import ItvReport
+    from LungCancerSegLib.outputs.itv_folder import ItvReport
     from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 _ABOUT_A_SEARCH = ("no_chest", "lungs_cut_off")
@@ -49,8 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.motion.igtv import find_envelope
     from LungCancerSegLib.motion.start_phase import read_start
     from LungCancerSegLib.networks.model import load_model
-    from LungCancerSegLib.outputs.itv_folder import ITV_FILE, write_envelope
-    from LungCancerSegLib.outputs.itv_report import ItvReport
+    from LungCancerSegLib.outputs.itv_folder import ITV_FILE, ItvReport, write_envelope
     from LungCancerSegLib.outputs.result_folder import earlier_contours
     from LungCancerSegLib.pipeline.segmenter import Segmenter
 

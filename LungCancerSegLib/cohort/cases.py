@@ -42,14 +42,14 @@ class Case:
     """`name` and `patient` may be shown, and `source` tells people which input this is.
 
     `aliases` are the patient's other names, which are only compared, since they may give away who it is.
-    The CT is `path` or `series`; a study's case may have neither. With a `problem`, the CT cannot be read.
+    The CT is `path` or `series`; a study's case may have neither. With a `error`, the CT cannot be read.
     """
 
     name: str
     source: str = ""
     path: Path | None = field(default=None, repr=False)
     series: ImageSeries | None = field(default=None, repr=False)
-    problem: str = ""
+    error: str = ""
     patient: str = ""
     aliases: tuple[str, ...] = field(default=(), repr=False)
     dataset: str = ""
@@ -75,7 +75,7 @@ class Case:
 
     @property
     def has_ct(self) -> bool:
-        return bool(self.path or self.series or self.problem)
+        return bool(self.path or self.series or self.error)
 
     @property
     def selector(self) -> str | None:
@@ -84,8 +84,8 @@ class Case:
     @property
     def files(self) -> tuple[Path, ...]:
         """Of the CT."""
-        if self.problem:
-            raise InputError(self.problem)
+        if self.error:
+            raise InputError(self.error)
         return self.series.files if self.series else (self.path,) if self.path else ()
 
     @property
@@ -93,7 +93,7 @@ class Case:
         """Whether only its name ties a batch's result to this CT, so that the CT must be read to check that."""
         if not (self.prediction and self.prediction.contours and self.prediction.contours.ranked):
             return False
-        return self.has_ct and not self.problem and self.files != self.prediction.ct_files
+        return self.has_ct and not self.error and self.files != self.prediction.ct_files
 
     def read(self) -> Scan:
         files = self.files

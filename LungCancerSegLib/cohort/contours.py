@@ -30,7 +30,7 @@ class ContourSource:
     """`segments` holds the names or label values that the tumour may have; those that the file has are joined.
 
     `option` is how the user gives them. `ignored` names what is neither tumour nor background. `description` is the
-    dataset.json that names the label values. `ranked` marks what `batch` wrote. With a `problem`, it cannot be read.
+    dataset.json that names the label values. `ranked` marks what `batch` wrote. With a `error`, it cannot be read.
     """
 
     path: Path | None = None
@@ -39,12 +39,12 @@ class ContourSource:
     ignored: tuple[str, ...] = ()
     description: Path | None = None
     ranked: bool = False
-    problem: str = ""
+    error: str = ""
 
     @property
     def file(self) -> Path:
-        if self.problem or self.path is None:
-            raise InputError(self.problem)
+        if self.error or self.path is None:
+            raise InputError(self.error)
         return self.path
 
     @property
@@ -59,14 +59,14 @@ class ContourSource:
 
     def reference(self, scan: Scan | None, warn: Warn) -> CaseReference:
         """Other GTVs that lie apart from the tumour are ignored, as finding them is neither right nor wrong."""
-        cautions: list[Caution] = []
-        drawn = self._read(scan, cautions.append)
+        warnings: list[Caution] = []
+        drawn = self._read(scan, warnings.append)
         ignored = _named(drawn, self.ignored)
-        chosen = self._chosen(_without(drawn, ignored), cautions.append)
+        chosen = self._chosen(_without(drawn, ignored), warnings.append)
         if self.is_dicom and not chosen:
-            raise InputError(" ".join(["Its RTSTRUCT or SEG holds no contour on this CT.", *map(str, cautions)]))
-        for caution in cautions:
-            warn(caution)
+            raise InputError(" ".join(["Its RTSTRUCT or SEG holds no contour on this CT.", *map(str, warnings)]))
+        for warning in warnings:
+            warn(warning)
         tumour = joined_mask(chosen)
         ignored += [gtv for gtv in _gtvs(_without(drawn, chosen)) if is_separate_lesion(gtv.mask, tumour)]
         return CaseReference(tumour, joined_mask(ignored), _names(chosen), _names(ignored))
@@ -84,9 +84,9 @@ class ContourSource:
         contours = read_segments(self.file, scan, warn)
         drawn = [segment for segment in contours if segment.mask.array.any()]
         wanted = self.segments or (PRIMARY_GTV,)
-        for caution in contours.refused:
-            if label_key(caution.subject) in map(label_key, wanted) or not _named(drawn, wanted):
-                raise InputError(str(caution))
+        for warning in contours.refused:
+            if label_key(warning.subject) in map(label_key, wanted) or not _named(drawn, wanted):
+                raise InputError(str(warning))
         return drawn
 
     def _chosen(self, drawn: list[Segment], warn: Warn) -> list[Segment]:
@@ -110,8 +110,8 @@ class ContourSource:
 
 def one_file_of(paths: Sequence[Path], description: Path | None = None) -> ContourSource:
     """Several files make their case fail, since any could be the wrong one."""
-    problem = f"There are {len(paths)} files of contours for this case. Keep one." if len(paths) > 1 else ""
-    return ContourSource(paths[0], description=description, problem=problem)
+    error = f"There are {len(paths)} files of contours for this case. Keep one." if len(paths) > 1 else ""
+    return ContourSource(paths[0], description=description, error=error)
 
 
 def _named(segments: list[Segment], names: Sequence[str]) -> list[Segment]:

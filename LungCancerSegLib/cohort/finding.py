@@ -90,15 +90,15 @@ def _in_dataset(case: Case, labels: dict[str, list[Path]], description: Path | N
         return replace(case, reference=one_file_of(labels[case.key], description))
     channel = _FURTHER_CHANNEL.fullmatch(case.name)
     if channel and patient_key(channel[1]) in labels:
-        return replace(case, problem="It is a second channel, and models take the CT alone.")
+        return replace(case, error="It is a second channel, and models take the CT alone.")
     return case
 
 
 def _series_in(tree: DicomTree, folder: Path) -> Iterator[Case]:
     yield from _with_dicom_contours(list(map(_series_case, tree.series)), tree)
     for parent, count in Counter(file.parent for file in tree.unreadable).items():
-        problem = f"{count} DICOM files in one folder are truncated or damaged. Export them again."
-        yield Case(f"damaged-{tag_of(str(parent.relative_to(folder)))}", "DICOM files", problem=problem)
+        error = f"{count} DICOM files in one folder are truncated or damaged. Export them again."
+        yield Case(f"damaged-{tag_of(str(parent.relative_to(folder)))}", "DICOM files", error=error)
 
 
 def _series_case(series: ImageSeries) -> Case:
@@ -127,12 +127,12 @@ def _with_dicom_contours(cases: Sequence[Case], tree: DicomTree) -> list[Case]:
             others = [file.path for file in files if file.modality != "RTSTRUCT"]
             return [one_file_of(paths) for paths in (structure_sets, others) if paths]
         if by_uid[series.uid]:
-            return [ContourSource(problem="The contours that name this CT have another patient ID. Check both.")]
+            return [ContourSource(error="The contours that name this CT have another patient ID. Check both.")]
         if any(map(series.identifiers.same_patient, strays)):
-            return [ContourSource(problem="The patient's contours were drawn on another CT series. Give that series.")]
+            return [ContourSource(error="The patient's contours were drawn on another CT series. Give that series.")]
         if tree.unreadable:
-            problem = f"Its contours may be among {len(tree.unreadable)} damaged DICOM file(s). Export them again."
-            return [ContourSource(problem=problem)]
+            error = f"Its contours may be among {len(tree.unreadable)} damaged DICOM file(s). Export them again."
+            return [ContourSource(error=error)]
         return []
 
     def with_contours(case: Case) -> Case:
@@ -178,15 +178,15 @@ def _renamed(case: Case, name: str) -> Case:
 def _listed_case(cell: str, selector: str, list_file: Path, line: int) -> Case:
     path, unread = _located(cell, list_file), Case(f"line-{line}", f"line {line}")
     if is_volume_file(path):
-        return replace(_volume_case(path, cell), problem="" if path.exists() else "The file does not exist.")
+        return replace(_volume_case(path, cell), error="" if path.exists() else "The file does not exist.")
     if not cell or not path.exists():
-        return replace(unread, problem="Its path is empty or does not exist. Paths start at the list's folder.")
+        return replace(unread, error="Its path is empty or does not exist. Paths start at the list's folder.")
     try:
         return _series_case(find_series(path, selector or None))
     except SettingNeeded as error:
-        return replace(unread, problem=error.worded("in a 'series' column"))
+        return replace(unread, error=error.worded("in a 'series' column"))
     except InputError as error:
-        return replace(unread, problem=str(error))
+        return replace(unread, error=str(error))
 
 
 def _located(cell: str, list_file: Path) -> Path:

@@ -34,7 +34,7 @@ _NAMELESS = re.compile(r"(label|segment)[ _]?\d+")
 
 
 class NoUsableLungs(InputError):
-    """The case's lung contours are absent, unreadable or incomplete, which is no fault of the model's."""
+    """The case's lung contours are absent, unreadable or incomplete, so the model is not to blame."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ def is_lung_name(name: str) -> bool:
 def case_lungs(source: LungSource | None, scan: Scan) -> Volume:
     """For a case of a cohort, where nobody would look at a warning before the figures are made."""
 
-    def refuse(caution: Caution) -> None:
-        raise InputError(str(caution))
+    def refuse(warning: Caution) -> None:
+        raise InputError(str(warning))
 
     reasons = []
     for choice in source.choices if source else ():
@@ -99,9 +99,9 @@ def _drawn_lungs(file: Path, scan: Scan) -> Volume:
     if not file.exists():
         raise InputError("The file of lung contours does not exist. Check its path.")
     contours = read_segments(file, scan)
-    for caution in contours.refused:
-        if is_lung_name(caution.subject):
-            raise InputError(f"{caution} Export it again from the program that drew it.")
+    for warning in contours.refused:
+        if is_lung_name(warning.subject):
+            raise InputError(f"{warning} Export it again from the program that drew it.")
     drawn = [segment for segment in contours if segment.mask.array.any()]
     if named := [segment for segment in drawn if is_lung_name(segment.name)]:
         return joined_mask(named)

@@ -107,10 +107,10 @@ def _prediction(case: BatchCase) -> Prediction:
     report, file = case.report(), case.folder / SEGMENTATION_FILE
     if status != "done":
         return replace(prediction, unusable=reason)
-    problem = "" if report and report.segmentation_sha256 == file_sha256(file) else _CHANGED
+    error = "" if report and report.segmentation_sha256 == file_sha256(file) else _CHANGED
     location = read_location(case.batch, case.name)
     ct_files = tuple(location.files) if location else ()
-    return replace(prediction, contours=ContourSource(file, ranked=True, problem=problem), ct_files=ct_files)
+    return replace(prediction, contours=ContourSource(file, ranked=True, error=error), ct_files=ct_files)
 
 
 def _paired(cases: Sequence[Case], found: Sequence[Case]) -> list[tuple[Case, list[Case]]]:
@@ -138,7 +138,7 @@ def _one_each(cases: Iterable[Case]) -> list[Case]:
     for case in cases:
         groups[case.key].append(case)
     return [
-        replace(first, problem=f"There are {len(rest) + 1} CTs for this case. Keep one.") if rest else first
+        replace(first, error=f"There are {len(rest) + 1} CTs for this case. Keep one.") if rest else first
         for first, *rest in groups.values()
     ]
 

@@ -65,7 +65,7 @@ class Scan:
         """What a contour file keeps, to be refused on any other scan."""
         if self.series is None:
             return self.identity.record
-        from LungCancerSegLib.files.dicom.images.readings import readings_sha256
+        from LungCancerSegLib.files.dicom.images.stack import readings_sha256
 
         sha256s = dict.fromkeys([self.identity.sha256, *readings_sha256(self.series)])
         return ScanRecord(tuple(sha256s), self.series.selector, place_mm=self.identity.place_mm)

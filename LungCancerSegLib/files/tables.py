@@ -42,8 +42,8 @@ class Table:
         matches = [index for index, name in enumerate(self.header) if name == column]
         matches = matches or [index for index, name in enumerate(self.header) if _key(name) == _key(column)]
         if len(matches) != 1:
-            problem = "several columns" if matches else "no column"
-            raise InputError(f"{self.name} has {problem} named '{column}'. Its columns: {', '.join(self.header)}.")
+            found = "several columns" if matches else "no column"
+            raise InputError(f"{self.name} has {found} named '{column}'. Its columns: {', '.join(self.header)}.")
         return [row[matches[0]] for row in self.rows]
 
     def numbers(self, column: str) -> list[float | None]:

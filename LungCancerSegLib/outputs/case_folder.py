@@ -9,16 +9,21 @@ from os import PathLike
 from pathlib import Path
 
 import msgspec
+from PIL import Image
 
+from LungCancerSegLib.analysis.candidates import NO_CANDIDATE, Candidate
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.seal import REPORT_FILE, SEGMENTATION_FILE
 from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, ScanRecord
+from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.outputs.case_report import CaseReport
-from LungCancerSegLib.outputs.overview import overview_picture
-from LungCancerSegLib.outputs.result_file import read_result_file, write_result_file
+from LungCancerSegLib.outputs.pictures import contour_picture, stacked, text_strip
 from LungCancerSegLib.outputs.result_folder import (
     OVERVIEW_FILE,
     Replacement,
@@ -30,8 +35,16 @@ from LungCancerSegLib.outputs.result_folder import (
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.stopwatch import timed
 
+_MOST_PICTURES = 30
+_RESULT_FORMAT = 1
 RESULT_FILE = "result.json"
 CASE_FILES = (REPORT_FILE, SEGMENTATION_FILE, OVERVIEW_FILE, RESULT_FILE)
+
+
+class _ResultDocument(msgspec.Struct):
+    format_version: int
+    result: msgspec.Raw
+    voxels: dict[str, str]
 
 
 def write_result(
@@ -57,10 +70,10 @@ def write_result(
         with timed(timings_s, "writing"):
             write_seg_nrrd(staging / SEGMENTATION_FILE, result.segments(), scan)
             overview_picture(scan.ct, result).save(staging / OVERVIEW_FILE, compress_level=1)
-            write_result_file(staging / RESULT_FILE, result)
+            _write_result_file(staging / RESULT_FILE, result)
 
-    def report_of(sha256s: dict[str, str], cautions: list[Caution]) -> CaseReport:
-        told = dataclasses.replace(result, warnings=(*result.warnings, *cautions), timings_s=timings_s)
+    def report_of(sha256s: dict[str, str], warnings: list[Caution]) -> CaseReport:
+        told = dataclasses.replace(result, warnings=(*result.warnings, *warnings), timings_s=timings_s)
         report = CaseReport.of(told, sha256s[SEGMENTATION_FILE])
         return msgspec.structs.replace(report, fingerprint=fingerprint, in_training_set=in_training_set)
 
@@ -90,7 +103,7 @@ def read_result(folder: str | PathLike[str]) -> Result:
     report = read_report(folder)
     if report is None or not (folder / RESULT_FILE).is_file():
         raise InputError(f"The folder holds no whole result with a {RESULT_FILE}. Segment the scan again.")
-    result, scan = read_result_file(folder / RESULT_FILE), reported_scan(folder, report)
+    result, scan = _read_result_file(folder / RESULT_FILE), reported_scan(folder, report)
     if result.scan.record.contradicts(scan):
         raise InputError(f"The folder's {RESULT_FILE} is of another scan than its report. Segment the scan again.")
     return dataclasses.replace(result, scan=dataclasses.replace(result.scan, place_mm=scan.place_mm))
@@ -125,6 +138,52 @@ def _objection(folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, e
 def _point_of(folder: Path) -> Sequence[float] | None:
     """Where the folder's result was outlined. None for a search, and for a result that cannot be read."""
     with suppress(InputError, FileNotFoundError):
-        if prompt := read_result_file(folder / RESULT_FILE).prompt:
+        if prompt := _read_result_file(folder / RESULT_FILE).prompt:
             return prompt.point_lps_mm
     return None
+
+
+def overview_picture(ct: Volume, result: Result) -> Image.Image:
+    segments = result.segments()
+    strips = [text_strip("Unreviewed model output. Research use only.", "white")]
+    strips += [text_strip(str(warning), "khaki") for warning in result.warnings]
+    for candidate, segment in zip(result.candidates[:_MOST_PICTURES], segments, strict=False):
+        colour = tuple(round(255 * part) for part in segment.colour)
+        point = inner_point_lps_mm(candidate.mask).tolist()
+        strips += [text_strip(_caption(candidate), colour), contour_picture(ct, segments, point)]
+    if len(segments) > _MOST_PICTURES:
+        strips.append(
+            text_strip(f"{len(segments) - _MOST_PICTURES} smaller candidates have no picture of their own.", "khaki")
+        )
+    if not result.candidates:
+        strips += [text_strip(NO_CANDIDATE, "khaki"), contour_picture(ct, [], Region.of(ct.grid).centre_mm.tolist())]
+    if result.unlikely:
+        strips.append(text_strip(f"{len(result.unlikely)} unlikely finding(s) are listed in report.json.", "khaki"))
+    return stacked(strips)
+
+
+def _caption(candidate: Candidate) -> str:
+    figures = candidate.measurements
+    return (
+        f"{candidate.name}:  {figures.volume_cm3:.2f} cm³,  {figures.diameter_mm:.0f} mm,  "
+        f"side {figures.side},  confidence {candidate.confidence:.2f}"
+    )
+
+
+def _write_result_file(path: Path, result: Result) -> None:
+    store = codec.TextStore()
+    encoded = msgspec.Raw(codec.encode(result, store))
+    path.write_bytes(msgspec.json.encode(_ResultDocument(_RESULT_FORMAT, encoded, store.texts)))
+
+
+def _read_result_file(path: Path) -> Result:
+    data = path.read_bytes()
+    try:
+        codec.format_version(data, _RESULT_FORMAT)
+        document = msgspec.json.decode(data, type=_ResultDocument)
+        result: Result = codec.decode(bytes(document.result), Result, codec.TextStore(document.voxels))
+    except codec.NewerFormat as error:
+        raise InputError(f"{path.name} has the newer format {error}. Update LungCancerSeg.") from error
+    except codec.DAMAGE as error:
+        raise InputError(f"{path.name} is damaged. Segment the scan again.") from error
+    return result

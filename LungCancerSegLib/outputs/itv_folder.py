@@ -2,16 +2,20 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from LungCancerSegLib.cautions import Caution
+import msgspec
+
+from LungCancerSegLib import __version__
+from LungCancerSegLib.analysis.measurements import volume_cm3
+from LungCancerSegLib.cautions import UNREVIEWED, Caution
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.identity import Place, ScanRecord
 from LungCancerSegLib.motion.igtv import IgtvResult
 from LungCancerSegLib.outputs.itv_picture import itv_picture
-from LungCancerSegLib.outputs.itv_report import ItvReport
 from LungCancerSegLib.outputs.result_folder import (
     OVERVIEW_FILE,
     Replacement,
@@ -22,6 +26,60 @@ from LungCancerSegLib.outputs.result_folder import (
 from LungCancerSegLib.stopwatch import timed
 
 ITV_FILE = "itv.seg.nrrd"
+
+
+class PhaseReport(msgspec.Struct, frozen=True):
+    label: str
+    volume_cm3: float
+    centre_lps_mm: tuple[float, ...] | None
+    flags: tuple[str, ...]
+    file: str
+    scan_sha256: str
+
+
+class ItvReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format", tag="lungcancerseg-itv"):
+    """Users' programs read these keys: add keys only with defaults."""
+
+    format_version: int = 1
+    software_version: str = __version__
+    notice: str = UNREVIEWED
+    reviewed: bool = False
+    igtv_volume_cm3: float
+    travel_mm: tuple[float, ...]
+    longest_travel_mm: float
+    start_phase: str
+    planning_scan: str
+    phases: tuple[PhaseReport, ...]
+    corrector_sha256: str
+    warnings: tuple[str, ...]
+    timings_s: dict[str, float]
+    files_sha256: dict[str, str]
+
+    @classmethod
+    def of(cls, envelope: IgtvResult, phase_files: Sequence[str], files_sha256: dict[str, str]) -> "ItvReport":
+        phases = (
+            PhaseReport(
+                phase.label,
+                figures.volume_cm3,
+                figures.centre_lps_mm,
+                tuple(warning.kind for warning in phase.warnings),
+                file,
+                phase.scan.record.sha256s[0],
+            )
+            for phase, figures, file in zip(envelope.phases, envelope.motion.phases, phase_files, strict=True)
+        )
+        return cls(
+            igtv_volume_cm3=volume_cm3(envelope.igtv.mask),
+            travel_mm=envelope.motion.travel_mm,
+            longest_travel_mm=envelope.motion.longest_travel_mm,
+            start_phase=envelope.start_label,
+            planning_scan=envelope.planning_label,
+            phases=tuple(phases),
+            corrector_sha256=envelope.corrector_sha256,
+            warnings=tuple(map(str, envelope.warnings)),
+            timings_s={stage: round(seconds, 3) for stage, seconds in envelope.timings_s.items()},
+            files_sha256=files_sha256,
+        )
 
 
 def write_envelope(folder: str | PathLike[str], envelope: IgtvResult, *, replace: bool = False) -> ItvReport:
@@ -36,8 +94,8 @@ def write_envelope(folder: str | PathLike[str], envelope: IgtvResult, *, replace
                 write_seg_nrrd(staging / name, [phase.gtv], phase.scan)
             itv_picture(envelope).save(staging / OVERVIEW_FILE, compress_level=1)
 
-    def report_of(sha256s: dict[str, str], cautions: list[Caution]) -> ItvReport:
-        told = dataclasses.replace(envelope, warnings=(*envelope.warnings, *cautions), timings_s=timings_s)
+    def report_of(sha256s: dict[str, str], warnings: list[Caution]) -> ItvReport:
+        told = dataclasses.replace(envelope, warnings=(*envelope.warnings, *warnings), timings_s=timings_s)
         return ItvReport.of(told, phase_files, sha256s)
 
     replacement = Replacement(ItvReport, partial(_objection, folder, envelope), "replace" if replace else "ask")

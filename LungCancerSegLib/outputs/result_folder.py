@@ -18,7 +18,7 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.seal import CONTOUR_SUFFIX, REPORT_FILE, SEGMENTATION_FILE, file_sha256, seal_of
-from LungCancerSegLib.files.volumes.native import openable
+from LungCancerSegLib.files.volumes.itk_guards import openable
 from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, Place, place_of
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
@@ -90,8 +90,8 @@ def write_folder(
         require_replaceable(folder, replacement)
         write_files(staging)
         new = {file.name: file_sha256(file) for file in sorted(staging.iterdir())}
-        leaving, cautions = _leaving(folder, staging, new, new, replacement.on_objection == "outdate")
-        report = report_of({name: sha256 for name, sha256 in new.items() if name.endswith(CONTOUR_SUFFIX)}, cautions)
+        leaving, warnings = _leaving(folder, staging, new, new, replacement.on_objection == "outdate")
+        report = report_of({name: sha256 for name, sha256 in new.items() if name.endswith(CONTOUR_SUFFIX)}, warnings)
         (staging / REPORT_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
         move_together(staging, [*leaving, *((staging / name, folder / name) for name in (*new, REPORT_FILE))])
     return report
@@ -155,7 +155,7 @@ def _leaving(
 ) -> tuple[list[tuple[Path, Path]], list[Caution]]:
     """The moves that clear the old result and the `names`. A file that is not as we wrote it only gets another name."""
     seal, old = seal_of(folder), staging / OUTDATED_FOLDER
-    contours, moves, cautions = seal.contours if seal else {}, [], []
+    contours, moves, warnings = seal.contours if seal else {}, [], []
     old.mkdir()
     for name in dict.fromkeys([REPORT_FILE, *contours, *names]):
         file = folder / name
@@ -168,12 +168,12 @@ def _leaving(
         else:
             moves.append((file, kept := _name_for_edited(file, sha256)))
             why = "had been changed" if name in contours else "was not of an earlier result"
-            cautions.append(Caution("edits_kept", f"{name} {why}. It is kept as {kept.name}."))
+            warnings.append(Caution("edits_kept", f"{name} {why}. It is kept as {kept.name}."))
     if keeps_all and any(target.parent == old for _, target in moves):
         if (outdated := folder / OUTDATED_FOLDER).exists():
             moves.append((outdated, _first_free(folder / f"{OUTDATED_FOLDER}-{n}" for n in itertools.count(1))))
         moves.append((old, outdated))
-    return moves, cautions
+    return moves, warnings
 
 
 def _name_for_edited(file: Path, sha256: str) -> Path:

@@ -284,7 +284,7 @@ def _export_phase(worker: Worker, request: jobs.ExportPhase) -> jobs.PhaseOutcom
     try:
         return jobs.PhaseOutcome(export_phase(request.listing, request.number, worker.scan, request.options))
     except LossOnMissingSlices as loss:
-        return jobs.PhaseOutcome(None, loss.cautions)
+        return jobs.PhaseOutcome(None, loss.warnings)
 
 
 def _export_review(worker: Worker, request: jobs.ExportReview) -> jobs.ExportOutcome:
@@ -295,7 +295,7 @@ def _export_review(worker: Worker, request: jobs.ExportReview) -> jobs.ExportOut
     except Unacknowledged as error:
         return jobs.ExportOutcome("", (), error.concerns)
     except LossOnMissingSlices as loss:
-        return jobs.ExportOutcome("", loss.cautions)
+        return jobs.ExportOutcome("", loss.warnings)
     return jobs.ExportOutcome(str(folder), warnings)
 
 

@@ -1,6 +1,8 @@
 """A batch's folder as a list of patients to review. These read headers and voxels, so the worker calls them."""
 
 import os
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,8 +13,15 @@ from LungCancerSegLib.cohort.fingerprint import stamp_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
 from LungCancerSegLib.outputs.case_folder import CASE_FILES, RESULT_FILE
-from LungCancerSegLib.worklist.gathering import gather_reviews
-from LungCancerSegLib.worklist.saved_reviews import REVIEWS_FOLDER, current_versions, current_versions_of
+from LungCancerSegLib.worklist.saved_reviews import (
+    REVIEWS_FOLDER,
+    ReviewVersion,
+    all_versions,
+    current_versions,
+    current_versions_of,
+    move_version,
+    reviewed_scan,
+)
 from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow, review_status
 
 
@@ -26,18 +35,18 @@ def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
     """Runs no model. A case whose result is not current opens only if it failed, or has a review of this very scan."""
     case = _case_named(batch, name)
     status, reason = case.state()
-    remark = "" if status == "done" else f"{name} has no current result. {reason}"
+    warning = "" if status == "done" else f"{name} has no current result. {reason}"
     if status not in ("done", "failed") and not current_versions(case.folder):
-        raise InputError(remark)
+        raise InputError(warning)
     scan = case.read_ct()
     sha256 = scan.identity.sha256
     result = case.read_result() if status == "done" else None
     if result and not result.scan.is_same_scan(scan.identity):
         raise InputError(f"The result of {name} is not of the CT that was read. Open the case again.")
     if status not in ("done", "failed") and not current_versions_of(case.folder, scan.identity.record):
-        raise InputError(remark)
+        raise InputError(warning)
     export_folder = str(exports_folder(case.batch) / name)
-    read = WorklistCase(name, str(case.folder), scan.ct, sha256, scan.warnings, result, remark, export_folder)
+    read = WorklistCase(name, str(case.folder), scan.ct, sha256, scan.warnings, result, warning, export_folder)
     if scan.series is None:
         return read
     return replace(
@@ -75,11 +84,49 @@ def _row(case: BatchCase) -> WorklistRow:
     except InputError as error:
         return WorklistRow(case.name, "unavailable", str(error))
     has_reviews = (case.folder / REVIEWS_FOLDER).exists()
-    reviewed, note = review_status(case.folder, case.scan()) if has_reviews else ("to review", "")
+    reviewed, details = review_status(case.folder, case.scan()) if has_reviews else ("to review", "")
     if status == "done" and not (case.folder / RESULT_FILE).is_file():
         return WorklistRow(case.name, "unavailable", f"It has no {RESULT_FILE} to review from. Run 'batch' again.")
     if status == "done":
-        return WorklistRow(case.name, reviewed, note, len(report.candidates) if report else None)
+        return WorklistRow(case.name, reviewed, details, len(report.candidates) if report else None)
     if status == "failed":
-        return WorklistRow(case.name, *(("failed", reason) if reviewed == "to review" else (reviewed, note)))
+        return WorklistRow(case.name, *(("failed", reason) if reviewed == "to review" else (reviewed, details)))
     return WorklistRow(case.name, "unavailable", reason)
+
+
+def gather_reviews(batch: Path) -> None:
+    """Moves the reviews whose scan has left their case and is now that of exactly one other.
+
+    It can be stopped at any point and run again. What cannot be read or moved stays where it is.
+    """
+    folders = [reviews.parent for reviews in sorted(batch.absolute().glob(f"[!.]*/{REVIEWS_FOLDER}"))]
+    by_sha256, undecided = defaultdict[str, list[BatchCase]](list), set[Path]()
+    for case in batch_cases(batch) if folders else ():
+        if sha256 := _settled_sha256(case):
+            by_sha256[sha256].append(case)
+        elif case.entry.status != "stale":
+            undecided.add(case.folder)
+    for folder in folders:
+        if folder not in undecided:
+            with suppress(InputError, OSError):
+                for version in all_versions(folder):
+                    if home := _new_home(folder, version, by_sha256[version.scan_sha256]):
+                        move_version(version, folder, home.folder)
+
+
+def _settled_sha256(case: BatchCase) -> str:
+    """Of the case's scan. Empty unless `batch` has come to the case and could read it."""
+    with suppress(InputError, OSError):
+        if case.entry.status == "done" and (report := case.report()):
+            return report.scan_sha256
+    return case.entry.scan_sha256 if case.entry.status == "failed" else ""
+
+
+def _new_home(folder: Path, version: ReviewVersion, with_its_voxels: list[BatchCase]) -> BatchCase | None:
+    if all(case.folder == folder for case in with_its_voxels):
+        return None
+    scan = reviewed_scan(folder, version)
+    homes = [case for case in with_its_voxels if not case.scan().contradicts(scan)]
+    if len(homes) != 1 or homes[0].folder == folder or homes[0].state()[0] == "stale":
+        return None
+    return homes[0]

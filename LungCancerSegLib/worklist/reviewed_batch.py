@@ -62,10 +62,10 @@ class ReviewedContours(ContourSource):
 
 @dataclass(frozen=True)
 class CaseReview:
-    """`listing` is None unless the review is finished. `problem` says why it is no reference, if it is none."""
+    """`listing` is None unless the review is finished. `error` says why it is no reference, if it is none."""
 
     case: BatchCase
-    problem: str
+    error: str
     listing: Listing | None = None
     reviewer: str = ""
     contours: ReviewedContours | None = None
@@ -78,7 +78,7 @@ class CaseReview:
         try:
             case = named_case(name, location.files[0] if location.selector is None else location.series())
         except InputError as error:
-            case = Case(name, patient=name, problem=str(error))
+            case = Case(name, patient=name, error=str(error))
         return replace(case, source=self.case.entry.source, reference=self.contours)
 
 

@@ -100,8 +100,8 @@ def move_version(version: ReviewVersion, case_folder: Path, new_case_folder: Pat
     if moved.exists() and _version_in(moved).time >= version.time:
         return
     moved.parent.mkdir(parents=True, exist_ok=True)
-    for note in file.parent.glob(f"{glob.escape(version.key)}-*{_EXPORTED_SUFFIX}"):
-        note.replace(moved.with_name(note.name))
+    for marker in file.parent.glob(f"{glob.escape(version.key)}-*{_EXPORTED_SUFFIX}"):
+        marker.replace(moved.with_name(marker.name))
     file.replace(moved)
 
 

@@ -37,7 +37,7 @@ from LungCancerSegLib.motion.aligning import placed
 from LungCancerSegLib.motion.carried import Carried, CarriedToScan
 from LungCancerSegLib.outputs.carry_folder import CarryReport, write_carried
 from LungCancerSegLib.outputs.case_folder import CASE_FILES, read_report, set_aside
-from LungCancerSegLib.outputs.itv_report import ItvReport
+from LungCancerSegLib.outputs.itv_folder import ItvReport
 from LungCancerSegLib.outputs.result_folder import earlier_contours
 
 STORED = Path(__file__).parents[1] / "stored/release-0.4"

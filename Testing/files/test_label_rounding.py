@@ -7,8 +7,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.contours.label_rounding import with_whole_labels
-from LungCancerSegLib.files.contours.labelmaps import labelmap_segments
+from LungCancerSegLib.files.contours.labelmaps import labelmap_segments, with_whole_labels
 from LungCancerSegLib.files.volumes.volume_files import read_volume_file
 
 NOISE = np.random.default_rng(0).uniform(-1, 1, (8, 24, 32))

@@ -103,7 +103,7 @@ class TestMissingSlices:
         with pytest.raises(LossOnMissingSlices) as caught:
             export_on_series([Segment("GTV", slab()), beside], original_series("ct", None), "out.dcm", "rtstruct")
         error = pickle.loads(pickle.dumps(caught.value))
-        assert ([caution.subject for caution in error.cautions], error.lost_cm3) == (
+        assert ([warning.subject for warning in error.warnings], error.lost_cm3) == (
             ["GTV"],
             pytest.approx(2 * SLICE_CM3),
         )

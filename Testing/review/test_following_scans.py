@@ -20,8 +20,7 @@ from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.motion.aligning import placed
-from LungCancerSegLib.worklist.batch_listing import read_case, worklist_rows
-from LungCancerSegLib.worklist.gathering import gather_reviews
+from LungCancerSegLib.worklist.batch_listing import gather_reviews, read_case, worklist_rows
 from LungCancerSegLib.worklist.reviewed_batch import case_reviews
 from LungCancerSegLib.worklist.worklist_case import start_review
 
@@ -91,7 +90,7 @@ class TestNames:
         first = name_of("in/first")
         assert (references(), contents(Path("out", first))) == ([first], before)
         assert statuses() == {first: "exported", name_of("in/second"): "to review"}
-        assert f"now the case '{first}'" in worklist_rows("out")[0].note
+        assert f"now the case '{first}'" in worklist_rows("out")[0].details
         shutil.rmtree("in/second")
         batch()
         assert (statuses(), contents(Path("out/P-17"))) == ({"P-17": "exported"}, before)
@@ -157,7 +156,7 @@ class TestNames:
         for name in ("p1", "p1", "p2"):
             finish(name)
         with monkeypatch.context() as patch:
-            patch.setattr("LungCancerSegLib.worklist.gathering.gather_reviews", lambda _: None)
+            patch.setattr("LungCancerSegLib.worklist.batch_listing.gather_reviews", lambda _: None)
             batch(p1=OTHER, p2=ct)
         out = tmp_path / "out"
         copies = killed_copies(out, lambda: gather_reviews(out), tmp_path / "killed")
@@ -200,7 +199,7 @@ class TestPlaces:
         batch()
         started = start_review(read_case("out", "p1"))
         assert (statuses(), references(), accepted("p1")) == ({"p1": "to review"}, [], [])
-        assert "another scan or position" in started.notes[0]
+        assert "another scan or position" in started.warnings[0]
         assert contents(Path("out/p1/reviews")) == reviews
         finish("p1")
         batch(p1=ct)
@@ -289,4 +288,4 @@ def test_contours_are_paired_only_with_their_own_patients_ct(tmp_path, ct, names
             dicom.save(contours, tmp_path / patient / "rs.dcm")
     found = {case.name: case.reference for case in find_cases(tmp_path)}
     assert [pydicom.dcmread(found[name].file).PatientID for name in ("P-1", "P-2")] == ["P-1", "P-2"]
-    assert found["P-3"] is None or "another patient ID" in found["P-3"].problem
+    assert found["P-3"] is None or "another patient ID" in found["P-3"].error

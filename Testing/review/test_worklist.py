@@ -51,7 +51,7 @@ def test_a_case_opens_with_its_candidates_and_each_step_survives_a_crash(case):
     again = start_review(case, "Ann")
     assert same_voxels(again.review.listed(ONE).mask, started.review.listed(ONE).mask)
     decide(again)
-    assert (status(), again.notes) == ("reviewed", ())
+    assert (status(), again.warnings) == ("reviewed", ())
     again.saved.note_export(again.saved.version)
     assert status() == "exported"
     again.review.history.undo()
@@ -100,7 +100,7 @@ def test_a_stale_result_is_never_shown_and_running_again_loses_no_review(case, b
     started = start_review(read_case("out", "p1"))
     assert (status(), started.review.listed(ONE).state) == ("reviewed", "accepted")
     assert started.newer_result.model_sha256 == load_model().sha256
-    assert "another model" in started.notes[0]
+    assert "another model" in started.warnings[0]
 
     save(small_chest([(LARGE, 9, 0.9)]), Path("in/p1.nrrd"))
     assert status() == "unavailable"
@@ -109,7 +109,7 @@ def test_a_stale_result_is_never_shown_and_running_again_loses_no_review(case, b
     batch()
     started = start_review(read_case("out", "p1"))
     assert (status(), [entry.state for entry in started.review.listing.listed]) == ("to review", ["pending"])
-    assert "another scan" in started.notes[0]
+    assert "another scan" in started.warnings[0]
     batch(p1=ct)
     assert status() == "reviewed"
 
@@ -117,7 +117,7 @@ def test_a_stale_result_is_never_shown_and_running_again_loses_no_review(case, b
 def test_a_failed_case_can_be_drawn_by_hand(batch):
     batch(p1=small_chest([(LARGE, 10, 0.2)]))
     started = start_review(read_case("out", "p1"))
-    assert (status(), "too little of the lungs" in started.notes[0]) == ("failed", True)
+    assert (status(), "too little of the lungs" in started.warnings[0]) == ("failed", True)
     started.review.accept(started.review.add_drawn(mask=ball(LARGE, 7)))
     started.saved.save(started.review)
     assert status() == "reviewed"
@@ -159,4 +159,4 @@ def test_an_export_extends_the_cases_own_set_and_leaves_no_name_in_the_batch(bat
 def test_a_batch_of_an_older_release_says_to_run_it_again():
     rows = worklist_rows(Path(__file__).parents[1] / "stored/format-1/batch")
     assert {row.status for row in rows} <= {"unavailable", "failed"}
-    assert any("Run 'batch' again" in row.note for row in rows)
+    assert any("Run 'batch' again" in row.details for row in rows)

@@ -1,24 +1,63 @@
 """Segmenting one case of a cohort, unless its result is already there."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 
 from LungCancerSegLib.atomic import remove_abandoned_staging
 from LungCancerSegLib.cohort.batch.batch_folder import result_fingerprint
-from LungCancerSegLib.cohort.batch.batch_plan import BatchJob, PlannedCase
+from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.execution import failure_text
+from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.cohort.lungs import NoUsableLungs, case_lungs
-from LungCancerSegLib.cohort.splits import IN_TRAINING_SET
+from LungCancerSegLib.cohort.splits import IN_TRAINING_SET, SplitAssignment, split_assignment_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.identity import ScanRecord
-from LungCancerSegLib.networks.model import load_model
+from LungCancerSegLib.networks.manifest import LungOrigin
+from LungCancerSegLib.networks.model import Model, load_model
 from LungCancerSegLib.outputs.case_folder import RESULT_FILE, read_report, set_aside, write_result
 from LungCancerSegLib.outputs.case_report import CaseReport
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 # Cases take turns at the networks, which use every core or the whole GPU; meanwhile others are read and written.
 _INFERENCE = threading.Lock()
+
+
+@dataclass(frozen=True)
+class BatchJob:
+    """`model` is a shipped model's name or an absolute folder, as a worker on another machine would find it."""
+
+    output: Path
+    model: str
+    model_sha256: str
+    device: str
+    lungs: LungOrigin | None = None
+
+
+@dataclass(frozen=True)
+class PlannedCase:
+    """The model of `job` is the fold that `assignment` names, or else the whole model."""
+
+    case: Case
+    job: BatchJob
+    assignment: SplitAssignment
+
+    @property
+    def given_lungs(self) -> bool:
+        return self.job.lungs == "given"
+
+    def lungs_fingerprint(self) -> str:
+        """Empty unless the lungs are given."""
+        return fingerprint(self.case.lungs.files if self.case.lungs else (), None) if self.given_lungs else ""
+
+
+def planned(cases: Sequence[Case], job: BatchJob, model: Model, folds: Sequence[Model]) -> list[PlannedCase]:
+    jobs = [job, *(replace(job, model=str(fold.folder), model_sha256=fold.sha256) for fold in folds)]
+    manifests = [fold.manifest for fold in folds]
+    assignments = [split_assignment_of(case, model.manifest, manifests) for case in cases]
+    return [PlannedCase(case, jobs[own.fold or 0], own) for case, own in zip(cases, assignments, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,33 @@
 """Keeping account of a running batch, in a folder that may hold earlier runs and other cohorts."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 from msgspec.structs import replace
 
-from LungCancerSegLib.cohort.batch.batch_case import NoResult
-from LungCancerSegLib.cohort.batch.batch_folder import lungs_fingerprint_in, was_made_from
-from LungCancerSegLib.cohort.batch.batch_plan import PlannedCase
-from LungCancerSegLib.cohort.batch.batch_record import SUMMARY_FILE, SUPERSEDED, BatchEntry, read_record, write_record
+from LungCancerSegLib.cohort.batch.batch_case import NoResult, PlannedCase
+from LungCancerSegLib.cohort.batch.batch_folder import (
+    ct_fingerprint_in,
+    lungs_fingerprint_in,
+    result_fingerprint,
+    was_made_from,
+)
+from LungCancerSegLib.cohort.batch.batch_record import (
+    SUMMARY_FILE,
+    SUPERSEDED,
+    BatchEntry,
+    read_record,
+    write_record,
+    write_summary,
+)
 from LungCancerSegLib.cohort.batch.locations import CtLocation, locations_folder, read_location, write_location
-from LungCancerSegLib.cohort.batch.renamed_cases import renamed_cases
-from LungCancerSegLib.cohort.batch.summary import write_summary
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.execution import Outcome
-from LungCancerSegLib.cohort.finding import tag_of
+from LungCancerSegLib.cohort.finding import SERIES_SOURCE, tag_of
 from LungCancerSegLib.cohort.fingerprint import stamp_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.identity import ScanRecord
@@ -45,7 +55,7 @@ class BatchLedger:
         if (folder / SUMMARY_FILE).exists() and not any(entry.source for entry in earlier.values()):
             raise InputError(f"{folder} holds a {SUMMARY_FILE} that 'batch' did not write. Choose another -o.")
         self._reports = {key: read_report(folder / entry.name) for key, entry in earlier.items()}
-        self._stamps = {case.name: stamp_of(case.files) for case in cases if not case.problem}
+        self._stamps = {case.name: stamp_of(case.files) for case in cases if not case.error}
         own = {case.name.casefold(): case for case in cases}
         shared = [(case, earlier[key]) for key, case in own.items() if key in earlier]
         # A cohort whose scans turn up under another path has moved there, or a part of it is being run.
@@ -63,14 +73,14 @@ class BatchLedger:
     def follow_renamed(self) -> None:
         """Gives the folder of each scan that has a new name that name, with all that is in it. Call before any case."""
         cases = [plan.case for plan in self._plans.values()]
-        new = [case for case in cases if not case.problem and not (self._folder / case.name).exists()]
+        new = [case for case in cases if not case.error and not (self._folder / case.name).exists()]
         files = {tuple(map(str, case.files)) for case in new}
         given_up = [
             (entry, report)
             for key, entry in self._entries.items()
             if entry.name not in self._plans and (report := self._reports[key]) and self._is_given_up(entry, files)
         ]
-        for entry, case in renamed_cases(given_up, new):
+        for entry, case in _renamed_cases(given_up, new):
             try:
                 (self._folder / entry.name).rename(self._folder / case.name)
             except OSError:  # as on Windows, while a file in it is open. The scan is then segmented again.
@@ -98,7 +108,7 @@ class BatchLedger:
                 scan_place_mm=value.scan.place_mm,
             )
         self._reports[key], self._unsaved = report, True
-        if not case.problem:
+        if not case.error:
             self._locate(case, report.fingerprint if report else "")
         if self._saved_at is None or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             # On Windows a file cannot be replaced while a spreadsheet has it open. That must not end the run.
@@ -124,7 +134,7 @@ class BatchLedger:
     def _adopts(self, case: Case) -> bool:
         """Whether the result that another cohort has under this name is of this very scan. Raises if it is not."""
         report = self._reports[case.name.casefold()]
-        if report and (case.problem or not was_made_from(report, case.files, case.selector)):
+        if report and (case.error or not was_made_from(report, case.files, case.selector)):
             raise InputError(
                 f"{self._folder} already holds a case '{case.name}' from another input, and its scan differs. "
                 "Choose another -o, or move that case's folder away if this scan replaces it."
@@ -192,3 +202,27 @@ def open_ledger(folder: Path, source: Path, plans: Sequence[PlannedCase], model:
             yield ledger
         finally:
             ledger.save()
+
+
+def _renamed_cases(
+    earlier: Iterable[tuple[BatchEntry, CaseReport]], cases: Iterable[Case]
+) -> Iterator[tuple[BatchEntry, Case]]:
+    """Pairs earlier entries with the cases whose files have the same contents. Each is paired at most once."""
+    # A fingerprint depends on the model and the release, so a case's files are read once for each pair of those.
+    waiting: dict[str, dict[tuple[str, str], dict[str, BatchEntry]]] = defaultdict(lambda: defaultdict(dict))
+    for entry, report in earlier:
+        made_with = report.model_sha256, report.software_version
+        waiting[_series_in(entry.source)][made_with][ct_fingerprint_in(report)] = entry
+    for case in cases:
+        for made_with, entries in waiting[_series_in(case.source)].items():
+            found = None
+            with suppress(OSError):  # the case will fail, and say why
+                found = entries.pop(result_fingerprint(case.files, case.selector, *made_with), None)
+            if found:
+                yield found, case
+                break
+
+
+def _series_in(source: str) -> str:
+    """Empty for a volume file. A DICOM series keeps its source, so other series need not be read."""
+    return source if source.startswith(SERIES_SOURCE) else ""

@@ -1,16 +1,24 @@
 """batch.json: which of a batch folder's results are current. It names no file, so it can be shared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from LungCancerSegLib.atomic import staged_file
-from LungCancerSegLib.cohort.splits import HELD_OUT, PARTITION_OF, TRAINED_ON, UNKNOWN, PatientPartition, PatientSplit
+from LungCancerSegLib.cohort.splits import (
+    HELD_OUT,
+    IN_TRAINING_SET,
+    PARTITION_OF,
+    TRAINED_ON,
+    UNKNOWN,
+    PatientPartition,
+    PatientSplit,
+)
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
-from LungCancerSegLib.files.tables import read_table
+from LungCancerSegLib.files.tables import read_table, write_rows
 from LungCancerSegLib.imaging.identity import Place
 from LungCancerSegLib.outputs.case_folder import SEGMENTATION_FILE, read_report
 from LungCancerSegLib.outputs.case_report import CaseReport
@@ -22,6 +30,13 @@ SUPERSEDED = "The last run of 'batch' no longer had this case."
 
 CaseStatus = Literal["done", "failed", "pending", "stale"]
 
+_LARGEST = ("volume_cm3", "diameter_mm", "side", "confidence")
+_HEADER = (
+    *("case", "status", "reason", "candidates", "total_volume_cm3"),
+    *(f"largest_{key}" for key in _LARGEST),
+    *("warnings", "hidden_specks", "reviewed", "in_training_set", "model", "model_sha256", "device", "source"),
+    *("partition", "fold", "lungs"),
+)
 _UNVERIFIED_RELEASES = ("0.1.", "0.2.")
 _UNVERIFIED = "An older release ran this batch, and its 'held out' cannot be trusted. Run 'batch' again."
 
@@ -124,3 +139,31 @@ def _described(entry: BatchEntry, report: CaseReport | None) -> BatchEntry:
     if not report.in_training_set and report.software_version.startswith(_UNVERIFIED_RELEASES):
         return msgspec.structs.replace(entry, warnings=(_UNVERIFIED,))
     return msgspec.structs.replace(entry, split=TRAINED_ON if report.in_training_set else HELD_OUT)
+
+
+def write_summary(folder: Path, cases: Iterable[tuple[BatchEntry, CaseReport | None]]) -> None:
+    rows = [_row(entry, report) for entry, report in cases if entry.status != "stale"]
+    write_rows(folder / SUMMARY_FILE, rows, _rounded, _HEADER)
+
+
+def _row(entry: BatchEntry, report: CaseReport | None) -> dict[str, object]:
+    row: dict[str, object] = {"case": entry.name, "source": entry.source}
+    if entry.status != "done" or report is None:
+        return row | {"status": "failed" if entry.status == "failed" else "pending", "reason": entry.reason}
+    candidates = report.candidates
+    return row | {
+        "status": "ok",
+        "candidates": len(candidates),
+        "total_volume_cm3": sum(candidate.volume_cm3 for candidate in candidates),
+        **{f"largest_{key}": getattr(candidate, key) for candidate in candidates[:1] for key in _LARGEST},
+        "warnings": " ".join(report.warnings),
+        "in_training_set": IN_TRAINING_SET[entry.split],
+        "partition": entry.partition,
+        "fold": entry.fold,
+        "lungs": "given" if entry.given_lungs else "",
+        **{key: getattr(report, key) for key in ("hidden_specks", "reviewed", "model", "model_sha256", "device")},
+    }
+
+
+def _rounded(number: float) -> float:
+    return round(number, 4)

@@ -44,7 +44,7 @@ def check_drawn_on(scan: Scan, contours: ContourSet, sidecar: Sidecar) -> None:
         raise wrong_scan("the report beside them gives other densities, as on another scan or phase")
 
 
-def grid_cautions(contours: ContourSet, grid: Grid) -> tuple[Caution, ...]:
+def grid_warnings(contours: ContourSet, grid: Grid) -> tuple[Caution, ...]:
     """For another program's label volume, whose voxels are the only sign of the scan that it was drawn on."""
     own = contours.file_grid
     if own is None or any(record.sha256s for record in contours.scans):
@@ -105,7 +105,7 @@ def _evidence(record: ScanRecord, scan: Scan) -> str:
         return f"they are from a copy of it that has been moved or rescaled, by up to {distance_mm:.1f} mm"
     if scan.series and record.names_another_series(scan.series.uid):
         return "they name another series"
-    if any(caution.kind == "missing_slices" for caution in scan.warnings):
+    if any(warning.kind == "missing_slices" for warning in scan.warnings):
         return "they record another scan or phase, or this one before it lost slices"
     return "they record another scan or phase"
 

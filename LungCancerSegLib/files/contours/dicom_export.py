@@ -17,9 +17,8 @@ from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, refusing_damage
-from LungCancerSegLib.files.dicom.images.readings import readings_sha256
 from LungCancerSegLib.files.dicom.images.series import ImageSeries
-from LungCancerSegLib.files.dicom.images.stack import Stack, read_stack, stack_of
+from LungCancerSegLib.files.dicom.images.stack import Stack, read_stack, readings_sha256, stack_of
 from LungCancerSegLib.files.dicom.images.tree import find_series, scan_tree
 from LungCancerSegLib.files.dicom.provenance import is_ours
 from LungCancerSegLib.files.dicom.rtstruct.extend_rtstruct import TheirStructureSet
@@ -47,13 +46,13 @@ class Export:
 
 
 class LossOnMissingSlices(SettingNeeded):
-    """Parts of the contours lie where the CT has no slice to write them on. `cautions` has one for each contour."""
+    """Parts of the contours lie where the CT has no slice to write them on. `warnings` has one for each contour."""
 
-    def __init__(self, cautions: tuple[Caution, ...], lost_cm3: float) -> None:
+    def __init__(self, warnings: tuple[Caution, ...], lost_cm3: float) -> None:
         remedy = "Give the complete series, or accept the loss{how}."
-        super().__init__(" ".join([*map(str, cautions), remedy]), "accept-loss")
-        self.args = (cautions, lost_cm3)
-        self.cautions, self.lost_cm3 = cautions, lost_cm3
+        super().__init__(" ".join([*map(str, warnings), remedy]), "accept-loss")
+        self.args = (warnings, lost_cm3)
+        self.warnings, self.lost_cm3 = warnings, lost_cm3
 
 
 def original_series(
@@ -186,7 +185,7 @@ def _is_earlier_export(path: Path) -> bool:
 
 
 def _losses(segments: Sequence[Segment], stack: Stack, accept_loss: bool) -> tuple[Caution, ...]:
-    cautions, total_cm3 = [], 0.0
+    warnings, total_cm3 = [], 0.0
     for segment in segments:
         if lost_cm3 := stack.volume_on_cm3(segment.mask, stack.interpolated_slices):
             whole_cm3 = stack.volume_on_cm3(segment.mask, range(stack.grid.shape[0]))
@@ -195,11 +194,11 @@ def _losses(segments: Sequence[Segment], stack: Stack, accept_loss: bool) -> tup
                 f"'{{subject}}' crosses missing slices, so {lost_cm3:.{digits}f} cm³ of its {whole_cm3:.2f} cm³ "
                 "cannot be written as DICOM."
             )
-            cautions.append(Caution("lost_on_missing_slices", text, segment.name))
+            warnings.append(Caution("lost_on_missing_slices", text, segment.name))
             total_cm3 += lost_cm3
-    if cautions and not accept_loss:
-        raise LossOnMissingSlices(tuple(cautions), total_cm3)
-    return tuple(cautions)
+    if warnings and not accept_loss:
+        raise LossOnMissingSlices(tuple(warnings), total_cm3)
+    return tuple(warnings)
 
 
 def on_own_voxels(segment: Segment, grid: Grid) -> Volume:

@@ -9,11 +9,10 @@ from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
-from LungCancerSegLib.files.contours.belonging import check_drawn_on, grid_cautions, set_aside_outside
+from LungCancerSegLib.files.contours.belonging import check_drawn_on, grid_warnings, set_aside_outside
 from LungCancerSegLib.files.contours.contour_set import ContourSet
 from LungCancerSegLib.files.contours.conventions import is_igtv, is_numbered, target_of
-from LungCancerSegLib.files.contours.label_rounding import with_whole_labels
-from LungCancerSegLib.files.contours.labelmaps import empty_mask, labelmap_segments
+from LungCancerSegLib.files.contours.labelmaps import empty_mask, labelmap_segments, with_whole_labels
 from LungCancerSegLib.files.contours.tags import unproven
 from LungCancerSegLib.files.contours.unsealed import Sidecar
 from LungCancerSegLib.files.ct import Scan, case_name
@@ -46,11 +45,11 @@ def read_segments(
         contours = read_contour_file(path, ct, warnings.append)
     if ct:
         set_aside_outside(contours, ct.ct.grid, warnings.append)
-        warnings += grid_cautions(contours, ct.ct.grid)
+        warnings += grid_warnings(contours, ct.ct.grid)
     if contours.refused and not any(segment.mask.array.any() for segment in contours):
         raise InputError(f"{contours.refused[0]} Check the CT, or export the contours again.")
-    for caution in (*warnings, *contours.refused):
-        warn(caution)
+    for warning in (*warnings, *contours.refused):
+        warn(warning)
     contours[:] = [each.warned(w for w in warnings if w.subject in ("", each.name)) for each in contours]
     if is_volume_file(path) and any(map(is_igtv, contours)) and (changed := changed_beside(path)):
         lack = Caution("phases_changed", f"{{subject}} lacks the changes that were made to {', '.join(changed)}.")
@@ -64,11 +63,11 @@ def read_segments(
 
 def select_segments(segments: Sequence[Segment], names: Sequence[str], setting: str = "segment") -> list[Segment]:
     """Those with exactly these names, or all if no name is given. One that could not be read is never passed over."""
-    for caution in segments.refused if isinstance(segments, ContourSet) else ():
-        if caution.subject in names:
-            raise InputError(f"{caution} Export it again from the program that drew it.")
+    for warning in segments.refused if isinstance(segments, ContourSet) else ():
+        if warning.subject in names:
+            raise InputError(f"{warning} Export it again from the program that drew it.")
         if not names:
-            raise SettingNeeded(f"{caution} Choose among the others{{how}}: {_listing(segments)}.", setting)
+            raise SettingNeeded(f"{warning} Choose among the others{{how}}: {_listing(segments)}.", setting)
     by_name = {segment.name: segment for segment in segments}
     if isinstance(segments, ContourSet) and segments.file_grid and len(segments) == 1 and segments.scans:
         by_name.setdefault("Label 1", segments[0])  # one of our masks, by its value
@@ -141,7 +140,7 @@ def _listing(segments: Sequence[Segment]) -> str:
 
 def _name_apart(contours: ContourSet) -> None:
     """Segments that share a name get ' #1', ' #2' and so on after it."""
-    totals = Counter([*(segment.name for segment in contours), *(caution.subject for caution in contours.refused)])
+    totals = Counter([*(segment.name for segment in contours), *(warning.subject for warning in contours.refused)])
     taken = set(totals)
     for index, segment in enumerate(contours):
         if totals[segment.name] > 1:

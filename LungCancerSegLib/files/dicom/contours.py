@@ -116,11 +116,13 @@ def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> Ta
     if not listed and is_ours(dataset):
         raise wrong_scan("they name another series or phase")
     if is_other_series:
-        note = "The contours were drawn on another series in the same frame of reference, and were placed by position."
-        warn(Caution("other_series", note))
+        message = (
+            "The contours were drawn on another series in the same frame of reference, and were placed by position."
+        )
+        warn(Caution("other_series", message))
     elif absent:
-        note = f"The contours refer to {len(absent)} image(s) that this CT lacks, and were placed by position."
-        warn(Caution("absent_images", note))
+        message = f"The contours refer to {len(absent)} image(s) that this CT lacks, and were placed by position."
+        warn(Caution("absent_images", message))
     # A thinner reconstruction may share the series UID, or even every third image.
     is_own = bool(listed) and (is_ours(dataset) or len(listed) > _MOST_SLICES * (listed[-1] - listed[0] + 1))
     return TargetSlices(scan.ct.grid, stack_of(series), is_own, frame_uid)
@@ -156,6 +158,6 @@ def _frame_uid(dataset: Dataset, series: ImageSeries, images_match: bool, warn: 
             "The contours name this CT's images, but several frames of reference that are not this CT's. "
             "Export the CT and its contours together."
         )
-    note = "The contours name this CT's images but another frame of reference, as after anonymising. Check them."
-    warn(Caution("other_frame_uid", note))
+    message = "The contours name this CT's images but another frame of reference, as after anonymising. Check them."
+    warn(Caution("other_frame_uid", message))
     return min(own.frame_uids)

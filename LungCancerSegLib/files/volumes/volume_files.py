@@ -11,7 +11,7 @@ import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.volumes.native import complaints_raised, openable
+from LungCancerSegLib.files.volumes.itk_guards import complaints_raised, openable
 from LungCancerSegLib.files.volumes.text_headers import as_scalars, check_voxel_size, decodable
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size

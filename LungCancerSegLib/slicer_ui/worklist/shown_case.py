@@ -43,7 +43,7 @@ class ShownCase:
         self.opened.contour_files = case.contour_files
         self.opened.review.history = started.review.history
         unlisted = () if self.opened.listing.runs else case.warnings
-        self.notes = [*started.notes, *map(str, unlisted), *filter(None, [self.opened.remark])]
+        self.notes = [*started.warnings, *map(str, unlisted), *filter(None, [self.opened.remark])]
         self._saved_work = self.opened.work
         self._work_without_contours: object = None
         self.opened.publish()

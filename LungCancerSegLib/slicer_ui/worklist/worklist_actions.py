@@ -171,7 +171,7 @@ class Worklist:
         if name := next((row.name for row in rows if row.status in _UNFINISHED), self.neighbour(1)):
             self.show(name)
         else:
-            reason = f"{rows[0].name}: {rows[0].note}" if rows else ""
+            reason = f"{rows[0].name}: {rows[0].details}" if rows else ""
             self._not_listed(_("No case of this batch can be opened. {reason}").format(reason=reason))
 
     def _not_listed(self, reason: str) -> None:
@@ -238,7 +238,9 @@ class Worklist:
 
     def _not_opened(self, name: str, reason: str) -> None:
         self._move = None
-        self.rows = [replace(row, status="unavailable", note=reason) if row.name == name else row for row in self.rows]
+        self.rows = [
+            replace(row, status="unavailable", details=reason) if row.name == name else row for row in self.rows
+        ]
         self._refuse(_("{name} was not opened. {reason}").format(name=name, reason=reason))
 
     def _leave(self) -> bool:
@@ -264,7 +266,7 @@ class Worklist:
         status, note = self.shown.status
         for index, row in enumerate(self.rows):
             if row.name == self.shown.name and (row.status, status) != ("failed", "to review"):
-                self.rows[index] = replace(row, status=status, note=note)
+                self.rows[index] = replace(row, status=status, details=note)
 
     def _on_current(self, action: Callable[[ShownCase, OpenReview], object]) -> bool:
         if self.current is None:

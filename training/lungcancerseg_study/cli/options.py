@@ -80,7 +80,7 @@ def referenced_cases(references: Sequence[Path], arguments: argparse.Namespace) 
     reviewed = [review.as_case() for review in reviews if review.contours]
     others = [folder for folder in references if folder.resolve() not in batches]
     if not (others or reviewed):
-        raise InputError(f"No review of the batch is complete. {reviews[0].case.name}: {reviews[0].problem}")
+        raise InputError(f"No review of the batch is complete. {reviews[0].case.name}: {reviews[0].error}")
     return find_referenced_cases(arguments.images, others, arguments.segment, reviewed), reviews
 
 

@@ -99,7 +99,7 @@ class CaseChange:
 class Commissioning:
     def __init__(self, reviews: Sequence[CaseReview], runs: Sequence[ScoredRun]) -> None:
         self.figures = [ReviewFigures.of(review, review.listing) for review in reviews if review.listing]
-        self._left_out = [(review.case.name, review.problem) for review in reviews if review.problem]
+        self._left_out = [(review.case.name, review.error) for review in reviews if review.error]
         by_key = {patient_key(each.case): each for each in self.figures if each.false_candidates is not None}
         self._changes: dict[str, list[CaseChange]] = {}
         for run in runs:

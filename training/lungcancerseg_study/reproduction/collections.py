@@ -98,7 +98,7 @@ def require_apart(collections: Sequence[Collection]) -> None:
 
 
 def _why_unusable(case: Case) -> str:
-    return case.problem or (case.reference.problem if case.reference else "The CT has no contours.")
+    return case.error or (case.reference.error if case.reference else "The CT has no contours.")
 
 
 def _require_readable(name: str, cases: Sequence[Case]) -> None:

@@ -196,15 +196,15 @@ def find_sources(dataset: Path, labels: Sequence[str] = (), for_testing: bool = 
             "'reference'."
         )
     return [
-        replace(case, dataset=str(dataset), reference=_tumour(case.reference or ContourSource(problem=problem), labels))
+        replace(case, dataset=str(dataset), reference=_tumour(case.reference or ContourSource(error=problem), labels))
         for case in cases
     ]
 
 
 def _reviewed_case(review: CaseReview) -> Case:
     case = review.as_case()
-    problem = review.problem or ("" if case.has_ct else "Its CT is no longer where 'batch' found it.")
-    return replace(case, reference=ContourSource(problem=problem)) if problem else case
+    problem = review.error or ("" if case.has_ct else "Its CT is no longer where 'batch' found it.")
+    return replace(case, reference=ContourSource(error=problem)) if problem else case
 
 
 def _tumour(contours: ContourSource, labels: Sequence[str]) -> ContourSource:

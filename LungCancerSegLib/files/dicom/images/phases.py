@@ -46,9 +46,8 @@ def arrange_series(series: Sequence[ImageSeries], *, in_order: bool = False) -> 
     try:
         found = _arranged([series[index] for index in plain], [rows[index] for index in plain], in_order)
     except InputError as error:
-        fault = next((each.fault for each in series if each.fault), "")
-        if fault:
-            raise InputError(fault) from error
+        if unreadable := next((each for each in series if each.error), None):
+            raise InputError(unreadable.error) from error
         raise
     phases = [plain[index] for index in found.phases]
     named = {f"phase {label}": series[index].identifiers for label, index in zip(found.labels, phases, strict=True)}
@@ -111,7 +110,7 @@ def _lies_like(projection: ImageSeries, phase: ImageSeries) -> bool:
 
 
 def _place(series: ImageSeries) -> Place:
-    """From its first and last slices, so that a fault between them does not matter yet."""
+    """From its first and last slices, so that a missing slice between them does not matter yet."""
     first, last = series.slices[0].plane, series.slices[-1].plane
     return place_of(first.grid(2, last.origin - first.origin if len(series.slices) > 1 else first.normal))
 

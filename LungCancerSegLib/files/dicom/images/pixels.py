@@ -18,7 +18,7 @@ from LungCancerSegLib.atomic import scratch_folder
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import describe_file, open_dataset, refusing_damage, starts_encapsulated
 from LungCancerSegLib.files.dicom.images.slices import ImageFile, Slice
-from LungCancerSegLib.files.volumes.native import complaints_raised
+from LungCancerSegLib.files.volumes.itk_guards import complaints_raised
 from LungCancerSegLib.imaging.hounsfield import AIR_HU, DENSEST_HU
 
 _PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)

@@ -56,9 +56,9 @@ class ImageSeries:
     """One volume's slices, in order of position. It holds no patient name and no pixels.
 
     `selector` is the series UID, followed by ':1', ':2' and so on where a series holds several phases or stacks.
-    `fault` says why the series cannot be read, if its headers show that already. `turn` counts the volumes of one
+    `error` says why the series cannot be read, if its headers show that already. `turn` counts the volumes of one
     series from 1, in the order in which they were taken, where nothing else names them. `mixes_phases` is set if the
-    fault is that its slices cannot be told to be of one phase.
+    error is that its slices cannot be told to be of one phase.
     """
 
     uid: str
@@ -69,7 +69,7 @@ class ImageSeries:
     description: str
     slices: tuple[Slice, ...] = ()
     warnings: tuple[Caution, ...] = ()
-    fault: str = ""
+    error: str = ""
     date: str = ""
     phase: str = ""
     name_digest: str = field(default="", repr=False)
@@ -109,11 +109,11 @@ class ImageSeries:
 
 @dataclass(frozen=True)
 class _Pile:
-    """The slices of one volume, with a `ImageSeries`' `turn` and `fault`."""
+    """The slices of one volume, with a `ImageSeries`' `turn` and `error`."""
 
     slices: list[Slice]
     turn: int = 0
-    fault: str = ""
+    error: str = ""
 
 
 def describe_series(dataset: Dataset) -> ImageSeries:
@@ -144,11 +144,11 @@ def split_series(series: ImageSeries, slices: Sequence[Slice], localizers: int) 
     repeats = sum(map(len, stacks)) - sum(len(volume.slices) for volume in volumes)
     warnings = series.warnings
     if strays:
-        note = f"Left out {strays} localizer or other image(s) that do not stack with the rest."
-        warnings += (Caution("stray_images", note),)
+        message = f"Left out {strays} localizer or other image(s) that do not stack with the rest."
+        warnings += (Caution("stray_images", message),)
     if repeats:
-        note = f"Left out {repeats} repeated slice(s); the first at each position was used."
-        warnings += (Caution("repeated_slices", note),)
+        message = f"Left out {repeats} repeated slice(s); the first at each position was used."
+        warnings += (Caution("repeated_slices", message),)
     phases = [_phase_name(volume.slices, [each.slices for each in volumes]) for volume in volumes]
     return [
         replace(
@@ -157,8 +157,8 @@ def split_series(series: ImageSeries, slices: Sequence[Slice], localizers: int) 
             phase=phase,
             slices=tuple(volume.slices),
             warnings=(*_projection_warnings(volume.slices[0]), *warnings),
-            fault=series.fault or volume.fault,
-            mixes_phases=bool(volume.fault),
+            error=series.error or volume.error,
+            mixes_phases=bool(volume.error),
             turn=volume.turn,
         )
         for volume, phase in zip(volumes, phases, strict=True)
@@ -203,7 +203,7 @@ def _substantial(groups: list[list[Slice]]) -> list[list[Slice]]:
 
 def _projection_warnings(first: Slice) -> list[Caution]:
     words = " ".join(map(first.attribute, ("ImageType", "SeriesDescription", "ImageComments"))).lower()
-    return [note for kind, note in _KINDS.items() if re.search(f"(?<![a-z])({kind})(?![a-z])", words)]
+    return [message for kind, message in _KINDS.items() if re.search(f"(?<![a-z])({kind})(?![a-z])", words)]
 
 
 def _volumes(stack: list[Slice]) -> list[_Pile]:
@@ -223,14 +223,14 @@ def _passes(slices: list[Slice]) -> list[_Pile]:
     rows = [row for row in rows if len(row) > min(len(positions) / 2, _STRAY_SLICES)]
     count = sum(len(row) > len(positions) / 2 for row in rows)
     if count < 2:
-        return [_Pile(row, fault=MIXED if _mixes_phases(row) else "") for row in rows]
+        return [_Pile(row, error=MIXED if _mixes_phases(row) else "") for row in rows]
     if passes := passes_of(positions, count):
         piles = [_Pile(each, turn) for turn, each in enumerate(passes, 1)]
         # Contour files record a volume by its place in this order.
         return sorted(piles, key=lambda pile: min(item.file.instance_number for item in pile.slices))
     if all(_is_copy(row, rows[0]) for row in rows[1:]):
         return [_Pile(rows[0])]
-    return [_Pile(rows[0], fault=why_not_sorted(positions))]
+    return [_Pile(rows[0], error=why_not_sorted(positions))]
 
 
 def _named_phases(stack: list[Slice]) -> list[list[Slice]]:

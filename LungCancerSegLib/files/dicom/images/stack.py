@@ -1,7 +1,8 @@
 """Placing a series' slices on one regular grid, by their positions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from LungCancerSegLib.files.dicom.images.pixels import Rescale, read_slices
 from LungCancerSegLib.files.dicom.images.series import SAME_POSITION_MM, ImageSeries
 from LungCancerSegLib.files.dicom.images.slices import Plane, Slice
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.hounsfield import check_size
+from LungCancerSegLib.imaging.hounsfield import AIR_HU, DENSEST_HU, check_size
 from LungCancerSegLib.imaging.volume import Volume
 
+_Rounding = Callable[[np.ndarray, Slice], np.ndarray]
 _ROUNDING_MM = 0.11
 
 
@@ -40,8 +42,8 @@ class Stack:
 
 def stack_of(series: ImageSeries) -> Stack:
     """From the headers alone. Gantry tilt gives a sheared grid."""
-    if series.fault:
-        raise InputError(series.fault)
+    if series.error:
+        raise InputError(series.error)
     if len(series.slices) < 2:
         raise InputError("The scan is a single slice, and a volume is needed. Give the folder of the whole CT series.")
     grid, places = _placed([item.plane for item in series.slices])
@@ -121,3 +123,42 @@ def _interpolated(acquired: np.ndarray, grid: Grid, places: np.ndarray) -> Volum
         below, weight = int(source), np.float32(source % 1)
         plane[:] = np.rint(acquired[below] * (1 - weight) + acquired[below + 1] * weight) if weight else acquired[below]
     return Volume(result, grid)
+
+
+def readings_sha256(series: ImageSeries) -> tuple[str, ...]:
+    """Our own reading's hash and the others'. Empty, without reading a pixel, if all programs read the series alike."""
+    has_fractions = not all(float(item.slope).is_integer() and item.intercept % 1 == 0 for item in series.slices)
+    has_padding = any(map(_pads_above_air, series.slices))
+    if not (has_fractions or has_padding):
+        return ()
+    stack = stack_of(series)
+    others = [
+        read_stack(stack, partial(_rescaled, way)).sha256() for way in (_ROUNDINGS if has_fractions else [_exact])
+    ]
+    return tuple(dict.fromkeys([read_stack(stack).sha256(), *others]))
+
+
+def _exact(stored: np.ndarray, item: Slice) -> np.ndarray:
+    return stored.astype(np.float64) * item.slope + item.intercept
+
+
+def _as_nifti_scales(stored: np.ndarray, item: Slice) -> np.ndarray:
+    """Its header has the slope and the intercept in single precision."""
+    return stored.astype(np.float64) * float(np.float32(item.slope)) + float(np.float32(item.intercept))
+
+
+_ROUNDINGS: list[_Rounding] = [
+    _exact,
+    _as_nifti_scales,
+    lambda stored, item: np.trunc(_exact(stored, item)),
+    lambda stored, item: np.floor(_exact(stored, item)),
+    lambda stored, item: np.floor(_exact(stored, item) + 0.5),
+]
+
+
+def _pads_above_air(item: Slice) -> bool:
+    return any(value * item.slope + item.intercept > AIR_HU for value in item.file.padding or ())
+
+
+def _rescaled(rounding: _Rounding, stored: np.ndarray, item: Slice) -> np.ndarray:
+    return np.rint(rounding(stored, item).astype(np.float32).clip(AIR_HU, DENSEST_HU))

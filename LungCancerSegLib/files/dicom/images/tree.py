@@ -82,8 +82,8 @@ def matching_series(series: Sequence[ImageSeries], name: str) -> list[ImageSerie
     raise _choice_needed(f"No CT series matches '{name}'.", series)
 
 
-def _choice_needed(problem: str, series: Sequence[ImageSeries]) -> SettingNeeded:
-    return SettingNeeded(f"{problem} Choose one{{how}}: {'; '.join(each.summary for each in series)}", "series")
+def _choice_needed(cause: str, series: Sequence[ImageSeries]) -> SettingNeeded:
+    return SettingNeeded(f"{cause} Choose one{{how}}: {'; '.join(each.summary for each in series)}", "series")
 
 
 @dataclass
@@ -119,7 +119,7 @@ class _Survey:
             for key, slices in self.slices.items()
             for volume in split_series(self._with_damage(self.series[key], slices), slices, self.localizers[key])
         ]
-        volumes = with_selectors([series for series in found if len(series.slices) > 1 or series.fault] or found)
+        volumes = with_selectors([series for series in found if len(series.slices) > 1 or series.error] or found)
         return DicomTree(volumes, tuple(self.contours), frozenset(self.others), tuple(self.unreadable))
 
     def _add_dataset(self, path: Path, dataset: Dataset, key: _Key) -> None:
@@ -147,10 +147,12 @@ class _Survey:
         folders = {item.file.path.parent for item in slices} if self.unreadable else set()
         for path, series_uid in self.broken.items():
             if series_uid == series.uid or (series.uid.startswith(series_uid) and path.parent in folders):
-                return replace(series, fault=str(damaged(path)))
+                return replace(series, error=str(damaged(path)))
         if skipped := [path for path in self.unreadable if path.parent in folders]:
-            note = f"Skipped {len(skipped)} unreadable file(s) beside the CT (the first: {describe_file(skipped[0])})."
-            warning = Caution("unreadable_files", note)
+            message = (
+                f"Skipped {len(skipped)} unreadable file(s) beside the CT (the first: {describe_file(skipped[0])})."
+            )
+            warning = Caution("unreadable_files", message)
             return replace(series, warnings=(*series.warnings, warning))
         return series
 

@@ -43,9 +43,9 @@ def chosen_pet_series(found: Sequence[ImageSeries], selector: str | None) -> Ima
         chosen = [s for s in found if may_be_attenuation_corrected(_frames(s.slices[:3]))] or list(found[:1])
     if len(chosen) == 1:
         return chosen[0]
-    problem = f"There are {len(chosen)} PET series or frames" if chosen else f"No PET series matches '{selector}'"
+    cause = f"There are {len(chosen)} PET series or frames" if chosen else f"No PET series matches '{selector}'"
     listing = "; ".join(series.summary for series in chosen or found)
-    raise SettingNeeded(f"{problem}. Choose one{{how}}: {listing}", "pet-series")
+    raise SettingNeeded(f"{cause}. Choose one{{how}}: {listing}", "pet-series")
 
 
 def read_suv(series: ImageSeries) -> tuple[Volume, tuple[Caution, ...]]:

@@ -7,9 +7,8 @@ from pydicom import Dataset
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.dicom.pet import suv_fields as fields
-from LungCancerSegLib.files.dicom.pet.suv_body import to_body_weight, weight_kg
 from LungCancerSegLib.files.dicom.pet.suv_decay import dose_shares_left, tracer_of
-from LungCancerSegLib.files.dicom.pet.suv_fields import OTHER_SERIES, Undecided, named, no_suv
+from LungCancerSegLib.files.dicom.pet.suv_fields import OTHER_SERIES, Undecided, missing, named, no_suv
 from LungCancerSegLib.files.dicom.pet.suv_scale import (
     ACTIVITY,
     IsEmpty,
@@ -17,8 +16,11 @@ from LungCancerSegLib.files.dicom.pet.suv_scale import (
     philips_suv_per_bq_ml,
     stated_scalings,
 )
-from LungCancerSegLib.files.dicom.pet.suv_slices import shared, usual_number
+from LungCancerSegLib.files.dicom.pet.suv_slices import only_word, shared, usual_number
 
+_WEIGHTS_KG = (2, 500)
+_HEIGHTS_CM = (40, 260)
+_LEAST_GRAMS, _MOST_METRES = 1000, 3
 _MOST_MBQ = 10_000
 _DOSES_BQ = (1e6, 1e10)
 _DOSE = "RadionuclideTotalDose"
@@ -35,7 +37,7 @@ def suv_scalings(frames: Sequence[Dataset], is_empty: IsEmpty, warn: Callable[[C
     if not _attenuation_statements(frames):
         warn(_ATTENUATION_UNKNOWN)
     scalings, unit = stated_scalings(frames, is_empty)
-    factors = _suv_per_bq_ml(frames, warn) if unit == ACTIVITY else [to_body_weight(frames, unit)] * len(frames)
+    factors = _suv_per_bq_ml(frames, warn) if unit == ACTIVITY else [_to_body_weight(frames, unit)] * len(frames)
     return [scaling.times(factor) for scaling, factor in zip(scalings, factors, strict=True)]
 
 
@@ -59,7 +61,7 @@ def _suv_per_bq_ml(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -
     """For each slice. Philips' own factors answer where the rest is undecided, and must otherwise agree with it."""
     philips = philips_suv_per_bq_ml(frames)
     try:
-        grams_per_bq = 1000 * weight_kg(frames) / _dose_bq(frames, warn)
+        grams_per_bq = 1000 * _weight_kg(frames) / _dose_bq(frames, warn)
         factors = [grams_per_bq / share for share in dose_shares_left(frames)]
     except Undecided:
         if philips is None:
@@ -83,3 +85,51 @@ def _dose_bq(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> floa
     if dose_bq != stated and "DecayCorrected" not in frames[0]:
         warn(Caution("dose_in_mbq", f"The PET gives its dose as {stated:g}, which was read as MBq."))
     return dose_bq
+
+
+def _weight_kg(frames: Sequence[Dataset]) -> float:
+    stated = _stated(frames, "PatientWeight")
+    return _plausible(stated / 1000 if stated >= _LEAST_GRAMS else stated, _WEIGHTS_KG, "PatientWeight", stated)
+
+
+def _to_body_weight(frames: Sequence[Dataset], suv_type: str) -> float:
+    """The factor from an SUV of that type, as DICOM names them."""
+    if suv_type == "BW":
+        return 1.0
+    if suv_type not in ("BSA", "IBW", "LBM", "LBMJAMES128", "LBMJANMA"):
+        raise no_suv(f"its {named('SUVType')} is {suv_type}")
+    kg, stated = _weight_kg(frames), _stated(frames, "PatientSize")
+    cm = _plausible(stated * 100 if stated <= _MOST_METRES else stated, _HEIGHTS_CM, "PatientSize", stated)
+    if suv_type == "BSA":
+        du_bois_cm2 = 71.84 * kg**0.425 * cm**0.725
+        return float(1000 * kg / du_bois_cm2)
+    male_kg, female_kg = _masses_kg(suv_type, kg, cm)
+    if not (sex := only_word(frames, "PatientSex")):
+        raise missing("PatientSex")
+    mass_kg = {"M": male_kg, "F": female_kg, "O": (male_kg + female_kg) / 2}.get(sex)
+    if mass_kg is None:
+        raise no_suv(f"its {named('PatientSex')} is {sex}, and an SUV of the type {suv_type} depends on it")
+    if mass_kg <= 0:
+        raise no_suv(f"the formula for its {named('SUVType')}, {suv_type}, fails at this weight and height")
+    return kg / mass_kg
+
+
+def _masses_kg(suv_type: str, kg: float, cm: float) -> tuple[float, float]:
+    """Of a man and of a woman."""
+    if suv_type == "IBW":
+        return 48.0 + 1.06 * (cm - 152), 45.5 + 0.91 * (cm - 152)
+    if suv_type == "LBMJANMA":
+        bmi = kg / (cm / 100) ** 2
+        return 9270 * kg / (6680 + 216 * bmi), 9270 * kg / (8780 + 244 * bmi)
+    james = 128 if suv_type == "LBMJAMES128" else 120
+    return 1.10 * kg - james * (kg / cm) ** 2, 1.07 * kg - 148 * (kg / cm) ** 2
+
+
+def _stated(frames: Sequence[Dataset], keyword: str) -> float:
+    return usual_number(frames, lambda frame: fields.positive(frame, keyword), keyword)
+
+
+def _plausible(value: float, limits: tuple[int, int], keyword: str, stated: float) -> float:
+    if not limits[0] <= value <= limits[1]:
+        raise no_suv(f"its {named(keyword)} is {stated:g}, which no patient has", "Have it corrected at the scanner.")
+    return value

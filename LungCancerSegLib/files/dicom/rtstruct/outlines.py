@@ -58,8 +58,8 @@ def rasterised(
         warn(Caution("finer_planes", text, name))
     if not mask.array.any():
         return empty_mask(target.grid)
-    for caution in filled_in(name, mask, stack, heights.tolist()) if stack else ():
-        warn(caution)
+    for warning in filled_in(name, mask, stack, heights.tolist()) if stack else ():
+        warn(warning)
     return mask_within(mask, target.grid)
 
 

@@ -61,8 +61,8 @@ def read_seg(
             result.refuse(name, str(reason))
             continue
         mask = _assembled(inside, grid, reach_of(stack) if stack else 0.5)
-        for caution in filled_in(name, mask, stack, _indices(inside, grid)[:, 0].tolist()) if stack and inside else ():
-            warn(caution)
+        for warning in filled_in(name, mask, stack, _indices(inside, grid)[:, 0].tolist()) if stack and inside else ():
+            warn(warning)
         result.append(with_provenance(Segment(name, mask, _colour(item)), item, map(Patch.as_bytes, own), vouch))
     return result
 
@@ -95,8 +95,8 @@ def _thresholded(name: str, patches: Sequence[Patch], dataset: Dataset, warn: Ca
         full = int(dataset.get("MaximumFractionalValue") or 255)
         cut = full // 2
         if highest == 1 and cut:
-            note = "'{subject}' is a fractional segment that holds only 0 and 1; 1 was taken to mean inside."
-            warn(Caution("fractional_as_binary", note, name))
+            message = "'{subject}' is a fractional segment that holds only 0 and 1; 1 was taken to mean inside."
+            warn(Caution("fractional_as_binary", message, name))
             cut = 0
         elif 0 < highest <= cut:
             raise UnreadableContour(f"its fractional values reach only {highest} of {full}, which is under one half")
