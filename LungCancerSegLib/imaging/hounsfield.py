@@ -16,6 +16,10 @@ MAX_VOXELS = 2**30
 MAX_EXTENT_MM = 3000
 MIN_EXTENT_MM = 5
 
+# Width and level in HU, for the slice views and for pictures. The networks and the registration have their own.
+LUNG_WINDOW = (1600.0, -600.0)
+MEDIASTINAL_WINDOW = (400.0, 20.0)
+
 _LARGEST_CROP_MM = 150
 _FINEST_VOXEL_MM = 0.16
 _FINE_VOXEL_MM = 0.45

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
@@ -17,9 +18,6 @@ from LungCancerSegLib.imaging.volume import Volume
 
 VIEW_PIXELS = 340
 PICTURE_WIDTH_PIXELS = 3 * VIEW_PIXELS
-
-LUNG_WINDOW_HU = (-1150, 350)
-MEDIASTINAL_WINDOW_HU = (-180, 220)
 
 _LINE_PIXELS, _LINE_CHARACTERS = 24, 130
 _WHOLE_CHEST_MM = 380
@@ -32,7 +30,7 @@ View = Literal["axial", "coronal", "sagittal"]
 
 
 def contour_picture(
-    ct: Volume, outlines: Sequence[Segment], centre_lps_mm: Sequence[float], window_hu: tuple[int, int] = LUNG_WINDOW_HU
+    ct: Volume, outlines: Sequence[Segment], centre_lps_mm: Sequence[float], window: tuple[float, float] = LUNG_WINDOW
 ) -> Image.Image:
     """The whole axial slice through the point, then coronal and sagittal close-ups of it."""
     centre, scan = np.asarray(centre_lps_mm, float), Region.of(ct.grid)
@@ -44,9 +42,9 @@ def contour_picture(
     axial_centre = np.append(np.clip(scan.centre_mm, centre - leeway_mm, centre + leeway_mm)[:2], centre[2])
     return side_by_side(
         [
-            close_up(ct, outlines, axial_centre, axial_mm, "axial", window_hu=window_hu),
-            close_up(ct, outlines, centre, close_up_mm, "coronal", window_hu=window_hu),
-            close_up(ct, outlines, centre, close_up_mm, "sagittal", window_hu=window_hu),
+            close_up(ct, outlines, axial_centre, axial_mm, "axial", window=window),
+            close_up(ct, outlines, centre, close_up_mm, "coronal", window=window),
+            close_up(ct, outlines, centre, close_up_mm, "sagittal", window=window),
         ]
     )
 
@@ -58,10 +56,10 @@ def close_up(
     width_mm: float,
     view: View,
     pixels: int = VIEW_PIXELS,
-    window_hu: tuple[int, int] = LUNG_WINDOW_HU,
+    window: tuple[float, float] = LUNG_WINDOW,
 ) -> Image.Image:
     down, across, letters = _VIEWS[view]
-    picture = _view(ct, outlines, _plane(centre_lps_mm, down, across, width_mm, pixels), window_hu)
+    picture = _view(ct, outlines, _plane(centre_lps_mm, down, across, width_mm, pixels), window)
     _mark_directions(picture, letters)
     return picture
 
@@ -104,8 +102,9 @@ def _plane(centre_mm: np.ndarray, down: np.ndarray, across: np.ndarray, width_mm
     return Grid((1, pixels, pixels), affine)
 
 
-def _view(ct: Volume, outlines: Sequence[Segment], plane: Grid, window_hu: tuple[int, int]) -> Image.Image:
-    low, high = window_hu
+def _view(ct: Volume, outlines: Sequence[Segment], plane: Grid, window: tuple[float, float]) -> Image.Image:
+    width_hu, level_hu = window
+    low, high = level_hu - width_hu / 2, level_hu + width_hu / 2
     grey = (resample(ct, plane, "linear", outside=low).array[0].clip(low, high) - low) * (255 / (high - low))
     pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
     shown = Region.of(plane)

@@ -7,10 +7,11 @@ from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, short_axis_mm, volume_cm3
 from LungCancerSegLib.cautions import Caution, without_repeats
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW, MEDIASTINAL_WINDOW
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.outputs.page import Page
-from LungCancerSegLib.outputs.pictures import LUNG_WINDOW_HU, MEDIASTINAL_WINDOW_HU, contour_picture
+from LungCancerSegLib.outputs.pictures import contour_picture
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison
 from LungCancerSegLib.review.effort import Effort
@@ -157,9 +158,9 @@ def _pictures(page: Page, listing: Listing, ct: Volume, references: Sequence[Seg
     if shown:
         page.heading("Pictures")
     for entry in shown:
-        window_hu = MEDIASTINAL_WINDOW_HU if entry.role == "node" else LUNG_WINDOW_HU
+        window = MEDIASTINAL_WINDOW if entry.role == "node" else LUNG_WINDOW
         centre = inner_point_lps_mm(entry.mask).tolist()
-        picture = contour_picture(ct, [*outlines, entry.as_segment()], centre, window_hu)
+        picture = contour_picture(ct, [*outlines, entry.as_segment()], centre, window)
         caption = f"{entry.label}: {entry.state}, {entry.measurements.volume_cm3:.2f} cm³."
         if entry.role == "node":
             caption += f" Short axis {short_axis_mm(entry.mask):.0f} mm. Mediastinal window."

@@ -4,16 +4,14 @@ import numpy as np
 import slicer
 
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW as LUNG_WINDOW
+from LungCancerSegLib.imaging.hounsfield import MEDIASTINAL_WINDOW as MEDIASTINAL_WINDOW
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.aiming import sampled_points_lps_mm
 from LungCancerSegLib.slicer_ui.mrml.geometry import all_to_world_ras, to_world_ras
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
-
-LUNG_WINDOW = (1600.0, -600.0)
-MEDIASTINAL_WINDOW = (400.0, 20.0)
-"""Width and level in HU."""
 
 _CONTEXT_MM = 45
 _NARROWEST_VIEW_MM = 140
