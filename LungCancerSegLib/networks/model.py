@@ -4,8 +4,6 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.seal import file_sha256
@@ -43,7 +41,8 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL) -> Model:
             f"{', '.join(shipped)}."
         )
     text = (folder / MANIFEST_FILE).read_bytes()
-    manifest = _parse(text, folder)
+    messages = codec.ErrorMessages.about(folder / MANIFEST_FILE, "is not valid: {cause}. Correct it or copy it again.")
+    manifest = codec.decode_versioned(text, Manifest, FORMAT_VERSION, messages)
     for name in (file(member) for member in manifest.members for file in (weights_file, graph_file)):
         if not (folder / name).is_file() or file_sha256(folder / name) != manifest.files.get(name):
             raise InputError(f"The model's file {folder / name} is missing or damaged. Copy the model folder again.")
@@ -59,14 +58,3 @@ def load_folds(model: Model) -> list[Model]:
             raise InputError(f"The model's fold {folder} is missing or has changed. Copy the model folder again.")
         folds.append(load_model(folder))
     return folds
-
-
-def _parse(data: bytes, folder: Path) -> Manifest:
-    try:
-        text = data.decode("utf-8-sig")
-        codec.format_version(text, FORMAT_VERSION)
-        return msgspec.json.decode(text, type=Manifest)
-    except codec.NewerFormat as error:
-        raise InputError(f"The model in {folder} has the newer format {error}. Update LungCancerSeg.") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{folder / MANIFEST_FILE} is not valid: {error}. Correct it or copy it again.") from error

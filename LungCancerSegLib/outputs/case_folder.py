@@ -177,13 +177,8 @@ def _write_result_file(path: Path, result: Result) -> None:
 
 
 def _read_result_file(path: Path) -> Result:
-    data = path.read_bytes()
-    try:
-        codec.format_version(data, _RESULT_FORMAT)
-        document = msgspec.json.decode(data, type=_ResultDocument)
+    messages = codec.ErrorMessages.about(path.name, "is damaged. Segment the scan again.")
+    document = codec.decode_versioned(path.read_bytes(), _ResultDocument, _RESULT_FORMAT, messages)
+    with codec.refusing_damage(messages):
         result: Result = codec.decode(bytes(document.result), Result, codec.TextStore(document.voxels))
-    except codec.NewerFormat as error:
-        raise InputError(f"{path.name} has the newer format {error}. Update LungCancerSeg.") from error
-    except codec.DAMAGE as error:
-        raise InputError(f"{path.name} is damaged. Segment the scan again.") from error
     return result

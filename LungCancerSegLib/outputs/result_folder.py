@@ -111,13 +111,12 @@ def report_in(folder: Path, report_type: type[ReportT]) -> ReportT | None:
     if not (folder / REPORT_FILE).is_file():
         remove_abandoned_staging(folder)
     newest = next(field.default for field in msgspec.structs.fields(report_type) if field.name == "format_version")
+    messages = codec.ErrorMessages.about(f"{folder.name}/{REPORT_FILE}")
     try:
-        data = (folder / REPORT_FILE).read_bytes()
-        codec.format_version(data, newest)
-        return msgspec.json.decode(data, type=report_type)
-    except codec.NewerFormat as error:
-        raise InputError(f"{folder.name}/{REPORT_FILE} has the newer format {error}. Update LungCancerSeg.") from error
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, *codec.DAMAGE):
+        return codec.decode_versioned((folder / REPORT_FILE).read_bytes(), report_type, newest, messages)
+    except codec.NewerFormat:
+        raise
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, codec.UnreadableDocument):
         return None
 
 

@@ -1,4 +1,4 @@
-"""A record as a dictionary of texts, which a Slicer scene can hold.
+"""Storing a review's record as a dictionary of texts, which a Slicer scene can hold.
 
 The text "record" is JSON. Masks and probabilities are texts of their own, named by their hash, so that a decision
 rewrites none of them. Every later release must read what this writes: add fields with defaults, or raise the version.
@@ -11,17 +11,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
-from LungCancerSegLib.review.format_1 import as_format_2
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.naming import is_valid
 from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.upgrades.reviews import upgrade_review
 
 FORMAT_VERSION = 3
 
 # `Lesion.igtv_of` is stored under another key. JSON escapes the quotes in a text, so these match only keys.
 _IGTV_FIELD, _IGTV_KEY = '"igtv_of":', '"envelope_of":'
+_IN_A_SCENE = codec.ErrorMessages(
+    newer="This CT's review was saved by a newer LungCancerSeg, and is left as it is. Update the extension to open it.",
+    damaged="This CT's saved review is damaged, and is left as it is. "
+    "Its contours are still in the Segmentations module.",
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class _ReviewDocument:
 
 
 class RecordCodec:
-    """Remembers the arrays that it has packed or unpacked, so keep one for each review."""
+    """Turns a record into texts and back. Keep one for each review, as it remembers the arrays that it has packed."""
 
     def __init__(self) -> None:
         self._store = codec.TextStore()
@@ -41,29 +45,19 @@ class RecordCodec:
         document = codec.encode(_ReviewDocument(FORMAT_VERSION, record), self._store)
         return {"record": document.decode().replace(_IGTV_FIELD, _IGTV_KEY)} | self._store.texts
 
-    def load(self, texts: Mapping[str, str]) -> Record:
+    def load(self, texts: Mapping[str, str], messages: codec.ErrorMessages = _IN_A_SCENE) -> Record:
         self._store = codec.TextStore(texts)
-        try:
-            document = texts["record"].replace(_IGTV_KEY, _IGTV_FIELD)
-            if codec.format_version(document, FORMAT_VERSION) == 1:
-                document = as_format_2(document)
-            record: Record = codec.decode(document, _ReviewDocument, self._store).review
-            _check(record)
-        except codec.NewerFormat as error:
-            raise InputError(
-                "This CT's review was saved by a newer LungCancerSeg, and is left as it is. "
-                "Update the extension to open it."
-            ) from error
-        except codec.DAMAGE as error:
-            raise InputError(
-                "This CT's saved review is damaged, and is left as it is. "
-                "Its contours are still in the Segmentations module."
-            ) from error
-        return record
+        with codec.refusing_damage(messages):
+            text = texts["record"].replace(_IGTV_KEY, _IGTV_FIELD)
+            document = codec.decode_versioned(
+                text, _ReviewDocument, FORMAT_VERSION, messages, self._store, upgrade_review
+            )
+            _check(document.review)
+        return document.review
 
 
 def _check(record: Record) -> None:
-    """What the types cannot say. A name becomes part of a file's name, so a scene must not bring just any."""
+    """Raises ValueError for a record that contradicts itself, or has a name that is unsafe in a file's name."""
     for lesion in record.lesions:
         if (lesion.name and not is_valid(lesion.name)) or not lesion.contours.keys() <= record.images.keys():
             raise ValueError(lesion.key)

@@ -18,12 +18,11 @@ import msgspec
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
-from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.identity import Place, ScanRecord, place_of
-from LungCancerSegLib.review.fingerprint import Fingerprint
-from LungCancerSegLib.review.record import FIRST_IMAGE, Record
+from LungCancerSegLib.imaging.identity import Place, ScanRecord
+from LungCancerSegLib.review.record import Record
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
+from LungCancerSegLib.upgrades.reviews import place_in_saved_review
 
 FORMAT_VERSION = 1
 REVIEWS_FOLDER = "reviews"
@@ -53,22 +52,6 @@ class ReviewVersion(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.reviewer or 'An unnamed reviewer'}, {self.time.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-class _ImageFingerprint(msgspec.Struct):
-    fingerprint: msgspec.Raw
-
-
-class _Images(msgspec.Struct):
-    images: dict[str, _ImageFingerprint]
-
-
-class _RecordImages(msgspec.Struct):
-    review: _Images
-
-
-class _RecordText(msgspec.Struct):
-    record: str
-
-
 def all_versions(case_folder: Path) -> list[ReviewVersion]:
     """Newest first, of whichever scan, and whether or not another has replaced them."""
     versions = map(_version_in, (case_folder / REVIEWS_FOLDER).glob(f"[!.]*{_SUFFIX}"))
@@ -89,8 +72,14 @@ def current_versions_of(case_folder: Path, scan: ScanRecord) -> list[ReviewVersi
 
 
 def reviewed_scan(case_folder: Path, version: ReviewVersion) -> ScanRecord:
-    """Up to release 0.4.0 the first line had no place, which is then read from the record."""
-    place_mm = version.scan_place_mm or _place_in(review_file(case_folder, version))
+    """The scan that a version is a review of, and where it lay."""
+    place_mm = version.scan_place_mm
+    if not place_mm:
+        file = review_file(case_folder, version)
+        try:
+            place_mm = place_in_saved_review(file.read_bytes())
+        except (OSError, *codec.DAMAGE) as error:
+            raise InputError(_messages(file).damaged) from error
     return ScanRecord((version.scan_sha256,), place_mm=place_mm)
 
 
@@ -113,10 +102,8 @@ def read_review(file: Path, record_codec: RecordCodec) -> tuple[ReviewVersion, R
     # In one read, since its author may save again at any moment.
     header, _, texts = file.read_bytes().partition(b"\n")
     version = _decoded(header, file)
-    try:
-        return version, record_codec.load(msgspec.json.decode(texts, type=dict[str, str]))
-    except (msgspec.DecodeError, InputError) as error:
-        raise _unreadable(file, isinstance(error.__cause__, codec.NewerFormat)) from error
+    with codec.refusing_damage(_messages(file)):
+        return version, record_codec.load(msgspec.json.decode(texts, type=dict[str, str]), _messages(file))
 
 
 def is_exported(case_folder: Path, version: ReviewVersion) -> bool:
@@ -216,32 +203,18 @@ def _version_in(file: Path) -> ReviewVersion:
         raise InputError(f"{_shown(file)} cannot be read: {error.strerror}. Check its permissions.") from error
 
 
-def _place_in(file: Path) -> Place:
-    """Leaves the masks packed, as a whole batch's reviews may be listed."""
-    try:
-        texts = msgspec.json.decode(file.read_bytes().partition(b"\n")[2], type=_RecordText)
-        images = msgspec.json.decode(texts.record, type=_RecordImages).review.images
-        grid: Grid = codec.decode(bytes(images[FIRST_IMAGE].fingerprint), Fingerprint, codec.TextStore()).grid
-        return place_of(grid)
-    except (OSError, *codec.DAMAGE) as error:
-        raise _unreadable(file, is_newer=False) from error
-
-
 def _shown(file: Path) -> str:
     return "/".join(file.parts[-3:])
 
 
 def _decoded(header: bytes, file: Path) -> ReviewVersion:
-    try:
-        codec.format_version(header, FORMAT_VERSION)
-        # By its file's name, so that a copy that a backup has made under another name can be opened too.
-        return msgspec.structs.replace(msgspec.json.decode(header, type=ReviewVersion), key=file.stem)
-    except (codec.NewerFormat, *codec.DAMAGE) as error:
-        raise _unreadable(file, isinstance(error, codec.NewerFormat)) from error
+    version = codec.decode_versioned(header, ReviewVersion, FORMAT_VERSION, _messages(file))
+    # By its file's name, so that a copy that a backup has made under another name can be opened too.
+    return msgspec.structs.replace(version, key=file.stem)
 
 
-def _unreadable(file: Path, is_newer: bool) -> InputError:
-    name = _shown(file)
-    if is_newer:
-        return InputError(f"{name} was saved by a newer LungCancerSeg. Update it to open this review.")
-    return InputError(f"{name} is damaged. Restore it, or move it away to go on from the version before it.")
+def _messages(file: Path) -> codec.ErrorMessages:
+    return codec.ErrorMessages(
+        newer=f"{_shown(file)} was saved by a newer LungCancerSeg. Update it to open this review.",
+        damaged=f"{_shown(file)} is damaged. Restore it, or move it away to go on from the version before it.",
+    )

@@ -240,10 +240,10 @@ class TestFilesOfRelease02:
             return [segment.provenance for segment in read_segments(folder / "accepted.seg.nrrd")]
 
         review = (folder / "review.json").rename(folder / "away")
-        assert provenances() == ["edited", "edited"]
-        resave(folder / "accepted.seg.nrrd")
         assert provenances() == ["reworked", "reworked"]
         review.rename(folder / "review.json")
+        assert provenances() == ["edited", "drawn"]
+        resave(folder / "accepted.seg.nrrd")
         assert provenances() == ["edited", "drawn"]
         resave(folder / "accepted.seg.nrrd", lambda array: array[9, 25:45, 45:60].fill(1))
         assert provenances() == ["reworked", "drawn"]

@@ -1,4 +1,4 @@
-"""A study's output folder: CSV tables, report.html, a cache, and study.json, which vouches for the rest."""
+"""A study's output folder: CSV tables, report.html, a cache, and study.json, which marks it as finished."""
 
 import json
 import math
@@ -48,14 +48,11 @@ class StudyFolder:
             raise InputError(f"{self.path} holds other tables or pages, which could be overwritten. Choose another -o.")
 
     def record(self) -> StudyRecord:
-        try:
-            data = (self.path / MANIFEST_FILE).read_bytes()
-            codec.format_version(data, FORMAT_VERSION)
-            record = msgspec.json.decode(data, type=StudyRecord)
-        except codec.NewerFormat as error:
-            raise InputError(f"{self.path} has the newer format {error}. Update LungCancerSeg.") from error
-        except (FileNotFoundError, NotADirectoryError, *codec.DAMAGE) as error:
-            raise InputError(f"{self.path} is no finished output of '{self.command}'. Give another folder.") from error
+        unfinished = f"is no finished output of '{self.command}'. Give another folder."
+        file, messages = self.path / MANIFEST_FILE, codec.ErrorMessages.about(self.path, unfinished)
+        if not file.is_file():
+            raise InputError(messages.damaged)
+        record = codec.decode_versioned(file.read_bytes(), StudyRecord, FORMAT_VERSION, messages)
         if record.command != self.command:
             raise InputError(
                 f"{self.path} is the output of '{record.command}', not '{self.command}'. Give another folder."
@@ -63,7 +60,7 @@ class StudyFolder:
         return record
 
     def write(self, tables: Mapping[str, Sequence[Row]], page: Page, settings: Row) -> None:
-        """Tables by file name. One without rows is not written, and an earlier run's copy of it goes."""
+        """Writes the tables, given by file name, and the page. A table without rows is deleted or not written."""
         manifest = {"format_version": FORMAT_VERSION, "software_version": __version__, "command": self.command}
         with staged_files(self.path, last=MANIFEST_FILE) as staging:
             for name, rows in tables.items():

@@ -1,6 +1,6 @@
 """batch.json: which of a batch folder's results are current. It names no file, so it can be shared."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -16,13 +16,13 @@ from LungCancerSegLib.cohort.splits import (
     PatientPartition,
     PatientSplit,
 )
-from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.files.tables import read_table, write_rows
 from LungCancerSegLib.imaging.identity import Place
 from LungCancerSegLib.outputs.case_folder import SEGMENTATION_FILE, read_report
 from LungCancerSegLib.outputs.case_report import CaseReport
 from LungCancerSegLib.outputs.result_folder import BATCH_RECORD_FILE
+from LungCancerSegLib.upgrades.batches import cases_in_summary, held_out_warning
 
 FORMAT_VERSION = 1
 RECORD_FILE, SUMMARY_FILE = BATCH_RECORD_FILE, "summary.csv"
@@ -37,8 +37,6 @@ _HEADER = (
     *("warnings", "hidden_specks", "reviewed", "in_training_set", "model", "model_sha256", "device", "source"),
     *("partition", "fold", "lungs"),
 )
-_UNVERIFIED_RELEASES = ("0.1.", "0.2.")
-_UNVERIFIED = "An older release ran this batch, and its 'held out' cannot be trusted. Run 'batch' again."
 
 
 class BatchEntry(msgspec.Struct, frozen=True):
@@ -80,10 +78,7 @@ def write_record(folder: Path, entries: Sequence[BatchEntry]) -> None:
 
 def read_record(folder: Path) -> list[BatchEntry]:
     """An entry for every case that is listed or has a folder. Results of `segment` count as done."""
-    if (folder / RECORD_FILE).is_file():
-        entries = _decoded(folder / RECORD_FILE)
-    else:
-        entries = list(_from_summary(folder)) if (folder / SUMMARY_FILE).is_file() else []
+    entries = _listed_entries(folder)
     listed = {entry.name.casefold() for entry in entries}
     for file in sorted(folder.glob(f"[!.]*/{SEGMENTATION_FILE}")):
         if file.parent.name.casefold() not in listed:
@@ -95,34 +90,22 @@ def read_record(folder: Path) -> list[BatchEntry]:
 
 
 def _with_partition(entry: BatchEntry) -> BatchEntry:
-    """Up to 0.3.0, only the split was recorded."""
+    """The entry with the partition that its split implies, if it has no finer one."""
     return msgspec.structs.replace(entry, partition=PARTITION_OF[entry.split]) if entry.partition == UNKNOWN else entry
 
 
-def _decoded(file: Path) -> list[BatchEntry]:
-    data = file.read_bytes()
-    try:
-        codec.format_version(data, FORMAT_VERSION)
-        return _inside_the_folder(msgspec.json.decode(data, type=_BatchRecord).cases)
-    except codec.NewerFormat as error:
-        raise InputError(f"{file} has the newer format {error}. Update LungCancerSeg.") from error
-    except codec.DAMAGE as error:
-        raise InputError(f"{file} is damaged. Delete it, and run 'batch' again.") from error
-
-
-def _from_summary(folder: Path) -> Iterator[BatchEntry]:
-    """Before 0.3.0, the summary was the only record."""
-    table = read_table(folder / SUMMARY_FILE, header_has=["case"])
-    columns = ("case", "status", "reason", "source")
-    if not all(map(table.find, columns)):
-        return
-    statuses: dict[str, CaseStatus] = {"ok": "done", "failed": "failed"}
-    rows = zip(*map(table.texts, columns), strict=True)
-    entries = [
-        BatchEntry(name, statuses.get(status, "pending"), reason, source) for name, status, reason, source in rows
-    ]
-    for entry in _inside_the_folder(entries):
-        yield _described(entry, read_report(folder / entry.name))
+def _listed_entries(folder: Path) -> list[BatchEntry]:
+    if (file := folder / RECORD_FILE).is_file():
+        messages = codec.ErrorMessages.about(file, "is damaged. Delete it, and run 'batch' again.")
+        return _inside_the_folder(
+            codec.decode_versioned(file.read_bytes(), _BatchRecord, FORMAT_VERSION, messages).cases
+        )
+    if not (folder / SUMMARY_FILE).is_file():
+        return []
+    entries = msgspec.convert(
+        cases_in_summary(read_table(folder / SUMMARY_FILE, header_has=["case"])), list[BatchEntry]
+    )
+    return [_described(entry, read_report(folder / entry.name)) for entry in _inside_the_folder(entries)]
 
 
 def _inside_the_folder(entries: list[BatchEntry]) -> list[BatchEntry]:
@@ -135,9 +118,8 @@ def _described(entry: BatchEntry, report: CaseReport | None) -> BatchEntry:
     entry = msgspec.structs.replace(entry, model=report.model, model_sha256=report.model_sha256)
     if report.in_training_set is None:
         return entry
-    # These releases wrote false for any name that they did not find, even in an empty list.
-    if not report.in_training_set and report.software_version.startswith(_UNVERIFIED_RELEASES):
-        return msgspec.structs.replace(entry, warnings=(_UNVERIFIED,))
+    if warning := held_out_warning(report):
+        return msgspec.structs.replace(entry, warnings=(warning,))
     return msgspec.structs.replace(entry, split=TRAINED_ON if report.in_training_set else HELD_OUT)
 
 

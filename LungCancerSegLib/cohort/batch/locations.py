@@ -53,9 +53,8 @@ def write_location(batch: Path, case: str, location: CtLocation) -> None:
 
 def read_location(batch: Path, case: str) -> CtLocation | None:
     """None if it is absent or unreadable, as in a copy of the batch. The next run writes it again."""
+    file = locations_folder(batch) / f"{case}.json"
     try:
-        data = (locations_folder(batch) / f"{case}.json").read_bytes()
-        codec.format_version(data, FORMAT_VERSION)
-        return msgspec.json.decode(data, type=CtLocation)
-    except (OSError, codec.NewerFormat, *codec.DAMAGE):
+        return codec.decode_versioned(file.read_bytes(), CtLocation, FORMAT_VERSION, codec.ErrorMessages.about(file))
+    except (OSError, codec.UnreadableDocument):
         return None

@@ -9,7 +9,6 @@ import numpy as np
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contours.contour_set import ContourSet, WrongScan, wrong_scan
 from LungCancerSegLib.files.contours.labelmaps import mask_within
-from LungCancerSegLib.files.contours.unsealed import Sidecar
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import Place, ScanRecord, moved_mm, place_of, require_one_frame, same_size
@@ -17,6 +16,7 @@ from LungCancerSegLib.imaging.volume import Volume, canonical_grid
 
 OUTSIDE = "it lies outside the scan"
 
+_ROUNDING_HU = 1.0
 _SAME_SCAN = "Give contours of the same scan."
 _OTHER_VOXELS = Caution(
     "other_voxels", "The contour's file has other voxels than the CT. Check that it was drawn on this scan."
@@ -35,19 +35,20 @@ def check_record(record: ScanRecord, scan: Scan, file_grid: Grid | None = None) 
         raise wrong_scan(_evidence(record, scan))
 
 
-def check_drawn_on(scan: Scan, contours: ContourSet, sidecar: Sidecar) -> None:
+def check_drawn_on(scan: Scan, contours: ContourSet) -> None:
     """Refuses a file whose contours record another scan."""
     for record in contours.scans:
         check_record(record, scan, contours.file_grid)
-    has_hash = any(record.sha256s for record in contours.scans)
-    if not has_hash and any(sidecar.contradicts(segment.mask, scan.ct) for segment in contours):
+    if contours.has_scan_hash:
+        return
+    if any(_has_other_density(contours[index].mask, hu, scan.ct) for index, hu in contours.mean_hu.items()):
         raise wrong_scan("the report beside them gives other densities, as on another scan or phase")
 
 
 def grid_warnings(contours: ContourSet, grid: Grid) -> tuple[Caution, ...]:
     """For another program's label volume, whose voxels are the only sign of the scan that it was drawn on."""
     own = contours.file_grid
-    if own is None or any(record.sha256s for record in contours.scans):
+    if own is None or contours.has_scan_hash:
         return ()
     own, grid = canonical_grid(own), canonical_grid(grid)
     return () if grid.holds(own) and grid.shares_voxels(own) else (_OTHER_VOXELS,)
@@ -108,6 +109,14 @@ def _evidence(record: ScanRecord, scan: Scan) -> str:
     if any(warning.kind == "missing_slices" for warning in scan.warnings):
         return "they record another scan or phase, or this one before it lost slices"
     return "they record another scan or phase"
+
+
+def _has_other_density(mask: Volume, mean_hu: float, ct: Volume) -> bool:
+    mask = mask.oriented_like(ct.grid)
+    box = ct.grid.box_of(mask.grid)
+    if box is None or box != ct.grid.clip(box):
+        return False
+    return bool(abs(ct.array[box][mask.array].mean() - mean_hu) > _ROUNDING_HU)
 
 
 def _part_sha256(ct: Volume, part: Grid) -> str:

@@ -7,15 +7,18 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import Identifiers, ScanRecord
-from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.segment import Provenance, Segment
 
 
 class ContourSet(list[Segment]):
-    """The segments that could be read.
+    """The segments of a file that could be read, and what else the file says.
 
-    `refused` names each one that could not, and says why. `scans` is what the file records of the scans that they were
-    drawn on. Only our own files record any. `identifiers` are a DICOM file's. `file_grid` is the whole grid of a label
-    volume.
+    `refused` names each contour that could not be read, and says why. `scans` is what the file records of the scans
+    that they were drawn on; only our own files record any. `identifiers` are a DICOM file's. `file_grid` is the whole
+    grid of a label volume.
+
+    Two more are by a segment's position as it was read, and serve only while the file is opened. `unsealed_claims` has
+    the provenances that are stated without a seal, and `mean_hu` the densities that a report gives.
     """
 
     def __init__(
@@ -26,6 +29,12 @@ class ContourSet(list[Segment]):
         self.file_grid = file_grid
         self.identifiers = Identifiers()
         self.scans = [scan for scan in dict.fromkeys(scans) if scan != ScanRecord()]
+        self.unsealed_claims: dict[int, Provenance] = {}
+        self.mean_hu: dict[int, float] = {}
+
+    @property
+    def has_scan_hash(self) -> bool:
+        return any(scan.sha256s for scan in self.scans)
 
     def refuse(self, name: str, reason: str) -> None:
         self.refused.append(Caution("unreadable_contour", f"'{{subject}}' cannot be read: {reason}.", name))

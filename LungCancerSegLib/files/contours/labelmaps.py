@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -115,14 +115,13 @@ def _without_repeats(values: np.ndarray) -> np.ndarray:
     return np.asarray(values[np.r_[True, values[1:] != values[:-1]]])
 
 
-def labelmap_segments(file: VolumeFile, vouch: Callable[[Segment], Segment] | None = None) -> ContourSet:
-    """Slicer's segments as the file describes them, then 'Label 1', 'Label 2' and so on for any other values.
-
-    `vouch` decides how much of an unsealed segment's claimed provenance stands.
-    """
+def labelmap_segments(file: VolumeFile) -> ContourSet:
+    """Slicer's segments as the file describes them, then 'Label 1', 'Label 2' and so on for any other values."""
     layers = [_masks_by_value(Volume(layer, file.grid).trimmed()) for layer in file.layers]
     file_tags = parse_tags(file.fields.get(TAGS_FIELD, ""))
-    segments, scans, undescribed = [], [recorded_scan(file_tags)], [dict(layer) for layer in layers]
+    segments: list[Segment] = []
+    scans, undescribed = [recorded_scan(file_tags)], [dict(layer) for layer in layers]
+    unsealed_claims = {}
     for index, own in _described(file.fields):
         tags = parse_tags(own.get("Tags", ""))
         try:
@@ -136,15 +135,16 @@ def labelmap_segments(file: VolumeFile, vouch: Callable[[Segment], Segment] | No
         mask = layers[layer].get(value) or empty_mask(file.grid)
         name = own.get("Name", own["ID"])
         segment = tagged_segment(Segment(name, mask, colour, terminology=tags.get(_TERMINOLOGY_TAG, "")), tags)
-        is_unsealed = SEAL_TAG not in tags and segment.provenance != "unknown"
-        segments.append(
-            vouch(replace(segment, provenance=claimed_provenance(tags))) if vouch and is_unsealed else segment
-        )
+        if SEAL_TAG not in tags and segment.provenance != "unknown":
+            unsealed_claims[len(segments)] = claimed_provenance(tags)
+        segments.append(segment)
         scans.append(recorded_scan(tags))
     for value, mask in (pair for masks in undescribed for pair in masks.items()):
         segment = tagged_segment(Segment("", mask), file_tags if value == 1 else {})
         segments.append(segment.renamed(segment.name or f"Label {value}"))
-    return ContourSet(segments, scans, file.grid)
+    contours = ContourSet(segments, scans, file.grid)
+    contours.unsealed_claims = unsealed_claims
+    return contours
 
 
 def empty_mask(grid: Grid) -> Volume:

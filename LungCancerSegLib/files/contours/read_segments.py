@@ -14,16 +14,15 @@ from LungCancerSegLib.files.contours.contour_set import ContourSet
 from LungCancerSegLib.files.contours.conventions import is_igtv, is_numbered, target_of
 from LungCancerSegLib.files.contours.labelmaps import empty_mask, labelmap_segments, with_whole_labels
 from LungCancerSegLib.files.contours.tags import unproven
-from LungCancerSegLib.files.contours.unsealed import Sidecar
 from LungCancerSegLib.files.ct import Scan, case_name
 from LungCancerSegLib.files.seal import changed_beside
-from LungCancerSegLib.files.volumes.compression import is_our_gzip
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file, read_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.segment import Segment, Target
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.upgrades.contour_files import upgrade_contours
 
 
 def read_segments(
@@ -124,13 +123,13 @@ def joined_mask(segments: Sequence[Segment]) -> Volume:
 
 
 def _read_labels(path: Path, scan: Scan | None, warn: Callable[[Caution], None]) -> ContourSet:
-    file, sidecar = with_whole_labels(read_volume_file(path)), Sidecar.of(path)
+    file = with_whole_labels(read_volume_file(path))
     for warning in file.warnings:
         warn(warning)
-    contours = labelmap_segments(file, lambda segment: sidecar.vouched(segment, is_our_gzip(path)))
-    contours.scans = sidecar.completed(contours.scans)
+    contours = labelmap_segments(file)
+    upgrade_contours(contours, path)
     if scan:
-        check_drawn_on(scan, contours, sidecar)
+        check_drawn_on(scan, contours)
     return contours
 
 

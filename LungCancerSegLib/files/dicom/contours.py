@@ -11,7 +11,6 @@ from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contours.belonging import check_drawn_on
 from LungCancerSegLib.files.contours.contour_set import ContourSet, WrongScan, wrong_scan
 from LungCancerSegLib.files.contours.tags import recorded_scan
-from LungCancerSegLib.files.contours.unsealed import Sidecar
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.dicom.datasets import is_dicom, open_dataset, refusing_damage, require_complete, text
 from LungCancerSegLib.files.dicom.images.series import ImageSeries
@@ -29,7 +28,7 @@ from LungCancerSegLib.files.dicom.references import (
 from LungCancerSegLib.files.dicom.rtstruct.read_rtstruct import read_rtstruct
 from LungCancerSegLib.files.dicom.seg.read_seg import read_seg
 from LungCancerSegLib.imaging.identity import ScanRecord
-from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.upgrades.contour_files import upgrade_contours
 
 _MOST_SLICES = 0.6
 
@@ -42,27 +41,21 @@ def read_contour_file(path: Path, scan: Scan | None, warn: Callable[[Caution], N
         path = _only_contour_file(path) if path.is_dir() else path
     with refusing_damage(path):
         dataset = _open_contours(path)
-        sidecar = Sidecar.of(path) if is_ours(dataset) else Sidecar()
-        scans = sidecar.completed(_recorded_scans(dataset))
         target = _target(dataset, scan, warn) if scan else None
-
-        def vouch(segment: Segment) -> Segment:
-            # With no figures to check, a file counts as untouched if it still names the release that had no seals.
-            is_as_written = is_ours(dataset) and text(dataset, "SoftwareVersions").startswith(("0.1.", "0.2."))
-            return sidecar.vouched(segment, is_as_written and not sidecar.figures)
-
         if dataset.Modality == "SEG":
-            contours = read_seg(dataset, target, vouch, warn)
+            contours = read_seg(dataset, target, warn)
         elif target:
-            contours = read_rtstruct(dataset, target, vouch, warn)
+            contours = read_rtstruct(dataset, target, warn)
         else:
             raise SettingNeeded("An RTSTRUCT has no voxels of its own. Give the CT that it was drawn on{how}.", "ct")
-        contours.scans, contours.identifiers = scans, identifiers_of(dataset)
+        contours.scans, contours.identifiers = _recorded_scans(dataset), identifiers_of(dataset)
+        if is_ours(dataset):
+            upgrade_contours(contours, path, text(dataset, "SoftwareVersions"))
         if scan and scan.series:
             # They have been found to be this CT's, whatever an anonymiser has made of their header.
             contours.identifiers = scan.identifiers.completed_by(contours.identifiers)
         if scan and not _has_lost_slices(dataset, scan):
-            check_drawn_on(scan, contours, sidecar)
+            check_drawn_on(scan, contours)
     return contours
 
 

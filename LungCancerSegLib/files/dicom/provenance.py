@@ -7,12 +7,13 @@ import hashlib
 import re
 import textwrap
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pydicom import Dataset
 
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.contours.contour_set import ContourSet
 from LungCancerSegLib.files.contours.tags import (
     SEAL_TAG,
     claimed_provenance,
@@ -49,9 +50,6 @@ ALGORITHMS: dict[Provenance, str] = {
     "unknown": "",
 }
 """Empty where nobody knows how the contour was made."""
-
-Vouch = Callable[[Segment], Segment]
-"""Decides how much of an unsealed segment's claimed provenance stands."""
 
 TARGET_CODES: dict[Target, tuple[str, str]] = {
     "IGTV": ("1201746005", "Internal gross tumor volume"),
@@ -101,17 +99,23 @@ def tags_of(item: Dataset) -> dict[str, str]:
     return parse_tags("|".join(each.strip() for each in texts))
 
 
-def with_provenance(segment: Segment, item: Dataset, stored: Iterable[bytes], vouch: Vouch) -> Segment:
-    """The counterpart of `seal`. Where another program has dropped the private tags, the description is read."""
+def append_with_provenance(contours: ContourSet, segment: Segment, item: Dataset, stored: Iterable[bytes]) -> None:
+    """Appends a segment with the provenance that `seal` wrote into its `item`, as far as its contour bears that out.
+
+    Where the private tags are absent, as after another program has dropped them, the description is read.
+    """
     if tags := tags_of(item):
         claim = claimed_provenance(tags)
         provenance = claim if tags.get(SEAL_TAG) == _digest(claim, stored) else unproven(claim)
-        return with_details(replace(segment, provenance=provenance), tags)
+        contours.append(with_details(replace(segment, provenance=provenance), tags))
+        return
     description, _, warnings = (text(item, "ROIDescription") or text(item, "SegmentDescription")).partition(_WARNINGS)
-    claims = [provenance for provenance, wording in DESCRIPTIONS.items() if wording == description]
-    if claims and warnings:
-        segment = segment.warned([Caution("earlier_warning", warnings)])
-    return vouch(replace(segment, provenance=claims[0] if claims else "unknown"))
+    if described := next((provenance for provenance, words in DESCRIPTIONS.items() if words == description), None):
+        contours.unsealed_claims[len(contours)] = described
+        segment = replace(segment, provenance=unproven(described))
+        if warnings:
+            segment = segment.warned([Caution("earlier_warning", warnings)])
+    contours.append(segment)
 
 
 def file_label(segments: Sequence[Segment]) -> str:

@@ -1,11 +1,9 @@
 """Writing gzip quickly when most of the data is empty slices."""
 
-import os
 import struct
 import zlib
 from collections.abc import Iterable
 from functools import lru_cache
-from pathlib import Path
 from typing import BinaryIO
 
 _GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
@@ -23,14 +21,6 @@ def write_gzip(file: BinaryIO, chunks: Iterable[bytes]) -> None:
         file.write(deflate(chunk))
         checksum, size = zlib.crc32(chunk, checksum), size + len(chunk)
     file.write(_LAST_BLOCK + struct.pack("<II", checksum, size % 2**32))
-
-
-def is_our_gzip(path: Path) -> bool:
-    """Whether the file ends as `write_gzip` ends it. Slicer, ITK and other programs do not flush before the end."""
-    ending = _FULL_FLUSH + _LAST_BLOCK
-    with path.open("rb") as file:
-        file.seek(-len(ending) - _TRAILER_BYTES, os.SEEK_END)
-        return file.read(len(ending)) == ending
 
 
 def _deflate(chunk: bytes) -> bytes:

@@ -15,7 +15,7 @@ from LungCancerSegLib.files.contours.conventions import ROI_TYPES, named_target
 from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.files.dicom.datasets import numbers, text
 from LungCancerSegLib.files.dicom.planes import TargetSlices
-from LungCancerSegLib.files.dicom.provenance import TARGET_CODES, Vouch, with_provenance
+from LungCancerSegLib.files.dicom.provenance import TARGET_CODES, append_with_provenance
 from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.rtstruct.outlines import rasterised
 from LungCancerSegLib.imaging.grid import Grid
@@ -28,7 +28,7 @@ _CLOSED = ("CLOSED_PLANAR", XOR, "INTERPOLATED_PLANAR", "")
 _FARTHEST_MM = 1e7
 
 
-def read_rtstruct(dataset: Dataset, target: TargetSlices, vouch: Vouch, warn: Callable[[Caution], None]) -> ContourSet:
+def read_rtstruct(dataset: Dataset, target: TargetSlices, warn: Callable[[Caution], None]) -> ContourSet:
     """One segment for each ROI. Points and ROIs without contours give empty masks."""
     drawings = defaultdict(list)
     for drawing in items(dataset, "ROIContourSequence"):
@@ -53,7 +53,7 @@ def read_rtstruct(dataset: Dataset, target: TargetSlices, vouch: Vouch, warn: Ca
                 raise UnreadableContour("it was drawn in another frame of reference")
             mask = _mask(name, contours, target, warn)
             segment = _typed(Segment(name, mask, _colour(drawings[number])), observations.get(number, Dataset()))
-            result.append(with_provenance(segment, roi, stored_outlines(contours), vouch))
+            append_with_provenance(result, segment, roi, stored_outlines(contours))
         except UnreadableContour as reason:
             result.refuse(name, str(reason))
     return result

@@ -14,7 +14,7 @@ from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.files.dicom.datasets import frame_attributes, text
 from LungCancerSegLib.files.dicom.images.slices import Plane, plane_of
 from LungCancerSegLib.files.dicom.planes import TargetSlices, filled_in, nearest_planes, passed_over, reach_of
-from LungCancerSegLib.files.dicom.provenance import Vouch, with_provenance
+from LungCancerSegLib.files.dicom.provenance import append_with_provenance
 from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.seg.seg_grid import grid_of_frames
 from LungCancerSegLib.files.dicom.seg.seg_pixels import seg_pictures
@@ -38,9 +38,7 @@ class Patch:
         return np.array(place, "<f8").tobytes() + np.packbits(self.values != 0).tobytes()
 
 
-def read_seg(
-    dataset: Dataset, target: TargetSlices | None, vouch: Vouch, warn: Callable[[Caution], None]
-) -> ContourSet:
+def read_seg(dataset: Dataset, target: TargetSlices | None, warn: Callable[[Caution], None]) -> ContourSet:
     """Binary, fractional (cut at one half) or label map. Frames are placed by position, not by their order."""
     frames = frame_attributes(dataset)
     grid, stack = grid_of_frames([plane_of(frame) for frame in frames], frames[0], target, warn)
@@ -63,7 +61,7 @@ def read_seg(
         mask = _assembled(inside, grid, reach_of(stack) if stack else 0.5)
         for warning in filled_in(name, mask, stack, _indices(inside, grid)[:, 0].tolist()) if stack and inside else ():
             warn(warning)
-        result.append(with_provenance(Segment(name, mask, _colour(item)), item, map(Patch.as_bytes, own), vouch))
+        append_with_provenance(result, Segment(name, mask, _colour(item)), item, map(Patch.as_bytes, own))
     return result
 
 
