@@ -12,27 +12,27 @@ from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt,
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.naming import Role
 
-Marking = Click | Stroke | DrawnSlice
+_PlacedPrompt = Click | Stroke | DrawnSlice
 
 REACH_MM = 20
 """A prompt that is farther from a contour than this is no correction of it."""
 NODE_GAP_MM = 10
 """A click that is farther from a node than this is on another node."""
 
-_MOST_POINTS = 4000
-_MOST_PROMPT_POINTS = 50
+_MAX_POINTS = 4000
+_MAX_PROMPT_POINTS = 50
 
 
 def meant_for(prompt: Prompt, listing: Listing, selected: Entry | None, waiting: Sequence[Prompt]) -> Entry | Role:
-    """The selected contour, another that the prompt points at, or the role of a new one that it begins.
+    """The contour that the prompt is for, or the role of the new contour that it begins.
 
-    `waiting` are the selected contour's prompts that are still to be answered. Raises InputError if the prompt is
-    meant for no contour.
+    `waiting` are the selected contour's prompts that are still to be answered. Raises InputError if the prompt is meant
+    for no contour.
     """
-    if not isinstance(prompt, Marking):
-        return _to_cut(prompt, selected)
+    if not isinstance(prompt, _PlacedPrompt):
+        return _target_of_cut(prompt, selected)
     if selected and selected.is_kept:
-        return _while_correcting(prompt, listing, selected, waiting)
+        return _target_while_correcting(prompt, listing, selected, waiting)
     if nearest := _nearest(prompt, [entry for entry in listing.listed if entry.is_kept]):
         return nearest
     if _adds(prompt):
@@ -41,54 +41,58 @@ def meant_for(prompt: Prompt, listing: Listing, selected: Entry | None, waiting:
 
 
 def begins_another(prompt: Prompt, role: Role, waiting: Sequence[Prompt]) -> bool:
-    """Whether it is on another node than a new one, of which only the `waiting` prompts are known so far.
+    """Whether the prompt begins a second lymph node, while a new contour's first prompts are still `waiting`.
 
-    Raises InputError if it is too far from a new contour that is no node.
+    Raises InputError if the new contour is no node, and the prompt is too far from it.
     """
     known_lps_mm = _included_lps_mm(waiting)
-    if not (len(known_lps_mm) and isinstance(prompt, Marking) and _adds(prompt)):
+    if not (len(known_lps_mm) and isinstance(prompt, _PlacedPrompt) and _adds(prompt)):
         return False
-    gap_mm = _gap_mm(prompt, known_lps_mm)
-    if role != "node" and gap_mm > REACH_MM:
-        raise _too_far("the new contour", gap_mm)
-    return role == "node" and gap_mm > NODE_GAP_MM
+    distance_mm = _distance_mm(prompt, known_lps_mm)
+    if role != "node" and distance_mm > REACH_MM:
+        raise _too_far("the new contour", distance_mm)
+    return role == "node" and distance_mm > NODE_GAP_MM
 
 
-def sampled_points_lps_mm(mask: Volume, most: int = _MOST_POINTS) -> np.ndarray:
-    """The centres of the mask's voxels, or of so many from all over it."""
+def sampled_points_lps_mm(mask: Volume, max_points: int = _MAX_POINTS) -> np.ndarray:
+    """The centres of the mask's voxels, with shape (n, 3). Of a large mask, a random sample of `max_points`."""
     voxels = np.flatnonzero(mask.array)
-    if len(voxels) > most:
+    if len(voxels) > max_points:
         # Even steps could fall into line with the rows.
-        voxels = np.random.default_rng(0).choice(voxels, most)
+        voxels = np.random.default_rng(0).choice(voxels, max_points)
     return mask.grid.to_lps(np.transpose(np.unravel_index(voxels, mask.array.shape)))
 
 
-def _while_correcting(prompt: Marking, listing: Listing, own: Entry, waiting: Sequence[Prompt]) -> Entry | Role:
-    if _share_on(prompt, own.mask):
+def _target_while_correcting(
+    prompt: _PlacedPrompt, listing: Listing, own: Entry, waiting: Sequence[Prompt]
+) -> Entry | Role:
+    if _share_inside(prompt, own.mask):
         return own
     others = [entry for entry in listing.listed if entry.is_kept and entry is not own]
-    # One that overlaps it already, such as its IGTV, is no obstacle.
+    # A contour that overlaps the selected one, such as its IGTV, does not take the prompt from it.
     for other in others:
-        if _share_on(prompt, other.mask) > 0.5 and not overlaps(own.mask, other.mask):
+        if _share_inside(prompt, other.mask) > 0.5 and not overlaps(own.mask, other.mask):
             return other
     known_lps_mm = np.vstack([sampled_points_lps_mm(own.mask), _included_lps_mm(waiting)])
-    gap_mm = _gap_mm(prompt, known_lps_mm) if len(known_lps_mm) else 0
-    if own.role == "node" and _adds(prompt) and gap_mm > NODE_GAP_MM:
+    distance_mm = _distance_mm(prompt, known_lps_mm) if len(known_lps_mm) else 0
+    if own.role == "node" and _adds(prompt) and distance_mm > NODE_GAP_MM:
         return "node"
-    meant = own if gap_mm <= REACH_MM else _nearest(prompt, others)
+    meant = own if distance_mm <= REACH_MM else _nearest(prompt, others)
     if meant is None:
-        raise _too_far(own.label, gap_mm)
+        raise _too_far(own.label, distance_mm)
     return meant
 
 
-def _nearest(prompt: Marking, entries: Sequence[Entry]) -> Entry | None:
-    """None if all are out of reach."""
-    gaps_mm = {entry: _gap_mm(prompt, sampled_points_lps_mm(entry.mask)) for entry in entries}
-    return min((entry for entry in entries if gaps_mm[entry] <= REACH_MM), key=gaps_mm.__getitem__, default=None)
+def _nearest(prompt: _PlacedPrompt, entries: Sequence[Entry]) -> Entry | None:
+    """The entry nearest to the prompt, or None if all are farther than `REACH_MM`."""
+    distances_mm = {entry: _distance_mm(prompt, sampled_points_lps_mm(entry.mask)) for entry in entries}
+    return min(
+        (entry for entry in entries if distances_mm[entry] <= REACH_MM), key=distances_mm.__getitem__, default=None
+    )
 
 
-def _to_cut(prompt: Prompt, selected: Entry | None) -> Entry:
-    """A box or a split runs through all slices, so its distance says nothing."""
+def _target_of_cut(prompt: Prompt, selected: Entry | None) -> Entry:
+    """The selected contour. A box or a split runs through all slices, so its distance cannot choose one."""
     if selected is None or not selected.is_kept:
         raise _nothing_to_correct(selected)
     if isinstance(prompt, Bounds) and selected.mask.array.any():
@@ -99,39 +103,39 @@ def _to_cut(prompt: Prompt, selected: Entry | None) -> Entry:
     return selected
 
 
-def _adds(prompt: Marking) -> bool:
+def _adds(prompt: _PlacedPrompt) -> bool:
     return isinstance(prompt, DrawnSlice) or prompt.include
 
 
-def _points_lps_mm(prompt: Marking) -> np.ndarray:
-    """A drawn slice stands for what it encloses: its outline, and the spokes to its centre."""
+def _points_lps_mm(prompt: _PlacedPrompt) -> np.ndarray:
+    """The points that the prompt covers. For a drawn slice, those are its outline and the spokes to its centre."""
     if isinstance(prompt, Click):
         return np.array([prompt.point_lps_mm])
     points = np.array(prompt.points_lps_mm if isinstance(prompt, Stroke) else prompt.outline_lps_mm)
-    points = points[:: len(points) // _MOST_PROMPT_POINTS + 1]
+    points = points[:: len(points) // _MAX_PROMPT_POINTS + 1]
     if isinstance(prompt, Stroke):
         return points
     return np.linspace(points.mean(axis=0), points, 5).reshape(-1, 3)
 
 
 def _included_lps_mm(prompts: Sequence[Prompt]) -> np.ndarray:
-    adding = [each for each in prompts if isinstance(each, Marking) and _adds(each)]
+    adding = [each for each in prompts if isinstance(each, _PlacedPrompt) and _adds(each)]
     return np.vstack([np.empty((0, 3)), *map(_points_lps_mm, adding)])
 
 
-def _share_on(prompt: Marking, mask: Volume) -> float:
+def _share_inside(prompt: _PlacedPrompt, mask: Volume) -> float:
     voxels = np.rint(mask.grid.to_index(_points_lps_mm(prompt))).astype(int)
     in_grid = ((voxels >= 0) & (voxels < mask.array.shape)).all(axis=1)
     return float(mask.array[*voxels[in_grid].T].sum() / len(voxels))
 
 
-def _gap_mm(prompt: Marking, points_lps_mm: np.ndarray) -> float:
+def _distance_mm(prompt: _PlacedPrompt, points_lps_mm: np.ndarray) -> float:
     return float(distance.cdist(_points_lps_mm(prompt), points_lps_mm).min(initial=np.inf))
 
 
-def _too_far(label: str, gap_mm: float) -> InputError:
+def _too_far(label: str, distance_mm: float) -> InputError:
     return InputError(
-        f"That lies {gap_mm:.0f} mm from {label}, so nothing was changed. "
+        f"That lies {distance_mm:.0f} mm from {label}, so nothing was changed. "
         f"Correct within {REACH_MM} mm of it, or press New to begin another contour."
     )
 

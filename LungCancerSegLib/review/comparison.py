@@ -32,6 +32,8 @@ class ReferenceUse:
 
 @dataclass(frozen=True)
 class ComparisonRow:
+    """One metric as text, for the model's `raw` output and for the `reviewed` contours."""
+
     key: str
     label: str
     raw: str
@@ -41,7 +43,7 @@ class ComparisonRow:
 
 @dataclass(frozen=True)
 class ReferenceScore:
-    """Our contours against one reference. Where there are several lesions, only ours that touch its lesion count.
+    """The metrics against one reference. Of several lesions, only the contours that touch its own count.
 
     `dice_with_others` is its mean Dice with the other observers of its lesion, if there are any.
     """
@@ -53,14 +55,14 @@ class ReferenceScore:
     worst_lps_mm: tuple[float, ...] | None
 
     def cells(self) -> list[str]:
-        """In the order of `REFERENCE_COLUMNS`."""
+        """The texts of its table row, in the order of `REFERENCE_COLUMNS`."""
         shown = self.reviewed or self.raw
         return [
             self.name,
-            _text(shown.reference_volume_cm3 if shown else None, 2),
-            _text(self.dice_with_others, 3),
-            *(_text(metrics.dice if metrics else None, 3) for metrics in (self.raw, self.reviewed)),
-            *(_text(metrics.hd95_mm if metrics else None, 1) for metrics in (self.raw, self.reviewed)),
+            _formatted(shown.reference_volume_cm3 if shown else None, 2),
+            _formatted(self.dice_with_others, 3),
+            *(_formatted(metrics.dice if metrics else None, 3) for metrics in (self.raw, self.reviewed)),
+            *(_formatted(metrics.hd95_mm if metrics else None, 1) for metrics in (self.raw, self.reviewed)),
         ]
 
 
@@ -72,7 +74,7 @@ REFERENCE_COLUMNS = (
 
 @dataclass(frozen=True)
 class Comparison:
-    """Scoring after rejection flatters the model, so its raw output is scored apart.
+    """A review's scores. The model's raw output is scored apart, since scoring after rejection flatters it.
 
     `raw` is all that the newest search found, and `reviewed` all that is accepted; None if there was no search or
     nothing is accepted. Both are scored against all the lesions together, each as its observers' consensus.
@@ -97,7 +99,7 @@ class Comparison:
         ]
 
     def observer_sentences(self) -> list[str]:
-        """One for each lesion that several drew: their agreement with each other, beside ours with them."""
+        """A sentence for each lesion that several drew: their agreement with each other, and ours with them."""
         sentences = []
         for group in self.observers:
             sentence = f"{len(group.names)} observers agree with each other at a mean Dice of {group.mean_dice:.3f}."
@@ -126,21 +128,28 @@ def compare_contours(
     use: ReferenceUse,
     listed: Mapping[str, Volume] | None = None,
 ) -> Comparison:
+    """Scores the model's `raw` masks and the `reviewed` ones against the references, on the voxels of `lattice`.
+
+    `listed` are masks by key, each of which also gets a Dice of its own.
+    """
     names, masks = [each.name for each in references], [union([each.mask], lattice) for each in references]
-    groups = _groups(masks, use)
+    groups = _grouped_by_lesion(masks, use)
     lesions = [consensus([masks[index] for index in group], use.consensus) for group in groups]
     scores, observers = {}, []
-    for group in groups if len(masks) > 1 else []:
+    for group in groups:
         own = [masks[index] for index in group]
         agreement = ObserverAgreement.of([names[index] for index in group], own) if len(group) > 1 else None
-        observers += [agreement] if agreement else []
-        ours = [_joined(parts, lattice, union(own, lattice) if len(groups) > 1 else None) for parts in (raw, reviewed)]
-        for place, index in enumerate(group):
-            metrics_raw, metrics_reviewed, worst = _scored(ours[0], ours[1], masks[index])
-            with_others = agreement.dice_with_others(place) if agreement else None
-            scores[index] = ReferenceScore(names[index], metrics_raw, metrics_reviewed, with_others, worst)
-    metrics_raw, metrics_reviewed, worst = _scored(
-        _joined(raw, lattice), _joined(reviewed, lattice), reference=union(lesions, lattice)
+        if agreement:
+            observers.append(agreement)
+        if len(masks) > 1:  # a single reference's score would repeat the overall one
+            lesion = union(own, lattice) if len(groups) > 1 else None
+            ours = [_union_touching(parts, lattice, lesion) for parts in (raw, reviewed)]
+            for place, index in enumerate(group):
+                metrics_raw, metrics_reviewed, worst = _metrics_and_worst_point(ours[0], ours[1], masks[index])
+                with_others = agreement.dice_with_others(place) if agreement else None
+                scores[index] = ReferenceScore(names[index], metrics_raw, metrics_reviewed, with_others, worst)
+    metrics_raw, metrics_reviewed, worst = _metrics_and_worst_point(
+        _union_touching(raw, lattice), _union_touching(reviewed, lattice), reference=union(lesions, lattice)
     )
     return Comparison(
         raw=metrics_raw,
@@ -153,19 +162,20 @@ def compare_contours(
     )
 
 
-def _groups(masks: Sequence[Volume], use: ReferenceUse) -> list[list[int]]:
+def _grouped_by_lesion(masks: Sequence[Volume], use: ReferenceUse) -> list[list[int]]:
+    """The indices of the masks that show each lesion."""
     if use.grouping == "auto":
         return lesion_groups(masks)
     return [list(range(len(masks)))] if use.grouping == "observers" else [[index] for index in range(len(masks))]
 
 
-def _joined(parts: Sequence[Volume] | None, lattice: Grid, touching: Volume | None = None) -> Volume | None:
+def _union_touching(parts: Sequence[Volume] | None, lattice: Grid, touching: Volume | None = None) -> Volume | None:
     if parts is None:
         return None
     return union([part for part in parts if touching is None or overlaps(part, touching)], lattice)
 
 
-def _scored(
+def _metrics_and_worst_point(
     raw: Volume | None, reviewed: Volume | None, reference: Volume
 ) -> tuple[Metrics | None, Metrics | None, tuple[float, ...] | None]:
     shown = reviewed or raw
@@ -173,5 +183,5 @@ def _scored(
     return compare(raw, reference) if raw else None, compare(reviewed, reference) if reviewed else None, worst
 
 
-def _text(value: float | None, decimals: int) -> str:
+def _formatted(value: float | None, decimals: int) -> str:
     return _NOT_SCORED if value is None else f"{value:.{decimals}f}"

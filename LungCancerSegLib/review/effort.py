@@ -28,11 +28,11 @@ class ActivityClock:
         self._last = now
 
     def pause(self) -> None:
-        """The time until the next tick does not count."""
+        """Stops counting until the next tick."""
         self._last = None
 
     def take(self) -> float:
-        """The active seconds since they were last taken."""
+        """Returns the active seconds so far, and starts again from zero."""
         active_s, self._active_s = self._active_s, 0.0
         return active_s
 
@@ -52,7 +52,7 @@ class Corrections:
 
     @classmethod
     def of(cls, *listings: Listing) -> "Corrections":
-        """Give every image of a 4D-CT. The phases of an accepted IGTV count, whether or not each was accepted."""
+        """Counts over all the listings, such as a 4D-CT's. The phases of an accepted IGTV count even while pending."""
         rows = [(listing, entry) for listing in listings for entry in listing.listed]
         joined = {entry.igtv_of for _, entry in rows if entry.state == "accepted"}
         rows = [(listing, e) for listing, e in rows if e.state == "accepted" or (e.is_kept and e.key in joined)]
@@ -93,5 +93,5 @@ class Effort:
 
 
 def rating_of(images: Iterable[ReviewedImage]) -> Rating | None:
-    """A review has one rating, whichever of its images was shown when it was given."""
+    """The review's one rating, whichever of its images was shown when it was given."""
     return next((image.rating for image in images if image.rating), None)

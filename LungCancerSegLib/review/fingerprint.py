@@ -1,4 +1,4 @@
-"""Telling in a millisecond whether a volume still holds the scan that was reviewed."""
+"""A hash that tells in a millisecond whether a volume still holds the scan that was reviewed."""
 
 import hashlib
 from dataclasses import dataclass

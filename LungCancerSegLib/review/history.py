@@ -17,11 +17,15 @@ class _Step(Generic[T]):
 
 
 class History(Generic[T]):
-    """`carry` takes the present state and the one to return to, and adds to that what no undo may take back."""
+    """The present state, and the steps that can be undone and redone.
 
-    def __init__(self, state: T, carry: Callable[[T, T], T] = lambda _, state: state) -> None:
+    On undo and redo, `preserve` gets the present state and the one to return to. It returns the latter, with whatever
+    must outlast an undo.
+    """
+
+    def __init__(self, state: T, preserve: Callable[[T, T], T] = lambda _, state: state) -> None:
         self.state = state
-        self._carry = carry
+        self._preserve = preserve
         self._past: deque[_Step[T]] = deque(maxlen=_MAX_STEPS)
         self._future: deque[_Step[T]] = deque()
         self._cleared_future: deque[_Step[T]] = deque()
@@ -36,7 +40,10 @@ class History(Generic[T]):
         return bool(self._future)
 
     def commit(self, state: T, subject: str, gesture: object = None) -> None:
-        """Successive commits of one gesture, such as the drag of a slider, are undone together."""
+        """Makes `state` the present one. `subject` is the key of what changed, which undo and redo return.
+
+        Successive commits of one gesture, such as the drag of a slider, are undone together.
+        """
         if gesture is None or gesture != self._gesture:
             self._past.append(_Step(self.state, subject))
         self._cleared_future, self._future = self._future, deque()
@@ -49,18 +56,18 @@ class History(Generic[T]):
 
     @property
     def states(self) -> list[T]:
-        """The present one, and all that undo and redo can reach."""
+        """The present state, and all that undo and redo can reach."""
         return [self.state, *(step.state for step in (*self._past, *self._future))]
 
     def amend(self, change: Callable[[T], T]) -> None:
-        """Changes all those states, so that it is no step and is never undone."""
+        """Applies a change to the present, past and future states alike, so that it cannot be undone."""
         self.state = change(self.state)
         for steps in (self._past, self._future, self._cleared_future):
             for index, step in enumerate(list(steps)):
                 steps[index] = _Step(change(step.state), step.subject)
 
     def undo(self) -> str:
-        """Returns the subject of the step, or nothing if there was none."""
+        """Goes back one step, and returns its subject. Returns an empty string if there is no step."""
         return self._move(self._past, self._future)
 
     def redo(self) -> str:
@@ -71,5 +78,5 @@ class History(Generic[T]):
             return ""
         step = source.pop()
         target.append(_Step(self.state, step.subject))
-        self.state, self._gesture = self._carry(self.state, step.state), None
+        self.state, self._gesture = self._preserve(self.state, step.state), None
         return step.subject

@@ -32,13 +32,13 @@ REJECTED_COLOUR: Colour = (0.6, 0.4, 0.25)
 CORRECTED_THRESHOLD_PERCENT = 50
 
 _SAME_CANDIDATE_DICE = 0.99
-_ABOUT_THE_BORDER = ("cut_off", "possible_leak", "uncertain_border")
-_BEYOND_CORRECTING = (
+_BORDER_WARNING_KINDS = ("cut_off", "possible_leak", "uncertain_border")
+_LASTING_WARNING_KINDS = (
     *("missing_phases", "few_phases", "same_phase", "phases_changed", "unlikely"),
     *("other_patient_id", "other_frame_uid", "unsure_alignment"),
 )
 _REJECTED = Caution("rejected", "The reviewer rejected {subject}.")
-_ADOPTIONS: dict[Adoption, Origin] = {
+_ORIGIN_BY_ADOPTION: dict[Adoption, Origin] = {
     "copied": "reference",
     "from_phase": "phase",
     "from_scan": "other scan",
@@ -48,7 +48,7 @@ _ADOPTIONS: dict[Adoption, Origin] = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Entry(LesionNames, Contour):
-    """One row of the list."""
+    """One row of the list of candidates: a lesion's names, and its contour on the listing's image."""
 
     @property
     def label(self) -> str:
@@ -56,15 +56,20 @@ class Entry(LesionNames, Contour):
 
     @property
     def size_change(self) -> SizeChange | None:
-        """From the earlier scan to the later, or without dates from the one that it was carried from."""
+        """The change in size of a contour that was carried from another scan.
+
+        It runs from the earlier scan to the later. Without dates, it runs from the scan that it was carried from.
+        """
         if not (origin := self._from_scan) or not origin.before:
             return None
-        old, new = (origin.before, self.measurements)[:: -1 if origin.scan_order == "later" else 1]
+        old, new = origin.before, self.measurements
+        if origin.scan_order == "later":
+            old, new = new, old
         return SizeChange((old.volume_cm3, new.volume_cm3), (old.diameter_mm, new.diameter_mm))
 
     @property
     def size_change_text(self) -> str:
-        """Empty unless it was carried from another scan."""
+        """`size_change` in words, or an empty string."""
         return f"{SCAN_ORDERS[origin.scan_order]} {self.size_change}" if (origin := self._from_scan) else ""
 
     @property
@@ -85,6 +90,8 @@ class Entry(LesionNames, Contour):
 
 @dataclass(frozen=True, eq=False)
 class Listing:
+    """One image of a `Record`, with an entry for each lesion on it. `entries` has merged and deleted ones too."""
+
     image_key: str
     image: ReviewedImage
     entries: tuple[Entry, ...]
@@ -92,7 +99,7 @@ class Listing:
     @classmethod
     def of(cls, record: Record, image_key: str) -> "Listing":
         entries = tuple(
-            Entry(**_values(lesion, LesionNames), **_values(lesion.contours[image_key], Contour))
+            Entry(**_field_values(lesion, LesionNames), **_field_values(lesion.contours[image_key], Contour))
             for lesion in record.lesions
             if image_key in lesion.contours
         )
@@ -106,13 +113,13 @@ class Listing:
         }
         here = [
             Lesion(
-                **_values(entry, LesionNames),
-                contours=elsewhere.pop(entry.key, {}) | {self.image_key: Contour(**_values(entry, Contour))},
+                **_field_values(entry, LesionNames),
+                contours=elsewhere.pop(entry.key, {}) | {self.image_key: Contour(**_field_values(entry, Contour))},
             )
             for entry in self.entries
         ]
         others = [
-            Lesion(**_values(lesion, LesionNames), contours=elsewhere[lesion.key])
+            Lesion(**_field_values(lesion, LesionNames), contours=elsewhere[lesion.key])
             for lesion in record.lesions
             if elsewhere.get(lesion.key)
         ]
@@ -128,18 +135,18 @@ class Listing:
 
     @property
     def listed(self) -> list[Entry]:
-        """Largest first."""
+        """The entries that are neither merged nor deleted, largest first."""
         entries = (entry for entry in self.entries if entry.is_listed)
         return sorted(entries, key=lambda entry: (-round(entry.measurements.volume_cm3, 6), entry.number))
 
     @property
     def is_decided(self) -> bool:
-        """Nothing is pending, and the accepted contours are the whole answer: there are some, or there is no tumour."""
+        """Whether nothing is pending, and either a contour is accepted or the reviewer has found no tumour."""
         return not self.in_state("pending") and (self.image.no_tumour or bool(self.in_state("accepted")))
 
     @property
     def shows_no_tumour(self) -> bool:
-        """Whether that is the reviewer's conclusion. Release 0.4 could leave it standing beside an accepted IGTV."""
+        """Whether the reviewer found no tumour. Release 0.4 could leave `no_tumour` set beside an accepted IGTV."""
         return self.image.no_tumour and not self.in_state("accepted")
 
     @property
@@ -154,7 +161,7 @@ class Listing:
 
     @property
     def warnings(self) -> list[Caution]:
-        """About the scan and the run, from the newest search or else the newest click. See also `doubts`."""
+        """Warnings about the scan and the run, from the newest search or else the newest click. See `doubts` too."""
         runs = [self.last_search] if self.last_search else self.runs[-1:]
         return [warning for run in runs for warning in run.warnings if not warning.subject]
 
@@ -162,21 +169,22 @@ class Listing:
     def unlikely(self) -> list[Candidate]:
         """The newest search's unlikely findings that are not listed."""
         search = self.last_search
+        if search is None:
+            return []
         listed = [found for entry in self.listed for found in self.candidates(entry)]
-        return (
-            [found for found in search.unlikely if not any(same_candidate(found, other) for other in listed)]
-            if search
-            else []
-        )
+        return [found for found in search.unlikely if not any(same_candidate(found, other) for other in listed)]
 
     def doubts(self, entry: Entry) -> list[Caution]:
-        """About a contour that the model drew or that was carried. Those about the border end with a correction."""
+        """The warnings about a contour that the model drew or that was adopted.
+
+        A correction ends the model's warnings about the border, and those of an adopted contour that it can put right.
+        """
         doubts = (doubt for found in self.candidates(entry) for doubt in found.doubts)
         corrected = entry.hand_edited or entry.prompt_count > 0
-        standing = [doubt for doubt in doubts if not (corrected and doubt.kind in _ABOUT_THE_BORDER)]
-        brought = (warning for adopted in entry.adopted for warning in adopted.warnings)
-        standing += [warning for warning in brought if not corrected or warning.kind in _BEYOND_CORRECTING]
-        return list(dict.fromkeys(replace(doubt, subject=entry.label) for doubt in standing))
+        warnings = [doubt for doubt in doubts if not (corrected and doubt.kind in _BORDER_WARNING_KINDS)]
+        adopted_warnings = (warning for adopted in entry.adopted for warning in adopted.warnings)
+        warnings += [warning for warning in adopted_warnings if not corrected or warning.kind in _LASTING_WARNING_KINDS]
+        return list(dict.fromkeys(replace(doubt, subject=entry.label) for doubt in warnings))
 
     def segment(self, entry: Entry) -> Segment:
         """The entry as a contour that keeps its doubts and its confidence in any file."""
@@ -193,36 +201,38 @@ class Listing:
         return [entry for entry in self.listed if entry.state == state]
 
     def candidates(self, entry: Entry) -> list[Candidate]:
-        """Those that the entry began as."""
+        """The model's candidates that the entry began as."""
         return [self.runs[run].findings[index] for run, index in entry.sources]
 
     def first_mask(self, entry: Entry) -> Volume:
-        """The entry before any change; empty if it began as nothing."""
+        """The entry's mask before any change. It is empty if the entry began empty."""
         parts = [found.mask for found in self.candidates(entry)] + [adopted.mask for adopted in entry.adopted]
         return parts[0] if len(parts) == 1 else union(parts, self.grid)
 
     def masks_with_probability(self, entry: Entry) -> tuple[MaskWithProbability, ...]:
-        """What the slider redraws the entry from."""
+        """The probabilities from which the threshold slider redraws the entry."""
         return entry.corrected or tuple(
             MaskWithProbability(found.mask, found.percent) for found in self.candidates(entry)
         )
 
     def resting_threshold_percent(self, entry: Entry) -> int:
-        """Where the slider stands until it is moved."""
+        """The threshold slider's value until it is moved."""
         if entry.corrected or not entry.sources:
             return CORRECTED_THRESHOLD_PERCENT
         return self.runs[entry.sources[0][0]].threshold_percent
 
     def confidence(self, entry: Entry) -> float | None:
-        """Of the model's own contour, or of the largest part of a merged one."""
+        """The model's confidence in its own contour, or in the largest part of a merged one."""
         return self.candidates(entry)[0].confidence if entry.sources else None
 
     def origin(self, entry: Entry) -> Origin:
         if entry.sources:
             run = self.runs[entry.sources[0][0]]
-            return "click" if run.prompt else "search" if run is self.last_search else "earlier search"
+            if run.prompt:
+                return "click"
+            return "search" if run is self.last_search else "earlier search"
         if entry.adopted:
-            return _ADOPTIONS[entry.adopted[0].how]
+            return _ORIGIN_BY_ADOPTION[entry.adopted[0].how]
         return "prompts" if entry.correctors or (entry.prompt_count and not entry.hand_edited) else "hand"
 
 
@@ -231,5 +241,5 @@ def same_candidate(one: Candidate, other: Candidate) -> bool:
     return one is other or (volumes[0] > 0.9 * volumes[1] and dice(one.mask, other.mask) >= _SAME_CANDIDATE_DICE)
 
 
-def _values(item: object, kind: Any) -> dict[str, Any]:
+def _field_values(item: object, kind: Any) -> dict[str, Any]:
     return {field.name: getattr(item, field.name) for field in fields(kind)}

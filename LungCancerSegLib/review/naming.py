@@ -22,25 +22,25 @@ IGTV_STEMS = RoleNames("IGTVp", "IGTVn", "IGTV")
 
 
 def free_name(role: Role, wanted: str, taken: Collection[str], stems: RoleNames) -> str:
-    """`wanted` if there is one and it is free, else the first free one of GTVp, GTVp2, ... or GTVn1, GTVn2, ..."""
-    stem, caret, remark = getattr(stems, role).partition("^")
-    numbered = (f"{stem}{'' if (role, n) == ('primary', 1) else n}{caret}{remark}" for n in itertools.count(1))
+    """A name that is not taken: `wanted`, or else the first free one of GTVp, GTVp2, ... or GTVn1, GTVn2, ..."""
+    stem, caret, suffix = getattr(stems, role).partition("^")
+    numbered = (f"{stem}{'' if (role, n) == ('primary', 1) else n}{caret}{suffix}" for n in itertools.count(1))
     return next(name for name in itertools.chain([wanted], numbered) if name and not _is_taken(name, taken))
 
 
 def draft_title(name: str) -> str:
-    """What a carried contour or an IGTV goes by while it is pending."""
+    """The title of a carried contour or an IGTV while it is pending."""
     return f"{name} draft"
 
 
 def is_standard(name: str, stems: RoleNames) -> bool:
-    """Whether `free_name` could have given it, here or at a site with no names of its own."""
+    """Whether the name is a role's numbered name, such as GTVn2, with the site's stems or the default ones."""
     parts = [getattr(names, role).partition("^") for names in (stems, RoleNames()) for role in get_args(Role)]
     return any(re.fullmatch(rf"{re.escape(stem)}\d*{re.escape(caret + rest)}", name) for stem, caret, rest in parts)
 
 
 def accepted_colour(role: Role, name: str, number: int) -> Colour:
-    """By the name if that is a target's, else by the role and the lesion's number."""
+    """The colour of an accepted contour: that of its name if it is a target's, else that of its role and number."""
     return standard_colour(name) or standard_colour(f"{getattr(RoleNames(), role)}{number}") or Segment.colour
 
 
@@ -59,7 +59,7 @@ def check_name(name: str, taken: Collection[str]) -> None:
 
 
 def terminology(role: Role, side: Side) -> str:
-    """Slicer's list has no GTV, and no side for a lymph node."""
+    """Slicer's terminology entry for a contour. Slicer's list has no GTV, and no side for a lymph node."""
     lung = ("SCT^39607008^Lung", _SIDES.get(side, _NO_CODE))
     region = ("SCT^59441001^Lymph node", _NO_CODE) if role == "node" else lung
     category = "SCT^49755003^Morphologically Altered Structure"

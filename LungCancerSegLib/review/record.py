@@ -95,10 +95,12 @@ class Contour:
 
     @property
     def is_listed(self) -> bool:
+        """Whether it is in the list of candidates. A merged or deleted contour is only in the record."""
         return self.state not in ("merged", "deleted")
 
     @property
     def is_kept(self) -> bool:
+        """Whether it is pending or accepted."""
         return self.state in ("pending", "accepted")
 
     @property
@@ -107,7 +109,7 @@ class Contour:
 
     @property
     def is_changed(self) -> bool:
-        """Since the model drew it or it was taken up. A merge alone is no change."""
+        """Whether it was changed since the model drew it or it was adopted. A merge alone is no change."""
         return self.hand_edited or self.threshold_percent is not None or self.prompt_count > 0
 
     @property
@@ -116,7 +118,7 @@ class Contour:
 
     @property
     def can_slide(self) -> bool:
-        """Only if the probabilities describe all of it, since the slider would otherwise drop someone's work."""
+        """Whether the threshold slider may redraw it: only if the probabilities describe all of it, or work is lost."""
         return bool(self.corrected) or (
             bool(self.sources) and not (self.hand_edited or self.adopted or self.prompt_count)
         )
@@ -129,7 +131,9 @@ class Contour:
         )
         is_assisted = is_outlined or bool(self.correctors) or any(adopted.how != "copied" for adopted in self.adopted)
         if self.state != "accepted":
-            return "unreviewed" if untouched else "reworked" if self.sources or is_assisted else "unknown"
+            if untouched:
+                return "unreviewed"
+            return "reworked" if self.sources or is_assisted else "unknown"
         if self.sources:
             return "accepted" if untouched else "edited"
         if is_assisted:
@@ -139,7 +143,7 @@ class Contour:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LesionNames:
-    """What a lesion is called, on every image. It goes by `title` until it is accepted, and by `name` after.
+    """What a lesion is called, on every image. It is shown as `title` until it is accepted, and then as `name`.
 
     `key` is its segment's ID. `site_style` is what the site file set for its name when it was accepted.
     An IGTV has one contour, and `igtv_of` is the key of the lesion whose phases it joins.
@@ -156,7 +160,7 @@ class LesionNames:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Lesion(LesionNames):
-    """`contours` are by image key."""
+    """One lesion, with its contour on each image that it is on, by the image's key."""
 
     contours: dict[str, Contour]
 
@@ -185,10 +189,11 @@ class ReviewedImage:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """`phases` are the keys of a 4D-CT's images in breathing order. `missing_phases` labels those that it lacks.
+    """A whole review: its images by key, and its lesions.
 
-    `phase_warnings` are what the check of the phases said when a contour was last carried; None in scenes from before
-    release 0.5. `starts` has each carried lesion's contour as it then was, with its doubts, by the lesion's key.
+    `phases` are the keys of a 4D-CT's images in breathing order. `missing_phases` labels those that it lacks.
+    `phase_warnings` are from the check of the phases when a contour was last carried; None in scenes from before
+    release 0.5. `starts` has each carried lesion's contour as it then was, with its warnings, by the lesion's key.
     """
 
     images: dict[str, ReviewedImage]
@@ -204,7 +209,7 @@ class Record:
 
     @property
     def planning_key(self) -> str | None:
-        """Of the image that the IGTVs lie on."""
+        """The key of the image that the IGTVs lie on, if there are any."""
         return next((key for lesion in self.igtvs for key in lesion.contours), None)
 
     @property
@@ -220,7 +225,7 @@ class Record:
         return next((lesion for lesion in self.lesions if lesion.key == key), None)
 
     def with_lesions(self, *changed: Lesion) -> "Record":
-        """Each is added, or replaces the one with its key. One without a contour is dropped."""
+        """A copy in which each lesion is added, or replaces the one with its key. One with no contour is dropped."""
         by_key = {lesion.key: lesion for lesion in (*self.lesions, *changed)}
         return replace(self, lesions=tuple(lesion for lesion in by_key.values() if lesion.contours))
 
@@ -228,5 +233,5 @@ class Record:
         return replace(self, images=self.images | {key: replace(self.images[key], **changes)})
 
     def image_matching(self, fingerprint: Fingerprint) -> str | None:
-        """Its key."""
+        """The key of the image with this fingerprint, if there is one."""
         return next((key for key, image in self.images.items() if image.fingerprint.matches(fingerprint)), None)

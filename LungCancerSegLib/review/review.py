@@ -29,7 +29,7 @@ from LungCancerSegLib.review.effort import ActivityClock, rating_of
 from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.history import History
 from LungCancerSegLib.review.listing import Entry, Listing, same_candidate
-from LungCancerSegLib.review.phases.igtvs import with_fresh_igtvs
+from LungCancerSegLib.review.phases.igtvs import with_updated_igtvs
 from LungCancerSegLib.review.record import (
     FIRST_IMAGE,
     Adopted,
@@ -42,7 +42,7 @@ from LungCancerSegLib.review.record import (
 
 
 class Review:
-    """Works on one image of the record, whose voxels are `ct`. Tick `clock` whenever the reviewer does anything.
+    """The review of one image of a record, whose voxels are `ct`. Tick `clock` whenever the reviewer does anything.
 
     The reviews of a 4D-CT's images share one `history`. `image_key` tells apart images that look the same.
     """
@@ -64,7 +64,7 @@ class Review:
         self.reviewer = reviewer
         self.conventions = conventions or Conventions()
         self.clock = ActivityClock()
-        self.history = History(record, _with_time_of)
+        self.history = History(record, _with_review_time_of)
         self._listing = (record, Listing.of(record, image_key))
 
     @property
@@ -73,19 +73,19 @@ class Review:
 
     @property
     def listing(self) -> Listing:
-        """The same object until the record changes."""
+        """The record as seen on this image. It is the same object until the record changes."""
         record, listing = self._listing
         if record is not self.record:
             self._listing = (self.record, Listing.of(self.record, listing.image_key))
         return self._listing[1]
 
     def share(self, history: History[Record], image_key: str) -> None:
-        """From now on this is the review of that image of another record."""
+        """Makes this the review of the image `image_key` in another review's history."""
         self.history, self._listing = history, (history.state, Listing.of(history.state, image_key))
 
     def commit(self, record: Record, subject: str, gesture: object = None) -> None:
-        """One step, in which each IGTV follows its phases, and "no tumour" ends once a contour is accepted."""
-        record = with_fresh_igtvs(self.record, record, self.ct)
+        """Makes `record` the next step. IGTVs follow their phases, and "no tumour" ends once a contour is accepted."""
+        record = with_updated_igtvs(self.record, record, self.ct)
         for image_key, image in record.images.items():
             if image.no_tumour and record.has_accepted:
                 record = record.with_image(image_key, no_tumour=False)
@@ -113,7 +113,7 @@ class Review:
         image = replace(before.image, runs=(*before.runs, replace(run, warnings=warnings)))
         after = replace(before, image=image, entries=tuple(entries)).written_into(self.record)
         if self.record.is_empty and len(self.record.images) == 1 and not (run.prompt or self.history.can_redo):
-            self.history = History(after, _with_time_of)
+            self.history = History(after, _with_review_time_of)
         else:
             self.commit(after, keys[0] if keys else "")
         return keys
@@ -139,21 +139,24 @@ class Review:
     def adopt(self, name: str, mask: Volume, original: Segment | None = None) -> str:
         """Lists a copy of a contour from elsewhere, such as a reference, to be corrected.
 
-        It keeps the `original`'s role and warnings. One that is more than a GTV keeps a name that says so.
+        It keeps the `original`'s role and warnings. Another kind of target, such as a PTV, keeps a name that says so.
         """
         mask, original = mask_on(mask, self.ct.grid), original or Segment(name, mask)
         if not mask.array.any():
             raise InputError(f"'{name}' is empty, so there is nothing to take up.")
         entry = replace(self._new_entry(self.listing.entries), role=role_of(original) or "primary")
         if (target := target_of(original)) not in (None, "GTV"):
-            says_so = named_target(original.name) == target and naming.is_valid(original.name)
-            entry = replace(entry, name=original.name if says_so else str(target))
+            names_target = named_target(original.name) == target and naming.is_valid(original.name)
+            entry = replace(entry, name=original.name if names_target else str(target))
         entry = self._redrawn(entry, mask, adopted=(Adopted(name, mask, warnings=original.warnings),))
         self._commit([entry])
         return entry.key
 
     def take_from_scan(self, source: Entry, source_date: str, carried: Carried, scan: ScanIdentity) -> str:
-        """Lists what has become of an accepted contour of another scan, as pending. `scan` is this one."""
+        """Lists a contour that was carried here from an accepted one on another scan, as pending.
+
+        `scan` identifies this review's image.
+        """
         order = scan_order(source_date, scan.date)
         self.history.amend(lambda record: record.with_image(self.listing.image_key, scan=scan.without_patient()))
         mask = mask_on(carried.mask, self.ct.grid)
@@ -171,12 +174,12 @@ class Review:
         if not entry.mask.array.any():
             raise InputError(f"{entry.label} is empty. Outline it first.")
         if entry.state != "accepted":
-            self._commit([self._signed(entry, state="accepted", name=self.name_if_accepted(entry))])
+            self._commit([self._stamped(entry, state="accepted", name=self.name_if_accepted(entry))])
 
     def reject(self, keys: Iterable[str], reason: Reason | None = None) -> None:
-        """Also gives a reason to those that are rejected already."""
+        """Rejects these contours. One that is rejected already only gets the new reason."""
         entries = (e for e in map(self.listed, keys) if e.state != "rejected" or reason not in (None, e.reason))
-        self._commit([self._signed(entry, state="rejected", reason=reason) for entry in entries])
+        self._commit([self._stamped(entry, state="rejected", reason=reason) for entry in entries])
 
     def rate(self, rating: Rating | None) -> None:
         """Rates the model's output on all the review's images."""
@@ -186,13 +189,16 @@ class Review:
             self.commit(replace(self.record, images=images), "")
 
     def confirm_no_tumour(self) -> None:
-        """Rejects what is pending. Without this, a review with nothing accepted may only have been given up."""
+        """Records that the image shows no tumour, and rejects what is pending.
+
+        Without this, a review with nothing accepted may only have been given up.
+        """
         if accepted := self.listing.in_state("accepted"):
             raise InputError(f"{accepted[0].label} is accepted. Reject it first if there is no tumour.")
         if self.record.has_accepted:
             raise InputError("A contour is accepted on another image of this 4D-CT. Reject that first.")
         if not self.listing.is_decided:
-            rejected = [self._signed(entry, state="rejected") for entry in self.listing.in_state("pending")]
+            rejected = [self._stamped(entry, state="rejected") for entry in self.listing.in_state("pending")]
             self._commit_image(rejected, no_tumour=True)
 
     def record_time(self) -> None:
@@ -202,28 +208,30 @@ class Review:
             self.history.state = self.record.with_image(self.listing.image_key, active_s=total_s)
 
     def delete(self, keys: Iterable[str]) -> None:
-        """They leave the list, and stay in the record."""
-        self._commit([self._signed(self.listed(key), state="deleted") for key in keys])
+        """Takes these contours off the list. They stay in the record."""
+        self._commit([self._stamped(self.listed(key), state="deleted") for key in keys])
 
     def name_if_accepted(self, entry: Entry) -> str:
-        return naming.free_name(entry.role, entry.name, self._names_beside(entry), self._stems(entry))
+        return naming.free_name(entry.role, entry.name, self._taken_names(entry), self._stems(entry))
 
     def set_role(self, key: str, role: naming.Role) -> None:
-        """A standard name follows the role; a name of the user's own stays."""
+        """Sets the role. A standard name changes with it; a name of the user's own stays."""
         entry = self.listed(key)
         if role != entry.role:
             is_standard = naming.is_standard(entry.name, self._stems(entry))
             entry = replace(entry, role=role, name="" if is_standard else entry.name)
-            self._commit([replace(entry, name=self.name_if_accepted(entry)) if self._is_named(entry) else entry])
+            if self._is_accepted_anywhere(entry):
+                entry = replace(entry, name=self.name_if_accepted(entry))
+            self._commit([entry])
 
     def set_name(self, key: str, name: str) -> None:
         entry, name = self.listed(key), name.strip()
         if name != self.name_if_accepted(entry):
-            naming.check_name(name, self._names_beside(entry))
+            naming.check_name(name, self._taken_names(entry))
             self._commit([replace(entry, name=name)])
 
     def set_label(self, key: str, label: str) -> None:
-        """Changes what the entry goes by now: its name if it is accepted, else its title.
+        """Changes the name that the entry is shown with: its `name` if it is accepted, else its `title`.
 
         Segment Editor's own undo brings back earlier labels, which must not make a contour look decided.
         """
@@ -234,6 +242,7 @@ class Review:
             self._commit([replace(entry, title=title)])
 
     def set_threshold(self, key: str, percent: int) -> None:
+        """Redraws the contour at this probability. One drag of the slider is one step."""
         entry = self.listed(key)
         if not entry.can_slide:
             how = "edited by hand" if entry.hand_edited else "not drawn by the model alone"
@@ -252,7 +261,7 @@ class Review:
         self._commit([self._redrawn(entry, mask, threshold_percent=None if at_rest else percent)], ("slider", key))
 
     def edit(self, key: str, mask: Volume) -> None:
-        """Takes over a contour as a person left it. One that was deleted or merged is listed again."""
+        """Replaces the contour's mask after an edit by hand. One that was deleted or merged is listed again."""
         entry = self.listing.entry(key)
         assert entry is not None
         mask = mask_on(mask, self.ct.grid)
@@ -265,7 +274,7 @@ class Review:
     def correct(
         self, key: str, prompt: Prompt, answer: MaskWithProbability, model_sha256: str, split_off: Volume | None = None
     ) -> None:
-        """Takes the model's answer to a prompt. A part that was split off is listed as a candidate of its own."""
+        """Applies the model's answer to a prompt. A part that was split off is listed as a candidate of its own."""
         entry = self.listed(key)
         corrected = self._redrawn(
             entry,
@@ -283,7 +292,7 @@ class Review:
         self._commit(changed)
 
     def revert(self, key: str) -> None:
-        """Back to the contour as the model drew it, or as it was taken up."""
+        """Restores the contour as the model drew it, or as it was adopted."""
         entry = self.listed(key)
         if not (entry.sources or entry.adopted):
             raise InputError(f"{entry.label} began empty, so there is no contour to go back to.")
@@ -291,7 +300,10 @@ class Review:
         self._commit([self._redrawn(unchanged, self.listing.first_mask(entry), hand_edited=False, hand_edit_count=0)])
 
     def merge(self, keys: Sequence[str]) -> str:
-        """The largest takes in the others, unless one has been carried, and is pending. Returns its key."""
+        """Merges the contours into one that is pending, and returns its key.
+
+        The others go into an IGTV or a carried contour if there is one, and else into the largest.
+        """
         carried = {key for lesion in self.record.igtvs for key in (lesion.key, lesion.igtv_of)}
         parts = sorted(
             (entry for entry in self.listing.listed if entry.key in keys), key=lambda e: e.key not in carried
@@ -319,11 +331,11 @@ class Review:
             threshold_percent=next((part.threshold_percent for part in parts if part.threshold_percent), None),
             state="pending",
         )
-        self._commit([merged, *(self._signed(part, state="merged") for part in parts[1:])])
+        self._commit([merged, *(self._stamped(part, state="merged") for part in parts[1:])])
         return merged.key
 
     def next_pending(self, key: str, order: Sequence[str]) -> str | None:
-        """The first pending entry after `key` in the order shown, going round."""
+        """The key of the first pending entry after `key` in the order shown, wrapping round at the end."""
         start = order.index(key) + 1
         return next((k for k in [*order[start:], *order[:start]] if self.listed(k).state == "pending"), None)
 
@@ -333,10 +345,10 @@ class Review:
             raise InputError("That candidate is no longer listed. Select another.")
         return entry
 
-    def _new_entry(self, beside: Sequence[Entry]) -> Entry:
-        """Empty, with the first number that no lesion has."""
+    def _new_entry(self, entries: Sequence[Entry]) -> Entry:
+        """An empty entry, with the first number that neither `entries` nor a lesion on another image has."""
         image_key = self.listing.image_key
-        taken = [*beside, *(lesion for lesion in self.record.lesions if lesion.contours.keys() - {image_key})]
+        taken = [*entries, *(lesion for lesion in self.record.lesions if lesion.contours.keys() - {image_key})]
         numbers, keys = {names.number for names in taken}, {names.key for names in taken}
         number = next(n for n in itertools.count(1) if n not in numbers and f"Candidate_{n}" not in keys)
         mask = union([], self.ct.grid)
@@ -352,8 +364,8 @@ class Review:
         from_search = self.listing.origin(entry) in ("search", "earlier search")
         return from_search and not (entry.time or entry.name or entry.role != "primary")
 
-    def _names_beside(self, entry: Entry) -> list[str]:
-        """A name holds on every image that the lesion is on."""
+    def _taken_names(self, entry: Entry) -> list[str]:
+        """The names of the other accepted lesions, on every image that this one is on."""
         lesion = self.record.lesion(entry.key)
         images = {self.listing.image_key, *(lesion.contours if lesion else ())}
         return [
@@ -363,8 +375,7 @@ class Review:
             and any(contour.state == "accepted" and key in images for key, contour in other.contours.items())
         ]
 
-    def _is_named(self, entry: Entry) -> bool:
-        """Whether it is accepted here or on another image."""
+    def _is_accepted_anywhere(self, entry: Entry) -> bool:
         lesion, here = self.record.lesion(entry.key), self.listing.image_key
         elsewhere = [contour for key, contour in lesion.contours.items() if key != here] if lesion else []
         return any(contour.state == "accepted" for contour in (entry, *elsewhere))
@@ -372,13 +383,16 @@ class Review:
     def _stems(self, entry: Entry) -> RoleNames:
         return naming.IGTV_STEMS if entry.igtv_of else self.conventions.names
 
-    def _signed(self, entry: Entry, **changes: Any) -> Entry:
+    def _stamped(self, entry: Entry, **changes: Any) -> Entry:
+        """The entry with these changes, and with the reviewer's name and the time."""
         return replace(entry, reviewer=self.reviewer, time=now(), **changes)
 
     def _redrawn(self, entry: Entry, mask: Volume, **changes: Any) -> Entry:
-        """An acceptance holds only for the contour that was accepted."""
+        """The entry with a new mask. An accepted one becomes pending, since the acceptance was of the old mask."""
         changes.setdefault("state", "rejected" if entry.state == "rejected" else "pending")
-        return self._signed(entry, mask=mask, measurements=measure(mask, self.ct, self.listing.midline_x_mm), **changes)
+        return self._stamped(
+            entry, mask=mask, measurements=measure(mask, self.ct, self.listing.midline_x_mm), **changes
+        )
 
     def _commit(self, changed: Sequence[Entry], gesture: object = None) -> None:
         if changed:
@@ -389,16 +403,16 @@ class Review:
 
     def _with_entries(self, changed: Sequence[Entry]) -> Record:
         self.record_time()
-        entries = {entry.key: entry for entry in (*self.listing.entries, *map(self._as_decided, changed))}
+        entries = {entry.key: entry for entry in (*self.listing.entries, *map(self._consistent_with_state, changed))}
         return replace(self.listing, entries=tuple(entries.values())).written_into(self.record)
 
-    def _as_decided(self, entry: Entry) -> Entry:
-        """Only an accepted contour has the site's style, and only a rejected or deleted one a reason."""
-        style = self.conventions.style_of(entry.name) if self._is_named(entry) else RoiStyle()
+    def _consistent_with_state(self, entry: Entry) -> Entry:
+        """The entry with the site's style only if it is accepted, and a reason only if it is rejected or deleted."""
+        style = self.conventions.style_of(entry.name) if self._is_accepted_anywhere(entry) else RoiStyle()
         return replace(entry, site_style=style, reason=entry.reason if entry.state in ("rejected", "deleted") else None)
 
 
-def _with_time_of(present: Record, record: Record) -> Record:
+def _with_review_time_of(present: Record, record: Record) -> Record:
     for key in present.images.keys() & record.images.keys():
         if record.images[key].active_s != present.images[key].active_s:
             record = record.with_image(key, active_s=present.images[key].active_s)

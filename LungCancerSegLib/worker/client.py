@@ -28,9 +28,10 @@ def _ignore(*_: object) -> None:
 
 @dataclass(eq=False)
 class Job:
-    """`ct` is sent only if the worker does not already hold the one with this `ct_key`.
+    """A request for the worker, with the callbacks for its outcome.
 
-    An urgent job goes before all waiting jobs that are not.
+    `ct` is sent only if the worker does not already hold the one with this `ct_key`. An urgent job goes before all
+    waiting jobs that are not.
     """
 
     request: Request
@@ -43,7 +44,9 @@ class Job:
 
 
 @dataclass
-class _Turn:
+class _ActiveJob:
+    """The job under way. `sending` writes the rest of its request, and is None once the worker has it."""
+
     job: Job
     number: int
     folder: Path
@@ -52,18 +55,18 @@ class _Turn:
 
 
 class Client:
-    """Starts the worker with the first job, and again after it has died."""
+    """The queue of jobs for one worker. It starts the worker with the first job, and again after it has died."""
 
     def __init__(self, command: Sequence[str]) -> None:
         self.command = command
         self._process: Process | None = None
         self._waiting: deque[Job] = deque()
-        self._turn: _Turn | None = None
+        self._active: _ActiveJob | None = None
         self._held_ct_key: Hashable = None
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._turn or self._waiting)
+        return bool(self._active or self._waiting)
 
     @property
     def has_urgent_job(self) -> bool:
@@ -74,87 +77,94 @@ class Client:
         return self._process.pid if self._process else None
 
     def has_job(self, kind: type[Request]) -> bool:
-        """Whether one of this kind is waiting or under way."""
+        """Whether a job of this kind is waiting or under way."""
         return any(isinstance(job.request, kind) for job in self._unfinished)
 
     def submit(self, job: Job) -> Job:
-        self._waiting.insert(sum(other.is_urgent or not job.is_urgent for other in self._waiting), job)
+        if job.is_urgent:
+            self._waiting.insert(sum(other.is_urgent for other in self._waiting), job)
+        else:
+            self._waiting.append(job)
         return job
 
     def cancel(self, job: Job) -> None:
-        """None of its callbacks is called after this. A worker that does not stop soon is replaced."""
+        """Cancels the job, so that none of its callbacks is called. A worker that does not stop soon is replaced."""
         if job in self._waiting:
             self._waiting.remove(job)
-        elif self._process and self._turn and self._turn.job is job and self._turn.cancelled_at is None:
-            if self._turn.sending:
-                self._end_turn()
+        elif self._process and self._active and self._active.job is job and self._active.cancelled_at is None:
+            if self._active.sending:
+                self._end_active()
             else:
-                self._turn.cancelled_at = time.monotonic()
-                self._process.send(Command(self._turn.number, "cancel"))
+                self._active.cancelled_at = time.monotonic()
+                self._process.send(Command(self._active.number, "cancel"))
 
     def forget_ct(self) -> None:
         if self._process:
             self.submit(Job(ForgetCt()))
 
     def poll(self) -> None:
-        job = self._turn.job if self._turn else self._waiting[0] if self._waiting else None
-        if job is None:
+        """Moves the first job on without blocking, and calls any callback that is due."""
+        if not self.is_busy:
             return
+        job = self._active.job if self._active else self._waiting[0]
         try:
-            outcome = self._advance(self._turn or self._begin_turn(self._waiting.popleft()))
+            callback = self._advance(self._active or self._start(self._waiting.popleft()))
         except OSError as error:
             reason = f"The background process could not be used ({error.strerror}). Check the free disk space."
-            outcome = self._abandon(job, reason)
-        if outcome:
-            outcome()
+            callback = self._abandon(job, reason)
+        if callback:
+            callback()
 
     def close(self) -> None:
-        """Drops every job. The next one starts a new worker."""
+        """Drops every job and stops the worker. The next job starts a new one."""
         self._waiting.clear()
         self._stop()
 
     @property
     def _unfinished(self) -> list[Job]:
-        return [*self._waiting, *([self._turn.job] if self._turn else [])]
+        return [*self._waiting, self._active.job] if self._active else list(self._waiting)
 
-    def _begin_turn(self, job: Job) -> _Turn:
+    def _start(self, job: Job) -> _ActiveJob:
         if not (self._process and self._process.is_alive):
             self._stop()
             self._process = Process(self.command)
         number = next(_job_numbers)
-        turn = self._turn = _Turn(job, number, self._process.folder / str(number))
-        turn.folder.mkdir()
-        turn.sending = protocol.writing(turn.folder, protocol.REQUEST, job.request)
+        active = self._active = _ActiveJob(job, number, self._process.folder / str(number))
+        active.folder.mkdir()
+        active.sending = protocol.writing(active.folder, protocol.REQUEST, job.request)
         if job.ct is not None and (job.ct_key is None or job.ct_key != self._held_ct_key):
             self._held_ct_key = None
-            turn.sending = itertools.chain(turn.sending, protocol.writing(turn.folder, protocol.CT, job.ct))
+            active.sending = itertools.chain(active.sending, protocol.writing(active.folder, protocol.CT, job.ct))
         elif isinstance(job.request, ForgetCt):
             self._held_ct_key = None
-        return turn
+        return active
 
-    def _advance(self, turn: _Turn) -> Callable[[], object] | None:
-        """Returns the callback that is due, to be called once the client is ready for new jobs."""
+    def _advance(self, active: _ActiveJob) -> Callable[[], object] | None:
+        """Sends more of the request, or reads the worker's events. Returns any callback that is due.
+
+        `poll` calls it last, since a callback may submit or cancel jobs.
+        """
         assert self._process is not None
-        overdue = turn.cancelled_at is not None and time.monotonic() - turn.cancelled_at > _CANCEL_GRACE_SECONDS
+        overdue = active.cancelled_at is not None and time.monotonic() - active.cancelled_at > _CANCEL_GRACE_SECONDS
         if overdue or not self._process.is_alive:
-            return self._abandon(turn.job, DIED)
-        if turn.sending:
+            return self._abandon(active.job, DIED)
+        if active.sending:
             deadline = time.monotonic() + _WRITING_SECONDS_PER_POLL
-            if not any(time.monotonic() > deadline for _ in turn.sending):
-                turn.sending = None
-                self._process.send(Command(turn.number, "start"))
+            if not any(time.monotonic() > deadline for _ in active.sending):
+                active.sending = None
+                self._process.send(Command(active.number, "start"))
             return None
-        events = [event for event in self._process.new_events() if event.job == turn.number]
-        return self._outcome(turn, events[-1]) if events else None
+        events = [event for event in self._process.new_events() if event.job == active.number]
+        return self._callback_for(active, events[-1]) if events else None
 
-    def _outcome(self, turn: _Turn, event: Event) -> Callable[[], object] | None:
-        job, wanted = turn.job, turn.cancelled_at is None
+    def _callback_for(self, active: _ActiveJob, event: Event) -> Callable[[], object] | None:
+        job, wanted = active.job, active.cancelled_at is None
         if event.kind == "progress":
             return (lambda: job.on_progress(event.text, event.share)) if wanted else None
         if job.ct is not None:
             self._held_ct_key = None if event.kind == "failed" else job.ct_key
-        reply = protocol.read(turn.folder, protocol.REPLY, job.request.reply) if event.kind == "done" else None
-        self._end_turn()
+        reply = protocol.read(active.folder, protocol.REPLY, job.request.reply) if event.kind == "done" else None
+        self._end_active()
         if not wanted:
             return None
         if event.kind == "done":
@@ -164,20 +174,20 @@ class Client:
         return lambda: job.on_failure(event.text)
 
     def _abandon(self, job: Job, reason: str) -> Callable[[], object] | None:
-        wanted = self._turn is None or self._turn.cancelled_at is None
+        wanted = self._active is None or self._active.cancelled_at is None
         if wanted and self._process:
             self._process.relay_log()
         self._stop()
         return (lambda: job.on_failure(reason)) if wanted else None
 
-    def _end_turn(self) -> None:
-        if self._turn:
-            self._turn.sending = None  # closes its file, which Windows would not delete
-            shutil.rmtree(self._turn.folder, ignore_errors=True)
-            self._turn = None
+    def _end_active(self) -> None:
+        if self._active:
+            self._active.sending = None  # closes its file, which Windows would not delete
+            shutil.rmtree(self._active.folder, ignore_errors=True)
+            self._active = None
 
     def _stop(self) -> None:
-        self._end_turn()
+        self._end_active()
         if self._process:
             self._process.stop()
         self._process = self._held_ct_key = None

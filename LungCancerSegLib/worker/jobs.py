@@ -1,4 +1,4 @@
-"""The jobs that the worker takes. Each names the type of its reply."""
+"""The requests that the worker takes, and their replies. `tasks.JOBS` has the function that answers each."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -28,7 +28,7 @@ from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
 
 @dataclass(frozen=True)
 class LoadedCt:
-    """The voxels as Slicer holds them, and the DICOM files or folder that they came from, if that is known."""
+    """A CT's voxels as Slicer holds them, and the DICOM files or folder that they came from, if that is known."""
 
     volume: Volume
     dicom_paths: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class ExportOutcome:
-    """Without a `folder`, nothing was written, because of `concerns` or else of the losses that `warnings` names."""
+    """The result of an export. Without a `folder`, it was stopped by `concerns`, or by the losses in `warnings`."""
 
     folder: str
     warnings: tuple[Caution, ...]
@@ -53,7 +53,10 @@ class ExportOutcome:
 
 @dataclass(frozen=True)
 class ContoursRead:
-    """`title` is for their segmentation. `files` are the CT's RTSTRUCTs and SEGs, with any among those read."""
+    """The contours of the files that the user chose, and a `title` for their segmentation.
+
+    `files` are the CT's RTSTRUCTs and SEGs, including any among those read.
+    """
 
     title: str
     segments: tuple[Segment, ...]
@@ -64,7 +67,7 @@ class ContoursRead:
 
 @dataclass(frozen=True)
 class CaseReading:
-    """`stamp` is what `StampCase` answers for as long as the case's files are untouched."""
+    """A case of a batch. `stamp` is what `StampCase` answers for as long as the case's files are untouched."""
 
     case: WorklistCase
     stamp: str
@@ -72,6 +75,8 @@ class CaseReading:
 
 @dataclass(frozen=True)
 class Corrected:
+    """A contour after a correction, and any part that was split off. `model_sha256` is empty if no network ran."""
+
     with_probability: MaskWithProbability
     split_off: Volume | None
     model_sha256: str
@@ -79,9 +84,10 @@ class Corrected:
 
 @dataclass(frozen=True)
 class ScanDescription:
-    """`parts` are in HU. They are all that carrying each of the masks reads of this scan.
+    """What carrying contours needs to know of one scan.
 
-    `doubts` has all the warnings of each of the request's `contours`.
+    `parts` are the regions of it, in HU, that carrying each of the request's `masks` reads. `doubts` has all the
+    warnings of each of the request's `contours`.
     """
 
     identity: ScanIdentity
@@ -93,7 +99,7 @@ class ScanDescription:
 
 @dataclass(frozen=True)
 class DicomVolume:
-    """`selector` tells it from the other volumes of these very files, as in a multi-frame file."""
+    """The files of one volume. `selector` tells it from other volumes in the same files, as in a multi-frame file."""
 
     files: tuple[str, ...]
     selector: str
@@ -101,9 +107,10 @@ class DicomVolume:
 
 @dataclass(frozen=True)
 class DicomPhases:
-    """What some DICOM files hold. `arrangement` has indices into `volumes`; without one, `refusal` says why.
+    """The volumes in some DICOM files, and their `arrangement` as a 4D-CT, which has indices into `volumes`.
 
-    `is_unnamed` if their headers only fail to give an order. `has_repeats` if a series holds more than one volume.
+    Without an arrangement, `refusal` says why, and `is_unnamed` whether the headers only fail to give an order.
+    `has_repeats` says whether a series holds more than one volume.
     """
 
     volumes: tuple[DicomVolume, ...] = ()
@@ -115,13 +122,15 @@ class DicomPhases:
 
 @dataclass(frozen=True)
 class PhaseOutcome:
-    """Without `files`, a part of a contour lies on missing slices, and `losses` says how much."""
+    """One phase's export. Without `files`, a part of a contour lies on missing slices, and `losses` says how much."""
 
     files: PhaseFiles | None
     losses: tuple[Caution, ...] = ()
 
 
 class Request(msgspec.Struct, frozen=True, tag=True):
+    """A job for the worker. `reply` is the type of its answer. If it needs the CT, set `ct` on its `Job`."""
+
     reply: ClassVar[Any]
 
 
@@ -134,13 +143,13 @@ class WarmUp(Request, frozen=True):
 
 
 class TryGpu(Request, frozen=True):
-    """Answers with the NVIDIA card's name, or fails, if a trial convolution does."""
+    """Runs a trial convolution on the NVIDIA card, and answers with the card's name."""
 
     reply = str
 
 
 class RunModel(Request, frozen=True):
-    """Needs the CT. Searches all of it, or outlines the lesion at the prompt."""
+    """Searches the whole CT, or outlines the lesion at the prompt. Needs the CT."""
 
     reply = Result
     model: str
@@ -149,7 +158,7 @@ class RunModel(Request, frozen=True):
 
 
 class PrepareCorrector(Request, frozen=True):
-    """Needs the CT. Does all that would make the first correction slower than the others."""
+    """Does all that would make the first correction slower than the others. Needs the CT."""
 
     reply = None
     model: str
@@ -157,7 +166,7 @@ class PrepareCorrector(Request, frozen=True):
 
 
 class Correct(Request, frozen=True):
-    """Needs the CT. The fields are the arguments of `Segmenter.correct`."""
+    """Corrects a contour. The fields are the arguments of `Segmenter.correct`. Needs the CT."""
 
     reply = Corrected
     model: str
@@ -170,14 +179,14 @@ class Correct(Request, frozen=True):
 
 
 class Straighten(Request, frozen=True):
-    """Needs the CT. Puts its slices where they were acquired."""
+    """Puts the CT's slices where they were acquired. Needs the CT."""
 
     reply = Volume
     origins_lps_mm: np.ndarray
 
 
 class DescribeScan(Request, frozen=True):
-    """Needs the CT. This way the worker never holds more than one whole phase."""
+    """Describes one image of a 4D-CT, so that the worker never holds more than one whole phase. Needs the CT."""
 
     reply = ScanDescription
     masks: tuple[Volume, ...] = ()
@@ -202,7 +211,7 @@ class CheckPhases(Request, frozen=True):
 
 
 class CheckProjection(Request, frozen=True):
-    """Answers with why the scan is not the phases' average or MIP, or with nothing."""
+    """Answers with why the scan is not the phases' average or MIP, or with an empty string if it is."""
 
     reply = str
     kind: str
@@ -212,6 +221,8 @@ class CheckProjection(Request, frozen=True):
 
 
 class CheckPlanningScan(Request, frozen=True):
+    """Fails unless the IGTV of these phases may be put on the scan."""
+
     reply = None
     label: str
     scan: ScanSummary
@@ -220,7 +231,7 @@ class CheckPlanningScan(Request, frozen=True):
 
 
 class CarryToPhases(Request, frozen=True):
-    """`parts` are from `DescribeScan`, in breathing order. The mask is on the one at index `start`."""
+    """Carries the mask from the phase at index `start`. `parts` are from `DescribeScan`, in breathing order."""
 
     reply = tuple[Arrival, ...]
     model: str
@@ -232,7 +243,7 @@ class CarryToPhases(Request, frozen=True):
 
 
 class CarryToScan(Request, frozen=True):
-    """Needs the CT to carry to. The contour is on `source`, which is as Slicer holds it."""
+    """Carries a contour from `source`, whose voxels are as Slicer holds them. Needs the CT to carry it to."""
 
     reply = Carried
     model: str
@@ -249,7 +260,7 @@ class Compare(Request, frozen=True):
 
 
 class FindConcerns(Request, frozen=True):
-    """Needs the CT."""
+    """Runs the check before export on the record's image `image_key`. Needs that CT."""
 
     reply = tuple[Concern, ...]
     record: Record
@@ -257,7 +268,7 @@ class FindConcerns(Request, frozen=True):
 
 
 class ExportPhase(Request, frozen=True):
-    """Needs that phase's CT. Writes nothing: `ExportReview` does."""
+    """Makes one phase's files, for `ExportReview` to write. Needs that phase's CT."""
 
     reply = PhaseOutcome
     listing: Listing
@@ -266,7 +277,7 @@ class ExportPhase(Request, frozen=True):
 
 
 class ExportReview(Request, frozen=True):
-    """Needs the CT."""
+    """Writes the export's folder. Needs the CT."""
 
     reply = ExportOutcome
     content: ExportContent
@@ -274,21 +285,21 @@ class ExportReview(Request, frozen=True):
 
 
 class FindContourFiles(Request, frozen=True):
-    """Needs the CT. Looks beside its files, and among `candidate_paths`."""
+    """Finds the CT's RTSTRUCTs and SEGs beside its files, and among `candidate_paths`. Needs the CT."""
 
     reply = tuple[ContourFileChoice, ...]
     candidate_paths: tuple[str, ...]
 
 
 class ReadContours(Request, frozen=True):
-    """Needs the CT."""
+    """Reads the contours that are not empty. Those of several files are named after their files. Needs the CT."""
 
     reply = ContoursRead
     paths: tuple[str, ...]
 
 
 class CalibratePet(Request, frozen=True):
-    """`pet` has the voxels as Slicer holds them."""
+    """Finds how to convert a PET to SUV. `pet` has the voxels as Slicer holds them."""
 
     reply = PetCalibration
     pet: Volume
@@ -320,7 +331,7 @@ class StampCase(Request, frozen=True):
 
 
 class CheckModel(Request, frozen=True):
-    """Answers with the model's name."""
+    """Loads a model's folder to check it, and answers with the model's name."""
 
     reply = str
     folder: str

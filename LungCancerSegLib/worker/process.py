@@ -61,7 +61,7 @@ class Process:
         return [msgspec.json.decode(line, type=Event) for line in lines]
 
     def relay_log(self) -> None:
-        """Passes on what the worker has printed since the last call."""
+        """Logs what the worker has printed since the last call."""
         with contextlib.suppress(OSError):
             text = self._log.read_text(errors="replace")
             news, self._log_read = text[self._log_read :].strip(), len(text)
@@ -69,7 +69,10 @@ class Process:
                 logging.getLogger(__name__).warning("The worker printed:\n%s", news[-_LOG_TAIL_CHARACTERS:])
 
     def stop(self) -> None:
-        """Slicer's Python is a launcher, whose child outlives the kill but not the closing of the pipe."""
+        """Ends the worker and deletes its folder.
+
+        Slicer's Python is a launcher, whose child outlives the kill but not the closing of the pipe.
+        """
         assert self._child.stdin is not None
         with contextlib.suppress(OSError):
             self._child.stdin.close()

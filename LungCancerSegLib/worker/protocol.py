@@ -30,10 +30,10 @@ class Command:
 
 @dataclass(frozen=True)
 class Event:
-    """`text` is the stage of a job in progress, or the reason for which it was refused or failed."""
+    """The worker's news of a job. `text` is its stage or its error, and `share` its progress from 0 to 1."""
 
     job: int
-    kind: Literal["progress", "done", "refused", "failed", "cancelled"]
+    kind: Literal["progress", "done", "input_error", "failed", "cancelled"]
     text: str = ""
     share: float = 0.0
 
@@ -81,7 +81,7 @@ def exists(folder: Path, name: str) -> bool:
 
 
 def take(folder: Path, name: str, kind: Any) -> Any:
-    """Also deletes the arrays, which for a CT would hold up the window."""
+    """Reads the value and deletes its arrays. Deleting a CT's in the client would hold up the window."""
     value = read(folder, name, kind)
     (folder / f"{name}.bin").unlink()
     return value

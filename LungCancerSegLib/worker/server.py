@@ -24,7 +24,7 @@ _ANY_REQUEST = functools.reduce(operator.or_, JOBS)
 
 
 class _Cancelled(BaseException):
-    """Not an Exception, so that no fallback inside a task takes it for a fault."""
+    """Ends a cancelled job. It is no Exception, so that no fallback inside the job catches it."""
 
 
 class Server:
@@ -42,10 +42,10 @@ class Server:
             except queue.Empty:
                 worker.release_gpu()
             else:
-                self._tell(self._outcome(job, worker))
+                self._send(self._run(job, worker))
 
     def _listen(self, commands: BinaryIO) -> None:
-        """The pipe closes however the parent ends, and then no scan may stay on the disk."""
+        """Reads commands until the pipe closes, as it does however the parent ends. Then deletes all scans on disk."""
         try:
             for line in commands:
                 command = msgspec.json.decode(line, type=Command)
@@ -54,11 +54,11 @@ class Server:
             shutil.rmtree(self._folder, ignore_errors=True)
             os._exit(0)
 
-    def _outcome(self, job: int, worker: Worker) -> Event:
+    def _run(self, job: int, worker: Worker) -> Event:
         def progress(stage: str, share: float) -> None:
             if job in self._cancelled:
                 raise _Cancelled
-            self._tell(Event(job, "progress", stage, float(share)))
+            self._send(Event(job, "progress", stage, float(share)))
 
         folder = self._folder / str(job)
         try:
@@ -70,24 +70,24 @@ class Server:
         except _Cancelled:
             return Event(job, "cancelled")
         except InputError as error:
-            return Event(job, "refused", str(error))
+            return Event(job, "input_error", str(error))
         except Exception as error:
-            return Event(job, "failed", _explain(error))
+            return Event(job, "failed", _error_message(error))
         return Event(job, "done")
 
-    def _tell(self, event: Event) -> None:
+    def _send(self, event: Event) -> None:
         with (self._folder / protocol.EVENTS_FILE).open("ab") as events:
             events.write(protocol.as_line(event))
 
 
 def _take_stdin() -> BinaryIO:
-    """On Windows, loading a DLL hangs while another thread waits on standard input, so wait on a copy."""
+    """Returns a copy of standard input. On Windows, loading a DLL hangs while a thread waits on the original."""
     commands = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     return commands
 
 
-def _explain(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return OUT_OF_MEMORY
     if isinstance(error, OSError):

@@ -110,9 +110,9 @@ def test_only_what_was_acknowledged_is_exported_and_it_is_recorded(review, ct, t
     scan = Scan(ct, (Caution("projection", "This looks like a MIP."),))
     seen = msgspec.json.decode(msgspec.json.encode(check(review, *scan.warnings)), type=tuple[Concern, ...])
     assert [concern.kind for concern in seen] == ["projection", "pending"]
-    with pytest.raises(Unacknowledged, match="MIP") as refusal:
+    with pytest.raises(Unacknowledged, match="MIP") as error:
         export(review, tmp_path, scan, acknowledged=seen[:1])
-    assert (refusal.value.concerns, list(tmp_path.iterdir())) == (seen, [])
+    assert (error.value.concerns, list(tmp_path.iterdir())) == (seen, [])
     for acknowledged, word in ((seen, "Acknowledged"), (None, "Not acknowledged")):
         folder, _ = export(review, tmp_path, scan, acknowledged=acknowledged)
         checks = json.loads((folder / "review.json").read_text())["checks"]

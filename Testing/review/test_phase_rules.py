@@ -23,7 +23,7 @@ from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.projections import average_of
 from LungCancerSegLib.review.export.checklist import check_review
 from LungCancerSegLib.review.phases import phase_rules
-from LungCancerSegLib.review.phases.igtvs import without
+from LungCancerSegLib.review.phases.igtvs import subtract
 from LungCancerSegLib.review.phases.tracks import igtv_warnings, tracks_of
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
@@ -95,9 +95,9 @@ def test_a_rejected_phase_is_left_out_and_the_check_says_so(case):
 
 def test_corrections_of_the_igtv_itself_outlast_a_change_of_a_phase(case):
     cut = ball(LARGE, 3)
-    case.average.edit(case.key, without(union([igtv(case).mask, EXTRA], GRID), cut))
+    case.average.edit(case.key, subtract(union([igtv(case).mask, EXTRA], GRID), cut))
     case.phases[1].edit(GTV, union([BALLS[1], ball(MISSED, 2)], GRID))
-    assert same_voxels(igtv(case).mask, without(union([*BALLS, EXTRA, ball(MISSED, 2)], GRID), cut))
+    assert same_voxels(igtv(case).mask, subtract(union([*BALLS, EXTRA, ball(MISSED, 2)], GRID), cut))
     assert "phases_left_out" in kinds(case)
 
 

@@ -101,8 +101,8 @@ def test_a_slip_is_refused_and_nothing_is_written(scan, candidates, tmp_path, op
 def test_each_kind_of_file_has_its_limits(scan, candidates, tmp_path):
     write_segments(tmp_path / "a.seg.nrrd", candidates, scan)
     assert [each.name for each in read_segments(tmp_path / "a.seg.nrrd")] == ["Candidate 1", "Candidate 2"]
-    refusals = {"a.seg.nrrd": "exists", "a.nii": "holds one contour", "a.mha": "ending", "a.dcm": "DICOM folder"}
-    for name, cause in refusals.items():
+    errors = {"a.seg.nrrd": "exists", "a.nii": "holds one contour", "a.mha": "ending", "a.dcm": "DICOM folder"}
+    for name, cause in errors.items():
         with pytest.raises(InputError, match=cause):
             write_segments(tmp_path / name, candidates, Scan(scan.ct))
 

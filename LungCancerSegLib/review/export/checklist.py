@@ -11,26 +11,26 @@ from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.igtv_warnings import by_phase
-from LungCancerSegLib.review.export.contour_checks import Checked, Concern, check_contours, concern_at
+from LungCancerSegLib.review.export.contour_checks import CheckedContours, Concern, check_contours, concern_at
 from LungCancerSegLib.review.listing import Entry, Listing
-from LungCancerSegLib.review.phases.igtvs import union_in, without
+from LungCancerSegLib.review.phases.igtvs import subtract, union_of_phases
 from LungCancerSegLib.review.phases.tracks import Track, igtv_warnings, tracks_of
 from LungCancerSegLib.review.record import Record
 
 
-def check_review(record: Record, image_key: str, scan: Scan) -> Checked:
+def check_review(record: Record, image_key: str, scan: Scan) -> CheckedContours:
     """Checks the accepted contours of one image, which is `scan`, and the phases of any IGTV."""
     listing = Listing.of(record, image_key)
     accepted = {entry.key: segment_of(entry, listing, record) for entry in listing.in_state("accepted")}
     checked = check_contours(accepted, scan)
     found = list(checked.concerns)
     for entry in listing.in_state("pending"):
-        found.append(_about("pending", f"{entry.label} is not decided, so it is not exported.", [entry], entry.mask))
+        found.append(_concern("pending", f"{entry.label} is not decided, so it is not exported.", [entry], entry.mask))
     if record.igtvs:
         tracks = tracks_of(record)
         # A phase's own line leads to that phase, so the IGTV's line need not repeat it.
         repeated = {str(each) for track in tracks for each in by_phase(track.flags)}
-        found = [*(each for each in found if each.text not in repeated), *_about_phases(record, tracks)]
+        found = [*(each for each in found if each.text not in repeated), *_phase_concerns(record, tracks)]
     return replace(checked, concerns=tuple(dict.fromkeys(found)))
 
 
@@ -40,26 +40,26 @@ def segment_of(entry: Entry, listing: Listing, record: Record) -> Segment:
     return segment.warned(igtv_warnings(record, entry)) if entry.igtv_of else segment
 
 
-def warnings_for(listing: Listing, scan_warnings: Sequence[Caution]) -> list[Caution]:
-    """That the image is an average or a MIP is no news if only IGTVs lie on it."""
+def warnings_to_report(listing: Listing, scan_warnings: Sequence[Caution]) -> list[Caution]:
+    """The run's and the scan's warnings, without that the image is an average or a MIP if only IGTVs lie on it."""
     only_igtvs = bool(listing.listed) and all(entry.igtv_of for entry in listing.listed)
     return [*listing.warnings, *(w for w in scan_warnings if not (only_igtvs and w.kind in ABOUT_PROJECTIONS))]
 
 
-def _about_phases(record: Record, tracks: Sequence[Track]) -> Iterator[Concern]:
+def _phase_concerns(record: Record, tracks: Sequence[Track]) -> Iterator[Concern]:
     for track in tracks:
-        yield from _about_track(record, track)
+        yield from _track_concerns(record, track)
     carried = {lesion.igtv_of for lesion in record.igtvs}
     for image_key in (key for key in record.images if key != record.planning_key):
         label = record.images[image_key].label
         place = f"phase {label}" if image_key in record.phases else "another image"
         for entry in (e for e in Listing.of(record, image_key).listed if e.is_kept and e.key not in carried):
             kind, why = ("pending", "is not decided") if entry.state == "pending" else ("not_carried", "has no IGTV")
-            concern = _about(kind, f"{entry.label} on {place} {why}.", [entry], entry.mask)
+            concern = _concern(kind, f"{entry.label} on {place} {why}.", [entry], entry.mask)
             yield replace(concern, image_key=image_key)
 
 
-def _about_track(record: Record, track: Track) -> Iterator[Concern]:
+def _track_concerns(record: Record, track: Track) -> Iterator[Concern]:
     for phase in track.phases:
         for flag in phase.flags:
             text = f"{track.name} on phase {phase.label}: {flag}"
@@ -71,20 +71,20 @@ def _about_track(record: Record, track: Track) -> Iterator[Concern]:
     planning = Listing.of(record, record.planning_key or "")
     igtv = planning.entry(track.igtv_key)
     assert igtv is not None
-    left_out = without(union_in(igtv).mask, igtv.mask)
+    left_out = subtract(union_of_phases(igtv).mask, igtv.mask)
     if not igtv.is_kept:
         yield Concern("not_carried", f"{track.name} has no IGTV, because that was {igtv.state}.")
     elif left_out.array.any():
         text = f"{igtv.label} was corrected, and leaves out {volume_cm3(left_out):.2f} cm³ of its phases' contours."
-        yield _about("phases_left_out", text, [igtv], left_out)
-    beyond = without(igtv.mask, mask_within(igtv.mask, planning.grid))
+        yield _concern("phases_left_out", text, [igtv], left_out)
+    beyond = subtract(igtv.mask, mask_within(igtv.mask, planning.grid))
     if igtv.is_kept and beyond.array.any():
         text = (
             f"{volume_cm3(beyond):.2f} cm³ of {igtv.label} lies beyond this image, and would be missing from the "
             "files. Put the IGTV on an image that covers it."
         )
-        yield _about("beyond_image", text, [igtv], beyond)
+        yield _concern("beyond_image", text, [igtv], beyond)
 
 
-def _about(kind: str, text: str, entries: Sequence[Entry], place: Volume) -> Concern:
+def _concern(kind: str, text: str, entries: Sequence[Entry], place: Volume) -> Concern:
     return concern_at(place, kind, text, [entry.key for entry in entries])

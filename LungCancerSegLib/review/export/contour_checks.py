@@ -1,4 +1,4 @@
-"""The check before export: what is amiss with a set of contours. Every route to the planning system runs it.
+"""The check before export: what may be wrong with a set of contours. Every route to the planning system runs it.
 
 A warning is one of three sorts. A serious one makes the contour probably wrong, and stops any export until it is
 acknowledged. A minor one is only recorded. The rest need a look: the panel asks for that, and a command prints them.
@@ -35,7 +35,7 @@ MINOR = frozenset(
         *("skewed_axes", "stray_images", "repeated_slices", "other_scans"),
     }
 )
-_OF_THE_SET = ("overlap", "several_primaries", "no_primary")
+_SET_KINDS = ("overlap", "several_primaries", "no_primary")
 
 
 @dataclass(frozen=True)
@@ -68,26 +68,29 @@ class Unacknowledged(SettingNeeded):
 
 
 @dataclass(frozen=True)
-class Checked:
-    """`segments` have all their warnings, the minor ones too, with the gravest first."""
+class CheckedContours:
+    """The outcome of the check. `segments` have all their warnings, the minor ones too, the most serious first."""
 
     segments: dict[str, Segment]
     concerns: tuple[Concern, ...]
 
 
-def check_contours(segments: Mapping[str, Segment], scan: Scan) -> Checked:
+def check_contours(segments: Mapping[str, Segment], scan: Scan) -> CheckedContours:
     """Checks the contours that are about to be exported together, by any keys. Organs keep what warnings they have."""
     checked = {key: _with_own_warnings(segment, scan) for key, segment in segments.items()}
     tumours = {key: each for key, each in checked.items() if is_tumour(each) and each.mask.array.any()}
-    of_the_set = [*_overlaps(tumours), *_roles(tumours)]
-    concerns = [*of_the_set, *(each for key, segment in checked.items() for each in _own(key, segment, scan))]
+    set_concerns = [*_overlap_concerns(tumours), *_role_concerns(tumours)]
+    concerns = [
+        *set_concerns,
+        *(each for key, segment in checked.items() for each in _contour_concerns(key, segment, scan)),
+    ]
     if not all(map(is_igtv, tumours.values())):
         concerns += [Concern(each.kind, str(each)) for each in scan.warnings if each.kind in ABOUT_PROJECTIONS]
     for key, segment in checked.items():
-        segment = segment.warned(Caution(each.kind, each.text) for each in of_the_set if key in each.keys)
+        segment = segment.warned(Caution(each.kind, each.text) for each in set_concerns if key in each.keys)
         warnings = sorted(segment.warnings, key=lambda each: (each.kind not in SERIOUS, each.kind in MINOR))
         checked[key] = replace(segment, warnings=tuple(warnings))
-    return Checked(checked, tuple(dict.fromkeys(concerns)))
+    return CheckedContours(checked, tuple(dict.fromkeys(concerns)))
 
 
 def concern_at(place: Volume, kind: str, text: str, keys: Sequence[str]) -> Concern:
@@ -97,22 +100,22 @@ def concern_at(place: Volume, kind: str, text: str, keys: Sequence[str]) -> Conc
 
 
 def _with_own_warnings(segment: Segment, scan: Scan) -> Segment:
-    """What was said of the set that it was last exported with need not hold for this one."""
-    segment = replace(segment, warnings=tuple(each for each in segment.warnings if each.kind not in _OF_THE_SET))
+    """The contour with the warnings about itself. Those about the set that it was last exported with are dropped."""
+    segment = replace(segment, warnings=tuple(each for each in segment.warnings if each.kind not in _SET_KINDS))
     return with_contour_warnings(segment, scan.ct, scan.chest) if is_tumour(segment) else segment
 
 
-def _own(key: str, segment: Segment, scan: Scan) -> Iterator[Concern]:
+def _contour_concerns(key: str, segment: Segment, scan: Scan) -> Iterator[Concern]:
     warnings = [warning for warning in segment.warnings if warning.kind not in MINOR]
     mask, places = mask_within(segment.mask, scan.ct.grid), {}
     if mask.array.any() and any(warning.kind in SHAPE_KINDS for warning in warnings):
-        places = {fault.warning.kind: fault.place for fault in shape_warnings(mask, scan.chest)}
+        places = {found.warning.kind: found.place for found in shape_warnings(mask, scan.chest)}
     for warning in warnings:
         yield concern_at(places.get(warning.kind, mask), warning.kind, str(warning), [key])
 
 
-def _overlaps(tumours: Mapping[str, Segment]) -> Iterator[Concern]:
-    """An IGTV is meant to hold its GTV, so only contours of one kind count."""
+def _overlap_concerns(tumours: Mapping[str, Segment]) -> Iterator[Concern]:
+    """A concern for each two tumours that overlap. An IGTV is meant to hold its GTV, so only equal targets count."""
     by_size = sorted(tumours.items(), key=lambda pair: -volume_cm3(pair[1].mask))
     for (larger_key, larger), (smaller_key, smaller) in itertools.combinations(by_size, 2):
         if (target_of(larger) or "GTV") != (target_of(smaller) or "GTV"):
@@ -127,7 +130,7 @@ def _overlaps(tumours: Mapping[str, Segment]) -> Iterator[Concern]:
             yield concern_at(shared, "overlap", text, [larger_key, smaller_key])
 
 
-def _roles(tumours: Mapping[str, Segment]) -> Iterator[Concern]:
+def _role_concerns(tumours: Mapping[str, Segment]) -> Iterator[Concern]:
     for target in ("GTV", "IGTV"):
         keys = [key for key, each in tumours.items() if (role_of(each), target_of(each)) == ("primary", target)]
         if len(keys) > 1:

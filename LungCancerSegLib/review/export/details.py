@@ -53,7 +53,7 @@ class ExportOptions:
 
 @dataclass(frozen=True)
 class DicomFileWritten:
-    """`names` are those that our contours have in it. `is_extended` marks a copy of another structure set."""
+    """One exported DICOM file. `names` are our contours' in it. `is_extended` marks a copy of another structure set."""
 
     file: str
     series_uid: str
@@ -92,7 +92,7 @@ class ExportContent:
 
 @dataclass(frozen=True)
 class ExportDetails:
-    """What checking and writing the contours came to, for the report."""
+    """The outcome of checking and writing the contours, for the report."""
 
     warnings: tuple[Caution, ...]
     concerns: tuple[Concern, ...]

@@ -17,7 +17,7 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import compare_review
-from LungCancerSegLib.review.export.checklist import check_review, warnings_for
+from LungCancerSegLib.review.export.checklist import check_review, warnings_to_report
 from LungCancerSegLib.review.export.contour_checks import MINOR, Unacknowledged
 from LungCancerSegLib.review.export.details import (
     COMPUTED_HAS_NO_SERIES,
@@ -28,7 +28,7 @@ from LungCancerSegLib.review.export.details import (
     PhaseFiles,
 )
 from LungCancerSegLib.review.export.report import review_report
-from LungCancerSegLib.review.export.summary import summarise
+from LungCancerSegLib.review.export.summary import review_summary
 from LungCancerSegLib.review.listing import Listing
 
 
@@ -49,9 +49,9 @@ def export_review(content: ExportContent, scan: Scan, options: ExportOptions) ->
     with staging_folder(parent_folder) as staging:
         folder = staging / "export"
         folder.mkdir()
-        warnings = warnings_for(listing, scan.warnings)
+        warnings = warnings_to_report(listing, scan.warnings)
         scan, dicom_files, dicom_warnings = _write_dicom(folder, accepted, scan, options)
-        warnings += warnings_for(listing, dicom_warnings)
+        warnings += warnings_to_report(listing, dicom_warnings)
         for phase in content.phase_files:
             _write_contents(folder, phase.contents)
             dicom_files += phase.dicom_files
@@ -131,7 +131,7 @@ def _write_contours(folder: Path, listing: Listing, accepted: Sequence[Segment],
 def _write_report(folder: Path, content: ExportContent, ct: Volume, details: ExportDetails) -> None:
     references = content.references
     comparison = compare_review(content.listing, references, content.reference_use) if references else None
-    (folder / "review.json").write_text(json.dumps(summarise(content, comparison, details), indent=2), "utf-8")
+    (folder / "review.json").write_text(json.dumps(review_summary(content, comparison, details), indent=2), "utf-8")
     (folder / "report.html").write_text(review_report(content, ct, comparison, details), "utf-8")
 
 

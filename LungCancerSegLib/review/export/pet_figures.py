@@ -20,7 +20,10 @@ _ALIGNMENTS: dict[Alignment, str] = {
 
 @dataclass(frozen=True)
 class PetFigures:
-    """`uptakes` are by entry key. `is_declared_suv` marks a volume file that the reviewer said holds SUV."""
+    """The SUV in each contour, and how the PET was aligned and calibrated.
+
+    `uptakes` are by entry key. `is_declared_suv` marks a volume file that the reviewer said holds SUV.
+    """
 
     alignment: Alignment
     is_declared_suv: bool
@@ -42,7 +45,7 @@ def uptake_summary(pet: PetFigures | None, entry: Entry) -> dict[str, float | No
     return {"suv_max": uptake.suv_max, "suv_mean": uptake.suv_mean, "share_in_pet": uptake.covered_share}
 
 
-def limits_of(entry: Entry) -> list[str]:
+def uptake_limit_texts(entry: Entry) -> list[str]:
     limits = (prompt for prompt in (*entry.retired_prompts, *entry.prompts) if isinstance(prompt, UptakeLimit))
     return [f"limited to {limit.percent:g} % of SUVmax {limit.suv_max:.2f}" for limit in limits]
 

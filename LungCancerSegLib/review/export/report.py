@@ -16,14 +16,14 @@ from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison
 from LungCancerSegLib.review.effort import Effort
 from LungCancerSegLib.review.export.details import ExportContent, ExportDetails
-from LungCancerSegLib.review.export.pet_figures import add_pet_section, limits_of
+from LungCancerSegLib.review.export.pet_figures import add_pet_section, uptake_limit_texts
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.phases.tracks import tracks_of
 from LungCancerSegLib.review.record import RATINGS, REASONS, Record, ReviewedImage
 
 _REFERENCE_COLOUR = (1.0, 0.2, 0.2)
 _MAX_OTHER_PICTURES = 12
-_ADOPTIONS = {
+_ADOPTION_TEXTS = {
     "copied": "taken from {}",
     "from_phase": "carried from phase {}",
     "from_scan": "carried from {} on another scan",
@@ -43,39 +43,39 @@ def review_report(content: ExportContent, ct: Volume, comparison: Comparison | N
         page.notice(f"Not yet reviewed, and not exported: {', '.join(entry.label for entry in pending)}.")
     if not listing.entries:
         page.notice(NO_CANDIDATE)
-    _candidates(page, listing)
+    _add_candidates(page, listing)
     if record.igtvs:
-        _breathing(page, record, listing)
+        _add_breathing(page, record, listing)
     add_pet_section(page, listing, content.pet)
-    _checks(page, details)
-    _pictures(page, listing, ct, references)
+    _add_checks(page, details)
+    _add_pictures(page, listing, ct, references)
     if comparison:
-        _comparison(page, comparison, references)
-        _disagreement(page, listing, ct, references, comparison)
+        _add_comparison(page, comparison, references)
+        _add_disagreement(page, listing, ct, references, comparison)
     page.heading("Record")
     page.paragraph(f"Written by LungCancerSeg {__version__} at {now()}.")
-    _effort(page, listing, record)
+    _add_effort(page, listing, record)
     for file in details.dicom_files:
-        copied = "a copy of the planning system's structure set, with " * file.is_extended
+        copied = "a copy of the planning system's structure set, with " if file.is_extended else ""
         page.paragraph(f"{file.file} holds {copied}{', '.join(file.names)}. Its instance UID is {file.instance_uid}.")
     for image in record.images.values():
-        _runs(page, image)
+        _add_runs(page, image)
     return page.html()
 
 
-def _candidates(page: Page, listing: Listing) -> None:
+def _add_candidates(page: Page, listing: Listing) -> None:
     page.heading("Candidates")
     entries = [*listing.listed, *(entry for entry in listing.entries if not entry.is_listed)]
     header = ["Contour", "Decision", "Volume (cm³)", "Before edits (cm³)", "Diameter (mm)", "Side", "Drawn by"]
     rows = [
         [
             entry.label,
-            _decision(entry),
+            _decision_text(entry),
             f"{entry.measurements.volume_cm3:.2f}",
             f"{volume_cm3(listing.first_mask(entry)):.2f}",
             f"{entry.measurements.diameter_mm:.0f}",
             entry.measurements.side,
-            _making(listing, entry),
+            _how_drawn(listing, entry),
             entry.reviewer,
             entry.time.replace("T", " "),
         ]
@@ -90,7 +90,7 @@ def _candidates(page: Page, listing: Listing) -> None:
     page.paragraph("Volume is voxels times the voxel volume. Diameter is the longest in any axial slice.")
 
 
-def _breathing(page: Page, record: Record, exported: Listing) -> None:
+def _add_breathing(page: Page, record: Record, exported: Listing) -> None:
     for track in tracks_of(record):
         page.heading(f"Breathing motion of {track.name}")
         page.paragraph(track.travel_text)
@@ -99,20 +99,20 @@ def _breathing(page: Page, record: Record, exported: Listing) -> None:
             listing = Listing.of(record, phase.image_key)
             entry = listing.entry(track.key)
             centre = ", ".join(f"{mm:.1f}" for mm in phase.centre_lps_mm or ())
-            facts = [_decision(entry), _making(listing, entry), entry.reviewer] if entry else ["", "", ""]
+            facts = [_decision_text(entry), _how_drawn(listing, entry), entry.reviewer] if entry else ["", "", ""]
             rows.append([phase.label, f"{phase.volume_cm3:.2f}", centre, *facts, " ".join(map(str, phase.flags))])
         page.table(["Phase", "Volume (cm³)", "Centre (LPS mm)", "Decision", "Drawn by", "Reviewer", "Flags"], rows)
-    computed = " It lies on an image that was computed from the phases." * exported.image.is_computed
+    computed = " It lies on an image that was computed from the phases." if exported.image.is_computed else ""
     page.paragraph(f"An IGTV is the union of its phases' contours, with no margin.{computed}")
 
 
-def _decision(entry: Entry) -> str:
+def _decision_text(entry: Entry) -> str:
     if entry.state == "accepted":
         return f"accepted, {entry.role}"
     return f"{entry.state}: {REASONS[entry.reason].lower()}" if entry.reason else entry.state
 
 
-def _checks(page: Page, details: ExportDetails) -> None:
+def _add_checks(page: Page, details: ExportDetails) -> None:
     page.heading("Check before export")
     answer = "Acknowledged" if details.is_acknowledged else "Not acknowledged"
     if details.concerns:
@@ -121,7 +121,7 @@ def _checks(page: Page, details: ExportDetails) -> None:
         page.paragraph("The check found nothing.")
 
 
-def _effort(page: Page, listing: Listing, record: Record) -> None:
+def _add_effort(page: Page, listing: Listing, record: Record) -> None:
     effort = Effort.of(record)
     minutes, seconds = divmod(round(effort.active_s), 60)
     facts = {
@@ -134,16 +134,16 @@ def _effort(page: Page, listing: Listing, record: Record) -> None:
     page.table([], list(facts.items()))
 
 
-def _making(listing: Listing, entry: Entry) -> str:
+def _how_drawn(listing: Listing, entry: Entry) -> str:
     steps = []
     if entry.sources:
         steps.append(f"model ({listing.origin(entry)}, confidence {listing.confidence(entry):.2f})")
-    steps += [_ADOPTIONS[adopted.how].format(adopted.name) for adopted in entry.adopted]
+    steps += [_ADOPTION_TEXTS[adopted.how].format(adopted.name) for adopted in entry.adopted]
     if len(entry.sources) + len(entry.adopted) > 1:
         steps.append("merged")
     if entry.prompt_count:
         steps.append(f"{entry.prompt_count} prompt(s) to the model")
-    steps += limits_of(entry)
+    steps += uptake_limit_texts(entry)
     if entry.threshold_percent is not None:
         steps.append(f"threshold {entry.threshold_percent} %")
     if entry.hand_edited and steps:
@@ -151,7 +151,7 @@ def _making(listing: Listing, entry: Entry) -> str:
     return ", ".join(steps) or "hand"
 
 
-def _pictures(page: Page, listing: Listing, ct: Volume, references: Sequence[Segment]) -> None:
+def _add_pictures(page: Page, listing: Listing, ct: Volume, references: Sequence[Segment]) -> None:
     others = [entry for entry in listing.listed if entry.state != "accepted" and entry.mask.array.any()]
     shown = listing.in_state("accepted") + others[:_MAX_OTHER_PICTURES]
     outlines = [replace(reference, colour=_REFERENCE_COLOUR) for reference in references]
@@ -164,10 +164,12 @@ def _pictures(page: Page, listing: Listing, ct: Volume, references: Sequence[Seg
         caption = f"{entry.label}: {entry.state}, {entry.measurements.volume_cm3:.2f} cm³."
         if entry.role == "node":
             caption += f" Short axis {short_axis_mm(entry.mask):.0f} mm. Mediastinal window."
-        page.picture(picture, caption + " The reference is red." * bool(references))
+        if references:
+            caption += " The reference is red."
+        page.picture(picture, caption)
 
 
-def _comparison(page: Page, comparison: Comparison, references: Sequence[Segment]) -> None:
+def _add_comparison(page: Page, comparison: Comparison, references: Sequence[Segment]) -> None:
     page.heading("Comparison")
     page.paragraph(
         f"Against {', '.join(reference.name for reference in references)}. The model's output is everything that its "
@@ -184,7 +186,7 @@ def _comparison(page: Page, comparison: Comparison, references: Sequence[Segment
         page.paragraph(sentence)
 
 
-def _disagreement(
+def _add_disagreement(
     page: Page, listing: Listing, ct: Volume, references: Sequence[Segment], comparison: Comparison
 ) -> None:
     outlines = [replace(reference, colour=_REFERENCE_COLOUR) for reference in references]
@@ -195,16 +197,17 @@ def _disagreement(
             page.picture(contour_picture(ct, outlines, group.worst_lps_mm), caption)
 
 
-def _runs(page: Page, image: ReviewedImage) -> None:
+def _add_runs(page: Page, image: ReviewedImage) -> None:
     for number, run in enumerate(image.runs, 1):
-        _run(page, f"Run {number}" + f" on {image.label}" * bool(image.label), run)
+        _add_run(page, f"Run {number} on {image.label}" if image.label else f"Run {number}", run)
 
 
-def _run(page: Page, title: str, run: Result) -> None:
+def _add_run(page: Page, title: str, run: Result) -> None:
     click = run.prompt and f"click at LPS {', '.join(f'{mm:.1f}' for mm in run.prompt.point_lps_mm)} mm"
     page.heading(f"{title}: {click or 'search of the whole scan'}", 3)
     found = f"{len(run.candidates)} at a probability above {run.threshold_percent} %"
-    hidden = f"; {run.hidden_specks} speck(s) under {run.min_volume_cm3:g} cm³ hidden" * bool(run.hidden_specks)
+    if run.hidden_specks:
+        found += f"; {run.hidden_specks} speck(s) under {run.min_volume_cm3:g} cm³ hidden"
     facts = {"Time": run.time, "Model": run.model_name, "Model SHA-256": run.model_sha256}
-    facts |= {"Image SHA-256": run.scan.sha256, "Device": run.device, "Candidates": found + hidden}
+    facts |= {"Image SHA-256": run.scan.sha256, "Device": run.device, "Candidates": found}
     page.table([], [*facts.items(), *(("Warning", str(warning)) for warning in run.warnings)])

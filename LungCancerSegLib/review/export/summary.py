@@ -1,4 +1,4 @@
-"""The record without its voxels, as plain values for `review.json` and the report."""
+"""The content of `review.json`: the record without its voxels, as plain values."""
 
 from dataclasses import asdict
 from typing import Any
@@ -26,7 +26,7 @@ _RUN_KEYS = (
 )
 
 
-def summarise(content: ExportContent, comparison: Comparison | None, details: ExportDetails) -> dict[str, Any]:
+def review_summary(content: ExportContent, comparison: Comparison | None, details: ExportDetails) -> dict[str, Any]:
     record, listing = content.record, content.listing
     effort, reference_names = Effort.of(record), [reference.name for reference in content.references]
     unlisted = [entry for entry in listing.entries if not entry.is_listed]

@@ -1,4 +1,4 @@
-"""Writing contours without the panel: they get its names, and pass its check. `export` is this, for files."""
+"""Writing contours without the panel, with the same names and the same check. The `export` command calls this."""
 
 import re
 from collections.abc import Sequence
@@ -41,8 +41,8 @@ _WORKING_TITLE = re.compile(r"Candidate \d+|Tumour|Node|Run \d+ finding \d+")
 
 
 @dataclass(frozen=True)
-class Written:
-    """`names` are the contours' names in the file. `warnings` are theirs and the scan's."""
+class WrittenFile:
+    """What `write_segments` wrote: the contours' `names` in the file, and their `warnings` and the scan's."""
 
     names: tuple[str, ...]
     warnings: tuple[Caution, ...]
@@ -62,15 +62,35 @@ def write_segments(
     acknowledge: bool = False,
     accept_loss: bool = False,
     replace: bool = False,
-) -> Written:
+) -> WrittenFile:
     """Writes contours that were drawn on `ct` into one file, with their types, review status and warnings.
 
-    A path that ends in .seg.nrrd, .nii or .nii.gz gives a label volume; NIfTI holds one contour. Any other gives an
-    RTSTRUCT, or with `format="seg"` a DICOM SEG, and needs a `ct` that was read from DICOM.
+    Args:
+        path: One that ends in .seg.nrrd, .nii or .nii.gz gives a label volume; NIfTI holds one contour. Any other
+            gives DICOM, and needs a `ct` that was read from DICOM.
+        segments: The contours, as from `read_segments` or `Candidate.as_segment`.
+        ct: Their scan, from `read_ct`.
+        format: "rtstruct" or "seg". DICOM is written as an RTSTRUCT by default.
+        names: A TG-263 name for each contour, or none. Without them, a contour with a working title such as
+            "Candidate 1" gets the name of its role in DICOM, such as GTVp.
+        roles: "primary", "node" or "other" for each contour, or none.
+        into: A structure set. The RTSTRUCT is then a copy of it, with the contours added.
+        site: A site file, with the department's names, colours and types.
+        holes: How an RTSTRUCT draws a hole: "keyhole" joins it to the outline around it, and "nested" does not.
+        acknowledge: Write DICOM even if the check finds a contour probably wrong.
+        accept_loss: Write DICOM even if a part of a contour lies on missing slices.
+        replace: Overwrite an existing file. A DICOM file is overwritten only if it is an earlier export.
 
-    `names` and `roles` have one item for each contour, or none. In DICOM, a contour that only has a working title, such
-    as "Candidate 1", gets the name of its role, such as GTVp. A serious warning stops a DICOM export unless
-    `acknowledge`. The other arguments are those of the `export` command.
+    Returns:
+        The contours' `names` in the file, and the `warnings`.
+
+    Raises:
+        InputError: If the contours are of another scan, or the file cannot be written as asked.
+
+    Example:
+        scan = read_ct("dicom/")
+        written = write_segments("RS.dcm", read_segments("gtv.seg.nrrd", scan), scan, roles=["primary"])
+        print(written.names, *written.warnings)
     """
     path, is_label_volume = Path(path), format is None and _is_label_volume(Path(path))
     if not isinstance(ct, Scan):
@@ -86,17 +106,17 @@ def write_segments(
     warnings = [warning for segment in final for warning in segment.warnings]
     if is_label_volume:
         _write_label_volume(path, final, ct)
-        return Written(tuple(segment.name for segment in final), without_repeats(warnings))
+        return WrittenFile(tuple(segment.name for segment in final), without_repeats(warnings))
     if not acknowledge and (serious := tuple(concern for concern in checked.concerns if concern.is_serious)):
         raise Unacknowledged(serious)
     assert ct.series is not None
     export = export_on_series(
         final, ct.series, path, format or "rtstruct", holes, accept_loss=accept_loss, replace_earlier=replace, into=into
     )
-    expected = ABOUT_PROJECTIONS if all(map(is_igtv, final)) else ()
-    return Written(
-        export.names, without_repeats(each for each in (*warnings, *export.warnings) if each.kind not in expected)
-    )
+    warnings += export.warnings
+    if all(map(is_igtv, final)):  # an IGTV is meant to lie on an average or a MIP
+        warnings = [warning for warning in warnings if warning.kind not in ABOUT_PROJECTIONS]
+    return WrittenFile(export.names, without_repeats(warnings))
 
 
 def named_contours(
@@ -136,7 +156,7 @@ def named_contours(
 
 
 def _needs_name(segment: Segment, role: Role | None, conventions: Conventions, name_untitled: bool) -> bool:
-    """A standard name follows a new role, as in the panel."""
+    """Whether the contour gets its role's name: if it has only a working title, or a standard name for another role."""
     is_untitled = bool(_WORKING_TITLE.fullmatch(segment.name)) and segment.provenance != "unknown"
     if role is None:
         return is_untitled and name_untitled and bool(segment.mask.array.any())
@@ -146,7 +166,7 @@ def _needs_name(segment: Segment, role: Role | None, conventions: Conventions, n
 
 
 def _as_target(segment: Segment, role: Role | None, index: int, ct: Scan) -> Segment:
-    """With the colour and the codes of its role. One that has none, such as an organ, is left as it is."""
+    """The contour with the colour and the codes of its role. One with no role, such as an organ, is left as it is."""
     role = role or role_of(segment) or ("primary" if segment.provenance != "unknown" else None)
     if role is None:
         return segment

@@ -15,7 +15,7 @@ from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.pipeline.result import now
 from LungCancerSegLib.review import naming
 from LungCancerSegLib.review.listing import Entry, Listing
-from LungCancerSegLib.review.phases.igtvs import redrawn_on
+from LungCancerSegLib.review.phases.igtvs import rebuilt_igtv
 from LungCancerSegLib.review.record import Adopted, Contour, Lesion, Record
 from LungCancerSegLib.review.review import Review
 
@@ -29,14 +29,14 @@ class Arrival:
 
 
 def join(review: Review, other: Review, scan: ScanIdentity, label: str = "", is_computed: bool = False) -> str:
-    """Makes the other's image, with all work on it, a part of this record. Returns its key. No undo takes this back."""
+    """Adds the other review's image, with all work on it, to this record, and returns its key. It has no undo."""
     if other.history is not review.history:
         check_can_join(review, other)
         other.record_time()
         image_key, own = f"image-{len(review.record.images) + 1}", other.listing
         lesions = [
             replace(lesion, **names, contours={image_key: lesion.contours[own.image_key]})
-            for lesion, names in zip(other.record.lesions, _free_names(review.history.states), strict=False)
+            for lesion, names in zip(other.record.lesions, _unused_keys(review.history.states), strict=False)
         ]
         review.history.amend(
             lambda record: replace(record, images=record.images | {image_key: own.image}).with_lesions(*lesions)
@@ -62,7 +62,7 @@ def take_carried(
     phase_warnings: tuple[Caution, ...] | None = None,
     starts: Mapping[str, Adopted] | None = None,
 ) -> list[str]:
-    """As one step, puts lesions of the review's own phase on all `phases`. Returns the keys of their IGTVs.
+    """Lists lesions of the review's own phase on all `phases`, as one step. Returns the keys of their IGTVs.
 
     `arrivals` are by lesion, with one for each phase. What a person has corrected or rejected on a phase stays.
     `phase_warnings` and `starts` are the `Record`'s.
@@ -70,21 +70,21 @@ def take_carried(
     review.record_time()
     record = replace(review.record, phases=tuple(phases), missing_phases=tuple(missing_phases))
     record = replace(record, phase_warnings=phase_warnings, starts={**record.starts, **(starts or {})})
-    free_names, igtv_keys = _free_names(review.history.states), []
+    unused_keys, igtv_keys = _unused_keys(review.history.states), []
     for key, each in arrivals.items():
         for image_key, arrival in zip(phases, each, strict=True):
             record = _with_arrival(record, review.listing, key, image_key, arrival)
         lesion = _lesion(record, key)
         name = igtv_name(lesion.name)
         igtv = next((other for other in record.igtvs if other.igtv_of == key), None) or Lesion(
-            **next(free_names),
+            **next(unused_keys),
             title=naming.draft_title(name),
             role=lesion.role,
             name=name,
             igtv_of=key,
             contours={},
         )
-        igtv = redrawn_on(record, igtv, planning_key, review.ct)
+        igtv = rebuilt_igtv(record, igtv, planning_key, review.ct)
         contours = {planning_key: replace(igtv.contours[planning_key], state="pending", reason=None)}
         record = record.with_lesions(
             replace(lesion, title=naming.draft_title(lesion.name)), replace(igtv, contours=contours)
@@ -95,13 +95,13 @@ def take_carried(
 
 
 def is_own_work(contour: Contour) -> bool:
-    """Whether carrying again must leave it alone."""
+    """Whether a person drew, changed or rejected the contour, so that carrying again must leave it alone."""
     only_carried = [each.how for each in contour.adopted] == ["from_phase"] and not contour.sources
     return contour.is_listed and (contour.state == "rejected" or contour.is_changed or not only_carried)
 
 
 def plan_on(review: Review, image_key: str) -> None:
-    """Moves the IGTVs to that image. On the same voxels they stay as they were decided."""
+    """Moves the IGTVs to that image. If its grid is the same, they keep their decisions."""
     record, old_key = review.record, review.record.planning_key
     if old_key in (None, image_key):
         return
@@ -110,14 +110,14 @@ def plan_on(review: Review, image_key: str) -> None:
     moved = [
         replace(igtv, contours={image_key: igtv.contours[old_key]})
         if is_same_grid and igtv.name.lower() not in taken
-        else redrawn_on(record, igtv, image_key, review.ct)
+        else rebuilt_igtv(record, igtv, image_key, review.ct)
         for igtv in record.igtvs
     ]
     review.commit(record.with_lesions(*moved), moved[0].key)
 
 
 def accept_everywhere(review: Review, key: str) -> None:
-    """As one step, accepts what is pending of the lesion on every phase, and its IGTV."""
+    """Accepts the lesion's pending contours on every phase, and its IGTV, as one step."""
     review.record_time()
     record = review.record
     for lesion in (lesion for lesion in review.record.lesions if key in (lesion.key, lesion.igtv_of)):
@@ -126,8 +126,8 @@ def accept_everywhere(review: Review, key: str) -> None:
             place = record.images[empty[0]].label or "its image"
             raise InputError(f"{lesion.title} is empty on {place}. Outline it there, or reject it there.")
         if pending:
-            signed: dict[str, Any] = {"state": "accepted", "reviewer": review.reviewer, "time": now()}
-            contours = lesion.contours | {image: replace(lesion.contours[image], **signed) for image in pending}
+            acceptance: dict[str, Any] = {"state": "accepted", "reviewer": review.reviewer, "time": now()}
+            contours = lesion.contours | {image: replace(lesion.contours[image], **acceptance) for image in pending}
             name = review.name_if_accepted(_entry(record, pending[0], lesion.key))
             style = review.conventions.style_of(name)
             record = record.with_lesions(replace(lesion, name=name, site_style=style, contours=contours))
@@ -136,14 +136,14 @@ def accept_everywhere(review: Review, key: str) -> None:
 
 
 def image_of_step(before: Record, after: Record, key: str, shown: str) -> str:
-    """Where an undo or a redo that was about this lesion can be seen. That is the shown image, if possible."""
+    """The key of an image on which an undo or redo changed this lesion. The shown image is preferred."""
     old, new = (lesion.contours if (lesion := record.lesion(key)) else {} for record in (before, after))
     changed = [image for image in new if new[image] is not old.get(image)] or list(new) or [shown]
     return shown if shown in changed else changed[0]
 
 
 def next_pending_image(record: Record, key: str, shown: str) -> str | None:
-    """The next phase on which the carried lesion is pending, going round, and after them its pending IGTV's image."""
+    """The key of the next phase on which the carried lesion is pending, or else of its pending IGTV's image."""
     igtv = next((igtv for igtv in record.igtvs if igtv.igtv_of == key), None)
     if igtv is None or shown not in record.phases:
         return None
@@ -157,9 +157,9 @@ def _with_arrival(record: Record, start: Listing, key: str, image_key: str, arri
     present = lesion.contours.get(image_key)
     if image_key == start.image_key or (present and is_own_work(present)):
         return record
-    if twin := _twin(record, lesion, image_key, carried):
-        contour = twin.contours[image_key]
-        record = record.with_lesions(replace(twin, contours={}))
+    if duplicate := _accepted_duplicate(record, lesion, image_key, carried):
+        contour = duplicate.contours[image_key]
+        record = record.with_lesions(replace(duplicate, contours={}))
     else:
         contour = Contour(
             mask=carried.mask,
@@ -170,8 +170,8 @@ def _with_arrival(record: Record, start: Listing, key: str, image_key: str, arri
     return record.with_lesions(replace(lesion, contours=lesion.contours | {image_key: contour}))
 
 
-def _twin(record: Record, lesion: Lesion, image_key: str, carried: Carried) -> Lesion | None:
-    """The same tumour, which the reviewer had already accepted on that phase under the same name."""
+def _accepted_duplicate(record: Record, lesion: Lesion, image_key: str, carried: Carried) -> Lesion | None:
+    """Another lesion that is the same tumour: one that was already accepted on that phase, under the same name."""
     for other in record.lesions:
         contour = other.contours.get(image_key) if len(other.contours) == 1 else None
         if contour and contour.state == "accepted" and other.name == lesion.name and dice(contour.mask, carried.mask):
@@ -179,8 +179,8 @@ def _twin(record: Record, lesion: Lesion, image_key: str, carried: Carried) -> L
     return None
 
 
-def _free_names(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
-    """Keys and numbers for new lesions."""
+def _unused_keys(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    """The `key` and `number` of one new lesion after another."""
     lesions = [lesion for record in records for lesion in record.lesions]
     numbers, keys = {lesion.number for lesion in lesions}, {lesion.key for lesion in lesions}
     free = (n for n in itertools.count(1) if n not in numbers and f"Candidate_{n}" not in keys)

@@ -20,7 +20,10 @@ AXES = ("left–right", "front–back", "head–foot")
 
 @dataclass(frozen=True)
 class TrackedPhase:
-    """`state` is None where the lesion has no contour. One that is no part of the IGTV has no volume or centre."""
+    """A carried lesion on one phase.
+
+    `state` is None if it has no contour there. A contour that is no part of the IGTV has no volume or centre.
+    """
 
     image_key: str
     label: str
@@ -32,7 +35,10 @@ class TrackedPhase:
 
 @dataclass(frozen=True)
 class Track:
-    """`key` is the lesion's, and `igtv_key` its IGTV's. `travel_mm` is the centre's range along `AXES`."""
+    """A carried lesion through all the phases.
+
+    `key` is the lesion's, and `igtv_key` its IGTV's. `travel_mm` is the range of its centre along `AXES`.
+    """
 
     key: str
     igtv_key: str
@@ -43,7 +49,7 @@ class Track:
 
     @property
     def flags(self) -> dict[str, tuple[Caution, ...]]:
-        """By the phase's label."""
+        """The warnings about each phase's contour, by the phase's label."""
         return {phase.label: phase.flags for phase in self.phases}
 
     @property
@@ -68,7 +74,8 @@ def track_of(record: Record, igtv: Lesion) -> Track:
     for listing, figures in zip(listings, motion.phases, strict=True):
         entry, flags = listing.entry(key), figures.flags
         if entry and entry.is_kept:
-            flags += tuple(listing.doubts(entry) if listing.origin(entry) == "phase" else ())
+            if listing.origin(entry) == "phase":
+                flags += tuple(listing.doubts(entry))
         elif entry:
             flags = (Caution("empty_phase", f"The contour was {entry.state}, so it is no part of the IGTV."),)
         facts = (entry.state if entry else None, figures.volume_cm3, figures.centre_lps_mm)
@@ -78,18 +85,18 @@ def track_of(record: Record, igtv: Lesion) -> Track:
 
 
 def igtv_warnings(record: Record, igtv: Lesion | Entry) -> tuple[Caution, ...]:
-    """What `itv` would put on this IGTV, as the review now stands. Their subject is its name."""
+    """The warnings that the `itv` command would give this IGTV, as the review now stands. Their subject is its name."""
     lesion = record.lesion(igtv.key)
     assert lesion is not None
     track = track_of(record, lesion)
     figures = tuple(PhaseFigures(phase.label, phase.volume_cm3, phase.centre_lps_mm) for phase in track.phases)
     motion = Motion(figures, track.travel_mm, track.longest_travel_mm)
-    warnings = warnings_of_igtv(phase_warnings(record), _doubts_of_starts(record, track.key), track.flags, motion)
+    warnings = warnings_of_igtv(phase_warnings(record), _warnings_of_uncarried(record, track.key), track.flags, motion)
     return tuple(dict.fromkeys(replace(warning, subject=igtv.name) for warning in warnings))
 
 
 def phase_warnings(record: Record) -> tuple[Caution, ...]:
-    """What concerns every IGTV of the 4D-CT. An older scene has only its labels and hashes to go by."""
+    """The warnings about the 4D-CT as a whole. For an older scene, they are worked out from its labels and hashes."""
     if record.phase_warnings is not None or not record.phases:
         return record.phase_warnings or ()
     images = [record.images[key] for key in record.phases]
@@ -97,8 +104,11 @@ def phase_warnings(record: Record) -> tuple[Caution, ...]:
     return (*breath_warnings([*hashes], record.missing_phases), *copy_warnings(hashes))
 
 
-def _doubts_of_starts(record: Record, key: str) -> Iterator[Caution]:
-    """Of the lesion's contours that were not carried to their phase. A correction ends those from the image."""
+def _warnings_of_uncarried(record: Record, key: str) -> Iterator[Caution]:
+    """The warnings of the lesion's contours that were not carried to their phase.
+
+    A correction ends those that were found in the image when the contour was carried.
+    """
     start = record.starts.get(key)
     for listing in (Listing.of(record, phase) for phase in record.phases):
         entry = listing.entry(key)
