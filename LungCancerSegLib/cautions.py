@@ -8,10 +8,15 @@ UNREVIEWED = "Unreviewed; research use only."
 
 @dataclass(frozen=True)
 class Caution:
-    """Something that the user should know before trusting a result.
+    """A warning: something that the user should know before trusting a result. `str()` gives its full text.
 
-    `kind` is a stable name, such as "missing_slices". `subject` is the name of the contour that it is about, and is
-    empty if it is about the whole scan or run. It takes the place of "{subject}" in `text`.
+    Attributes:
+        kind: A stable name to test for, such as "missing_slices".
+        text: The wording, in which "{subject}" stands for the subject.
+        subject: The name of the contour that it is about. Empty if it is about the whole scan or run.
+
+    Example:
+        >>> has_gaps = any(warning.kind == "missing_slices" for warning in scan.warnings)
     """
 
     kind: str

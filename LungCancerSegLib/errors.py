@@ -4,7 +4,14 @@ OUT_OF_MEMORY = "The computer ran out of memory. Close other programs or volumes
 
 
 class InputError(Exception):
-    """Something the user can put right. The message is one line that names the cause and the remedy."""
+    """An error that the user can put right. The message is one line that names the cause and the remedy.
+
+    Example:
+        >>> try:
+        ...     scan = read_ct("ct.nii.gz")
+        ... except InputError as error:
+        ...     print(error)
+    """
 
 
 class SettingNeeded(InputError):
@@ -21,5 +28,5 @@ class SettingNeeded(InputError):
         return self.text.replace("{how}", "")
 
     def worded(self, how: str) -> str:
-        """`how` is a phrase such as "in a 'series' column"."""
+        """The message with a phrase such as "in a 'series' column" in the place of "{how}"."""
         return self.text.replace("{how}", f" {how}")

@@ -22,11 +22,18 @@ _COLOURS: tuple[Colour, ...] = (
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """`mask` and `percent` are crops of the CT's own grid.
+    """A possible tumour that a model has outlined.
 
-    `percent` (uint8) is the probability, as far out as the loosest contour that can be drawn from it.
-    `confidence`, from 0 to 1, is the chance that it is a lesion if the model has a verifier, and otherwise the mean
-    probability inside the mask. `doubts` are the warnings about this candidate alone.
+    Attributes:
+        rank: Its place by volume, from 1.
+        mask: Its voxels, as a boolean crop of the CT's grid.
+        percent: The probability in percent (uint8), as far out as the loosest contour that can be drawn from it.
+        confidence: From 0 to 1: the chance of being a lesion if the model has a verifier, else the mean probability.
+        measurements: Its volume in cm³, its diameter and centre in mm, its side and its mean HU.
+        doubts: The warnings about this candidate alone.
+
+    Example:
+        >>> volumes_cm3 = [candidate.measurements.volume_cm3 for candidate in result.candidates]
     """
 
     rank: int
@@ -41,6 +48,7 @@ class Candidate:
         return f"Candidate {self.rank}"
 
     def as_segment(self) -> Segment:
+        """The candidate as an unreviewed contour, with its name, colour, confidence and warnings."""
         colour = candidate_colour(self.rank)
         return Segment(self.name, self.mask, colour, "unreviewed", warnings=self.doubts, confidence=self.confidence)
 
@@ -50,7 +58,7 @@ def candidate_colour(rank: int) -> Colour:
 
 
 def ranked(candidates: Sequence[Candidate], first_rank: int = 1) -> tuple[Candidate, ...]:
-    """Largest first, each with its rank, and with its name in its doubts."""
+    """The candidates, largest first, each with its rank, and named in its warnings."""
 
     def order(candidate: Candidate) -> tuple[float, tuple[float, ...]]:
         return -round(candidate.measurements.volume_cm3, 6), candidate.measurements.centre_lps_mm or ()
@@ -62,5 +70,5 @@ def ranked(candidates: Sequence[Candidate], first_rank: int = 1) -> tuple[Candid
 
 
 def mean_probability(mask: Volume, probability: Volume) -> float:
-    """The mask must lie within the probabilities, on their lattice."""
+    """The mean probability in a mask, which must be a crop of the probability map's grid."""
     return float(probability.array[probability.grid.box_around(mask.grid)][mask.array].mean(dtype=float))

@@ -1,4 +1,4 @@
-"""Redrawing a contour from the probabilities that were kept with it."""
+"""Masks' connected components and overlaps, and redrawing a contour from its stored probabilities."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ def components(mask: Volume) -> Iterator[Volume]:
 
 
 def kept_percent(probability: Volume, mask: Volume) -> Volume:
-    """Whole percent, rounded up so that every whole threshold stays exact, and only as far as the loosest contour."""
+    """The probabilities to store, out to the loosest contour. Whole percent, rounded up to keep thresholds exact."""
     percent = probability.with_array(np.ceil(probability.array.clip(0, 1) * 100 - _ROUNDING_PERCENT).astype(np.uint8))
     reach = contour_at(percent, mask, LOOSEST_PERCENT)
     return reach.with_array(resample(percent, reach.grid, "nearest").array * reach.array)
@@ -47,7 +47,7 @@ def overlaps(mask: Volume, other: Volume) -> bool:
 
 
 def same_voxels(mask: Volume, other: Volume) -> bool:
-    """In the patient, whatever the cropping and the axis order."""
+    """Whether two masks cover the same voxels in the patient, whatever their cropping and axis order."""
     mask = mask.trimmed()
     other = mask_on(other, mask.grid)
     return np.array_equal(mask.array, other.array) and (not mask.array.any() or mask.grid.matches(other.grid))

@@ -16,7 +16,7 @@ _MIDLINE_HALF_WIDTH_MM = 10
 
 @dataclass(frozen=True)
 class Measurements:
-    """`diameter_mm` is the longest in any axial slice. An empty mask has no centre and no mean."""
+    """A contour's size and place. `diameter_mm` is the longest axial one. An empty mask has no centre or mean."""
 
     volume_cm3: float
     diameter_mm: float
@@ -26,7 +26,7 @@ class Measurements:
 
 
 def measure(mask: Volume, ct: Volume, midline_x_mm: float | None) -> Measurements:
-    """`midline_x_mm` is the LPS x of the patient's midline, or None where the scan does not show it."""
+    """Measures a mask on its CT. `midline_x_mm` is the midline's LPS x, or None if the scan does not show it."""
     if not mask.array.any():
         return Measurements(0.0, 0.0, "unknown", None, None)
     centre = centroid_lps_mm(mask)
@@ -83,7 +83,7 @@ def short_axis_mm(mask: Volume) -> float:
 
 
 def _pixel_steps(grid: Grid) -> np.ndarray:
-    """From one row and from one column to the next, in mm, as complex numbers."""
+    """The steps to the next row and to the next column, in mm, as complex numbers."""
     in_plane = np.linalg.qr(grid.affine[:3, 1:3], mode="r")
     return np.asarray(in_plane[0] + 1j * in_plane[1])
 

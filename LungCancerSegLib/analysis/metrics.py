@@ -23,7 +23,7 @@ def _metric(label: str, unit: str, definition: str) -> Any:
 
 @dataclass(frozen=True)
 class Metrics:
-    """P is the prediction and R the reference. None means undefined, because a mask is empty."""
+    """How well a contour agrees with a reference. None means undefined, because a mask is empty."""
 
     dice: float = _metric("Dice", "", "Twice the overlap over the sum of both volumes; 0 if either is empty.")
     iou: float = _metric("IoU", "", "The overlap over the union; 0 if either is empty.")
@@ -74,14 +74,25 @@ def metric_rows(metrics: Metrics) -> list[MetricRow]:
 
 
 def dice(prediction: Volume, reference: Volume) -> float:
-    """On the prediction's lattice, without the cost of the surface metrics."""
+    """The Dice of two masks, on the prediction's voxels. It is much quicker than `compare`."""
     reference = mask_on(reference, prediction.grid)
     total = volume_cm3(prediction) + volume_cm3(reference)
     return 2 * _overlap_cm3(prediction, reference) / total if total else 0.0
 
 
 def compare(prediction: Volume, reference: Volume) -> Metrics:
-    """Compares two boolean masks in physical space, on the prediction's lattice extended to hold both."""
+    """Scores one boolean mask against another in the patient, on the prediction's voxels.
+
+    Args:
+        prediction: The mask to score.
+        reference: The mask to score it against, on any grid in the same frame of reference.
+
+    Returns:
+        The overlap as shares from 0 to 1, the volumes in cm³ and the distances in mm.
+
+    Example:
+        >>> compare(result.most_likely.mask, reference.mask).hd95_mm
+    """
     prediction = prediction.trimmed().canonical()
     reference = mask_on(reference, prediction.grid)
     predicted, expected, shared = volume_cm3(prediction), volume_cm3(reference), _overlap_cm3(prediction, reference)
@@ -141,7 +152,7 @@ def _border(mask: Volume, axes: Iterable[int]) -> Volume:
 
 
 def _without(border: Volume, other: Volume) -> Volume:
-    """Voxels on both borders are at no distance, and need no search."""
+    """The border's voxels that are not on the other border, and so need a search for their distance."""
     return border.with_array(border.array & ~resample(other, border.grid, "nearest").array)
 
 

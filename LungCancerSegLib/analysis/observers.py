@@ -23,7 +23,7 @@ _STAPLE_ROUNDS = 100
 
 @dataclass(frozen=True)
 class ObserverAgreement:
-    """`dice` has each observer's Dice with each other. `worst_lps_mm` is where they differ most, if they do."""
+    """The Dice of each pair of observers, and the point where they differ most, if they differ."""
 
     names: tuple[str, ...]
     dice: tuple[tuple[float, ...], ...]
@@ -38,7 +38,7 @@ class ObserverAgreement:
 
     @property
     def mean_dice(self) -> float:
-        """Over all pairs."""
+        """The mean Dice over all pairs of observers."""
         return float(np.mean([self.dice_with_others(index) for index in range(len(self.names))]))
 
     def dice_with_others(self, index: int) -> float:

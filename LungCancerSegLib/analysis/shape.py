@@ -1,4 +1,4 @@
-"""What a tumour's shape alone shows to be amiss: stray parts, skipped slices, and a contour in the wrong place."""
+"""Warnings from a contour's shape alone: stray parts, skipped slices, and a contour in the wrong place."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -24,14 +24,14 @@ _BEYOND_MIDLINE_MM = 20.0
 
 
 class ShapeWarning(NamedTuple):
-    """`place` is a mask of where to look."""
+    """A warning about a contour's shape, with a mask of the `place` to look at."""
 
     warning: Caution
     place: Volume
 
 
 def shape_warnings(mask: Volume, chest: Chest | None, is_node: bool = False) -> list[ShapeWarning]:
-    """The faults of a mask that is not empty. Those of its place need a `chest`."""
+    """The warnings about the shape of a mask that is not empty. Those about its position need a `chest`."""
     mask = mask.trimmed().canonical()
     warnings = list(_pieces(mask))
     if chest:
@@ -70,7 +70,7 @@ def _parts(largest: Volume, parts: Sequence[Volume]) -> Iterator[ShapeWarning]:
 
 
 def _specks(bulk: Volume, small: Sequence[Volume]) -> Iterator[ShapeWarning]:
-    """One at a distance is a slip of the hand. One beside the rest is only a ragged border."""
+    """Warns of specks. A distant one is a slip of the hand, and one beside the rest only a ragged border."""
     grid = bulk.grid.crop(bulk.grid.box_around(*(part.grid for part in (bulk, *small))))
     window = 2 * np.ceil(_BESIDE_MM / grid.spacing_mm).astype(int) + 1
     beside = ndimage.maximum_filter(resample(bulk, grid, "nearest").array, window)
@@ -91,7 +91,7 @@ def _outside_body(mask: Volume, chest: Chest) -> Iterator[ShapeWarning]:
 
 
 def _both_lungs(mask: Volume, chest: Chest) -> Iterator[ShapeWarning]:
-    """Either lung may cross the midline a little, so only what lies well beyond that counts."""
+    """Warns of a contour in both lungs. Either lung may cross the midline a little, so that does not count."""
     region, midline_mm = Region.of(mask.grid), chest.midline_x_mm
     if midline_mm is None or min(midline_mm - region.low_mm[0], region.high_mm[0] - midline_mm) < _BEYOND_MIDLINE_MM:
         return

@@ -27,7 +27,7 @@ _MOST_SAMPLES = 50_000
 
 @dataclass(frozen=True)
 class Uptake:
-    """The figures are of the part that the PET covers, and None if there is none.
+    """The SUV of the part of a contour that the PET covers, or None if it covers none.
 
     `is_tiny` marks a contour that holds no PET voxel's centre, and so has the values of the voxels that it lies in.
     """
@@ -51,7 +51,7 @@ class Uptake:
 
 
 def uptake_of(mask: Volume, suv: Volume) -> Uptake | None:
-    """Over the PET's voxels whose centres lie in the mask. No value is interpolated. None for an empty mask."""
+    """The SUV of the PET's voxels whose centres lie in the mask, without interpolation. None for an empty mask."""
     if not mask.array.any():
         return None
     occupied = np.flatnonzero(mask.array)
@@ -107,7 +107,7 @@ def _own_values(mask: Volume, suv: Volume) -> np.ndarray:
 
 
 def _values_at(volume: Volume, points_lps_mm: np.ndarray, outside: float) -> np.ndarray:
-    """Of the voxels that hold the points. `resample` would make Slicer's window wait for SimpleITK."""
+    """The values of the voxels that hold the points. `resample` would make Slicer's window wait for SimpleITK."""
     box = tuple(slice(0, size) for size in volume.grid.shape)
     # Rounded first, so that a point on the face between two voxels goes the same way however the volume is cropped.
     voxels = np.floor(volume.grid.to_index(points_lps_mm).round(6) + 0.5).astype(int)

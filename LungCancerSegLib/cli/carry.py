@@ -1,4 +1,4 @@
-"""`lungcancerseg carry`."""
+"""`lungcancerseg carry`: a contour on another CT of the patient."""
 
 from __future__ import annotations
 

@@ -107,7 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _references(
     arguments: argparse.Namespace, scan: Scan | None, predicted: ContourSet, warnings: list[Caution]
 ) -> Iterator[Segment]:
-    """One for each observer."""
+    """Reads one reference contour for each observer."""
     names, files = observer_names(arguments.references), {"the prediction": predicted}
     for number, (path, name) in enumerate(zip(arguments.references, names, strict=True), 1):
         role = f"reference {number}" if len(names) > 1 else "reference"

@@ -1,4 +1,4 @@
-"""`lungcancerseg demo`."""
+"""`lungcancerseg demo`: `segment` on a generated chest."""
 
 import argparse
 from pathlib import Path

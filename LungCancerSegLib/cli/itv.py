@@ -1,4 +1,4 @@
-"""`lungcancerseg itv`."""
+"""`lungcancerseg itv`: the IGTV of a 4D-CT."""
 
 from __future__ import annotations
 

@@ -92,7 +92,7 @@ def _run(argv: list[str]) -> int:
 
 
 def _drop_output() -> None:
-    """If the output cannot be written, Python would complain of it again as it exits."""
+    """Discards output that cannot be written, or Python would report the error again as it exits."""
     try:
         print(end="", flush=True)
     except OSError:

@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _table(segments: Sequence[MeasuredSegment], columns: dict[str, tuple[str, str]]) -> Iterator[str]:
-    """`columns` has a title and a format for each field."""
+    """The lines of the table. `columns` has a title and a format for each field."""
     rows = [["Segment", *(title for title, _ in columns.values())]]
     for segment in segments:
         figures = ((getattr(segment, field), style) for field, (_, style) in columns.items())

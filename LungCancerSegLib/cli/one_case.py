@@ -29,7 +29,7 @@ def segment_one(
     lungs: Path | None = None,
     may_replace: bool = False,
 ) -> Result:
-    """`lungs` is a file of contours. `may_replace` is the option --replace."""
+    """Segments a scan, writes its folder and prints its table. `lungs` is a file of lung contours."""
     check_output_folder(output)
     timings_s: dict[str, float] = {}
     with progress_bar() as progress:

@@ -23,7 +23,7 @@ def add_scheduler_option(parser: argparse.ArgumentParser) -> None:
 
 
 def command_line_message(error: InputError) -> str:
-    """The message, with the flag that gives any setting that it asks for."""
+    """An error's message, naming the option that gives any setting that it asks for."""
     return error.worded(f"with --{error.setting}") if isinstance(error, SettingNeeded) else str(error)
 
 

@@ -10,7 +10,7 @@ from LungCancerSegLib.pipeline.result import Progress
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Only on a terminal, and wiped when done, so that an error stays the one line that is left."""
+    """A progress bar, on terminals only. It is wiped when done, so that an error is the one line left."""
     with tqdm(total=1, bar_format="{desc:<20}{percentage:3.0f}%|{bar:30}|", leave=False, disable=None) as bar:
 
         def show(stage: str, done: float) -> None:

@@ -1,4 +1,4 @@
-"""`lungcancerseg refine`."""
+"""`lungcancerseg refine`: a contour corrected by points."""
 
 import argparse
 from pathlib import Path
@@ -14,7 +14,7 @@ _FILE_IN_A_FOLDER = "refined.seg.nrrd"
 
 
 class _AddClick(argparse.Action):
-    """Both options fill one list, so that their order is kept."""
+    """Adds --include and --exclude points to one list, so that their order is kept."""
 
     def __call__(self, _: object, namespace: argparse.Namespace, values: Any, __: str | None = None) -> None:
         namespace.clicks = [*namespace.clicks, Click(tuple(values), include=self.const)]

@@ -1,4 +1,4 @@
-"""`lungcancerseg segment`."""
+"""`lungcancerseg segment`: the candidates on one CT."""
 
 import argparse
 from functools import partial

@@ -1,4 +1,4 @@
-"""A rough body and lungs, by thresholds. They say where to search and which side is which, and clip nothing."""
+"""A rough body, lungs and thoracic cavity. They say where to search and which side is which, and clip nothing."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ _LUNG_SHARE_AT_THE_DOMES = 0.5
 
 @dataclass(frozen=True)
 class Chest:
-    """`body` and `lungs` are coarse masks. `midline_x_mm` is None unless the scan shows both sides of the body."""
+    """Coarse masks of the body and lungs. `midline_x_mm` (LPS) is None unless the scan shows both sides."""
 
     body: Volume
     lungs: Volume
@@ -31,13 +31,13 @@ class Chest:
 
     @property
     def lungs_are_cut_off(self) -> bool:
-        """At the scan's first or last slice, by more than an airway's cross-section."""
+        """Whether the scan's first or last slice cuts through more lung than an airway's cross-section."""
         areas = self.lungs.array.sum(axis=(1, 2))
         return bool(max(areas[0], areas[-1]) > 0.15 * areas.max())
 
     @property
     def centre_lps_mm(self) -> np.ndarray:
-        """Of the lungs. As a mean over many voxels, it hardly depends on where the scan's own voxels lie."""
+        """The lungs' centre. As a mean over many voxels, it hardly depends on where the scan's voxels lie."""
         return self.lungs.grid.to_lps(np.argwhere(self.lungs.array).mean(axis=0))
 
     def search_region(self, margin_mm: float) -> Region:
@@ -50,7 +50,7 @@ class Chest:
 
 
 def find_chest(ct: Volume, smallest_lungs_cm3: float = _SMALLEST_LUNGS_CM3) -> Chest | None:
-    """None if the scan is narrower than a chest or shows too little lung. The CT's slices must be axial."""
+    """Finds the chest on a CT with axial slices. None if it is narrower than a chest or shows too little lung."""
     if Region.of(ct.grid).size_mm[0] < _NARROWEST_CHEST_MM:
         return None
     coarse = coarse_copy(ct)
@@ -63,16 +63,16 @@ def find_chest(ct: Volume, smallest_lungs_cm3: float = _SMALLEST_LUNGS_CM3) -> C
 
 
 def coarse_copy(ct: Volume) -> Volume:
-    """On the grid of a chest's masks."""
+    """The CT on the coarse grid of a chest's masks."""
     steps = np.maximum(np.round(_STEP_MM / ct.grid.spacing_mm), 1).astype(int)
     coarse = ct.crop(tuple(slice(0, size, int(step)) for size, step in zip(ct.grid.shape, steps, strict=True)))
     return coarse.with_array(np.ascontiguousarray(coarse.array))
 
 
 def _without_airways(air: Volume) -> np.ndarray:
-    """The trachea joins the lungs to the throat, the mouth and the sinuses. It is thinner than any of these.
+    """The air without the trachea, which joins the lungs to the throat, the mouth and the sinuses.
 
-    So only what is near a wide core is kept, and only the large cores.
+    The trachea is thinner than any of these, so only what is near a large, wide core is kept.
     """
     lungs = np.zeros(air.grid.shape, bool)
     box = nonzero_box(air.array)
@@ -91,7 +91,7 @@ def _without_airways(air: Volume) -> np.ndarray:
 
 
 def _voxels_across(width_mm: float, spacing_mm: np.ndarray, in_plane: bool = False) -> list[int]:
-    """Odd numbers."""
+    """The sides of a filter of that width, as odd numbers of voxels."""
     sides = (2 * np.round(width_mm / spacing_mm / 2 - 0.5).clip(min=0) + 1).astype(int).tolist()
     return [1, *sides[1:]] if in_plane else list(sides)
 
@@ -111,7 +111,7 @@ def _filled(tissue: np.ndarray) -> np.ndarray:
 
 
 def _filled_holes(mask: np.ndarray) -> np.ndarray:
-    """In each slice."""
+    """The mask with each slice's holes filled."""
     gaps, count = ndimage.label(~mask, _IN_PLANE)
     enclosed = np.ones(count + 1, bool)
     enclosed[gaps[:, [0, -1]]] = enclosed[gaps[:, :, [0, -1]]] = False
@@ -163,7 +163,7 @@ def _with_mirror_image(lungs: Volume, midline_x_mm: float | None) -> np.ndarray:
 
 
 def _hulls(mask: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
-    """In each slice, the smallest polygon with sides at fixed angles that holds the mask."""
+    """Each slice's smallest polygon, with sides at fixed angles, that holds the mask."""
     rows_mm, columns_mm = np.indices(mask.shape[1:], np.float32) * spacing_mm[1:, None, None].astype(np.float32)
     inside = np.ones(mask.shape, bool)
     for angle in np.linspace(0, 2 * np.pi, _HULL_SIDES, endpoint=False, dtype=np.float32):
@@ -173,7 +173,7 @@ def _hulls(mask: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
 
 
 def _lowest_slice_of_the_domes(lungs: np.ndarray, hulls: np.ndarray) -> int:
-    """Going down from the widest slice, the last before the diaphragm takes up most of what the lungs enclose."""
+    """The last slice, going down, before the diaphragm fills most of what the lungs enclose."""
     areas = lungs.sum(axis=(1, 2))
     widest = int(areas.argmax())
     shares = areas / np.maximum(hulls.sum(axis=(1, 2)), 1)

@@ -1,4 +1,4 @@
-"""Arithmetic on boxes of one lattice."""
+"""Arithmetic on boxes of voxel indices. A box is a tuple of slices: [slice, row, column]."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,17 +36,17 @@ def widened(box: Box, margin_voxels: ArrayLike) -> Box:
 
 
 def relative(box: Box, outer: Box) -> Box:
-    """Counted from the outer box's first voxel."""
+    """The box, counted from the outer box's first voxel."""
     return box_between(starts(box) - starts(outer), stops(box) - 1 - starts(outer))
 
 
 def holds(box: Box, voxels: np.ndarray) -> np.ndarray:
-    """For each of the voxels [..., axis]."""
+    """Whether each of the voxels [..., axis] lies in the box."""
     return np.asarray(((voxels >= starts(box)) & (voxels < stops(box))).all(axis=-1))
 
 
 def linear(slopes: np.ndarray, offset: float, box: Box) -> np.ndarray:
-    """slopes · index + offset over the box. An axis without a slope has size 1, so the usual case costs little."""
+    """The values of slopes · index + offset over the box. An axis without a slope has size 1, to save work."""
     total = np.full((1, 1, 1), offset)
     for slope, indices in zip(slopes, np.ogrid[box], strict=True):
         total = total + slope * indices if slope else total

@@ -21,9 +21,17 @@ _ROUNDING_VOXELS = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`affine` (4 x 4) takes an array index [slice, row, column] to its voxel's centre (x, y, z) in LPS mm.
+    """Where the voxels of an array lie in the patient. Axes may be oblique, mirrored or sheared.
 
-    Axes may be oblique, mirrored or sheared.
+    A grid's *lattice* is its voxels continued without end. All crops of a grid share its lattice.
+
+    Attributes:
+        shape: The numbers of slices, rows and columns.
+        affine: The 4 x 4 matrix from an index [slice, row, column] to its voxel's centre (x, y, z) in LPS mm.
+
+    Example:
+        >>> Grid.axial((100, 512, 512), spacing_mm=(3, 1, 1)).to_lps((10, 0, 5))
+        array([ 5.,  0., 30.])
     """
 
     shape: tuple[int, ...]
@@ -39,16 +47,17 @@ class Grid:
 
     @classmethod
     def from_ijk_to_lps(cls, shape: Iterable[int], matrix: ArrayLike) -> Grid:
-        """From a matrix for (column, row, slice) indices, as ITK, NRRD and Slicer order them."""
+        """A grid from a matrix for (column, row, slice) indices, as ITK, NRRD and Slicer order them."""
         return cls(_whole(shape), np.asarray(matrix, float)[:, _TO_IJK])
 
     @property
     def ijk_to_lps(self) -> np.ndarray:
+        """The matrix (4 x 4) from (column, row, slice) indices to LPS mm."""
         return self.affine[:, _TO_IJK]
 
     @property
     def spacing_mm(self) -> np.ndarray:
-        """In array order."""
+        """The distances between slices, between rows and between columns, in mm."""
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
     @property
@@ -61,17 +70,20 @@ class Grid:
         return self.to_lps(list(itertools.product(*((0, size - 1) for size in self.shape))))
 
     def to_lps(self, indices: ArrayLike) -> np.ndarray:
+        """The points (x, y, z) in LPS mm of array indices [slice, row, column]. Takes one, or an array [..., 3]."""
         return _apply(self.affine, indices)
 
     def to_index(self, points_lps_mm: ArrayLike) -> np.ndarray:
-        """Fractional array indices."""
+        """The fractional array indices [slice, row, column] of points in LPS mm. Takes one, or an array [..., 3]."""
         return _apply(np.linalg.inv(self.affine), points_lps_mm)
 
     def contains(self, point_lps_mm: ArrayLike) -> bool:
+        """Whether the point, or all the points [..., 3], lie in a voxel of this grid."""
         index = self.to_index(point_lps_mm)
         return bool(np.all((index >= -0.5) & (index < np.array(self.shape) - 0.5)))
 
     def holds(self, other: Grid) -> bool:
+        """Whether the centres of all the other grid's voxels lie in this grid."""
         return all(map(self.contains, other.corners_lps_mm))
 
     def shares_voxels(self, other: Grid) -> bool:
@@ -113,6 +125,7 @@ class Grid:
         return box if np.abs(drift).max() < _LATTICE_TOLERANCE_VOXELS else None
 
     def matches(self, other: Grid) -> bool:
+        """Whether both grids have the same voxels in the same axis order."""
         return self.box_of(other) == tuple(slice(0, size) for size in self.shape)
 
 

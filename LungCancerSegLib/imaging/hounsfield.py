@@ -36,7 +36,7 @@ _ABOVE_BONE = (3100, math.inf)
 
 
 def check_size(shape: Sequence[int]) -> None:
-    """Needs only a file's header."""
+    """Refuses a scan with too many voxels. The shape can come from a file's header."""
     if math.prod(shape) > MAX_VOXELS:
         raise InputError(
             f"The scan has {' x '.join(map(str, shape[::-1]))} voxels, over the limit of {MAX_VOXELS:,} "
@@ -86,7 +86,7 @@ def _extent_text(grid: Grid) -> str:
 
 
 def _is_in_centimetres(volume: Volume) -> bool:
-    """It is as small as a crop, but has finer voxels than a scanner's, or fine ones that show a whole chest."""
+    """Whether the scan is as small as a crop, but with voxels too fine for a scanner or for its chest."""
     spacing_mm = np.median(volume.grid.spacing_mm)
     if np.median(volume.grid.spacing_mm * volume.grid.shape) > _LARGEST_CROP_MM or spacing_mm > _FINE_VOXEL_MM:
         return False
@@ -95,7 +95,7 @@ def _is_in_centimetres(volume: Volume) -> bool:
 
 
 def _shows_chest(hu: np.ndarray) -> bool:
-    """A large body with air round it and lungs in it."""
+    """Whether a slice shows a large body with air round it and lungs in it."""
     from scipy import ndimage
 
     solid = hu > _AIR_OR_LUNG[1]
@@ -133,7 +133,7 @@ class _Histogram:
 
 
 def _why_not_hounsfield(values: _Histogram) -> str:
-    """Judged by where most voxels lie, since padding and metal make the extremes meaningless."""
+    """Why the values are not HU, or "". Most voxels decide, since padding and metal spoil the extremes."""
     if values.lowest == values.highest:
         return "it is blank"
     if values.share(_ABOVE_BONE) > 0.1:
@@ -163,7 +163,7 @@ def _why_no_air(values: _Histogram) -> str:
 
 
 def _lacks_tissue(values: _Histogram) -> bool:
-    """With 1024 taken off twice, all but the bones look like air."""
+    """Whether all but the bones look like air, as when 1024 was taken off twice."""
     solid = values.share(_ABOVE_AIR)
     only_bones = solid < 0.1 and values.share(_SOFT_TISSUE) < solid / 5
     return not values.is_crop and (values.highest < _SOFT_TISSUE[0] or only_bones)

@@ -121,12 +121,12 @@ class Identifiers:
         return cls(patient_id.strip(), name_digest, frozenset(filter(None, frame_uids)))
 
     def completed_by(self, other: "Identifiers") -> "Identifiers":
-        """With the other's parts where this has none."""
+        """These identifiers, with the other's parts where they have none."""
         patient = self.patient_id or other.patient_id, self.name_digest or other.name_digest
         return Identifiers(*patient, self.frame_uids or other.frame_uids)
 
     def same_patient(self, other: "Identifiers") -> bool | None:
-        """Compares the IDs. Systems spell names differently, so names count only where an ID is missing."""
+        """Whether the IDs agree. Systems spell names differently, so names count only where an ID is missing."""
         if self.patient_id and other.patient_id:
             return self.patient_id == other.patient_id
         return self.name_digest == other.name_digest if self.name_digest and other.name_digest else None
@@ -168,7 +168,7 @@ class ScanIdentity:
         return not self.record.contradicts(other.record)
 
     def without_patient(self) -> "ScanIdentity":
-        """As results store it, since they are passed on."""
+        """The identity without the patient's details, as results store it, since they are passed on."""
         return replace(self, patient_id="", date="", name_digest="")
 
 
@@ -181,7 +181,7 @@ class RecordedGrid:
 
 
 def require_one_patient(inputs: Mapping[str, Identifiers]) -> None:
-    """Compares every input with every other. The keys name them within a sentence, as in "the PET" or "phase 50%"."""
+    """Refuses inputs of different patients. The keys name them in a sentence, as "the PET" does."""
     for (first, one), (second, other) in itertools.combinations(inputs.items(), 2):
         if one.same_patient(other) is False:
             differs = "patient ID" if one.patient_id and other.patient_id else "patient name"

@@ -25,13 +25,13 @@ def to_itk(volume: Volume) -> sitk.Image:
 
 
 def array_of(image: sitk.Image) -> np.ndarray:
-    """Its voxels without a copy. Unlike SimpleITK's view, the array is writable and keeps the image alive."""
+    """An image's voxels, without a copy. Unlike SimpleITK's view, it is writable and keeps the image alive."""
     layout = sitk.GetArrayViewFromImage(image).__array_interface__
     return np.asarray(SimpleNamespace(image=image, __array_interface__=layout | {"data": (layout["data"][0], False)}))
 
 
 def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
-    """Of the first three axes."""
+    """The grid of an image's first three axes."""
     dimensions = image.GetDimension()
     matrix = np.eye(4)
     matrix[:3, :3] = (np.reshape(image.GetDirection(), (dimensions, dimensions)) * image.GetSpacing())[:3, :3]

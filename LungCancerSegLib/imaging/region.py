@@ -16,14 +16,14 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """Its sides run along the LPS axes; every triple is (x, y, z) in mm."""
+    """A box whose sides run along the LPS axes. Every triple is (x, y, z) in mm."""
 
     low_mm: np.ndarray
     high_mm: np.ndarray
 
     @classmethod
     def of(cls, grid: Grid) -> Region:
-        """Around the grid's whole voxels."""
+        """The region around the grid's whole voxels."""
         half_voxel = np.abs(grid.affine[:3, :3]).sum(axis=1) / 2
         corners = grid.corners_lps_mm
         return cls(corners.min(axis=0) - half_voxel, corners.max(axis=0) + half_voxel)

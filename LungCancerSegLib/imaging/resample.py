@@ -14,7 +14,7 @@ _SUPPORT_VOXELS = {"nearest": 1, "linear": 2, "cubic": 12}
 
 
 def resample(volume: Volume, grid: Grid, interpolation: Interpolation, outside: float | None = 0) -> Volume:
-    """A new array on `grid`: of the same type for "nearest", else float32.
+    """A copy of the volume on `grid`: of the same type for "nearest", else float32.
 
     Voxels beyond the volume take the value `outside`, or repeat the volume's edge if that is None.
     """

@@ -39,12 +39,20 @@ Target = Literal["GTV", "IGTV", "CTV", "ITV", "PTV"]
 class Segment:
     """A contour with all that is known about it. Everything after `provenance` may be empty.
 
-    - `terminology`: Slicer's terminology entry.
-    - `scan_sha256` and `scan_place_mm`: the scan that it was drawn on.
-    - `roi_type`: its type in a structure set, where a file or a site has set one.
-    - `target` and `role`: what it is, where that is known other than from its name.
-    - `warnings`: why it may be wrong. They stay with it through every file, and under any name.
-    - `confidence`: the model's, from 0 to 1.
+    Attributes:
+        name: Its name, such as "GTVp".
+        mask: Its voxels, as a boolean volume.
+        colour: Red, green and blue, from 0 to 1.
+        provenance: Who drew it, and whether a reviewer has accepted it.
+        terminology: Slicer's terminology entry.
+        scan_sha256, scan_place_mm: The scan that it was drawn on.
+        roi_type: Its type in a structure set, where a file or a site has set one.
+        target, role: What it is, where that is known other than from its name.
+        warnings: Why it may be wrong. They stay with it through every file, and under any name.
+        confidence: The model's, from 0 to 1.
+
+    Example:
+        >>> gtv = Segment("GTVp", mask).on(scan.identity)
     """
 
     name: str
@@ -62,6 +70,7 @@ class Segment:
 
     @property
     def scan(self) -> ScanRecord:
+        """What the contour records of the scan that it was drawn on."""
         return ScanRecord((self.scan_sha256,), place_mm=self.scan_place_mm) if self.scan_sha256 else ScanRecord()
 
     def on(self, scan: ScanIdentity) -> "Segment":
@@ -69,11 +78,12 @@ class Segment:
         return replace(self, scan_sha256=scan.sha256, scan_place_mm=scan.place_mm)
 
     def warned(self, warnings: Iterable[Caution] = ()) -> "Segment":
-        """With these warnings added. Each is there once, and speaks of the contour by its present name."""
+        """The contour with these warnings added. Each is there once, and uses the contour's present name."""
         named = (replace(warning, subject=self.name) for warning in (*self.warnings, *warnings))
         return replace(self, warnings=tuple(dict.fromkeys(named)))
 
     def renamed(self, name: str) -> "Segment":
+        """The same contour under another name, which its warnings use too."""
         return replace(self, name=name).warned()
 
     def redrawn(self, mask: Volume) -> "Segment":

@@ -1,4 +1,4 @@
-"""Zooming and smoothing along an array's own axes, as three matrix products: many times faster than a filter."""
+"""Quick zooming and smoothing along an array's own axes, and evening out the grain of sharp reconstruction kernels."""
 
 import math
 from collections.abc import Sequence
@@ -22,9 +22,10 @@ _VARIANCE_OF_ONE_PASS = 0.5
 
 
 def along_axes(array: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """float32. Each axis of the 3-D array is multiplied by its own matrix [new size, old size].
+    """Multiplies each axis of a 3-D array by its own matrix [new size, old size], and gives float32.
 
-    The products are sparse, since a dense one would start BLAS's threads, which stall for long on a busy CPU.
+    Each axis of the 3-D array is multiplied by its own matrix [new size, old size]. The products are sparse, since a
+    dense one would start BLAS's threads, which stall for long on a busy CPU.
     """
     shrinks = math.prod(map(len, matrices)) < array.size
     for axis in (0, 1, 2) if shrinks else (2, 1, 0):  # Only axis 0 needs no copy, so it gets the largest array.
@@ -35,7 +36,7 @@ def along_axes(array: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def tent_weights(positions: np.ndarray, size: int, half_width: float = 1.0) -> np.ndarray:
-    """[position, voxel]: linear interpolation, or with a wider tent a local mean. Beyond the ends, the end's value."""
+    """Weights [position, voxel] for linear interpolation, or with a wider tent a local mean. Ends are repeated."""
     distances = np.abs(positions.clip(0, size - 1)[:, None] - np.arange(size))
     weights = np.maximum(1 - distances / max(half_width, 1), 0)
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
@@ -63,7 +64,7 @@ def blur_for_noise(ct: Volume, most_noise_hu: float) -> float:
 
 
 def blurred_in_plane(hu: np.ndarray, variance_pixels2: float) -> np.ndarray:
-    """float32, blurred within each slice. A slice at a time stays in the processor's cache."""
+    """Blurs within each slice, and gives float32. A slice at a time stays in the processor's cache."""
     passes = math.ceil(variance_pixels2 / _VARIANCE_OF_ONE_PASS)
     result = hu.astype(np.float32, order="C")
     for plane in result:

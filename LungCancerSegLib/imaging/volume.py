@@ -15,7 +15,15 @@ _AXIAL = Grid.axial((1, 1, 1), (1, 1, 1))
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """`array` is [slice, row, column]. Masks are boolean, and are kept cropped to what they hold."""
+    """An array that knows where it lies: a CT, a mask or a probability map.
+
+    Attributes:
+        array: The voxels [slice, row, column]. A CT is in HU. A mask is boolean, and cropped to what it holds.
+        grid: Where they lie. It must have the array's shape.
+
+    Example:
+        >>> bone = scan.ct.with_array(scan.ct.array > 200).trimmed()
+    """
 
     array: np.ndarray
     grid: Grid
@@ -25,6 +33,7 @@ class Volume:
             raise ValueError(f"An array of shape {self.array.shape} does not fit a grid of shape {self.grid.shape}")
 
     def with_array(self, array: np.ndarray) -> Volume:
+        """Another array of the same shape, on this grid."""
         return Volume(array, self.grid)
 
     def crop(self, box: Box) -> Volume:
@@ -52,7 +61,7 @@ class Volume:
         return self.oriented_like(_AXIAL)
 
     def sha256(self) -> str:
-        """Of the shape and the voxels, whatever the order in which the axes are stored."""
+        """A hash of the shape and the voxels, whatever the order in which the axes are stored."""
         array = self.canonical().array
         digest = hashlib.sha256(f"{array.shape}{array.dtype}".encode())
         for plane in array:

@@ -34,7 +34,7 @@ class Alignment:
 
 
 def align_chests(source: Volume, target: Volume, point_lps_mm: np.ndarray) -> Alignment:
-    """The spine is compared at the level of the point, which is in the source."""
+    """Aligns two chests rigidly, and compares their spines at the level of a point in the source."""
     source, target = source.canonical(), target.canonical()
     chest, other_chest = _chest_of(source, "scan with the contour"), _chest_of(target, "other scan")
     (fixed, body), (moving, other_body) = _chest_image(source, chest), _chest_image(target, other_chest)
@@ -57,7 +57,7 @@ def _chest_of(ct: Volume, name: str) -> Chest:
 
 
 def _chest_image(ct: Volume, chest: Chest) -> tuple[Volume, Volume]:
-    """With the mask of the body near the lungs, which leaves out the couch and the arms."""
+    """A coarse image of the chest, and a mask of the body near the lungs, without the couch and the arms."""
     region = Region.of(chest.lungs.trimmed().grid).widened(_CHEST_WALL_MM).within(Region.of(ct.grid))
     image = sampled(ct, grid_over(region, _CHEST_MM), _CHEST_HU)
     body, lungs = (resample(mask, image.grid, "nearest").array for mask in (chest.body, chest.lungs))
@@ -65,7 +65,7 @@ def _chest_image(ct: Volume, chest: Chest) -> tuple[Volume, Volume]:
 
 
 def _best_shift_mm(fixed: Volume, fixed_mask: Volume, moving: Volume, moving_mask: Volume) -> np.ndarray:
-    """The correlation over the masks' overlap, for every shift, since either scan may show only part of the lungs."""
+    """The shift with the best correlation where the masks overlap. Either scan may show only part of the lungs."""
     step = round(_COARSE_MM / _CHEST_MM)
     old, new = (blurred(each.array, step)[::step, ::step, ::step] / 1000.0 for each in (fixed, moving))
     in_old, in_new = (each.array[::step, ::step, ::step].astype(float) for each in (fixed_mask, moving_mask))
@@ -105,7 +105,7 @@ def _refined(fixed: Volume, moving: Volume, matrix: np.ndarray, mask: Volume | N
 
 
 def _spine_similarity(source: Volume, chest: Chest, target: Volume, point_lps_mm: np.ndarray) -> float:
-    """Any two chests look alike from afar, and one changes with each breath. A few vertebrae keep their shape."""
+    """How alike a few vertebrae are. Any two chests look alike from afar, but these tell patients apart."""
     lungs, both = Region.of(chest.lungs.trimmed().grid), Region.of(source.grid).within(Region.of(target.grid))
     half_mm = min(_SPINE_SIZE_MM[2], both.size_mm[2]) / 2
     level_mm = np.clip(point_lps_mm[2], both.low_mm[2] + half_mm, both.high_mm[2] - half_mm)

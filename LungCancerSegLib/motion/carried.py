@@ -1,4 +1,4 @@
-"""What carrying a contour gives."""
+"""What carrying a contour reads and gives. Slicer's window imports this, so it loads no registration code."""
 
 from dataclasses import dataclass
 
@@ -15,9 +15,10 @@ CONTEXT_MM = 12.0
 
 @dataclass(frozen=True, eq=False)
 class Carried:
-    """`mask` is a crop of the grid of the CT that it was carried to. `warnings` say why it may be wrong there.
+    """A contour on another CT, as a crop of that CT's grid.
 
-    `model_sha256` names the model whose corrector changed it, and is empty if none did.
+    `warnings` say why it may be wrong there. `model_sha256` names the model whose corrector changed it, and is empty if
+    none did.
     """
 
     mask: Volume
@@ -27,9 +28,10 @@ class Carried:
 
 @dataclass(frozen=True, eq=False)
 class CarriedToScan:
-    """`source_to_target_lps` (4 x 4) is the rigid alignment of the chests, for points in LPS mm.
+    """What `carry_to_scan` gives.
 
-    `segment` is the carried contour with all that is known of it. `warnings` are those of both scans, and then its own.
+    `source_to_target_lps` (4 x 4) is the rigid alignment of the chests, for points in LPS mm. `segment` is the carried
+    contour with all that is known of it. `warnings` are those of both scans, and then its own.
     """
 
     carried: Carried

@@ -1,4 +1,4 @@
-"""Carrying a contour from one phase of a 4D-CT to all the others."""
+"""Carrying a contour through the phases of a 4D-CT. Its checks and its use of the corrector serve `other_scan` too."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -45,10 +45,10 @@ def carry_to_phases(
     segmenter: Segmenter | None = None,
     progress: Progress | None = None,
 ) -> list[Carried]:
-    """One for each CT. They are in HU and in one frame, and may be cut to their `needed_part`.
+    """Carries a mask from the CT at index `start`, and gives one contour for each CT.
 
-    Each phase is matched with the start phase itself, so an error on one never spreads to the next. Without a
-    segmenter, the corrector has no part.
+    They are in HU and in one frame, and may be cut to their `needed_part`. Each phase is matched with the start phase
+    itself, so an error on one never spreads to the next. Without a segmenter, the corrector has no part.
     """
     parts = separate_parts(require_contour(mask, cts[start]))
     steps = itertools.count()
@@ -82,7 +82,7 @@ def _track(
 
 
 def require_contour(mask: Volume, ct: Volume) -> Volume:
-    """The mask on the CT's voxels."""
+    """The mask on the CT's voxels. Refuses one that is empty there."""
     mask = mask_within(mask, ct.grid).trimmed()
     if not mask.array.any():
         raise InputError("The contour is empty on its scan. Outline the tumour first.")
@@ -90,7 +90,7 @@ def require_contour(mask: Volume, ct: Volume) -> Volume:
 
 
 def match_warnings(match: Match, grid: Grid, least_similarity: float) -> tuple[Caution, ...]:
-    """`grid` is that of the scan that was matched."""
+    """Why a match may be wrong. `grid` is that of the scan that was matched."""
     checks = {
         _POOR_MATCH: match.expected.similarity(match.seen.array) < least_similarity,
         _NO_EDGE: match.template.contrast_hu < _LEAST_CONTRAST_HU,
@@ -106,7 +106,7 @@ def share_outside(mask: Volume, grid: Grid) -> float:
 
 
 def separate_parts(mask: Volume) -> list[Volume]:
-    """Pieces that lie close together stay one part."""
+    """The lesions of a mask, as each moves in its own way. Pieces that lie close together stay one."""
     return merged(
         [*components(mask)],
         lambda one, other: Region.of(one.grid).widened(_APART_MM).overlaps(Region.of(other.grid)),
@@ -126,13 +126,18 @@ def rejoined(parts: Sequence[Carried], lattice: Grid) -> Carried:
 
 
 def _density_changes(match: Match) -> tuple[np.ndarray, np.ndarray]:
-    """On the grid of the match: what the contour holds that has cleared, and what has turned solid against it."""
+    """What has cleared inside the contour, and what has turned solid against it, on the grid of the match."""
     inside, difference = match.expected.inside >= 0.5, match.seen.array - match.expected.image.array
     cleared, filled = (ndimage.binary_opening(sign * difference > _CHANGE_HU, np.ones((2, 2, 2))) for sign in (-1, 1))
     return cleared & inside, ndimage.binary_propagation(inside, mask=inside | filled) & ~inside
 
 
 def corrected_where_changed(mask: Volume, match: Match, ct: Volume, segmenter: Segmenter | None) -> Carried:
+    """Lets the corrector decide where registration has left the two scans unlike.
+
+    It may add only what was lung and is now solid, and remove only what was solid and is now lung. So it cannot take
+    back collapsed lung that the doctor left out, or drop a margin that they drew.
+    """
     if segmenter is None:
         return Carried(mask)
     cleared, filled = _density_changes(match)

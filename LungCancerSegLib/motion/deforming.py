@@ -1,4 +1,4 @@
-"""Local deformable registration of a lesion's pattern, and the mask that follows from it."""
+"""Local deformable registration of a lesion's template, and the mask that follows from it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,7 +23,7 @@ _DEPTH_MM = 3.0
 
 @dataclass(frozen=True)
 class DemonsSettings:
-    """Of the demons algorithm. The deformation is smoothed over `smoothing_voxels` after each iteration."""
+    """The settings of the demons algorithm. The deformation is smoothed after each iteration."""
 
     iterations: int
     smoothing_voxels: float
@@ -31,14 +31,14 @@ class DemonsSettings:
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """`seen` is the new scan around the lesion. `field` takes its points to the pattern's, by LPS mm."""
+    """A template registered to `seen`, the new scan around the lesion. `field` leads back from that, in LPS mm."""
 
     template: Template
     seen: Volume
     field: sitk.Image
 
     def warped(self, volume: Volume, grid: Grid | None = None, outside: float | None = None) -> np.ndarray:
-        """A volume of the pattern's scan, as it lies on the new one; by default on the grid of `seen`."""
+        """A volume of the template's scan, as it lies on the new one; by default on the grid of `seen`."""
         grid = grid or self.seen.grid
         transform = sitk.DisplacementFieldTransform(sitk.Image(self.field))
         geometry = (grid.shape[::-1], transform, sitk.sitkLinear, *itk_geometry(grid))
@@ -47,7 +47,7 @@ class Match:
 
     @cached_property
     def expected(self) -> Template:
-        """The pattern as it should look on the new scan."""
+        """The template as it should look on the new scan."""
         image = self.template.image
         inside, *weightings = (
             self.warped(image.with_array(each)) for each in (self.template.inside, *self.template.weightings)
@@ -55,7 +55,7 @@ class Match:
         return Template(self.seen.with_array(self.warped(image)), inside, tuple(weightings))
 
     def mask_on(self, lattice: Grid, mask: Volume) -> Volume:
-        """The pattern's mask on the new scan's voxels."""
+        """The template's mask on the new scan's voxels."""
         inside = self.seen.with_array(self.expected.inside > 0.05).trimmed()
         grid = Region.of(inside.grid).widened(lattice.spacing_mm.max()).on(lattice)
         if not inside.array.any() or 0 in grid.shape:
@@ -77,7 +77,7 @@ def match(template: Template, ct: Volume, shift_mm: np.ndarray, settings: Demons
 
 
 def _with_lung_of(template: Template, seen: Volume) -> Volume:
-    """Lung is denser after breathing out, which would otherwise pass for a larger tumour."""
+    """Scales the lung's density to the template's. Denser lung would pass for a larger tumour."""
     lung = ndimage.binary_erosion((template.image.array < LUNG_HU) & (seen.array < LUNG_HU) & (template.inside < 0.1))
     if np.count_nonzero(lung) < 50:
         return seen
@@ -85,9 +85,10 @@ def _with_lung_of(template: Template, seen: Volume) -> Volume:
 
 
 def whole_voxels(shares: Volume) -> Volume:
-    """A mask with the shares' own volume and centre. Of two voxels that are as full, the deeper one wins.
+    """A mask from the share of each voxel that a contour fills, with the same volume and centre.
 
-    A threshold would not do: on thick slices, it moves a contour by a whole slice or not at all.
+    Of two voxels that are as full, the deeper one wins. A threshold would not do: on thick slices, it moves a contour
+    by a whole slice or not at all.
     """
     mask = shares.array > 1 - _TOUCHED
     border = (shares.array > _TOUCHED) & ~mask
@@ -103,7 +104,7 @@ def whole_voxels(shares: Volume) -> Volume:
 
 
 def _centred_choice(scores: np.ndarray, places_mm: np.ndarray, count: int, tolerance_mm: float) -> np.ndarray:
-    """The highest scores, once they are tilted until the chosen places' mean is zero."""
+    """Chooses the highest scores, once they are tilted until the chosen places' mean is zero."""
     steps = _FIRST_TILT / places_mm.std(axis=0).clip(min=1e-3)
     tilt, last_signs, tries = np.zeros(3), np.zeros(3), []
     for _ in range(_ROUNDS):

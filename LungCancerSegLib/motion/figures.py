@@ -25,7 +25,7 @@ _ODD_POSITION_MM, _ODD_POSITION_SHARE = 2.5, 0.25
 
 @dataclass(frozen=True)
 class PhaseFigures:
-    """An empty mask has no centre. `flags` say what is out of line with the other phases."""
+    """The tumour on one phase. An empty mask has no centre. `flags` warn where it differs from the others."""
 
     label: str
     volume_cm3: float
@@ -35,7 +35,7 @@ class PhaseFigures:
 
 @dataclass(frozen=True)
 class Motion:
-    """`travel_mm` is the centre's range along x, y and z. `longest_travel_mm` is between the two farthest centres."""
+    """The tumour's path. `travel_mm` is its centre's range along x, y and z, and the longest is between two phases."""
 
     phases: tuple[PhaseFigures, ...]
     travel_mm: tuple[float, ...]
@@ -44,7 +44,7 @@ class Motion:
 
 @dataclass(frozen=True)
 class SizeChange:
-    """Each pair is (before, after). Diameters are the longest in any axial slice, and 0 for an empty mask."""
+    """A tumour's size (before, after). Diameters are the longest in any axial slice, and 0 for an empty mask."""
 
     volumes_cm3: tuple[float, float]
     diameters_mm: tuple[float, float]
@@ -69,7 +69,7 @@ class SizeChange:
 
 
 def describe_motion(masks: Sequence[Volume], labels: Sequence[str]) -> Motion:
-    """The masks are in breathing order."""
+    """Measures the tumour's motion from its masks, which are in breathing order."""
     volumes = np.array([volume_cm3(mask) for mask in masks])
     centres = {index: centroid_lps_mm(mask) for index, mask in enumerate(masks) if volumes[index]}
     points = np.array([*centres.values()] or [np.zeros(3)])
@@ -88,7 +88,15 @@ def describe_motion(masks: Sequence[Volume], labels: Sequence[str]) -> Motion:
 
 
 def size_change(before: Volume, after: Volume) -> SizeChange:
-    """Each mask must be on its own scan's voxels."""
+    """The change in a tumour's volume (cm³) and longest axial diameter (mm). `str()` gives it as a sentence.
+
+    Args:
+        before: The earlier mask, on its own scan's voxels.
+        after: The later mask, on its own scan's voxels.
+
+    Example:
+        >>> size_change(gtv.mask, carried.mask).volume_percent
+    """
     old, new = (axial_diameter_mm(mask) if mask.array.any() else 0.0 for mask in (before, after))
     return SizeChange((volume_cm3(before), volume_cm3(after)), (old, new))
 
@@ -114,7 +122,7 @@ def _flags(volumes: np.ndarray, index: int, stray_mm: float | None) -> Iterator[
 
 
 def _strays_mm(centres: dict[int, np.ndarray], count: int, limit_mm: float) -> dict[int, float]:
-    """Each centre is held against the path through its neighbours. The worst goes first, since it drags theirs."""
+    """The centres that lie off the path through their neighbours. The worst is dropped first, as it bends theirs."""
     kept, strays = dict(centres), {}
     while len(kept) >= _FEWEST_FOR_A_PATH:
         distances = {index: _off_path_mm(kept, index, count) for index in kept}
@@ -127,7 +135,7 @@ def _strays_mm(centres: dict[int, np.ndarray], count: int, limit_mm: float) -> d
 
 
 def _off_path_mm(centres: dict[int, np.ndarray], index: int, count: int) -> float:
-    """From the cubic through the two phases before it and the two after."""
+    """A centre's distance from the cubic through the two phases before it and the two after."""
     others = sorted((other for other in centres if other != index), key=lambda other: (other - index) % count)
     before, after = others[-2:], others[:2]
     steps = [*(-((index - other) % count) for other in before), *((other - index) % count for other in after)]

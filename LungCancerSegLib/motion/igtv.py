@@ -40,7 +40,7 @@ _DEFAULT_NAMES = ("Tumour", "Node")
 
 @dataclass(frozen=True, eq=False)
 class PhaseContour:
-    """`ct` is the part of the phase around the tumour. `warnings` are about carrying the contour there."""
+    """The GTV on one phase, with the part of the `ct` around it and the `warnings` from carrying it there."""
 
     label: str
     gtv: Segment
@@ -51,10 +51,11 @@ class PhaseContour:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class IgtvResult:
-    """`igtv` lies on the scan that `planning_label` names, and `scan` records all those that share that grid.
+    """What `find_envelope` gives.
 
-    `average` and `mip` are computed from the phases, around the tumour. `warnings` are those about the scans, and then
-    the IGTV's own.
+    `igtv` lies on the scan that `planning_label` names, and `scan` records all those that share that grid. `average`
+    and `mip` are computed from the phases, around the tumour. `warnings` are those about the scans, and then the IGTV's
+    own.
     """
 
     igtv: Segment
@@ -85,7 +86,7 @@ class _ScanCrop:
 
 @dataclass(frozen=True, eq=False)
 class _StartPhase:
-    """`gtv` has its doubts on that phase. `warnings` are about the phase's quality."""
+    """The phase that the GTV was drawn on. `warnings` are about its quality; the `gtv` has its own."""
 
     phase: ListedScan
     gtv: Segment
@@ -106,10 +107,19 @@ def find_envelope(
     progress: Progress | None = None,
     planning: ListedScan | None = None,
 ) -> IgtvResult:
-    """Checks the phases, carries `gtv` through them from the phase `start`, and joins the contours.
+    """Checks the phases of a 4D-CT, carries a GTV through them, and joins the contours into the IGTV.
 
-    Without a `start`, the contour is on the phase that it records, or else must fit the first. The IGTV is put on the
-    scan `planning`: by default the average, or else the MIP, or else the start phase.
+    Args:
+        breathing: The 4D-CT, from `find_phases`.
+        gtv: The tumour on one phase.
+        start: That phase. With None it is the one that the contour records, or else the contour must fit the first.
+        segmenter: Lends its corrector where the tumour's look changes. With None, registration alone decides.
+        progress: Told the stage's name and the share that is done, from 0 to 1.
+        planning: The scan to put the IGTV on. By default the average, or else the MIP, or else the start phase.
+
+    Example:
+        >>> breathing = find_phases("4dct")
+        >>> find_envelope(breathing, gtv, breathing.phases[0], Segmenter()).motion.travel_mm
     """
     if not gtv.mask.array.any():
         raise InputError("The contour is empty. Outline the tumour on one phase first.")
@@ -200,7 +210,7 @@ def _read(
 def _unfit_projections(
     breathing: BreathingScan, crops: dict[ListedScan, _ScanCrop], phases: Phases, is_whole_breath: bool
 ) -> dict[ListedScan, str]:
-    """With the reason for each."""
+    """The averages and MIPs that cannot be used, each with the reason."""
     return {
         each: reason
         for each in breathing.projections
@@ -209,14 +219,14 @@ def _unfit_projections(
 
 
 def _label(scan: ListedScan, breathing: BreathingScan) -> str:
-    """Another volume file's label is its name, which may be the patient's."""
+    """A scan's label for reports. An unrelated volume file is "other", as its name may be the patient's."""
     return scan.label if scan.series or scan in (*breathing.phases, *breathing.projections) else "other"
 
 
 def _phase_contour(
     phase: ListedScan, crop: _ScanCrop, start: _StartPhase, mask: Volume, warnings: tuple[Caution, ...]
 ) -> PhaseContour:
-    """Nobody has looked at a carried contour, whoever accepted the one that it came from."""
+    """One phase's GTV. A carried contour is unreviewed, whoever accepted the one that it came from."""
     gtv = replace(start.gtv, mask=mask) if phase is start.phase else start.gtv.redrawn(mask)
     gtv = replace(
         gtv.warned(by_phase({phase.label: warnings})),

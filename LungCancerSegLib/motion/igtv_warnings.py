@@ -21,13 +21,13 @@ def warnings_of_igtv(
     flags: Mapping[str, Iterable[Caution]],
     motion: Motion,
 ) -> tuple[Caution, ...]:
-    """The gravest come first, as a description has only so much room. `flags` are by the label of their phase."""
+    """An IGTV's warnings, gravest first, as a DICOM description is short. `flags` are by phase label."""
     is_reported = any(warning.kind in ABOUT_THE_BREATH for warning in set_warnings)
     return (*set_warnings, *(() if is_reported else _open_path(motion)), *gtv_warnings, *by_phase(flags))
 
 
 def about_the_files(warnings: Mapping[str, Sequence[Caution]]) -> tuple[list[Caution], list[Caution]]:
-    """From each phase's `Scan.warnings`, by its label: those that the IGTV carries, and the rest."""
+    """Sorts each phase's `Scan.warnings`, given by label, into those that the IGTV carries and the rest."""
     on_igtv = {label: [w for w in own if w.kind in _KINDS_ON_THE_IGTV] for label, own in warnings.items()}
     elsewhere = (*ABOUT_PROJECTIONS, *_KINDS_ON_THE_IGTV)
     rest = {label: [w for w in own if w.kind not in elsewhere] for label, own in warnings.items()}
@@ -49,7 +49,7 @@ def by_phase(warnings: Mapping[str, Iterable[Caution]]) -> list[Caution]:
 
 
 def _open_path(motion: Motion) -> tuple[Caution, ...]:
-    """Plain numbers do not show that phases are missing at either end, but the tumour's path does."""
+    """Warns if the tumour's path does not close. Numbered phases do not otherwise show that some are missing."""
     centres = [phase.centre_lps_mm for phase in motion.phases]
     if None in centres or any("%" in phase.label for phase in motion.phases):
         return ()

@@ -56,10 +56,18 @@ def carry_to_scan(
     *,
     same_patient: bool = False,
 ) -> CarriedToScan:
-    """Carries a contour from one whole chest to another, in HU and in any frames.
+    """Carries a contour to another CT of the patient. Both show a whole chest in HU, in any frames of reference.
 
-    Given as `Scan`s, they must be two scans of one patient; `same_patient` vouches for that where their IDs differ.
-    A `Segment` keeps its name, type and warnings. Without a segmenter, the corrector has no part.
+    Args:
+        source: The CT that was contoured.
+        mask: The contour on it. A `Segment` keeps its name, type and warnings.
+        target: The CT to carry it to. If both are `Scan`s, they must be two different scans of one patient.
+        segmenter: Lends its corrector where the tumour has changed. With None, registration alone decides.
+        progress: Told the stage's name and the share that is done, from 0 to 1.
+        same_patient: Goes on although the patient IDs differ.
+
+    Example:
+        >>> carried = carry_to_scan(scan, gtv, read_ct("new-ct"), Segmenter()).segment
     """
     contour = mask if isinstance(mask, Segment) else Segment("Tumour", mask)
     warnings: list[Caution] = []
@@ -115,7 +123,7 @@ def _carried_part(source: Volume, mask: Volume, target: Volume, segmenter: Segme
 
 
 def _without_new_lung(mask: Volume, new_hu: np.ndarray, old_hu: np.ndarray) -> Volume:
-    """Registration lags behind a shrinking tumour. The airiest voxels go, until lung has its old share of them."""
+    """Drops the airiest voxels until lung has its old share, as registration lags behind a shrinking tumour."""
     solid_hu = _SOLID_SHARE * np.median(old_hu)
     kept = round(np.count_nonzero(new_hu >= solid_hu) / np.mean(old_hu >= solid_hu))
     if kept > (1 - _WORTH_TRIMMING) * len(new_hu):
@@ -127,7 +135,7 @@ def _without_new_lung(mask: Volume, new_hu: np.ndarray, old_hu: np.ndarray) -> V
 
 
 def _shift_mm(source: Volume, mask: Volume, target: Volume) -> np.ndarray:
-    """The surroundings go first, or a tumour that has gone would be found in the nearest thing of its size."""
+    """The tumour's shift. Its surroundings are matched first, or a vanished one would be found in something else."""
     grid = grid_over(Region.of(mask.grid).widened(_SURROUNDINGS_MM), 4.0)
     surroundings = Volume(~resample(mask, grid, "nearest").array, grid)
     expected_mm, _ = Search(source, surroundings).best(target, np.zeros(3), _SURROUNDINGS_STRAY_COST)
@@ -136,6 +144,6 @@ def _shift_mm(source: Volume, mask: Volume, target: Volume) -> np.ndarray:
 
 
 def _above_lung_hu(ct: Volume, mask: Volume) -> np.ndarray:
-    """For each voxel of the mask, how much denser it is than the airiest lung nearby."""
+    """How much denser each voxel of the mask is than the airiest lung nearby."""
     near = resample(ct, Region.of(mask.grid).widened(_ROOM_TO_GROW_MM).on(ct.grid), "nearest").array
     return np.asarray(resample(ct, mask.grid, "nearest").array[mask.array] - np.quantile(near, 0.15))

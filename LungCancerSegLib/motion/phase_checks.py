@@ -45,7 +45,7 @@ class ScanSummary:
 
     @classmethod
     def of_voxels(cls, ct: Volume) -> "ScanSummary":
-        """Quick, and enough for `require_one_scan`."""
+        """A summary without headers or a hash, which is quick, and enough for `require_one_scan`."""
         return cls(thumbnail_of(ct), place_of(ct.grid))
 
 
@@ -54,7 +54,7 @@ Phases = dict[str, ScanSummary]
 
 
 def check_phases(phases: Phases) -> tuple[Caution, ...]:
-    """Refuses scans that are not the phases of one breath. Returns what concerns their IGTV."""
+    """Refuses scans that are not the phases of one breath. Returns the warnings for their IGTV."""
     require_one_scan(phases)
     thumbnails = [phase.thumbnail for phase in phases.values()]
     if len({phase.sha256 for phase in phases.values()}) == 1:
@@ -90,7 +90,7 @@ def require_one_scan(phases: Phases) -> None:
 
 
 def copy_warnings(sha256s: dict[str, str]) -> tuple[Caution, ...]:
-    """From the hash of each phase, by its label."""
+    """Warns of phases that are copies of others, given each phase's hash by its label."""
     firsts: dict[str, str] = {}
     pairs = [(label, firsts.setdefault(sha256, label)) for label, sha256 in sha256s.items()]
     copies = ", ".join(f"{label} is a copy of {first}" for label, first in pairs if label != first)
@@ -99,7 +99,7 @@ def copy_warnings(sha256s: dict[str, str]) -> tuple[Caution, ...]:
 
 
 def require_contour_on(label: str, part: Volume, mask: Volume) -> None:
-    """`part` is that phase's `needed_part`."""
+    """Refuses a phase that does not cover the contour. `part` is that phase's `needed_part`."""
     if not (part.array.size and mask_within(mask, part.grid).array.any()):
         raise InputError(f"Phase {label} does not cover the contour's place. {ONE_4D_CT}")
 

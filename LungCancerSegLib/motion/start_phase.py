@@ -28,7 +28,7 @@ _AS_GOOD, _NEGLIGIBLE = 0.97, 0.1
 
 @dataclass(frozen=True, eq=False)
 class StartFile:
-    """`phase` is None if the file does not say which of the phases it was drawn on."""
+    """A file's contours, and the phase that they were drawn on, or None if the file does not say."""
 
     contours: ContourSet
     phase: ListedScan | None
@@ -41,7 +41,7 @@ def read_start(
     names: Sequence[str],
     warn: Callable[[Caution], None],
 ) -> StartFile:
-    """Refuses a file that was drawn on none of the phases, or on another than `start`. `names` are its contours'."""
+    """Reads the contours to carry. Refuses a file that was drawn on none of the phases, or on another than `start`."""
     named, errors = _named_phases(path, breathing.phases, names), []
     if start and named and start not in named:
         raise WrongScan(
@@ -64,7 +64,7 @@ def read_start(
 
 
 def require_fit_on_first(cts: Sequence[Volume], labels: Sequence[str], mask: Volume) -> None:
-    """For a mask that names no phase. The fit is too rough to choose one by, so a doubt goes back to the user."""
+    """Asks the user for the phase if a mask fits another better than the first. The fit is too rough to choose by."""
     fits = _fits(cts, mask)
     if fits[0] < _AS_GOOD * fits.max() - _NEGLIGIBLE:
         raise SettingNeeded(
@@ -83,7 +83,7 @@ def _fits(cts: Sequence[Volume], mask: Volume) -> np.ndarray:
 
 
 def _named_phases(path: Path, phases: Sequence[ListedScan], names: Sequence[str]) -> list[ListedScan]:
-    """Those whose images the contours lie on, or else the file refers to, or else their series."""
+    """The phases whose images the contours lie on, or else the file refers to, or else their series."""
     series = {phase: phase.series for phase in phases if phase.series}
     if not (series and path.exists()):
         return []

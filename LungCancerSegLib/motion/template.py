@@ -1,4 +1,4 @@
-"""A lesion and its surroundings as a small image, and the search for it on another scan."""
+"""Template matching: a lesion and its surroundings as a small image, and the search for it on another scan."""
 
 from dataclasses import dataclass
 
@@ -51,10 +51,10 @@ def padded(mask: Volume, voxels: int) -> Volume:
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """On one small axial grid: the `image`, the share of each voxel that is `inside` the mask, and two weightings.
+    """A lesion on one small axial grid: the `image`, each voxel's share `inside` the mask, and two weightings.
 
-    Both fade with the distance from the mask. The first counts the tumour's border with the chest wall, the
-    mediastinum or the diaphragm. The second keeps clear of them, since their edge would drown a faint tumour.
+    Both fade with the distance from the mask. The first counts the tumour's border with the chest wall, the mediastinum
+    or the diaphragm. The second keeps clear of them, since their edge would drown a faint tumour.
     """
 
     image: Volume
@@ -82,7 +82,7 @@ class Template:
         return float(self.image.grid.spacing_mm[0])
 
     def similarity(self, image: np.ndarray) -> float:
-        """With an image on the same grid, by the weighting that finds them less alike. 1 is the same."""
+        """How alike an image on the same grid is, by the less favourable weighting. 1 is the same."""
         matrices = (np.cov(self.image.array.ravel(), image.ravel(), aweights=each.ravel()) for each in self.weightings)
         return min(float(_similarity(matrix[0, 1], matrix[0, 0] + matrix[1, 1])) for matrix in matrices)
 
@@ -92,7 +92,7 @@ class Template:
 
 
 class Search:
-    """Tries every shift of a coarse pattern at once, so that no start near the answer is needed."""
+    """A search of every shift of a coarse template at once, so that no start near the answer is needed."""
 
     def __init__(self, ct: Volume, mask: Volume) -> None:
         self._template = template = Template.of(ct, mask, _SEARCH_STEP_MM)
@@ -107,7 +107,7 @@ class Search:
             self._kernels.append((*spectra, float((weights * centred**2).sum())))
 
     def best(self, ct: Volume, expected_mm: np.ndarray, stray_cost: float) -> tuple[np.ndarray, float]:
-        """The shift (x, y, z) in mm, and the likeness there. The farthest shift from `expected_mm` costs so much."""
+        """The best shift (x, y, z) in mm, and its similarity. The farthest from `expected_mm` loses `stray_cost`."""
         image = sampled(ct, self._grid).array - LUNG_HU
         plain, squared = (fft.rfftn(each, self._shape) for each in (image, image**2))
         scores = np.zeros((2 * self._reach + 1,) * 3, np.float32)
@@ -126,12 +126,12 @@ class Search:
 
 
 def _similarity(covariance: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Unlike a correlation, it tells a tumour from a faint shadow of the same shape, and finds flat images alike."""
+    """A score up to 1. Unlike a correlation, it tells a tumour from a faint shadow, and finds flat images alike."""
     return (2 * covariance + _NOISE_HU**2) / (variances + _NOISE_HU**2)
 
 
 def _peak_offset(scores: np.ndarray, best: np.ndarray) -> np.ndarray:
-    """Of a parabola along each axis, in voxels."""
+    """The offset in voxels from the best score to the peak of a parabola along each axis."""
     offsets = np.zeros(3)
     for axis, step in enumerate(np.eye(3, dtype=int)):
         if 0 < best[axis] < scores.shape[axis] - 1:

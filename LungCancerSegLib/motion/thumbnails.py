@@ -26,7 +26,7 @@ _NEARER_THAN_A_PHASE, _NOISE_HU = 0.7, 10
 
 
 def thumbnail_of(ct: Volume) -> Volume:
-    """Windowed HU as int16, on axial voxels of about 4 mm. Slices are skipped, and pixels are averaged."""
+    """A small copy in windowed HU (int16), on axial voxels of about 4 mm. Slices are skipped, and pixels averaged."""
     ct = ct.canonical()
     skips = np.rint([_STEP_MM, _FINEST_SAMPLE_MM, _FINEST_SAMPLE_MM] / ct.grid.spacing_mm).clip(min=1)
     ct = ct.crop(tuple(slice(0, size, int(skip)) for size, skip in zip(ct.grid.shape, skips, strict=True)))
@@ -43,7 +43,7 @@ def thumbnail_of(ct: Volume) -> Volume:
 
 
 def same_anatomy(one: Volume, other: Volume) -> bool:
-    """Whether the details of one sketch are on the other too, no farther away than breathing moves them."""
+    """Whether one thumbnail's details are on the other too, no farther away than breathing moves them."""
     first, second = _where_all_overlap([one, other])
     blocks = _blocks_with_edges(first, one.grid)
     if _similarity(first, second, blocks) >= _PLAINLY_ALIKE:
@@ -52,7 +52,7 @@ def same_anatomy(one: Volume, other: Volume) -> bool:
 
 
 def lies_on(scan: Volume, phases: Sequence[Volume]) -> bool:
-    """Whether the sketch shows, at the same coordinates, what one of the phases or a projection of them shows."""
+    """Whether the thumbnail shows, at the same coordinates, what a phase or a projection of them shows."""
     *all_phases, own = _where_all_overlap([*phases, scan])
     blocks = _blocks_with_edges(own, phases[0].grid)
     images = [np.mean(all_phases, axis=0), np.max(all_phases, axis=0), *all_phases]
@@ -65,7 +65,7 @@ def is_still(phases: Sequence[Volume]) -> bool:
 
 
 def is_projection(scan: Volume, phases: Sequence[Volume], project: Callable[..., np.ndarray]) -> bool:
-    """Whether, where things move, the sketch is nearer than any one phase to `project`: `np.mean` or `np.max`."""
+    """Whether, where things move, the thumbnail is nearer than any phase to `project`: `np.mean` or `np.max`."""
     images = _where_all_overlap([*phases, scan])
     moving = _moving(images[:-1])
     if np.count_nonzero(moving) < _FEWEST_MOVED_VOXELS:
@@ -76,7 +76,7 @@ def is_projection(scan: Volume, phases: Sequence[Volume], project: Callable[...,
 
 
 def _moving(phases: np.ndarray) -> np.ndarray:
-    """Contrast and bone are windowed out."""
+    """Which voxels change between the phases. Contrast and bone are windowed out."""
     return np.asarray(phases.max(axis=0).clip(max=0) - phases.min(axis=0).clip(max=0) > _MOVED_HU)
 
 
@@ -88,7 +88,7 @@ def _similarity(first: np.ndarray, second: np.ndarray, blocks: Sequence[Box]) ->
 
 
 def _similarity_of_details(first: np.ndarray, second: np.ndarray, blocks: Sequence[Box], grid: Grid) -> float:
-    """Up to 1, with each block at its best place. All chests have the same outline, but not the same vessels."""
+    """How alike the fine details are, up to 1. All chests share an outline, but not their vessels."""
     first, second = (ndimage.uniform_filter(hu, 2) - ndimage.uniform_filter(hu, 4) for hu in (first, second))
     reach = np.rint(_REACH_MM / grid.spacing_mm).astype(int)
     second, scores = np.pad(second, np.c_[reach, reach], "edge"), []
@@ -114,7 +114,7 @@ def _blocks_with_edges(hu: np.ndarray, grid: Grid) -> list[Box]:
 
 
 def _where_all_overlap(thumbnails: Sequence[Volume]) -> np.ndarray:
-    """[sketch, slice, row, column] as float32, on the part of the first one's grid that all of them cover."""
+    """The images [thumbnail, slice, row, column] as float32, on the part of the first's grid that all cover."""
     grid = thumbnails[0].grid
     for thumbnail in thumbnails[1:]:
         grid = grid.crop(grid.clip(grid.box_around(thumbnail.grid)))

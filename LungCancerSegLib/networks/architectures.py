@@ -1,4 +1,4 @@
-"""Building a member's torch network from its manifest entry, and filling it with weights."""
+"""The networks' architectures, built from a member's manifest entry and filled with weights."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -25,7 +25,7 @@ def _dynunet(member: NetworkSpec) -> torch.nn.Module:
 
 
 def _strided_dynunet(member: NetworkSpec) -> torch.nn.Module:
-    """Its first stride is above 1, so no features are kept at the input's resolution; its head restores that."""
+    """A DynUNet whose first stride is above 1, so that only its head works at the input's resolution."""
     network, options = _dynunet(member), member.architecture.options
     head = torch.nn.ConvTranspose3d if member.dimensions == 3 else torch.nn.ConvTranspose2d
     network.output_block = head(options["filters"][0], 1, options["strides"][0], options["strides"][0])
@@ -61,13 +61,13 @@ def build_network(member: NetworkSpec) -> torch.nn.Module:
 
 
 def stored_names(network: torch.nn.Module) -> dict[str, str]:
-    """For each key of the state, the key it is stored under: MONAI lists one tensor under several."""
+    """The key under which each entry of the state is stored. MONAI lists one tensor under several."""
     first: dict[int, str] = {}
     return {key: first.setdefault(id(tensor), key) for key, tensor in network.state_dict(keep_vars=True).items()}
 
 
 def load_network(member: NetworkSpec, weights: Path) -> torch.nn.Module:
-    """In evaluation mode, on the CPU."""
+    """A member's network with its weights, in evaluation mode, on the CPU."""
     network, tensors = build_network(member), load_file(weights)
     names = stored_names(network)
     if set(names.values()) != set(tensors):
@@ -77,7 +77,10 @@ def load_network(member: NetworkSpec, weights: Path) -> torch.nn.Module:
 
 
 class CorrectorUNet(nn.Module):
-    """Its features start at half the input's resolution. Untrained, it gives back the contour unchanged."""
+    """The corrector: a small U-Net that adds to the logits of the contour that it is shown.
+
+    Its features start at half the input's resolution. Untrained, it gives back the contour unchanged.
+    """
 
     def __init__(self, channels: int, filters: Sequence[int]) -> None:
         super().__init__()
@@ -123,7 +126,10 @@ def _enlarging(before: int, after: int) -> nn.Module:
 
 
 class LucaUNet(nn.Module):
-    """One encoder block for each entry of `filters`. It gives logits; the sigmoid is applied by the caller."""
+    """The 2-D U-Net of "LuCa: A Novel Method for Lung Cancer Delineation".
+
+    It has one encoder block for each entry of `filters`, and gives logits.
+    """
 
     def __init__(self, inputs: int, filters: Sequence[int], dropout: float) -> None:
         super().__init__()

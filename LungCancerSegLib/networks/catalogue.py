@@ -9,7 +9,7 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 
 
 def shipped_models() -> dict[str, Path]:
-    """Folders by name, the default first."""
+    """The shipped models' folders by name, the default first."""
     folders = [manifest.parent for manifest in (_resources_dir() / "Models").glob(f"*/{MANIFEST_FILE}")]
     return {folder.name: folder for folder in sorted(folders, key=lambda f: (f.name != DEFAULT_MODEL, f.name))}
 

@@ -48,7 +48,7 @@ def _gpu_backend(device: str) -> Backend:
 
 
 def _installed_gpu() -> str | None:
-    """Apple's GPU has never been tested, so it is used only when it is asked for."""
+    """The GPU for "auto", if any. Apple's has never been tested, so it is used only when it is asked for."""
     if not find_spec("torch") or sys.platform == "darwin":
         return None
     try:
@@ -59,7 +59,7 @@ def _installed_gpu() -> str | None:
 
 
 class CpuBackend:
-    """`description` says so if OpenVINO has failed, and every result records it."""
+    """OpenVINO where it is installed and works, and otherwise ONNX Runtime. `description` says which."""
 
     is_gpu = False
 
@@ -86,7 +86,7 @@ class CpuBackend:
         return OnnxBackend().load(model, member_name)
 
     def release(self) -> None:
-        """Both free a network's memory when it is dropped."""
+        """Does nothing, as both free a network's memory when it is dropped."""
 
     def _give_up_openvino(self, error: Exception) -> None:
         logging.getLogger(__name__).warning("OpenVINO failed, so ONNX Runtime is used: %s", error)

@@ -40,7 +40,7 @@ Mark = PointMarks | PlaneMark
 
 @dataclass(frozen=True)
 class Guidance:
-    """`contour` and `in_scan` are boolean. The last of `marks` is the prompt to act on."""
+    """The boolean `contour` and `in_scan`, and the prompts as `marks`, of which the last is the one to act on."""
 
     contour: np.ndarray
     in_scan: np.ndarray
@@ -48,7 +48,7 @@ class Guidance:
     marks: Sequence[Mark]
 
     def squared_distance(self, mark: Mark) -> np.ndarray:
-        """Of each voxel from the mark."""
+        """Each voxel's squared distance from the mark, in columns."""
         shape = self.contour.shape
         if isinstance(mark, PlaneMark):
             return np.broadcast_to(np.square(mark.distance, dtype=np.float32), shape)
@@ -62,7 +62,7 @@ class Guidance:
         return nearest
 
     def channels(self) -> dict[GuidanceName, np.ndarray | float]:
-        """Each broadcasts to the window."""
+        """The guidance channels by name. Each broadcasts to the window."""
         contour = 2 * self.contour.astype(np.float32) - 1
         newest = self.marks[-1]
         return {
@@ -75,14 +75,14 @@ class Guidance:
         }
 
     def nearness(self) -> np.ndarray:
-        """1 at the newest mark, and fading over the distance within which it is likely to change the contour."""
+        """A weight that is 1 at the newest mark, and fades over the distance within which that is likely to act."""
         newest = self.marks[-1]
         squared = self.squared_distance(newest)
         to_contour = self._way_to_contour(newest, squared) if isinstance(newest, PointMarks) else None
         return _fading(squared, _FIELD if to_contour is None else _FIELD / 2 + 2.5 * to_contour)
 
     def _way_to_contour(self, mark: PointMarks, squared_distance: np.ndarray) -> float | None:
-        """To the nearest voxel that is on the mark's side already, if there is one."""
+        """The distance to the nearest voxel that is on the mark's side already, if there is one."""
         nearest = np.where(self.contour == mark.include, squared_distance, np.float32(_FAR_SQUARED)).min()
         return float(np.sqrt(nearest)) if nearest < _FAR_SQUARED else None
 
@@ -108,7 +108,7 @@ class Guidance:
         return {"drawn": 2 * thin.clip(-1, 1), "drawn_halo": wide.clip(-1, 1)}
 
     def _newest_points(self, mark: PointMarks) -> dict[GuidanceName, np.ndarray | float]:
-        """People click the middle of what is wrong, so the way from there to the contour tells how large that is."""
+        """The newest click's channels. People click the middle of an error, so its depth tells the error's size."""
         squared, sign = self.squared_distance(mark), 1.0 if mark.include else -1.0
         to_contour = self._way_to_contour(mark, squared)
         radius = _SPOT if to_contour is None else 1 + 1.5 * to_contour
@@ -131,5 +131,5 @@ def _newest_plane(mark: PlaneMark, contour: np.ndarray) -> dict[GuidanceName, np
 
 
 def _fading(squared_distance: np.ndarray, radius: float) -> np.ndarray:
-    """Unlike a Gaussian, it has no denormal tail to slow a CPU."""
+    """A bell that falls from 1. Unlike a Gaussian, it has no denormal tail to slow a CPU."""
     return np.square(radius**2 / (radius**2 + squared_distance.astype(np.float32, copy=False)))

@@ -36,17 +36,17 @@ def member_grid(member: NetworkSpec, region: Region, most_voxels: int | None = N
 
 
 def windowed(hu: ArrayOrTensor, window: Window) -> ArrayOrTensor:
-    """For a numpy array or a torch tensor."""
+    """HU clipped and scaled by the window, as a numpy array or a torch tensor."""
     return (hu.clip(window.low_hu, window.high_hu) - window.subtract) / window.divide  # type: ignore[attr-defined]
 
 
 def click_profile(distance_mm: ArrayOrTensor, click: ClickChannel) -> ArrayOrTensor:
-    """For a numpy array or a torch tensor."""
+    """The click channel's value at a distance, as a numpy array or a torch tensor."""
     return math.e ** (-0.5 * (distance_mm / click.sigma_mm) ** 2)  # type: ignore[operator]
 
 
 def network_input(member: NetworkSpec, hu: np.ndarray, others: ChannelValues) -> np.ndarray:
-    """From HU on the member's grid, and the channels that are not windows of it."""
+    """A member's input, from HU on its grid and the channels that are not windows of that."""
     windows: dict[Channel, np.ndarray] = {
         channel: windowed(hu, channel) for channel in member.channels if isinstance(channel, Window)
     }
@@ -54,7 +54,7 @@ def network_input(member: NetworkSpec, hu: np.ndarray, others: ChannelValues) ->
 
 
 def stacked(member: NetworkSpec, shape: tuple[int, ...], given: ChannelValues) -> np.ndarray:
-    """float32 [channel, slice, row, column]. A channel left at zero would give a silently wrong contour."""
+    """The input [channel, slice, row, column] as float32. A channel left at zero would give a wrong contour."""
     channels = np.empty((len(member.channels), *shape), np.float32)
     for values, channel in zip(channels, member.channels, strict=True):
         if channel not in given:
@@ -65,7 +65,7 @@ def stacked(member: NetworkSpec, shape: tuple[int, ...], given: ChannelValues) -
 
 
 def click_channels(member: NetworkSpec, grid: Grid, click_lps_mm: np.ndarray | None) -> ChannelValues:
-    """Zeros say that nobody has clicked."""
+    """The member's click channels, which are zero if nobody has clicked."""
     return {
         channel: 0.0 if click_lps_mm is None else _click_blob(member, grid, click_lps_mm, channel)
         for channel in member.channels
@@ -78,7 +78,7 @@ def guidance_channels(guidance: Guidance) -> ChannelValues:
 
 
 def _click_blob(member: NetworkSpec, grid: Grid, click_lps_mm: np.ndarray, click: ClickChannel) -> np.ndarray:
-    """As many voxels wide as in training, however far the grid is zoomed out."""
+    """One click channel. It is as many voxels wide as in training, however far the grid is zoomed out."""
     z, y, x = (
         click_profile((np.arange(size) - centre) * spacing, click)
         for size, centre, spacing in zip(grid.shape, grid.to_index(click_lps_mm), member.spacing_mm, strict=True)

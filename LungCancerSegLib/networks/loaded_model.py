@@ -1,4 +1,4 @@
-"""Running a model's members on one back end, and on the CPU when the GPU is full."""
+"""Running a model's members tile by tile, in bounded memory, and on the CPU when the GPU is full."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ _SIGMAS_PER_TILE = 8
 
 
 class LoadedModel:
-    """Keeps each member loaded from its first use. `device_warnings` says why "auto" passed over a GPU."""
+    """A model whose members stay loaded from their first use. `device_warnings` say why a GPU was passed over."""
 
     def __init__(self, model: Model, device: str | Backend) -> None:
         self.model = model
@@ -37,7 +37,7 @@ class LoadedModel:
             self._switch_to(self._preferred)
 
     def load_all(self) -> None:
-        """All that search and outline. Most runs never need the corrector."""
+        """Loads the members that search and outline. Most runs never need the corrector."""
         try:
             for name in sorted(self.model.manifest.outlining_members):
                 self._network(name)
@@ -50,7 +50,7 @@ class LoadedModel:
     def logits(
         self, name: str, hu: Volume, click_lps_mm: np.ndarray | None, progress: Callable[[float], None]
     ) -> Volume:
-        """`hu` is on the member's grid. `progress` is told the share done before each tile."""
+        """A member's logits for `hu`, which is on its grid. `progress` is told the share done before each tile."""
         member = self.model.manifest.members[name]
 
         def channels_in(tile: Box) -> np.ndarray:
@@ -118,7 +118,7 @@ def plan_tiles(shape: tuple[int, ...], tiling: Tiling) -> list[Box]:
 
 
 def blend_tiles(shape: tuple[int, ...], tiles: list[Box], predict: Callable[[Box], np.ndarray]) -> np.ndarray:
-    """Where tiles overlap, a Gaussian weight favours the one that saw more around the voxel."""
+    """Joins the tiles' predictions. In overlaps, a Gaussian favours the tile that saw more around the voxel."""
     if len(tiles) == 1:
         return predict(tiles[0])
     z, y, x = (_bell(part.stop - part.start) for part in tiles[0])

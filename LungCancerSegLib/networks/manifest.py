@@ -17,7 +17,7 @@ FileName = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$")]
 
 
 class Strict(Struct, frozen=True, forbid_unknown_fields=True):
-    """An unknown key is refused, because ignoring a preprocessing step would give a silently wrong contour."""
+    """A struct that refuses unknown keys, as ignoring a preprocessing step would give a silently wrong contour."""
 
 
 class Window(Strict, frozen=True, tag_field="kind", tag="window"):
@@ -69,7 +69,7 @@ Channel = Window | ClickChannel | ZScore | Prior | GuidanceChannel
 
 
 class Tiling(Strict, frozen=True):
-    """In voxels. A tile's sides are multiples of `multiple`, at most `max_size`, and overlap by at least `overlap`."""
+    """Tile sides in voxels: multiples of `multiple`, at most `max_size`, and overlapping by at least `overlap`."""
 
     multiple: tuple[Size, Size, Size]
     max_size: tuple[Size, Size, Size]
@@ -104,7 +104,7 @@ class NetworkSpec(Strict, frozen=True):
 
 
 class SecondLook(Strict, frozen=True):
-    """If nothing was outlined, the finder's strongest other peaks above `threshold` are tried, up to `places`.
+    """A search of up to `places` of the finder's weaker peaks above `threshold`, if nothing was outlined.
 
     The finder does not vouch for these, so a contour counts only if its mean probability reaches `min_confidence`.
     """
@@ -142,7 +142,7 @@ class Verifier(Strict, frozen=True):
 
 
 class FindAndRefine(Strict, frozen=True, tag_field="kind", tag="find_and_refine"):
-    """`finder` searches the chest; `outliners` are averaged, with these weights, in a box around each finding."""
+    """A recipe in which `finder` searches the chest, and the weighted `outliners` outline each finding."""
 
     finder: str
     finder_threshold: Probability
@@ -220,7 +220,7 @@ Recipe = SingleRecipe | Ensemble
 
 
 class ClickRecipe(Strict, frozen=True):
-    """`outliners` are averaged, with these weights, in a cube of `box_mm` around the click."""
+    """How a click is outlined: `outliners` are averaged, with these weights, in a cube of `box_mm`."""
 
     outliners: Annotated[dict[str, Positive], Meta(min_length=1)]
     box_mm: Positive
@@ -228,13 +228,14 @@ class ClickRecipe(Strict, frozen=True):
 
 
 class Manifest(Strict, frozen=True, kw_only=True):
-    """Member NAME has the files NAME.safetensors and NAME.onnx; `files` holds the SHA-256 of each.
+    """A model's description.
 
-    The member that `corrector` names sees one tile of its `max_size`, zoomed out from its `spacing_mm` to the lesion.
-    A scan whose soft tissue is noisier than `most_noise_hu` is blurred for the finder and the outliners.
-    The outliners see a box that would have more than `most_box_voxels` zoomed out until it fits.
-    `validation_patients` are those of `training_patients` who only guided the training; None if that was not recorded.
-    `folds` holds the SHA-256 of each model in folds/, which were trained without some of the patients.
+    Member NAME has the files NAME.safetensors and NAME.onnx; `files` holds the SHA-256 of each. The member that
+    `corrector` names sees one tile of its `max_size`, zoomed out from its `spacing_mm` to the lesion. A scan whose soft
+    tissue is noisier than `most_noise_hu` is blurred for the finder and the outliners. The outliners see a box that
+    would have more than `most_box_voxels` zoomed out until it fits. `validation_patients` are those of
+    `training_patients` who only guided the training; None if that was not recorded. `folds` holds the SHA-256 of each
+    model in folds/, which were trained without some of the patients.
     """
 
     format_version: int = FORMAT_VERSION
@@ -260,12 +261,12 @@ class Manifest(Strict, frozen=True, kw_only=True):
 
     @property
     def lungs(self) -> LungOrigin | None:
-        """None if the model uses no lung mask."""
+        """Where the model's lung masks come from, or None if it uses none."""
         return next((recipe.lungs for recipe in self.single_recipes if isinstance(recipe, LungSlices)), None)
 
     @property
     def outlining_members(self) -> set[str]:
-        """The names of those that a search or a click runs."""
+        """The names of the members that a search or a click runs."""
         return self.recipe.member_names | set(self.click.outliners if self.click else ())
 
     def __post_init__(self) -> None:

@@ -11,9 +11,10 @@ from LungCancerSegLib.networks.manifest import Strict
 
 
 class NnUNetLayout(Strict, frozen=True):
-    """Lists run from the finest stage to the coarsest, except `decoder_depths`.
+    """The shape of an nnU-Net.
 
-    The last layer has `classes` outputs. They compete in a softmax if `exclusive`, and else each has its own sigmoid.
+    Lists run from the finest stage to the coarsest, except `decoder_depths`. The last layer has `classes` outputs. They
+    compete in a softmax if `exclusive`, and else each has its own sigmoid.
     """
 
     features: tuple[int, ...]
@@ -31,7 +32,7 @@ class NnUNetLayout(Strict, frozen=True):
 
 
 class NnUNet(nn.Module):
-    """Gives one logit: that of the probability of any of the tumour classes."""
+    """An nnU-Net that gives one logit: that of the probability of any of the tumour classes."""
 
     def __init__(self, dimensions: int, inputs: int, layout: NnUNetLayout) -> None:
         super().__init__()
@@ -87,7 +88,7 @@ class _Layers:
         stride: Sequence[int] = (),
         residual: bool = False,
     ) -> nn.Sequential:
-        """Only the first block changes the width and the resolution."""
+        """A stage of `depth` blocks, of which only the first changes the width and the resolution."""
         shapes = [(inputs, outputs, kernel, stride), *[(outputs, outputs, kernel, ())] * (depth - 1)]
         return nn.Sequential(*(_Residual(self, *shape) if residual else self.activated(*shape) for shape in shapes))
 

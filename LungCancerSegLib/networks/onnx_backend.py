@@ -36,4 +36,4 @@ class OnnxBackend:
         return lambda batch: np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0])
 
     def release(self) -> None:
-        """The pool stays for the next run."""
+        """Does nothing, as the memory pool stays for the next run."""

@@ -33,4 +33,4 @@ class OpenVinoBackend:
         return lambda batch: np.asarray(request.infer(batch, share_inputs=True)[0])
 
     def release(self) -> None:
-        """Compiled models free their memory when they are dropped."""
+        """Does nothing, as compiled models free their memory when they are dropped."""

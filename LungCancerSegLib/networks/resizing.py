@@ -23,7 +23,7 @@ def stepped_axis(own_mm: np.ndarray, wanted_mm: np.ndarray) -> int | None:
 
 
 def resized(array: np.ndarray, shape: Sequence[int], interpolation: Interpolation, stepped: int | None) -> np.ndarray:
-    """A 3-D array as float32, within the range of the original."""
+    """A 3-D array at another shape, as float32, within the range of the original."""
     result = np.ascontiguousarray(array, np.float32)
     for axis in sorted(range(3), key=lambda axis: shape[axis] / array.shape[axis]):
         if shape[axis] != array.shape[axis]:
@@ -33,7 +33,7 @@ def resized(array: np.ndarray, shape: Sequence[int], interpolation: Interpolatio
 
 
 def _weights(old: int, new: int, order: int) -> np.ndarray:
-    """[new, old]: what interpolation makes of each unit impulse."""
+    """The matrix [new, old] of what interpolation makes of each unit impulse."""
     positions = (np.arange(new) + 0.5) * (old / new) - 0.5
     columns = [ndimage.map_coordinates(impulse, [positions], order=order, mode="nearest") for impulse in np.eye(old)]
     weights = np.stack(columns, axis=1)

@@ -17,7 +17,7 @@ _FULL_GPU_WORDS = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED", "unable
 
 class TorchBackend:
     def __init__(self, device: str) -> None:
-        """Raises unless real convolutions succeed, since a GPU can be listed yet have no kernels in this build."""
+        """Tries real convolutions and raises if they fail, since a GPU can be listed yet have no kernels."""
         self._device = device
         trial = torch.nn.Sequential(torch.nn.Conv3d(1, 8, 3), torch.nn.ConvTranspose3d(8, 1, 2, 2))
         self._run(trial.to(device), np.ones((1, 1, 8, 8, 8), np.float32))

@@ -1,4 +1,4 @@
-"""One candidate and its surroundings on a small grid zoomed to it, so that judging costs the same at any size."""
+"""One candidate and its surroundings on a small grid zoomed to it, so that checking it costs the same at any size."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _SHELL_MM = (1.5, 6.0)
 
 
 class Neighbourhood:
-    """Its arrays are all on `grid`. `shell` is a layer around the mask, clear of the border's partial volume."""
+    """A mask and its surroundings on one small `grid`. `shell` is a layer around it, clear of partial volume."""
 
     def __init__(self, mask: Volume, hu_on: Callable[[Grid], Volume]) -> None:
         self._hu_on = hu_on
@@ -52,7 +52,7 @@ class Neighbourhood:
 
 
 class CloseUp(Neighbourhood):
-    """A candidate's surroundings as the networks saw them, with their opinions."""
+    """A candidate's surroundings as the networks saw them, with the probabilities that they gave."""
 
     def __init__(self, inference: Inference, mask: Volume) -> None:
         super().__init__(mask, lambda grid: inference.hu_on(grid, "linear"))

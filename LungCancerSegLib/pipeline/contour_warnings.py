@@ -1,4 +1,4 @@
-"""What is doubtful about one contour: by the image around it, and for a candidate by how the model came to it."""
+"""Warnings about one contour: from the image around it, and for a candidate from how the model came to it."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ FROM_THE_IMAGE = ("outside_chest", "at_scan_edge", "outside_body", "possible_lea
 def candidate_warnings(
     inference: Inference, mask: Volume, close_up: CloseUp, chest: Chest | None, confidence: float
 ) -> tuple[Caution, ...]:
-    """A candidate's doubts, without a subject, as it has no rank yet. `mask` is on the lattice of `inference.ct`."""
+    """A candidate's warnings, without a subject, as it has no rank yet. `mask` is a crop of `inference.ct`."""
     recipe = inference.manifest.recipe
     kinds = list(_seen_on(inference.ct, mask, close_up, chest, inference.outside_cavity_mm))
     if any(overlaps(edge, mask) for edge in inference.cut_edges):
@@ -68,7 +68,7 @@ def candidate_warnings(
 
 
 def with_contour_warnings(segment: Segment, ct: Volume, chest: Chest | None) -> Segment:
-    """The contour with its shape's faults, and the doubts that a candidate of that shape would get.
+    """The contour with the warnings about its shape, and those that a candidate of that shape would get.
 
     `ct` is in HU, and `chest` is its own. A margin may reach anywhere, so a CTV, an ITV or a PTV gets none.
     """
@@ -93,7 +93,7 @@ def with_contour_warnings(segment: Segment, ct: Volume, chest: Chest | None) -> 
 
 
 def cavity_of(chest: Chest) -> Volume:
-    """How far each coarse voxel lies outside the thoracic cavity, in mm, as far out as the doubts need it."""
+    """How far each coarse voxel lies outside the thoracic cavity, in mm, as far out as the warnings need it."""
     return depth_outside_cavity_mm(chest, 2 * _NEAR_CAVITY_MM)
 
 

@@ -41,10 +41,11 @@ class Outline:
 
 
 class Inference:
-    """`ct` is in HU with axial slices. `lungs` is a mask that the user gave, for models that extract the lungs.
+    """One run of a model on one scan.
 
-    A recipe leaves in `cut_edges` where its boxes cut a contour off, and in `outside_cavity_mm` the cavity that it
-    searched. With `anchor_lps_mm`, the networks' grids are tied to that point of the patient.
+    `ct` is in HU with axial slices. `lungs` is a mask that the user gave, for models that extract the lungs. A recipe
+    leaves in `cut_edges` where its boxes cut a contour off, and in `outside_cavity_mm` the cavity that it searched.
+    With `anchor_lps_mm`, the networks' grids are tied to that point of the patient.
     """
 
     def __init__(
@@ -129,7 +130,7 @@ class Inference:
     def _weighted_sum(
         self, shares: dict[str, float], region: Region, click: Click | None, most_voxels: int | None
     ) -> Volume:
-        """For members that share a grid."""
+        """The weighted sum of the probabilities of members that share a grid."""
         heaviest, *others = sorted(shares, key=shares.__getitem__, reverse=True)
         first = self.manifest.members[heaviest]
         grid = self._anchored(member_grid(first, region, most_voxels), first.tiling.multiple)
@@ -151,7 +152,7 @@ class Inference:
         return sigmoid(self.loaded_model.logits(member_name, hu, point_lps_mm, self.advance).array)
 
     def _blurred_over(self, part: Volume) -> Volume:
-        """The first part is kept: it is the whole search, and holds most of the later ones."""
+        """A blurred part of the CT. The first is kept: it is the whole search, and holds most of the later ones."""
         if kept := self._first_blurred:
             box = kept.grid.box_around(part.grid)
             if kept.grid.clip(box) == box:
@@ -161,7 +162,7 @@ class Inference:
         return smooth
 
     def _anchored(self, grid: Grid, stride_voxels: tuple[int, ...]) -> Grid:
-        """Moved so that the anchor falls on a corner of the network's coarsest cells.
+        """The grid, moved so that the anchor falls on a corner of the network's coarsest cells.
 
         A strided network's answer changes with that alignment, which would otherwise hang on where the scan begins.
         """
@@ -180,7 +181,7 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 def _span(wanted: np.ndarray, multiple: int) -> slice:
-    """Holds all that are wanted and one more on each side. Its length is a multiple, as that of `wanted` must be."""
+    """A slice over all that are `wanted` and one more on each side. Its length, like theirs, is a `multiple`."""
     first, last = np.flatnonzero(wanted)[[0, -1]].tolist()
     length = min(math.ceil((last - first + 3) / multiple) * multiple, len(wanted))
     start = min(max((first + last + 1 - length) // 2, 0), len(wanted) - length)

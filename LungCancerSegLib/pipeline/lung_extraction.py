@@ -37,7 +37,7 @@ def lung_mask(chest: Chest | None, given: Volume | None) -> Volume:
 
 
 def lung_slices(ct: Volume, lungs: Volume, size_pixels: int) -> tuple[Volume, Volume]:
-    """HU with air outside the lungs, and the lungs, on those of the CT's axial slices that span the lungs."""
+    """The HU with air outside the lungs, and the lung mask, on the axial slices that span the lungs."""
     grid = _resized_crop(ct.grid, lungs, size_pixels)
     inside = resample(lungs.with_array(lungs.array.astype(np.float32)), grid, "linear").array > 0.5
     hu = resample(ct, grid, "linear", AIR_HU).array

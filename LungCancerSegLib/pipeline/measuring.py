@@ -33,7 +33,7 @@ Warn = Callable[[Caution], None]
 
 @dataclass(frozen=True)
 class MeasuredSegment:
-    """`side` and `mean_hu` need a CT, and the last three a PET. An empty segment has only its zero sizes."""
+    """One contour's figures. `side` and `mean_hu` need a CT, and the last three a PET."""
 
     name: str
     volume_cm3: float
@@ -56,7 +56,17 @@ class MeasuredContours:
 def measure_contours(
     path: str | PathLike[str], ct: Scan | None = None, pet: PetScan | None = None, names: Sequence[str] = ()
 ) -> MeasuredContours:
-    """All the segments of a contour file, or the named ones. A PET of another patient or frame is refused."""
+    """Measures the contours of a file: their volumes in cm³, and their diameters and LPS centres in mm.
+
+    Args:
+        path: A label volume, .seg.nrrd, RTSTRUCT or SEG.
+        ct: The CT that they were drawn on. It adds the side and the mean HU.
+        pet: A PET, which adds body-weight SUV. One of another patient or frame of reference is refused.
+        names: The segments to measure, by exact name. By default all.
+
+    Example:
+        >>> measure_contours("contours.dcm", ct, pet).segments[0].suv_max
+    """
     path, warnings = Path(path), [*(ct.warnings if ct else ()), *(pet.warnings if pet else ())]
     inputs = {"the CT": ct.identifiers} if ct else {}
     if pet:
@@ -106,7 +116,7 @@ def _in_hounsfield_units(ct: Scan, warn: Warn) -> Scan | None:
 
 
 def _read(path: Path, ct: Scan | None, pet: PetScan | None, names: Sequence[str], warn: Warn) -> ContourSet:
-    """Without a CT, an RTSTRUCT takes the PET's voxels."""
+    """Reads the contours. Without a CT, an RTSTRUCT takes the PET's voxels."""
     try:
         return read_segments(path, ct, warn)
     except SettingNeeded as needs_ct:

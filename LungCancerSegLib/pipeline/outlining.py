@@ -27,7 +27,7 @@ def outline_in_box(
     choose: Callable[[list[Volume]], list[Volume]],
     click: Click | None = None,
 ) -> Outline:
-    """`choose` picks the lesions that were asked for among the connected components in the box."""
+    """Outlines the lesions that `choose` picks among the connected components in the region."""
     lattice, outline, probability, cuts = inference.ct.grid, None, None, []
     for _ in range(1 + _MOST_EXTENSIONS):
         probability = _with_earlier(inference.average(outliners, region, click), probability)
@@ -57,7 +57,7 @@ def highest(probabilities: Sequence[Volume], lattice: Grid) -> Volume:
 
 
 def _with_earlier(probability: Volume, earlier: Volume | None) -> Volume:
-    """The mean where both have looked, as the earlier and smaller box showed finer detail."""
+    """Averages with the earlier probabilities where both have looked, as the smaller box showed finer detail."""
     if earlier is None:
         return probability
     new, old = probability.array, resample(earlier, probability.grid, "nearest", UNSEEN).array

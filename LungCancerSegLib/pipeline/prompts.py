@@ -18,43 +18,66 @@ class _Tagged(Struct, frozen=True, tag_field="kind"):
 
 
 class Click(_Tagged, frozen=True, tag="click"):
-    """A point that belongs to the lesion, or with `include` off, one that does not."""
+    """A point (x, y, z) in LPS mm that belongs to the lesion, or with `include` off, one that does not.
+
+    Example:
+        >>> refinement.apply(Click((37, 6, -9), include=False))
+    """
 
     point_lps_mm: Point
     include: bool = True
 
 
 class Stroke(_Tagged, frozen=True, tag="stroke"):
-    """A line through these points, all of which belongs to the lesion, or none."""
+    """A line through points in LPS mm, all of which belongs to the lesion, or with `include` off, none.
+
+    Example:
+        >>> refinement.apply(Stroke(((30, 6, -9), (40, 8, -9))))
+    """
 
     points_lps_mm: tuple[Point, ...]
     include: bool = True
 
 
 class DrawnSlice(_Tagged, frozen=True, tag="drawn_slice"):
-    """The lesion's whole cross-section in one plane, as a closed polygon."""
+    """The lesion's whole cross-section in one plane, as the corners of a closed polygon in LPS mm.
+
+    Example:
+        >>> refinement.apply(DrawnSlice(((30, 0, -9), (45, 0, -9), (45, 15, -9), (30, 15, -9))))
+    """
 
     outline_lps_mm: tuple[Point, ...]
 
 
 class Bounds(_Tagged, frozen=True, tag="bounds"):
-    """A box that the contour must stay in: one corner, and the three edges that leave it."""
+    """A box that the contour must stay in: one corner in LPS mm, and the three edges that leave it, in mm.
+
+    The third edge runs through the view that the box was drawn in. A later box from that view replaces it.
+
+    Example:
+        >>> refinement.apply(Bounds((20, -10, -30), ((40, 0, 0), (0, 40, 0), (0, 0, 50))))
+    """
 
     corner_lps_mm: Point
     edges_mm: tuple[Point, Point, Point]
 
 
 class Split(_Tagged, frozen=True, tag="split"):
-    """A line drawn across the contour, in the plane with this normal, that parts two things that it has joined."""
+    """A line in LPS mm across the contour, in the plane with this normal, that parts two things that it has joined.
+
+    Example:
+        >>> refinement.apply(Split(((35, -20, -9), (35, 30, -9)), (0, 0, 1)))
+    """
 
     points_lps_mm: tuple[Point, ...]
     plane_normal_lps: Point
 
 
 class UptakeLimit(_Tagged, frozen=True, tag="uptake_limit"):
-    """The contour was limited to `percent` of its SUVmax. Made by `correction.limiting`.
+    """A limit of the contour to `percent` of its SUVmax.
 
-    It holds the voxels that this keeps out, as compressed bits, so that it stays in force without the PET.
+    Made by `correction.limiting`. It holds the voxels that this keeps out, as compressed bits, so that it stays in
+    force without the PET.
     """
 
     percent: float
@@ -68,7 +91,7 @@ Prompt = Click | Stroke | DrawnSlice | Bounds | Split | UptakeLimit
 
 
 def in_force(prompts: Sequence[Prompt]) -> list[Prompt]:
-    """Without the boxes that a later one from the same view has replaced. The third edge tells the view."""
+    """The prompts without the boxes that a later one from the same view has replaced. The third edge tells the view."""
     return [
         prompt
         for index, prompt in enumerate(prompts)

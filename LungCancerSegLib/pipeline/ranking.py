@@ -1,4 +1,4 @@
-"""From a recipe's outlines to ranked candidates, each with its confidence and its doubts."""
+"""From a recipe's outlines to ranked candidates, each with its confidence and its warnings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ _FAINT = Caution(
 
 @dataclass(frozen=True)
 class RankedCandidates:
-    """Ranks run on from the candidates through the unlikely findings."""
+    """The candidates, and the unlikely findings, whose ranks follow theirs."""
 
     candidates: tuple[Candidate, ...]
     unlikely: tuple[Candidate, ...]
@@ -40,7 +40,7 @@ def verifier_of(manifest: Manifest) -> Verifier | None:
 def rank_candidates(
     inference: Inference, outlines: Sequence[Outline], chest: Chest | None, lattice: Grid, clicked: bool
 ) -> RankedCandidates:
-    """Masks come out in the axis order of `lattice`. What a person has clicked is listed, however small or unlikely."""
+    """Makes candidates of the outlines, in the axis order of `lattice`. A clicked one is always listed."""
     parts = [(part, outline.probability) for outline in outlines for part in components(outline.mask)]
     floor_cm3 = 0.0 if clicked else inference.manifest.min_volume_cm3
     found = [
@@ -72,7 +72,7 @@ def _candidate(
 
 
 def _listed_and_unlikely(found: list[Candidate], verifier: Verifier | None) -> tuple[list[Candidate], list[Candidate]]:
-    """Those to list, and the unlikely ones. Most patients here have a tumour, so the best needs less to be listed."""
+    """Parts the listed from the unlikely. Most patients have a tumour, so the best needs less to be listed."""
     in_chest = [
         each for each in found if not any(warning.kind in ("outside_chest", "outside_body") for warning in each.doubts)
     ]

@@ -15,17 +15,26 @@ Progress = Callable[[str, float], None]
 
 
 def now() -> str:
-    """ISO 8601, with the time zone."""
+    """The present time in ISO 8601, with the time zone."""
     return datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
-    """The model's untouched output: of a search of the whole scan, or of the click in `prompt`.
+    """The model's untouched output for one scan.
 
-    Masks are the probabilities above `threshold`. `hidden_specks` counts the components under `min_volume_cm3`.
-    `warnings` includes the scan's own, and the candidates' doubts. `unlikely` holds the findings that are probably no
-    lesions. With `is_calibrated`, each confidence is the chance of being one.
+    Attributes:
+        candidates: What it outlined, largest first. Masks are the probabilities above `threshold`, from 0 to 1.
+        unlikely: The findings that are probably no lesions.
+        is_calibrated: Whether each confidence is the chance of being a lesion.
+        prompt: The click that was outlined, or None for a search of the whole scan.
+        hidden_specks: How many components were left out for being under `min_volume_cm3`.
+        midline_x_mm: The LPS x of the patient's midline, or None if the scan does not show it.
+        warnings: Those about the scan, the run and the candidates.
+        timings_s: The seconds that each stage took.
+
+    Example:
+        >>> write_segments("candidates.seg.nrrd", result.segments(), scan)
     """
 
     candidates: tuple[Candidate, ...]
@@ -50,12 +59,12 @@ class Result:
 
     @property
     def findings(self) -> tuple[Candidate, ...]:
-        """Likely or not, in order of rank."""
+        """The candidates and the unlikely findings, in order of rank."""
         return self.candidates + self.unlikely
 
     @property
     def most_likely(self) -> Candidate | None:
-        """The candidate to take where only one can be. The largest is often not it."""
+        """The candidate with the highest confidence, or None. It is often not the largest."""
         return max(self.candidates, key=lambda candidate: candidate.confidence, default=None)
 
     def segments(self) -> list[Segment]:

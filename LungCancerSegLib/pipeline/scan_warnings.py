@@ -1,4 +1,4 @@
-"""What the user should know about a scan before trusting any result on it."""
+"""Warnings about a scan, which bear on any result on it."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ _MUSCLE_OR_BLOOD_HU = (15, 200)
 
 
 def search_warnings(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
-    """What matters to a search of the whole scan."""
+    """The warnings that matter to a search of the whole scan."""
     if chest is None:
         yield Caution("no_chest", "The scan does not show a whole chest with lungs, so left and right are unknown.")
     elif chest.lungs_are_cut_off:
@@ -31,12 +31,12 @@ def search_warnings(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
 
 
 def warnings_about(scan: Scan) -> tuple[Caution, ...]:
-    """What to say of a scan on which a given contour is corrected or carried: its files' faults, and its quality."""
+    """The warnings about a scan's files and quality, for when a given contour is corrected or carried on it."""
     return (*scan.warnings, *quality_warnings(scan.ct.canonical(), scan.chest))
 
 
 def quality_warnings(ct: Volume, chest: Chest | None) -> Iterator[Caution]:
-    """What matters to any work on the scan, also when the tumour is given. The CT's slices must be axial."""
+    """The warnings that matter even when the tumour is given. The CT's slices must be axial."""
     coarsest_mm = ct.grid.spacing_mm.max()
     if coarsest_mm > _COARSEST_MM + 0.05:
         text = f"The slices are {coarsest_mm:.1f} mm apart. Above {_COARSEST_MM:.0f} mm, expect misses."
@@ -61,7 +61,7 @@ def _metal_cm3(ct: Volume, chest: Chest) -> float:
 
 
 def _has_unusual_densities(ct: Volume, chest: Chest) -> bool:
-    """On ordinary CT, muscle makes a peak near 45 HU. Scatter and streaks move or flatten it, and haze the lungs."""
+    """Whether muscle's peak near 45 HU has moved or the lungs are hazy, as with scatter and streaks."""
     lungs = chest.lungs.array
     hu = coarse_copy(ct).array
     deep = ndimage.minimum_filter(chest.body.array & ~lungs, (1, 3, 3)) & lungs.any(axis=(1, 2), keepdims=True)

@@ -35,16 +35,23 @@ _COMPUTED_LUNGS = Caution(
 
 
 class Segmenter:
-    """Keeps one model loaded between runs. Use it from one thread at a time."""
+    """Finds, outlines and corrects tumours with one model, which stays loaded. Use it from one thread at a time.
+
+    Args:
+        model: From `load_model`. By default the shipped one.
+        device: "auto", "cpu", "cuda" or "mps". "auto" takes an NVIDIA GPU that works, and else the CPU.
+
+    Example:
+        >>> result = Segmenter().segment(read_ct("ct.nii.gz"))
+    """
 
     def __init__(self, model: Model | None = None, device: str | Backend = "auto") -> None:
-        """Without a model, the default one. `device` is "auto", "cpu", "cuda" or "mps"."""
         self._loaded_model = LoadedModel(model or load_model(), device)
         self._corrector: Corrector | None = None
 
     @classmethod
     def around(cls, loaded_model: LoadedModel) -> "Segmenter":
-        """For networks that began loading before this module was imported."""
+        """A segmenter around networks that began loading before this module was imported."""
         segmenter = cls(loaded_model.model, loaded_model.backend)
         segmenter._loaded_model = loaded_model
         return segmenter
@@ -55,23 +62,34 @@ class Segmenter:
 
     @property
     def device(self) -> str:
+        """The device and the library that run the networks, such as "CPU (OpenVINO)"."""
         return self._loaded_model.backend.description
 
     def warm_up(self) -> None:
+        """Loads the networks now, so that the first run is as quick as the others."""
         self._loaded_model.load_all()
 
     def warm_up_corrector(self) -> None:
-        """Makes the first correction as quick as the others."""
+        """Loads and runs the corrector now, so that the first correction is as quick as the others."""
         self._ready_corrector().warm_up()
 
     def release_gpu(self) -> None:
-        """The next run loads the networks again. On the CPU they stay loaded."""
+        """Frees the GPU's memory until the next run. On the CPU the networks stay loaded."""
         for loaded_model in {self._loaded_model, self._corrector.loaded_model if self._corrector else None}:
             if loaded_model and loaded_model.backend.is_gpu:
                 loaded_model.release()
 
     def segment(self, ct: Scan | Volume, progress: Progress | None = None, lungs: Volume | None = None) -> Result:
-        """`lungs` replaces the computed lung mask of a model that extracts the lungs, as LuCa does."""
+        """Searches the whole scan, and outlines every candidate.
+
+        Args:
+            ct: A scan from `read_ct`, or a volume in HU.
+            progress: Told the stage's name and the share that is done, from 0 to 1. It may raise to cancel the run.
+            lungs: A mask that replaces the computed one, for a model that extracts the lungs, as LuCa does.
+
+        Example:
+            >>> segmenter.segment(scan).most_likely
+        """
         if lungs is not None:
             self.model.require_use_of_lungs()
         scan = _as_scan(ct)
@@ -83,7 +101,16 @@ class Segmenter:
         return self._finish(inference, scan, chest, run_recipe(inference, chest))
 
     def segment_at(self, ct: Scan | Volume, point_lps_mm: Sequence[float], progress: Progress | None = None) -> Result:
-        """At most one candidate, however small: the lesion at the point."""
+        """Outlines the lesion at a point. The result has at most one candidate, however small.
+
+        Args:
+            ct: A scan from `read_ct`, or a volume in HU.
+            point_lps_mm: (x, y, z) in LPS mm. Slicer shows RAS, so negate its first two values.
+            progress: As for `segment`.
+
+        Example:
+            >>> segmenter.segment_at(scan, (37, 6, -9)).candidates
+        """
         recipe = self.model.manifest.click
         if recipe is None:
             raise InputError(f"The model '{self.model.name}' cannot outline from a click. Use the default model.")
@@ -103,10 +130,18 @@ class Segmenter:
         node: bool = False,
         avoid: Sequence[Volume] = (),
     ) -> Correction:
-        """The mask after one more prompt. The CT must be in HU: to be quick, only what is near the lesion is read.
+        """Applies one more prompt to a mask, for a program that keeps its own history. Others use `refine`.
 
-        The `earlier` prompts keep holding wherever the mask still follows them. With `node`, the lesion is a lymph
-        node, which stays out of the masks in `avoid`.
+        Args:
+            ct: A scan, or a volume in HU. To be quick, only what is near the lesion is read, and it is not checked.
+            mask: The contour so far, which may be empty.
+            prompt: A `Click`, `Stroke`, `DrawnSlice`, `Bounds` or `Split`, in LPS mm.
+            earlier: The contour's earlier prompts, oldest first. They hold wherever the mask still follows them.
+            node: Whether the lesion is a lymph node.
+            avoid: Masks that a node must stay out of.
+
+        Example:
+            >>> mask = segmenter.correct(scan, mask, Click((16, 6, -9), include=False)).mask
         """
         volume = ct.ct if isinstance(ct, Scan) else ct
         return self._ready_corrector().correct(volume, mask, prompt, earlier, node, avoid)
@@ -119,7 +154,17 @@ class Segmenter:
         node: bool = False,
         avoid: Sequence[Volume] = (),
     ) -> Refinement:
-        """Begins correcting `start`, or outlining a lesion from nothing. A `Segment` keeps its name and warnings."""
+        """Begins correcting a contour, or outlining a lesion from nothing.
+
+        Args:
+            ct: A scan from `read_ct`, or a volume in HU.
+            start: The contour to correct, or None. A `Segment` keeps its name, type and warnings.
+            node: Whether the lesion is a lymph node.
+            avoid: Masks that a node must stay out of.
+
+        Example:
+            >>> segmenter.refine(scan).click((37, 6, -9)).mask
+        """
         scan = _as_scan(ct)
         if not isinstance(start, Segment):
             start = Segment("Node" if node else "Tumour", start or empty_mask(scan.ct.grid))
@@ -131,7 +176,7 @@ class Segmenter:
         return Refinement(partial(self.correct, scan, node=start.role == "node", avoid=avoid), start, scan)
 
     def _ready_corrector(self) -> Corrector:
-        """A model that has none borrows the default model's."""
+        """The corrector, made on first use. A model that has none borrows the default model's."""
         if self._corrector is None:
             own = self._loaded_model
             self._corrector = Corrector(

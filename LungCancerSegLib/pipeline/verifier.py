@@ -13,7 +13,7 @@ _MIDDLING_CM3 = 3.0
 
 
 def evidence(close_up: CloseUp, recipe: FindAndRefine) -> dict[Evidence, float]:
-    """Stored verifiers depend on these definitions: add to them, and change none."""
+    """What the verifier weighs of a candidate. Stored verifiers depend on these definitions: change none."""
     inside = close_up.inside
     finder = close_up.probability_map(recipe.finder)[inside]
     weights = np.array(list(recipe.outliners.values()))

@@ -21,7 +21,7 @@ _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT
 
 
 class _LocalProcesses(Executor):
-    """Texture matrices and forests hold Python's lock, so threads would not help. A broken pool is replaced."""
+    """A process pool that is replaced if it breaks. The studies hold Python's lock, so threads would not help."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -32,7 +32,7 @@ class _LocalProcesses(Executor):
 
 
 def study_executor(jobs: int, scheduler: str | None) -> AbstractContextManager[Executor]:
-    """At most `jobs` local processes, unless there is a Dask scheduler."""
+    """The Dask cluster if a scheduler is named, and else at most `jobs` local processes."""
     if scheduler:
         return dask_cluster(scheduler)
     jobs = min(jobs, joblib.cpu_count())
@@ -40,7 +40,7 @@ def study_executor(jobs: int, scheduler: str | None) -> AbstractContextManager[E
 
 
 def cached(folder: Path, fingerprint: str, kind: type[CachedT], compute: Callable[[], CachedT]) -> CachedT:
-    """A damaged entry is computed again. The standard library's JSON is used because it keeps NaN."""
+    """The cached value, computed if it is missing or damaged. The standard library's JSON keeps NaN."""
     file = folder / f"{fingerprint}.json"
     with suppress(FileNotFoundError, ValueError, msgspec.ValidationError):
         return msgspec.convert(json.loads(file.read_bytes()), kind)

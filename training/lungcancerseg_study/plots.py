@@ -9,7 +9,7 @@ BLUE, ORANGE, GREY = "#2f6db5", "#e08a1e", "#6b7480"
 
 
 def panels(columns: int, height_inches: float = 3.4, rows: int = 1) -> tuple[Figure, list[Axes]]:
-    """Row by row."""
+    """A figure and its axes, row by row."""
     figure = Figure((9.6, height_inches), dpi=100, layout="constrained")
     every = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes in every:

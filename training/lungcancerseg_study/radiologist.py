@@ -10,5 +10,5 @@ CAVEAT = (
 
 
 def chosen_rank(score: CaseScore) -> int | None:
-    """None if the case is dropped."""
+    """The rank of the candidate that the radiologist picks, or None if the case is dropped."""
     return score.true_rank if score.best_dice >= MIN_DICE else None

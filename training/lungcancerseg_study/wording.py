@@ -41,7 +41,7 @@ def listing(names: Sequence[str]) -> str:
 
 
 def list_left_out(page: Page, reasons: Iterable[tuple[str, str]]) -> None:
-    """From (case, reason) pairs."""
+    """Adds a table of cases by reason, from (case, reason) pairs."""
     cases = defaultdict(list)
     for case, reason in reasons:
         cases[reason].append(case)

@@ -42,7 +42,7 @@ _HOW_SCORED = (
 
 
 def model_card(manifest: Manifest, sections: Mapping[str, Iterable[str]]) -> str:
-    """`sections` holds the paragraphs under each heading."""
+    """The card as Markdown. `sections` holds the paragraphs under each heading."""
     licence = (
         f"{plain(manifest.licence)}.",
         "Weights that were trained on NSCLC-Radiomics are for non-commercial use, as that collection is.",
@@ -70,7 +70,7 @@ def data_section(cohort: Cohort) -> list[str]:
 
 
 def figures_section(scores: Mapping[str, Sequence[ScoredScan]]) -> list[str]:
-    """`scores` are by part, such as 'test'."""
+    """The card's table of figures. `scores` are by part, such as 'test'."""
     groups = defaultdict(list)
     for part, own in scores.items():
         for score in own:

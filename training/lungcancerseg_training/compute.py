@@ -25,7 +25,7 @@ _LONGEST_WAIT = timedelta(hours=24)
 
 @dataclass(frozen=True)
 class Compute:
-    """`precision` is that of the convolutions. `backend` runs finished models."""
+    """This process's device and rank. `precision` is that of the convolutions; `backend` runs finished models."""
 
     device: torch.device
     precision: torch.dtype
@@ -54,7 +54,7 @@ class Compute:
         return torch.channels_last if dimensions == 2 and self.device.type != "mps" else torch.contiguous_format
 
     def tensor(self, values: ArrayLike) -> torch.Tensor:
-        """float32 on the device, without waiting for the work that is queued there."""
+        """The values as float32 on the device, without waiting for the work that is queued there."""
         tensor = torch.from_numpy(np.array(values, np.float32))
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
@@ -69,7 +69,7 @@ class Compute:
 
     @contextmanager
     def first_goes_first(self) -> Iterator[None]:
-        """The others run the block afterwards, and find the files that it wrote."""
+        """Runs the block in the first process before the others, which then find the files that it wrote."""
         if not self.is_first:
             self.from_first(None)
         yield

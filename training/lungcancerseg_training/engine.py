@@ -29,7 +29,7 @@ class Paused(Exception):
 
 @dataclass(frozen=True)
 class Batch:
-    """[sample, channel, *space]. `known` weighs each voxel in the loss, and is 0 where the truth is not known."""
+    """Tensors [sample, channel, *space]. `known` weighs each voxel in the loss, and is 0 where truth is unknown."""
 
     inputs: torch.Tensor
     tumour: torch.Tensor
@@ -38,7 +38,7 @@ class Batch:
 
 @dataclass
 class TrainingState:
-    """`stale_epochs` have passed since the validation loss was last at its best."""
+    """How far a network is trained. `stale_epochs` have passed since the validation loss was at its best."""
 
     step: int = 0
     seconds: float = 0.0
@@ -76,7 +76,7 @@ class NetworkTask:
 
 @dataclass(frozen=True)
 class Limits:
-    """The schedule is squeezed into `budget_s`. `pause_at` is a reading of `time.monotonic`."""
+    """Time limits. The schedule is squeezed into `budget_s`, and `pause_at` is a reading of `time.monotonic`."""
 
     budget_s: float = math.inf
     pause_at: float = math.inf
@@ -161,7 +161,7 @@ class _Loop:
                     raise Paused
 
     def _seeded(self, purpose: str) -> np.random.Generator:
-        """Each step has its own random numbers, so that a resumed run draws what an unbroken one would."""
+        """This step's own random numbers, so that a resumed run draws what an unbroken one would."""
         name = zlib.crc32(f"{self.task.name} {purpose}".encode())
         rng = np.random.default_rng([self.seed, name, self.compute.rank, self.state.step])
         seed = int(rng.integers(2**62))
@@ -211,7 +211,7 @@ class _Loop:
         return {"epoch": math.ceil(self.state.step / self.task.batches_per_epoch), **figures}
 
     def _validate(self) -> dict[str, float]:
-        """The Dice is that of all the batches' voxels together."""
+        """The validation loss, and the Dice of all the batches' voxels together."""
         sums = []
         for batch in self.task.validation():
             logits = self._infer(batch.inputs)

@@ -23,7 +23,7 @@ from LungCancerSegLib.networks.model import Model, load_folds, load_model
 
 
 def write_ensemble(models: Sequence[Model], weights: Sequence[float], output: Path) -> None:
-    """The result holds copies of the networks. It takes clicks and corrections as the first model that does."""
+    """Writes a model with copies of the networks. It takes clicks and corrections as the first that does."""
     require_free(output)
     if {"given", "computed"} <= {model.manifest.lungs for model in models}:
         raise InputError("One model needs given lung contours, and another computed ones. Combine models of one kind.")
@@ -97,7 +97,7 @@ def _write_mean(
 
 
 def _parts(prefix: str, model: Model, weight: float) -> Iterator[Part]:
-    """An ensemble's own parts share its weight."""
+    """A model's recipes as parts of an ensemble, which share its weight."""
     recipe = model.manifest.recipe
     parts = recipe.parts if isinstance(recipe, Ensemble) else (Part(1, recipe),)
     for part in parts:

@@ -19,7 +19,7 @@ _TUMOUR_PRIOR_LOGIT = -4.0
 
 @dataclass(frozen=True)
 class Trained:
-    """`card_paragraphs` are sentences for the model card."""
+    """A method's result: the manifest, the networks, and paragraphs for the model card."""
 
     manifest: Manifest
     networks: dict[str, torch.nn.Module]
@@ -33,9 +33,10 @@ class Trained:
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """`folder` holds what the run needs to resume. `states` fills with how far each network was trained.
+    """What a method trains on.
 
-    The job of a `fold` has in `planned_from` the whole run's training scans, since nnU-Net's folds share one plan.
+    `folder` holds what the run needs to resume. `states` fills with how far each network was trained. The job of a
+    `fold` has in `planned_from` the whole run's training scans, since nnU-Net's folds share one plan.
     """
 
     training: list[PreparedScan]

@@ -28,7 +28,7 @@ _LENGTH_BYTES = 8
 
 
 def require_free(folder: Path) -> None:
-    """A model takes long to make, and its card would replace a README.md."""
+    """Refuses a folder that is not empty. A model takes long to make, and its card would replace a README.md."""
     if folder.is_dir() and any(folder.glob("[!.]*")):
         raise InputError(f"{folder} is not empty. Choose a new folder for the model, or delete this one.")
 
@@ -41,7 +41,7 @@ def networks_of(model: Model) -> dict[str, torch.nn.Module]:
 def write_model(
     folder: Path, manifest: Manifest, networks: Mapping[str, torch.nn.Module], card: str, folds: Sequence[Model] = ()
 ) -> None:
-    """`networks` are on the CPU, by member name. The `folds` are copied in, and the manifest's hashes filled in."""
+    """Writes a model folder from `networks` on the CPU, by member name. It copies in the `folds`, and adds hashes."""
     with staged_files(folder, last=MANIFEST_FILE) as staging:
         for name, member in manifest.members.items():
             network = networks[name].eval()
@@ -61,7 +61,7 @@ def write_model(
 
 
 def _write_weights(network: torch.nn.Module, path: Path) -> None:
-    """Kernels are stored as float16; biases and normalisation statistics keep their precision."""
+    """Writes the weights. Kernels become float16; biases and normalisation statistics keep their precision."""
     state = network.state_dict()
     tensors = {key: state[key].contiguous() for key in set(stored_names(network).values())}
     save_file({key: tensor.half() if tensor.ndim > 1 else tensor for key, tensor in tensors.items()}, path)

@@ -14,7 +14,7 @@ from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 @dataclass(frozen=True)
 class ScoredScan:
-    """A scan that the model `refused` is scored as a miss."""
+    """One scan's scores. A scan that the model `refused` is scored as a miss."""
 
     scan: PreparedScan
     search: CaseScore
@@ -48,7 +48,7 @@ def score(segmenter: Segmenter, scan: PreparedScan, with_click: bool = False) ->
 
 
 def click_dice(segmenter: Segmenter, scan: PreparedScan) -> float:
-    """After one click at the tumour's deepest point."""
+    """The Dice after one click at the tumour's deepest point."""
     reference = scan.reference
     grid, depth = reference.tumour.grid, depth_mm(reference.tumour).array
     point = grid.to_lps(np.array(np.unravel_index(depth.argmax(), grid.shape)))

@@ -17,10 +17,10 @@ Filters = Annotated[tuple[Size, ...], Meta(min_length=3, max_length=8)]
 
 
 class Settings(Strict, frozen=True, kw_only=True):
-    """`test_share` applies unless test data is named; `validation_share` is a share of what is left.
+    """The settings of every method.
 
-    With a number of `folds`, so many models are trained, each without its share of the patients.
-    Batch sizes are for each process.
+    `test_share` applies unless test data is named; `validation_share` is a share of what is left. With a number of
+    `folds`, so many models are trained, each without its share of the patients. Batch sizes are for each process.
     """
 
     name: str = ""
@@ -34,7 +34,7 @@ class Settings(Strict, frozen=True, kw_only=True):
 
 
 class LucaSettings(Settings, frozen=True, kw_only=True):
-    """The defaults are the paper's. `patch_pixels` and `batches_per_epoch` apply only with `blend`."""
+    """LuCa's settings, by default the paper's. `patch_pixels` and `batches_per_epoch` apply only with `blend`."""
 
     test_share: Share = 0.2
     validation_share: Share = 0.2
@@ -61,7 +61,7 @@ class LucaSettings(Settings, frozen=True, kw_only=True):
 
 
 class NnUNetSettings(Settings, frozen=True, kw_only=True):
-    """The planner chooses what is None."""
+    """The settings of an nnU-Net configuration. The planner chooses what is None."""
 
     configuration: Literal["2d", "3d_fullres", "3d_lowres", "cascade"]
     epochs: Size = 400
@@ -76,10 +76,11 @@ class NnUNetSettings(Settings, frozen=True, kw_only=True):
 
 
 class DefaultSettings(Settings, frozen=True, kw_only=True):
-    """`width` scales each network's filters and `patch_scale` its patches' sides; they exist for small trials.
+    """The default model's settings.
 
-    `train_members` chooses which networks of an initial model to train; without it, all that the model has.
-    With `slim_finder`, the initial model's finder is cut down to these filters, and learns to answer as it did.
+    `width` scales each network's filters and `patch_scale` its patches' sides; they exist for small trials.
+    `train_members` chooses which networks of an initial model to train; without it, all that the model has. With
+    `slim_finder`, the initial model's finder is cut down to these filters, and learns to answer as it did.
     """
 
     epochs: Size = 120

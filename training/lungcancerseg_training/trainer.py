@@ -49,7 +49,7 @@ _FREE_TO_CHANGE = ("name", "licence", "epochs", "tune")
 
 @dataclass(frozen=True)
 class TrainingRequest:
-    """`command` is quoted in the model card."""
+    """What `train` was asked for. `command` is quoted in the model card."""
 
     settings: Settings
     datasets: Datasets
@@ -60,7 +60,7 @@ class TrainingRequest:
 
 
 def train(request: TrainingRequest, compute: Compute) -> None:
-    """Raises `engine.Paused` when the time for this call is up."""
+    """Trains, writes and scores a model. Raises `engine.Paused` when the time for this call is up."""
     folder = run_folder(request.output)
     with compute.first_goes_first():
         if not has_begun(folder):
@@ -85,7 +85,7 @@ def train(request: TrainingRequest, compute: Compute) -> None:
 
 
 def _train_fold(request: TrainingRequest, cohort: Cohort, job: TrainingJob) -> Path:
-    """The folder of its model, which is kept so that a resumed run does not tune it again."""
+    """Trains one fold, and gives its model's folder, which is kept so that a resumed run does not tune it again."""
     assert job.fold
     scans = [scan.folder.name for scan in (*job.training, *job.validation)]
     made_from = (request.settings, job.limits.budget_s, job.initial and job.initial.sha256, scans)
@@ -151,7 +151,7 @@ def _run_method(settings: Settings, job: TrainingJob) -> Trained:
 def _publish(
     trained: Trained, folds: Sequence[Model], request: TrainingRequest, cohort: Cohort, job: TrainingJob
 ) -> None:
-    """The model is usable before it is scored, which can take long."""
+    """Writes the model, and then scores it for its card. It is usable during the scoring, which can take long."""
     manifest = _labelled(trained.manifest, request, cohort, job)
     sections = {
         "Figures": [card.NO_FIGURES],
@@ -187,7 +187,7 @@ def _is_known_to_initial_model(scan: PreparedScan, request: TrainingRequest) -> 
 
 
 def _labelled(manifest: Manifest, request: TrainingRequest, cohort: Cohort, job: TrainingJob) -> Manifest:
-    """With its name, its licence, its lung masks and every patient who shaped it, under their cases' names too."""
+    """The manifest with its name, licence, lung masks and every patient who shaped it, by all their names."""
 
     def names(scans: Sequence[PreparedScan]) -> tuple[str, ...]:
         return tuple(sorted({name for scan in scans for name in scan.source.shown_names}))
@@ -227,6 +227,7 @@ def _origin(trained: Trained, request: TrainingRequest, job: TrainingJob) -> lis
 
 
 def run_folder(model_folder: Path) -> Path:
+    """The folder beside a model that lets its training resume. It holds scans, so it is not part of the model."""
     model_folder = model_folder.resolve()
     return model_folder.with_name(f"{model_folder.name}.training")
 

@@ -25,7 +25,7 @@ _REFINER_WEIGHTS = (0.6, 0.8)
 
 
 def tuned(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Manifest:
-    """A setting changes only if its gain stands out from the spread between patients."""
+    """The manifest with tuned settings. One changes only if its gain stands out from the spread between patients."""
     manifest, recipe, click = model.manifest, model.manifest.recipe, model.manifest.click
     assert isinstance(recipe, FindAndRefine)
     assert click
@@ -56,7 +56,7 @@ def _best(
     scans: Sequence[PreparedScan],
     score_of: Callable[[Segmenter, PreparedScan], float],
 ) -> Manifest:
-    """The first option is the present one."""
+    """The option that scores best. The first is the present one."""
     if len(scans) < 2:
         return options[0]
     scores = []
@@ -89,4 +89,4 @@ class _CachingBackend:
         return run
 
     def release(self) -> None:
-        """The networks are needed for the next setting."""
+        """Does nothing, as the networks are needed for the next setting."""

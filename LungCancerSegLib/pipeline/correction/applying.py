@@ -1,4 +1,4 @@
-"""Carrying a proposed change over to the scan's own voxels. The rest of the contour is never resampled."""
+"""Carrying a proposed change and its probabilities to the scan's voxels. The rest of the contour is never resampled."""
 
 import numpy as np
 from scipy import ndimage
@@ -24,7 +24,7 @@ _JUST_INSIDE = 0.51
 
 
 class Change:
-    """`zone` is where in the proposal's window the contour may change, and `box` the same on the scan."""
+    """A proposal's change to the contour. `box` is the part of the scan that it may touch, if any."""
 
     def __init__(self, proposal: Proposal, prompt: Points | DrawnPlane) -> None:
         self._proposal, self._prompt, guidance = proposal, prompt, proposal.guidance
@@ -75,7 +75,10 @@ def _crumbs(left: np.ndarray, is_free: np.ndarray, most_voxels: float, goes_on: 
 
 
 def probability_of(canvas: Canvas, proposal: Proposal | None) -> np.ndarray:
-    """float32, and above a half exactly in the contour. It fades with distance, sooner where the corrector is sure."""
+    """The corrected contour's probabilities (float32), from which a tighter or looser one can be drawn.
+
+    They are above a half exactly in the contour, and fade with distance, sooner where the corrector is sure.
+    """
     sides = np.array(shape_of(canvas.box))
     scale = np.maximum(sides / _LONGEST_SIDE_VOXELS, 1)
     centre = (starts(canvas.box) + stops(canvas.box) - 1) / 2

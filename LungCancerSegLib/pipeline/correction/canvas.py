@@ -19,9 +19,9 @@ MARGIN_MM = 8.0
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
-    """`contour` (boolean) and `required` (int8) cover the `box` of the scan's `grid`, and are changed in place.
+    """The `contour` (boolean) and what prompts have `required` (int8) in a `box` of the scan's `grid`.
 
-    The contour always meets the demands, so a voxel is locked wherever anything is demanded.
+    Both are changed in place. The contour always meets the constraints, so a voxel is locked wherever it is not FREE.
     """
 
     grid: Grid
@@ -38,9 +38,10 @@ class Canvas:
         earlier: Callable[[Box], np.ndarray],
         avoid: Sequence[Volume],
     ) -> Canvas:
-        """Earlier prompts only lock what they agree with. Where they do not, a later edit has overruled them.
+        """A canvas around the mask and the boxes that the prompt has `reached`.
 
-        `earlier` gives what they demand in a box.
+        `earlier` gives what earlier prompts require in a box. They lock only what the mask agrees with, as a later edit
+        has overruled the rest.
         """
         boxes = [*reached, grid.box_around(mask.grid)] if mask.array.any() or not reached else reached
         box = grid.clip(widened(joined(*boxes), MARGIN_MM / grid.spacing_mm))

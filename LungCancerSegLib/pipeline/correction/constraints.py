@@ -1,4 +1,4 @@
-"""What each kind of prompt demands of the voxels of a scan. Indices are those of the whole scan."""
+"""How each kind of prompt constrains the voxels of a scan. Indices are those of the whole scan."""
 
 from __future__ import annotations
 
@@ -34,9 +34,10 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class DrawnPlane:
-    """Where `slopes` · index + `offset` is 0. `axis` is the one most nearly across it, and has the slope 1.
+    """A drawn slice, where `slopes` · index + `offset` is 0.
 
-    It takes one voxel from each line along that axis. `outline` is [point, axis].
+    `axis` is the one most nearly across it, and has the slope 1. It takes one voxel from each line along that axis.
+    `outline` is [point, axis].
     """
 
     axis: int
@@ -68,7 +69,7 @@ class DrawnPlane:
 
 @dataclass(frozen=True, eq=False)
 class Enclosure:
-    """Where each of the three values `slopes` @ index + `offsets` lies from 0 to 1."""
+    """A box prompt, where each of the three values `slopes` @ index + `offsets` lies from 0 to 1."""
 
     slopes: np.ndarray
     offsets: np.ndarray
@@ -82,7 +83,7 @@ class Enclosure:
 class Cut:
     """A `line` of voxels [point, axis], drawn out beyond its ends and along `direction`, which parts the scan in two.
 
-    `polygon` encloses the first side. Nothing is demanded until it is known which side is kept.
+    `polygon` encloses the first side. Nothing is required until it is known which side is kept.
     """
 
     line: np.ndarray

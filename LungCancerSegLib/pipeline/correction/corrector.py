@@ -28,11 +28,11 @@ from LungCancerSegLib.pipeline.prompts import Prompt
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The volumes are crops of the CT's own grid.
+    """What one prompt gives.
 
-    `model_sha256` is that of the model whose network answered, and is empty if the prompt ran none.
-    `probability` (float32) is above a half exactly in `mask`, and is 1 or 0 wherever a prompt has decided.
-    `split_off` is the part that a Split took away.
+    Its volumes are crops of the CT's own grid. `model_sha256` is that of the model whose network answered, and is empty
+    if the prompt ran none. `probability` (float32) is above a half exactly in `mask`, and is 1 or 0 wherever a prompt
+    has decided. `split_off` is the part that a Split took away.
     """
 
     mask: Volume
@@ -42,7 +42,7 @@ class Correction:
 
 
 class Corrector:
-    """Any mask can follow any prompts. The last contour's are remembered, so that they need not be placed again."""
+    """Applies a prompt to any mask. It remembers the last contour's prompts, so as not to place them again."""
 
     _history: PromptHistory | None = None
 
@@ -54,7 +54,7 @@ class Corrector:
         self._member = model.manifest.members[self._name]
 
     def warm_up(self) -> None:
-        """A back end prepares much only when it first runs."""
+        """Runs the network once, as a back end prepares much only when it first runs."""
         self._logits(np.zeros((len(self._member.channels), *self._member.tiling.max_size), np.float32))
 
     def correct(

@@ -1,4 +1,4 @@
-"""What a contour's earlier prompts demand. Each is placed and written once, and not again for every later prompt."""
+"""What a contour's earlier prompts require. Each is placed and written once, and not again for every later prompt."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ _SPARE_MM = 15.0
 
 
 class ConstraintLayer:
-    """Demands of one kind. A voxel holds the turn of the last one that reached it, negated if it is to be outside."""
+    """Constraints of one kind in one array, so that reading them costs the same however many there are.
+
+    A voxel holds the order of the last one that reached it, negated if it is to be outside.
+    """
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
@@ -36,14 +39,14 @@ class ConstraintLayer:
         self._written: tuple[Box, np.ndarray] | None = None
 
     def add(self, order: int, constraint: Constraint, place: Hashable = None) -> None:
-        """Turns count upwards from 1. Demands with the same `place` cover the same voxels, so only the last is kept."""
+        """Adds a constraint. Those with the same `place` cover the same voxels, so only the last is kept."""
         key = order if place is None else place
         for constraints in (self._constraints, self._unwritten):
             constraints.pop(key, None)
             constraints[key] = (order, constraint)
 
     def over(self, box: Box) -> np.ndarray | None:
-        """The signed turns (int32) in that box of the grid, not to be changed. None if the layer has no demands."""
+        """The signed orders (int32) in that box of the grid, not to be changed. None if the layer is empty."""
         if not self._constraints:
             return None
         if self._written is None or not holds(self._written[0], np.array([starts(box), stops(box) - 1])).all():
@@ -57,7 +60,7 @@ class ConstraintLayer:
 
 
 def latest(*layers: np.ndarray | None) -> np.ndarray | None:
-    """For each voxel, the signed turn of the last demand in any of the layers."""
+    """The signed order of the last constraint on each voxel, in any of the layers."""
     merged = None
     for orders in layers:
         if orders is not None:
@@ -66,7 +69,7 @@ def latest(*layers: np.ndarray | None) -> np.ndarray | None:
 
 
 class PromptHistory:
-    """The prompts of one contour on one grid. A prompt's turn is its place among them, from 1."""
+    """The prompts of one contour on one grid. A prompt's order is its place among them, from 1."""
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
@@ -143,7 +146,7 @@ class PromptHistory:
         return layer
 
     def _cuts_over(self, box: Box, mask: Volume, boxes: ConstraintLayer) -> np.ndarray | None:
-        """A split keeps the contour on its side as long as some of the kept part remains."""
+        """The splits' signed orders. Each keeps the contour on its side while some of the kept part remains."""
         if not self._cuts or not mask.array.any():
             self._old_cuts, self._settled_cuts = ConstraintLayer(self._grid), 0
             return None

@@ -38,7 +38,7 @@ def is_outlined_from_image(prompt: Constraint) -> bool:
 
 
 def propose_node(given: CorrectionInput, member: NetworkSpec, predict: Predictor) -> Proposal:
-    """The image outlines what is included. Exclusions and drawn slices are left to the corrector, in a tight frame."""
+    """Proposes a change to a node. The image outlines what is included; the corrector answers other prompts."""
     prompted, spacing_mm = given.prompted_voxels, given.ct.grid.spacing_mm
     side_mm = (np.ptp(prompted, axis=0) * spacing_mm).max() + 2.4 * NODE_REACH_MM
     zoom = framing(box_of_voxels(prompted), side_mm, spacing_mm, member)
@@ -77,7 +77,7 @@ def _rounded_soft_tissue(hu: np.ndarray, guidance: Guidance) -> np.ndarray:
 
 
 def _as_dense_as_prompted(hu: np.ndarray, from_prompt_mm: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
-    """The border lies halfway to the density of the fat nearby."""
+    """The tissue that is as dense as at the prompt. Its border lies halfway to the density of nearby fat."""
     smooth = blurred(hu.clip(_AIR_HU, 300), _DENOISING_MM / spacing_mm)
     level = np.clip(np.median(smooth[from_prompt_mm <= _DENOISING_MM]), *_SOFT_TISSUE_HU)
     nearby = smooth[(from_prompt_mm <= _FAT_SEARCH_MM) & (hu > _AIR_HU)]

@@ -25,6 +25,7 @@ _BOX_TOLERANCE = 1e-7
 
 
 def placed(prompt: Prompt, grid: Grid) -> Constraint:
+    """Checks a prompt, and gives its constraint on the scan's voxels."""
     match prompt:
         case Click():
             return Points(_voxels_along(_in_scan(checked_points([prompt.point_lps_mm]), grid), grid), prompt.include)
@@ -80,7 +81,7 @@ def _in_scan(points: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def _voxels_along(points: np.ndarray, grid: Grid) -> np.ndarray:
-    """Those of the points and of the straight lines between them, each once."""
+    """The voxels of the points and of the straight lines between them, each once."""
     if np.linalg.norm(np.diff(points, axis=0), axis=1).sum() > MAX_LINE_MM:
         raise InputError(f"The line is longer than {MAX_LINE_MM:,} mm. Draw a shorter one.")
     indices = grid.to_index(points)
@@ -124,7 +125,7 @@ def _enclosure(corner: np.ndarray, edges: np.ndarray, grid: Grid) -> Enclosure:
 
 
 def _cut(points: np.ndarray, normal: np.ndarray, grid: Grid) -> Cut:
-    """Beyond its ends, the line goes on in the direction from its first point to its last."""
+    """A split's cut. Beyond its ends, the line goes on in the direction from its first point to its last."""
     if not np.linalg.norm(normal):
         raise InputError("The split has no plane. Give the normal of the view that it was drawn in.")
     normal = normal / np.linalg.norm(normal)

@@ -1,4 +1,4 @@
-"""Asking the corrector what a prompt should change: framing the lesion, and showing it the prompts."""
+"""Asking the corrector what a prompt should change, and deciding which part of its answer the prompt lets through."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ _LEAST_REACH_COLUMNS = 1.6
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """In the voxels of `zoom`: the `logits`, and the `change` that the prompt lets through."""
+    """The corrector's `logits`, and the `change` that the prompt lets through, in the voxels of `zoom`."""
 
     zoom: Zoom
     guidance: Guidance
@@ -54,7 +54,7 @@ class Proposal:
 
 @dataclass(frozen=True, eq=False)
 class CorrectionInput:
-    """`mask` is a crop of the CT's lattice. `newest` is the prompt to act on, and `earlier` those to show with it."""
+    """A CT, a crop of it as `mask`, the `newest` prompt to act on, and the `earlier` ones to show with it."""
 
     ct: Volume
     mask: Volume
@@ -81,7 +81,7 @@ class CorrectionInput:
 
 
 def propose(given: CorrectionInput, member: NetworkSpec, predict: Predictor) -> Proposal:
-    """Where the lesion turns out much larger or smaller than its first frame, it is framed again."""
+    """Runs the corrector, and frames the lesion again if it proves much larger or smaller than its first frame."""
     spacing_mm, known = given.ct.grid.spacing_mm, _lesion_box(given)
     prompted = box_of_voxels(given.prompted_voxels)
     box = joined(prompted, known) if known else prompted
@@ -130,7 +130,7 @@ def proposed_in(zoom: Zoom, given: CorrectionInput, predict: Predictor) -> Propo
 
 
 def _lesion_box(given: CorrectionInput) -> Box | None:
-    """Around the parts of the mask that are near the prompt. A coarse look at a large mask is enough."""
+    """The box around the parts of the mask that are near the prompt. A coarse look at a large mask is enough."""
     spacing_mm, mask = given.ct.grid.spacing_mm, given.mask.array
     steps = np.minimum(_FRAMING_STEP_MM // spacing_mm, np.array(mask.shape) // 24).clip(min=1).astype(int)
     coarse = Zoom((), starts(given.mask_box), steps)
@@ -146,7 +146,7 @@ def _lesion_box(given: CorrectionInput) -> Box | None:
 
 
 def _still_in_effect(constraint: Points | DrawnPlane, given: CorrectionInput) -> Points | DrawnPlane | None:
-    """What of an earlier prompt the corrector is shown: not what has been overruled since."""
+    """The part of an earlier prompt that has not been overruled since, which the corrector is shown."""
     if isinstance(constraint, Points):
         voxels = constraint.voxels[given.in_mask(constraint.voxels) == constraint.include]
         return Points(voxels, constraint.include) if len(voxels) else None
@@ -154,7 +154,7 @@ def _still_in_effect(constraint: Points | DrawnPlane, given: CorrectionInput) ->
 
 
 def _thinned(marks: list[Mark]) -> list[Mark]:
-    """With fewer points along each stroke if there are many in all, since each costs a pass over the window."""
+    """The marks with fewer points along each stroke if there are many, since each costs a pass over the window."""
     step = -(-sum(len(mark.voxels) for mark in marks if isinstance(mark, PointMarks)) // _MOST_EARLIER_POINTS)
     return [PointMarks(mark.voxels[::step], mark.include) if isinstance(mark, PointMarks) else mark for mark in marks]
 
@@ -174,7 +174,7 @@ def _mark(constraint: Points | DrawnPlane, zoom: Zoom, spacing_mm: np.ndarray) -
 
 
 def _with_far_removal_penalty(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
-    """Far from an exclusion the network must be surer, or it peels a rind off the whole lesion."""
+    """Makes removal harder far from an exclusion, or the network peels a rind off the whole lesion."""
     mark = guidance.marks[-1]
     if isinstance(mark, PlaneMark) or mark.include:
         return logits
@@ -182,7 +182,7 @@ def _with_far_removal_penalty(logits: np.ndarray, guidance: Guidance) -> np.ndar
 
 
 def _with_click_enforced(logits: np.ndarray, guidance: Guidance) -> np.ndarray:
-    """Where the network doubts a click, the click wins a small patch, and not a single voxel."""
+    """Gives a click that the network disagrees with a small patch, and not a single voxel."""
     mark = guidance.marks[-1]
     if isinstance(mark, PlaneMark):
         return logits

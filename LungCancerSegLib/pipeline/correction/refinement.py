@@ -21,7 +21,17 @@ from LungCancerSegLib.pipeline.scan_warnings import warnings_about
 
 
 class Refinement:
-    """Made by `Segmenter.refine`. Points are (x, y, z) in LPS mm. A prompt that is refused changes nothing."""
+    """A contour that is being corrected, with its prompts and undo. `Segmenter.refine` makes it.
+
+    Points are (x, y, z) in LPS mm. Each prompt returns a `Correction`, or raises `InputError` and changes nothing.
+
+    Example:
+        >>> refinement = segmenter.refine(scan, result.most_likely.as_segment())
+        >>> refinement.click((96, -12, -571), include=False)
+        >>> refinement.draw_slice([(30, 0, -540), (45, 0, -540), (45, 15, -540), (30, 15, -540)])
+        >>> refinement.undo()
+        >>> gtv = refinement.segment
+    """
 
     def __init__(
         self, correct: Callable[[Volume, Prompt, Sequence[Prompt]], Correction], start: Segment, scan: Scan
@@ -45,40 +55,47 @@ class Refinement:
 
     @property
     def warnings(self) -> tuple[Caution, ...]:
-        """Those about the scan, then those about the contour."""
+        """The warnings about the scan, then those about the contour."""
         return (*warnings_about(self._scan), *self.segment.warnings)
 
     @property
     def prompts(self) -> tuple[Prompt, ...]:
+        """The prompts so far, oldest first."""
         return tuple(self._prompts)
 
     def click(self, point_lps_mm: ArrayLike, include: bool = True) -> Correction:
+        """Includes the lesion at a point in LPS mm, or with `include` off, removes what is there."""
         return self.apply(Click(_point(point_lps_mm), bool(include)))
 
     def stroke(self, points_lps_mm: ArrayLike, include: bool = True) -> Correction:
+        """Includes the line through these points [point, 3] in LPS mm, or with `include` off, removes it."""
         return self.apply(Stroke(_points(points_lps_mm), bool(include)))
 
     def draw_slice(self, outline_lps_mm: ArrayLike) -> Correction:
-        """The lesion's whole cross-section in one plane, as a polygon."""
+        """Sets the lesion's whole cross-section in one plane, as a polygon's corners [point, 3] in LPS mm."""
         return self.apply(DrawnSlice(_points(outline_lps_mm)))
 
     def keep_within(self, corner_lps_mm: ArrayLike, edges_mm: ArrayLike) -> Correction:
-        """A box, by one corner and the three edges that leave it."""
+        """Keeps the contour in a box, given one corner in LPS mm and the three edges [3, 3] that leave it."""
         edges = _points(edges_mm)
         if len(edges) != 3:
             raise InputError(f"A box has three edges, and {len(edges)} were given. Give each as (x, y, z) in mm.")
         return self.apply(Bounds(_point(corner_lps_mm), (edges[0], edges[1], edges[2])))
 
     def split(self, points_lps_mm: ArrayLike, plane_normal_lps: ArrayLike) -> Correction:
-        """The other part is the result's `split_off`."""
+        """Parts the contour along a line [point, 3] in LPS mm, drawn in the plane with this normal.
+
+        The part that is taken off is the result's `split_off`.
+        """
         return self.apply(Split(_points(points_lps_mm), _point(plane_normal_lps)))
 
     def limit_to_uptake(self, pet: PetScan, percent: float = DEFAULT_LIMIT_PERCENT) -> Correction:
-        """Removes what lies below that share of the contour's SUVmax."""
+        """Removes what lies below `percent` (5 to 95) of the contour's SUVmax, on a PET from `read_pet`."""
         check_pet_goes_with(pet, {"the CT": self._scan.identifiers})
         return self.apply(uptake_limit(self.mask, pet.suv, percent))
 
     def apply(self, prompt: Prompt) -> Correction:
+        """Applies a `Click`, `Stroke`, `DrawnSlice`, `Bounds` or `Split`."""
         correction = self._correct(self.mask, prompt, self.prompts)
         self._masks.append(correction.mask)
         self._prompts.append(prompt)

@@ -36,7 +36,7 @@ def split(canvas: Canvas, cut: Cut) -> Volume:
 
 
 def with_kept_side(cut: Cut, mask: Volume, included_later: np.ndarray | None, grid: Grid) -> Cut:
-    """An earlier split kept the side on which the contour lies at the line, apart from what was included later."""
+    """The cut with its kept side: that on which the contour lies at the line, apart from later inclusions."""
     box = grid.box_around(mask.grid)
     voters = np.flatnonzero(mask.array if included_later is None else mask.array & ~included_later)
     voters = voters if len(voters) else np.flatnonzero(mask.array)

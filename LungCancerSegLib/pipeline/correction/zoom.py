@@ -16,7 +16,7 @@ _SMOOTHING_VOXELS = 0.75
 
 @dataclass(frozen=True, eq=False)
 class Zoom:
-    """Its voxel i lies at the scan's index `origin` + `scale` * i."""
+    """A window whose voxel i lies at the scan's index `origin` + `scale` * i."""
 
     shape: tuple[int, ...]
     origin: np.ndarray
@@ -28,7 +28,7 @@ class Zoom:
 
     @property
     def positions(self) -> list[np.ndarray]:
-        """Of its voxels along each axis, as indices of the scan."""
+        """Its voxels' positions along each axis, as indices of the scan."""
         return [
             start + step * np.arange(size)
             for start, step, size in zip(self.origin, self.scale, self.shape, strict=True)
@@ -50,7 +50,7 @@ class Zoom:
         return np.asarray(z[:, None, None] & y[:, None] & x)
 
     def sampled(self, array: np.ndarray, box: Box) -> np.ndarray:
-        """float32, from an array that covers that box of the scan, and whose edge is repeated beyond it."""
+        """The window's values (float32), from an array that covers that box of the scan. Its edge is repeated."""
         picks, matrices = [], []
         for positions, scale, part in zip(self.positions, self.scale, box, strict=True):
             step, last = max(1, int(scale / _SAMPLES_A_VOXEL)), part.stop - part.start - 1

@@ -37,7 +37,7 @@ def outline_at(inference: Inference, recipe: ClickRecipe, click: Click) -> Outli
 
 
 def _nearest(parts: list[Volume], point_lps_mm: np.ndarray, ct: Volume) -> list[Volume]:
-    """A near miss counts, and so does a click into a cavity. A part that holds only aerated lung is no lesion."""
+    """The part at or near the point, so that a click into a cavity counts. Aerated lung alone is no lesion."""
     parts = [part for part in parts if resample(ct, part.grid, "nearest").array[part.array].max() > _AERATED_HU]
     distances = [
         np.linalg.norm(part.grid.to_lps(np.argwhere(part.array)) - point_lps_mm, axis=1).min() for part in parts

@@ -30,7 +30,7 @@ _CRUMB_CM3 = 1.0
 
 @dataclass(frozen=True)
 class _Finding:
-    """`region` is the part of the mask's box that lies in the scan."""
+    """A mask from the finder, and the part of its box that lies in the scan."""
 
     mask: Volume
     region: Region
@@ -78,7 +78,7 @@ def _any_reaches(outlines: list[Outline], least_cm3: float) -> bool:
 def _parts_in_cavity(
     probability: Volume, outside_mm: Volume | None, margin_mm: float, threshold: float
 ) -> list[Volume]:
-    """Whole, if any of it lies within the margin."""
+    """The parts above the threshold that reach to within the margin of the thoracic cavity."""
     parts = list(components(probability.with_array(probability.array > threshold)))
     if outside_mm is None:
         return parts
@@ -90,7 +90,7 @@ def _peak(probability: Volume, part: Volume) -> float:
 
 
 def _places(parts: list[Volume], scan: Grid) -> list[_Finding]:
-    """The finder also sees beyond the scan, where its edge is repeated."""
+    """The parts that lie in the scan, as findings. The finder also sees beyond it, where its edge is repeated."""
     findings = (_Finding(part, Region.of(part.grid).within(Region.of(scan))) for part in parts)
     return [each for each in findings if each.region.volume_cm3 and all(each.region.on(scan).shape)]
 
@@ -103,7 +103,7 @@ def _confirmed(outline: Outline, min_confidence: float, lattice: Grid) -> Outlin
 def _refined(
     inference: Inference, recipe: FindAndRefine, findings: list[_Finding], start: float, end: float
 ) -> list[Outline]:
-    """`start` and `end` are shares of the run, for its progress. A large lesion often takes in smaller findings."""
+    """Outlines the findings, skipping those that a larger one took in. `start` and `end` are shares of the run."""
     boxes = [(each.region.widened(recipe.box_margin_mm).at_least(recipe.min_box_mm), [each]) for each in findings]
     shared = merged(boxes, partial(_can_share, inference, recipe), lambda a, b: (a[0].joined(b[0]), a[1] + b[1]))
     shared.sort(key=lambda box: -box[0].volume_cm3)
@@ -118,7 +118,7 @@ def _refined(
 
 
 def _can_share(inference: Inference, recipe: FindAndRefine, one: _Box, other: _Box) -> bool:
-    """Large findings that touch are likely one lesion. Others share a box only if that is cheaper and as fine."""
+    """Whether two boxes can be one: if large findings touch, or if one box is cheaper and as fine."""
     fits = partial(inference.fits_unzoomed, recipe.outliners)
     if not fits(one[0]) and not fits(other[0]):
         return any(a.region.overlaps(b.region) for a in one[1] for b in other[1])
@@ -131,7 +131,7 @@ def _is_covered(mask: Volume, known: list[Volume]) -> bool:
 
 
 def _at_findings(parts: list[Volume], findings: list[_Finding], known: list[Volume]) -> list[Volume]:
-    """A crumb at the rim of a lesion that is already outlined is no reason to outline all of it again."""
+    """The parts that lie at the findings. A crumb beside an outlined lesion does not outline all of it again."""
 
     def is_asked_for(part: Volume) -> bool:
         sizes_cm3 = [volume_cm3(each.mask) for each in findings if Region.of(part.grid).overlaps(each.region)]

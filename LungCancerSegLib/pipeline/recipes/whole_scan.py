@@ -41,7 +41,7 @@ def _grid_along(axes: str) -> Grid:
 
 
 def _mean_logits(inference: Inference, folds: Sequence[str], hu: Volume, prior: np.ndarray | None) -> np.ndarray:
-    """On the grid of `hu`. The folds share the first one's preprocessing."""
+    """The folds' mean logits, on the grid of `hu`. They share the first one's preprocessing."""
     member = inference.manifest.members[folds[0]]
     own_mm, wanted_mm = hu.grid.spacing_mm, np.array(member.spacing_mm)
     if member.dimensions == 2:
@@ -74,7 +74,7 @@ def _mean_logits(inference: Inference, folds: Sequence[str], hu: Volume, prior: 
 
 
 def _padded_shape(shape: Sequence[int], member: NetworkSpec) -> tuple[int, ...]:
-    """Sides that one tile covers grow to what the network accepts."""
+    """The shape with the sides that one tile covers grown to what the network accepts."""
     sides = zip(shape, member.tiling.multiple, member.tiling.max_size, strict=True)
     return tuple(size if size > largest else size + -size % multiple for size, multiple, largest in sides)
 

@@ -1,4 +1,4 @@
-"""`lungcancerseg evaluate`. Exits with 1 if any case failed."""
+"""`lungcancerseg evaluate`: a cohort's contours against their references. Exits with 1 if any case failed."""
 
 import argparse
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""`lungcancerseg features`. Exits with 1 if any case failed."""
+"""`lungcancerseg features`: radiomic features and their agreement. Exits with 1 if any case failed."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def deep_settings(arguments: argparse.Namespace, device: str) -> DeepSettings | None:
-    """Fetches and loads the weights, so that a fault in them shows before any work."""
+    """The deep features' settings. It loads the weights, so that an error in them shows before any work."""
     from lungcancerseg_study.radiomics.deep import DeepSettings, load_network
     from LungCancerSegLib.files.seal import file_sha256
 

@@ -71,7 +71,7 @@ def output_folder(arguments: argparse.Namespace, command: str) -> StudyFolder:
 
 
 def referenced_cases(references: Sequence[Path], arguments: argparse.Namespace) -> tuple[list[Case], list[CaseReview]]:
-    """With the reviews of those references that are reviewed batches."""
+    """The cases with their references, and the reviews of those references that are reviewed batches."""
     from LungCancerSegLib.cohort.pairing import find_referenced_cases
     from LungCancerSegLib.worklist.reviewed_batch import case_reviews, has_reviews
 

@@ -1,4 +1,4 @@
-"""`lungcancerseg reproduce`. Exits with 1 if any case failed in any step."""
+"""`lungcancerseg reproduce`: a paper repeated on public data. Exits with 1 if any case failed in any step."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def _check_device(device: str) -> None:
 
 
 def _collections(arguments: argparse.Namespace) -> list[Collection]:
-    """NSCLC-Radiomics first."""
+    """Finds and checks the collections that were named, NSCLC-Radiomics first."""
     from lungcancerseg_study.reproduction import collections as public
     from LungCancerSegLib.files.volumes.volume_files import require_existing
 
@@ -124,7 +124,7 @@ def _collections(arguments: argparse.Namespace) -> list[Collection]:
 
 
 def _radiomics_request(arguments: argparse.Namespace, collections: Sequence[Collection]) -> RadiomicsRequest:
-    """Tries now what would otherwise fail only after the training."""
+    """The request for radiomics and survival, checked now so that it cannot fail after the training."""
     from lungcancerseg_study.reproduction.collections import DECATHLON
     from lungcancerseg_study.reproduction.papers import RadiomicsRequest
     from lungcancerseg_study.survival.clinical import read_patients

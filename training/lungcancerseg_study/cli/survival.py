@@ -1,4 +1,4 @@
-"""`lungcancerseg survival`."""
+"""`lungcancerseg survival`: five-year survival from the features of manual and automatic contours."""
 
 import argparse
 from dataclasses import asdict

@@ -31,7 +31,7 @@ _ONE_CASE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class ClickCurve:
-    """`dice` is before the first click and after each. After a `failure` it stays as it began."""
+    """One case's Dice before the first click and after each. After a `failure` it stays as it began."""
 
     run: str
     case: str
@@ -41,7 +41,7 @@ class ClickCurve:
 
 
 def correcting_model(name: str) -> Model:
-    """A model without a corrector borrows the default model's."""
+    """The model that answers the clicks: the named one, or the default one if that has no corrector."""
     for model in map(load_model, (name, "default")):
         if model.manifest.corrector:
             return model
@@ -128,7 +128,7 @@ def _split(scored: ScoredCase, corrector: Model) -> str:
 
 
 def _grouped(curves: Sequence[ClickCurve]) -> dict[tuple[str, str], np.ndarray]:
-    """[case, clicks] by run and split."""
+    """The Dice values [case, clicks], by run and split."""
     keys = sorted({(curve.run, curve.split) for curve in curves})
     return {key: np.array([curve.dice for curve in curves if (curve.run, curve.split) == key]) for key in keys}
 

@@ -25,7 +25,7 @@ _RAW_METRICS = {"dice": "Dice", "hd95_mm": "HD95, mm", "added_path_length_mm": "
 
 @dataclass(frozen=True)
 class ReviewFigures:
-    """`raw` scores the candidates that the reviewer was shown against the accepted tumour, if there is one."""
+    """One review's figures. `raw` scores the candidates that were shown against the accepted tumour, if any."""
 
     case: str
     reviewer: str
@@ -117,7 +117,7 @@ class Commissioning:
         }
 
     def lines(self) -> list[str]:
-        """For the terminal."""
+        """A summary for the terminal."""
         times = [each.active_s for each in self.figures if each.active_s]
         time = f"a median of {np.median(times):.0f} s each" if times else "with no time recorded"
         lines = [f"{len(self.figures)} cases are reviewed, {time}."] if self.figures else []

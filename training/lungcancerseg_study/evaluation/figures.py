@@ -45,7 +45,7 @@ def dice_plot(group: Group) -> bytes:
 
 
 def volume_plot(groups: Sequence[Group]) -> bytes | None:
-    """A column for each group that is large enough: the correlation above, and the Bland-Altman plot below."""
+    """Plots a column for each large enough group: the correlation above, and the Bland-Altman plot below."""
     drawn = [(group, fit) for group in groups if (fit := volume_agreement(*group.volumes_cm3(PLAIN)))]
     if not drawn:
         return None
@@ -79,7 +79,7 @@ def _bland_altman(axes: Axes, automatic: np.ndarray, manual: np.ndarray, fit: Vo
 
 
 def case_picture(case: Case) -> Image.Image:
-    """Through the reference's centre: the reference in green, and every candidate in yellow."""
+    """Slices through the reference's centre, with the reference in green and every candidate in yellow."""
     scan = case.read()
     reference, candidates = read_masks(case, scan)
     outlines = [Segment("", reference.tumour, _GREEN), *(Segment("", mask, _YELLOW) for mask in candidates)]
@@ -87,7 +87,7 @@ def case_picture(case: Case) -> Image.Image:
 
 
 def case_surfaces(case: Case) -> Image.Image:
-    """The reference in blue, and the candidates that touch it in yellow."""
+    """3-D views of the reference in blue, and of the candidates that touch it in yellow."""
     reference, candidates = read_masks(case, case.read() if needs_ct(case) else None)
     touching = reference.counted([mask for mask in candidates if dice(mask, reference.tumour)])
     prediction = Segment("Prediction" if touching.array.any() else "Missed", touching, _YELLOW)

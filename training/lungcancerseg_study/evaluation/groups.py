@@ -20,7 +20,7 @@ _GROUPING_COLUMNS = ("dataset", "split", "group", "status", "partition")
 
 @dataclass(frozen=True)
 class Grouping:
-    """`datasets` is by case key. `origin` tells the reader where they come from."""
+    """Each case's dataset, by case key. `origin` tells the reader where they come from."""
 
     datasets: dict[str, str]
     origin: str
@@ -32,7 +32,7 @@ def size_of(volume_cm3: float) -> str:
 
 
 def datasets_by_name(names: Collection[str]) -> Grouping:
-    """The name without its last number, 'LUNG1' for 'LUNG1-009'. One dataset if that gives many."""
+    """Groups by the name without its last number, 'LUNG1' for 'LUNG1-009'. One group if that gives many."""
     stems = {patient_key(name): re.sub(r"[-_. ]*\d+$", "", without_channel(name)) or _OTHER for name in names}
     if len(set(stems.values())) > _MOST_GUESSED_DATASETS:
         return Grouping(dict.fromkeys(stems, _OTHER), "The cases' names show no datasets. To set some, give --groups.")
@@ -40,7 +40,7 @@ def datasets_by_name(names: Collection[str]) -> Grouping:
 
 
 def datasets_by_table(names: Collection[str], path: Path, column: str | None = None) -> Grouping:
-    """Cases that the table lacks are 'other'."""
+    """Groups by a column of a table. Cases that it lacks are 'other'."""
     table, keys = read_table(path, header_has=_CASE_COLUMNS), set(map(patient_key, names))
     cases, column = _case_names(table, keys), column or _only_grouping_column(table)
     listed: dict[str, str] = {}

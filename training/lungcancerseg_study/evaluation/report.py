@@ -35,7 +35,7 @@ _SPLIT_WARNINGS = {
 def evaluation_report(
     runs: Sequence[ScoredRun], curves: Sequence[ClickCurve], commissioning: Commissioning, grouping: str
 ) -> Page:
-    """`grouping` says where the datasets come from."""
+    """The report's page. `grouping` says where the datasets come from."""
     page = Page("Automatic contours against their references")
     page.paragraph("Research use only. Unless a figure says otherwise, it is of all candidates together.")
     rows = [(run.name, _model(group), group.split, *_dice_cells(group)) for run in runs for group in whole_splits(run)]

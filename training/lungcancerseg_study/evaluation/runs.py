@@ -54,7 +54,7 @@ class ScoredCase:
 
 @dataclass(frozen=True)
 class ScoredRun:
-    """`failed` and `unmatched` hold (case, reason) pairs."""
+    """A run's scored cases. `failed` and `unmatched` hold (case, reason) pairs."""
 
     name: str
     scored: list[ScoredCase]
@@ -63,7 +63,7 @@ class ScoredRun:
 
 
 def score_runs(runs: Mapping[str, Sequence[Case]], executor: Executor, cache: Path) -> list[ScoredRun]:
-    """From each run's cases by its name. Runs that share no prediction are on different test sets."""
+    """Scores each run's cases, given by its name. Runs that share no prediction are on different test sets."""
     matched = {name: _matched(name, cases) for name, cases in runs.items()}
     predicted = {name: {case.key for case in cases if case.prediction} for name, cases in runs.items()}
     results = []
@@ -75,7 +75,7 @@ def score_runs(runs: Mapping[str, Sequence[Case]], executor: Executor, cache: Pa
 
 
 def metrics_of(cases: Sequence[ScoredCase], contour: str) -> list[Metrics]:
-    """Of the scans with a lesion: each for PLAIN, and those that are kept for SIMULATED."""
+    """The metrics of the scans with a lesion: all for PLAIN, and those that are kept for SIMULATED."""
     every = [scored.metrics for scored in cases if scored.has_lesion]
     return [one.plain for one in every] if contour == PLAIN else [one.chosen for one in every if one.chosen]
 

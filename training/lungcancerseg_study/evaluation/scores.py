@@ -21,7 +21,7 @@ from LungCancerSegLib.worklist.reviewed_batch import ReviewedContours
 
 @dataclass(frozen=True)
 class CaseMetrics:
-    """`plain` is of all candidates together; `chosen` of the simulated radiologist's, None if dropped."""
+    """One case's metrics: `plain` of all candidates, `chosen` of the simulated radiologist's, None if dropped."""
 
     score: CaseScore
     plain: Metrics
@@ -38,7 +38,7 @@ def measure_case(cache: Path, case: Case) -> CaseMetrics:
 
 
 def needs_ct(case: Case) -> bool:
-    """DICOM contours are read on their CT's voxels. A batch's result is checked on a CT that it was not made from."""
+    """Whether scoring reads the CT: for DICOM contours, or to check a batch's result that came from another."""
     return case.has_unproven_prediction or (case.has_ct and any(contours.is_dicom for contours in _contours(case)))
 
 
@@ -55,7 +55,7 @@ def read_masks(case: Case, scan: Scan | None, warn: Warn = lambda _: None) -> tu
 
 
 def _contours(case: Case) -> list[ContourSource]:
-    """The reference's, and the prediction's unless the model failed."""
+    """The reference's contours, and the prediction's unless the model failed."""
     assert case.reference
     assert case.prediction
     return [case.reference, *filter(None, [case.prediction.contours])]

@@ -1,4 +1,4 @@
-"""Summaries of one metric over cases, and agreement between volumes."""
+"""Summaries of one metric over cases, agreement between volumes, and the paired t-test."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _LIMITS_OF_AGREEMENT_SD = 1.96
 
 @dataclass(frozen=True)
 class Summary:
-    """`undefined` counts the cases without a value. `low` and `high` bound 95 % percentile bootstrap intervals."""
+    """A metric's statistics, with 95 % bootstrap intervals. `undefined` counts the cases without a value."""
 
     cases: int
     undefined: int
@@ -31,7 +31,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class VolumeAgreement:
-    """Differences are automatic minus manual; the line predicts the automatic volume from the manual one."""
+    """Bland-Altman figures of automatic minus manual volume, and the line that predicts automatic from manual."""
 
     cases: int
     bias_cm3: float
@@ -61,7 +61,7 @@ def summarise(values: Sequence[float | None]) -> Summary:
 
 
 def volume_agreement(automatic_cm3: np.ndarray, manual_cm3: np.ndarray) -> VolumeAgreement | None:
-    """None for under three cases, or if all manual volumes are equal."""
+    """How well the volumes agree. None for under three cases, or if all manual volumes are equal."""
     if len(manual_cm3) < 3 or np.ptp(manual_cm3) == 0:
         return None
     differences, ratios = automatic_cm3 - manual_cm3, automatic_cm3 / manual_cm3
@@ -89,7 +89,7 @@ def _sorted_resamples(count: int) -> np.ndarray:
 
 
 def paired_t_p(differences: np.ndarray, test_to_train_ratio: float = 0.0) -> float:
-    """Two-sided. A ratio above 0 gives Nadeau and Bengio's correction for folds whose training sets overlap."""
+    """The two-sided p. A ratio above 0 gives Nadeau and Bengio's correction for overlapping training sets."""
     count, mean = len(differences), float(differences.mean())
     error = math.sqrt((1 / count + test_to_train_ratio) * differences.var(ddof=1))
     if error == 0:

@@ -1,4 +1,4 @@
-"""The cases by their part in training and by size, as the LuCa paper reports them."""
+"""The table and report sections by partition and size, as the LuCa paper has them, and the example cases."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
@@ -27,7 +27,7 @@ SURFACES_HEADING = "Prediction and reference in 3-D"
 
 
 def strata(run: ScoredRun) -> list[list[Group]]:
-    """For each partition, and for all of them together: its scans with a lesion, whole and by size.
+    """The scans with a lesion, whole and by size, for each partition and for all of them together.
 
     A group's `split` is the partition here. Only OVERALL mixes training patients with others. A size may have no cases.
     """
@@ -72,7 +72,7 @@ def add_strata_sections(page: Page, run: ScoredRun) -> None:
 
 
 def add_examples(page: Page, group: Group) -> None:
-    """Of a group that has a scan with a lesion."""
+    """Shows the best, median and worst case of a group that has a scan with a lesion."""
     ordered = _by_dice(group)
     # With under three cases, one case would be shown twice.
     titles = {len(ordered) - 1: "Best", 0: "Worst"} | {len(ordered) // 2: "Median"}
@@ -121,7 +121,7 @@ def _volumes(page: Page, run: ScoredRun, partitions: Sequence[Sequence[Group]]) 
 
 
 def _distinct(sizes: Sequence[Group]) -> Sequence[Group]:
-    """If all are of one size, the whole would repeat it."""
+    """The groups that have cases, without the whole if all are of one size."""
     filled = [group for group in sizes if group.cases]
     return filled[1:] if len(filled) == 2 else filled
 

@@ -24,14 +24,14 @@ _FRONT = ((0, 1, 0), (0, 0, -1), (1, 0, 0))
 
 @dataclass(frozen=True, eq=False)
 class _Surface:
-    """By [row, column]: the depth in samples, infinite beside the shape, and the shaded RGB colour from 0 to 1."""
+    """One view [row, column]: the depth in samples, infinite beside the shape, and the RGB colour from 0 to 1."""
 
     depth: np.ndarray
     colour: np.ndarray
 
 
 def surface_picture(reference: Segment, prediction: Segment) -> Image.Image:
-    """Each alone from the front, then both from the front and from the patient's left. The reference is not empty."""
+    """Draws each alone from the front, then both from the front and the left. The reference is not empty."""
     masks = [segment.mask.trimmed() for segment in (reference, prediction) if segment.mask.array.any()]
     corners = np.concatenate([mask.grid.corners_lps_mm for mask in masks])
     voxel_mm = max(mask.grid.spacing_mm.max() for mask in masks)
@@ -62,7 +62,7 @@ def _front_view(centre_mm: np.ndarray, width_mm: float) -> Grid:
 
 
 def _surfaces(segment: Segment, front: Grid) -> tuple[_Surface, _Surface]:
-    """From the front and from the left. Only the shading is smoothed, so that it does not show the voxels."""
+    """The views from the front and the left. Only the shading is smoothed, so that it hides the voxels."""
     mask = segment.mask.trimmed()
     field = resample(_padded(mask), front, "linear").array
     smooth = ndimage.gaussian_filter(field, np.clip(mask.grid.spacing_mm.max() / front.spacing_mm[0] / 2, 1, 4))
@@ -70,7 +70,7 @@ def _surfaces(segment: Segment, front: Grid) -> tuple[_Surface, _Surface]:
 
 
 def _surface(field: np.ndarray, smooth: np.ndarray, segment: Segment) -> _Surface:
-    """From the mask's share in each sample, as [depth, row, column]."""
+    """One view, from the mask's share in each sample [depth, row, column]."""
     inside = field >= 0.5
     first, hit = inside.argmax(axis=0), inside.any(axis=0)
     points = np.stack([first, *np.indices(first.shape)], axis=-1)
@@ -87,13 +87,13 @@ def _surface(field: np.ndarray, smooth: np.ndarray, segment: Segment) -> _Surfac
 
 
 def _padded(mask: Volume) -> Volume:
-    """With a border of background, so that interpolation rounds the outermost voxels like the others."""
+    """The mask with a border of background, so that interpolation rounds its outermost voxels like the others."""
     first, stop = (-1,) * 3, np.add(mask.grid.shape, 1).tolist()
     return Volume(np.pad(mask.array, 1).astype(np.float32), mask.grid.crop(tuple(map(slice, first, stop))))
 
 
 def _nearest(surfaces: Sequence[_Surface]) -> Image.Image:
-    """Where surfaces coincide, their colours mix."""
+    """A picture of the nearest surface at each pixel. Where surfaces coincide, their colours mix."""
     depths = np.array([surface.depth for surface in surfaces])
     shown = (depths <= depths.min(axis=0) + 0.25)[..., None]
     colours = (np.array([surface.colour for surface in surfaces]) * shown).sum(axis=0) / shown.sum(axis=0)

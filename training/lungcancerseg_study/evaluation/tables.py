@@ -17,7 +17,7 @@ DICE_LEVELS = (0, 0.5, 0.8)
 
 @dataclass(frozen=True)
 class Group:
-    """`split` is never ALL, so that the model's training patients are not mixed with others unawares."""
+    """The cases of one table row. `split` is never ALL, so that training patients are not mixed with others."""
 
     split: str
     dataset: str
@@ -35,13 +35,13 @@ class Group:
         return float(np.mean([scored.score.false_candidates for scored in self.cases]))
 
     def volumes_cm3(self, contour: str) -> np.ndarray:
-        """[automatic or manual, case]."""
+        """The volumes [automatic or manual, case]."""
         pairs = [(one.prediction_volume_cm3, one.reference_volume_cm3) for one in metrics_of(self.cases, contour)]
         return np.reshape(pairs, (-1, 2)).T
 
 
 def groups(cases: Sequence[ScoredCase]) -> Iterator[Group]:
-    """Each split: whole, by size, by dataset, and by both."""
+    """The groups of each split: whole, by size, by dataset, and by both."""
     for split in sorted({scored.split for scored in cases}):
         members = [scored for scored in cases if scored.split == split]
         datasets = sorted({scored.dataset for scored in members})

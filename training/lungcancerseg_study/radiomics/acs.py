@@ -36,9 +36,10 @@ class AcsConvolution(nn.Module):
 
 
 class AcsResNet(nn.Module):
-    """From RGB volumes to the last average pool. The weights' names are torchvision's and timm's, and set the depth.
+    """A ResNet from RGB volumes to its last average pool.
 
-    Raises KeyError for weights of any other architecture.
+    The weights' names are torchvision's and timm's, and set the depth. Raises KeyError for weights of any other
+    architecture.
     """
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
@@ -77,7 +78,7 @@ class _Bottleneck(nn.Module):
 
 
 def _take_convolution(unused: dict[str, Tensor], convolution: str, norm: str, stride: int = 1) -> AcsConvolution:
-    """With its batch norm folded in."""
+    """Takes a convolution out of the unused weights, with its batch norm folded in."""
     gain, offset, mean, variance = (
         unused.pop(f"{norm}.{part}") for part in ("weight", "bias", "running_mean", "running_var")
     )

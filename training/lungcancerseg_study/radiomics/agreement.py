@@ -1,4 +1,4 @@
-"""ICCs between manual and automatic contours, for the groups of cases that a report shows."""
+"""The agreement (ICC) of features between manual and automatic contours, for the groups that a report shows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ def band_counts(values: np.ndarray) -> np.ndarray:
 
 
 def median_icc(values: np.ndarray) -> float:
-    """Of those that are defined."""
+    """The median of the ICCs that are defined."""
     defined = values[np.isfinite(values)]
     return float(np.median(defined)) if defined.size else np.nan
 
@@ -65,7 +65,7 @@ def dice_ranges(dice: np.ndarray) -> dict[str, np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """`values` holds one ICC for each feature."""
+    """One ICC for each feature, over one group of cases."""
 
     split: str
     dice_range: str
@@ -74,7 +74,7 @@ class Agreement:
 
 
 def agreements(ratings: np.ndarray, dice: np.ndarray, splits: Sequence[str]) -> list[Agreement]:
-    """From [case, contour, feature]. The first is the headline; training patients never share a group with others."""
+    """Each group's ICCs, from [case, contour, feature]. The first is the headline. Training patients stay apart."""
     headline = sorted(headline_splits(splits))
     groups = [headline] + ([[TRAINED_ON]] if TRAINED_ON in splits and TRAINED_ON not in headline else [])
     return [

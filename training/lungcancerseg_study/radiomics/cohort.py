@@ -37,7 +37,7 @@ class FeatureRow:
 
     @property
     def dice(self) -> float:
-        """Of the best candidate."""
+        """The Dice of the best candidate."""
         return self.features.score.best_dice if self.features.score else 0.0
 
     @property

@@ -26,7 +26,7 @@ _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class DeepSettings:
-    """`shape` is the cut's [slices, rows, columns]. `weights` is a path or a Hugging Face name."""
+    """The network and the cut [slices, rows, columns]. `weights` is a path or a Hugging Face name."""
 
     weights: str
     weights_sha256: str
@@ -34,7 +34,7 @@ class DeepSettings:
 
 
 def deep_features(ct: Volume, mask: Volume, settings: DeepSettings, device: str = "auto") -> dict[str, float]:
-    """The contour gives only the centre: the network sees the tumour with all that surrounds it."""
+    """The features of a cut around the contour's centre: the tumour with all that surrounds it."""
     network = load_network(settings, device)
     grey = torch.from_numpy(cut_around(ct, mask, settings.shape))
     rgb = torch.stack([(grey - mean) / sd for mean, sd in zip(_IMAGENET_MEAN, _IMAGENET_SD, strict=True)])
@@ -45,7 +45,7 @@ def deep_features(ct: Volume, mask: Volume, settings: DeepSettings, device: str 
 
 
 def cut_around(ct: Volume, mask: Volume, shape: tuple[int, ...]) -> np.ndarray:
-    """The window as 0 to 1, along the patient's axes. What lies beyond the scan is air."""
+    """The CT around the mask, windowed to 0 to 1, along the patient's axes. What lies beyond the scan is air."""
     half_mm = (np.array(shape) - 1) / 2 * SPACING_MM
     grid = Grid.axial(shape, SPACING_MM, centroid_lps_mm(mask) - half_mm[::-1])
     low, high = WINDOW_HU
@@ -54,7 +54,7 @@ def cut_around(ct: Volume, mask: Volume, shape: tuple[int, ...]) -> np.ndarray:
 
 @lru_cache(maxsize=1)
 def load_network(settings: DeepSettings, device: str) -> AcsResNet:
-    """Once for each process."""
+    """Loads the network, once for each process."""
     try:
         network = AcsResNet(load_file(weights_file(settings.weights)))
     except (KeyError, SafetensorError) as error:

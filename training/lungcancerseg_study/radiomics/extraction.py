@@ -35,7 +35,7 @@ class Extraction:
 
 @dataclass(frozen=True)
 class CaseFeatures:
-    """`manual` is None if the reference is empty; `automatic` also without a candidate that the radiologist keeps."""
+    """A case's features: no `manual` if the reference is empty, and no `automatic` if no candidate is kept."""
 
     manual: Features | None = None
     automatic: Features | None = None
@@ -52,7 +52,7 @@ class _Reading:
 
 
 def extract_case(extraction: Extraction, case: Case) -> CaseFeatures:
-    """Contours are cached apart, so that a new model's contours leave the manual features as they are."""
+    """One case's features. Contours are cached apart, so that a new model leaves the manual ones as they are."""
     manual_source, predicted = case.reference, case.prediction.contours if case.prediction else None
     assert manual_source
     manual_warnings, automatic_warnings = list[Caution](), list[Caution]()

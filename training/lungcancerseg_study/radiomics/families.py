@@ -40,7 +40,7 @@ DROPPED = {name: reason for reason, names in _REASONS.items() for name in names.
 
 
 def family(feature: str) -> str:
-    """A column that users add to the tables counts as hand-crafted, of the family "other"."""
+    """A feature's family. A column that users add counts as hand-crafted, of the family "other"."""
     return _FAMILIES.get(feature.partition("_")[0], "other")
 
 

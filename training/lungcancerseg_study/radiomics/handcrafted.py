@@ -26,7 +26,7 @@ _IN_PLANE_STEPS = ((0, 1), (1, 1), (1, 0), (1, -1))
 
 @dataclass(frozen=True)
 class HandcraftedSettings:
-    """Voxels outside `hu_range` count towards shape alone, and its lower end is then the first bin's edge."""
+    """Resampling and binning. Voxels outside `hu_range` count only towards shape, and its low end starts the bins."""
 
     pixel_mm: float = 1.0
     bin_width_hu: float = 25.0
@@ -34,7 +34,7 @@ class HandcraftedSettings:
 
 
 def handcrafted_features(ct: Volume, mask: Volume, settings: HandcraftedSettings) -> dict[str, float]:
-    """By IBSI tag. NaN where the contour is too small, too regular or too uniform for a feature."""
+    """The features by IBSI tag. NaN where the contour is too small, too regular or too uniform for one."""
     mask = mask_on(mask, _axial_lattice(ct, settings.pixel_mm))
     image = np.rint(resample(ct, mask.grid, "cubic", outside=None).array)
     features = ibsi_features(image, mask, settings.bin_width_hu, settings.hu_range)
@@ -44,7 +44,7 @@ def handcrafted_features(ct: Volume, mask: Volume, settings: HandcraftedSettings
 def ibsi_features(
     image: np.ndarray, mask: Volume, bin_width: float, value_range: tuple[float, float] | None = None
 ) -> dict[str, float]:
-    """With no resampling and none dropped. `image` is on the mask's grid, and textures are averaged over its slices."""
+    """All the features, without resampling. `image` is on the mask's grid; textures are averaged over slices."""
     low, high = value_range or (-np.inf, np.inf)
     values = np.where(mask.array & (image >= low) & (image <= high), image.astype(float), np.nan)
     if np.isnan(values).all():
@@ -67,7 +67,7 @@ def ibsi_features(
 
 
 def _shape_calculator(grid: Grid) -> MorphologicalFeatures:
-    """z-rad gives up on all shape features if one is undefined, as the ellipsoid's are for a sphere or one slice."""
+    """z-rad's shape features, made to give NaN for an undefined one, as for a sphere, and not give up on all."""
 
     def or_nan(step: Callable[..., float], *arguments: object) -> float:
         try:
@@ -88,7 +88,7 @@ def _axial_lattice(ct: Volume, pixel_mm: float) -> Grid:
 
 
 def _slices_with_texture(levels: np.ndarray) -> np.ndarray:
-    """Those whose pixel pairs hold two grey levels in every direction; elsewhere correlation is undefined."""
+    """The slices whose pixel pairs hold two grey levels in every direction, as correlation needs."""
     padded = np.pad(levels, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
     usable = np.ones(len(levels), bool)
     for step in _IN_PLANE_STEPS:

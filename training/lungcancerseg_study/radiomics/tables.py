@@ -16,7 +16,7 @@ CASES_FILE, MANUAL_FILE, AUTOMATIC_FILE = "cases.csv", "manual.csv", "automatic.
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """`values` is [case, feature], NaN where a feature is undefined."""
+    """Features as `values` [case, feature], NaN where one is undefined."""
 
     cases: tuple[str, ...]
     features: tuple[str, ...]
@@ -37,7 +37,7 @@ def read_features(path: Path) -> FeatureTable:
 
 
 def read_splits(folder: Path, format_version: int) -> dict[str, str]:
-    """By case name: whether the model that drew the automatic contour trained on the patient.
+    """Whether the model that drew each automatic contour trained on the patient, by case name.
 
     Format 1 says "held out" of any name that was not found, even in an empty list, so that is read as unknown.
     """

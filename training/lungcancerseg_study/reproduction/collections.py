@@ -25,7 +25,7 @@ _CASES_TRIED = 3
 
 @dataclass(frozen=True)
 class Collection:
-    """`cases` has one contoured CT for each patient, under the patient's ID. `left_out` holds (case, reason) pairs."""
+    """A collection's `cases`, one contoured CT for each patient, and the (case, reason) pairs `left_out`."""
 
     name: str
     cases: list[Case]
@@ -33,7 +33,7 @@ class Collection:
     sha256: str = ""
 
     def fingerprinted(self, cache: Path) -> "Collection":
-        """By content, so that a copied or moved collection is the same one. Untouched files are read only once."""
+        """The collection with a hash of its content, which survives a move. Untouched files are read only once."""
         contents = []
         for case in tqdm(self.cases, f"Checksums of {self.name}", unit="case"):
             files = [*case.files, _reference_file(case)]
@@ -66,7 +66,7 @@ class CaseList:
 
 
 def find_collection(name: str, folder: Path) -> Collection:
-    """Raises unless a CT and its contour can really be read."""
+    """Finds a collection's cases. Raises unless a CT and its contour can really be read."""
     print(f"Looking through {name}.", flush=True)
     try:
         found = find_cases(folder)

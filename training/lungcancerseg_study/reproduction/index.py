@@ -23,7 +23,7 @@ _CONTOUR_FIGURES = {
 
 
 def write_index(folder: StudyFolder, plan: Plan, collections: Sequence[Collection]) -> None:
-    """Until every step is done, it shows only the progress."""
+    """Writes the index page. Until every step is done, it shows only the progress."""
     states = {step.name: state_of(step) for step in plan.steps}
     page, contours = Page(f"{plan.title}, repeated on public data"), list[Row]()
     page.paragraph("Research use only. docs/papers.md lists how this differs from the paper.")
@@ -57,7 +57,7 @@ def _cells(figure: PaperFigure) -> list[str | Link]:
 
 
 def _models(page: Page, plan: Plan) -> list[tuple[str, str]]:
-    """Returns the (case, reason) pairs that training left out."""
+    """Adds the table of models. Returns the (case, reason) pairs that training left out."""
     rows, left_out = [], dict[str, str]()
     for step in plan.trainings:
         table = read_table(split_file(step))

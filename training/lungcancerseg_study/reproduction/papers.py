@@ -30,9 +30,10 @@ _NNUNET_SETTINGS = ("folds=5", "test_share=0.2")
 
 @dataclass(frozen=True)
 class PaperRequest:
-    """The models train on `radiomics` alone, since the Decathlon's patients are among NSCLC-Radiogenomics'.
+    """What to repeat a paper on.
 
-    `settings` are those of `train --set`.
+    The models train on `radiomics` alone, since the Decathlon's patients are among NSCLC-Radiogenomics'. `settings` are
+    those of `train --set`.
     """
 
     output: Path
@@ -65,7 +66,7 @@ class PaperFigure:
 
 @dataclass(frozen=True)
 class Plan:
-    """`evaluations` are by collection. `published` is what the paper reports of its contours."""
+    """A paper's steps and figures. `evaluations` are by collection; `published` is what it reports of contours."""
 
     title: str
     steps: list[PaperStep]
@@ -137,7 +138,7 @@ def nnunet_plan(request: PaperRequest, radiomics: RadiomicsRequest) -> Plan:
 
 
 class _Steps:
-    """Each method adds a step, or names a list of cases."""
+    """Builds a plan's steps in order. Each method adds a step, or names a list of cases."""
 
     def __init__(self, request: PaperRequest, settings: Sequence[str] = ()) -> None:
         self.in_order: list[PaperStep] = []

@@ -66,7 +66,7 @@ class _StepRecord(msgspec.Struct, frozen=True):
 
 
 def run_steps(steps: Sequence[PaperStep], run_command: RunCommand, on_change: Callable[[], None]) -> None:
-    """All the steps' folders lie side by side. A step in which cases failed is tried again."""
+    """Runs the steps that are not done, or in which cases failed. Their folders all lie side by side."""
     for number, step in enumerate(steps, 1):
         _put_in_order(steps)
         on_change()
@@ -114,7 +114,7 @@ def _run(step: PaperStep, run_command: RunCommand) -> None:
 
 
 def _key(step: PaperStep) -> str | None:
-    """None while a step that it comes after is unfinished."""
+    """A hash of all that goes into a step. None while a step that it comes after is unfinished."""
     earlier = []
     for other in step.after:
         key, record = _key(other), _record(other.folder)
@@ -125,7 +125,7 @@ def _key(step: PaperStep) -> str | None:
 
 
 def _meaning(word: Argument, root: Path) -> object:
-    """What stays the same when the inputs or the whole output are moved."""
+    """The form of an argument that stays the same when the inputs or the whole output are moved."""
     if isinstance(word, CaseList):
         return word.collection.sha256, word.statuses
     if isinstance(word, Path):
@@ -160,14 +160,14 @@ def _outdated_copies(step: PaperStep) -> list[Path]:
 
 
 def _take_over_cache(step: PaperStep) -> None:
-    """A study's cache goes by the content of each case, so most of it may still apply."""
+    """Reuses an outdated copy's cache. It goes by each case's content, so most of it may still apply."""
     caches = [folder / "cache" for folder in _outdated_copies(step) if (folder / "cache").is_dir()]
     if caches and not (step.folder / "cache").exists():
         caches[-1].rename(step.folder / "cache")
 
 
 def _record(folder: Path) -> _StepRecord | None:
-    """A damaged record vouches for nothing."""
+    """A folder's step record, if it has one. A damaged one matches no step."""
     try:
         return msgspec.json.decode((folder / _RECORD_FILE).read_bytes(), type=_StepRecord)
     except (FileNotFoundError, NotADirectoryError):

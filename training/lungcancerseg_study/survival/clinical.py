@@ -20,7 +20,7 @@ _LONGEST_FOLLOW_UP_YEARS = 60
 
 @dataclass(frozen=True)
 class Columns:
-    """`time` runs to death or to the last follow-up, in `unit`. `death` says whether the patient died then."""
+    """A table's column names. `time` runs to death or the last follow-up, in `unit`; `death` says which."""
 
     case: str
     time: str
@@ -31,7 +31,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Patient:
-    """`alive` is at five years; it is None, for the `reason`, where that is not known."""
+    """A patient's outcome. `alive` is at five years; it is None, for the `reason`, where that is not known."""
 
     name: str
     cohort: str
@@ -44,7 +44,7 @@ _RADIOGENOMICS = ("Case ID", "Survival Status", "CT Date", "Date of Death", "Dat
 
 
 def read_patients(paths: Sequence[Path], columns: Columns | None = None) -> dict[str, Patient]:
-    """By case key. A table is read by `columns` if it has them, else as one of the two public collections' tables."""
+    """The patients by case key. A table is read by `columns` if it has them, else as a public collection's."""
     headers = [_RADIOMICS.case, _RADIOGENOMICS[0], *([columns.case] if columns else [])]
     tables = {path: read_table(path, header_has=headers) for path in paths}
     if columns and not any(table.find(columns.time) for table in tables.values()):
@@ -83,7 +83,7 @@ def _by_columns(table: Table, columns: Columns, cohort: str) -> Iterator[Patient
 
 
 def _radiogenomics(table: Table) -> Iterator[Patient]:
-    """Its dates are shifted, and count from the CT."""
+    """Reads NSCLC-Radiogenomics' table, whose dates are shifted and count from the CT."""
     for line, name, status, scan, death, last_seen in zip(table.lines, *map(table.texts, _RADIOGENOMICS), strict=True):
         place = f"{table.name}, line {line}"
         died = _died(status, place)

@@ -1,4 +1,4 @@
-"""The classifiers, their random hyperparameters, and the scaling and selection that go before them."""
+"""The classifiers, their scores, and the search that chooses one from the training patients alone."""
 
 import math
 import warnings
@@ -50,14 +50,14 @@ _SHARE_OF_FINALISTS = 0.2
 
 @dataclass(frozen=True)
 class Draw:
-    """`features` is how many of the best-ranked features the classifier sees, or None for all."""
+    """A classifier with random hyperparameters. It sees the best-ranked so many `features`, or with None all."""
 
     kind: str
     features: int | None
     parameters: dict[str, Any]
 
     def in_full(self) -> "Draw":
-        """More trees only steady a forest, so the search compares small ones and the winner is grown."""
+        """The draw at its final size. More trees only steady a forest, so the search compares small ones."""
         if self.kind != FOREST:
             return self
         return replace(self, parameters=self.parameters | {"n_estimators": FINAL_TREES})
@@ -84,7 +84,7 @@ class FoldData:
         return cls(train[:, order], train_alive, scaler.transform(imputer.transform(test))[:, order])
 
     def margins(self, draw: Draw, seed: int) -> np.ndarray:
-        """For each test patient; above 0 means alive."""
+        """Fits the classifier, and gives each test patient's margin. Above 0 means alive."""
         classifier = _CLASSIFIERS[draw.kind](**draw.parameters, random_state=seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             classifier.fit(self.train[:, : draw.features], self.train_alive)
@@ -93,7 +93,7 @@ class FoldData:
 
 
 def random_draws(count: int, seed: int) -> dict[str, list[Draw]]:
-    """`count` for each kind of classifier."""
+    """So many draws for each kind of classifier."""
     return {
         kind: [
             Draw(kind, drawn.pop("features"), {name: _plain(value) for name, value in drawn.items()})
@@ -114,7 +114,7 @@ def stratified_folds(alive: np.ndarray, cohorts: np.ndarray, count: int, seed: i
 
 
 def scores(alive: np.ndarray, margins: np.ndarray) -> dict[str, float]:
-    """Both outcomes must be present. A margin above 0 predicts survival."""
+    """Accuracy, balanced accuracy and AUC. Both outcomes must be present. A margin above 0 predicts survival."""
     right = (margins > 0) == alive
     survivors, others = int(alive.sum()), int((~alive).sum())
     return {
@@ -126,7 +126,7 @@ def scores(alive: np.ndarray, margins: np.ndarray) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class TriedDraw:
-    """One score for each inner fold that the draw was tried on: the mean of accuracy and AUC."""
+    """A draw with its score on each inner fold that it was tried on: the mean of accuracy and AUC."""
 
     draw: Draw
     scores: list[float]
@@ -135,7 +135,7 @@ class TriedDraw:
 def search(
     features: np.ndarray, alive: np.ndarray, cohorts: np.ndarray, draws: Mapping[str, Sequence[Draw]], seed: int
 ) -> list[TriedDraw]:
-    """The winner first. Every draw is tried on one inner fold, and the best fifth of each kind on all."""
+    """Ranks the draws, the winner first. Each is tried on one inner fold, and the best fifth of a kind on all."""
     folds = stratified_folds(alive, cohorts, INNER_FOLDS, seed)
     tests = [folds == fold for fold in range(INNER_FOLDS)]
     splits = [FoldData.prepared(features[~test], alive[~test], features[test]) for test in tests]

@@ -32,7 +32,7 @@ class Participant:
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """`features` holds [patient, feature] by feature set, then by contour. Every arm has the same patients."""
+    """The patients of one analysis. `features` holds [patient, feature] by feature set, then by contour."""
 
     name: str
     members: list[Participant]

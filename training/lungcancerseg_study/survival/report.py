@@ -111,7 +111,7 @@ def _split_warnings(page: Page, population: Population) -> None:
 
 
 def verdict(scores: FoldScores, arms: Sequence[str], compared: Sequence[str], baseline: str) -> str:
-    """`compared` are the feature sets with both contours. Two arms that predict nothing agree whatever the contours."""
+    """The conclusion for each of the `compared` feature sets. Arms that predict nothing agree on any contours."""
 
     def differs(first: str, second: str, metric: str) -> bool:
         return p_values(scores[first][metric], scores[second][metric])[1] < _ALPHA

@@ -27,7 +27,7 @@ def fold_scores(validation: Validation) -> FoldScores:
 
 
 def p_values(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
-    """Of the paired t-test over folds: plain, and corrected for their overlapping training sets."""
+    """The paired t-test's p over folds: plain, and corrected for their overlapping training sets."""
     differences = np.round(first - second, 12)
     return paired_t_p(differences), paired_t_p(differences, test_to_train_ratio=1 / (len(first) - 1))
 

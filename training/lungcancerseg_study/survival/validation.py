@@ -31,7 +31,7 @@ MAJORITY, COHORT_ONLY = "majority class", "cohort only"
 
 @dataclass(frozen=True)
 class Protocol:
-    """With `preset`, the paper's forest takes the place of the search over `draws` draws of each classifier."""
+    """How to cross-validate. With `preset`, the paper's forest replaces the search among `draws` of each kind."""
 
     folds: int = 10
     draws: int = 50
@@ -57,7 +57,7 @@ class FoldTask:
 
 @dataclass(frozen=True)
 class Fit:
-    """`margins` holds the test patients' by contour."""
+    """One fold's chosen classifier, its search, and the test patients' `margins` by contour."""
 
     chosen: Draw
     trials: list[TriedDraw]
@@ -103,7 +103,7 @@ def validate(population: Population, protocol: Protocol, executor: Executor, cac
 
 
 def fit_fold(protocol: Protocol, cache: Path, task: FoldTask) -> Fit:
-    """Chosen on the training patients' manual contours; each contour then trains and tests its own model."""
+    """Chooses a classifier on the training patients' manual contours, then trains and tests it on each contour."""
     draws = {} if protocol.preset else random_draws(protocol.draws, protocol.seed)
     train, alive = ~task.test, task.alive[~task.test]
 

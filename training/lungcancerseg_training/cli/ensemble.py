@@ -1,4 +1,4 @@
-"""`lungcancerseg ensemble`."""
+"""`lungcancerseg ensemble`: one model that averages several."""
 
 import argparse
 import math

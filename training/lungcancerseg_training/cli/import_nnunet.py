@@ -1,4 +1,4 @@
-"""`lungcancerseg import-nnunet`."""
+"""`lungcancerseg import-nnunet`: a model folder from nnU-Net's results."""
 
 import argparse
 from itertools import permutations, product

@@ -1,4 +1,4 @@
-"""`lungcancerseg train`."""
+"""`lungcancerseg train`: a model from a site's own contours."""
 
 import argparse
 import math
@@ -68,7 +68,7 @@ def _minutes(text: str) -> float:
 
 
 def _command(arguments: argparse.Namespace) -> str:
-    """For the model card. A file's settings are spelt out, since the card travels without it."""
+    """The command for the model card. A file's settings are spelt out, since the card travels without it."""
     words = ["lungcancerseg", "train", *as_preset(arguments.config, arguments.set), "-o", str(arguments.output)]
     for option in ("data", "test", "exclude", "patients", "lungs", "init"):
         if value := getattr(arguments, option):

@@ -1,4 +1,4 @@
-"""Assembling the scans of a run, with a status and a reason for each."""
+"""Finding the scans of a run in its datasets, with a status and a reason for each."""
 
 import os
 from collections import defaultdict
@@ -41,7 +41,7 @@ class Datasets:
 
 @dataclass
 class Cohort:
-    """`lungs` says which lung masks the scans have, and is None for a method that uses none."""
+    """A run's scans by partition. `lungs` says which lung masks they have, or is None if none are used."""
 
     used: dict[Partition, list[PreparedScan]] = field(
         default_factory=lambda: {"training": [], "validation": [], "test": []}
@@ -66,7 +66,7 @@ class Cohort:
 def gather(
     datasets: Datasets, settings: Settings, cache: Path, check: Callable[[PreparedScan], None], seen: Iterable[str] = ()
 ) -> Cohort:
-    """`check` raises for a scan that the method cannot learn from. An initial model has `seen` some patients."""
+    """Prepares and splits the scans. `check` raises for an unusable one. An initial model has `seen` some patients."""
     cohort, seen_keys = Cohort(), set(map(patient_key, seen))
     offered, named_test = _cases(datasets)
     excluded = _excluded(datasets.exclude, offered + named_test, seen_keys, cohort)
@@ -97,7 +97,7 @@ def divide_into_folds(cohort: Cohort, datasets: Datasets, settings: Settings) ->
 
 
 def _lungs_at_hand(cases: Sequence[Case]) -> LungOrigin:
-    """A structure set's lungs are used only when they are asked for."""
+    """Whether to use given or computed lungs. A structure set's are used only when they are asked for."""
     count = sum(bool(case.lungs and case.lungs.is_dedicated) for case in cases)
     if 0 < count < len(cases):
         raise InputError(
@@ -108,7 +108,7 @@ def _lungs_at_hand(cases: Sequence[Case]) -> LungOrigin:
 
 
 def _cases(datasets: Datasets) -> tuple[list[Case], list[Case]]:
-    """For training and for testing. All cases of one patient get the same `patient`, and all of that patient's keys."""
+    """The training and the test cases. All those of one patient get the same `patient`, and all of their keys."""
     table = read_patient_names(datasets.patients) if datasets.patients else {}
     training, test = (
         [case for folder in dict.fromkeys(folders) for case in find_sources(folder, datasets.labels, for_testing)]
@@ -134,7 +134,7 @@ def _keys(cases: Iterable[Case]) -> set[str]:
 
 
 def _excluded(path: Path | None, cases: list[Case], seen: set[str], cohort: Cohort) -> set[str]:
-    """Listing one case, by any name or by its source, excludes all of its patient's."""
+    """The keys to exclude. Listing one case, by any name or by its source, excludes all of its patient's."""
     listed = read_exclusions(path) if path else set()
     matched = [case for case in cases if case.keys & listed or patient_key(case.source) in listed]
     cohort.unmatched_exclusions = len(listed - _keys(matched) - {patient_key(case.source) for case in matched})
@@ -169,7 +169,7 @@ def _prepared(
 def _checked(
     cache: Path, check: Callable[[PreparedScan], None], given_lungs: bool, case: Case
 ) -> PreparedScan | SeveralSegments:
-    """Unnamed segments stop the whole run, since in a mask with just one of them it may be a lung or a node."""
+    """Prepares and checks a scan. Unnamed segments stop the whole run, since another mask's may be a lung."""
     try:
         scan = prepare(case, cache)
     except SeveralSegments as error:
@@ -181,7 +181,7 @@ def _checked(
 
 
 def find_sources(dataset: Path, labels: Sequence[str] = (), for_testing: bool = False) -> list[Case]:
-    """Each has a reference, which may have a problem. `labels` are the names that the tumour may have."""
+    """A dataset's cases, each with a reference, which may be unusable. `labels` are the tumour's names."""
     if has_reviews(dataset):
         return [replace(_reviewed_case(review), dataset=str(dataset)) for review in case_reviews(dataset)]
     if images := labelled_images(dataset, ("Ts", "", "Tr") if for_testing else ("", "Tr")):
@@ -208,5 +208,5 @@ def _reviewed_case(review: CaseReview) -> Case:
 
 
 def _tumour(contours: ContourSource, labels: Sequence[str]) -> ContourSource:
-    """A structure set's only contour may be the body, so it is never taken unnamed."""
+    """Chooses the tumour's contours. A structure set's only one may be the body, so it is never taken unnamed."""
     return contours.choosing(labels or ([PRIMARY_GTV] if contours.is_dicom else []), "--label")

@@ -1,4 +1,4 @@
-"""The user's tables of patients, and the split into training, validation and test."""
+"""The user's tables of patients, and dividing the patients into training, validation and test, and into folds."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -49,7 +49,7 @@ def shuffled(keys: Iterable[str], seed: int) -> list[str]:
 
 
 def split(datasets: Sequence[Iterable[str]], shares: Mapping[Partition, float], seed: int) -> dict[str, Partition]:
-    """Each part in turn takes its share of the patients that are left, evenly from every dataset."""
+    """Each patient's partition. Each in turn takes its share of those that are left, evenly from every dataset."""
     parts: dict[str, Partition] = {}
     left = []
     for keys in datasets:
@@ -67,7 +67,7 @@ def split(datasets: Sequence[Iterable[str]], shares: Mapping[Partition, float], 
 
 @dataclass(frozen=True)
 class Fold:
-    """`number` starts at 1. The `held_out` scans must shape nothing of its model."""
+    """One fold, numbered from 1. The `held_out` scans must shape nothing of its model."""
 
     number: int
     training: list[PreparedScan]
@@ -76,7 +76,7 @@ class Fold:
 
 
 def divided_by_patient(datasets: Sequence[Sequence[PreparedScan]], count: int, seed: int) -> list[list[PreparedScan]]:
-    """The scans in so many hands, by patient and evenly from each dataset."""
+    """The scans in so many groups, by patient and evenly from each dataset."""
     patients = dict.fromkeys(key for scans in datasets for key in shuffled(map(_patient, scans), seed))
     group_of = {key: index % count for index, key in enumerate(patients)}
     return [
@@ -87,7 +87,7 @@ def divided_by_patient(datasets: Sequence[Sequence[PreparedScan]], count: int, s
 def folds_of(
     training: list[PreparedScan], validation: list[PreparedScan], datasets: Sequence[str], settings: Settings
 ) -> list[Fold]:
-    """Validation patients are held out in their turn too, so the folds do not depend on the validation share."""
+    """The run's folds. Validation patients are held out too, so the folds do not depend on their share."""
     if settings.folds == "all":
         return []
     scans = [*training, *validation]

@@ -31,8 +31,9 @@ _AIR_HU = -950
 
 
 class ScanFacts(msgspec.Struct, frozen=True):
-    """`structures` names the contours that were taken as tumour. `tumour_voxels` is a sample of their indices.
+    """What is stored beside a prepared scan's arrays.
 
+    `structures` names the contours that were taken as tumour. `tumour_voxels` is a sample of their indices.
     `rejected_voxels` has a few indices in each candidate that a reviewer rejected as no lesion.
     """
 
@@ -45,7 +46,7 @@ class ScanFacts(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class PreparedScan:
-    """Its arrays are mapped anew at each use, so that a large cohort holds no files open."""
+    """A scan in the cache. Its arrays are mapped anew at each use, so that a large cohort holds no files open."""
 
     source: Case
     folder: Path
@@ -83,7 +84,7 @@ class PreparedScan:
 
     @property
     def labels(self) -> Volume:
-        """0, TUMOUR or IGNORED."""
+        """Each voxel's label: 0, TUMOUR or IGNORED."""
         return Volume(self._mapped("labels"), self.grid)
 
     @property
@@ -109,7 +110,7 @@ def depth_mm(mask: Volume) -> Volume:
 
 
 def prepare(case: Case, cache: Path) -> PreparedScan:
-    """Raises InputError, with the reason, for a scan that must not be trained on."""
+    """Reads a case into the cache. Raises InputError, with the reason, for a scan that must not be trained on."""
     contours = case.reference
     assert contours
     files = [*case.files, contours.file, *(case.lungs.files if case.lungs else ())]

@@ -23,7 +23,7 @@ _HEAD = re.compile(r"^decoder\.seg_layers\.(\d+)\.")
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`weights` are named as in `networks.nnunet.NnUNet`."""
+    """What is used of a checkpoint. `weights` are named as in `networks.nnunet.NnUNet`."""
 
     configuration: str
     trainer: str
@@ -50,14 +50,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def _numpy_numbers() -> list:
-    """The training log in a checkpoint holds numpy's numbers, under the module names of numpy 1 or 2."""
+    """The numpy types that a checkpoint's training log holds, under the module names of numpy 1 and 2."""
     makers = {"scalar": np.float32().__reduce__()[0], "_reconstruct": np.empty(0).__reduce__()[0]}
     named = [(maker, f"numpy.{core}.multiarray.{name}") for name, maker in makers.items() for core in ("core", "_core")]
     return [*named, np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}]
 
 
 def _renamed(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """Without nnU-Net's second names for the same tensors, and without the heads of deep supervision."""
+    """The weights under our names, without nnU-Net's aliases and the heads of deep supervision."""
     for pattern, replacement in _RENAMINGS:
         weights = {re.sub(pattern, replacement, key): tensor for key, tensor in weights.items()}
     last_head = max((int(match[1]) for key in weights if (match := _HEAD.match(key))), default=0)

@@ -31,7 +31,7 @@ class Outputs:
 
 
 def read_plans(folder: Path) -> Json:
-    """Shared models often keep the file under the name that it had in preprocessing."""
+    """Reads plans.json, or the file under its name from preprocessing, which shared models often keep."""
     files = [*folder.glob("plans.json"), *sorted(folder.glob("*Plans.json"))]
     if not files or not (folder / "dataset.json").is_file():
         raise InputError(f"{folder} lacks plans.json or dataset.json. Copy the whole results folder.")
@@ -46,7 +46,7 @@ def configuration_of(plans: Json, name: str, inheritors: Sequence[str] = ()) -> 
 
 
 def array_axes(plans: Json, stored: str) -> str:
-    """`stored` is how the training files' axes ran, fastest first, as in 'LPS'."""
+    """The sides that the network's axes run to. `stored` is that of the training files, fastest first: 'LPS'."""
     reoriented = "WithReorient" in plans.get("image_reader_writer", "")
     axes = ("RAS" if reoriented else stored)[::-1]
     return "".join(axes[index] for index in plans["transpose_forward"])
@@ -136,7 +136,7 @@ def _layout(configuration: Json, outputs: Outputs) -> NnUNetLayout:
 
 
 def _from_old_plans(configuration: Json) -> Json:
-    """Plans from before nnU-Net 2.3 have no architecture block."""
+    """The architecture block, which plans from before nnU-Net 2.3 lack."""
     depths = configuration["n_conv_per_stage_encoder"]
     base, most = configuration["UNet_base_num_features"], configuration["unet_max_num_features"]
     options = {

@@ -21,7 +21,7 @@ _CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
 
 @dataclass(frozen=True)
 class Choices:
-    """No `folds` means the numbered ones, or 'all' if there are none. `stored_axes` is as in `plans.array_axes`."""
+    """The import's options. No `folds` means the numbered ones, or else 'all'. For axes, see `array_axes`."""
 
     folds: Sequence[str] = ()
     checkpoint: str | None = None

@@ -100,7 +100,7 @@ def _with_fitted_verifier(trained: Trained, sources: Sequence[PatchSource], job:
 def _with_trained_corrector(
     trained: Trained, sources: Sequence[PatchSource], settings: DefaultSettings, job: TrainingJob, share: float
 ) -> Trained:
-    """A model that has no corrector gains one, from random weights."""
+    """Trains the corrector. A model that has none gains one, from random weights."""
     with job.compute.first_goes_first():
         lesions = guessed_lesions(trained, sources, job)
     manifest, networks = trained.manifest, dict(trained.networks)
@@ -115,7 +115,7 @@ def _with_trained_corrector(
 
 @contextmanager
 def _statistics_kept(network: torch.nn.Module, kept: bool) -> Iterator[None]:
-    """Small batches would spoil the batch statistics of a trained network."""
+    """Freezes a trained network's batch statistics if `kept`, as small batches would spoil them."""
 
     def keep(norm: torch.nn.Module, _inputs: object) -> None:
         norm.eval()

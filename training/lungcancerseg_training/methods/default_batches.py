@@ -48,9 +48,10 @@ _FULLY_BENT_SIDE_MM = 100
 
 @dataclass(frozen=True)
 class PatchSampling:
-    """A patch's tumour lies up to `jitter` of its sides off the middle. `pasted_share` is a share of the crops.
+    """How a member's patches are drawn.
 
-    A 2-D member's slices are `slice_step_mm` apart, since neighbours are nearly alike.
+    A patch's tumour lies up to `jitter` of its sides off the middle. `pasted_share` is a share of the crops. A 2-D
+    member's slices are `slice_step_mm` apart, since neighbours are nearly alike.
     """
 
     size_mm: tuple[float, float, float]
@@ -77,7 +78,7 @@ class _Sample:
 
 
 class LungMasks:
-    """The masks of the scans that show lungs. A patch of any other scan is left whole."""
+    """LuCa's lung masks, for patches that may be turned, bent and blended. A scan without lungs is left whole."""
 
     def __init__(self, sources: Sequence[PatchSource], compute: Compute) -> None:
         self._compute = compute
@@ -108,9 +109,10 @@ class LungMasks:
 
 @dataclass
 class DefaultBatches:
-    """All batches are mixed alike, as batch norm would else tell their kinds apart in training but not afterwards.
+    """Draws one member's batches.
 
-    With `lungs`, the patches show nothing else. `hard` holds the places of the network's latest false alarms.
+    All batches are mixed alike, as batch norm would else tell their kinds apart in training but not afterwards. With
+    `lungs`, the patches show nothing else. `hard` holds the places of the network's latest false alarms.
     """
 
     sites: SamplingSites
@@ -195,7 +197,7 @@ class DefaultBatches:
         return _Sample(source, self._warp(point_mm, voxel, rng))
 
     def _nodule(self, voxel: np.ndarray, rng: np.random.Generator) -> _Sample:
-        """Some stay in their cube. Empty cubes are then as common, or the cube would give the nodule away."""
+        """A nodule's sample. Some stay in their cube, and empty cubes are as common, so as not to give it away."""
         if rng.random() < 1 - _TRANSPLANTED_SHARE:
             if rng.random() < 0.5:
                 chest, centre_mm = self.sites.lung_for_a_nodule(rng)
@@ -216,7 +218,7 @@ class DefaultBatches:
         return _Sample(block.source, warp, hosts.around(block, warp, rng) if pasted and hosts else None)
 
     def _warp(self, point_mm: np.ndarray, voxel: np.ndarray, rng: np.random.Generator) -> Warp:
-        """Now and then much enlarged, since crops hold few large tumours whole."""
+        """A random pose, now and then much enlarged, since crops hold few large tumours whole."""
         any_pose = rng.random() < self.sampling.any_pose_share
         scale = np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.07, 3)) / (
             rng.uniform(1.1, 1.5) if rng.random() < 0.1 else 1

@@ -24,7 +24,7 @@ _OUTLINERS = {"refiner": 0.8, "slicewise": 0.2}
 
 
 def default_design(width: float = 1.0) -> Manifest:
-    """`width` scales the number of filters."""
+    """The untrained model's manifest. `width` scales the number of filters."""
     return Manifest(
         name="default",
         description="A 2 mm 3-D finder, then a 3-D and a 2-D U-Net averaged at 1 x 1 x 2 mm around each finding.",

@@ -12,7 +12,7 @@ _FEWEST_TUMOUR_VOXELS = 10
 
 
 def dice_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-    """Of all the batch's voxels together."""
+    """The Dice loss of all the batch's voxels together."""
     return _DICE_OF_BATCH(logits.sigmoid() * batch.known, batch.tumour * batch.known)
 
 
@@ -32,7 +32,7 @@ def deeply_supervised_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
 
 
 def lesion_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-    """Adds each tumour's own Dice, as the model is scored: over the batch alone, small tumours would not count."""
+    """Cross-entropy and Dice, plus each tumour's own Dice: over the batch alone, small ones would not count."""
     tumour = batch.tumour * batch.known
     present = tumour.flatten(1).sum(1) > _FEWEST_TUMOUR_VOXELS
     each = _DICE_OF_EACH(logits.sigmoid() * batch.known, tumour).flatten()

@@ -151,7 +151,7 @@ def _starting_point(settings: LucaSettings, job: TrainingJob) -> tuple[NetworkSp
 
 
 class WholeSlices:
-    """The slices that hold lung, of all the scans, on the disk."""
+    """The paper's batches: whole slices of the extracted lungs, each once in an epoch, without augmentation."""
 
     def __init__(self, scans: Sequence[PreparedScan], size_pixels: int, batch_size: int, job: TrainingJob) -> None:
         self._job, self._batch_size = job, batch_size

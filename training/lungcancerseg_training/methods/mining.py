@@ -57,7 +57,7 @@ class MinedScan(msgspec.Struct, frozen=True):
 
 
 def mined(model: Model, sites: SamplingSites, compute: Compute, folder: Path, seed: int) -> list[MinedScan]:
-    """Each search is kept in `folder`, so that a run resumes."""
+    """Searches the chests and crops for candidates. Each search is kept in `folder`, so that a run resumes."""
     chests = [chest for chest in sites.chests if chest.scan.chest and not chest.scan.chest.lungs_are_cut_off]
     poses = min(_MOST_POSES, -(-_CHESTS_SEARCHED // max(len(chests), 1)))
     crops = [block.source for block in sites.tumours if not block.source.scan.chest]

@@ -12,7 +12,7 @@ _FEWEST_CHANNELS = 8
 
 
 class Muon(torch.optim.AdamW):
-    """Inner kernels follow their orthogonalised momentum, scaled to share AdamW's learning rate; the rest, AdamW."""
+    """Moves inner kernels by their orthogonalised momentum, at AdamW's learning rate, and the rest by AdamW."""
 
     def __init__(self, parameters: Iterable[torch.nn.Parameter], weight_decay: float) -> None:
         kernels: list[torch.nn.Parameter] = []
@@ -41,7 +41,7 @@ class Muon(torch.optim.AdamW):
 
 
 def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
-    """With its singular values brought near 1 by Newton-Schulz iterations."""
+    """The matrix with its singular values brought near 1 by Newton-Schulz iterations."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
     a, b, c = _POLYNOMIAL

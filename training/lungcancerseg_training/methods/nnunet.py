@@ -35,7 +35,7 @@ _TRAINING_BATCHES_PER_VALIDATION_BATCH = 5
 
 @dataclass(frozen=True)
 class _Stage:
-    """`initial_names` are the initial model's members that its folds start from, in turn."""
+    """One stage's network. `initial_names` are the initial model's members that its folds start from, in turn."""
 
     name: str
     member: NetworkSpec
@@ -44,7 +44,7 @@ class _Stage:
 
 @dataclass(frozen=True)
 class _TrainingRun:
-    """One network's part of a job. `monitored` scans only give the curves. `length` is a share of the full schedule."""
+    """One network's training. `monitored` scans only give the curves. `length` is a share of the full schedule."""
 
     name: str
     stage: _Stage
@@ -79,7 +79,7 @@ def train_nnunet(settings: NnUNetSettings, job: TrainingJob) -> Trained:
 
 
 def averaged_folds(settings: NnUNetSettings, folds: Sequence[Model]) -> Trained:
-    """As in nnU-Net, the whole model is the mean of its folds' logits."""
+    """The whole model, which as in nnU-Net is the mean of its folds' logits."""
     recipes = [recipe for fold in folds if isinstance(recipe := fold.manifest.recipe, WholeScan)]
     recipe = replace(
         recipes[0],
@@ -110,7 +110,7 @@ def _planned(fingerprint: DatasetFingerprint, settings: NnUNetSettings) -> list[
 
 
 def _stages_of_initial(settings: NnUNetSettings, job: TrainingJob) -> tuple[list[_Stage], str]:
-    """Fine-tuning keeps the initial model's plans."""
+    """The initial model's stages and axes, which fine-tuning keeps."""
     assert job.initial
     manifest, recipe = job.initial.manifest, job.initial.manifest.recipe
     assert isinstance(recipe, WholeScan)

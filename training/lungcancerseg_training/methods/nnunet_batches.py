@@ -31,7 +31,7 @@ _SHARE_ON_TUMOUR = 0.33
 
 @dataclass(frozen=True)
 class NnUNetBatches:
-    """For a cascade's second stage, `priors` gives the file of each scan's earlier mask, by the scan's folder."""
+    """nnU-Net's batches. In a cascade, `priors` gives the file of each scan's earlier mask, by its folder."""
 
     sources: Sequence[PatchSource]
     member: NetworkSpec
@@ -73,7 +73,7 @@ class NnUNetBatches:
         return np.asarray(np.round(wanted.clip(half, source.last_mm - half) / source.spacing_mm) * source.spacing_mm)
 
     def _distortion(self, rng: np.random.Generator) -> np.ndarray:
-        """A flat patch is turned and scaled only within its slices."""
+        """A random turn, scale and mirroring. A flat patch is turned and scaled only within its slices."""
         shape = self.member.tiling.multiple
         flat = max(shape) / shape[0] > ANISOTROPY_LIMIT
         angles = rng.uniform(-1, 1, 3) * np.radians([180, 0, 0] if flat else [30, 30, 30]) * (rng.random() < 0.2)
@@ -81,7 +81,7 @@ class NnUNetBatches:
         return np.asarray(turning(angles) * [1 if flat else scale, scale, scale] * rng.choice([-1, 1], 3))
 
     def _prior(self, source: PatchSource, warp: Warp, rng: np.random.Generator) -> torch.Tensor:
-        """In training it is often grown, shrunk or dropped, so that the network does not merely copy it."""
+        """The earlier stage's mask, often grown, shrunk or dropped in training, so that it is not merely copied."""
         box = source.box(warp)
         earlier = self.compute.tensor(np.load(self.priors[source.scan.folder], mmap_mode="r")[box])
         prior = (sampled([(earlier[None], source.knots_in(box, warp))], warp.shape, self.compute)[0, :1] >= 0.5).float()
@@ -112,6 +112,6 @@ def _other_intensities(image: torch.Tensor, rng: np.random.Generator) -> torch.T
 
 
 def _gamma(image: torch.Tensor, gamma: float) -> torch.Tensor:
-    """Keeps the mean and the standard deviation."""
+    """A gamma curve that keeps the mean and the standard deviation."""
     curved = (image - image.min()) ** gamma
     return (curved - curved.mean()) / curved.std().clamp(min=1e-6) * image.std() + image.mean()

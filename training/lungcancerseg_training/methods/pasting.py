@@ -1,7 +1,8 @@
-"""Blending a block of one scan into the place of a whole chest that it resembles most.
+"""Moving tumours from crops into whole chests, since a network must see both at once.
 
-Crops show tumours and chests show everything else, and a network must see both at once. Blocks without tumour are
-blended in the same way, or the seam would give the tumour away.
+A block of one scan is blended into the place of a chest that it resembles most. Blocks without tumour are blended in
+the same way, or the seam would give the tumour away. A tight cube around a nodule shows too little of what is not a
+nodule, so the nodule is moved alone. Its mask is also drawn generously, so its rim is ignored.
 """
 
 from collections.abc import Sequence
@@ -85,7 +86,7 @@ class Hosts:
         self._spectra = torch.stack([self._spectrum(torch.stack([copy**2, copy])) for copy in copies])
 
     def around(self, block: Block, warp: Warp, rng: np.random.Generator) -> Surroundings | None:
-        """For that patch of the block's scan, whose bounds the seam follows; None if no host can hold the block."""
+        """Surroundings for that patch of the block's scan, or None if no host can hold the block."""
         if not block.places:
             block.places.extend(self._best_places(block) or [(block.source, np.zeros(3))])
         host, shift_mm = block.places[rng.integers(len(block.places))]
@@ -96,7 +97,7 @@ class Hosts:
         return Surroundings((host, warp.shifted(shift_mm)), knots, (high - low) / 2 / seam_mm)
 
     def _best_places(self, block: Block) -> list[tuple[PatchSource, np.ndarray]]:
-        """By the squared difference, which counts most at the block's rim and not at all in its tumour."""
+        """The hosts' places with the least squared difference, weighted to the block's rim and not its tumour."""
         values, lesion = self._coarse(block.source, block.low_mm, block.high_mm)
         room = self._shapes - values.shape + 1
         usable = [
@@ -118,7 +119,7 @@ class Hosts:
     def _coarse(
         self, source: PatchSource, low_mm: np.ndarray, high_mm: np.ndarray
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Density from 0 to 1.3, and what is labelled."""
+        """A coarse copy of a box: its density from 0 to 1.3, and what is labelled."""
         shape = 2 * ((high_mm - low_mm) // _COARSE_MM + 1).astype(int)
         warp = Warp.of(shape.tolist(), np.eye(3) * _COARSE_MM / 2, low_mm, voxel=np.zeros(3))
         patch = functional.avg_pool3d(cut([(source, warp)], self._compute)[0, :IS_INSIDE], 2)
@@ -130,7 +131,7 @@ class Hosts:
 
 @dataclass(frozen=True)
 class Nodule:
-    """`lung_hu` is the density of the lung around it. Ground glass is rare and hard, so it has more `weight`."""
+    """A nodule's cube, and the density of the lung around it. Ground glass is rare, so it has more `weight`."""
 
     source: PatchSource
     lung_hu: float
@@ -166,7 +167,7 @@ def transplanted(patch: torch.Tensor, nodule: Nodule, host: torch.Tensor) -> tor
 
 
 def with_rim_ignored(patch: torch.Tensor) -> torch.Tensor:
-    """The mask's outermost voxel in each slice, for a patch of about 1 mm voxels."""
+    """The patch with its mask's outermost voxel in each slice ignored, for voxels of about 1 mm."""
     mask = patch[IS_TUMOUR]
     rim = (mask > 0.25) & (smoothed(mask[None, None], (1, 3, 3))[0, 0] < 0.8 * mask.max())
     result = patch.clone()

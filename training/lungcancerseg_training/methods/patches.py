@@ -51,13 +51,13 @@ class Warp:
         voxel: np.ndarray | None = None,
         bend_mm: ArrayLike = 0,
     ) -> Warp:
-        """The `voxel`, or else the middle one, lies at the point. `matrix` takes a step in voxels to mm."""
+        """A patch whose `voxel`, or else its middle one, lies at the point. `matrix` takes voxel steps to mm."""
         size = np.array(shape)
         loose = cls(tuple(shape), (_UNIT_KNOTS * (size - 1)) @ matrix.T + np.asarray(bend_mm))
         return loose.shifted(point_mm - loose.point_mm(size // 2 if voxel is None else voxel))
 
     def shifted(self, shift_mm: np.ndarray) -> Warp:
-        """Without bounds."""
+        """The same patch, moved and without bounds."""
         return Warp(self.shape, self.knots_mm + shift_mm)
 
     def within(self, low_mm: np.ndarray, high_mm: np.ndarray) -> Warp:
@@ -70,13 +70,13 @@ class Warp:
 
 
 def at_every_voxel(knots: ArrayLike, shape: tuple[int, ...], compute: Compute) -> torch.Tensor:
-    """[sample, axis, *shape], from values at each sample's knots."""
+    """Interpolates values at each sample's knots to [sample, axis, *shape]."""
     values = compute.tensor(np.ascontiguousarray(np.moveaxis(np.asarray(knots), -1, 1)))
     return functional.interpolate(values, shape, mode="trilinear", align_corners=True)
 
 
 def turning(angles_radians: ArrayLike) -> np.ndarray:
-    """About the array's axes. The first angle turns within axial slices."""
+    """A rotation matrix about the array's axes. The first angle turns within axial slices."""
     return np.asarray(Rotation.from_rotvec(angles_radians).as_matrix())
 
 
@@ -88,7 +88,7 @@ def box_holding(indices: np.ndarray, shape: Sequence[int]) -> Box:
 
 
 def knots_in_box(indices: np.ndarray, box: Box) -> np.ndarray:
-    """As torch samples: column, row and slice, each from -1 to 1 between the box's faces."""
+    """The indices as torch samples them: column, row and slice, each from -1 to 1 between the box's faces."""
     start, stop = np.array([(part.start, part.stop) for part in box]).T
     return np.asarray((2 * indices - (start + stop - 1)) / (stop - start))[..., ::-1]
 
@@ -108,7 +108,7 @@ class PatchSource:
         return box_holding(warp.knots_mm.reshape(-1, 3).clip(*warp.bounds_mm) / self.spacing_mm, self.scan.grid.shape)
 
     def channels(self, warp: Warp, clip: Window | None) -> tuple[torch.Tensor, np.ndarray]:
-        """float32 [channel, *box] for a box that holds the patch, and the patch's knots in that box."""
+        """The values [channel, *box] (float32) in a box that holds the patch, and the patch's knots in that box."""
         box = self.box(warp)
         values = self._read(box) if self._resident is None else self._resident[:, *box]
         if clip:
@@ -125,7 +125,7 @@ class PatchSource:
 
 
 def cut(places: Sequence[tuple[PatchSource, Warp]], compute: Compute, clip: Window | None = None) -> torch.Tensor:
-    """[sample, channel, *space], repeating a scan's edge beyond it. `clip` bounds the HU before interpolation."""
+    """Cuts patches [sample, channel, *space], repeating a scan's edge. `clip` bounds the HU beforehand."""
     return sampled([source.channels(warp, clip) for source, warp in places], places[0][1].shape, compute)
 
 
@@ -140,7 +140,7 @@ def sampled(boxes: Sequence[tuple[torch.Tensor, np.ndarray]], shape: tuple[int, 
 
 
 def patch_sources(scans: Sequence[PreparedScan], compute: Compute) -> list[PatchSource]:
-    """As many scans stay on a GPU as fit in a share of its free memory."""
+    """A source for each scan. As many stay on a GPU as fit in a share of its free memory."""
     room = _RESIDENT_SHARE_OF_GPU * torch.cuda.mem_get_info()[0] if compute.device.type == "cuda" else 0
     needed = np.cumsum([_RESIDENT_BYTES_A_VOXEL * math.prod(scan.grid.shape) for scan in scans])
     return [PatchSource(scan, compute, bool(total < room)) for scan, total in zip(scans, needed, strict=True)]

@@ -45,7 +45,7 @@ class DatasetFingerprint:
 
 
 def plan(fingerprint: DatasetFingerprint, settings: NnUNetSettings, configuration: str) -> NetworkSpec:
-    """`configuration` is 2d, 3d_fullres, 3d_lowres, or cascade for the second stage of a cascade."""
+    """Plans a network for 2d, 3d_fullres, 3d_lowres, or with cascade for a cascade's second stage."""
     dimensions = 2 if configuration == "2d" else 3
     voxels = settings.patch_voxels or _PATCH_VOXELS[dimensions]
     spacing = _target_spacing(fingerprint) * ([1, 2, 2] if settings.halve_in_plane else 1)
@@ -98,7 +98,7 @@ def _target_spacing(fingerprint: DatasetFingerprint) -> np.ndarray:
 
 
 def _low_resolution(fingerprint: DatasetFingerprint, spacing: np.ndarray, voxels: int) -> np.ndarray:
-    """Coarse enough for a patch to cover a quarter of the median scan, and at least to halve its voxels."""
+    """A spacing at which a patch covers a quarter of the median scan, and which at least halves its voxels."""
     most = min(voxels / _LOW_RESOLUTION_COVER, fingerprint.median_shape(spacing).prod() / 2)
     while fingerprint.median_shape(spacing).prod() > most:
         fine = spacing.max() / spacing > 2
@@ -107,7 +107,7 @@ def _low_resolution(fingerprint: DatasetFingerprint, spacing: np.ndarray, voxels
 
 
 def _patch(shape: np.ndarray, spacing: np.ndarray, voxels: int) -> tuple[list[int], list[list[int]], list[list[int]]]:
-    """From the median scan, the side that covers most of it shrinks until the patch fits."""
+    """The patch, kernels and strides. The side that covers most of the median scan shrinks until the patch fits."""
     smallest = _SMALLEST_FEATURE_MAP * 2 ** (_FEWEST_STAGES - 1)
     start = 256**3 if len(shape) == 3 else 2048**2
     patch = np.minimum((start * spacing.prod()) ** (1 / len(shape)) / spacing, shape).round().clip(min=smallest)

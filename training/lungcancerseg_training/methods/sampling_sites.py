@@ -20,10 +20,11 @@ _THINNEST_HOST_MM = 150
 
 
 class SamplingSites:
-    """`chests` are the scans that show lungs, if only in a slab. `nodules` are tight cubes, if chests can host them.
+    """The places that patches are drawn from.
 
-    `rejected` has, for each candidate that a reviewer rejected, its scan and some points in it.
-    Background is drawn from the mask that `searched` gives for a chest, or else from in and beside its lungs.
+    `chests` are the scans that show lungs, if only in a slab. `nodules` are tight cubes, if chests can host them.
+    `rejected` has, for each candidate that a reviewer rejected, its scan and some points in it. Background is drawn
+    from the mask that `searched` gives for a chest, or else from in and beside its lungs.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class SamplingSites:
         self.decoys = [self._decoy(whole[rng.integers(len(whole))], rng) for _ in range(crops if self.hosts else 0)]
 
     def background(self, rng: np.random.Generator) -> Place:
-        """Mostly dense tissue in and beside the lungs. A slab is drawn as often as its depth deserves."""
+        """A place without regard to tumours, mostly in dense tissue by the lungs. Thin slabs are drawn less often."""
         chest = self._chest_by_depth(rng)
         return chest, rng.random(3) * chest.last_mm if rng.random() < 0.15 else rng.choice(self._dense_mm[chest])
 
@@ -100,7 +101,7 @@ def _about_lungs(source: PatchSource) -> Volume:
 
 
 def _voxels_of(mask: Volume, source: PatchSource) -> np.ndarray:
-    """Indices in the scan. A fine mask is thinned out."""
+    """The mask's voxels as indices in the scan. A fine mask is thinned out."""
     inside, grid = np.argwhere(mask.array), source.scan.grid
     indices = grid.to_index(mask.grid.to_lps(inside[:: 1 + len(inside) // _MOST_PLACES]))
     return np.asarray(np.rint(indices).clip(0, np.array(grid.shape) - 1), np.int16)
@@ -109,7 +110,7 @@ def _voxels_of(mask: Volume, source: PatchSource) -> np.ndarray:
 def _sampled_mm(
     source: PatchSource, among: np.ndarray, low_hu: float, high_hu: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Of a sample of the voxels, those whose HU lie in that range; all of them if none does."""
+    """A sample of the voxels whose HU lie in that range, or of any if none does."""
     voxels = rng.choice(among, 20000)
     hu = source.scan.ct.array[*voxels.T]
     fitting = (low_hu < hu) & (hu < high_hu)

@@ -1,4 +1,4 @@
-"""Making a trained network narrower: its most telling channels are kept, and it then learns to answer as before."""
+"""Making a trained network narrower: its most informative channels are kept, and it then learns to answer as before."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -92,7 +92,7 @@ def _pruned(wide: nn.Module, slim: nn.Module, inputs: torch.Tensor) -> nn.Module
 
 
 def _imitation_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-    """Adds each patch's relative error, so that a nodule counts as much as a large tumour."""
+    """Cross-entropy plus each patch's relative error, so that a nodule counts as much as a large tumour."""
     softened = logits / _TEMPERATURE
     own, wanted = softened.sigmoid().flatten(1), batch.tumour.flatten(1)
     relative = (own - wanted).square().sum(1) / ((own.square() + wanted.square()).sum(1) + _SPECK_VOXELS)
@@ -100,7 +100,7 @@ def _imitation_loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
 
 
 def _norm_after(convolution_name: str) -> str | None:
-    """MONAI names them BLOCK.conv1.conv and BLOCK.norm1."""
+    """The name of a convolution's norm, if any. MONAI names them BLOCK.conv1.conv and BLOCK.norm1."""
     block, _, layer = convolution_name.removesuffix(".conv").rpartition(".")
     return f"{block}.{_NEXT_NORM[layer]}" if layer in _NEXT_NORM else None
 
@@ -111,13 +111,13 @@ def _products(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
 
 
 def _rebuilding(slim: torch.Tensor, wide: torch.Tensor) -> torch.Tensor:
-    """[slim channel, wide channel], by least squares."""
+    """The matrix [slim channel, wide channel] that rebuilds the wide channels, by least squares."""
     products = _products(slim, slim)
     return torch.linalg.solve(products + _RIDGE * torch.eye(len(products)).to(products), _products(slim, wide)).float()
 
 
 def _most_informative(features: torch.Tensor, convolution: Convolution) -> list[int]:
-    """One by one, the channel that explains most of what the chosen ones leave unexplained."""
+    """Chooses channels one by one, each explaining most of what the earlier ones leave unexplained."""
     left = _products(features, features)
     kept: list[int] = []
     for _ in range(convolution.out_channels):

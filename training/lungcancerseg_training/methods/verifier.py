@@ -53,7 +53,7 @@ class Examples:
 
 
 def fitted_verifier(examples: Examples) -> Verifier | None:
-    """None if there are too few lesions or false alarms to learn from."""
+    """Fits the verifier. None if there are too few lesions or false alarms to learn from."""
     if min(np.count_nonzero(examples.is_lesion == kind) for kind in (True, False)) < _FEWEST_OF_EACH_KIND:
         return None
     bias, *weights = _fitted(examples, np.ones(len(examples.weights), bool)).round(4).tolist()

@@ -38,7 +38,7 @@ _BLIND_SIDE_MM = (80, 150)
 
 @dataclass
 class Episode:
-    """`tumour` is each voxel's true share of tumour, and `known` where that is known."""
+    """One lesion's window. `tumour` is each voxel's true share of tumour, and `known` where that is known."""
 
     hu: np.ndarray
     tumour: np.ndarray
@@ -91,7 +91,7 @@ class Episode:
         self.marks.append(next_mark(self.contour, self.tumour > 0.5, self.spacing_mm, not self.marks, rng))
 
     def follow(self, logits: np.ndarray) -> None:
-        """By the rules of inference: only what is connected to the prompt changes, and every prompt holds."""
+        """Applies the logits as inference does: only what touches the prompt changes, and every prompt holds."""
         contour = self.contour ^ accepted_change(self.guidance, logits > 0)
         for mark in self.marks:
             if isinstance(mark, PlaneMark):
@@ -105,9 +105,10 @@ class Episode:
 def _window(
     lesion: TrainingLesion, member: NetworkSpec, start: str, rng: np.random.Generator
 ) -> tuple[Warp, np.ndarray]:
-    """Off centre and of any tightness, or it would give the lesion's extent away. Also its pretended spacing.
+    """A window on the lesion, and the spacing that the network is told.
 
-    The lesion is often said to be larger or smaller than it is, since crops hold no very large or small ones.
+    It is off centre and of any tightness, or it would give the lesion's extent away. The lesion is often said to be
+    larger or smaller than it is, since crops hold no very large or small ones.
     """
     shape, finest_mm = np.array(member.tiling.max_size), np.array(member.spacing_mm)
     keeps_slices = rng.random() > _TILTED_SHARE  # Contours are drawn slice by slice, and so go wrong slice by slice.
@@ -132,7 +133,7 @@ def _window(
 
 
 def _cut(lesion: TrainingLesion, warp: Warp, compute: Compute, rng: np.random.Generator) -> np.ndarray:
-    """HU, tumour, ignored, one network's guess, and inside the scan."""
+    """The window's channels: HU, tumour, ignored, one network's guess, and inside the scan."""
     source = lesion.source
     values, knots = source.channels(warp, None)
     guess = lesion.guesses[rng.integers(len(lesion.guesses))]

@@ -31,7 +31,7 @@ _POINTS = 500
 
 @dataclass(frozen=True, eq=False)
 class TrainingLesion:
-    """`guesses` are uint8, one for each network. `points_mm` sample the lesion, along the axes of the scan's array."""
+    """A lesion, with one uint8 guess for each network. `points_mm` sample it, along the axes of the scan's array."""
 
     source: PatchSource
     points_mm: np.ndarray
@@ -39,7 +39,7 @@ class TrainingLesion:
 
 
 def guessed_lesions(trained: Trained, sources: Sequence[PatchSource], job: TrainingJob) -> list[TrainingLesion]:
-    """Each network guesses alone: together they are too good on the scans that they learnt from."""
+    """The lesions, each guessed by each network alone: together they are too good on their training scans."""
     draft = job.folder / f"guessing-{job.compute.rank}"
     model = LoadedModel(trained.as_model(draft), job.compute.backend)
     rng, lesions = np.random.default_rng(job.seed), []

@@ -14,7 +14,7 @@ _DRAWN_AXES = (0.7, 0.15, 0.15)
 def next_mark(
     contour: np.ndarray, truth: np.ndarray, spacing_mm: np.ndarray, is_first: bool, rng: np.random.Generator
 ) -> Mark:
-    """The contour must differ from the truth."""
+    """The simulated person's next prompt. The contour must differ from the truth."""
     aspect = spacing_mm / spacing_mm[2]
     voxel = _wrong_voxel(contour, truth, aspect, rng)
     include = bool(truth[*voxel])
@@ -29,7 +29,7 @@ def next_mark(
 
 
 def _wrong_voxel(contour: np.ndarray, truth: np.ndarray, aspect: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Mostly about the deepest in any error, and now and then a shallow one."""
+    """A voxel to click: mostly about the deepest in any error, and now and then a shallow one."""
     box = nonzero_box(contour != truth)
     assert box
     depths = _squared_depths(np.stack([truth[box] & ~contour[box], contour[box] & ~truth[box]]), aspect)
@@ -39,7 +39,7 @@ def _wrong_voxel(contour: np.ndarray, truth: np.ndarray, aspect: np.ndarray, rng
 
 
 def _squared_depths(masks: np.ndarray, aspect: np.ndarray) -> np.ndarray:
-    """In quarters of a squared column, up to a limit. With that limit it is five times as fast as scipy's transform."""
+    """Squared depths in quarters of a squared column. They are capped, which is five times as fast as scipy."""
     depths = np.pad(masks, ((0, 0), *[(1, 1)] * 3)) * np.int16(4 * _DEEPEST_COLUMNS**2)
     for axis_stride, step in zip(np.array(depths.strides[1:]) // depths.itemsize, aspect, strict=True):
         # The padding ends every line, so a shift of the flat array that runs on into the next line does no harm.
@@ -53,7 +53,7 @@ def _squared_depths(masks: np.ndarray, aspect: np.ndarray) -> np.ndarray:
 
 
 def _careless(voxel: np.ndarray, right: np.ndarray, spacing_mm: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Mostly still on the right side of the true border."""
+    """The voxel moved by a shaky hand, though mostly still on the right side of the true border."""
     for _ in range(1 if rng.random() < 0.3 else 5):
         direction = rng.normal(size=3)
         shift_mm = direction / np.linalg.norm(direction) * rng.uniform(1, _CARELESS_MM)
@@ -81,7 +81,7 @@ def _stroke(
 
 
 def _drawn_slice(truth: np.ndarray, voxel: np.ndarray | None, aspect: np.ndarray, rng: np.random.Generator) -> Mark:
-    """Through the voxel if the lesion shows there, or else where it is large."""
+    """A true slice, through the voxel if the lesion shows there, or else where it is large."""
     axis = int(rng.choice(3, p=_DRAWN_AXES))
     areas = truth.sum(axis=tuple({0, 1, 2} - {axis}), keepdims=True)
     chances = (areas.ravel() / areas.max()) ** rng.choice([1, 8, 30])

@@ -7,7 +7,7 @@ from LungCancerSegLib.pipeline.correction.proposing import parts_touching
 
 
 def spoiled(mask: np.ndarray, hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """With one error more."""
+    """The mask with one more random error."""
     if not mask.any():
         return mask
     spoil = (_leaking, _bitten, _cut_short, _with_moved_border, _with_stray_part)
@@ -37,20 +37,20 @@ def lump_beside(
 
 
 def with_collapse(hu: np.ndarray, lump: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The lung in the lump becomes as dense as a tumour."""
+    """The HU with the lung in the lump as dense as a tumour."""
     tissue = rng.uniform(-10, 70) + 12 * smooth_noise(hu.shape, 12, rng)
     return np.asarray(hu + blurred(lump, 1.5) * (tissue - hu) * ((-130 - hu) / 100).clip(0, 1))
 
 
 def _leaking(mask: np.ndarray, hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Mostly into dense tissue, of which the best of three places has most."""
+    """The mask with a leak, mostly into dense tissue: the largest of up to three tries."""
     open_to_leak = ~mask & (hu > rng.choice([-1100, -750, -500, -300, -150, -40]))
     leak = max((lump_beside(mask, (0.4, 1.5), rng) & open_to_leak for _ in range(rng.integers(1, 4))), key=np.sum)
     return parts_touching(mask | (blurred(mask | leak, (1.5, 2.5, 2.5)) > 0.5), mask)
 
 
 def _bitten(mask: np.ndarray, hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Now and then only the less dense tissue is missed, as around a part-solid nodule or in a cavity."""
+    """The mask with a part missing; now and then only its less dense tissue, as in a part-solid nodule."""
     if rng.random() < 0.2:
         rest = mask & ~(lump_beside(mask, (1, 3), rng, away=-0.2) & (hu < rng.uniform(-600, -100)))
     else:
@@ -59,7 +59,7 @@ def _bitten(mask: np.ndarray, hu: np.ndarray, rng: np.random.Generator) -> np.nd
 
 
 def _cut_short(mask: np.ndarray, _hu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The first or the last slices are left out."""
+    """The mask without its first or its last slices."""
     slices = np.flatnonzero(mask.any(axis=(1, 2)))[:: rng.choice([-1, 1])]
     short = mask.copy()
     short[slices[: int(len(slices) * rng.uniform(0.05, 0.4))]] = False

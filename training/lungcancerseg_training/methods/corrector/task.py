@@ -70,7 +70,7 @@ def corrector_task(
 
 
 class CorrectorBatches:
-    """Many episodes are open at once, and a batch takes a few of them one prompt further."""
+    """The corrector's batches. Many episodes are open at once, and each batch takes a few one prompt further."""
 
     def __init__(self, lesions: Sequence[TrainingLesion], member: NetworkSpec, size: int, compute: Compute) -> None:
         self._lesions, self._member, self._size, self._compute = lesions, member, size, compute
@@ -105,7 +105,7 @@ class CorrectorBatches:
 
 
 def _weights(episode: Episode) -> np.ndarray:
-    """Far from the prompt, most of the loss is noise in the labels, which would drown what the prompt teaches."""
+    """Each voxel's weight in the loss. Far from the prompt, noise in the labels would drown what it teaches."""
     newest = episode.marks[-1]
     weights = episode.known * (_FAR_WEIGHT + _NEAR_WEIGHT * episode.guidance.nearness())
     if isinstance(newest, PointMarks):
