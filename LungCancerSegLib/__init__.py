@@ -34,20 +34,32 @@ if TYPE_CHECKING:
     from LungCancerSegLib.outputs.itv_folder import write_envelope as write_envelope
     from LungCancerSegLib.pipeline.correction.refinement import Refinement as Refinement
     from LungCancerSegLib.pipeline.measuring import measure_contours as measure_contours
+    from LungCancerSegLib.pipeline.prompts import Bounds as Bounds
+    from LungCancerSegLib.pipeline.prompts import Click as Click
+    from LungCancerSegLib.pipeline.prompts import DrawnSlice as DrawnSlice
+    from LungCancerSegLib.pipeline.prompts import Split as Split
+    from LungCancerSegLib.pipeline.prompts import Stroke as Stroke
     from LungCancerSegLib.pipeline.result import Result as Result
     from LungCancerSegLib.pipeline.segmenter import Segmenter as Segmenter
+    from LungCancerSegLib.review.comparison import ReferenceUse as ReferenceUse
     from LungCancerSegLib.review.export.write_segments import write_segments as write_segments
 
 _MODULES = {
+    "Bounds": "pipeline.prompts",
     "Candidate": "analysis.candidates",
     "Caution": "cautions",
+    "Click": "pipeline.prompts",
+    "DrawnSlice": "pipeline.prompts",
     "Grid": "imaging.grid",
     "InputError": "errors",
+    "ReferenceUse": "review.comparison",
     "Refinement": "pipeline.correction.refinement",
     "Result": "pipeline.result",
     "Scan": "files.ct",
     "Segment": "imaging.segment",
     "Segmenter": "pipeline.segmenter",
+    "Split": "pipeline.prompts",
+    "Stroke": "pipeline.prompts",
     "Volume": "imaging.volume",
     "carry_to_scan": "motion.other_scan",
     "compare": "analysis.metrics",

@@ -63,8 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.start:
             file = read_start(arguments.start, breathing, start, arguments.segment, warnings.append)
             gtv, start = chosen_contour(file.contours, arguments.segment, "GTV"), file.phase
-            for part in select_segments(file.contours, arguments.segment) if arguments.segment else ():
-                require_gtv(part)
+            if arguments.segment:
+                for part in select_segments(file.contours, arguments.segment):
+                    require_gtv(part)
         else:
             progress("Finding the tumour", 0)
             start = start or breathing.phases[0]

@@ -76,8 +76,9 @@ def _track(
             dissimilarity[index] = 1 - similarity
     if len(dissimilarity) >= _FEWEST_TO_COMPARE:
         limit = _DISTORTED_TIMES * np.median([*dissimilarity.values()]) + _DISTORTED_BY
-        for index in (index for index in dissimilarity if dissimilarity[index] > limit and not results[index].warnings):
-            results[index] = replace(results[index], warnings=(_DISTORTED,))
+        for index, value in dissimilarity.items():
+            if value > limit and not results[index].warnings:
+                results[index] = replace(results[index], warnings=(_DISTORTED,))
     return [results[index] for index in range(len(cts))]
 
 

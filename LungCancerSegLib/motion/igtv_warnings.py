@@ -22,8 +22,9 @@ def warnings_of_igtv(
     motion: Motion,
 ) -> tuple[Caution, ...]:
     """An IGTV's warnings, gravest first, as a DICOM description is short. `flags` are by phase label."""
-    is_reported = any(warning.kind in ABOUT_THE_BREATH for warning in set_warnings)
-    return (*set_warnings, *(() if is_reported else _open_path(motion)), *gtv_warnings, *by_phase(flags))
+    if not any(warning.kind in ABOUT_THE_BREATH for warning in set_warnings):
+        set_warnings = (*set_warnings, *_open_path(motion))
+    return (*set_warnings, *gtv_warnings, *by_phase(flags))
 
 
 def about_the_files(warnings: Mapping[str, Sequence[Caution]]) -> tuple[list[Caution], list[Caution]]:

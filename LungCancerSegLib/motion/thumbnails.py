@@ -18,7 +18,7 @@ _BLOCK_MM, _MOST_BLOCKS_ALONG, _MOST_BLOCKS, _FLAT_HU = 44.0, 7, 48, 60.0
 _REACH_MM = np.array([32.0, 8.0, 8.0])
 """How far breathing may move a block: head-foot, front-back and left-right."""
 
-# Unmoved, two patients reach a likeness of 0.5. Their details reach 0.69; those of a breath start at 0.75.
+# Unmoved, two patients reach a similarity of 0.5. Their details reach 0.69; those of a breath start at 0.75.
 _PLAINLY_ALIKE, _SAME_PLACE = 0.8, 0.6
 _SAME_DETAILS, _DECIDING_QUANTILE = 0.72, 0.7
 _MOVED_HU, _FEWEST_MOVED_VOXELS = 120, 3

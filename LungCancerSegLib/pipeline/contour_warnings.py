@@ -88,7 +88,7 @@ def with_contour_warnings(segment: Segment, ct: Volume, chest: Chest | None) -> 
     segment = replace(segment, warnings=kept).warned(each.warning for each in of_shape)
     known = {warning.kind for warning in segment.warnings}
     if "cut_off" in known or segment.provenance in ("edited", "assisted", "drawn", "adopted"):
-        known.add("possible_leak")  # it is said already, or a reviewer has placed the border
+        known.add("possible_leak")  # it is reported already, or a reviewer has placed the border
     return segment.warned(Caution(kind, _TEXTS[kind]) for kind in kinds if kind not in known)
 
 

@@ -94,8 +94,9 @@ def _measured(
         return MeasuredSegment(segment.name, 0.0)
     on_ct = measure(mask_within(mask, ct.ct.grid), ct.ct, midline_x_mm) if ct else None
     uptake = uptake_of(mask, pet.suv) if pet else None
-    for warning in uptake.warnings(segment.name) if uptake else ():
-        warn(warning)
+    if uptake:
+        for warning in uptake.warnings(segment.name):
+            warn(warning)
     return MeasuredSegment(
         segment.name,
         volume_cm3(mask),

@@ -1,4 +1,4 @@
-"""Training and studies, built on LungCancerSegLib. Not part of the Slicer extension."""
+"""The trainer, built on LungCancerSegLib. Not part of the Slicer extension."""
 
 from LungCancerSegLib import __version__
 

@@ -40,9 +40,11 @@ class Compute:
     @property
     def description(self) -> str:
         threads = torch.get_num_threads()
-        cpu = f"{platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}"
+        cpu = f"{platform.machine()} CPU, {threads} {'threads' if threads > 1 else 'thread'}"
         device = cpu if self.device.type == "cpu" else self.backend.description
-        return f"{f'{self.processes} x ' * (self.processes > 1)}{device}, {str(self.precision).removeprefix('torch.')}"
+        if self.processes > 1:
+            device = f"{self.processes} x {device}"
+        return f"{device}, {str(self.precision).removeprefix('torch.')}"
 
     def autocast(self) -> torch.autocast:
         mixed = self.precision != torch.float32

@@ -90,7 +90,7 @@ def _write_mean(
     )
     sections = {
         "Figures": [card.NO_FIGURES],
-        "Origin": [origin, *[card.HAS_FOLDS] * bool(folds)],
+        "Origin": [origin, card.HAS_FOLDS] if folds else [origin],
         "Failures": card.failures_section([]),
     }
     write_model(output, manifest, networks, card.model_card(manifest, sections), folds)

@@ -68,8 +68,8 @@ class TrainingJob:
             return load_network(member, self.initial.folder / weights_file(initial_name))
         torch.manual_seed(self.seed + len(self.states))
         network = build_network(member)
-        for last in [module for module in network.modules() if getattr(module, "out_channels", 0) == 1][-1:]:
-            torch.nn.init.constant_(last.get_parameter("bias"), _TUMOUR_PRIOR_LOGIT)
+        if heads := [module for module in network.modules() if getattr(module, "out_channels", 0) == 1]:
+            torch.nn.init.constant_(heads[-1].get_parameter("bias"), _TUMOUR_PRIOR_LOGIT)
         return network
 
     def fit(self, task: NetworkTask, share_of_budget: float = 1.0) -> None:

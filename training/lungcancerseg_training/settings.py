@@ -131,7 +131,9 @@ def read_settings(preset_or_file: str, assignments: Sequence[str] = ()) -> Setti
 def as_preset(preset_or_file: str, assignments: Sequence[str]) -> list[str]:
     """The same settings as words of a command that needs no file."""
     name, changes = _changes(preset_or_file, assignments)
-    return [name, *["--set"] * bool(changes), *(f"{key}={json.dumps(value)}" for key, value in changes.items())]
+    if not changes:
+        return [name]
+    return [name, "--set", *(f"{key}={json.dumps(value)}" for key, value in changes.items())]
 
 
 def _changes(preset_or_file: str, assignments: Sequence[str]) -> tuple[str, dict[str, Any]]:

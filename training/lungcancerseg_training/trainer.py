@@ -71,7 +71,8 @@ def train(request: TrainingRequest, compute: Compute) -> None:
     assert cohort
     settings = request.settings
     averages_folds = bool(cohort.folds) and isinstance(settings, NnUNetSettings)
-    limits = changed(request.limits, budget_s=request.limits.budget_s / (len(cohort.folds) + (not averages_folds)))
+    trainings = len(cohort.folds) if averages_folds else len(cohort.folds) + 1
+    limits = changed(request.limits, budget_s=request.limits.budget_s / trainings)
     training, validation = cohort.used["training"], cohort.used["validation"]
     job = TrainingJob(training, validation, compute, folder, limits, settings.seed, request.initial)
     fold_folders = [_train_fold(request, cohort, job.for_fold(fold)) for fold in cohort.folds]

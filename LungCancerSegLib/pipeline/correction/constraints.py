@@ -11,7 +11,7 @@ from LungCancerSegLib.imaging.boxes import box_between, holds, linear, relative,
 from LungCancerSegLib.imaging.grid import Box
 
 INSIDE, FREE, OUTSIDE = 1, 0, -1
-"""What is demanded of a voxel. A demand's `write` puts this, times its `order`, into an array that covers a box."""
+"""What is required of a voxel. A constraint's `write` puts this, times its `order`, into an array that covers a box."""
 
 
 @dataclass(frozen=True, eq=False)

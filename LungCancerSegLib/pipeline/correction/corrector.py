@@ -115,7 +115,9 @@ def _require_allowed(given: CorrectionInput, history: PromptHistory, avoid: Sequ
     newest, voxels = given.newest, given.prompted_voxels
     if not history.boxes_hold(voxels):
         raise InputError("That lies outside the box that the contour must stay in. Draw a larger box first.")
+    if not isinstance(newest, Points):
+        return
     box = box_of_voxels(voxels)
-    for other in avoid if isinstance(newest, Points) else ():
+    for other in avoid:
         if resample(other, given.ct.grid.crop(box), "nearest").array[*(voxels - starts(box)).T].any():
             raise InputError("That lies in another contour, which a node must stay out of. Correct that contour first.")

@@ -87,7 +87,9 @@ def propose(given: CorrectionInput, member: NetworkSpec, predict: Predictor) -> 
     box = joined(prompted, known) if known else prompted
     has_no_size_hint = known is None and isinstance(given.newest, Points)
     room = _ROOM if known else _NEW_LESION_ROOM
-    side_mm = max(_side_mm(box, room, spacing_mm), _UNKNOWN_SIZE_SIDE_MM * has_no_size_hint)
+    side_mm = _side_mm(box, room, spacing_mm)
+    if has_no_size_hint:
+        side_mm = max(side_mm, _UNKNOWN_SIZE_SIDE_MM)
     for _ in range(_MOST_PASSES):
         zoom = framing(box, side_mm, spacing_mm, member)
         proposal = proposed_in(zoom, given, predict)

@@ -28,7 +28,7 @@ def outline_at(inference: Inference, recipe: ClickRecipe, click: Click) -> Outli
         outline = outline_in_box(inference, box, recipe.outliners, recipe.threshold, choose, click)
         search = inference.manifest.recipe
         if isinstance(search, FindAndRefine) and search.verifier and outline.mask.array.any():
-            # The verifier also wants the finder's opinion.
+            # The verifier also needs the finder's probabilities.
             inference.predict(search.finder, Region.of(outline.mask.grid).widened(_FINDER_CONTEXT_MM))
     if not outline.mask.array.any():
         text = f"Nothing was outlined within {_REACH_MM} mm of the point. Try its solid part, or draw it."

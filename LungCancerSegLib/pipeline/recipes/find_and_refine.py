@@ -60,9 +60,9 @@ def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | 
             if not any(place.region.overlaps(other.region) for other in findings)
         ]
         wider = replace(recipe, min_box_mm=max(recipe.min_box_mm, _SECOND_LOOK_MM))
-        doubtful = _refined(inference, wider, untried[: look.places], 0.9, 0.95)
+        unconfirmed = _refined(inference, wider, untried[: look.places], 0.9, 0.95)
         confirmed = list(
-            filter(None, (_confirmed(outline, look.min_confidence, inference.ct.grid) for outline in doubtful))
+            filter(None, (_confirmed(outline, look.min_confidence, inference.ct.grid) for outline in unconfirmed))
         )
         if _any_reaches(confirmed, inference.manifest.min_volume_cm3) and not recipe.verifier:
             text = "The finder saw no clear tumour, so a faint finding was outlined. It may be false."

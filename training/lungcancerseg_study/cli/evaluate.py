@@ -55,12 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
     predicted = [options.add_predictions(cases, [path], arguments) for path in arguments.predictions]
     with study_executor(arguments.jobs, arguments.scheduler) as executor:
         runs = score_runs(dict(zip(names, predicted, strict=True)), executor, folder.cache)
-        curves = [
-            curve
-            for one in runs
-            if corrector
-            for curve in click_curves(one, corrector, arguments.clicks, executor, folder.cache)
-        ]
+        curves = click_curves(runs, corrector, arguments.clicks, executor, folder.cache) if corrector else []
     settings = {"runs": names, "segments": arguments.segment, "corrector_sha256": corrector and corrector.sha256}
     commissioning = Commissioning(reviews, runs)
     tables = evaluation_tables(runs) | strata_tables(runs) | click_tables(curves) | commissioning.tables()

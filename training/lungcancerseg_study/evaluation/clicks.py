@@ -48,7 +48,13 @@ def correcting_model(name: str) -> Model:
     raise InputError(f"The model '{name}' has no corrector. Name one that has with --corrector.")
 
 
-def click_curves(run: ScoredRun, model: Model, clicks: int, executor: Executor, cache: Path) -> list[ClickCurve]:
+def click_curves(
+    runs: Sequence[ScoredRun], model: Model, clicks: int, executor: Executor, cache: Path
+) -> list[ClickCurve]:
+    return [curve for run in runs for curve in _curves_of(run, model, clicks, executor, cache)]
+
+
+def _curves_of(run: ScoredRun, model: Model, clicks: int, executor: Executor, cache: Path) -> list[ClickCurve]:
     lesions = [scored for scored in run.scored if scored.has_lesion]
     simulate = partial(_simulate, model, clicks, cache)
     outcomes = all_outcomes(simulate, [scored.case for scored in lesions], executor, "Clicks")

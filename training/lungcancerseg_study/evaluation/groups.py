@@ -28,7 +28,9 @@ class Grouping:
 
 def size_of(volume_cm3: float) -> str:
     rounded = round(volume_cm3, 6)
-    return SIZES[(rounded >= 15) + (rounded > 60)]
+    if rounded < 15:
+        return SIZES[0]
+    return SIZES[1] if rounded <= 60 else SIZES[2]
 
 
 def datasets_by_name(names: Collection[str]) -> Grouping:

@@ -60,7 +60,9 @@ def evaluation_report(
 def _run(page: Page, run: ScoredRun, grouping: str) -> None:
     splits = whole_splits(run)
     shown = headline_splits(group.split for group in splits)
-    for group in (group for group in splits if group.split in shown):
+    for group in splits:
+        if group.split not in shown:
+            continue
         page.heading(f"{run.name}: {len(group.cases)} scans ({group.split})")
         if group.split in _SPLIT_WARNINGS:
             page.notice(_SPLIT_WARNINGS[group.split])

@@ -76,7 +76,9 @@ class Agreement:
 def agreements(ratings: np.ndarray, dice: np.ndarray, splits: Sequence[str]) -> list[Agreement]:
     """Each group's ICCs, from [case, contour, feature]. The first is the headline. Training patients stay apart."""
     headline = sorted(headline_splits(splits))
-    groups = [headline] + ([[TRAINED_ON]] if TRAINED_ON in splits and TRAINED_ON not in headline else [])
+    groups = [headline]
+    if TRAINED_ON in splits and TRAINED_ON not in headline:
+        groups.append([TRAINED_ON])
     return [
         Agreement(" or ".join(group), name, int(chosen.sum()), icc(ratings[chosen]))
         for group in groups
@@ -86,10 +88,12 @@ def agreements(ratings: np.ndarray, dice: np.ndarray, splits: Sequence[str]) -> 
 
 
 def icc_rows(results: Sequence[Agreement], features: Sequence[str]) -> list[Row]:
+    if not results:
+        return []
     return [
         {"feature": name, "family": family(name)}
         | {f"{result.split}, Dice {result.dice_range}": result.values[column] for result in results}
-        for column, name in enumerate(features if results else ())
+        for column, name in enumerate(features)
     ]
 
 

@@ -84,14 +84,12 @@ def _population(page: Page, validation: Validation) -> None:
     page.picture(_fold_plot(scores, baseline), f"Each fold, and the mean. The dashed line is '{baseline}'.")
     page.heading("p-values of accuracy: plain above the diagonal, corrected below", 3)
     arms = [*validation.arms, baseline]
-    cells = [
-        [
-            "" if a == b else p_value(p_values(scores[a][ACCURACY], scores[b][ACCURACY])[row > arms.index(b)])
-            for b in arms
-        ]
-        for row, a in enumerate(arms)
-    ]
-    page.table(("", *arms), [(arm, *row) for arm, row in zip(arms, cells, strict=True)])
+
+    def cell(row: str, column: str) -> str:
+        plain, corrected = p_values(scores[row][ACCURACY], scores[column][ACCURACY])
+        return p_value(corrected if arms.index(row) > arms.index(column) else plain)
+
+    page.table(("", *arms), [(row, *("" if row == column else cell(row, column) for column in arms)) for row in arms])
     chosen = Counter(fit.chosen.kind for fit in validation.fits.values() if fit.trials)
     if chosen:
         page.paragraph(f"The searches chose: {', '.join(f'{kind} {n} times' for kind, n in chosen.most_common())}.")

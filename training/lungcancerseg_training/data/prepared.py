@@ -114,7 +114,9 @@ def prepare(case: Case, cache: Path) -> PreparedScan:
     contours = case.reference
     assert contours
     files = [*case.files, contours.file, *(case.lungs.files if case.lungs else ())]
-    choices = (case.name, contours.segments, contours.ignored, *["lungs"] * bool(case.lungs))
+    choices: tuple[object, ...] = (case.name, contours.segments, contours.ignored)
+    if case.lungs:
+        choices += ("lungs",)
     folder = cache / fingerprint(files, choices)[:24]
     if not (folder / _FACTS_FILE).is_file():
         _write(case, contours, folder)

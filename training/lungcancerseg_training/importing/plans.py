@@ -70,15 +70,17 @@ def member_of(plans: Json, name: str, outputs: Outputs, mirror_axes: Sequence[in
     dimensions, cascaded = len(configuration["patch_size"]), bool(configuration.get("previous_stage"))
     if cascaded and (outputs.classes != 2 or not outputs.exclusive):
         raise InputError("A cascade with several labels cannot be imported. Import its 3d_fullres or 3d_lowres model.")
-    member = {
+    member: Json = {
         "architecture": Architecture("nnunet", msgspec.to_builtins(_layout(configuration, outputs))),
         "dimensions": dimensions,
         "spacing_mm": [1.0, *configuration["spacing"]][-3:],
         "interpolation": _interpolation(configuration),
-        "channels": [_normalisation(plans, configuration), *[Prior()] * cascaded],
+        "channels": [_normalisation(plans, configuration)],
         "tiling": half_overlapping(configuration["patch_size"]),
         "mirror_axes": [axis + 3 - dimensions for axis in mirror_axes],
     }
+    if cascaded:
+        member["channels"].append(Prior())
     return msgspec.convert(msgspec.to_builtins(member), NetworkSpec)
 
 

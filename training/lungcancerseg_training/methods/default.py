@@ -122,8 +122,9 @@ def _statistics_kept(network: torch.nn.Module, kept: bool) -> Iterator[None]:
 
     norms = [part for part in network.modules() if isinstance(part, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d)]
     with ExitStack() as hooks:
-        for norm in norms if kept else ():
-            hooks.enter_context(norm.register_forward_pre_hook(keep))
+        if kept:
+            for norm in norms:
+                hooks.enter_context(norm.register_forward_pre_hook(keep))
         yield
 
 
@@ -144,7 +145,8 @@ def _task(
     def validation_batches() -> Iterator[Batch]:
         torch.manual_seed(job.seed)
         rng, count = np.random.default_rng(job.seed), max(1, settings.batches_per_epoch // _STEPS_PER_VALIDATION_BATCH)
-        return (held_out.draw(rng) for _ in range(count if validation.tumours else 0))
+        if validation.tumours:
+            yield from (held_out.draw(rng) for _ in range(count))
 
     return NetworkTask(
         name=name,

@@ -147,8 +147,10 @@ class DefaultBatches:
 
     def mine(self, logits_of: Callable[[torch.Tensor], torch.Tensor], rng: np.random.Generator, batches: int) -> None:
         """Keeps the quarter of some background patches in which the network is surest of a tumour that is not there."""
+        if not self.sites.chests:
+            return
         alarms: list[tuple[float, Place]] = []
-        for _ in range(batches if self.sites.chests else 0):
+        for _ in range(batches):
             places = [
                 (source, Warp.of(self._shape.tolist(), np.diag(self._spacing_mm), centre))
                 for source, centre in (self.sites.background(rng) for _ in range(self.size))

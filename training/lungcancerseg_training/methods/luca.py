@@ -171,7 +171,8 @@ class WholeSlices:
         # Shuffled, since the Dice loss of a batch without tumour says nothing.
         order = np.random.default_rng(self._job.seed).permutation(len(self._places))
         count = math.ceil(len(order) / max(self._batch_size, _FEWEST_VALIDATION_SLICES))
-        return map(self._batch, np.array_split(order, count) if count else ())
+        if count:
+            yield from map(self._batch, np.array_split(order, count))
 
     def _batch(self, indices: np.ndarray) -> Batch:
         places = (self._places[index] for index in indices)

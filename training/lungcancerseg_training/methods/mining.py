@@ -59,10 +59,12 @@ class MinedScan(msgspec.Struct, frozen=True):
 def mined(model: Model, sites: SamplingSites, compute: Compute, folder: Path, seed: int) -> list[MinedScan]:
     """Searches the chests and crops for candidates. Each search is kept in `folder`, so that a run resumes."""
     chests = [chest for chest in sites.chests if chest.scan.chest and not chest.scan.chest.lungs_are_cut_off]
-    poses = min(_MOST_POSES, -(-_CHESTS_SEARCHED // max(len(chests), 1)))
+    if not chests:
+        return []
+    poses = min(_MOST_POSES, -(-_CHESTS_SEARCHED // len(chests)))
     crops = [block.source for block in sites.tumours if not block.source.scan.chest]
     loaded_model, scans = LoadedModel(model, compute.backend), []
-    for number, source in enumerate(tqdm(chests * poses + crops if chests else [], "Mining candidates", unit="scan")):
+    for number, source in enumerate(tqdm(chests * poses + crops, "Mining candidates", unit="scan")):
         file = folder / model.sha256[:16] / f"{number}.json"
         if not file.is_file():
             ct, labels = _varied(source, sites, compute, np.random.default_rng([seed, number]))
@@ -78,8 +80,9 @@ def _varied(
 ) -> tuple[Volume, Volume]:
     """The CT and its labels as another patient might show them. The networks know the scan itself too well."""
     hu, labels = source.scan.ct.array.copy(), source.scan.labels.array.copy()
-    for _ in range(_NODULES_A_CHEST if source.scan.chest and sites.nodules else 0):
-        _move_nodule_in(hu, labels, source, sites, compute, rng)
+    if source.scan.chest and sites.nodules:
+        for _ in range(_NODULES_A_CHEST):
+            _move_nodule_in(hu, labels, source, sites, compute, rng)
     hu += rng.normal(rng.uniform(-15, 15), rng.uniform(0, 20), hu.shape).astype(np.int16)
     affine = source.scan.grid.affine.copy()
     affine[:3, :3] *= np.exp(rng.normal(0, 0.07, 3)) * (1, 1, rng.choice([-1, 1]))

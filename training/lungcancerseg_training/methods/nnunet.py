@@ -156,7 +156,8 @@ def _task(
     def validation() -> Iterator[Batch]:
         rng = np.random.default_rng(job.seed)
         count = max(1, settings.batches_per_epoch // _TRAINING_BATCHES_PER_VALIDATION_BATCH)
-        return (monitored.draw(rng) for _ in range(count if run.monitored else 0))
+        if run.monitored:
+            yield from (monitored.draw(rng) for _ in range(count))
 
     return NetworkTask(
         name=run.name,

@@ -89,7 +89,9 @@ class NnUNetBatches:
             sign = int(rng.choice([-1, 1]))
             for _ in range(rng.integers(1, 4)):
                 prior = sign * functional.max_pool3d(sign * prior, 3, 1, 1)
-        return prior[0] * (not self.augmented or rng.random() > 0.1)
+        if self.augmented and rng.random() <= 0.1:
+            return torch.zeros_like(prior[0])
+        return prior[0]
 
 
 def _other_intensities(image: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:

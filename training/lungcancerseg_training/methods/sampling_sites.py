@@ -49,7 +49,7 @@ class SamplingSites:
         whole = [chest for chest in self.chests if chest.last_mm[0] > _THINNEST_HOST_MM]
         crops = sum(not block.source.scan.chest for block in self.tumours)
         self.hosts = Hosts(whole, compute) if whole and crops else None
-        self.decoys = [self._decoy(whole[rng.integers(len(whole))], rng) for _ in range(crops if self.hosts else 0)]
+        self.decoys = [self._decoy(whole[rng.integers(len(whole))], rng) for _ in range(crops)] if self.hosts else []
 
     def background(self, rng: np.random.Generator) -> Place:
         """A place without regard to tumours, mostly in dense tissue by the lungs. Thin slabs are drawn less often."""

@@ -85,7 +85,9 @@ class Episode:
     def is_over(self) -> bool:
         truth = self.tumour > 0.5
         wrong, allowed = np.count_nonzero(truth != self.contour), _GOOD_ENOUGH_ERROR * np.count_nonzero(truth)
-        return len(self.marks) >= self.prompts_wanted or bool(wrong <= allowed * bool(self.marks))
+        if not self.marks:
+            return bool(wrong == 0)
+        return len(self.marks) >= self.prompts_wanted or bool(wrong <= allowed)
 
     def prompt(self, rng: np.random.Generator) -> None:
         self.marks.append(next_mark(self.contour, self.tumour > 0.5, self.spacing_mm, not self.marks, rng))
@@ -112,7 +114,9 @@ def _window(
     """
     shape, finest_mm = np.array(member.tiling.max_size), np.array(member.spacing_mm)
     keeps_slices = rng.random() > _TILTED_SHARE  # Contours are drawn slice by slice, and so go wrong slice by slice.
-    tilt = rng.normal(0, 0.3, 2) * (not keeps_slices)
+    tilt = rng.normal(0, 0.3, 2)
+    if keeps_slices:
+        tilt[:] = 0
     axes = turning([rng.uniform(-np.pi, np.pi), 0, 0]) @ turning([0, *tilt]) * rng.choice([-1, 1], 3)
     axes = axes * rng.lognormal(0, 0.1, 3)
     points = lesion.points_mm @ np.linalg.inv(axes).T

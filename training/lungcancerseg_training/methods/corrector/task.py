@@ -46,11 +46,10 @@ def corrector_task(
 
     @cache
     def validation_batches() -> list[Batch]:
+        if not held_out:
+            return []
         rng, count = np.random.default_rng(job.seed), max(1, settings.batches_per_epoch // _STEPS_PER_VALIDATION_BATCH)
-        return [
-            CorrectorBatches(held_out, member, settings.batch_size, job.compute).draw(rng)
-            for _ in range(count * bool(held_out))
-        ]
+        return [CorrectorBatches(held_out, member, settings.batch_size, job.compute).draw(rng) for _ in range(count)]
 
     return NetworkTask(
         name=CORRECTOR,
