@@ -125,7 +125,7 @@ def test_training_takes_decided_cases_and_often_samples_what_was_rejected(review
     from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
     from lungcancerseg_training.methods.patches import patch_sources
     from lungcancerseg_training.methods.sampling_sites import SamplingSites
-    from LungCancerSegLib.networks.model import load_model
+    from LungCancerSegLib.networks.manifest import Architecture, NetworkSpec, Tiling, Window
 
     cases = {case.name: case for case in find_sources(Path("out"))}
     for name, cause in (("p3", "not fully decided"), ("p4", "not fully decided"), ("p5", "not been reviewed")):
@@ -136,17 +136,14 @@ def test_training_takes_decided_cases_and_often_samples_what_was_rejected(review
     assert [len(scan.facts.rejected_voxels) for scan in scans] == [1, 2]
 
     cpu, rng = Compute(torch.device("cpu"), torch.float32, backend=None), np.random.default_rng(0)
-    anatomy = SamplingSites(patch_sources(scans, cpu), cpu, rng)
-    member = load_model().manifest.members["refiner"]
-    batches = DefaultBatches(anatomy, member, PatchSampling((30, 30, 30), 0.8, 0, jitter=0), 1, cpu)
-    samples = [batches._sample(rng) for _ in range(600)]
-    centres = [
-        sample.source.scan.grid.to_lps(sample.warp.point_mm((batches._shape - 1) / 2) / sample.source.spacing_mm)
-        for sample in samples
-        if sample.source.scan is scans[0] and sample.clicked_voxel is None
-    ]
-    on_the_rejected = sum(np.linalg.norm(centre - SMALL) < 7 for centre in centres)
-    assert 0.015 < on_the_rejected / len(samples) < 0.05
+    sites = SamplingSites(patch_sources(scans[:1], cpu), cpu, rng)
+    in_hu, any_size = Window(-1024, 1024, subtract=0, divide=1), Tiling((1, 1, 1), (9, 9, 9), (0, 0, 0))
+    member = NetworkSpec(Architecture("", {}), 3, (1, 1, 1), "linear", (in_hu,), any_size)
+    patches = DefaultBatches(sites, member, PatchSampling((3, 3, 3), 0.8, 0, jitter=0), 600, cpu).draw(rng)
+    hu, tumour, known = (each.flatten(1).mean(1) for each in (patches.inputs, patches.tumour, patches.known))
+    # Only the tumour and the rejected candidate are this dense. The second is taught as background.
+    on_the_rejected = (hu > 180) & (tumour == 0) & (known == 1)
+    assert 0.015 < on_the_rejected.float().mean() < 0.05
 
     shutil.rmtree("in/dicom")
     with pytest.raises(InputError, match="no longer where"):

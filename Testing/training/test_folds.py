@@ -1,13 +1,11 @@
 """Out-of-fold contours, from `train` through `ensemble` to `batch`. The networks take a step or two."""
 
+import itertools
 import shutil
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from lungcancerseg_training import trainer
-from lungcancerseg_training.job import Trained
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.cases import Case
@@ -46,25 +44,29 @@ def folded(crops, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def jobs(folded, monkeypatch):
-    """Those that any preset's method is given. It learns nothing, and nothing is scored."""
-    given, fold = [], load_folds(load_model(folded))[0]
+@pytest.fixture(scope="module")
+def fine_tune(crops, tmp_path_factory):
+    """Call to fine-tune the default model in two folds, within three minutes of a clock on which a step takes 30 s.
 
-    def method(_, job):
-        given.append(job)
-        return Trained(fold.manifest, {})
+    It gives the model's folder. p0 is one of that model's training patients, and p1 and p2 are one patient.
+    """
+    folder = tmp_path_factory.mktemp("fine-tuned")
+    (folder / "names.csv").write_text("case,patient\np0,LUNG1-002\np1,A-1\np2,A-1\n")
+    options = ["--patients", folder / "names.csv", "--init", "default", "--minutes", "3"]
+    settings = ["folds=2", 'train_members=["slicewise"]', "batch_size=1", "patch_scale=0.2", "tune=false"]
 
-    def write(folder, manifest, *_):
-        folder.mkdir(parents=True)
-        (folder / "manifest.json").write_bytes(msgspec.json.encode(manifest))
-        for name in manifest.files:
-            shutil.copy(fold.folder / name, folder)
+    def call():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("lungcancerseg_training.engine.monotonic", itertools.count(0, 30).__next__)
+            assert train("default", [crops], folder / "model", *settings, options=options) == 0
+        return folder / "model"
 
-    monkeypatch.setattr(trainer, "_run_method", method)
-    monkeypatch.setattr(trainer, "write_model", write)
-    monkeypatch.setattr(trainer, "_publish", lambda *_: None)
-    return given
+    return call
+
+
+@pytest.fixture(scope="module")
+def fine_tuned(fine_tune):
+    return load_model(fine_tune())
 
 
 def test_batch_gives_each_patient_the_fold_that_held_them_out(folded, write_crops, tmp_path):
@@ -124,28 +126,27 @@ def test_an_ensemble_with_a_model_that_saw_the_patient_does_not_hold_them_out(fo
     assert {name: own.split for name, own in assignments(tmp_path / "both").items()} == expected
 
 
-def test_folds_share_the_minutes_keep_patients_whole_and_are_not_trained_twice(jobs, crops, tmp_path):
-    (tmp_path / "names.csv").write_text("case,patient\np0,A-1\np1,A-1\np2,A-1\n")
-    options = ["--patients", tmp_path / "names.csv", "--minutes", "3"]
-    assert train("default", [crops], tmp_path / "m", "folds=2", options=options) == 0
-    *folds, whole = jobs
-    assert [job.limits.budget_s for job in jobs] == [60, 60, 60]
-    assert len({job.folder for job in jobs}) == 3
-    assert len(whole.training + whole.validation) == sum(len(job.fold.held_out) for job in folds) == 6
-    for job in folds:
-        parts = [{scan.patient for scan in part} for part in (job.training, job.validation, job.fold.held_out)]
-        assert all(parts)
-        assert sum(map(len, parts)) == len(set.union(*parts)) == 4
-    assert train("default", [crops], tmp_path / "m", "folds=2", options=options) == 0
-    assert [job.fold for job in jobs[3:]] == [None]
+def test_the_folds_and_the_whole_model_share_the_minutes(fine_tuned):
+    for model in (fine_tuned, *load_folds(fine_tuned)):
+        assert "2 steps in 1.0 min" in (model.folder / "README.md").read_text(encoding="utf-8")
 
 
-def test_no_fold_holds_out_a_patient_whom_the_initial_model_knows_by_another_name(jobs, crops, tmp_path):
-    (tmp_path / "names.csv").write_text("case,patient\np0,LUNG1-002\n")
-    options = ["--patients", tmp_path / "names.csv", "--init", "default"]
-    assert train("default", [crops], tmp_path / "m", "folds=2", options=options) == 0
-    folds = [load_model(folder).manifest for folder in tmp_path.glob("m.training/folds/*/model-*")]
+def test_each_fold_keeps_a_patients_scans_together_and_has_validation_patients(fine_tuned):
+    assert set(PATIENTS) <= set(fine_tuned.manifest.training_patients)
+    for fold in load_folds(fine_tuned):
+        assert set(PATIENTS) & set(fold.manifest.validation_patients)
+        for names in (fold.manifest.training_patients, fold.manifest.validation_patients):
+            assert ("p1" in names) == ("p2" in names)
+
+
+def test_no_fold_holds_out_a_patient_whom_the_initial_model_knows_by_another_name(fine_tuned):
+    folds = [fold.manifest for fold in load_folds(fine_tuned)]
     assert [sum(name in fold.training_patients for fold in folds) for name in PATIENTS] == [2, 1, 1, 1, 1, 1]
+
+
+def test_a_repeated_run_trains_no_fold_again(fine_tune, fine_tuned, capsys):
+    assert load_model(fine_tune()).manifest.folds == fine_tuned.manifest.folds
+    assert "Fold 1 of 2" not in capsys.readouterr().out
 
 
 def test_a_format_2_model_with_folds_opens_and_holds_nobody_out(crops, tmp_path):
