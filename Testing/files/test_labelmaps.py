@@ -89,6 +89,18 @@ def test_a_nifti_mask_covers_the_whole_grid(tmp_path, name, grid):
         assert np.array_equal([theirs.array], whole([segment], grid))
 
 
+@pytest.mark.parametrize("name", ["s.seg.nrrd", "mask.nii.gz"])
+def test_equal_contours_give_equal_files_whenever_they_are_written(tmp_path, monkeypatch, name):
+    paths, segments = [tmp_path / f"{number}{name}" for number in (1, 2)], overlapping(GRID)
+    for seconds, path in enumerate(paths):
+        monkeypatch.setattr("time.time", lambda seconds=seconds: seconds)
+        if name.endswith(".nrrd"):
+            write_seg_nrrd(path, segments, GRID)
+        else:
+            write_nifti_mask(path, segments[1], GRID)
+    assert paths[0].read_bytes() == paths[1].read_bytes()
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
 def test_each_value_of_a_label_volume_is_a_segment(tmp_path, dtype):
     labels = np.zeros(GRID.shape, dtype)

@@ -107,6 +107,31 @@ class TestNames:
         assert "RTSTRUCT or SEG files" in refusal(read_segments, folder.parent, scan)
 
 
+class TestPydicomsWarnings:
+    @pytest.fixture
+    def folder(self, tmp_path):
+        """pydicom warns of this character set, and quotes it."""
+        folder = save_all(ct_slices(phantom(), SpecificCharacterSet="ISO_IR 100"), tmp_path / "ct")
+        for path in folder.iterdir():
+            path.write_bytes(path.read_bytes().replace(b"ISO_IR 100", b"SMITH_JOHN"))
+        return folder
+
+    @pytest.mark.filterwarnings("always")
+    def test_they_are_held_back_while_we_read_and_write(self, folder, recwarn, caplog):
+        scan = read_ct(folder)
+        for kind in ("rtstruct", "seg"):
+            export_on_series([Segment("A", MASK)], scan.series, folder.parent / kind, kind)
+            assert len(read_segments(folder.parent / kind, scan)) == 1
+        assert "SMITH" not in caplog.text + "".join(str(warning.message) for warning in recwarn)
+
+    @pytest.mark.filterwarnings("always")
+    def test_other_code_in_the_process_still_gets_them(self, folder, recwarn, caplog):
+        read_ct(folder)
+        pydicom.dcmread(next(folder.iterdir()))
+        assert "SMITH" in caplog.text
+        assert "SMITH" in str(recwarn.pop(UserWarning).message)
+
+
 def test_the_library_asks_for_a_setting_and_the_command_names_its_flag(tmp_path, command):
     for name in "ab":
         write_ct(tmp_path / name)

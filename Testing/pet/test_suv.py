@@ -203,6 +203,11 @@ def test_a_pet_with_a_lost_slice_is_refused(kept_bytes, cause, tmp_path):
         read_pet(tmp_path)
 
 
+def test_the_remedy_names_the_pet_and_not_the_ct(tmp_path):
+    with pytest.raises(InputError, match="the whole PET series"):
+        read_pet(write_pet(tmp_path) / "PT2.dcm")
+
+
 def test_a_volume_file_is_read_only_on_the_word_that_it_holds_suv(tmp_path):
     suv = reference_suv()
     with pytest.raises(InputError, match="does not state its units"):

@@ -16,16 +16,16 @@ from LungCancerSegLib.files.contours.contour_set import ContourSet, wrong_scan
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, refusing_damage
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, quiet_pydicom, refusing_damage
 from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.stack import Stack, read_stack, readings_sha256, stack_of
-from LungCancerSegLib.files.dicom.images.tree import find_series, scan_tree
+from LungCancerSegLib.files.dicom.images.tree import ct_series_in, scan_tree, several_series
 from LungCancerSegLib.files.dicom.provenance import is_ours
 from LungCancerSegLib.files.dicom.rtstruct.extend_rtstruct import TheirStructureSet
 from LungCancerSegLib.files.dicom.rtstruct.write_rtstruct import Holes, build_rtstruct, roi_names
 from LungCancerSegLib.files.dicom.source import sections_of, source_header
 from LungCancerSegLib.files.dicom.structure_sets import why_not_of
-from LungCancerSegLib.files.volumes.volume_files import FOR_PHASES, is_volume_file, require_existing
+from LungCancerSegLib.files.volumes.volume_files import is_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import ScanRecord, place_of
 from LungCancerSegLib.imaging.segment import Segment
@@ -63,14 +63,14 @@ def original_series(
     require_existing(ct_folder)
     if is_volume_file(ct_folder):
         raise InputError(NEEDS_DICOM)
-    try:
-        return find_series(ct_folder, selector)
-    except SettingNeeded as error:
-        listed = () if selector else scan_tree(ct_folder).series
+    found = ct_series_in(ct_folder, selector)
+    if len(found) == 1:
+        return found[0]
+    if not selector:
         for file in filter(None, (into, contours)):
-            if len(named := _named_by(file, listed)) == 1:
+            if len(named := _named_by(file, found)) == 1:
                 return named[0]
-        raise SettingNeeded(error.text.removesuffix(f". {FOR_PHASES}"), error.setting) from None
+    raise several_series(found)
 
 
 def segments_drawn_on(scan: Scan, path: str | PathLike[str], warn: Callable[[Caution], None]) -> ContourSet:
@@ -89,6 +89,7 @@ def segments_drawn_on(scan: Scan, path: str | PathLike[str], warn: Callable[[Cau
     return contours
 
 
+@quiet_pydicom
 def export_on_series(
     segments: Sequence[Segment],
     series: ImageSeries,
@@ -165,7 +166,7 @@ def kept_file(path: Path) -> SettingNeeded:
 
 def _named_by(file: Path, listed: Sequence[ImageSeries]) -> list[ImageSeries]:
     """Those that a contour file says that it was drawn on."""
-    if not (listed and file.is_file()):
+    if not file.is_file():
         return []
     if is_volume_file(file):
         recorded = {record.selector for record in read_segments(file).scans}

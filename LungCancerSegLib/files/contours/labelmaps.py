@@ -1,12 +1,12 @@
 """Label volumes: Slicer's segmentation files (.seg.nrrd) and plain masks."""
 
-import itertools
+import gzip
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from LungCancerSegLib.files.contours.tags import (
     tags_text,
 )
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.volumes.compression import write_gzip
 from LungCancerSegLib.files.volumes.volume_files import TAGS_FIELD, VolumeFile
 from LungCancerSegLib.imaging.grid import RAS_LPS, Box, Grid
 from LungCancerSegLib.imaging.identity import RecordedGrid, ScanRecord
@@ -57,23 +56,24 @@ def write_seg_nrrd(path: str | PathLike[str], segments: Sequence[Segment], scan:
         fields |= {f"Segment{index}_{key}": value for key, value in own.items()}
     with staged_file(Path(path)) as staged, staged.open("wb") as file:
         file.write(_nrrd_header(grid, max(layers, default=0) + 1, dtype, fields).encode())
-        write_gzip(file, _label_planes(masks, layers, grid, dtype))
+        with _gzip_into(file) as packed:
+            packed.writelines(_label_planes(masks, layers, grid, dtype))
 
 
 def write_nifti_mask(path: str | PathLike[str], contour: Segment | Volume, scan: Scan | Grid) -> None:
     """Ones and zeros on the whole of the scan's grid, with the tags; compressed if the name ends in .gz."""
-    from LungCancerSegLib.files.volumes.nifti import mask_header
+    from LungCancerSegLib.files.volumes.nifti import mask_image
 
     path, (grid, record) = Path(path), _grid_and_record(scan)
     segment = contour if isinstance(contour, Segment) else Segment("", contour)
     segment = replace(segment, mask=mask_within(segment.mask, grid))
-    header = mask_header(grid, tags_text(segment_tags(segment) | scan_tags(record)))
-    chunks = itertools.chain([header], _label_planes([segment.mask], [0], grid, np.dtype(np.uint8)))
+    image = mask_image(segment.mask, grid, tags_text(segment_tags(segment) | scan_tags(record)))
     with staged_file(path) as staged, staged.open("wb") as file:
         if path.suffix.lower() == ".gz":
-            write_gzip(file, chunks)
+            with _gzip_into(file) as packed:
+                image.to_stream(packed)
         else:
-            file.writelines(chunks)
+            image.to_stream(file)
 
 
 def with_whole_labels(file: VolumeFile) -> VolumeFile:
@@ -160,6 +160,11 @@ def mask_within(mask: Volume, grid: Grid) -> Volume:
     return resample(mask, grid.crop(box), "nearest")
 
 
+def _gzip_into(file: BinaryIO) -> gzip.GzipFile:
+    """A gzip stream without a name or a time in it, so that equal contours give files with equal hashes."""
+    return gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0)
+
+
 def _grid_and_record(scan: Scan | RecordedGrid | Grid) -> tuple[Grid, ScanRecord]:
     if isinstance(scan, RecordedGrid):
         return scan.grid, scan.record
@@ -199,6 +204,10 @@ def _label_planes(masks: Sequence[Volume], layers: Sequence[int], grid: Grid, dt
 
 
 def _nrrd_header(grid: Grid, layers: int, dtype: np.dtype, fields: dict[str, str]) -> str:
+    """The header of a .seg.nrrd.
+
+    SimpleITK would mark the layers as a "vector", where Slicer's format has a "list", and needs them all in memory.
+    """
     *directions, origin = (f"({_joined(column, ',')})" for column in grid.ijk_to_lps[:3].T.tolist())
     axes = [(str(size), direction, "domain") for size, direction in zip(grid.shape[::-1], directions, strict=True)]
     if layers > 1:

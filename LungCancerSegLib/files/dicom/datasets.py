@@ -1,19 +1,21 @@
 """Opening DICOM files, and finding attributes wherever a file keeps them.
 
 DICOM files and their folders are often named after the patient. Every read goes through `refusing_damage` or
-`scan_tree`, and no error that leaves them holds a path.
+`scan_tree`, and no error that leaves them holds a path. Use a dataset only there, through `text` or
+`numbers`, or under `quiet_pydicom`.
 """
 
 import logging
 import re
 import struct
+import threading
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pydicom
@@ -22,10 +24,6 @@ from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
 
 from LungCancerSegLib.errors import InputError
-
-# Their remarks on unusual values quote those values and the files' paths, patients' names included.
-warnings.filterwarnings("ignore", category=UserWarning, module="pydicom|highdicom")
-logging.getLogger("pydicom").propagate = False
 
 DAMAGE = (
     AttributeError,
@@ -53,6 +51,40 @@ _SYNTAXES = {
 }
 
 
+class _QuietPydicom(ContextDecorator):
+    """Holds back the warnings and the log of pydicom, which quote values and paths, patients' names included.
+
+    It lasts only while some thread is inside it, so Slicer's other extensions still get theirs.
+    `warnings.catch_warnings` would not do, as threads leave it in any order.
+    """
+
+    _FILTER = ("ignore", None, UserWarning, re.compile("pydicom|highdicom"), 0)
+
+    def __init__(self) -> None:
+        self._lock, self._depth = threading.RLock(), 0
+        self._logger, self._did_propagate = logging.getLogger("pydicom"), True
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._depth += 1
+            if self._depth == 1:
+                self._did_propagate, self._logger.propagate = self._logger.propagate, False
+            # On every entry, since an import on another thread may have put back an earlier list of filters.
+            if self._FILTER not in warnings.filters:
+                cast(list, warnings.filters).insert(0, self._FILTER)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if self._depth == 0:
+                self._logger.propagate = self._did_propagate
+                with suppress(ValueError):
+                    cast(list, warnings.filters).remove(self._FILTER)
+
+
+quiet_pydicom = _QuietPydicom()
+
+
 def is_dicom(path: Path) -> bool:
     """By content. Some planning systems write no preamble, and start with one of the first few attributes."""
     with _without_path(), path.open("rb") as file:
@@ -60,6 +92,7 @@ def is_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or _FIRST_TAG.match(start) is not None
 
 
+@quiet_pydicom
 def open_dataset(path: Path, **options: Any) -> Dataset:
     with _without_path():
         dataset = pydicom.dcmread(path, force=True, **options)
@@ -97,9 +130,10 @@ def damaged(path: Path) -> InputError:
 
 @contextmanager
 def refusing_damage(path: Path) -> Iterator[None]:
-    """The cause is not chained, since it may quote the path."""
+    """Turns `DAMAGE` into an InputError. The cause is not chained, since it may quote the path."""
     try:
-        yield
+        with quiet_pydicom:
+            yield
     except DAMAGE as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(
@@ -135,6 +169,7 @@ def numbers(dataset: Dataset, keyword: str) -> tuple[float, ...]:
     return () if value is None else tuple(np.ravel(value).astype(float).tolist())
 
 
+@quiet_pydicom
 def text(dataset: Dataset, keyword: str) -> str:
     value = dataset.get(keyword)
     return "" if value is None else str(value)

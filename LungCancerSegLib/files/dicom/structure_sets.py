@@ -11,7 +11,7 @@ from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
 from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
-from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, text
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, quiet_pydicom, text
 from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.references import (
     identifiers_of,
@@ -26,6 +26,7 @@ _MOST_FILES_NEARBY = 40
 _NAMES_SHOWN = 4
 
 
+@quiet_pydicom
 def contour_files_of(series: ImageSeries, paths: Iterable[Path] = ()) -> tuple[ContourFileChoice, ...]:
     """Those beside the CT's files, and among `paths`, which are files. Newest first, and each instance once.
 

@@ -1,4 +1,4 @@
-"""Guards round ITK's readers, which print their complaints and carry on, and cannot open every path."""
+"""Guards round ITK's readers, which print some errors and carry on, and cannot open every path."""
 
 import os
 import re
@@ -13,14 +13,14 @@ from LungCancerSegLib.atomic import scratch_folder
 from LungCancerSegLib.errors import InputError
 
 _STDERR = 2
-_COMPLAINT = re.compile(rb"Uncompress failed|Corrupt JPEG|Premature end|not read completely")
+_DECODER_ERROR = re.compile(rb"Uncompress failed|Corrupt JPEG|Premature end|not read completely")
 _UNDECODED = re.compile("[\\udc80-\\udcff]")
 _ONE_AT_A_TIME = threading.RLock()
 
 
 @contextmanager
-def complaints_raised() -> Iterator[None]:
-    """Holds back the process's error output. A codec's complaint raises RuntimeError, as ITK's own errors do."""
+def decoder_errors_raised() -> Iterator[None]:
+    """Holds back the process's error output. An error that a decoder prints there raises RuntimeError, as ITK's do."""
     with _ONE_AT_A_TIME, tempfile.TemporaryFile() as held:
         original = os.dup(_STDERR)
         os.dup2(held.fileno(), _STDERR)
@@ -31,8 +31,8 @@ def complaints_raised() -> Iterator[None]:
             os.close(original)
         held.seek(0)
         output = held.read()
-    if complaint := _COMPLAINT.search(output):
-        raise RuntimeError(complaint.group().decode())
+    if found := _DECODER_ERROR.search(output):
+        raise RuntimeError(found.group().decode())
     os.write(_STDERR, output)
 
 

@@ -1,29 +1,28 @@
-"""NIfTI volumes, with nibabel's headers.
+"""Reading and writing NIfTI volumes with nibabel.
 
 ITK is not used here: it turns NaN into 0, fills a truncated file with zeros, and refuses or straightens sheared axes.
 """
 
 import gzip
 import math
-import struct
 import zlib
 from collections.abc import Callable, Sequence
 from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
-from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti1 import Nifti1Extension, Nifti1Header, Nifti1Image
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
+from LungCancerSegLib.imaging.volume import Volume
 
 _DAMAGE = (EOFError, ValueError, KeyError, OverflowError, zlib.error, gzip.BadGzipFile, HeaderDataError)
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 _SCANNER_FRAME = 1
-_COMMENT_EXTENSION = 6
 _TAGS_START = b"LungCancerSeg."
 _LONGEST_EXTENSIONS_BYTES = 2**16
 _BEST_GZIP_RATIO = 1032
@@ -56,18 +55,16 @@ def read_nifti(
             raise InputError(f"{path.name} is truncated, damaged or not NIfTI. Copy or export it again.") from error
 
 
-def mask_header(grid: Grid, tags: str) -> bytes:
-    """All that comes before the voxels in a NIfTI-1 file of uint8. The tags go in a comment extension."""
-    header = Nifti1Header()
-    header.set_data_shape(grid.shape[::-1])
-    header.set_data_dtype(np.uint8)
-    header.set_zooms(grid.spacing_mm[::-1])
-    header.set_xyzt_units("mm")
-    header.set_sform(RAS_LPS @ grid.ijk_to_lps, _SCANNER_FRAME)
-    size = math.ceil((len(tags) + 9) / 16) * 16
-    extension = (struct.pack("=ii", size, _COMMENT_EXTENSION) + tags.encode()).ljust(size, b"\0")
-    header.set_data_offset(header.single_vox_offset + size)
-    return bytes(header.binaryblock) + b"\1\0\0\0" + extension
+def mask_image(mask: Volume, grid: Grid, tags: str) -> Nifti1Image:
+    """A mask that is a crop of `grid`, as uint8 on the whole grid. The tags go in a comment extension."""
+    voxels = np.zeros(grid.shape, np.uint8)
+    voxels[grid.box_around(mask.grid)] = mask.array
+    image = Nifti1Image(voxels.T, None)
+    image.header.set_zooms(grid.spacing_mm[::-1])
+    image.header.set_xyzt_units("mm")
+    image.header.set_sform(RAS_LPS @ grid.ijk_to_lps, _SCANNER_FRAME)
+    image.header.extensions.append(Nifti1Extension("comment", tags.encode() + b"\0"))
+    return image
 
 
 def _read_tags(file: BufferedIOBase, header: Nifti1Header) -> str:

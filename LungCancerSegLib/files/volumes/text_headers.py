@@ -1,16 +1,20 @@
-"""Making up for ITK's handling of NRRD and MetaImage headers.
+"""Checking and decoding what ITK gets wrong in NRRD and MetaImage files, by their text headers.
 
 It takes a missing voxel size for 1 mm, ignores units, cannot unpack bzip2, and holds a sequence's voxels twice.
 """
 
 import bz2
+import gzip
 import itertools
 import math
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from LungCancerSegLib.atomic import scratch_folder
 from LungCancerSegLib.errors import InputError
@@ -62,28 +66,30 @@ def decodable(path: Path) -> Iterator[Path]:
             yield folder / "volume.nrrd"
 
 
-@contextmanager
-def as_scalars(path: Path) -> Iterator[tuple[Path, int] | None]:
-    """A header that points to a NRRD's own voxels without marking their list of phases, and that list's axis.
+def read_sequence(path: Path, dtype: np.dtype) -> np.ndarray | None:
+    """The voxels of a NRRD that has a list of phases, as [slice, row, column, phase], in half the memory of ITK.
 
-    None if the file has no such list, or cannot be pointed to.
+    None unless they follow the header, raw or gzipped. Damage raises RuntimeError, as it does in ITK.
     """
     with path.open("rb") as file:
-        lines = _header_lines(file)
-    fields, name = _fields(lines), str(path.absolute())
-    axes = [axis for axis, kind in enumerate(fields.get("kinds", "").split()) if kind not in _SPATIAL_KINDS]
-    if len(axes) != 1 or _DETACHED & fields.keys() or "%" in name or not name.isascii():
-        yield None
-        return
-    layout = [f"{key}: {fields[key]}" for key in ("type", "dimension", "sizes", "endian", "encoding") if key in fields]
-    with scratch_folder() as folder:
-        header = folder / "volume.nhdr"
-        header.write_text("\n".join(["NRRD0004", *layout, f"line skip: {len(lines)}", f"data file: {name}\n"]))
-        yield header, axes[0]
+        fields = _fields(_header_lines(file))
+        axes = [axis for axis, kind in enumerate(fields.get("kinds", "").split()) if kind not in _SPATIAL_KINDS]
+        if len(axes) != 1 or _DETACHED & fields.keys() or fields.get("encoding") not in ("raw", "gz", "gzip"):
+            return None
+        stream = file if fields["encoding"] == "raw" else gzip.GzipFile(fileobj=file)
+        stored = dtype.newbyteorder(">" if fields.get("endian") == "big" else "<")
+        voxels = np.empty([int(size) for size in reversed(fields["sizes"].split())], dtype)
+        try:
+            for block in np.array_split(voxels.ravel(), voxels.nbytes // _CHUNK_BYTES + 1):
+                block[:] = np.frombuffer(stream.read(block.nbytes), stored, block.size)
+            stream.read(1)  # gzip verifies its checksum only on reaching the end
+        except (EOFError, ValueError, zlib.error, gzip.BadGzipFile) as error:
+            raise RuntimeError("truncated or damaged") from error
+    return np.moveaxis(voxels, -1 - axes[0], -1)
 
 
 def _unpack(packed: BinaryIO, target: BinaryIO, most_bytes: int) -> None:
-    """Damage raises RuntimeError, as it does in ITK."""
+    """Unpacks bzip2. Damage raises RuntimeError, as it does in ITK."""
     with bz2.open(packed) as stream:
         for _ in range(most_bytes // _CHUNK_BYTES + 1):
             try:
@@ -96,7 +102,7 @@ def _unpack(packed: BinaryIO, target: BinaryIO, most_bytes: int) -> None:
 
 
 def _header_lines(file: BinaryIO) -> list[bytes]:
-    """With the line that ends the header: a blank one in NRRD, and the data file's in MetaImage."""
+    """The header's lines, including the last: a blank one in NRRD, and the data file's in MetaImage."""
     first = file.readline(_LONGEST_LINE_BYTES)
     lines = []
     for line in itertools.chain([first], iter(lambda: file.readline(_LONGEST_LINE_BYTES), b"")):
@@ -107,6 +113,6 @@ def _header_lines(file: BinaryIO) -> list[bytes]:
 
 
 def _fields(lines: list[bytes]) -> dict[str, str]:
-    """In lower case, and without the spaces in the keys."""
+    """The header's fields in lower case, without the spaces in their keys."""
     matches = filter(None, map(_FIELD.fullmatch, lines))
     return {match[1].decode().replace(" ", "").lower(): match[2].decode("latin-1").lower() for match in matches}

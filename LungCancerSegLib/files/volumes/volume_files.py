@@ -11,8 +11,8 @@ import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.volumes.itk_guards import complaints_raised, openable
-from LungCancerSegLib.files.volumes.text_headers import as_scalars, check_voxel_size, decodable
+from LungCancerSegLib.files.volumes.itk_guards import decoder_errors_raised, openable
+from LungCancerSegLib.files.volumes.text_headers import check_voxel_size, decodable, read_sequence
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
 
@@ -89,15 +89,18 @@ def _read_with_itk(path: Path, image_io: str, phases: bool) -> VolumeFile:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
     try:
-        with decodable(path) as plain, openable(plain) as name, complaints_raised():
+        with decodable(path) as plain, openable(plain) as name, decoder_errors_raised():
             reader.SetFileName(name)
             reader.ReadImageInformation()
             fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
             layers = reader.GetNumberOfComponents()
             _check_shape(reader.GetSize(), 1 if any(key.startswith("Segment") for key in fields) else layers, phases)
             check_voxel_size(path)
-            array = _read_phases(Path(name)) if phases and layers > 1 else None
-            array = array_of(reader.Execute()) if array is None else array
+            array = None
+            if phases and layers > 1:
+                array = read_sequence(plain, array_of(sitk.Image([1, 1], reader.GetPixelID())).dtype)
+            if array is None:
+                array = array_of(reader.Execute())
     except RuntimeError as error:
         if _NO_MEMORY.search(str(error)):
             raise MemoryError from error
@@ -108,20 +111,6 @@ def _read_with_itk(path: Path, image_io: str, phases: bool) -> VolumeFile:
     warnings = (NO_ORIENTATION,) if image_io == "NrrdImageIO" and "NRRD_space" not in fields else ()
     stacked = np.moveaxis(array.reshape(-1, *grid.shape, layers), -1, 0).reshape(-1, *grid.shape)
     return VolumeFile(stacked, grid, fields, warnings)
-
-
-def _read_phases(path: Path) -> np.ndarray | None:
-    """[slice, row, column, phase], as ITK gives a NRRD sequence, in half the memory."""
-    import SimpleITK as sitk
-
-    from LungCancerSegLib.imaging.itk import array_of
-
-    with as_scalars(path) as scalars:
-        if scalars is None:
-            return None
-        header, axis = scalars
-        with openable(header) as name:
-            return np.moveaxis(array_of(sitk.ReadImage(name)), -1 - axis, -1)
 
 
 def _check_shape(sizes: Sequence[int], channels: int = 1, phases: bool = False) -> None:

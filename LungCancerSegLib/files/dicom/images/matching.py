@@ -30,7 +30,7 @@ def as_loaded_from(ct: Volume, paths: Sequence[Path]) -> Scan:
     if alike:
         return scan_of_series(ct, alike[0])
     if all(path.is_file() for path in paths) and _are_several_phases(found, max(len(paths), ct.grid.shape[0])):
-        raise InputError(MIXED)
+        raise InputError(MIXED.format(scan="CT"))
     # A cropped or resampled copy of a MIP is still a MIP.
     return Scan(ct, found[0].warnings if len(found) == 1 else ())
 

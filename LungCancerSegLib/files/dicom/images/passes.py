@@ -10,9 +10,9 @@ from LungCancerSegLib.files.dicom.images.slices import Slice
 Positions = Sequence[Sequence[Slice]]
 """The slices at each position, in order of position."""
 
-NOT_SORTED = (
+_NOT_SORTED = (
     "The series has several images at each position, and its headers do not say which breathing phase each belongs to"
-    "{cause}. Export the CT again, sorted into phases."
+    "{cause}. Export the {scan} again, sorted into phases."
 )
 _CINE = ": they were taken at one couch position after another, each of which may start elsewhere in the breath"
 _MOST_FRAMES = 2**20
@@ -34,7 +34,7 @@ def passes_of(positions: Positions, count: int) -> list[list[Slice]] | None:
 
 
 def why_not_sorted(positions: Positions) -> str:
-    return NOT_SORTED.format(cause=_CINE if is_cine(positions) else "")
+    return _NOT_SORTED.format(cause=_CINE if is_cine(positions) else "", scan=positions[0][0].file.scan_name)
 
 
 def is_cine(positions: Positions) -> bool:

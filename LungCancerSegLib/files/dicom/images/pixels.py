@@ -18,7 +18,7 @@ from LungCancerSegLib.atomic import scratch_folder
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.datasets import describe_file, open_dataset, refusing_damage, starts_encapsulated
 from LungCancerSegLib.files.dicom.images.slices import ImageFile, Slice
-from LungCancerSegLib.files.volumes.itk_guards import complaints_raised
+from LungCancerSegLib.files.volumes.itk_guards import decoder_errors_raised
 from LungCancerSegLib.imaging.hounsfield import AIR_HU, DENSEST_HU
 
 _PLAIN_SYNTAXES = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
@@ -47,12 +47,13 @@ def read_slices(slices: Sequence[Slice], rescale: Rescale | None = None, dtype: 
         with ExitStack() as stack:
             folder = None
             if not plain:
-                stack.enter_context(complaints_raised())
+                stack.enter_context(decoder_errors_raised())
                 folder = stack.enter_context(scratch_folder())
             pool = stack.enter_context(ThreadPoolExecutor(_THREADS))
             list(pool.map(partial(read_file, folder), by_file.values()))
     except RuntimeError as error:
-        raise InputError(f"A compressed slice is damaged ({error}). Copy or export the CT again.") from error
+        remedy = f"Copy or export the {slices[0].file.scan_name} again."
+        raise InputError(f"A compressed slice is damaged ({error}). {remedy}") from error
     return result
 
 
@@ -124,7 +125,7 @@ def _bare_header(syntax: str, shape: tuple[int, int], bits_allocated: int, bits_
 def _undecodable(file: ImageFile) -> InputError:
     return InputError(
         f"A DICOM file is damaged, or its compression ({uid.UID(file.syntax).name}) cannot be read "
-        f"({describe_file(file.path)}). Export the CT uncompressed."
+        f"({describe_file(file.path)}). Export the {file.scan_name} uncompressed."
     )
 
 

@@ -21,7 +21,7 @@ from LungCancerSegLib.files.phase_names import PROJECTION_WORDS, percent_phase
 from LungCancerSegLib.imaging.identity import Identifiers, name_digest
 
 SAME_POSITION_MM = 0.02
-MIXED = "The slices of this volume are from different breathing phases. Use the phases of the whole 4D-CT."
+MIXED = "The slices of this volume are from different breathing phases. Use the phases of the whole 4D-{scan}."
 
 _T = TypeVar("_T")
 _STRAY_SLICES = 3
@@ -223,7 +223,9 @@ def _passes(slices: list[Slice]) -> list[_Pile]:
     rows = [row for row in rows if len(row) > min(len(positions) / 2, _STRAY_SLICES)]
     count = sum(len(row) > len(positions) / 2 for row in rows)
     if count < 2:
-        return [_Pile(row, error=MIXED if _mixes_phases(row) else "") for row in rows]
+        return [
+            _Pile(row, error=MIXED.format(scan=row[0].file.scan_name) if _mixes_phases(row) else "") for row in rows
+        ]
     if passes := passes_of(positions, count):
         piles = [_Pile(each, turn) for turn, each in enumerate(passes, 1)]
         # Contour files record a volume by its place in this order.

@@ -53,7 +53,10 @@ class Plane:
 
 @dataclass(frozen=True)
 class ImageFile:
-    """`pixel_offset` is where the pixel data starts in the file. `padding` is a range of stored values."""
+    """`pixel_offset` is where the pixel data starts in the file. `padding` is a range of stored values.
+
+    `scan_name` is what messages call the scan: "CT" or "PET".
+    """
 
     path: Path = field(repr=False)
     class_uid: str
@@ -66,6 +69,7 @@ class ImageFile:
     bits_stored: int
     signed: bool
     padding: tuple[int, int] | None
+    scan_name: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +96,8 @@ class Slice:
         return self.phases[PHASE_ATTRIBUTES.index(keyword)]
 
 
-def slices_of(path: Path, dataset: Dataset) -> list[Slice]:
-    """The dataset's pixel data may be deferred."""
+def slices_of(path: Path, dataset: Dataset, modality: str) -> list[Slice]:
+    """One slice for each frame of an image. The dataset's pixel data may be deferred."""
     frames = frame_attributes(dataset)
     file = ImageFile(
         path=path,
@@ -107,6 +111,7 @@ def slices_of(path: Path, dataset: Dataset) -> list[Slice]:
         bits_stored=int(dataset.BitsStored),
         signed=bool(dataset.PixelRepresentation),
         padding=_padding(dataset),
+        scan_name="PET" if modality == "PT" else modality,
     )
     if _number(dataset, "NumberOfFrames", 1) > len(frames):
         raise ValueError("frames without positions")

@@ -45,7 +45,8 @@ def stack_of(series: ImageSeries) -> Stack:
     if series.error:
         raise InputError(series.error)
     if len(series.slices) < 2:
-        raise InputError("The scan is a single slice, and a volume is needed. Give the folder of the whole CT series.")
+        remedy = f"Give the folder of the whole {series.slices[0].file.scan_name} series."
+        raise InputError(f"The scan is a single slice, and a volume is needed. {remedy}")
     grid, places = _placed([item.plane for item in series.slices])
     return Stack(series.slices, grid, places, _spacing_warnings(places, grid))
 

@@ -12,7 +12,15 @@ from pydicom.filereader import read_file_meta_info
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
-from LungCancerSegLib.files.dicom.datasets import DAMAGE, damaged, describe_file, is_dicom, open_dataset, text
+from LungCancerSegLib.files.dicom.datasets import (
+    DAMAGE,
+    damaged,
+    describe_file,
+    is_dicom,
+    open_dataset,
+    quiet_pydicom,
+    text,
+)
 from LungCancerSegLib.files.dicom.images.phases import breath_of, called_in_breath
 from LungCancerSegLib.files.dicom.images.series import ImageSeries, describe_series, split_series, with_selectors
 from LungCancerSegLib.files.dicom.images.slices import Slice, slices_of
@@ -53,6 +61,7 @@ class DicomTree:
     unreadable: tuple[Path, ...] = field(repr=False)
 
 
+@quiet_pydicom
 def scan_tree(*paths: Path, modality: str = "CT") -> DicomTree:
     """Each path is a folder, a DICOMDIR or one file. Pixels are read only to tell copies from phases."""
     survey = _Survey(modality)
@@ -65,14 +74,22 @@ def scan_tree(*paths: Path, modality: str = "CT") -> DicomTree:
 
 def find_series(path: Path, selector: str | None) -> ImageSeries:
     """The only CT series under `path`, or the one that has `selector` as its selector, number or description."""
+    found = ct_series_in(path, selector)
+    if len(found) > 1:
+        raise several_series(found, f". {FOR_PHASES}" if breath_of(found) else "")
+    return found[0]
+
+
+def ct_series_in(path: Path, selector: str | None) -> Sequence[ImageSeries]:
+    """The CT series under `path`, or those that match `selector`. Raises if there is none."""
     tree = scan_tree(path)
     if not tree.series:
         raise no_ct(path, tree)
-    chosen = matching_series(tree.series, selector) if selector else tree.series
-    if len(chosen) == 1:
-        return chosen[0]
-    error = _choice_needed(f"There are {len(chosen)} CT series or phases.", chosen)
-    raise SettingNeeded(f"{error.text}. {FOR_PHASES}", "series") if breath_of(chosen) else error
+    return matching_series(tree.series, selector) if selector else tree.series
+
+
+def several_series(series: Sequence[ImageSeries], ending: str = "") -> SettingNeeded:
+    return _choice_needed(f"There are {len(series)} CT series or phases.", series, ending)
 
 
 def matching_series(series: Sequence[ImageSeries], name: str) -> list[ImageSeries]:
@@ -82,8 +99,9 @@ def matching_series(series: Sequence[ImageSeries], name: str) -> list[ImageSerie
     raise _choice_needed(f"No CT series matches '{name}'.", series)
 
 
-def _choice_needed(cause: str, series: Sequence[ImageSeries]) -> SettingNeeded:
-    return SettingNeeded(f"{cause} Choose one{{how}}: {'; '.join(each.summary for each in series)}", "series")
+def _choice_needed(cause: str, series: Sequence[ImageSeries], ending: str = "") -> SettingNeeded:
+    listing = "; ".join(each.summary for each in series)
+    return SettingNeeded(f"{cause} Choose one{{how}}: {listing}{ending}", "series")
 
 
 @dataclass
@@ -137,7 +155,7 @@ class _Survey:
             self.localizers[key] += 1
             self.others.add("CT localizers or screen captures")
         else:
-            slices = slices_of(path, dataset)
+            slices = slices_of(path, dataset, self.modality)
             if key not in self.series:
                 self.series[key] = describe_series(dataset)
             self.slices[key] += slices

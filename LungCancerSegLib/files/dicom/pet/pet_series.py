@@ -1,8 +1,6 @@
 """Finding a PET series among DICOM files, and reading it as body-weight SUV."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,13 @@ from pydicom import Dataset
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
-from LungCancerSegLib.files.dicom.datasets import damaged, frame_attributes, open_dataset, refusing_damage
+from LungCancerSegLib.files.dicom.datasets import (
+    damaged,
+    frame_attributes,
+    open_dataset,
+    quiet_pydicom,
+    refusing_damage,
+)
 from LungCancerSegLib.files.dicom.images.pixels import read_slices
 from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.slices import Slice
@@ -35,6 +39,7 @@ def pet_series_in(*paths: Path) -> tuple[ImageSeries, ...]:
     raise InputError("There are no DICOM images here. Give a PET's DICOM folder, or one volume file.")
 
 
+@quiet_pydicom
 def chosen_pet_series(found: Sequence[ImageSeries], selector: str | None) -> ImageSeries:
     """Scanners send an uncorrected series along, which has no SUV and so needs no choosing."""
     if selector:
@@ -48,28 +53,26 @@ def chosen_pet_series(found: Sequence[ImageSeries], selector: str | None) -> Ima
     raise SettingNeeded(f"{cause}. Choose one{{how}}: {listing}", "pet-series")
 
 
+@quiet_pydicom
 def read_suv(series: ImageSeries) -> tuple[Volume, tuple[Caution, ...]]:
     """float32. No slice is interpolated, since the one that is missing may have held the maximum."""
     warnings = [each for each in series.warnings if each.kind in ("stray_images", "repeated_slices")]
-    with _speaking_of_pet():
-        stack = stack_of(series)
-        drift = np.abs(stack.places - np.arange(len(stack.places))).max()
-        if drift > _MOST_DRIFT_SLICES:
-            raise InputError(
-                "The PET has missing or unevenly spaced slices, which could hide its SUVmax. Export it again."
-            )
-        frames = _frames(series.slices)
+    stack = stack_of(series)
+    drift = np.abs(stack.places - np.arange(len(stack.places))).max()
+    if drift > _MOST_DRIFT_SLICES:
+        raise InputError("The PET has missing or unevenly spaced slices, which could hide its SUVmax. Export it again.")
+    frames = _frames(series.slices)
 
-        def is_empty(index: int) -> bool:
-            return not read_slices([series.slices[index]], lambda stored, _: stored != 0, bool).any()
+    def is_empty(index: int) -> bool:
+        return not read_slices([series.slices[index]], lambda stored, _: stored != 0, bool).any()
 
-        with refusing_damage(series.files[0]):
-            scalings = dict(zip(series.slices, suv_scalings(frames, is_empty, warnings.append), strict=True))
+    with refusing_damage(series.files[0]):
+        scalings = dict(zip(series.slices, suv_scalings(frames, is_empty, warnings.append), strict=True))
 
-        def rescaled(stored: np.ndarray, item: Slice) -> np.ndarray:
-            return stored * scalings[item].slope + scalings[item].intercept
+    def rescaled(stored: np.ndarray, item: Slice) -> np.ndarray:
+        return stored * scalings[item].slope + scalings[item].intercept
 
-        suv = Volume(read_slices(series.slices, rescaled, np.float32), stack.grid)
+    suv = Volume(read_slices(series.slices, rescaled, np.float32), stack.grid)
     return suv, tuple(dict.fromkeys(warnings))
 
 
@@ -81,12 +84,3 @@ def _frames(slices: Sequence[Slice]) -> list[Dataset]:
             check_single_mappings(header)
             by_file[path] = frame_attributes(header)
     return [by_file[item.file.path][item.frame] for item in slices]
-
-
-@contextmanager
-def _speaking_of_pet() -> Iterator[None]:
-    """Slices are stacked and decoded by the code for CT, whose advice would have the wrong scan exported again."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(re.sub(r"\bCT\b", "PET", str(error))) from None
