@@ -37,7 +37,10 @@ _TRIES_FOR_A_TURN, _LONGEST_PAUSE_S = 100, 0.2
 
 @contextmanager
 def staging_folder(parent: Path) -> Iterator[Path]:
-    """A new hidden folder, removed afterwards. Files from tempfile's would stay private to their owner on Windows."""
+    """A new hidden folder in `parent`, removed afterwards.
+
+    `tempfile` is not used, as on Windows its files would stay private to their owner.
+    """
     parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned_staging(parent)
     with ExitStack() as stack:
@@ -101,7 +104,7 @@ def scratch_folder() -> Iterator[Path]:
 def staged_files(folder: Path, last: str = "") -> Iterator[Path]:
     """Yield an empty folder whose files move into `folder` only if the block succeeds.
 
-    The file named `last` vouches for the others: its old copy goes first and its new copy arrives last.
+    The file named `last` marks the others as complete: its old copy goes first and its new copy arrives last.
     """
     with staging_folder(folder) as staging:
         yield staging
@@ -119,7 +122,7 @@ def staged_file(path: Path) -> Iterator[Path]:
 
 
 def open_locked(path: Path) -> BinaryIO:
-    """For appending. The lock lasts until every process that has inherited the file has closed it."""
+    """Opens a file for appending and locks it, until every process that has inherited it has closed it."""
     file = path.open("ab")
     try:
         _lock(file)
@@ -170,13 +173,13 @@ def _held_folder(parent: Path, mode: int) -> Iterator[Path]:
 
 
 def _remove_own(folder: Path) -> None:
-    """It stays if it holds files that could not be put back, so that a later process tries again."""
+    """Removes this process's folder, unless it holds files that a later process must still put back."""
     if not (folder / _MOVES).exists():
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def _remove_staging(folder: Path) -> bool:
-    """Returns whether it is still in use, and so was left."""
+    """Removes a staging folder if it is abandoned. Returns whether it is still in use."""
     try:
         if _STAGING_NAME.fullmatch(folder.name):
             _remove_if_abandoned(folder, _LOCK)
@@ -186,7 +189,7 @@ def _remove_staging(folder: Path) -> bool:
 
 
 def _remove_if_abandoned(folder: Path, lock_name: str) -> None:
-    """Raises OSError if a process holds it."""
+    """Undoes the folder's unfinished moves and removes it. Raises OSError if a process holds it."""
     if folder.is_symlink():
         return
     if sys.platform == "win32":
@@ -201,7 +204,10 @@ def _remove_if_abandoned(folder: Path, lock_name: str) -> None:
 
 
 def _undo_unfinished_moves(held: Path) -> None:
-    """Can itself be killed and run again. A file that someone has saved since then stays where it is."""
+    """Takes back the moves of a list that was not finished. Safe to kill and run again.
+
+    A file that someone has saved since then stays where it is.
+    """
     if not (held / _MOVES).exists():
         return
     moves = _listed_moves(held)
@@ -215,7 +221,7 @@ def _undo_unfinished_moves(held: Path) -> None:
 
 
 def _listed_moves(held: Path) -> list[tuple[Path, Path, str]]:
-    """Empty if the list is damaged, or leads out of its folder."""
+    """The listed (source, target, hash) moves. Empty if the list is damaged, or leads out of its folder."""
     try:
         moves = [(Path(one), Path(other), sha256) for one, other, sha256 in json.loads((held / _MOVES).read_bytes())]
     except (ValueError, TypeError):
@@ -226,7 +232,7 @@ def _listed_moves(held: Path) -> list[tuple[Path, Path, str]]:
 
 
 def _staged_sha256(source: Path, staging: Path) -> str:
-    """Only of a new file, which is deleted if its move is taken back."""
+    """The hash of a new file, which is deleted if its move is taken back. Empty for any other."""
     return _sha256(source) if source.parent == staging and source.is_file() else ""
 
 

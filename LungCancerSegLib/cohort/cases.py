@@ -39,10 +39,10 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Case:
-    """`name` and `patient` may be shown, and `source` tells people which input this is.
+    """One scan of one patient. `name` and `patient` may be shown, and `source` tells people which input this is.
 
     `aliases` are the patient's other names, which are only compared, since they may give away who it is.
-    The CT is `path` or `series`; a study's case may have neither. With a `error`, the CT cannot be read.
+    The CT is `path` or `series`; a study's case may have neither. With an `error`, the CT cannot be read.
     """
 
     name: str
@@ -59,19 +59,21 @@ class Case:
 
     @property
     def key(self) -> str:
-        """Equal for the CT, the reference and the prediction of one case."""
+        """A key that is equal for the CT, the reference and the prediction of one case."""
         return patient_key(self.name)
 
     @property
     def keys(self) -> frozenset[str]:
-        """Cases that share one of these are of one patient."""
+        """The keys of all its names. Cases that share one are of one patient."""
         return frozenset(patient_key(name) for name in (self.name, self.patient, *self.aliases) if name)
 
     @property
     def shown_names(self) -> set[str]:
         """Those of its names that may be passed on, as in a model's list of training patients."""
-        file_name = case_name(self.path) if self.path else ""
-        return {self.name, self.patient, *([file_name] if patient_key(file_name) in self.keys else [])} - {""}
+        names = {self.name, self.patient}
+        if self.path and patient_key(case_name(self.path)) in self.keys:
+            names.add(case_name(self.path))
+        return names - {""}
 
     @property
     def has_ct(self) -> bool:
@@ -83,10 +85,12 @@ class Case:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """Of the CT."""
+        """The CT's files. Raises the case's `error`, if it has one."""
         if self.error:
             raise InputError(self.error)
-        return self.series.files if self.series else (self.path,) if self.path else ()
+        if self.series:
+            return self.series.files
+        return (self.path,) if self.path else ()
 
     @property
     def has_unproven_prediction(self) -> bool:

@@ -27,10 +27,10 @@ class SeveralSegments(InputError):
 
 @dataclass(frozen=True)
 class ContourSource:
-    """`segments` holds the names or label values that the tumour may have; those that the file has are joined.
+    """A file of contours. `segments` has the names or label values that the tumour may have; those found are joined.
 
     `option` is how the user gives them. `ignored` names what is neither tumour nor background. `description` is the
-    dataset.json that names the label values. `ranked` marks what `batch` wrote. With a `error`, it cannot be read.
+    dataset.json that names the label values. `ranked` marks what `batch` wrote. With an `error`, it cannot be read.
     """
 
     path: Path | None = None
@@ -58,7 +58,10 @@ class ContourSource:
         return replace(self, segments=segments, option=option, ignored=ignored)
 
     def reference(self, scan: Scan | None, warn: Warn) -> CaseReference:
-        """Other GTVs that lie apart from the tumour are ignored, as finding them is neither right nor wrong."""
+        """The file's tumour.
+
+        Other GTVs that lie apart from it are ignored, as finding them is neither right nor wrong.
+        """
         warnings: list[Caution] = []
         drawn = self._read(scan, warnings.append)
         ignored = _named(drawn, self.ignored)
@@ -72,7 +75,7 @@ class ContourSource:
         return CaseReference(tumour, joined_mask(ignored), _names(chosen), _names(ignored))
 
     def candidates(self, scan: Scan | None, warn: Warn) -> list[Volume]:
-        """In order of rank: our own candidates as they are listed, or any other mask's components, largest first."""
+        """The file's masks in order of rank: our own candidates as listed, or another mask's parts, largest first."""
         drawn = self._read(scan, warn)
         if self.ranked or (not self.segments and all(segment.provenance != "unknown" for segment in drawn)):
             return [segment.mask for segment in drawn]
@@ -109,7 +112,7 @@ class ContourSource:
 
 
 def one_file_of(paths: Sequence[Path], description: Path | None = None) -> ContourSource:
-    """Several files make their case fail, since any could be the wrong one."""
+    """The source for a case's file. Several files make the case fail, since any could be the wrong one."""
     error = f"There are {len(paths)} files of contours for this case. Keep one." if len(paths) > 1 else ""
     return ContourSource(paths[0], description=description, error=error)
 

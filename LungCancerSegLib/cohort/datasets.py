@@ -25,10 +25,10 @@ class _Description(msgspec.Struct):
 def labelled_images(dataset: Path, suffixes: Sequence[str] = _SUFFIXES) -> list[Path]:
     """The dataset's folders of images that have a folder of labels, in the order of the suffixes."""
     folders = [dataset / f"images{suffix}" for suffix in suffixes]
-    return [folder for folder in folders if folder.is_dir() and beside(folder, "labels")]
+    return [folder for folder in folders if folder.is_dir() and sibling_folder(folder, "labels")]
 
 
-def beside(images: Path, kind: str) -> Path | None:
+def sibling_folder(images: Path, kind: str) -> Path | None:
     """The folder of "labels" or "lungs" that belongs to a folder of images."""
     if images.name not in [f"images{suffix}" for suffix in _SUFFIXES]:
         return None
@@ -51,7 +51,7 @@ def description_of(labels: Path) -> Path | None:
 
 
 def volumes_by_key(folder: Path) -> dict[str, list[Path]]:
-    """The Decathlon's archives hold hidden '._' files that look like volumes."""
+    """The folder's volumes by patient key, without the hidden '._' files of the Decathlon's archives."""
     found = defaultdict(list)
     for path in filter(is_volume_file, sorted(folder.glob("[!.]*"))):
         found[patient_key(path.name)].append(path)
@@ -59,7 +59,7 @@ def volumes_by_key(folder: Path) -> dict[str, list[Path]]:
 
 
 def named_labels(description: Path) -> dict[str, tuple[int, ...]]:
-    """From a dataset.json, without the background."""
+    """The values of each label in a dataset.json, without the background."""
     try:
         labels = msgspec.json.decode(description.read_text(encoding="utf-8-sig"), type=_Description).labels
         pairs = [
@@ -73,7 +73,7 @@ def named_labels(description: Path) -> dict[str, tuple[int, ...]]:
 
 
 def tumour_values(labels: dict[str, tuple[int, ...]], wanted: Sequence[str], option: str) -> tuple[int, ...]:
-    """Those of the labels that are wanted, by name or by value; of the only label if none is wanted."""
+    """The values of the labels that are wanted, by name or by value; those of the only label if none is wanted."""
     known: dict[str, tuple[int, ...]] = {
         label_key(str(value)): (value,) for values in labels.values() for value in values
     }
@@ -85,5 +85,5 @@ def tumour_values(labels: dict[str, tuple[int, ...]], wanted: Sequence[str], opt
 
 
 def label_key(name: str) -> str:
-    """The same for 'GTV-1' and 'gtv-1 ', and for 'Label 2' and '2'."""
+    """A key that is the same for 'GTV-1' and 'gtv-1 ', and for 'Label 2' and '2'."""
     return name.strip().casefold().removeprefix("label ")

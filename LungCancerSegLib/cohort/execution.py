@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_ROLL_CALLS = 3
 
 @dataclass(frozen=True)
 class Outcome(Generic[CaseT, ValueT]):
-    """`value` is what the function returned, or None if it failed for the reason in `failure`."""
+    """How one case ended. `value` is what the function returned, or None if it failed for the reason in `failure`."""
 
     case: CaseT
     value: ValueT | None
@@ -40,7 +40,7 @@ def run_cases(
 def all_outcomes(
     function: Callable[[CaseT], ValueT], cases: Sequence[CaseT], executor: Executor, label: str
 ) -> list[Outcome[CaseT, ValueT]]:
-    """In the order of the cases."""
+    """Runs every case, and returns the outcomes in the order of the cases."""
     order = {id(case): index for index, case in enumerate(cases)}
     return sorted(run_cases(function, cases, executor, label), key=lambda outcome: order[id(outcome.case)])
 
@@ -56,7 +56,7 @@ def failure_text(error: Exception) -> str:
 
 @contextmanager
 def dask_cluster(scheduler: str) -> Iterator[Executor]:
-    """Its workers must see the files under the same paths."""
+    """An executor on a Dask cluster, whose workers must see the files under the same paths."""
     try:
         import distributed
 

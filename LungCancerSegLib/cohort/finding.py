@@ -10,7 +10,7 @@ from pathlib import Path
 
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.contours import ContourSource, one_file_of
-from LungCancerSegLib.cohort.datasets import beside, description_of, holds_masks, volumes_by_key
+from LungCancerSegLib.cohort.datasets import description_of, holds_masks, sibling_folder, volumes_by_key
 from LungCancerSegLib.cohort.lungs import LungSource
 from LungCancerSegLib.cohort.patient_ids import shareable_id
 from LungCancerSegLib.cohort.patients import CASE_COLUMNS, PATIENT_COLUMNS, patient_key, without_channel
@@ -33,7 +33,7 @@ _LONGEST_NAME = 60
 
 
 def find_cases(path: Path) -> list[Case]:
-    """From a folder, searched to any depth for volumes and DICOM CT series, or from a CSV list.
+    """The cases in a CSV list, or in a folder that is searched to any depth for volumes and DICOM CT series.
 
     Names are safe as folder names, and differ in more than letter case.
     """
@@ -45,7 +45,7 @@ def find_cases(path: Path) -> list[Case]:
         cases = [_volume_case(path, path.name)] if is_volume_file(path) else list(_listed(path))
     if not cases:
         raise InputError("No CT was found. Give a folder of NIfTI, NRRD, MetaImage or DICOM scans, or a CSV list.")
-    return _named_apart(cases)
+    return _with_unique_names(cases)
 
 
 def dicom_cases(tree: DicomTree, known: Sequence[Case]) -> list[Case]:
@@ -53,7 +53,7 @@ def dicom_cases(tree: DicomTree, known: Sequence[Case]) -> list[Case]:
     known = [case for case in known if case.series]
     selectors = {case.selector for case in known}
     own = [_series_case(series) for series in tree.series if series.selector not in selectors]
-    return _with_dicom_contours([*known, *_named_apart(own)], tree)
+    return _with_dicom_contours([*known, *_with_unique_names(own)], tree)
 
 
 def named_case(name: str, ct: Path | ImageSeries) -> Case:
@@ -61,7 +61,7 @@ def named_case(name: str, ct: Path | ImageSeries) -> Case:
     return _renamed(_volume_case(ct, ct.name) if isinstance(ct, Path) else _series_case(ct), name)
 
 
-def tag_of(text: str) -> str:
+def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
@@ -73,9 +73,9 @@ def _volumes_under(folder: Path) -> Iterator[Case]:
         if hidden or file.name.lower().endswith(".seg.nrrd") or holds_masks(file.parent):
             continue
         case = _volume_case(file, relative.as_posix())
-        if labels := beside(file.parent, "labels"):
+        if labels := sibling_folder(file.parent, "labels"):
             case = _in_dataset(case, listing(labels), description_of(labels))
-        if (lungs := beside(file.parent, "lungs")) and (masks := listing(lungs).get(case.key)):
+        if (lungs := sibling_folder(file.parent, "lungs")) and (masks := listing(lungs).get(case.key)):
             case = replace(case, lungs=LungSource.dedicated(one_file_of(masks)))
         yield case
 
@@ -98,16 +98,16 @@ def _series_in(tree: DicomTree, folder: Path) -> Iterator[Case]:
     yield from _with_dicom_contours(list(map(_series_case, tree.series)), tree)
     for parent, count in Counter(file.parent for file in tree.unreadable).items():
         error = f"{count} DICOM files in one folder are truncated or damaged. Export them again."
-        yield Case(f"damaged-{tag_of(str(parent.relative_to(folder)))}", "DICOM files", error=error)
+        yield Case(f"damaged-{short_hash(str(parent.relative_to(folder)))}", "DICOM files", error=error)
 
 
 def _series_case(series: ImageSeries) -> Case:
-    name = shareable_id(series) or f"ct-{tag_of(series.selector)}"
+    name = shareable_id(series) or f"ct-{short_hash(series.selector)}"
     return Case(name, SERIES_SOURCE + series.selector, series=series, patient=name, aliases=(series.patient_id,))
 
 
 def _with_dicom_contours(cases: Sequence[Case], tree: DicomTree) -> list[Case]:
-    """A file belongs to the patient's series that it names, or to its frame of reference if it names none."""
+    """Gives each case the contour files that name its series, or its frame of reference if they name no series."""
     by_uid: defaultdict[str | None, list[ContourFile]] = defaultdict(list)
     for file in tree.contours:
         for uid in file.series_uids or file.frame_uids:
@@ -193,13 +193,13 @@ def _located(cell: str, list_file: Path) -> Path:
     return list_file.parent / cell.replace("\\", "/")
 
 
-def _named_apart(cases: list[Case]) -> list[Case]:
-    """Namesakes get a tag from their source, so that it does not change when other cases come or go."""
+def _with_unique_names(cases: list[Case]) -> list[Case]:
+    """Makes names safe and unique. Namesakes get a hash of their source, which stays when other cases come or go."""
     names = [_UNSAFE_IN_A_NAME.sub("_", case.name) for case in cases]
     counts, taken, named = Counter(name.casefold() for name in names), Counter[str](), []
     for case, name in zip(cases, names, strict=True):
         if counts[name.casefold()] > 1 or _RESERVED_NAME.fullmatch(name) or len(name.encode()) > 4 * _LONGEST_NAME:
-            name = f"{name[:_LONGEST_NAME].replace('.', '_')}-{tag_of(case.source)}"
+            name = f"{name[:_LONGEST_NAME].replace('.', '_')}-{short_hash(case.source)}"
         taken[name.casefold()] += 1
         repeat = taken[name.casefold()]
         name = name if repeat == 1 else f"{name}-{repeat}"

@@ -12,13 +12,13 @@ _DATA_FILE = re.compile(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.
 
 
 def fingerprint(paths: Iterable[Path], settings: object, release: str = __version__) -> str:
-    """Of the files' contents, the settings' repr and the release. A folder stands for all files under it."""
+    """A hash of the files' contents, the settings' repr and the release. A folder stands for all files under it."""
     contents = [file_sha256(file) for path in paths for file in _files(path)]
     return hashlib.sha256(repr((contents, settings, release)).encode()).hexdigest()
 
 
 def stamp_of(paths: Iterable[Path]) -> str:
-    """Of the files' names, sizes and dates: a quick way to see that nothing has touched them. Empty if one is gone."""
+    """A quick hash of the files' names, sizes and dates, to see that nothing has touched them. Empty if one is gone."""
     try:
         states = [(str(file), file.stat()) for path in paths for file in _files(path)]
     except OSError:

@@ -39,7 +39,7 @@ class NoUsableLungs(InputError):
 
 @dataclass(frozen=True)
 class LungSource:
-    """The first of `choices` that holds lungs is used. `is_dedicated` if the user supplied it as a lung mask."""
+    """Where a case's lungs are: in the first of `choices` that has any. `is_dedicated` if given as a lung mask."""
 
     choices: tuple[ContourSource, ...]
     is_dedicated: bool = False
@@ -54,18 +54,20 @@ class LungSource:
 
 
 def is_lung_name(name: str) -> bool:
-    """A lung, a lobe or both lungs; not 'PTV_lung', 'Lung tumour' or 'Lungs-GTV'."""
+    """Whether the name is that of a lung, a lobe or both lungs, and not 'PTV_lung', 'Lung tumour' or 'Lungs-GTV'."""
     return len(name) <= _LONGEST_NAME and bool(_LUNG_NAME.fullmatch(re.sub(r"[\W\d_]", "", name.casefold())))
 
 
 def case_lungs(source: LungSource | None, scan: Scan) -> Volume:
-    """For a case of a cohort, where nobody would look at a warning before the figures are made."""
+    """The lungs of a cohort's case. Any warning is an error here, as nobody would see it before figures are made."""
 
     def refuse(warning: Caution) -> None:
         raise InputError(str(warning))
 
+    if source is None:
+        raise NoUsableLungs(NO_LUNG_CONTOURS)
     reasons = []
-    for choice in source.choices if source else ():
+    for choice in source.choices:
         try:
             return given_lungs(choice.file, scan, refuse)
         except InputError as error:
@@ -95,7 +97,7 @@ def given_lungs(file: Path, scan: Scan, warn: Warn) -> Volume:
 
 
 def _drawn_lungs(file: Path, scan: Scan) -> Volume:
-    """By name. A label volume that names nothing, or holds a single segment, is all lung."""
+    """The contours that are named as lungs. A label volume that names nothing, or has one segment, is all lung."""
     if not file.exists():
         raise InputError("The file of lung contours does not exist. Check its path.")
     contours = read_segments(file, scan)

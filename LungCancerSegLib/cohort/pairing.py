@@ -81,7 +81,9 @@ def _contours_in(folder: Path, known: Sequence[Case]) -> list[Case]:
         description = description_of(folder)
         masks = volumes_by_key(folder).values()
         cases = [Case(case_name(files[0]), reference=one_file_of(files, description)) for files in masks]
-        cases += dicom_cases(tree, known) if (tree := scan_tree(folder)).contours or not masks else []
+        tree = scan_tree(folder)
+        if tree.contours or not masks:
+            cases += dicom_cases(tree, known)
     if not any(case.reference for case in cases):
         raise InputError(
             f"{folder} holds no contours. Give a folder of masks, a dataset, the output of 'batch', "

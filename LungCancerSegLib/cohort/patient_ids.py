@@ -29,7 +29,7 @@ def shareable_id(series: ImageSeries) -> str:
 
 
 def gives_away(patient_id: str, names: Iterable[str], birth_date: str) -> bool:
-    """`birth_date` is YYYYMMDD, or empty. An ID without a digit could be a name, whatever the header says."""
+    """Whether the ID may reveal a name or the birth date (YYYYMMDD, or empty). One without a digit always may."""
     return (
         not re.search(r"\d", patient_id)
         or any(_holds_name(patient_id, name) for name in names)
@@ -38,7 +38,7 @@ def gives_away(patient_id: str, names: Iterable[str], birth_date: str) -> bool:
 
 
 def _holds_name(patient_id: str, name: str) -> bool:
-    """IDs often hold only the start of a name, so four letters of one word count, or three each of two."""
+    """Whether the ID holds the start of the name: four letters of one word, or three each of two."""
     words, spellings = _words(name), [_skeleton(spelling) for spelling in _spellings(patient_id)]
 
     def holds_start(word: str, letters: int) -> bool:
@@ -53,7 +53,7 @@ def _holds_name(patient_id: str, name: str) -> bool:
 
 
 def _words(name: str) -> list[str]:
-    """None for a name that is only a code, such as LUNG1-001: anonymised data repeats its ID there."""
+    """The words of a name. There are none in a mere code such as LUNG1-001, as anonymised data repeats its ID there."""
     parts = re.split(r"[\^=,_\s]+", unicodedata.normalize("NFC", name))
     if all(re.search(r"\d", part) for part in parts if part):
         return []
@@ -61,7 +61,7 @@ def _words(name: str) -> list[str]:
 
 
 def _spellings(word: str) -> set[str]:
-    """With accents taken off, and with accented letters lost, as a wrong character set loses them."""
+    """The word with its accents taken off, and with accented letters lost, as a wrong character set loses them."""
     word = unicodedata.normalize("NFC", word)
     return {re.sub(r"[^a-z\d]", "", spelling) for spelling in (_unaccented(word), word.lower())}
 

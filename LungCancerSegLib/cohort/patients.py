@@ -1,4 +1,4 @@
-"""Who is who. Every comparison of cases' and patients' names goes through `patient_key`."""
+"""Telling which cases are of one patient. Every comparison of their names goes through `patient_key`."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ _IDLE_PREFIX = re.compile(r"^msd_(?=lung_\d+$)|^0+(?=\d+$)")
 
 
 def patient_key(name: str) -> str:
-    """The same for all ways to write one name.
+    """A key that is the same for all ways to write one name.
 
     It ignores letter case, the kind of separator, a file's extension, nnU-Net's channel number, the 'MSD-' that
     the shipped models put before the Decathlon's names, and the leading zeros that spreadsheets drop from numbers.
@@ -28,7 +28,7 @@ def patient_key(name: str) -> str:
 
 
 def without_channel(name: str) -> str:
-    """nnU-Net names the CT of the case 'p1' 'p1_0000'."""
+    """The name without nnU-Net's channel number: 'p1_0000' gives 'p1'."""
     return _FIRST_CHANNEL.sub("", name)
 
 

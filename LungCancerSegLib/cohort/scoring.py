@@ -13,9 +13,9 @@ from LungCancerSegLib.imaging.volume import Volume
 
 @dataclass(frozen=True)
 class CaseReference:
-    """`tumour` is empty for a scan without one. What is `ignored`, and not tumour, counts neither way.
+    """What a case is scored against. What is `ignored`, and not tumour, counts neither way.
 
-    `false_alarms` are the candidates that a reviewer rejected as no lesion.
+    `tumour` is empty for a scan without one. `false_alarms` are the candidates that a reviewer rejected as no lesion.
     """
 
     tumour: Volume
@@ -36,8 +36,9 @@ class CaseReference:
 
 @dataclass(frozen=True)
 class CaseScore:
-    """`dice` and `volume_ratio` are of all candidates together: 0 for a miss, and None on a scan without tumour.
+    """How a case's candidates compare with its reference.
 
+    `dice` and `volume_ratio` are of all candidates together: 0 for a miss, and None on a scan without tumour.
     `candidate_dice` is in order of rank. A false candidate touches neither the tumour nor anything that is ignored.
     """
 
@@ -49,7 +50,7 @@ class CaseScore:
 
     @property
     def true_rank(self) -> int | None:
-        """Of the candidate that fits the tumour best, from 1. None if none touches it."""
+        """The rank, from 1, of the candidate that fits the tumour best. None if none touches it."""
         return self.candidate_dice.index(self.best_dice) + 1 if self.best_dice else None
 
     @property
@@ -69,7 +70,7 @@ def score_candidates(candidates: Sequence[Volume], reference: CaseReference) -> 
 
 
 def is_separate_lesion(other: Volume, tumour: Volume) -> bool:
-    """Not so for another observer's contour of the tumour, or a margin round it. To ignore those would hide errors."""
+    """Whether a contour is of another lesion, and not another observer's outline of the tumour or a margin round it."""
     shared = tumour.with_array(tumour.array & _on(other, tumour))
     return volume_cm3(shared) <= min(volume_cm3(other), volume_cm3(tumour)) / 2
 

@@ -29,10 +29,10 @@ PARTITION_OF: dict[PatientSplit, PatientPartition] = {
     HELD_OUT: TEST,
     UNKNOWN: UNKNOWN,
 }
-"""Where only the split is known."""
+"""The partition to give where only the split is known."""
 
 IN_TRAINING_SET: dict[PatientSplit, bool | None] = {TRAINED_ON: True, HELD_OUT: False, UNKNOWN: None}
-"""As report.json and summary.csv say it."""
+"""A split as report.json and summary.csv state it."""
 
 UNLISTED_PATIENTS = "(others, not listed)"
 """An entry of a manifest's `training_patients` that says that the list is incomplete."""
@@ -51,7 +51,7 @@ class SplitAssignment:
 
 
 def split_assignment_of(case: Case, manifest: Manifest, folds: Sequence[Manifest] = ()) -> SplitAssignment:
-    """A training patient gets a fold that knows none of the patient's names, if there is one."""
+    """A case's split and partition. A training patient gets a fold that never saw them, if there is one."""
     split = split_of(case, manifest)
     if split != TRAINED_ON:
         return SplitAssignment(split, PARTITION_OF[split])
@@ -74,7 +74,7 @@ def split_of(case: Case, manifest: Manifest) -> PatientSplit:
 
 
 def lists_every_patient(manifest: Manifest) -> bool:
-    """Nobody knows whom an imported network was trained on, even after fine-tuning or inside an ensemble."""
+    """Whether all training patients are known. They never are for an imported network, even after fine-tuning."""
     imported = any(member.architecture.kind == _IMPORTED_ARCHITECTURE for member in manifest.members.values())
     return bool(manifest.training_patients) and UNLISTED_PATIENTS not in manifest.training_patients and not imported
 
@@ -90,7 +90,10 @@ def inherited_patients(manifests: Iterable[Manifest]) -> set[str]:
 
 
 def with_patients_of(manifest: Manifest, sources: Sequence[Manifest]) -> Manifest:
-    """A patient stays a validation patient only if none of the sources is known or feared to have trained on them."""
+    """The manifest with the patients of the models that it is made from.
+
+    A patient stays a validation patient only if none of the sources may have trained on them.
+    """
     trained = {
         key for source in sources for key in _keys(source.training_patients) - _keys(source.validation_patients or ())
     }

@@ -35,7 +35,17 @@ _NOTICEABLE_SHEAR_DEGREES = 0.02
 
 @dataclass(frozen=True)
 class Scan:
-    """`ct` is int16 HU on the file's own grid. `series` is None unless it came from DICOM."""
+    """A CT with what is known of its origin, as `read_ct` returns it.
+
+    Attributes:
+        ct: int16 Hounsfield units, indexed [slice, row, column] on the file's own grid, which is in LPS mm.
+        warnings: What reading it showed, such as missing slices.
+        series: The DICOM series, or None for a volume file.
+
+    Example:
+        >>> scan = read_ct("ct.nii.gz")
+        >>> slice_mm, row_mm, column_mm = scan.ct.grid.spacing_mm
+    """
 
     ct: Volume
     warnings: tuple[Caution, ...] = ()
@@ -43,6 +53,7 @@ class Scan:
 
     @cached_property
     def identity(self) -> ScanIdentity:
+        """The hash and position of the voxels, with the patient, frame of reference, date and phase from DICOM."""
         sha256, place_mm, series = self.ct.sha256(), place_of(self.ct.grid), self.series
         if series is None:
             return ScanIdentity(sha256, place_mm=place_mm)
@@ -62,7 +73,7 @@ class Scan:
 
     @cached_property
     def record(self) -> ScanRecord:
-        """What a contour file keeps, to be refused on any other scan."""
+        """What a contour file records of this scan, so that it can be refused on any other."""
         if self.series is None:
             return self.identity.record
         from LungCancerSegLib.files.dicom.images.stack import readings_sha256
@@ -72,9 +83,19 @@ class Scan:
 
 
 def read_ct(path: str | PathLike[str], series: str | None = None, *, any_values: bool = False) -> Scan:
-    """From a volume file, a DICOM folder or a multi-frame DICOM file. `series` chooses among a folder's CT series.
+    """Reads a CT in Hounsfield units, without resampling it.
 
-    `any_values` admits scans that do not look like a patient, such as a uniform phantom, where only the grid matters.
+    Args:
+        path: A NIfTI, NRRD or MetaImage file, a DICOM folder, or a multi-frame DICOM file.
+        series: Chooses among a folder's CT series: a UID, number, description, or phase such as "50%".
+        any_values: Admits a scan that does not look like a patient, such as a uniform phantom.
+
+    Raises:
+        InputError: There is no single, whole CT at `path`.
+
+    Example:
+        >>> scan = read_ct("dicom-folder", series="3")
+        >>> print(scan.ct.array.shape, *scan.warnings)
     """
     path = Path(path)
     require_existing(path)
@@ -92,14 +113,14 @@ def scan_of_file(file: VolumeFile, layer: int = 0, *, any_values: bool = False) 
 
 
 def read_series(series: ImageSeries, *, any_values: bool = False) -> Scan:
-    """Reads a series that `dicom.tree.scan_tree` listed."""
+    """Reads a series that `scan_tree` listed."""
     from LungCancerSegLib.files.dicom.images.stack import read_stack, stack_of
 
     return scan_of_series(as_hounsfield(read_stack(stack_of(series)), any_values=any_values), series)
 
 
 def scan_of_series(ct: Volume, series: ImageSeries) -> Scan:
-    """`ct` holds the series' voxels, in HU."""
+    """A scan from a series and its voxels in HU, which have been read already."""
     from LungCancerSegLib.files.dicom.images.stack import stack_of
 
     return Scan(ct, series.warnings + stack_of(series).warnings + _shear_warnings(ct.grid), series)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ListedScan:
-    """`series` is None unless it is DICOM."""
+    """A scan that has been found, and that `read()` reads. `series` is None unless it is DICOM."""
 
     label: str
     read: Callable[[], Scan] = field(repr=False)
@@ -45,7 +45,7 @@ class ListedScan:
 
 @dataclass(frozen=True, eq=False)
 class BreathingScan:
-    """`phases` are in breathing order. `others` came with them, such as a free-breathing CT.
+    """A 4D-CT: its `phases` in breathing order, and `others` that came with them, such as a free-breathing CT.
 
     All this is by names and headers. `find_envelope` reads the images, and checks that they bear it out.
     """
@@ -65,21 +65,31 @@ class BreathingScan:
         return (*self.phases, *self.projections, *self.others)
 
     def phase_called(self, name: str, setting: str) -> ListedScan:
-        """By its label, or else by its series. A number that reads as a percentage is never a series' number."""
+        """The phase with this label, or else this series. A number that reads as a percentage never means a series."""
         require_one_meaning(name, [phase.label for phase in self.phases])
         return _called(name, self.phases, setting, () if may_be_percentage(name) else self.phases)
 
     def scan_called(self, name: str, setting: str) -> ListedScan:
-        """By its label, or by its series' UID, number or description."""
+        """The scan with this label, or with this series UID, number or description."""
         require_one_meaning(name, [phase.label for phase in self.phases])
         rest = (*self.projections, *self.others)
         return _called(name, self.scans, setting, rest if may_be_percentage(name) else self.scans)
 
 
 def find_phases(*paths: str | PathLike[str], series: Sequence[str] = ()) -> BreathingScan:
-    """From one folder or 4-D file, or from one file or DICOM folder for each phase.
+    """Lists the phases of a 4D-CT in breathing order, with its average and MIP, by their names and headers.
 
-    `series` limits the search to the DICOM series with these UIDs, numbers or descriptions.
+    Args:
+        paths: One folder or 4-D file, or one volume file or DICOM folder for each phase.
+        series: Limits the search to the DICOM series with these UIDs, numbers or descriptions.
+
+    Raises:
+        InputError: The phases cannot be told apart, or are not those of one 4D-CT.
+
+    Example:
+        >>> breathing = find_phases("4dct")
+        >>> labels = [phase.label for phase in breathing.phases]  # "0%", "10%", ...
+        >>> scan = breathing.phases[0].read()
     """
     given = [Path(path) for path in paths]
     for path in given:
@@ -96,7 +106,7 @@ def find_phases(*paths: str | PathLike[str], series: Sequence[str] = ()) -> Brea
 
 
 def _require_whole_breath(arrangement: Arrangement) -> None:
-    """A few absent phases are lost files. Where many are, the scan was meant for gating."""
+    """Refuses a 4D-CT that lacks a few phases, as those are lost files. One that lacks many was meant for gating."""
     if 0 < 2 * len(arrangement.missing) < len(arrangement.phases):
         raise InputError(
             f"The 4D-CT lacks phase {', '.join(arrangement.missing)}, so the IGTV could be too small. Export it again. "
@@ -156,7 +166,7 @@ def _arranged(scans: Sequence[ListedScan], arrangement: Arrangement) -> Breathin
 
 
 def _called(name: str, scans: Sequence[ListedScan], setting: str, by_series: Sequence[ListedScan]) -> ListedScan:
-    """`by_series` are those that may also be named by their series."""
+    """The one scan that has this label. Those in `by_series` may also be named by their series."""
     labelled = [scan for scan in scans if is_called(scan.label, name)]
     answering = [scan for scan in by_series if scan.series and scan.series.answers_to(name)]
     matches = [*dict.fromkeys([*labelled, *answering])] if may_be_percentage(name) else labelled or answering

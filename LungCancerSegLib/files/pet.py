@@ -30,7 +30,7 @@ _SUV_RANGE = (-100, 2000)
 
 @dataclass(frozen=True)
 class PetScan:
-    """`suv` is float32 body-weight SUV on the PET's own grid. `series` is None unless it came from DICOM."""
+    """A PET. `suv` is float32 body-weight SUV on its own grid. `series` is None unless it came from DICOM."""
 
     suv: Volume
     warnings: tuple[Caution, ...] = ()
@@ -38,9 +38,19 @@ class PetScan:
 
 
 def read_pet(path: str | PathLike[str], series: str | None = None, *, is_suv: bool = False) -> PetScan:
-    """From a DICOM folder or a multi-frame DICOM file. `series` chooses among a folder's PET series.
+    """Reads a PET as body-weight SUV (g/ml), indexed [slice, row, column] on its own grid in LPS mm.
 
-    A volume file has no units, and is read only with `is_suv`, the caller's word that it holds body-weight SUV.
+    Args:
+        path: A DICOM folder, a multi-frame DICOM file, or a volume file.
+        series: Chooses among a folder's PET series, by UID, number or description.
+        is_suv: States that a volume file holds body-weight SUV. Such a file has no units, and is refused without it.
+
+    Raises:
+        InputError: There is no single PET at `path`, or its headers do not settle the SUV.
+
+    Example:
+        >>> pet = read_pet("pet-folder")
+        >>> print(pet.suv.array.max(), *pet.warnings)
     """
     path = Path(path)
     require_existing(path)
@@ -70,7 +80,7 @@ def check_pet_goes_with(pet: PetScan, others: Mapping[str, Identifiers]) -> bool
 
 
 def check_could_be_suv(volume: Volume) -> None:
-    """NaN stands for a place that was not scanned."""
+    """Refuses values that are far outside the range of SUV. NaN stands for a place that was not scanned."""
     lowest, highest = (float(extreme.reduce(volume.array, axis=None)) for extreme in (np.fmin, np.fmax))
     if not _SUV_RANGE[0] < lowest <= highest < _SUV_RANGE[1]:
         raise InputError(

@@ -35,12 +35,12 @@ class PetCalibration:
         return not self.corners_lps_mm
 
     def suv_at(self, loaded: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-        """float32, for the voxels [point, axis]."""
+        """The float32 SUV of the loaded array at `voxels`, which has a (slice, row, column) in each row."""
         slices = voxels[:, 0]
         return (loaded[*voxels.T] * np.take(self.slopes, slices) + np.take(self.intercepts, slices)).astype(np.float32)
 
     def has_moved(self, grid: Grid) -> bool:
-        """By more than rounding, as when a transform has been hardened."""
+        """Whether the grid lies elsewhere than the headers say, as when a transform has been hardened."""
         if self.is_declared:
             return False
         distances_mm = np.linalg.norm(np.array(self.corners_lps_mm)[:, None] - grid.corners_lps_mm, axis=2)
@@ -48,14 +48,17 @@ class PetCalibration:
 
 
 def calibrate(loaded: Volume, paths: Sequence[Path]) -> PetCalibration:
-    """The voxels are compared with the files', so a volume that is already in SUV is not converted twice."""
+    """Finds how a loaded PET relates to the SUV of its DICOM files.
+
+    The voxels are compared with the files', so a volume that is already in SUV is not converted twice.
+    """
     from LungCancerSegLib.files.dicom.pet.pet_series import pet_series_in, read_suv
 
     for series in pet_series_in(*paths):
         suv, warnings = read_suv(series)
-        for array in _orders(suv, loaded.grid):
-            if lines := _lines(loaded.array, array):
-                slopes, intercepts = zip(*lines, strict=True)
+        for array in _axis_orders(suv, loaded.grid):
+            if fits := _linear_fits(loaded.array, array):
+                slopes, intercepts = zip(*fits, strict=True)
                 corners = tuple(map(tuple, suv.grid.corners_lps_mm.tolist()))
                 return PetCalibration(slopes, intercepts, corners, warnings)
     raise InputError(
@@ -64,20 +67,20 @@ def calibrate(loaded: Volume, paths: Sequence[Path]) -> PetCalibration:
     )
 
 
-def _orders(suv: Volume, grid: Grid) -> Iterator[np.ndarray]:
-    """The files' voxels as the loader may have stored them. A hardened transform may have turned them since."""
+def _axis_orders(suv: Volume, grid: Grid) -> Iterator[np.ndarray]:
+    """The files' voxels in each order that the loader may have stored, or a hardened transform turned them to."""
     arrays = (suv.oriented_like(grid).array, suv.array, suv.array[::-1])
     return (array for array in arrays if array.shape == grid.shape)
 
 
-def _lines(loaded: np.ndarray, suv: np.ndarray) -> list[tuple[float, float]]:
+def _linear_fits(loaded: np.ndarray, suv: np.ndarray) -> list[tuple[float, float]]:
     """Each slice's slope and intercept; none unless they fit every voxel."""
-    lines = []
+    fits = []
     for given, wanted in zip(loaded, suv, strict=True):
         spread = given.astype(float) - given.mean(dtype=float)
         slope = float((spread * wanted).sum() / np.square(spread).sum()) if given.min() < given.max() else 0.0
         mean = float(wanted.mean(dtype=float))
         if not np.abs(spread * slope + mean - wanted).max() <= _ROUNDING_SUV + _ROUNDING_SHARE * wanted.max():
             return []
-        lines.append((slope, mean - slope * float(given.mean(dtype=float))))
-    return lines
+        fits.append((slope, mean - slope * float(given.mean(dtype=float))))
+    return fits

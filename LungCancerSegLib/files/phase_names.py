@@ -1,6 +1,6 @@
 """Telling the phases of a 4D-CT, their order, the average and the MIP from what the volumes are called.
 
-Names are only hints. `motion.phase_checks` holds them against what the images show.
+Names are only hints. `motion.phase_checks` checks them against what the images show.
 """
 
 import itertools
@@ -47,7 +47,7 @@ _SETTING = (
 _OTHER_PERCENTAGE = re.compile(
     rf"{_SETTING}[\W_]*\d+{_PER_CENT}|(?<![\d.])\d+{_PER_CENT}[ _]*{_SETTING}(?![\W_]*\d+{_PER_CENT})"
 )
-"""That of a reconstruction's strength, of a dose or of the heartbeat."""
+"""Matches the percentage of a reconstruction's strength, of a dose or of the heartbeat."""
 
 _CONTRAST_PHASE = re.compile(r"arterial|venous|portal|delayed|equilibrium|native|unenhanced|(?:non|pre)[ _-]?contrast")
 _TARGET_PHASE = re.compile(rf"(?<![a-z])t\s*=\s*{_NUMBER}")
@@ -66,10 +66,10 @@ _MOST_NAMED_AS_MISSING = 20
 
 @dataclass(frozen=True)
 class Arrangement:
-    """Indices of the volumes. `phases` are in breathing order, and each has a short label, such as "50%" or "3".
+    """Which volume is which, by index. `phases` are in breathing order, with short labels such as "50%" or "3".
 
     `others` are no part of the breathing cycle, such as a free-breathing CT or one of two averages. `missing` labels
-    the phases that the others' steps leave out. `names_both_ends` is set if words such as "inhale" and "exhale" do.
+    the gaps between the phases. `names_both_ends` is set if the names include words such as "inhale" and "exhale".
     """
 
     phases: tuple[int, ...]
@@ -94,15 +94,15 @@ class NotBreathing(InputError):
 
 
 @dataclass(frozen=True, order=True)
-class _Place:
-    """In the breathing cycle. Amplitudes rise while breathing in, and then fall."""
+class _CyclePoint:
+    """A position in the breathing cycle. Amplitudes rise while breathing in, and then fall."""
 
     order: float
     value: float
     unit: Literal["", "%", "% In", "% Ex"]
 
     @classmethod
-    def of(cls, value: float, unit: Literal["", "%", "% In", "% Ex"]) -> "_Place":
+    def of(cls, value: float, unit: Literal["", "%", "% In", "% Ex"]) -> "_CyclePoint":
         return cls(201 - value if unit == "% Ex" else value, value, unit)
 
     def __str__(self) -> str:
@@ -125,7 +125,7 @@ def is_called(label: str, wanted: str) -> bool:
     if number := _BY_NUMBER.fullmatch(wanted := wanted.strip()):
         return label == str(int(number[1]))
     if _PLAIN_NUMBER.fullmatch(wanted):
-        return str(_Place.of(float(wanted), "")) == label.removesuffix("%")
+        return str(_CyclePoint.of(float(wanted), "")) == label.removesuffix("%")
     return label.casefold() in (wanted.casefold(), (percent_phase(wanted) or wanted).casefold())
 
 
@@ -150,7 +150,7 @@ def require_one_meaning(wanted: str, labels: Sequence[str]) -> None:
 def breath_warnings(
     labels: Sequence[str], missing: Sequence[str], names_both_ends: bool = False
 ) -> tuple[Caution, ...]:
-    """Whether an IGTV from the phases with these labels covers the breath. Empty if it does."""
+    """A warning if an IGTV from the phases with these labels may not cover the whole breath."""
     if not missing and len(labels) >= _FEWEST_IN_A_BREATH and (_has_both_ends(labels) or not _is_amplitude(labels)):
         return ()
     used = f"only {len(labels)} breathing phases ({', '.join(labels)})"
@@ -163,9 +163,10 @@ def breath_warnings(
 
 
 def arrange_phases(names: Sequence[str | Sequence[str]], *, in_order: bool = False) -> Arrangement:
-    """Each volume has one name, or as many as the others, of which the most trusted comes first.
+    """Tells the phases, their order, the average and the MIP from the volumes' names.
 
-    With `in_order`, a person has listed the phases: they stay as listed, unless their names give all of them an order.
+    Each volume has one name, or as many as the others, of which the most trusted comes first. With `in_order`, a
+    person has listed the phases: they stay as listed, unless their names give all of them an order.
     """
     rows = [(row,) if isinstance(row, str) else tuple(row) for row in names]
     kinds = [next(filter(None, map(projection_kind, row)), None) for row in rows]
@@ -178,7 +179,7 @@ def arrange_phases(names: Sequence[str | Sequence[str]], *, in_order: bool = Fal
     if not places:
         places = next(filter(None, map(_by_number, columns)), {})
         if in_order and len(places) < len(plain):
-            places = {index: _Place.of(number, "") for number, index in enumerate(plain, 1)}
+            places = {index: _CyclePoint.of(number, "") for number, index in enumerate(plain, 1)}
         for column in columns:
             _require_breathing([column.get(index, "") for index in places], places.values())
     if not places:
@@ -201,14 +202,18 @@ def arrange_phases(names: Sequence[str | Sequence[str]], *, in_order: bool = Fal
     )
 
 
-def _stated(name: str) -> _Place | None:
+def _stated(name: str) -> _CyclePoint | None:
+    """The phase or amplitude that a name states in per cent, if any."""
     name = name.lower()
     if target := _TARGET_PHASE.search(name):
         return _percent(target[1], "%")
     if not _PERCENTAGE.search(name) and not re.search(r"\d_?(in|ex)(?![a-z])", name):
         return None
     name = _OTHER_PERCENTAGE.sub(" ", _RANGE.sub(" ", name))
-    for pattern in _AMPLITUDES[::-1] if re.search(rf"{_DIRECTION}[ _-]*\d+\s*%", name) else _AMPLITUDES:
+    patterns = list(_AMPLITUDES)
+    if re.search(rf"{_DIRECTION}[ _-]*\d+\s*%", name):  # the direction comes before its number
+        patterns.reverse()
+    for pattern in patterns:
         if match := pattern.search(name):
             number, direction = sorted(match.groups())
             return _percent(number, "% In" if direction == "in" else "% Ex")
@@ -216,21 +221,21 @@ def _stated(name: str) -> _Place | None:
     return _percent(numbers[-1], "%") if numbers else None
 
 
-def _percent(number: str, unit: Literal["%", "% In", "% Ex"]) -> _Place | None:
+def _percent(number: str, unit: Literal["%", "% In", "% Ex"]) -> _CyclePoint | None:
     value = float(number.replace(",", "."))
-    return _Place.of(value, unit) if value <= 100 else None
+    return _CyclePoint.of(value, unit) if value <= 100 else None
 
 
-def _by_percent(names: dict[int, str]) -> dict[int, _Place]:
+def _by_percent(names: dict[int, str]) -> dict[int, _CyclePoint]:
     places = {index: place for index, name in names.items() if (place := _stated(name))}
     places = _without_strays(places, names)
     if any(place.unit == "%" for place in places.values()):  # as in "0% inhale", "10%", ...
-        places = {index: _Place.of(place.value, "%") for index, place in places.items()}
+        places = {index: _CyclePoint.of(place.value, "%") for index, place in places.items()}
     return places if len(set(places.values())) > 1 else {}
 
 
-def _without_strays(places: dict[int, _Place], names: dict[int, str]) -> dict[int, _Place]:
-    """A volume that is worded unlike the others, such as "Chest 50%", is a phase only if they lack that one."""
+def _without_strays(places: dict[int, _CyclePoint], names: dict[int, str]) -> dict[int, _CyclePoint]:
+    """Drops a volume that is worded unlike the others, such as "Chest 50%", unless they lack that phase."""
     words = {index: tuple(re.findall("[a-z]+", re.sub(_DIRECTION, "", names[index].lower()))) for index in places}
     counts = Counter(words.values())
     smallest_set = min(SMALLEST_SECOND_SET, max(counts.values(), default=0))
@@ -246,12 +251,12 @@ def _without_strays(places: dict[int, _Place], names: dict[int, str]) -> dict[in
     }
 
 
-def _require_breathing(names: Sequence[str], places: Collection[_Place]) -> None:
-    """For volumes that state no phase: they must not differ by contrast, or by another percentage."""
+def _require_breathing(names: Sequence[str], places: Collection[_CyclePoint]) -> None:
+    """Refuses volumes that state no phase and differ by contrast, or by a percentage of something else."""
     names = [name.lower() for name in names]
     if len({tuple(_CONTRAST_PHASE.findall(name)) for name in names}) > 1:
         raise NotBreathing(f"The volumes are named as phases of contrast, not of breathing. {ONE_4D_CT}")
-    is_a_breath = len(places) >= _FEWEST_PLAIN_PHASES and _Place.of(0, "%") in places
+    is_a_breath = len(places) >= _FEWEST_PLAIN_PHASES and _CyclePoint.of(0, "%") in places
     if len({tuple(_OTHER_PERCENTAGE.findall(name)) for name in names}) > 1 and not is_a_breath:
         raise NotBreathing(
             "The volumes' percentages are those of a reconstruction, a dose or the heartbeat, not of breathing. "
@@ -260,7 +265,7 @@ def _require_breathing(names: Sequence[str], places: Collection[_Place]) -> None
 
 
 def _ends_named(names: Sequence[str]) -> list[str]:
-    """Of names such as "end_exhale". Those with a percentage or a "mid" are on the way."""
+    """The words "in" or "ex" for each name such as "end_exhale". Names with a percentage or a "mid" are not ends."""
     ends = (name.lower() for name in names if not _stated(name) and "mid" not in name.lower())
     return [end for name in ends for end in re.findall(r"(?<![a-z])(in|ex)(?:hal|s?pir)", name)]
 
@@ -270,7 +275,7 @@ def _is_amplitude(labels: Sequence[str]) -> bool:
 
 
 def _has_both_ends(labels: Sequence[str]) -> bool:
-    """Phases turn at 0 % and 50 %, and amplitudes at 0 % and 100 %. Plain numbers do not say."""
+    """Whether the labels include both ends of the breath: phases 0 % and 50 %, or amplitudes 0 % and 100 %."""
     values = [place.value for label in labels if (place := _stated(label))]
     if _is_amplitude(labels):
         return min(values) <= _NEAR_AN_END_OF_AMPLITUDE and max(values) >= 100 - _NEAR_AN_END_OF_AMPLITUDE
@@ -278,8 +283,8 @@ def _has_both_ends(labels: Sequence[str]) -> bool:
     return bool(values) and min(from_middle) <= _NEAR_AN_END_PERCENT and max(from_middle) >= 50 - _NEAR_AN_END_PERCENT
 
 
-def _by_number(names: dict[int, str]) -> dict[int, _Place]:
-    """Among the names that differ only in their numbers, by the last number that varies."""
+def _by_number(names: dict[int, str]) -> dict[int, _CyclePoint]:
+    """Orders the names that differ only in their numbers, by the last number that varies."""
     shapes = {index: _PLAIN_NUMBER.sub("#", name.casefold()) for index, name in names.items()}
     counts = Counter(shape for shape in shapes.values() if "#" in shape).most_common()
     if not counts:
@@ -295,11 +300,11 @@ def _by_number(names: dict[int, str]) -> dict[int, _Place]:
     is_percent = all(value % 5 == 0 and value < 100 for value in values)
     if 0 not in values:
         is_percent = is_percent and max(values) >= 30 and not names[alike[0]].startswith(COUNTER)
-    return {index: _Place.of(value, "%" if is_percent else "") for index, value in zip(alike, values, strict=True)}
+    return {index: _CyclePoint.of(value, "%" if is_percent else "") for index, value in zip(alike, values, strict=True)}
 
 
-def _missing(places: Sequence[_Place]) -> tuple[str, ...]:
-    """Amplitudes are often uneven by design, and so are times."""
+def _missing(places: Sequence[_CyclePoint]) -> tuple[str, ...]:
+    """The labels of the gaps in evenly spaced phases. None are given for amplitudes and times, which may be uneven."""
     unit, values = places[0].unit, [place.value for place in places]
     if any(place.unit not in ("", "%") for place in places):
         return ()
@@ -312,4 +317,4 @@ def _missing(places: Sequence[_Place]) -> tuple[str, ...]:
         return ()
     step = sum(gaps) / sum(round(gap / step) for gap in gaps)
     absent = [value + step * n for value, gap in zip(ends, gaps, strict=False) for n in range(1, round(gap / step))]
-    return tuple(map(str, sorted(_Place.of(round(value % 100 if unit else value, 1), unit) for value in absent)))
+    return tuple(map(str, sorted(_CyclePoint.of(round(value % 100 if unit else value, 1), unit) for value in absent)))

@@ -22,7 +22,7 @@ _CONNECTIONS = 8
 
 @dataclass(frozen=True)
 class SampleSeries:
-    """`prefix` and `files` are `crdc_series_uuid` and `instanceCount` of the series in idc-index-data 25.0.5."""
+    """A series to download. `prefix` and `files` are its `crdc_series_uuid` and `instanceCount` in idc-index-data."""
 
     folder: str
     uid: str
@@ -49,9 +49,10 @@ SERIES = (
 def fetch_sample(
     folder: str | PathLike[str], progress: Callable[[str, float], None] = lambda _stage, _share: None
 ) -> Path:
-    """Returns the CT's folder, LUNG1-001/ct; the RTSTRUCT is in LUNG1-001/rtstruct. 72 MB, fetched only once.
+    """Downloads the sample (72 MB) unless it is there, and returns the CT's folder, LUNG1-001/ct.
 
-    `progress` is told the stage and the share that is done, and may raise to cancel.
+    The RTSTRUCT is in LUNG1-001/rtstruct. `progress` is told the stage and the share that is done, and may raise to
+    cancel.
     """
     patient = Path(folder, "LUNG1-001")
     for series in SERIES:

@@ -12,7 +12,7 @@ CONTOUR_SUFFIX = ".seg.nrrd"
 
 
 class Seal(msgspec.Struct):
-    """What the reports of all commands have. That of `segment` and `batch` has no `format`."""
+    """The keys that the reports of all commands share. That of `segment` and `batch` has no `format`."""
 
     format_version: int
     software_version: str
@@ -23,6 +23,7 @@ class Seal(msgspec.Struct):
 
     @property
     def contours(self) -> dict[str, str]:
+        """The hash of each contour file as it was written, by name."""
         return self.files_sha256 if self.format else {SEGMENTATION_FILE: self.segmentation_sha256}
 
 

@@ -25,7 +25,7 @@ _FORMULA_GUARD = re.compile(r"(^|[;\t\r\n])'(?=[\s\"']*[=+\-@])")
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are stripped text. `lines` holds each row's line in the file, for messages."""
+    """A table whose cells are stripped text. `lines` holds each row's line in the file, for messages."""
 
     name: str
     header: tuple[str, ...]
@@ -47,7 +47,7 @@ class Table:
         return [row[matches[0]] for row in self.rows]
 
     def numbers(self, column: str) -> list[float | None]:
-        """None for a missing value. The decimal mark is a point or a comma, whichever the column shows."""
+        """A column's numbers, with None for a missing one. The decimal mark is whichever the column shows."""
         cells = [cell.replace("−", "-") for cell in self.texts(column)]
         present = [cell for cell in cells if not is_missing(cell)]
         marks = {mark for cell in present if not _MAYBE_THOUSANDS.fullmatch(cell) for mark in ".," if mark in cell}
@@ -67,9 +67,9 @@ class Table:
 
 
 def read_table(path: Path, header_has: Sequence[str] = ()) -> Table:
-    """The header is the first row with one of the names in `header_has`, or else the first full row.
+    """Reads a CSV table, without titles above its header, blank rows and unnamed empty columns.
 
-    Titles above it, blank rows and unnamed empty columns are left out.
+    The header is the first row with one of the names in `header_has`, or else the first full row.
     """
     text = _text(path)
     delimiter = max(_DELIMITERS, key=lambda delimiter: _evenness(text, delimiter))
@@ -90,7 +90,7 @@ def read_table(path: Path, header_has: Sequence[str] = ()) -> Table:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """UTF-8, atomically. None is an empty cell. Text that could act as a formula gets a leading apostrophe."""
+    """Writes a UTF-8 table atomically. None is an empty cell, and text that could be a formula gets an apostrophe."""
     with staged_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         for row in (header, *rows):
@@ -103,7 +103,7 @@ def write_rows(
     rounded: Callable[[float], float | None],
     header: Sequence[str] = (),
 ) -> None:
-    """From rows by column name. Without a header, the columns are in the order in which they first appear."""
+    """Writes rows that are given by column name. Without a header, columns come in the order of first appearance."""
     header = header or list(dict.fromkeys(column for row in rows for column in row))
     cells = ([row.get(column) for column in header] for row in rows)
     write_table(path, header, ([rounded(cell) if isinstance(cell, float) else cell for cell in row] for row in cells))
@@ -148,7 +148,7 @@ def _rows(text: str, delimiter: str, name: str) -> dict[int, tuple[str, ...]]:
 
 
 def _cleaned(cell: str) -> str:
-    """Fixed-width exports pad their texts with NUL."""
+    """A cell without its formula guard, its spaces, and the NULs with which fixed-width exports pad it."""
     return _FORMULA_GUARD.sub(r"\1", cell).strip().rstrip("\0").strip()
 
 

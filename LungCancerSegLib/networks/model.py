@@ -15,7 +15,7 @@ FOLDS_FOLDER = "folds"
 
 @dataclass(frozen=True)
 class Model:
-    """`sha256` is that of the manifest, which holds those of the other files."""
+    """A checked model folder. `sha256` is the hash of its manifest, which holds those of the other files."""
 
     folder: Path
     manifest: Manifest
@@ -31,7 +31,17 @@ class Model:
 
 
 def load_model(name_or_folder: str | Path = DEFAULT_MODEL) -> Model:
-    """Text that names a shipped model means that model; anything else is a folder."""
+    """Opens a model and checks its files against their hashes. No network is loaded yet.
+
+    Args:
+        name_or_folder: The name of a shipped model, or a model folder. A `Path` always means a folder.
+
+    Raises:
+        InputError: The model is absent, damaged or of a newer format.
+
+    Example:
+        >>> segmenter = Segmenter(load_model("default"))
+    """
     shipped = shipped_models()
     folder = shipped.get(name_or_folder) if isinstance(name_or_folder, str) else None
     folder = folder or Path(name_or_folder).resolve()
@@ -50,7 +60,7 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL) -> Model:
 
 
 def load_folds(model: Model) -> list[Model]:
-    """In the order of their numbers, which start at 1."""
+    """The models in the model's folds folder, in the order of their numbers, which start at 1."""
     folds = []
     for number, sha256 in enumerate(model.manifest.folds, 1):
         folder = model.folder / FOLDS_FOLDER / str(number)

@@ -38,7 +38,7 @@ class SizeOnScan(msgspec.Struct, frozen=True):
 
 
 class CarryReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format", tag="lungcancerseg-carry"):
-    """Users' programs read these keys: add keys only with defaults."""
+    """The report.json of `carry`. Users' programs read these keys, so add keys only with defaults."""
 
     format_version: int = 1
     software_version: str = __version__
@@ -81,7 +81,7 @@ def write_carried(
     *,
     replace: bool = False,
 ) -> CarryReport:
-    """`contour` is the one on `source`. The change runs forward in time.
+    """Writes the folder for a `contour` on `source` that was carried to `target`. The change runs forward in time.
 
     Writes all the files or none. Refuses a folder that holds the result of other scans or another tumour, unless
     `replace`.
@@ -121,12 +121,12 @@ def write_carried(
         )
 
     replacement = Replacement(
-        CarryReport, partial(_objection, folder, source, contour, target), "replace" if replace else "ask"
+        CarryReport, partial(_conflict, folder, source, contour, target), "replace" if replace else "ask"
     )
     return write_folder(folder, replacement, write_files, report_of)
 
 
-def _objection(folder: Path, source: Scan, contour: Segment, target: Scan, earlier: CarryReport) -> str:
+def _conflict(folder: Path, source: Scan, contour: Segment, target: Scan, earlier: CarryReport) -> str:
     sides = (earlier.before, earlier.after)
     on_source, on_target = sides[::-1] if earlier.source_scan == "later" else sides
     place_mm = on_target.scan_place_mm or written_place(

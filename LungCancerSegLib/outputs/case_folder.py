@@ -42,6 +42,8 @@ CASE_FILES = (REPORT_FILE, SEGMENTATION_FILE, OVERVIEW_FILE, RESULT_FILE)
 
 
 class _ResultDocument(msgspec.Struct):
+    """result.json: a whole result with its masks and probabilities, from which a review can start."""
+
     format_version: int
     result: msgspec.Raw
     voxels: dict[str, str]
@@ -56,10 +58,22 @@ def write_result(
     fingerprint: str = "",
     in_training_set: bool | None = None,
 ) -> CaseReport:
-    """Writes all the files or none.
+    """Writes the folder that `segment` writes: the contours, a picture and the reports. It writes all or none.
 
-    Without `replace`, it refuses to replace another scan's result, or a search or another point's outline by an outline
-    at a point. `batch` gives a `fingerprint`, and whatever result it replaces moves to `outdated/`.
+    Args:
+        folder: Is made if it does not exist. Files in it that someone has edited are kept under another name.
+        scan: The scan that was segmented.
+        result: What the `Segmenter` returned for it.
+        replace: Allows replacing another scan's result, or replacing a search or another point's outline by an
+            outline at a point.
+        fingerprint: For `batch`: the hash of the case's inputs. The result that it replaces moves to `outdated/`.
+        in_training_set: For `batch`: whether the model was trained on the patient, or None if that is unknown.
+
+    Returns:
+        The contents of report.json, with volumes in cm³ and positions in LPS mm.
+
+    Example:
+        >>> report = write_result("result", scan, Segmenter().segment(scan))
     """
     if not result.scan.is_same_scan(scan.identity):
         raise InputError("The result is from another scan. Give the scan that was segmented.")
@@ -73,12 +87,12 @@ def write_result(
             _write_result_file(staging / RESULT_FILE, result)
 
     def report_of(sha256s: dict[str, str], warnings: list[Caution]) -> CaseReport:
-        told = dataclasses.replace(result, warnings=(*result.warnings, *warnings), timings_s=timings_s)
-        report = CaseReport.of(told, sha256s[SEGMENTATION_FILE])
+        reported = dataclasses.replace(result, warnings=(*result.warnings, *warnings), timings_s=timings_s)
+        report = CaseReport.of(reported, sha256s[SEGMENTATION_FILE])
         return msgspec.structs.replace(report, fingerprint=fingerprint, in_training_set=in_training_set)
 
     if fingerprint:
-        replacement = Replacement(CaseReport, on_objection="outdate")
+        replacement = Replacement(CaseReport, on_conflict="outdate")
     else:
         replacement = result_replacement(folder, scan, result.prompt.point_lps_mm if result.prompt else None, replace)
     return write_folder(folder, replacement, write_files, report_of)
@@ -88,17 +102,27 @@ def result_replacement(
     folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, replace: bool
 ) -> Replacement[CaseReport]:
     """What a search of the scan, or its outline at a point, may replace in the folder."""
-    return Replacement(CaseReport, partial(_objection, folder, scan, point_lps_mm), "replace" if replace else "ask")
+    return Replacement(CaseReport, partial(_conflict, folder, scan, point_lps_mm), "replace" if replace else "ask")
 
 
 def read_report(folder: Path) -> CaseReport | None:
-    """None unless the folder holds a sound report with its contours and its picture."""
+    """The folder's report. None unless it is sound, and its contours and its picture are there."""
     report = report_in(folder, CaseReport)
     return report if all((folder / name).is_file() for name in (SEGMENTATION_FILE, OVERVIEW_FILE)) else None
 
 
 def read_result(folder: str | PathLike[str]) -> Result:
-    """What `write_result` wrote."""
+    """Reads back the `Result` that `write_result` or `segment` wrote, with its masks and probabilities.
+
+    Args:
+        folder: A result folder, or one case's folder of a batch.
+
+    Raises:
+        InputError: The result is incomplete, damaged or of a newer format.
+
+    Example:
+        >>> volumes_cm3 = [each.measurements.volume_cm3 for each in read_result("result").candidates]
+    """
     folder = Path(folder)
     report = read_report(folder)
     if report is None or not (folder / RESULT_FILE).is_file():
@@ -110,7 +134,7 @@ def read_result(folder: str | PathLike[str]) -> Result:
 
 
 def reported_scan(folder: Path, report: CaseReport) -> ScanRecord:
-    """The scan of the folder's result. Release 0.2 recorded no hash, and up to 0.4 only the contours show the place."""
+    """The scan of the folder's result. Where the report has no position, the contours' grid gives it."""
     place_mm = report.scan_place_mm or written_place(folder / SEGMENTATION_FILE, report.segmentation_sha256)
     return ScanRecord(tuple(report.scan_sha256.split()), place_mm=place_mm)
 
@@ -120,7 +144,8 @@ def set_aside(folder: Path) -> None:
     outdate(folder, CaseReport, CASE_FILES)
 
 
-def _objection(folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, earlier: CaseReport) -> str:
+def _conflict(folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, earlier: CaseReport) -> str:
+    """What the earlier result is, if the new one must not replace it unasked. Otherwise empty."""
     earlier_scan = reported_scan(folder, earlier)
     if not earlier_scan.sha256s:
         return "an old result that does not record its scan"
@@ -144,6 +169,7 @@ def _point_of(folder: Path) -> Sequence[float] | None:
 
 
 def overview_picture(ct: Volume, result: Result) -> Image.Image:
+    """The picture for overview.png: each candidate outlined on the CT."""
     segments = result.segments()
     strips = [text_strip("Unreviewed model output. Research use only.", "white")]
     strips += [text_strip(str(warning), "khaki") for warning in result.warnings]

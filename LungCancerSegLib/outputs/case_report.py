@@ -30,7 +30,7 @@ class CandidateFigures(msgspec.Struct, frozen=True):
 
 
 class CaseReport(msgspec.Struct, frozen=True, kw_only=True):
-    """Users' programs read these keys: add keys only with defaults.
+    """The report.json of `segment` and `batch`. Users' programs read these keys, so add keys only with defaults.
 
     Only `batch` fills `fingerprint` and `in_training_set`, which is None if nobody can know.
     """

@@ -38,7 +38,7 @@ class PhaseReport(msgspec.Struct, frozen=True):
 
 
 class ItvReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format", tag="lungcancerseg-itv"):
-    """Users' programs read these keys: add keys only with defaults."""
+    """The report.json of `itv`. Users' programs read these keys, so add keys only with defaults."""
 
     format_version: int = 1
     software_version: str = __version__
@@ -83,7 +83,20 @@ class ItvReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format", t
 
 
 def write_envelope(folder: str | PathLike[str], envelope: IgtvResult, *, replace: bool = False) -> ItvReport:
-    """Writes all the files or none. Refuses a folder with the result of another 4D-CT or tumour, unless `replace`."""
+    """Writes the folder that `itv` writes: the IGTV, each phase's GTV, a picture and a report. It writes all or none.
+
+    Args:
+        folder: Is made if it does not exist. Files in it that someone has edited are kept under another name.
+        envelope: What `find_envelope` returned.
+        replace: Allows replacing the result of another 4D-CT or another tumour.
+
+    Returns:
+        The contents of report.json, with volumes in cm³, travel in mm and positions in LPS mm.
+
+    Example:
+        >>> report = write_envelope("itv", find_envelope(breathing, gtv, breathing.phases[0], segmenter))
+        >>> print(report.igtv_volume_cm3)
+    """
     folder, timings_s = Path(folder), dict(envelope.timings_s)
     phase_files = [f"gtv-{re.sub('[% ]', '', phase.label).lower()}.seg.nrrd" for phase in envelope.phases]
 
@@ -95,15 +108,18 @@ def write_envelope(folder: str | PathLike[str], envelope: IgtvResult, *, replace
             itv_picture(envelope).save(staging / OVERVIEW_FILE, compress_level=1)
 
     def report_of(sha256s: dict[str, str], warnings: list[Caution]) -> ItvReport:
-        told = dataclasses.replace(envelope, warnings=(*envelope.warnings, *warnings), timings_s=timings_s)
-        return ItvReport.of(told, phase_files, sha256s)
+        reported = dataclasses.replace(envelope, warnings=(*envelope.warnings, *warnings), timings_s=timings_s)
+        return ItvReport.of(reported, phase_files, sha256s)
 
-    replacement = Replacement(ItvReport, partial(_objection, folder, envelope), "replace" if replace else "ask")
+    replacement = Replacement(ItvReport, partial(_conflict, folder, envelope), "replace" if replace else "ask")
     return write_folder(folder, replacement, write_files, report_of)
 
 
-def _objection(folder: Path, envelope: IgtvResult, earlier: ItvReport) -> str:
-    """It is the same 4D-CT if some phases are the same, and none of them has moved. Phases may be added or left out."""
+def _conflict(folder: Path, envelope: IgtvResult, earlier: ItvReport) -> str:
+    """What the earlier result is, if the new one must not replace it unasked. Otherwise empty.
+
+    It is of the same 4D-CT if some phases are the same and none of them has moved. Phases may be added or left out.
+    """
 
     def place_mm(file: str) -> Place:
         return written_place(folder / file, earlier.files_sha256.get(file, ""))

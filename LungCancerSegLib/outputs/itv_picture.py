@@ -27,18 +27,18 @@ _SMALLEST_RANGE_MM = 5
 _AXES = (("to the left", "salmon"), ("to the back", "lightgreen"), ("to the head", "lightskyblue"))
 
 
-def itv_picture(envelope: IgtvResult) -> Image.Image:
-    igtv = envelope.igtv
+def itv_picture(result: IgtvResult) -> Image.Image:
+    igtv = result.igtv
     centre, width_mm = inner_point_lps_mm(igtv.mask), Region.of(igtv.mask.grid).size_mm.max() + _ROOM_MM
-    strips = [text_strip(UNREVIEWED, "white"), *(text_strip(str(warning), "khaki") for warning in envelope.warnings)]
-    for name, ct in (("average", envelope.average), ("MIP", envelope.mip)):
+    strips = [text_strip(UNREVIEWED, "white"), *(text_strip(str(warning), "khaki") for warning in result.warnings)]
+    for name, ct in (("average", result.average), ("MIP", result.mip)):
         strips += [
             text_strip(f"IGTV, {volume_cm3(igtv.mask):.2f} cm³, on the {name} of the phases", "white"),
             side_by_side([close_up(ct, [igtv], centre, width_mm, view) for view in ("axial", "coronal", "sagittal")]),
         ]
     strips.append(text_strip("The GTV on each phase, in one sagittal plane", "white"))
     tiles = []
-    for phase, figures in zip(envelope.phases, envelope.motion.phases, strict=True):
+    for phase, figures in zip(result.phases, result.motion.phases, strict=True):
         tile = close_up(
             phase.ct,
             [igtv, replace(phase.gtv, colour=_GTV_COLOUR)],
@@ -53,10 +53,10 @@ def itv_picture(envelope: IgtvResult) -> Image.Image:
     strips += [
         side_by_side(tiles[first : first + _PHASES_IN_A_ROW]) for first in range(0, len(tiles), _PHASES_IN_A_ROW)
     ]
-    return stacked([*strips, text_strip("The centre's path, in mm from its mean", "white"), _path(envelope.motion)])
+    return stacked([*strips, text_strip("The centre's path, in mm from its mean", "white"), _path_plot(result.motion)])
 
 
-def _path(motion: Motion) -> Image.Image:
+def _path_plot(motion: Motion) -> Image.Image:
     plot = Image.new("RGB", (PICTURE_WIDTH_PIXELS, _PLOT_PIXELS))
     draw, font = ImageDraw.Draw(plot), ImageFont.load_default(14)
     phases = [phase for phase in motion.phases if phase.centre_lps_mm]

@@ -28,7 +28,7 @@ class Link(NamedTuple):
 
 
 class Page:
-    """Add blocks in reading order, then write `html()` as UTF-8."""
+    """An HTML page. Add blocks in reading order, then write `html()` as UTF-8."""
 
     def __init__(self, title: str) -> None:
         self._title = title
@@ -41,17 +41,17 @@ class Page:
         self._blocks.append(_element("p", text))
 
     def notice(self, text: str) -> None:
-        """A paragraph that stands out."""
+        """Adds a paragraph that stands out."""
         self._blocks.append(f'<p class="notice">{escape(text)}</p>')
 
     def table(self, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-        """Cells are links, or are shown with `str`. The header may be empty."""
+        """Adds a table. Cells are links, or are shown with `str`. The header may be empty."""
         lines = [_row("th", header)] if header else []
         lines += [_row("td", row) for row in rows]
         self._blocks.append("\n".join(["<table>", *lines, "</table>"]))
 
     def picture(self, image: Image.Image | bytes, caption: str) -> None:
-        """Bytes are the contents of a PNG file."""
+        """Adds a picture, given as an image or as the contents of a PNG file."""
         if not isinstance(image, bytes):
             png = io.BytesIO()
             image.save(png, "PNG")

@@ -75,7 +75,7 @@ def text_strip(text: str, colour: str | tuple[int, ...]) -> Image.Image:
 def write_on(
     picture: Image.Image, place: tuple[float, float], text: str, colour: str | tuple[int, ...], size: int
 ) -> None:
-    """From its top left corner. Pillow's font has no raised 3, so a small one stands in."""
+    """Draws text with its top left corner at `place`, in pixels. Pillow's font has no ³, so a small 3 stands in."""
     draw, (x, y) = ImageDraw.Draw(picture), place
     for part in re.split("(³)", text):
         font, part = ImageFont.load_default(0.7 * size if part == "³" else size), part.replace("³", "3")

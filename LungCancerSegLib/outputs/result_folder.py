@@ -34,8 +34,8 @@ ReportT = TypeVar("ReportT", bound=msgspec.Struct)
 class Replacement(Generic[ReportT]):
     """What a command is about to write, and what it may replace.
 
-    `objection` is given the folder's report of this type. It says what that result is, as in "the result of another
-    scan", or nothing if the new one may take its place. `on_objection` is one of:
+    `conflict` is given the folder's report of this type. It says what that result is, as in "the result of another
+    scan", or nothing if the new one may take its place. `on_conflict` is one of:
 
     - refuse: tell the user to choose another folder.
     - ask: refuse, and tell of the setting "replace" too.
@@ -44,8 +44,8 @@ class Replacement(Generic[ReportT]):
     """
 
     report_type: type[ReportT]
-    objection: Callable[[ReportT], str] = lambda _: ""
-    on_objection: Literal["refuse", "ask", "replace", "outdate"] = "refuse"
+    conflict: Callable[[ReportT], str] = lambda _: ""
+    on_conflict: Literal["refuse", "ask", "replace", "outdate"] = "refuse"
 
 
 class _ListedCase(msgspec.Struct):
@@ -58,9 +58,9 @@ class _ListedCases(msgspec.Struct):
 
 
 def require_replaceable(folder: Path, replacement: Replacement[ReportT]) -> None:
-    """Refuses a folder that this result must not be written to. The writer checks too, so call it only to be early."""
+    """Refuses a folder that this result must not be written to. `write_folder` checks too; call this to fail early."""
     remove_abandoned_staging(folder)
-    seal, how = seal_of(folder), replacement.on_objection
+    seal, how = seal_of(folder), replacement.on_conflict
     if how != "outdate" and ((seal and seal.fingerprint) or _is_listed_by_a_batch(folder)):
         raise InputError(f"{folder} is a case of a batch, and only 'batch' writes there. Choose another folder.")
     if seal and seal.format != replacement.report_type.__struct_config__.tag:
@@ -68,7 +68,7 @@ def require_replaceable(folder: Path, replacement: Replacement[ReportT]) -> None
     if how in ("replace", "outdate") or not (folder / REPORT_FILE).exists():
         return
     report = report_in(folder, replacement.report_type)
-    held = replacement.objection(report) if report else f"a {REPORT_FILE} that is damaged or of another program"
+    held = replacement.conflict(report) if report else f"a {REPORT_FILE} that is damaged or of another program"
     if held and how == "ask":
         raise SettingNeeded(f"{folder} holds {held}. Choose another folder, or replace that{{how}}.", "replace")
     if held:
@@ -90,10 +90,10 @@ def write_folder(
         require_replaceable(folder, replacement)
         write_files(staging)
         new = {file.name: file_sha256(file) for file in sorted(staging.iterdir())}
-        leaving, warnings = _leaving(folder, staging, new, new, replacement.on_objection == "outdate")
+        clearing, warnings = _moves_to_clear(folder, staging, new, new, replacement.on_conflict == "outdate")
         report = report_of({name: sha256 for name, sha256 in new.items() if name.endswith(CONTOUR_SUFFIX)}, warnings)
         (staging / REPORT_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
-        move_together(staging, [*leaving, *((staging / name, folder / name) for name in (*new, REPORT_FILE))])
+        move_together(staging, [*clearing, *((staging / name, folder / name) for name in (*new, REPORT_FILE))])
     return report
 
 
@@ -102,12 +102,15 @@ def outdate(folder: Path, report_type: type[ReportT], names: Collection[str]) ->
     remove_abandoned_staging(folder)
     if any((folder / name).is_file() for name in names):
         with sole_staging_folder(folder) as staging:
-            require_replaceable(folder, Replacement(report_type, on_objection="outdate"))
-            move_together(staging, _leaving(folder, staging, names, {}, keeps_all=True)[0])
+            require_replaceable(folder, Replacement(report_type, on_conflict="outdate"))
+            move_together(staging, _moves_to_clear(folder, staging, names, {}, keeps_all=True)[0])
 
 
 def report_in(folder: Path, report_type: type[ReportT]) -> ReportT | None:
-    """None unless the folder has a sound report of that type. Puts back a result that a killed run was replacing."""
+    """The folder's report, if it is sound and of that type.
+
+    First puts back a result that a killed run was replacing.
+    """
     if not (folder / REPORT_FILE).is_file():
         remove_abandoned_staging(folder)
     newest = next(field.default for field in msgspec.structs.fields(report_type) if field.name == "format_version")
@@ -149,7 +152,7 @@ def written_place(file: Path, sha256: str) -> Place:
     return place_of(grid_of(reader))
 
 
-def _leaving(
+def _moves_to_clear(
     folder: Path, staging: Path, names: Iterable[str], new: dict[str, str], keeps_all: bool
 ) -> tuple[list[tuple[Path, Path]], list[Caution]]:
     """The moves that clear the old result and the `names`. A file that is not as we wrote it only gets another name."""
@@ -186,7 +189,7 @@ def _first_free(paths: Iterable[Path]) -> Path:
 
 
 def _is_listed_by_a_batch(folder: Path) -> bool:
-    """A case that failed or is pending has no report to show that it is a batch's."""
+    """Whether batch.json lists the folder. A case that failed or is pending has no report to show that."""
     for path in {folder.absolute(), folder.resolve()}:
         try:
             cases = msgspec.json.decode((path.parent / BATCH_RECORD_FILE).read_bytes(), type=_ListedCases).cases

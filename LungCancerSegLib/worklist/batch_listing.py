@@ -26,13 +26,16 @@ from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow, r
 
 
 def worklist_rows(batch: str | PathLike[str]) -> tuple[WorklistRow, ...]:
-    """First brings any review that lies under an earlier name of its scan to its case."""
+    """A row for each case. First moves any review that lies under an earlier name of its scan to its case."""
     gather_reviews(Path(batch))
     return tuple(map(_row, batch_cases(batch)))
 
 
 def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
-    """Runs no model. A case whose result is not current opens only if it failed, or has a review of this very scan."""
+    """Reads a case's CT and result, and runs no model.
+
+    A case whose result is not current opens only if it failed, or has a review of this very scan.
+    """
     case = _case_named(batch, name)
     status, reason = case.state()
     warning = "" if status == "done" else f"{name} has no current result. {reason}"
@@ -58,7 +61,7 @@ def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
 
 
 def case_stamp(batch: str | PathLike[str], name: str) -> str:
-    """Changes whenever the case's status, its result or its CT does. Take it before reading the case."""
+    """A text that changes whenever the case's status, result or CT does. Take it before reading the case."""
     case = _case_named(batch, name)
     location = read_location(case.batch, name)
     result = stamp_of(case.folder / file for file in CASE_FILES)
@@ -66,7 +69,7 @@ def case_stamp(batch: str | PathLike[str], name: str) -> str:
 
 
 def exports_folder(batch: Path) -> Path:
-    """Beside the batch's folder and not in it, since DICOM files name the patient."""
+    """Where a batch's exports go: beside its folder and not in it, since DICOM files name the patient."""
     batch = batch.resolve()
     return batch.parent / f"{batch.name}.exports"
 
@@ -100,8 +103,10 @@ def gather_reviews(batch: Path) -> None:
     It can be stopped at any point and run again. What cannot be read or moved stays where it is.
     """
     folders = [reviews.parent for reviews in sorted(batch.absolute().glob(f"[!.]*/{REVIEWS_FOLDER}"))]
+    if not folders:
+        return
     by_sha256, undecided = defaultdict[str, list[BatchCase]](list), set[Path]()
-    for case in batch_cases(batch) if folders else ():
+    for case in batch_cases(batch):
         if sha256 := _settled_sha256(case):
             by_sha256[sha256].append(case)
         elif case.entry.status != "stale":
@@ -115,7 +120,7 @@ def gather_reviews(batch: Path) -> None:
 
 
 def _settled_sha256(case: BatchCase) -> str:
-    """Of the case's scan. Empty unless `batch` has come to the case and could read it."""
+    """The hash of the case's scan. Empty unless `batch` has come to the case and could read it."""
     with suppress(InputError, OSError):
         if case.entry.status == "done" and (report := case.report()):
             return report.scan_sha256

@@ -12,7 +12,7 @@ from LungCancerSegLib.cohort.contours import ContourSource, Warn
 from LungCancerSegLib.cohort.finding import named_case
 from LungCancerSegLib.cohort.scoring import CaseReference
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.contours.belonging import as_its_file_lies
+from LungCancerSegLib.files.contours.belonging import placed_by_file
 from LungCancerSegLib.files.contours.contour_set import wrong_scan
 from LungCancerSegLib.files.contours.conventions import named_target
 from LungCancerSegLib.files.contours.read_segments import read_segments
@@ -36,7 +36,7 @@ _A_LESION_AFTER_ALL = ("not_target", "poor_contour", "duplicate")
 
 @dataclass(frozen=True)
 class ReviewedContours(ContourSource):
-    """`path` is a saved review. Its roles say what is tumour, so names choose nothing."""
+    """A reference whose `path` is a saved review. Its roles say what is tumour, so names choose nothing."""
 
     scan: ScanRecord = field(default_factory=ScanRecord)
 
@@ -55,14 +55,14 @@ class ReviewedContours(ContourSource):
 
     def check_same_scan(self, contour_file: Path) -> None:
         contours = read_segments(contour_file)
-        records = [as_its_file_lies(record, contours.file_grid, self.scan.place_mm) for record in contours.scans]
+        records = [placed_by_file(record, contours.file_grid, self.scan.place_mm) for record in contours.scans]
         if any(map(self.scan.contradicts, records)):
             raise InputError("Its review and its prediction are of different scans.")
 
 
 @dataclass(frozen=True)
 class CaseReview:
-    """`listing` is None unless the review is finished. `error` says why it is no reference, if it is none."""
+    """A case's review. `listing` is None unless it is finished. `error` says why it cannot serve as a reference."""
 
     case: BatchCase
     error: str
@@ -71,7 +71,7 @@ class CaseReview:
     contours: ReviewedContours | None = None
 
     def as_case(self) -> Case:
-        """With its CT, if that is still where the batch found it."""
+        """The case with its review as the reference, and with its CT if that is still where the batch found it."""
         name, location = self.case.name, read_location(self.case.batch, self.case.name)
         if self.contours is None or location is None or not location.exists():
             return Case(name, self.case.entry.source, patient=name, reference=self.contours)
@@ -97,7 +97,7 @@ def case_reviews(batch: Path) -> list[CaseReview]:
 
 
 def reviewed_reference(listing: Listing) -> CaseReference:
-    """Nodes, margins and rejected candidates that are lesions after all count neither way, as in other references."""
+    """The accepted tumours. Nodes, margins and rejected candidates that are real lesions count neither way."""
     if not listing.is_decided:
         raise InputError(_UNDECIDED)
     accepted = listing.in_state("accepted")
@@ -119,7 +119,7 @@ def reviewed_reference(listing: Listing) -> CaseReference:
 
 
 def was_proposed(listing: Listing, entry: Entry) -> bool:
-    """By a search, and not in answer to a click."""
+    """Whether a search found the contour, and not a click."""
     return listing.origin(entry) in ("search", "earlier search") and bool(entry.mask.array.any())
 
 

@@ -31,7 +31,10 @@ _SUFFIX, _EXPORTED_SUFFIX = ".jsonl", ".exported"
 
 
 class ReviewVersion(msgspec.Struct, frozen=True, kw_only=True):
-    """`revision` counts the changes saved under `key`. `follows` has the marks of the versions that it replaces."""
+    """A saved review's first line. `revision` counts the changes saved under `key`.
+
+    `follows` has the marks of the versions that it replaces.
+    """
 
     format_version: int = FORMAT_VERSION
     key: str
@@ -53,20 +56,20 @@ class ReviewVersion(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def all_versions(case_folder: Path) -> list[ReviewVersion]:
-    """Newest first, of whichever scan, and whether or not another has replaced them."""
+    """Every saved version of the case, newest first, of whichever scan."""
     versions = map(_version_in, (case_folder / REVIEWS_FOLDER).glob(f"[!.]*{_SUFFIX}"))
     return sorted(versions, key=lambda version: version.time.timestamp(), reverse=True)
 
 
 def current_versions(case_folder: Path) -> list[ReviewVersion]:
-    """Newest first, of whichever scan."""
+    """The versions that no other has replaced, newest first, of whichever scan."""
     versions = all_versions(case_folder)
     replaced = {mark for version in versions for mark in version.follows}
     return [version for version in versions if version.mark not in replaced]
 
 
 def current_versions_of(case_folder: Path, scan: ScanRecord) -> list[ReviewVersion]:
-    """Those of that scan in that place, newest first. All of them if the record is empty."""
+    """The current versions of that scan in that place, newest first. All of them if the record is empty."""
     versions = current_versions(case_folder)
     return [version for version in versions if not reviewed_scan(case_folder, version).contradicts(scan)]
 
@@ -84,7 +87,7 @@ def reviewed_scan(case_folder: Path, version: ReviewVersion) -> ScanRecord:
 
 
 def move_version(version: ReviewVersion, case_folder: Path, new_case_folder: Path) -> None:
-    """Moves it with the notes of its exports. The later save wins if its author went on in the old folder."""
+    """Moves a version with its export markers. The later save wins if its author went on in the old folder."""
     file, moved = review_file(case_folder, version), review_file(new_case_folder, version)
     if moved.exists() and _version_in(moved).time >= version.time:
         return
@@ -131,11 +134,11 @@ class SavedReview:
         return self._saved
 
     def start_from(self, record: Record) -> None:
-        """Nothing is saved until the record differs from this one."""
+        """Sets the starting point. Nothing is saved until the record differs from this one."""
         self._saved = record
 
     def save(self, review: Review) -> None:
-        """Call after every step, and before moving on. A visit that changes nothing leaves no version."""
+        """Saves the review if it has changed. Call it after every step, and before moving on."""
         review.record_time()
         if self._saved is None or not _same_work(self._saved, review.record):
             self._write(review, is_change=True)
@@ -143,15 +146,15 @@ class SavedReview:
             self._write(review, is_change=False)
 
     def conflicting_versions(self) -> list[ReviewVersion]:
-        """What others have saved that this version does not build on."""
+        """The versions that others have saved, and that this one does not build on."""
         return [version for version in self._current() if not self.version or version.mark != self.version.mark]
 
     def prefer(self, review: Review, over: list[ReviewVersion]) -> None:
-        """Makes this the current version in place of those rivals. Their files stay."""
+        """Makes this the current version in place of those in `over`. Their files stay."""
         self._write(review, is_change=True, replacing=tuple(version.mark for version in over))
 
     def note_export(self, version: ReviewVersion | None) -> None:
-        """`version` is what `self.version` was when the export began. Raises OSError if it cannot be noted."""
+        """Marks `version`, which was current when the export began, as exported. Raises OSError if it cannot."""
         if version:
             (self._folder / f"{version.mark}{_EXPORTED_SUFFIX}").touch()
 
@@ -164,10 +167,13 @@ class SavedReview:
 
     def _write(self, review: Review, is_change: bool, replacing: tuple[str, ...] = ()) -> None:
         before, listing = self.version, review.listing
-        follows = () if before is None else before.follows if self._is_own else (before.mark,)
+        if before and self._is_own:
+            follows, revision = before.follows, before.revision + 1 if is_change else before.revision
+        else:
+            follows, revision = (before.mark,) if before else (), 1
         version = ReviewVersion(
             key=self._key,
-            revision=before.revision + is_change if before and self._is_own else 1,
+            revision=revision,
             follows=(*follows, *replacing),
             scan_sha256=self._scan.sha256s[0],
             scan_place_mm=self._scan.place_mm,
@@ -190,7 +196,7 @@ class SavedReview:
 
 
 def _same_work(one: Record, other: Record) -> bool:
-    """Whatever the time spent."""
+    """Whether two records are equal, ignoring review time."""
     work = [[(image.runs, image.rating, image.no_tumour) for image in each.images.values()] for each in (one, other)]
     return one.lesions == other.lesions and work[0] == work[1]
 

@@ -26,7 +26,7 @@ _OF_ANOTHER_SCAN = "An earlier review of this case is of another scan or positio
 
 @dataclass(frozen=True)
 class WorklistRow:
-    """`details` explains the status, or names the reviewer. A failed case may open, but with no candidates."""
+    """A case in the list. `details` explains the status, or names the reviewer. A failed case has no candidates."""
 
     name: str
     status: ReviewStatus
@@ -36,7 +36,7 @@ class WorklistRow:
 
 @dataclass(frozen=True, eq=False)
 class WorklistCase:
-    """All that is slow to read. Without a current `result`, `warning` says why.
+    """All of a case that is slow to read. Without a current `result`, `warning` says why.
 
     `dicom_paths` are the CT's files, and `dicom_folder` holds them; both are empty for a volume file. Exports go under
     `export_folder`. `contour_files` are the RTSTRUCTs and SEGs that were drawn on the CT.
@@ -61,7 +61,7 @@ class WorklistCase:
 
 @dataclass(frozen=True)
 class StartedReview:
-    """`warnings` are for the reviewer. `newer_result` is the batch's, if the review began from an earlier one."""
+    """A review that is ready to show. `newer_result` is the batch's, if the review began from an earlier one."""
 
     review: Review
     saved: SavedReview
@@ -104,7 +104,7 @@ def review_status(case_folder: Path, scan: ScanRecord) -> tuple[ReviewStatus, st
 
 
 def on_voxels_of(record: Record, ct: Volume) -> Record:
-    """The record with every mask of that image on the very voxels that it was drawn on, where those now lie."""
+    """The record with its masks moved onto the CT's voxels, after another program has rounded the CT's position."""
     fingerprint = Fingerprint.of(ct)
     key = record.image_matching(fingerprint)
     if key is None or record.images[key].fingerprint.grid.matches(fingerprint.grid):

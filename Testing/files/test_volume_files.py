@@ -253,7 +253,8 @@ def test_a_case_name_loses_only_the_image_extensions(name, case):
 @pytest.mark.slow
 def test_a_nifti_is_read_without_loading_the_slow_libraries(tmp_path):
     script = (
-        "import sys, pathlib; from LungCancerSegLib.files import ct; import LungCancerSegLib.files.contours.labelmaps; ct.read_ct(pathlib.Path(sys.argv[1]));"
+        "import sys, pathlib; from LungCancerSegLib.files import ct;"
+        "import LungCancerSegLib.files.contours.labelmaps; ct.read_ct(pathlib.Path(sys.argv[1]));"
         "print({'highdicom', 'SimpleITK', 'scipy.ndimage'} & set(sys.modules))"
     )
     path = write(phantom(), tmp_path / "ct.nii.gz")

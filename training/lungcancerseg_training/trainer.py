@@ -25,7 +25,7 @@ from lungcancerseg_training.scoring import ScoredScan, score_all
 from lungcancerseg_training.settings import DefaultSettings, LucaSettings, NnUNetSettings, Settings
 from LungCancerSegLib import __version__
 from LungCancerSegLib.atomic import staged_file
-from LungCancerSegLib.cohort.finding import tag_of
+from LungCancerSegLib.cohort.finding import short_hash
 from LungCancerSegLib.cohort.splits import TRAINED_ON, lists_every_patient, split_of, with_patients_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.catalogue import CARD_FILE, MANIFEST_FILE
@@ -90,7 +90,7 @@ def _train_fold(request: TrainingRequest, cohort: Cohort, job: TrainingJob) -> P
     assert job.fold
     scans = [scan.folder.name for scan in (*job.training, *job.validation)]
     made_from = (request.settings, job.limits.budget_s, job.initial and job.initial.sha256, scans)
-    folder = job.folder / f"model-{tag_of(repr(made_from))}"
+    folder = job.folder / f"model-{short_hash(repr(made_from))}"
     if job.compute.from_first((folder / MANIFEST_FILE).is_file()):
         return folder
     if job.compute.is_first:

@@ -27,7 +27,7 @@ _INFERENCE = threading.Lock()
 
 @dataclass(frozen=True)
 class BatchJob:
-    """`model` is a shipped model's name or an absolute folder, as a worker on another machine would find it."""
+    """What the cases of a batch share. `model` is a shipped model's name or an absolute folder, for any worker."""
 
     output: Path
     model: str
@@ -38,7 +38,7 @@ class BatchJob:
 
 @dataclass(frozen=True)
 class PlannedCase:
-    """The model of `job` is the fold that `assignment` names, or else the whole model."""
+    """A case with its job, whose model is the fold that `assignment` names, or else the whole model."""
 
     case: Case
     job: BatchJob
@@ -49,7 +49,7 @@ class PlannedCase:
         return self.job.lungs == "given"
 
     def lungs_fingerprint(self) -> str:
-        """Empty unless the lungs are given."""
+        """The fingerprint of the given lung contours. Empty if the lungs are computed."""
         return fingerprint(self.case.lungs.files if self.case.lungs else (), None) if self.given_lungs else ""
 
 
@@ -73,7 +73,7 @@ class NoResult:
 
 
 def segment_case(plan: PlannedCase) -> CaseReport | NoResult:
-    """Whatever earlier result is no longer current moves to `outdated/`."""
+    """Segments one case and writes its folder, unless that is current. An outdated result moves to `outdated/`."""
     case, job, scan = plan.case, plan.job, None
     folder, in_training_set = job.output / case.name, IN_TRAINING_SET[plan.assignment.split]
     remove_abandoned_staging(folder)
@@ -96,7 +96,7 @@ def segment_case(plan: PlannedCase) -> CaseReport | NoResult:
 
 @lru_cache(maxsize=1)
 def shared_segmenter(job: BatchJob) -> Segmenter:
-    """One for the whole process, so cases should come fold by fold."""
+    """The one segmenter of this process. Only the last is kept, so cases should come fold by fold."""
     model = load_model(job.model)
     if model.sha256 != job.model_sha256:
         raise InputError(f"This worker's model '{job.model}' differs from the one that the run began with.")

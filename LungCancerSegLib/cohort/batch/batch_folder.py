@@ -25,7 +25,7 @@ _FILES_GONE = "Its result's files are missing or damaged. Run 'batch' again."
 
 @dataclass(frozen=True)
 class BatchCase:
-    """`entry` is what the last run recorded; `state` also looks at the files as they are now."""
+    """One case of a batch. `entry` is what the last run recorded; `state` also looks at the files as they are now."""
 
     batch: Path
     entry: BatchEntry
@@ -64,14 +64,14 @@ class BatchCase:
         return ScanRecord(tuple(self.entry.scan_sha256.split()), place_mm=self.entry.scan_place_mm)
 
     def read_result(self) -> Result:
-        """Only a current one."""
+        """The case's result. Raises unless it is current."""
         status, reason = self.state()
         if status != "done":
             raise InputError(f"{self.name} has no current result. {reason}")
         return read_result(self.folder)
 
     def read_ct(self) -> Scan:
-        """For a case that is done, the very scan that was segmented. A failed case's CT may be readable too."""
+        """The case's CT. Raises if the case has a result and this is no longer the scan that was segmented."""
         location = read_location(self.batch, self.name)
         if location is None:
             folder = locations_folder(self.batch).name
@@ -84,13 +84,13 @@ class BatchCase:
         return scan
 
     def _is_from_last_run(self, report: CaseReport, location: CtLocation | None) -> bool:
-        """Up to 0.4.0, the entry had no fingerprint, and `segment` could write over a case's result."""
+        """Whether the report is the one that the batch recorded, by its fingerprint where that was recorded."""
         expected = self.entry.fingerprint or (location.fingerprint if location else "")
         return report.fingerprint == expected if expected else bool(report.fingerprint) or not self.entry.cohort
 
 
 def batch_cases(folder: str | PathLike[str]) -> list[BatchCase]:
-    """In the order of the summary. A batch may be running meanwhile."""
+    """The batch's cases, in the order of the summary. The batch may be running meanwhile."""
     folder = Path(folder).absolute()
     if not is_batch_folder(folder):
         raise InputError(f"{folder} is not the output of 'batch'. Choose the folder that holds {SUMMARY_FILE}.")
@@ -104,7 +104,7 @@ def is_batch_folder(folder: Path) -> bool:
 def result_fingerprint(
     files: Iterable[Path], selector: str | None, model_sha256: str, release: str = __version__, lungs: str = ""
 ) -> str:
-    """The fingerprint of given `lungs` stands apart, so that the CT can be recognised without them."""
+    """The hash of all that a result depends on. Given `lungs` are appended, so the CT can be recognised alone."""
     return fingerprint(files, (model_sha256, selector), release) + (_BEFORE_LUNGS + lungs if lungs else "")
 
 

@@ -27,7 +27,7 @@ from LungCancerSegLib.cohort.batch.batch_record import (
 from LungCancerSegLib.cohort.batch.locations import CtLocation, locations_folder, read_location, write_location
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.execution import Outcome
-from LungCancerSegLib.cohort.finding import SERIES_SOURCE, tag_of
+from LungCancerSegLib.cohort.finding import SERIES_SOURCE, short_hash
 from LungCancerSegLib.cohort.fingerprint import stamp_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.identity import ScanRecord
@@ -40,14 +40,15 @@ _SECONDS_BETWEEN_SAVES = 2
 
 
 class BatchLedger:
-    """Writes nothing before `follow_renamed` or `add`, so a run that cannot start leaves the folder as it was.
+    """Keeps batch.json, summary.csv and the CTs' locations up to date while a batch runs.
 
-    `location_failure` says why the CTs' places could not be kept, if so.
+    It writes nothing before `follow_renamed` or `add`, so a run that cannot start leaves the folder as it was.
+    `location_failure` says why the locations could not be written, if so.
     """
 
     def __init__(self, folder: Path, source: Path, plans: Sequence[PlannedCase], model: Model) -> None:
         cases = [plan.case for plan in plans]
-        self._folder, self._cohort, self._model = folder, tag_of(str(source.resolve())), model
+        self._folder, self._cohort, self._model = folder, short_hash(str(source.resolve())), model
         self._saved_at: float | None = None
         self._plans, self._unsaved = {plan.case.name: plan for plan in plans}, False
         self.location_failure = ""
@@ -59,16 +60,16 @@ class BatchLedger:
         own = {case.name.casefold(): case for case in cases}
         shared = [(case, earlier[key]) for key, case in own.items() if key in earlier]
         # A cohort whose scans turn up under another path has moved there, or a part of it is being run.
-        met = {entry.cohort for case, entry in shared if entry.cohort != self._cohort and self._adopts(case)}
+        moved_cohorts = {entry.cohort for case, entry in shared if entry.cohort != self._cohort and self._adopts(case)}
         self._entries = {
-            key: self._carried(entry, met)
+            key: self._entry_of_absent_case(entry, moved_cohorts)
             for key, entry in earlier.items()
             if key not in own and (entry.status != "stale" or (folder / entry.name).exists())
         }
         self._require_same_lungs(plans[0].given_lungs)
         for plan in plans:
             key = plan.case.name.casefold()
-            self._entries[key] = self._opened(plan, earlier.get(key))
+            self._entries[key] = self._starting_entry(plan, earlier.get(key))
 
     def follow_renamed(self) -> None:
         """Gives the folder of each scan that has a new name that name, with all that is in it. Call before any case."""
@@ -90,7 +91,7 @@ class BatchLedger:
             self._locate(case, report.fingerprint if report else "")
             reason = f"{SUPERSEDED} Its scan is now the case '{case.name}'."
             self._entries[old] = replace(entry, status="stale", reason=reason)
-            self._entries[key], self._unsaved = self._opened(self._plans[case.name], entry), True
+            self._entries[key], self._unsaved = self._starting_entry(self._plans[case.name], entry), True
 
     def add(self, outcome: Outcome[PlannedCase, CaseReport | NoResult]) -> BatchEntry:
         case, value = outcome.case.case, outcome.value or NoResult(outcome.failure, ScanRecord(), left_out=False)
@@ -123,7 +124,7 @@ class BatchLedger:
             self._saved_at, self._unsaved = time.monotonic(), False
 
     def _require_same_lungs(self, given: bool) -> None:
-        """This run replaces only its own cases. The others would be scored with them, as the work of one model."""
+        """Refuses to mix given and computed lungs, since all the folder's cases would be scored as one model's."""
         for entry in self._entries.values():
             if entry.status == "done" and entry.model_sha256 == self._model.sha256 and entry.given_lungs != given:
                 raise InputError(
@@ -141,10 +142,10 @@ class BatchLedger:
             )
         return report is not None
 
-    def _carried(self, entry: BatchEntry, met: set[str]) -> BatchEntry:
+    def _entry_of_absent_case(self, entry: BatchEntry, moved_cohorts: set[str]) -> BatchEntry:
         """The entry of a case that this run does not have."""
-        location = read_location(self._folder, entry.name) if entry.cohort in met else None
-        gone = entry.cohort == self._cohort or (entry.cohort in met and not (location and location.exists()))
+        location = read_location(self._folder, entry.name) if entry.cohort in moved_cohorts else None
+        gone = entry.cohort == self._cohort or (entry.cohort in moved_cohorts and not (location and location.exists()))
         return replace(entry, status="stale", reason=SUPERSEDED) if gone else entry
 
     def _is_given_up(self, entry: BatchEntry, files_of_this_run: set[tuple[str, ...]]) -> bool:
@@ -154,8 +155,8 @@ class BatchLedger:
         location = read_location(self._folder, entry.name)
         return location is not None and (not location.exists() or location.paths in files_of_this_run)
 
-    def _opened(self, plan: PlannedCase, earlier: BatchEntry | None) -> BatchEntry:
-        """A result stays done while this run comes to it, if the model, the CT's files and the lungs are unchanged."""
+    def _starting_entry(self, plan: PlannedCase, earlier: BatchEntry | None) -> BatchEntry:
+        """A case's entry at the start of this run. It stays done if the model, the CT and the lungs are unchanged."""
         case = plan.case
         location, report = read_location(self._folder, case.name), self._reports.get(case.name.casefold())
         unchanged = (
@@ -190,7 +191,7 @@ class BatchLedger:
 
 @contextmanager
 def open_ledger(folder: Path, source: Path, plans: Sequence[PlannedCase], model: Model) -> Iterator[BatchLedger]:
-    """Keeps other batches out of the folder. The system lifts the lock when this process ends, however it ends."""
+    """A ledger that keeps other batches out of the folder. The system lifts the lock however this process ends."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(folder / _LOCK_FILE).acquire(blocking=False)
@@ -224,5 +225,5 @@ def _renamed_cases(
 
 
 def _series_in(source: str) -> str:
-    """Empty for a volume file. A DICOM series keeps its source, so other series need not be read."""
+    """The source of a DICOM case, and empty for a volume file. Only cases of the same series need be compared."""
     return source if source.startswith(SERIES_SOURCE) else ""

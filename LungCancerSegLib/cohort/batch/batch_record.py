@@ -1,4 +1,4 @@
-"""batch.json: which of a batch folder's results are current. It names no file, so it can be shared."""
+"""batch.json and summary.csv: a batch's cases and their results. batch.json names no file, so it can be shared."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -40,12 +40,12 @@ _HEADER = (
 
 
 class BatchEntry(msgspec.Struct, frozen=True):
-    """`cohort` is a hash of the path that `batch` was given, and is empty where that was not recorded.
+    """One case in batch.json.
 
-    `model` is the whole model, even if its `fold` drew the contours. A failed case was `left_out` if it never came
-    before the model, for lack of lung contours.
-
-    `fingerprint` is that of a finished case's report. A failed case has no report, so its scan is recorded here.
+    `cohort` is a hash of the path that `batch` was given, and is empty where that was not recorded. `model` is the
+    whole model, even if its `fold` drew the contours. A failed case was `left_out` if the model never saw it, for lack
+    of lung contours. `fingerprint` is that of a finished case's report. A failed case has no report, so its scan is
+    recorded here.
     """
 
     name: str

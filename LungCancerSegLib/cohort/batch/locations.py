@@ -15,7 +15,10 @@ FORMAT_VERSION = 1
 
 
 class CtLocation(msgspec.Struct, frozen=True):
-    """`selector` is None for a volume file. While the files keep this `stamp`, they have this `fingerprint`."""
+    """The files of a case's CT. While they keep this `stamp`, they have this `fingerprint`.
+
+    `selector` is None for a volume file.
+    """
 
     paths: tuple[str, ...]
     selector: str | None
@@ -52,7 +55,7 @@ def write_location(batch: Path, case: str, location: CtLocation) -> None:
 
 
 def read_location(batch: Path, case: str) -> CtLocation | None:
-    """None if it is absent or unreadable, as in a copy of the batch. The next run writes it again."""
+    """Where a case's CT lies. None if that is absent or unreadable, as in a copy of the batch, until the next run."""
     file = locations_folder(batch) / f"{case}.json"
     try:
         return codec.decode_versioned(file.read_bytes(), CtLocation, FORMAT_VERSION, codec.ErrorMessages.about(file))

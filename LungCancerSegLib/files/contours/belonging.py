@@ -28,7 +28,7 @@ def check_record(record: ScanRecord, scan: Scan, file_grid: Grid | None = None) 
 
     It may be from the part of this scan that its file's grid covers.
     """
-    record = as_its_file_lies(record, file_grid, scan.identity.place_mm)
+    record = placed_by_file(record, file_grid, scan.identity.place_mm)
     # The scan's other hashes take long to find, and are seldom needed.
     own = scan.identity.record if record.shares_voxels_with(scan.identity.record) else scan.record
     if record.contradicts(own) and not (file_grid and _part_sha256(scan.ct, file_grid) in record.sha256s):
@@ -46,7 +46,7 @@ def check_drawn_on(scan: Scan, contours: ContourSet) -> None:
 
 
 def grid_warnings(contours: ContourSet, grid: Grid) -> tuple[Caution, ...]:
-    """For another program's label volume, whose voxels are the only sign of the scan that it was drawn on."""
+    """A warning if another program's label volume is not on the CT's voxels, the only sign of its scan."""
     own = contours.file_grid
     if own is None or contours.has_scan_hash:
         return ()
@@ -63,7 +63,7 @@ def check_same_scan(files: Mapping[str, ContourSet], were_read_with_ct: bool = F
     if were_read_with_ct:
         return
     records = [
-        [as_its_file_lies(record, each.file_grid, record.place_mm) for record in each.scans] for each in files.values()
+        [placed_by_file(record, each.file_grid, record.place_mm) for record in each.scans] for each in files.values()
     ]
     for first, second in itertools.combinations(records, 2):
         if any(one.contradicts(other) for one, other in itertools.product(first, second)):
@@ -93,8 +93,11 @@ def set_aside_outside(contours: ContourSet, grid: Grid, warn: Callable[[Caution]
     contours[:] = kept
 
 
-def as_its_file_lies(record: ScanRecord, file_grid: Grid | None, scan_place_mm: Place) -> ScanRecord:
-    """A file as large as the scan shows where that lay. Hardening a transform moves it, but leaves the tags."""
+def placed_by_file(record: ScanRecord, file_grid: Grid | None, scan_place_mm: Place) -> ScanRecord:
+    """The record with the position of its file's grid, if that is as large as the scan.
+
+    Hardening a transform moves the grid, but leaves the tags as they were.
+    """
     if record.sha256s and file_grid and same_size(place_of(file_grid), scan_place_mm):
         return replace(record, place_mm=place_of(file_grid))
     return record

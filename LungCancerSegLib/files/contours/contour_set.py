@@ -42,10 +42,7 @@ class ContourSet(list[Segment]):
 
 @dataclass(frozen=True)
 class ContourFileChoice:
-    """An RTSTRUCT or a SEG of a CT. `label` is for people to choose it by, and `title` is its first words.
-
-    `names` are its contours'.
-    """
+    """An RTSTRUCT or a SEG of a CT, with its contours' `names`. People choose by `label`, which starts with `title`."""
 
     path: str = field(repr=False)
     modality: str

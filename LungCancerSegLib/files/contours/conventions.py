@@ -73,7 +73,7 @@ class Conventions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     contours: dict[str, RoiStyle] = {}
 
     def style_of(self, name: str) -> RoiStyle:
-        """The first colour and the first type that match."""
+        """The first colour and the first ROI type whose patterns match the name."""
         styles = [style for pattern, style in self.contours.items() if fnmatchcase(name.lower(), pattern.lower())]
         return RoiStyle(
             next((style.colour for style in styles if style.colour), ""),
@@ -81,7 +81,7 @@ class Conventions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
     def styled(self, segment: Segment) -> Segment:
-        """For a contour from a file. It keeps a colour of its own, unless the site sets one."""
+        """A contour from a file in the site's style. It keeps a colour of its own, unless the site sets one."""
         if segment.colour == Segment.colour and segment.provenance != "unknown":
             segment = replace(segment, colour=standard_colour(segment.name) or segment.colour)
         return self.style_of(segment.name).applied(segment)
@@ -92,7 +92,7 @@ def site_file() -> Path:
 
 
 def load_conventions(path: Path | None = None) -> Conventions:
-    """From `path`, or else from `site_file()`. Only the one in the home folder may be absent."""
+    """Reads the site file at `path`, or else `site_file()`. Only the one in the home folder may be absent."""
     is_named, path = bool(path or os.environ.get(SITE_VARIABLE)), path or site_file()
     if not is_named and not path.exists():
         return Conventions()
@@ -122,7 +122,9 @@ def role_of(segment: Segment) -> Role | None:
     target = _TARGET.match(segment.name)
     if segment.role or target is None:
         return segment.role
-    return "node" if target["node"] else "primary" if _PRIMARY.match(segment.name, target.end("base")) else None
+    if target["node"]:
+        return "node"
+    return "primary" if _PRIMARY.match(segment.name, target.end("base")) else None
 
 
 def roi_type_of(segment: Segment) -> str:
@@ -178,19 +180,22 @@ def larger_than_gtv(segment: Segment) -> str:
 
 
 def require_gtv(segment: Segment) -> None:
-    """Anything larger would give a union that is wrongly called the IGTV."""
+    """Refuses a contour that is more than one phase's GTV, since its union would wrongly be called the IGTV."""
     if reason := larger_than_gtv(segment):
         raise InputError(f"'{segment.name}' {reason}. Give the GTV of one phase.")
 
 
 def standard_colour(name: str) -> Colour | None:
-    """One hue for each kind of target, in a shade that follows the name's number. None for any other name."""
+    """A target's colour: one hue for each kind, in a shade that follows the name's number. None for other names."""
     target = _TARGET.match(name)
     if target is None:
         return None
     kind: str = _TARGETS[target["base"].upper()]
     if kind == "GTV":
-        kind += "n" if target["node"] else "" if re.fullmatch(r"GTV\d*", name, re.IGNORECASE) else "p"
+        if target["node"]:
+            kind = "GTVn"
+        elif not re.fullmatch(r"GTV\d*", name, re.IGNORECASE):
+            kind = "GTVp"
     brightness, step = divmod(max(int(target["number"] or 1) - 1, 0), len(_HUE_STEPS))
     hue = _HUES[kind] + _HUE_STEPS[step]
     red, green, blue = colorsys.hsv_to_rgb(hue, _SATURATION, _BRIGHTNESSES[brightness % len(_BRIGHTNESSES)])

@@ -21,10 +21,10 @@ from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.stack import Stack, read_stack, readings_sha256, stack_of
 from LungCancerSegLib.files.dicom.images.tree import ct_series_in, scan_tree, several_series
 from LungCancerSegLib.files.dicom.provenance import is_ours
-from LungCancerSegLib.files.dicom.rtstruct.extend_rtstruct import TheirStructureSet
+from LungCancerSegLib.files.dicom.rtstruct.extend_rtstruct import ExistingStructureSet
 from LungCancerSegLib.files.dicom.rtstruct.write_rtstruct import Holes, build_rtstruct, roi_names
 from LungCancerSegLib.files.dicom.source import sections_of, source_header
-from LungCancerSegLib.files.dicom.structure_sets import why_not_of
+from LungCancerSegLib.files.dicom.structure_sets import mismatch_with
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file, require_existing
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import ScanRecord, place_of
@@ -58,7 +58,7 @@ class LossOnMissingSlices(SettingNeeded):
 def original_series(
     ct_folder: str | PathLike[str], selector: str | None, contours: Path | None = None, into: Path | None = None
 ) -> ImageSeries:
-    """Without a selector, a folder of several series gives the one that `into` names, or else the one `contours` do."""
+    """The CT series to export on. Among several, it is chosen by `selector`, `into` or `contours`, in that order."""
     ct_folder = Path(ct_folder)
     require_existing(ct_folder)
     if is_volume_file(ct_folder):
@@ -101,16 +101,17 @@ def export_on_series(
     replace_earlier: bool = False,
     into: str | PathLike[str] | None = None,
 ) -> Export:
-    """Contours must lie on the CT's own voxels. The caller vouches that the series is the scan that they were drawn on.
+    """Writes contours as an RTSTRUCT or a SEG of the series that they were drawn on, which the caller must check.
 
-    Raises `LossOnMissingSlices` unless `accept_loss`. Replaces no file, or with `replace_earlier` one of our exports.
-    With `into`, an RTSTRUCT of the series, the output is a copy of that with the contours appended.
+    They must lie on the CT's own voxels. Raises `LossOnMissingSlices` unless `accept_loss`. Replaces no file, or with
+    `replace_earlier` one of our exports. With `into`, an RTSTRUCT of the series, the output is a copy of that with the
+    contours appended.
     """
     output_file = Path(output_file)
     if into and format != "rtstruct":
         raise InputError("Only an RTSTRUCT can be extended. Write the SEG as a file of its own.")
     check_output(output_file, replace_earlier, Path(into) if into else None)
-    theirs = TheirStructureSet(Path(into), series) if into else None
+    existing = ExistingStructureSet(Path(into), series) if into else None
     stack = stack_of(series)
     segments = [replace(segment, mask=on_own_voxels(segment, stack.grid)) for segment in segments]
     warnings = [*series.warnings, *stack.warnings, *_losses(segments, stack, accept_loss)]
@@ -132,10 +133,10 @@ def export_on_series(
 
         kept = _renamed(kept, segment_labels([segment.name for segment in kept]), warnings)
         dataset = build_seg(kept, sections, stack, scan)
-    elif theirs:
+    elif existing:
         source_header(stack.slices[0])  # refuses a CT without the UIDs that contours refer to
-        kept = _renamed(kept, roi_names([segment.name for segment in kept], theirs.names), warnings)
-        dataset = theirs.extended(kept, sections, holes, scan)
+        kept = _renamed(kept, roi_names([segment.name for segment in kept], existing.names), warnings)
+        dataset = existing.extended(kept, sections, holes, scan)
     else:
         kept = _renamed(kept, roi_names([segment.name for segment in kept]), warnings)
         dataset = build_rtstruct(kept, sections, stack, holes, scan)
@@ -145,7 +146,7 @@ def export_on_series(
 
 
 def check_output(path: Path, replace_earlier: bool, source: Path | None = None) -> None:
-    """A mistyped name must not cost a CT slice, a structure set or `source`, the file or folder that is exported."""
+    """Refuses to write over `source`, which is being exported, or over any file that is not one of our exports."""
     if not path.exists():
         return
     if not path.is_file():
@@ -165,7 +166,7 @@ def kept_file(path: Path) -> SettingNeeded:
 
 
 def _named_by(file: Path, listed: Sequence[ImageSeries]) -> list[ImageSeries]:
-    """Those that a contour file says that it was drawn on."""
+    """The series that a contour file says that it was drawn on."""
     if not file.is_file():
         return []
     if is_volume_file(file):
@@ -173,11 +174,11 @@ def _named_by(file: Path, listed: Sequence[ImageSeries]) -> list[ImageSeries]:
         return [series for series in listed if series.selector in recorded]
     with refusing_damage(file):
         dataset = open_dataset(file, stop_before_pixels=True) if is_dicom(file) else Dataset()
-        return [series for series in listed if not why_not_of(dataset, series)]
+        return [series for series in listed if not mismatch_with(dataset, series)]
 
 
 def _is_earlier_export(path: Path) -> bool:
-    """An extended structure set never is, since it holds other people's work."""
+    """Whether we wrote the whole file. An extended structure set holds other people's work too."""
     try:
         dataset = open_dataset(path, stop_before_pixels=True) if is_dicom(path) else Dataset()
         return is_ours(dataset)

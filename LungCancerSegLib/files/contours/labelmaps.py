@@ -39,7 +39,7 @@ _TERMINOLOGY_TAG = "TerminologyEntry"
 
 
 def write_seg_nrrd(path: str | PathLike[str], segments: Sequence[Segment], scan: Scan | RecordedGrid | Grid) -> None:
-    """On the whole of the scan's grid. A segment's label value is its position in the list, from 1.
+    """Writes a .seg.nrrd on the whole of the scan's grid. A segment's label is its position in the list, from 1.
 
     A segment that overlaps an earlier one goes on a further layer. The file records the scan. Given only a grid, it
     records each segment's own `scan_sha256`.
@@ -61,7 +61,7 @@ def write_seg_nrrd(path: str | PathLike[str], segments: Sequence[Segment], scan:
 
 
 def write_nifti_mask(path: str | PathLike[str], contour: Segment | Volume, scan: Scan | Grid) -> None:
-    """Ones and zeros on the whole of the scan's grid, with the tags; compressed if the name ends in .gz."""
+    """Writes a mask with its tags on the whole of the scan's grid; compressed if the name ends in .gz."""
     from LungCancerSegLib.files.volumes.nifti import mask_image
 
     path, (grid, record) = Path(path), _grid_and_record(scan)
@@ -257,7 +257,7 @@ def _segment_fields(segment: Segment, label: int, layer: int, box: Box, scan: Sc
 
 
 def _extent(box: Box) -> list[int]:
-    """VTK's: first and last column, row and slice."""
+    """A box as VTK's extent: the first and last column, row and slice."""
     return [end for part in box[::-1] for end in (part.start, part.stop - 1)]
 
 

@@ -28,11 +28,20 @@ from LungCancerSegLib.upgrades.contour_files import upgrade_contours
 def read_segments(
     path: str | PathLike[str], ct: Scan | None = None, warn: Callable[[Caution], None] = lambda _: None
 ) -> ContourSet:
-    """A list of segments from a label volume, a .seg.nrrd, an RTSTRUCT (which needs `ct`) or a DICOM SEG.
+    """Reads the contours of a label volume, a .seg.nrrd, an RTSTRUCT or a DICOM SEG.
 
-    Masks are boolean and cropped. No two segments share a name. A file that shows that it was drawn on another scan
-    than `ct` is refused. A contour that cannot be read is left out, with a warning, and is named in `refused`.
-    Each segment has the warnings that its file records, and those of reading it, which `warn` is told too.
+    Args:
+        path: The file, or a folder that holds one RTSTRUCT or SEG.
+        ct: The scan that they were drawn on. An RTSTRUCT needs it. A file that shows another scan is refused.
+        warn: Is called with each warning from reading. Segments keep these too, with those that their file records.
+
+    Returns:
+        A list of segments with different names. Each mask is boolean, indexed [slice, row, column], and cropped; its
+        grid places it in LPS mm. A contour that cannot be read is left out, and is named in the list's `refused`.
+
+    Example:
+        >>> scan = read_ct("dicom-folder")
+        >>> names = [segment.name for segment in read_segments("rtstruct.dcm", scan, warn=print)]
     """
     path, warnings = Path(path), list[Caution]()
     if is_volume_file(path):
@@ -53,7 +62,7 @@ def read_segments(
     if is_volume_file(path) and any(map(is_igtv, contours)) and (changed := changed_beside(path)):
         lack = Caution("phases_changed", f"{{subject}} lacks the changes that were made to {', '.join(changed)}.")
         contours[:] = [each.warned([lack]) if is_igtv(each) else each for each in contours]
-    _name_apart(contours)
+    _make_names_unique(contours)
     if record := next((record for record in contours.scans if record.sha256s), None):
         scan = ct.identity if ct else ScanIdentity(record.sha256s[0], place_mm=record.place_mm)
         contours[:] = [each if each.scan_sha256 and not ct else each.on(scan) for each in contours]
@@ -61,8 +70,9 @@ def read_segments(
 
 
 def select_segments(segments: Sequence[Segment], names: Sequence[str], setting: str = "segment") -> list[Segment]:
-    """Those with exactly these names, or all if no name is given. One that could not be read is never passed over."""
-    for warning in segments.refused if isinstance(segments, ContourSet) else ():
+    """The segments with exactly these names, or all if none is given. Raises if a wanted one could not be read."""
+    refused = segments.refused if isinstance(segments, ContourSet) else []
+    for warning in refused:
         if warning.subject in names:
             raise InputError(f"{warning} Export it again from the program that drew it.")
         if not names:
@@ -115,7 +125,7 @@ def observer_names(paths: Sequence[Path]) -> list[str]:
 
 
 def joined_mask(segments: Sequence[Segment]) -> Volume:
-    """All the segments as one mask, on their own lattice."""
+    """All the segments as one mask, on the voxels of the first that is not empty."""
     masks = [segment.mask for segment in segments if segment.mask.array.any()]
     if not masks:
         return empty_mask(Grid.axial((1, 1, 1), (1, 1, 1)))
@@ -137,8 +147,8 @@ def _listing(segments: Sequence[Segment]) -> str:
     return ", ".join(f"'{segment.name}'" for segment in segments)
 
 
-def _name_apart(contours: ContourSet) -> None:
-    """Segments that share a name get ' #1', ' #2' and so on after it."""
+def _make_names_unique(contours: ContourSet) -> None:
+    """Appends ' #1', ' #2' and so on to the names that several segments share."""
     totals = Counter([*(segment.name for segment in contours), *(warning.subject for warning in contours.refused)])
     taken = set(totals)
     for index, segment in enumerate(contours):

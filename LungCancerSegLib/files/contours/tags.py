@@ -32,7 +32,7 @@ _UNREADABLE_DETAILS = Caution("unreadable_warnings", "The record of {subject}'s 
 
 
 class _Details(msgspec.Struct, omit_defaults=True):
-    """`name` is the contour's when the rest was written. Each warning is its kind and its text."""
+    """What the details tag holds. `name` is the contour's at that time. Each warning is its kind and its text."""
 
     name: str = ""
     roi_type: str = ""
@@ -43,7 +43,7 @@ class _Details(msgspec.Struct, omit_defaults=True):
 
 
 def segment_tags(segment: Segment) -> dict[str, str]:
-    """They hold for these voxels only: set them again whenever the mask changes."""
+    """The tags of a segment. They hold for these voxels only, so set them again whenever the mask changes."""
     digest, place_mm = _sealed(segment.mask, segment.provenance)
     seal = " ".join([digest, *(f"{mm:.3f}" for mm in place_mm)])
     scan = {SCAN_TAG: segment.scan_sha256, PLACE_TAG: _place_text(segment.scan_place_mm)}
@@ -103,7 +103,7 @@ def unproven(claim: Provenance) -> Provenance:
 
 
 def tags_text(tags: Mapping[str, str]) -> str:
-    """As Slicer stores them."""
+    """The tags as one text, as Slicer stores them."""
     return "".join(f"{key}:{value}|" for key, value in tags.items() if value)
 
 

@@ -34,7 +34,7 @@ _MOST_SLICES = 0.6
 
 
 def read_contour_file(path: Path, scan: Scan | None, warn: Callable[[Caution], None]) -> ContourSet:
-    """`path` may be a folder with one such file."""
+    """Reads an RTSTRUCT or a SEG. `path` may be a folder with one such file."""
     with refusing_damage(path):
         if not path.exists():
             raise InputError("No such file or folder of contours. Check the path.")

@@ -86,7 +86,10 @@ quiet_pydicom = _QuietPydicom()
 
 
 def is_dicom(path: Path) -> bool:
-    """By content. Some planning systems write no preamble, and start with one of the first few attributes."""
+    """Whether the file's first bytes are DICOM.
+
+    Some planning systems write no preamble, and start with an attribute.
+    """
     with _without_path(), path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or _FIRST_TAG.match(start) is not None
@@ -102,7 +105,7 @@ def open_dataset(path: Path, **options: Any) -> Dataset:
 
 
 def require_complete(dataset: Dataset) -> None:
-    """pydicom reads a file that breaks off as if its last attribute were merely short."""
+    """Raises EOFError for a file that breaks off, which pydicom reads as if its last attribute were merely short."""
     last = dataset.get_item(max(dataset.keys()))
     if isinstance(last, RawDataElement) and last.length != _UNDEFINED_LENGTH and len(last.value or b"") < last.length:
         raise EOFError
@@ -114,7 +117,7 @@ def starts_encapsulated(pixel_data: bytes) -> bool:
 
 
 def describe_file(path: Path) -> str:
-    """Enough to find a file without its name: its place in its folder, its size and its time."""
+    """Describes a file so that it can be found without its name: by its place in its folder, its size and its time."""
     try:
         names, status = sorted(file.name.casefold() for file in path.parent.iterdir() if file.is_file()), path.stat()
         place = f"number {names.index(path.name.casefold()) + 1} of {len(names)} by name in its folder"

@@ -1,6 +1,6 @@
 """Which of a contour's planes each slice of a grid shows. Heights are in slices of that grid."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +27,7 @@ class TargetSlices:
 
 
 def nearest_planes(heights: np.ndarray, slices: range, reach: np.ndarray | float) -> dict[int, int]:
-    """From each slice that has a plane within reach to the position of the nearest in `heights`.
+    """For each slice that has a plane within reach, the position of the nearest in `heights`.
 
     A plane halfway between two slices goes to the upper one only.
     """
@@ -38,22 +38,24 @@ def nearest_planes(heights: np.ndarray, slices: range, reach: np.ndarray | float
 
 
 def passed_over(heights: np.ndarray, shown: dict[int, int], count: int) -> dict[int, int]:
-    """From each plane inside the grid that no slice shows, because another is nearer, to the slice that it lies in."""
+    """For each plane inside the grid that no slice shows, because another is nearer, the slice that it lies in."""
     numbers, seen = np.floor(heights + 0.5).astype(int).tolist(), set(shown.values())
     return {plane: number for plane, number in enumerate(numbers) if plane not in seen and 0 <= number < count}
 
 
 def reach_of(stack: Stack) -> np.ndarray:
-    """Half a slice; farther for an interpolated slice, which shows what is drawn on the nearest real one."""
+    """How far each slice looks for a plane: half a slice, or for an interpolated one as far as the nearest real one."""
     distances = np.abs(np.arange(stack.grid.shape[0])[:, None] - stack.places).min(axis=1)
     return np.maximum(distances + _SLACK, 0.5)
 
 
-def filled_in(name: str, mask: Volume, stack: Stack, heights: Collection[float]) -> Iterator[Caution]:
-    """A warning if part of the mask, a crop of the stack's grid, was copied onto slices that the CT lacks."""
+def warn_if_filled_in(
+    name: str, mask: Volume, stack: Stack, heights: Collection[float], warn: Callable[[Caution], None]
+) -> None:
+    """Warns if part of the mask, a crop of the stack's grid, was copied onto slices that the CT lacks."""
     drawn = {round(height) for height in heights}
     if copied_cm3 := stack.volume_on_cm3(mask, stack.interpolated_slices - drawn):
         text = (
             f"'{{subject}}' has no contour where slices are missing; {copied_cm3:.2f} cm³ was copied from beside them."
         )
-        yield Caution("filled_in", text, name)
+        warn(Caution("filled_in", text, name))

@@ -76,7 +76,7 @@ def description_of(segment: Segment) -> str:
 
 
 def plain_ascii(words: str) -> str:
-    """Without accents, backslashes and control characters, so that it is valid in every DICOM character set."""
+    """The text without accents, backslashes and control characters, which is valid in every DICOM character set."""
     decomposed = unicodedata.normalize("NFKD", words.replace("–", "-"))
     return re.sub(r"[^ -~]|\\", "_", decomposed.encode("ascii", "ignore").decode()).strip()
 
@@ -119,7 +119,7 @@ def append_with_provenance(contours: ContourSet, segment: Segment, item: Dataset
 
 
 def file_label(segments: Sequence[Segment]) -> str:
-    """At most 16 characters, which is what a planning system shows in its list."""
+    """The label that a planning system shows in its list, of at most 16 characters."""
     provenances = {segment.provenance for segment in segments}
     if provenances & {"unreviewed", "reworked"}:
         return "AI_UNREVIEWED"

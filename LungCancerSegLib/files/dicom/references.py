@@ -31,7 +31,8 @@ def referenced_series(dataset: Dataset) -> frozenset[str]:
 def referenced_images(dataset: Dataset) -> frozenset[str]:
     images = items(dataset, *RT_SERIES, "ContourImageSequence")
     images += items(dataset, "ReferencedSeriesSequence", "ReferencedInstanceSequence")
-    images += items(dataset, "ROIContourSequence", "ContourSequence", "ContourImageSequence") if not images else []
+    if not images:
+        images = items(dataset, "ROIContourSequence", "ContourSequence", "ContourImageSequence")
     return _values(images, "ReferencedSOPInstanceUID")
 
 

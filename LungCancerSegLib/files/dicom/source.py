@@ -47,7 +47,7 @@ class Section:
 
 
 def source_header(item: Slice) -> Dataset:
-    """With the attributes that an export must have, even where anonymisation removed them."""
+    """A CT slice's header, with the attributes that an export must have even where anonymising removed them."""
     with refusing_damage(item.file.path):
         header = open_dataset(item.file.path, stop_before_pixels=True)
         for keyword in PATIENT_AND_STUDY:
@@ -72,7 +72,7 @@ def image_reference(item: Slice) -> Dataset:
 
 
 def sections_of(mask: Volume, stack: Stack) -> list[Section]:
-    """The mask must be a crop of the stack's grid."""
+    """A mask's pixels on each slice that it touches. The mask must be a crop of the stack's grid."""
     slices, *sides = stack.grid.box_around(mask.grid)
     sections = []
     for item, number in zip(stack.slices, np.rint(stack.places).astype(int), strict=True):

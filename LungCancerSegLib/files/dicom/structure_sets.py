@@ -28,7 +28,7 @@ _NAMES_SHOWN = 4
 
 @quiet_pydicom
 def contour_files_of(series: ImageSeries, paths: Iterable[Path] = ()) -> tuple[ContourFileChoice, ...]:
-    """Those beside the CT's files, and among `paths`, which are files. Newest first, and each instance once.
+    """The series' contour files among the files in `paths` and beside the CT. Newest first, each instance once.
 
     Beside means in the CT's folder, in the one above it, or in a small folder directly inside either.
     """
@@ -38,7 +38,7 @@ def contour_files_of(series: ImageSeries, paths: Iterable[Path] = ()) -> tuple[C
         with suppress(*DAMAGE):
             if path not in own and _modality(path) in ("RTSTRUCT", "SEG"):
                 dataset = open_dataset(path, defer_size=_DEFERRED_BYTES)
-                if not why_not_of(dataset, series):
+                if not mismatch_with(dataset, series):
                     found.setdefault(text(dataset, "SOPInstanceUID"), (_time(dataset), _choice(path, dataset)))
     choices = [choice for _, choice in sorted(found.values(), key=lambda pair: pair[0], reverse=True)]
     labels = [choice.label for choice in choices]
@@ -48,8 +48,8 @@ def contour_files_of(series: ImageSeries, paths: Iterable[Path] = ()) -> tuple[C
     )
 
 
-def why_not_of(dataset: Dataset, series: ImageSeries) -> str:
-    """Empty if the contours were drawn on this very series, as far as the file says."""
+def mismatch_with(dataset: Dataset, series: ImageSeries) -> str:
+    """Why the contours are not of this very series, as far as the file says. Empty if they are."""
     own, images, drawn_on = identifiers_of(dataset), referenced_images(dataset), referenced_series(dataset)
     if own.same_patient(series.identifiers) is False:
         return "it has another patient ID or name"
@@ -67,11 +67,15 @@ def why_not_of(dataset: Dataset, series: ImageSeries) -> str:
 
 
 def _files_near(folders: set[Path]) -> Iterator[Path]:
-    """A large folder nearby holds another scan, and reading it would be slow."""
+    """The files in and around these folders.
+
+    Large folders are skipped, as they hold other scans and are slow to read.
+    """
     for folder in dict.fromkeys([*sorted(folders), *sorted(folder.absolute().parent for folder in folders)]):
         for path in _entries(folder):
             inside = _entries(path)
-            yield from [] if len(inside) > _MOST_FILES_NEARBY else inside or [path]
+            if len(inside) <= _MOST_FILES_NEARBY:
+                yield from inside or [path]
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -89,7 +93,7 @@ def _modality(path: Path) -> str:
 
 
 def _time(dataset: Dataset) -> str:
-    """'2020-01-02 12:00', or as much of it as the file gives."""
+    """The file's time as '2020-01-02 12:00', or as much of it as the file gives."""
     for kind in ("StructureSet", "Content", "Series", "InstanceCreation"):
         if date := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text(dataset, f"{kind}Date")):
             time = re.match(r"(\d\d)(\d\d)", text(dataset, f"{kind}Time"))

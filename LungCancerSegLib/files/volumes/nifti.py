@@ -85,7 +85,7 @@ def _read_header(file: BufferedIOBase) -> Nifti1Header:
 
 
 def _read_voxels(file: BufferedIOBase, header: Nifti1Header, grid: Grid) -> np.ndarray:
-    """Slice by slice, because nibabel would rescale the whole scan as float64."""
+    """Reads and rescales the voxels slice by slice, because nibabel would rescale the whole scan as float64."""
     stored = header.get_data_dtype()
     if stored.kind not in "iuf":
         raise InputError("The file holds colours or complex numbers. Give the original CT or label volume.")

@@ -33,7 +33,7 @@ VOLUME_SUFFIXES = (".nii.gz", ".nii", *_ITK_READERS)
 
 @dataclass(frozen=True)
 class VolumeFile:
-    """`layers` is [layer, slice, row, column]. Only Slicer's segmentations and 4D-CTs have several layers.
+    """A file's voxels as [layer, slice, row, column]. Only Slicer's segmentations and 4D-CTs have several layers.
 
     `value_step` is the scale factor of a file that stores whole numbers with one, and otherwise 0.
     """
@@ -60,13 +60,13 @@ def require_no_series(path: Path, series: str | None) -> None:
 
 
 def volume_files_in(folder: Path) -> list[Path]:
-    """Without hidden files and segmentations."""
+    """The folder's volume files, without hidden files and segmentations."""
     files = sorted(filter(is_volume_file, folder.glob("[!.]*")))
     return [file for file in files if not file.name.lower().endswith(".seg.nrrd")]
 
 
 def read_volume_file(path: Path, *, phases: bool = False) -> VolumeFile:
-    """A 4-D file is refused, unless `phases` asks for them as layers."""
+    """Reads a volume file. A 4-D file is refused, unless `phases` asks for its phases as layers."""
     reader = _ITK_READERS.get(path.suffix.lower())
     if reader:
         file = _read_with_itk(path, reader, phases)
@@ -114,7 +114,7 @@ def _read_with_itk(path: Path, image_io: str, phases: bool) -> VolumeFile:
 
 
 def _check_shape(sizes: Sequence[int], channels: int = 1, phases: bool = False) -> None:
-    """`sizes` starts with the fastest axis."""
+    """Refuses an image that is 2-D, 4-D without `phases`, or too large. `sizes` starts with the fastest axis."""
     if len(sizes) < 3:
         raise InputError("The file is a single 2-D slice, and a volume is needed. Give the whole series.")
     if (count := math.prod(sizes[3:]) * channels) > 1 and not phases:

@@ -9,7 +9,7 @@ import vtk
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.contours.belonging import as_its_file_lies
+from LungCancerSegLib.files.contours.belonging import placed_by_file
 from LungCancerSegLib.files.contours.tags import recorded_scan
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
 from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
@@ -105,7 +105,7 @@ def _contradicts(record: ScanRecord, segmentation: Node, ct_node: Node, sha256: 
     ct = volume_of(ct_node)
     is_placed_by_user = segmentation.GetParentTransformNode() not in (None, ct_node.GetParentTransformNode())
     place_mm = () if ct is None or is_placed_by_user else place_of(ct.grid)
-    record = as_its_file_lies(record, _reference_grid(segmentation), place_mm)
+    record = placed_by_file(record, _reference_grid(segmentation), place_mm)
     return record.contradicts(ScanRecord((sha256,), place_mm=place_mm))
 
 

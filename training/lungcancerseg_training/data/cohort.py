@@ -13,7 +13,7 @@ from lungcancerseg_training.data.prepared import PreparedScan, prepare
 from lungcancerseg_training.settings import LucaSettings, Settings
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.contours import PRIMARY_GTV, ContourSource, SeveralSegments
-from LungCancerSegLib.cohort.datasets import beside, labelled_images
+from LungCancerSegLib.cohort.datasets import labelled_images, sibling_folder
 from LungCancerSegLib.cohort.execution import all_outcomes
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.cohort.lungs import NO_LUNG_CONTOURS
@@ -185,7 +185,10 @@ def find_sources(dataset: Path, labels: Sequence[str] = (), for_testing: bool = 
     if has_reviews(dataset):
         return [replace(_reviewed_case(review), dataset=str(dataset)) for review in case_reviews(dataset)]
     if images := labelled_images(dataset, ("Ts", "", "Tr") if for_testing else ("", "Tr")):
-        cases, problem = find_cases(images[0]), f"It has no file in {(beside(images[0], 'labels') or dataset).name}/."
+        cases, problem = (
+            find_cases(images[0]),
+            f"It has no file in {(sibling_folder(images[0], 'labels') or dataset).name}/.",
+        )
     else:
         # Volumes further down are left alone: they may be another dataset's, or a test split.
         cases, problem = [case for case in find_cases(dataset) if dataset.is_file() or not case.path], _NOT_PAIRED

@@ -36,9 +36,10 @@ def as_loaded_from(ct: Volume, paths: Sequence[Path]) -> Scan:
 
 
 def source_series(ct: Volume, folder: Path, likely: ImageSeries | None = None) -> ImageSeries:
-    """The voxels tell a 4D-CT's phases apart, and their position gives away a hardened transform.
+    """The series under `folder` that has the CT's very voxels in their place. Raises if none has.
 
-    `likely` is tried first, which spares reading a folder of many patients.
+    The voxels tell a 4D-CT's phases apart, and their position gives away a hardened transform. `likely` is tried first,
+    which spares reading a folder of many patients.
     """
 
     def is_source(series: ImageSeries) -> bool:
@@ -55,7 +56,7 @@ def source_series(ct: Volume, folder: Path, likely: ImageSeries | None = None) -
 
 
 def _are_several_phases(found: Sequence[ImageSeries], slice_count: int) -> bool:
-    """Two acquisitions of one series that only overlap are not."""
+    """Whether the series are several phases, and not two acquisitions of one series that only overlap."""
     if any(series.mixes_phases for series in found) or len({series.uid for series in found}) > 1:
         return True
     return len(found) > 1 and all(len(series.slices) <= slice_count / 2 for series in found)
@@ -70,7 +71,7 @@ def _lies_like(series: ImageSeries, grid: Grid) -> bool:
 
 
 def _same_values(original: Volume, ct: Volume) -> bool:
-    """Slicer rounds in its own way, and keeps the padding that we read as air."""
+    """Whether both have the same HU, though Slicer rounds in its own way and keeps the padding that we read as air."""
     arrays = original.array, ct.oriented_like(original.grid).array
     return arrays[0].shape == arrays[1].shape and not any(
         ((np.abs(ours.astype(np.int32) - theirs) > _ROUNDING_HU) & (ours > AIR_HU)).any()

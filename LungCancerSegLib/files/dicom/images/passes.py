@@ -1,4 +1,4 @@
-"""Dealing out slices that share their positions to the volumes that they belong to, as far as the headers tell."""
+"""Sorting slices that share their positions into the volumes that they belong to, as far as the headers tell."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ _MOST_FRAMES = 2**20
 
 
 def passes_of(positions: Positions, count: int) -> list[list[Slice]] | None:
-    """`count` volumes in order: by their trigger times, or their blocks of instance numbers or of times of day.
+    """Sorts the slices into `count` volumes, by trigger times or by blocks of instance numbers or times of day.
 
     None if no such value sets each volume wholly apart from the next.
     """
@@ -59,7 +59,10 @@ def _instance(item: Slice) -> float:
 
 
 def _in_blocks(positions: Positions, count: int, value_of: Callable[[Slice], float]) -> list[list[Slice]] | None:
-    """A position that lacks an image, or has one too many, goes by the nearest that has one for each volume."""
+    """Sorts the slices into `count` volumes whose values do not overlap, or returns None.
+
+    A position that lacks an image, or has one too many, goes by the nearest that has one for each volume.
+    """
     values = [np.sort([value_of(item) for item in position]) for position in positions]
     full = np.flatnonzero([len(position) == count for position in positions])
     if not full.size or np.isnan(np.concatenate(values)).any():

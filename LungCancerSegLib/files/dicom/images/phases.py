@@ -29,11 +29,11 @@ _PROJECTIONS = {"average": AVERAGE, "projection": MIP}
 _FEWEST_UNNAMED_PHASES = 4
 _PARALLEL = 0.999
 _THICKEST_PROJECTION = 1.6
-"""As a multiple of the phases' slices. A thicker one is a slab."""
+"""A projection's slice thickness, as a multiple of the phases'. A thicker one is a slab."""
 
 
 def arrange_series(series: Sequence[ImageSeries], *, in_order: bool = False) -> Arrangement:
-    """By the tags, the descriptions, the folders' names, or else the order of acquisition.
+    """Orders the phases by their tags, descriptions or folders' names, or else by the order of acquisition.
 
     Only series that were reconstructed alike are phases, and a projection must lie as they do. With `in_order`, a
     person has listed the phases, and they stay as listed if nothing else orders them.
@@ -42,7 +42,7 @@ def arrange_series(series: Sequence[ImageSeries], *, in_order: bool = False) -> 
     folders = _folder_names(series)
     rows = [_names(each, folder) for each, folder in zip(series, folders, strict=True)]
     kinds = [next(filter(None, map(projection_kind, row)), None) for row in rows]
-    plain = _of_a_kind({index: series[index] for index, kind in enumerate(kinds) if kind is None}, rows)
+    plain = _like_most_phases({index: series[index] for index, kind in enumerate(kinds) if kind is None}, rows)
     try:
         found = _arranged([series[index] for index in plain], [rows[index] for index in plain], in_order)
     except InputError as error:
@@ -59,7 +59,7 @@ def arrange_series(series: Sequence[ImageSeries], *, in_order: bool = False) -> 
 
 
 def breath_of(series: Sequence[ImageSeries]) -> Arrangement | None:
-    """None unless they plainly hold one 4D-CT."""
+    """The series as the phases of a 4D-CT. None unless they plainly hold one."""
     try:
         return arrange_series(series)
     except InputError:
@@ -86,8 +86,8 @@ def _arranged(series: Sequence[ImageSeries], rows: Sequence[tuple[str, ...]], in
     return arrange_phases(rows, in_order=in_order)
 
 
-def _of_a_kind(series: dict[int, ImageSeries], rows: Sequence[tuple[str, ...]]) -> list[int]:
-    """Leaves out reformats, and strays whose slices, kernel or contrast differ from those of most phases."""
+def _like_most_phases(series: dict[int, ImageSeries], rows: Sequence[tuple[str, ...]]) -> list[int]:
+    """The indices of the series that are no reformats, and have the slices, kernel and contrast of most phases."""
     series = {index: each for index, each in series.items() if _is_axial(each)} or series
     stated = [each for index, each in series.items() if any(map(percent_phase, rows[index]))]
     counts = Counter(each.reconstruction for each in (stated if len(stated) > 1 else series.values()))
@@ -110,7 +110,7 @@ def _lies_like(projection: ImageSeries, phase: ImageSeries) -> bool:
 
 
 def _place(series: ImageSeries) -> Place:
-    """From its first and last slices, so that a missing slice between them does not matter yet."""
+    """Where the series lies, from its first and last slices, so that a gap between them does not matter yet."""
     first, last = series.slices[0].plane, series.slices[-1].plane
     return place_of(first.grid(2, last.origin - first.origin if len(series.slices) > 1 else first.normal))
 
@@ -134,7 +134,7 @@ def _names(series: ImageSeries, folder: str) -> tuple[str, ...]:
 
 
 def _folder_names(series: Sequence[ImageSeries]) -> list[str]:
-    """Only what tells them apart. Folders that are named by UID say nothing of the phase."""
+    """The part of each series' folder that tells it from the others. Empty for a folder that is named by UID."""
     folders = [each.files[0].absolute().parent for each in series]
     try:
         common = Path(os.path.commonpath(folders))

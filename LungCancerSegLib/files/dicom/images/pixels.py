@@ -31,14 +31,14 @@ Rescale = Callable[[np.ndarray, Slice], np.ndarray]
 
 
 def read_slices(slices: Sequence[Slice], rescale: Rescale | None = None, dtype: type = np.int16) -> np.ndarray:
-    """[slice, row, column] as int16 HU, with padding raised to air. Files are decoded side by side."""
+    """Decodes slices in parallel, to [slice, row, column]. Without `rescale` these are HU, with padding as air."""
     result: np.ndarray = np.empty((len(slices), *slices[0].plane.shape), dtype)
     by_file = defaultdict(list)
     for index in sorted(range(len(slices)), key=lambda index: slices[index].frame):
         by_file[slices[index].file.path].append(index)
 
     def read_file(folder: Path | None, indices: list[int]) -> None:
-        planes = _hounsfield([slices[index] for index in indices], rescale or _rescaled, folder)
+        planes = _decoded_slices([slices[index] for index in indices], rescale or _rescaled, folder)
         for index, plane in zip(indices, planes, strict=True):
             result[index] = plane
 
@@ -57,8 +57,8 @@ def read_slices(slices: Sequence[Slice], rescale: Rescale | None = None, dtype: 
     return result
 
 
-def _hounsfield(slices: Sequence[Slice], rescale: Rescale, folder: Path | None) -> Iterator[np.ndarray]:
-    """Slices of one file, in the order of their frames. Compressed ones need a `folder` to work in."""
+def _decoded_slices(slices: Sequence[Slice], rescale: Rescale, folder: Path | None) -> Iterator[np.ndarray]:
+    """Decodes and rescales the slices of one file, in the order of its frames. Compressed ones need a `folder`."""
     file = slices[0].file
     frames, shape = [item.frame for item in slices], slices[0].plane.shape
     if file.syntax not in uid.AllTransferSyntaxes:
@@ -88,9 +88,9 @@ def _plain(file: ImageFile, frames: Sequence[int], shape: tuple[int, int]) -> It
 
 
 def _compressed(file: ImageFile, frames: Sequence[int], shape: tuple[int, int], folder: Path) -> Iterator[np.ndarray]:
-    """SimpleITK has every common codec, but reads only files and rescales them its own way: it gets bare frames.
+    """Decodes frames with SimpleITK, which has every common codec.
 
-    It decodes on all cores, so what is done here for each frame, on one, is kept small.
+    It reads only files and rescales them in its own way, so each frame goes into a small file of its own.
     """
     import SimpleITK as sitk
 

@@ -108,8 +108,8 @@ class ImageSeries:
 
 
 @dataclass(frozen=True)
-class _Pile:
-    """The slices of one volume, with a `ImageSeries`' `turn` and `error`."""
+class _VolumeSlices:
+    """The slices of one volume, with the `turn` and `error` of an `ImageSeries`."""
 
     slices: list[Slice]
     turn: int = 0
@@ -117,7 +117,7 @@ class _Pile:
 
 
 def describe_series(dataset: Dataset) -> ImageSeries:
-    """From any one of its images; without slices."""
+    """The series that an image belongs to, still without slices."""
     keywords = ("ImageType", "SeriesDescription", "ImageComments", "ManufacturerModelName")
     words, model = " ".join(text(dataset, keyword) for keyword in keywords), text(dataset, "ManufacturerModelName")
     is_cone_beam = _CONE_BEAM_WORDS.search(words.lower()) or _TREATMENT_MACHINES.search(model.lower())
@@ -136,7 +136,7 @@ def describe_series(dataset: Dataset) -> ImageSeries:
 
 
 def split_series(series: ImageSeries, slices: Sequence[Slice], localizers: int) -> list[ImageSeries]:
-    """One for each phase or stack, without copies and stray images. Slices are never dealt out by guessing."""
+    """One series for each phase or stack, without copies and stray images. Slices are never sorted by guessing."""
     ordered = sorted(slices, key=lambda item: (item.file.instance_number, item.file.uid, item.frame))
     stacks = _substantial(_stacks(ordered))
     volumes = [volume for stack in stacks for volume in _volumes(stack)]
@@ -206,9 +206,9 @@ def _projection_warnings(first: Slice) -> list[Caution]:
     return [message for kind, message in _KINDS.items() if re.search(f"(?<![a-z])({kind})(?![a-z])", words)]
 
 
-def _volumes(stack: list[Slice]) -> list[_Pile]:
-    """Phases as the headers name them, then as they set apart the slices at each position."""
-    kept: list[_Pile] = []
+def _volumes(stack: list[Slice]) -> list[_VolumeSlices]:
+    """Splits a stack into the phases that its headers name, and those into passes over the same positions."""
+    kept: list[_VolumeSlices] = []
     for volume in (volume for phase in _named_phases(stack) for volume in _passes(phase)):
         # A copy that is called another phase is kept, so that it is known for what it is.
         alike = (other for other in kept if _stated_phase(other.slices[0]) == _stated_phase(volume.slices[0]))
@@ -217,22 +217,23 @@ def _volumes(stack: list[Slice]) -> list[_Pile]:
     return kept
 
 
-def _passes(slices: list[Slice]) -> list[_Pile]:
+def _passes(slices: list[Slice]) -> list[_VolumeSlices]:
     positions = [_without_copies(position) for position in _by_position(slices)]
     rows = [[item for item in row if item] for row in itertools.zip_longest(*positions)]
     rows = [row for row in rows if len(row) > min(len(positions) / 2, _STRAY_SLICES)]
     count = sum(len(row) > len(positions) / 2 for row in rows)
     if count < 2:
         return [
-            _Pile(row, error=MIXED.format(scan=row[0].file.scan_name) if _mixes_phases(row) else "") for row in rows
+            _VolumeSlices(row, error=MIXED.format(scan=row[0].file.scan_name) if _mixes_phases(row) else "")
+            for row in rows
         ]
     if passes := passes_of(positions, count):
-        piles = [_Pile(each, turn) for turn, each in enumerate(passes, 1)]
+        volumes = [_VolumeSlices(each, turn) for turn, each in enumerate(passes, 1)]
         # Contour files record a volume by its place in this order.
-        return sorted(piles, key=lambda pile: min(item.file.instance_number for item in pile.slices))
+        return sorted(volumes, key=lambda volume: min(item.file.instance_number for item in volume.slices))
     if all(_is_copy(row, rows[0]) for row in rows[1:]):
-        return [_Pile(rows[0])]
-    return [_Pile(rows[0], error=why_not_sorted(positions))]
+        return [_VolumeSlices(rows[0])]
+    return [_VolumeSlices(rows[0], error=why_not_sorted(positions))]
 
 
 def _named_phases(stack: list[Slice]) -> list[list[Slice]]:
@@ -260,7 +261,7 @@ def _are_whole_volumes(groups: list[list[Slice]], positions: list[list[Slice]]) 
 
 
 def _stated_phase(item: Slice) -> float | None:
-    """In per cent."""
+    """The slice's breathing phase in per cent, if its header states one."""
     if nominal := item.attribute("NominalPercentageOfRespiratoryPhase"):
         return float(nominal)
     label = percent_phase(item.attribute("SeriesDescription")) or percent_phase(item.attribute("ImageComments"))
@@ -268,7 +269,10 @@ def _stated_phase(item: Slice) -> float | None:
 
 
 def _mixes_phases(slices: list[Slice]) -> bool:
-    """Uneven percentages are no phases' names: they may be a dose, or the phase that each slice really has."""
+    """Whether the slices state phases that lie far apart.
+
+    Uneven percentages are no phases' names: they may be a dose, or the phase that each slice really has.
+    """
     examples = {item.phases[:ACQUISITION]: item for item in slices}.values()
     percents = np.array([percent for item in examples if (percent := _stated_phase(item)) is not None])
     if (percents % _FINEST_STEP_PERCENT).any():

@@ -53,7 +53,7 @@ class Plane:
 
 @dataclass(frozen=True)
 class ImageFile:
-    """`pixel_offset` is where the pixel data starts in the file. `padding` is a range of stored values.
+    """How an image file stores its pixels. `pixel_offset` is in bytes. `padding` is a range of stored values.
 
     `scan_name` is what messages call the scan: "CT" or "PET".
     """
@@ -74,7 +74,7 @@ class ImageFile:
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """`frame` counts from 0. `phases` holds each attribute that might tell breathing phases or acquisitions apart.
+    """One frame of an image, counted from 0. `phases` holds each attribute that might tell phases apart.
 
     `trigger_ms` is the time since the breath began. `acquired` and `created` are times of day that serve only to put
     slices in order. Each is NaN if it is unknown.
@@ -149,13 +149,13 @@ def _phases(frame: Dataset) -> tuple[str, ...]:
 
 @functools.lru_cache(64)
 def _phase_in(comments: str) -> str:
-    """Comments may name the patient, so the rest is dropped."""
+    """The phase or projection that the comments name. The rest is dropped, as it may name the patient."""
     numbered = _NUMBERED_PHASE.search(comments)
     return projection_kind(comments) or percent_phase(comments) or (f"phase {int(numbered[1])}" if numbered else "")
 
 
 def _time(frame: Dataset, keywords: tuple[str, ...]) -> float:
-    """The first of them that is there. A malformed one does not spoil the slice."""
+    """The first of these times that the frame has, or NaN. A malformed one does not spoil the slice."""
     for keyword in (keyword for keyword in keywords if keyword in frame):
         try:
             return float(re.split(r"(?<=\d)[+-]", text(frame, keyword).replace(":", ""))[0])
@@ -169,7 +169,7 @@ def _number(dataset: Dataset, keyword: str, default: float) -> float:
 
 
 def _thickness_mm(frame: Dataset) -> float:
-    """0 if unknown. Nothing is placed by it, so a malformed value does not spoil the slice."""
+    """The slice thickness, or 0 if it is absent or malformed. Nothing is placed by it."""
     try:
         thickness_mm = _number(frame, "SliceThickness", 0)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Placing a series' slices on one regular grid, by their positions."""
+"""Placing a series' slices on one regular grid, and reading them as we do or as other programs would."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _ROUNDING_MM = 0.11
 
 @dataclass(frozen=True)
 class Stack:
-    """`places` has each slice's index on the grid: 0, 1, 2 and so on unless slices are missing or unevenly spaced."""
+    """Slices on a grid. `places` has each one's index there: 0, 1, 2 and so on unless some are missing or uneven."""
 
     slices: tuple[Slice, ...]
     grid: Grid
@@ -34,14 +34,14 @@ class Stack:
         return set(range(self.grid.shape[0])) - set(np.rint(self.places).astype(int).tolist())
 
     def volume_on_cm3(self, mask: Volume, slices: Collection[int]) -> float:
-        """Of the part of a mask, a crop of the grid, that lies on those slices."""
+        """The volume of the part of a mask, a crop of the grid, that lies on those slices."""
         numbered = enumerate(mask.array, self.grid.box_around(mask.grid)[0].start)
         voxels = sum(np.count_nonzero(plane) for number, plane in numbered if number in slices)
         return float(voxels * self.grid.voxel_volume_cm3)
 
 
 def stack_of(series: ImageSeries) -> Stack:
-    """From the headers alone. Gantry tilt gives a sheared grid."""
+    """Places a series' slices by their headers alone. Gantry tilt gives a sheared grid."""
     if series.error:
         raise InputError(series.error)
     if len(series.slices) < 2:
@@ -62,7 +62,7 @@ def restacked(volume: Volume, origins_lps_mm: np.ndarray) -> Volume:
 
 
 def read_stack(stack: Stack, rescale: Rescale | None = None) -> Volume:
-    """int16 HU. Where the grid has no slice of its own, the two neighbours are interpolated linearly."""
+    """Reads the slices as int16 HU. Where the grid has no slice of its own, its neighbours are interpolated."""
     return _interpolated(read_slices(stack.slices, rescale), stack.grid, stack.places)
 
 
@@ -80,7 +80,7 @@ def _placed(planes: Sequence[Plane]) -> tuple[Grid, np.ndarray]:
 
 
 def _slice_count(heights: np.ndarray) -> int:
-    """As many as the finest common spacing needs."""
+    """The number of slices that the finest common spacing needs."""
     gaps = np.diff(heights)
     finest = np.quantile(gaps[gaps > np.median(gaps) / 10], 0.1, method="nearest")
     step_mm = gaps[np.abs(gaps - finest) < min(_ROUNDING_MM, finest / 4)].mean()
@@ -127,7 +127,11 @@ def _interpolated(acquired: np.ndarray, grid: Grid, places: np.ndarray) -> Volum
 
 
 def readings_sha256(series: ImageSeries) -> tuple[str, ...]:
-    """Our own reading's hash and the others'. Empty, without reading a pixel, if all programs read the series alike."""
+    """The series' hashes as we and as other programs read it. Empty, without reading a pixel, if all are alike.
+
+    Converters and Slicer keep the padding that we read as air, and each rounds fractional Hounsfield units in its own
+    way. Trying each way keeps the comparison exact, so that no two phases can pass for one.
+    """
     has_fractions = not all(float(item.slope).is_integer() and item.intercept % 1 == 0 for item in series.slices)
     has_padding = any(map(_pads_above_air, series.slices))
     if not (has_fractions or has_padding):
@@ -144,7 +148,7 @@ def _exact(stored: np.ndarray, item: Slice) -> np.ndarray:
 
 
 def _as_nifti_scales(stored: np.ndarray, item: Slice) -> np.ndarray:
-    """Its header has the slope and the intercept in single precision."""
+    """Rescales as a NIfTI header does, which has the slope and the intercept in single precision."""
     return stored.astype(np.float64) * float(np.float32(item.slope)) + float(np.float32(item.intercept))
 
 

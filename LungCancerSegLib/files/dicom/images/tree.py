@@ -42,7 +42,7 @@ _PLACEMENT = ("ImagePositionPatient", "PerFrameFunctionalGroupsSequence")
 
 @dataclass(frozen=True)
 class ContourFile:
-    """`modality` is RTSTRUCT or SEG. The UIDs are those of the images that it was drawn on, as far as it says."""
+    """An RTSTRUCT or a SEG. The UIDs are those of the images that it was drawn on, as far as it says."""
 
     path: Path = field(repr=False)
     modality: str
@@ -53,7 +53,7 @@ class ContourFile:
 
 @dataclass(frozen=True)
 class DicomTree:
-    """`others` names what else was found, such as 'MR' or 'localizer'. `unreadable` files are damaged or locked."""
+    """What a search found. `others` has words such as 'MR' or 'localizer'. `unreadable` files are damaged or locked."""
 
     series: tuple[ImageSeries, ...]
     contours: tuple[ContourFile, ...]
@@ -63,13 +63,13 @@ class DicomTree:
 
 @quiet_pydicom
 def scan_tree(*paths: Path, modality: str = "CT") -> DicomTree:
-    """Each path is a folder, a DICOMDIR or one file. Pixels are read only to tell copies from phases."""
-    survey = _Survey(modality)
+    """Lists the series and contour files in folders, DICOMDIRs or files. Reads pixels only to tell copies apart."""
+    builder = _TreeBuilder(modality)
     for path in paths:
         root = path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
-        for file in _files(root, survey.unreadable):
-            survey.add(file)
-    return survey.tree()
+        for file in _files(root, builder.unreadable):
+            builder.add(file)
+    return builder.tree()
 
 
 def find_series(path: Path, selector: str | None) -> ImageSeries:
@@ -93,7 +93,7 @@ def several_series(series: Sequence[ImageSeries], ending: str = "") -> SettingNe
 
 
 def matching_series(series: Sequence[ImageSeries], name: str) -> list[ImageSeries]:
-    """By selector, UID, number or description. If none has it: by phase, such as "50%", or as "average" or "mip"."""
+    """The series with this selector, UID, number or description, or else this phase: "50%", "average" or "mip"."""
     if matches := [each for each in series if each.answers_to(name)] or called_in_breath(series, name):
         return matches
     raise _choice_needed(f"No CT series matches '{name}'.", series)
@@ -105,8 +105,11 @@ def _choice_needed(cause: str, series: Sequence[ImageSeries], ending: str = "") 
 
 
 @dataclass
-class _Survey:
-    """Series are keyed by UID and patient ID. `broken` has as much of a CT file's series UID as could be read."""
+class _TreeBuilder:
+    """Collects files into a `DicomTree`. Series are keyed by UID and patient ID.
+
+    `broken` has as much of each damaged image's series UID as could be read.
+    """
 
     modality: str
     series: dict[_Key, ImageSeries] = field(default_factory=dict)
@@ -161,7 +164,7 @@ class _Survey:
             self.slices[key] += slices
 
     def _with_damage(self, series: ImageSeries, slices: list[Slice]) -> ImageSeries:
-        """A file that breaks off before naming its series counts against those in its folder."""
+        """The series with an error or a warning about damaged files. One that names no series counts in its folder."""
         folders = {item.file.path.parent for item in slices} if self.unreadable else set()
         for path, series_uid in self.broken.items():
             if series_uid == series.uid or (series.uid.startswith(series_uid) and path.parent in folders):
@@ -176,7 +179,7 @@ class _Survey:
 
 
 def _may_be(modality: str, path: Path) -> bool:
-    """Of a damaged file, by as much as is left of its class UID."""
+    """Whether a damaged file may be of this modality, by as much as is left of its class UID."""
     try:
         class_uid = text(read_file_meta_info(path), "MediaStorageSOPClassUID")
         return any(known.startswith(class_uid) for known in _CLASSES[modality])

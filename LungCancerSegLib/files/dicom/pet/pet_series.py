@@ -28,7 +28,7 @@ _MOST_DRIFT_SLICES = 0.25
 
 
 def pet_series_in(*paths: Path) -> tuple[ImageSeries, ...]:
-    """At least one. The gates or time frames of a series count as one each."""
+    """The PET series under the paths, with each gate or time frame as one. Raises if there is none."""
     tree = scan_tree(*paths, modality="PT")
     if tree.series:
         return tree.series
@@ -41,7 +41,7 @@ def pet_series_in(*paths: Path) -> tuple[ImageSeries, ...]:
 
 @quiet_pydicom
 def chosen_pet_series(found: Sequence[ImageSeries], selector: str | None) -> ImageSeries:
-    """Scanners send an uncorrected series along, which has no SUV and so needs no choosing."""
+    """The series that `selector` names, or else the only one that may be corrected for attenuation."""
     if selector:
         chosen = [s for s in found if s.answers_to(selector)]
     else:
@@ -55,7 +55,7 @@ def chosen_pet_series(found: Sequence[ImageSeries], selector: str | None) -> Ima
 
 @quiet_pydicom
 def read_suv(series: ImageSeries) -> tuple[Volume, tuple[Caution, ...]]:
-    """float32. No slice is interpolated, since the one that is missing may have held the maximum."""
+    """Reads the series as float32 SUV. No slice is interpolated, since a missing one may have held the maximum."""
     warnings = [each for each in series.warnings if each.kind in ("stray_images", "repeated_slices")]
     stack = stack_of(series)
     drift = np.abs(stack.places - np.arange(len(stack.places))).max()

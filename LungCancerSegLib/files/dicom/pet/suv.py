@@ -31,7 +31,7 @@ _ATTENUATION_UNKNOWN = Caution(
 
 
 def suv_scalings(frames: Sequence[Dataset], is_empty: IsEmpty, warn: Callable[[Caution], None]) -> list[Scaling]:
-    """To body-weight SUV, for each of a series' slices, as `frame_attributes` gives them."""
+    """Each slice's scaling from stored values to body-weight SUV. `frames` are as `frame_attributes` gives them."""
     if not may_be_attenuation_corrected(frames):
         raise no_suv(f"it is not corrected for attenuation, by its {named('CorrectedImage')}", OTHER_SERIES)
     if not _attenuation_statements(frames):
@@ -42,7 +42,7 @@ def suv_scalings(frames: Sequence[Dataset], is_empty: IsEmpty, warn: Callable[[C
 
 
 def may_be_attenuation_corrected(frames: Sequence[Dataset]) -> bool:
-    """True unless the headers say otherwise."""
+    """Whether the headers say that the PET is corrected for attenuation, or say nothing."""
     statements = _attenuation_statements(frames)
     return not statements or bool(shared(statements))
 
@@ -58,7 +58,7 @@ def _attenuation_statements(frames: Sequence[Dataset]) -> list[bool]:
 
 
 def _suv_per_bq_ml(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> list[float]:
-    """For each slice. Philips' own factors answer where the rest is undecided, and must otherwise agree with it."""
+    """Each slice's SUV for 1 Bq/ml. Philips' own factors stand in where the rest is undecided, and else must agree."""
     philips = philips_suv_per_bq_ml(frames)
     try:
         grams_per_bq = 1000 * _weight_kg(frames) / _dose_bq(frames, warn)
@@ -77,7 +77,7 @@ def _suv_per_bq_ml(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -
 
 
 def _dose_bq(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> float:
-    """DICOM asks for Bq in a classic image and for MBq in an enhanced one, and scanners write either in both."""
+    """The injected dose. DICOM asks for Bq in classic images and MBq in enhanced ones, but scanners write either."""
     stated = usual_number(frames, lambda frame: fields.positive(tracer_of(frame), _DOSE), _DOSE)
     dose_bq = stated * 1e6 if stated < _MOST_MBQ else stated
     if not _DOSES_BQ[0] <= dose_bq <= _DOSES_BQ[1]:
@@ -115,7 +115,7 @@ def _to_body_weight(frames: Sequence[Dataset], suv_type: str) -> float:
 
 
 def _masses_kg(suv_type: str, kg: float, cm: float) -> tuple[float, float]:
-    """Of a man and of a woman."""
+    """The lean or ideal body mass of a man and of a woman of this weight and height."""
     if suv_type == "IBW":
         return 48.0 + 1.06 * (cm - 152), 45.5 + 0.91 * (cm - 152)
     if suv_type == "LBMJANMA":

@@ -118,7 +118,7 @@ class Beds:
 
     @cached_property
     def _refer_to_bed_start(self) -> bool:
-        """GE and early Siemens scanners count Frame Reference Time to a bed's start, others to its mean activity."""
+        """Whether Frame Reference Time counts to a bed's start, as at GE and early Siemens, or to its mean activity."""
         return fields.is_made_by(self._frames, _GE) or abs(lowest(self._frame_references)) <= _ROUNDING
 
     @cached_property

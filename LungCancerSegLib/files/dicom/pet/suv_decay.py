@@ -23,7 +23,7 @@ _DATED, _UNDATED = "RadiopharmaceuticalStartDateTime", "RadiopharmaceuticalStart
 
 
 def dose_shares_left(frames: Sequence[Dataset]) -> list[float]:
-    """For each of a series' slices."""
+    """For each slice, the share of the dose that was left at the time that its values refer to."""
     correction = _correction(frames)
     if correction == "ADMIN":
         _check_corrected_to_injection(frames)
@@ -52,7 +52,7 @@ def tracer_of(frame: Dataset) -> Dataset:
 
 
 def _correction(frames: Sequence[Dataset]) -> str:
-    """START, ADMIN or NONE; or STATED for enhanced PET, which says YES and states the time."""
+    """The decay correction: START, ADMIN or NONE; or STATED for enhanced PET, which says YES and states the time."""
     if correction := {"YES": "STATED", "NO": "NONE"}.get(only_word(frames, "DecayCorrected")):
         return correction
     if not (correction := only_word(frames, "DecayCorrection")):
@@ -83,7 +83,7 @@ def _check_corrected_to_injection(frames: Sequence[Dataset]) -> None:
 
 
 def _share_left(frame: Dataset, reference: datetime, half_life_s: float) -> float:
-    """Of the dose, at that time. A header that has both injection times must give the same by each."""
+    """The share of the dose that is left at `reference`. A header with both injection times must agree with itself."""
     dated, undated = _injection_times(frame)
     if dated is None:
         if undated is None:
@@ -103,7 +103,7 @@ def _share_left(frame: Dataset, reference: datetime, half_life_s: float) -> floa
 
 
 def _delay_s(injection: datetime, keyword: str, reference: datetime, half_life_s: float) -> float:
-    """From the injection. For a short half-life the dates are not needed, and anonymising may have changed them."""
+    """The time since the injection. Dates count only for a long half-life, as anonymising may have changed them."""
     if not (injection.tzinfo and reference.tzinfo):
         injection, reference = injection.replace(tzinfo=None), reference.replace(tzinfo=None)
     delay_s = (reference - injection).total_seconds()
@@ -119,7 +119,7 @@ def _delay_s(injection: datetime, keyword: str, reference: datetime, half_life_s
 
 
 def _injection_times(frame: Dataset) -> tuple[datetime | None, time | None]:
-    """With a date and without one, in the same time zone. Midnight beside another time is what anonymising left."""
+    """The injection's time with a date and without, in one zone. Midnight beside another time is from anonymising."""
     tracer = tracer_of(frame)
     read_undated = partial(fields.time_of_day, tracer, _UNDATED)
     if (dated := fields.stated_moment(tracer, _DATED)) is None:

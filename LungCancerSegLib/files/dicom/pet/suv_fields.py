@@ -43,7 +43,7 @@ def nearly_equal(one: float, other: float) -> bool:
 
 
 def named(keyword: str) -> str:
-    """As DICOM viewers list it, such as "Patient's Weight (0010,1030)"."""
+    """An attribute's name as DICOM viewers list it, such as "Patient's Weight (0010,1030)"."""
     tag = Tag(tag_for_keyword(keyword) or 0)
     return f"{dictionary_description(tag)} {tag}"
 
@@ -91,7 +91,7 @@ def day(dataset: Dataset, keyword: str) -> date | None:
 
 
 def time_of_day(dataset: Dataset, keyword: str) -> time | None:
-    """Older scanners write colons."""
+    """A DICOM time, or None if it is empty. Older scanners write it with colons."""
 
     def parse(value: str) -> time:
         if len(digits := value.replace(":", "")) < len("HHMM"):
@@ -106,7 +106,7 @@ def stated_moment(dataset: Dataset, keyword: str) -> datetime | None:
 
 
 def moment(value: str, name: str) -> datetime | None:
-    """From a DICOM date and time. None if it is empty or gives no minutes. It has a time zone if it states one."""
+    """Parses a DICOM date and time, with its zone if it states one. None if it is empty or gives no minutes."""
 
     def parse(value: str) -> datetime | None:
         if not (match := _DATE_TIME.fullmatch(value)):  # pydicom alone would read "20250101 1030" as midnight

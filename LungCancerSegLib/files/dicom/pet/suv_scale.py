@@ -34,7 +34,7 @@ IsEmpty = Callable[[int], bool]
 
 @dataclass(frozen=True)
 class Scaling:
-    """Stored values are multiplied by `slope`, and `intercept` is added."""
+    """A linear map: stored values are multiplied by `slope`, and `intercept` is added."""
 
     slope: float
     intercept: float
@@ -86,7 +86,7 @@ def philips_suv_per_bq_ml(frames: Sequence[Dataset]) -> tuple[float, float] | No
 
 
 def check_single_mappings(dataset: Dataset) -> None:
-    """Of an enhanced image, whose frames show only their first mapping. One in several pieces would be misread."""
+    """Refuses an enhanced image whose value mapping is in several pieces, since its frames show only the first."""
     for group in items(dataset, "SharedFunctionalGroupsSequence") + items(dataset, "PerFrameFunctionalGroupsSequence"):
         units = [_unit_code(mapping) for mapping in items(group, "RealWorldValueMappingSequence")]
         if units and units.count(units[0]) > 1:
@@ -94,7 +94,7 @@ def check_single_mappings(dataset: Dataset) -> None:
 
 
 def _scalings(frames: Sequence[Dataset], prefix: str, is_empty: IsEmpty) -> list[Scaling]:
-    """A PET's intercept is 0 by the standard, so it may be absent. A slope of 0 blanks a slice at either end."""
+    """Each slice's slope and intercept. An absent intercept is 0, and a slope of 0 blanks a slice at either end."""
     slope, intercept = f"{prefix}Slope", f"{prefix}Intercept"
     ends = (0, len(frames) - 1)
     blanked = [index for index in ends if if_known(partial(fields.number, frames[index], slope)) == 0]
@@ -118,7 +118,7 @@ def _own_factors(frames: Sequence[Dataset], read: Callable[[Dataset], float], is
 
 
 def _philips_factors(frames: Sequence[Dataset], is_empty: IsEmpty) -> tuple[list[float], str]:
-    """From counts, for each slice, and the unit that they lead to."""
+    """Each slice's factor from counts, and the unit that it leads to."""
 
     def factors(element: int) -> list[float]:
         return _own_factors(frames, partial(_philips_factor, element=element), is_empty)

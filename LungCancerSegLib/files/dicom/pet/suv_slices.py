@@ -36,7 +36,7 @@ def usual(
 
 
 def usual_number(frames: Sequence[Dataset], read: Callable[[Dataset], float], keyword: str) -> float:
-    """As `usual`, for a number that SUV is in proportion to."""
+    """The series' value of a number that SUV is in proportion to. Slices may differ slightly."""
     return usual(frames, read, keyword, fields.nearly_equal)
 
 

@@ -39,7 +39,7 @@ class _Routes:
         self._frames = if_known(self._by_frames)
 
     def checked_makers_start(self, makers: _Route) -> datetime:
-        """It counts, unless it stands alone against the rest, as when anonymising has moved only the public times."""
+        """The maker's own start, unless the rest contradict it, as when anonymising has moved only the public times."""
         if any(self._agree(makers, other) for other in (self._series, self._frames, self._factor)):
             return makers.start
         if self._factor:
@@ -51,7 +51,10 @@ class _Routes:
         return makers.start
 
     def public_start(self, is_philips: bool) -> datetime:
-        """A series time after the first bed's start is a workstation's, and does not count."""
+        """The start by the standard attributes.
+
+        A series time after the first bed's is a workstation's, and is ignored.
+        """
         series = self._series if self._series and not self._is_too_late(self._series) else None
         if series and self._beds.have_time_of_scan:
             self._unopposed(series, self._first_bed)
@@ -70,7 +73,7 @@ class _Routes:
         return self._unopposed(self._frames, series)
 
     def _by_factor(self, factor: _Route, others: list[_Route]) -> datetime:
-        """The factor that the scanner applied decides between the others, but does not overrule them all."""
+        """The start that the scanner's decay factor confirms. The factor does not overrule all the other routes."""
         for route in others:
             for start in route.starts:
                 if self._beds.are_same(start, factor.start):
@@ -86,9 +89,9 @@ class _Routes:
     def _agree(self, one: _Route, other: _Route | None) -> bool:
         return other is not None and any(self._beds.are_same(a, b) for a in one.starts for b in other.starts)
 
-    def _unopposed(self, route: _Route, rival: _Route) -> datetime:
-        """The route's start, unless the rival's would give another SUV."""
-        if not any(self._beds.are_near(a, b) for a in route.starts for b in rival.starts):
-            one, other = (f"{each.start:%H:%M:%S} by its {each.name}" for each in (route, rival))
+    def _unopposed(self, route: _Route, other_route: _Route) -> datetime:
+        """The route's start. Raises `Undecided` if the other route's would give another SUV."""
+        if not any(self._beds.are_near(a, b) for a in route.starts for b in other_route.starts):
+            one, other = (f"{each.start:%H:%M:%S} by its {each.name}" for each in (route, other_route))
             raise undecided(f"the scan began at {one}, but at {other}", CHECK_CLOCKS)
         return route.start

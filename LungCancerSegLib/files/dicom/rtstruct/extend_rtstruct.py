@@ -24,7 +24,7 @@ from LungCancerSegLib.files.dicom.provenance import MANUFACTURER, file_label
 from LungCancerSegLib.files.dicom.references import RT_SERIES, items
 from LungCancerSegLib.files.dicom.rtstruct.write_rtstruct import Holes, add_rois, new_instance
 from LungCancerSegLib.files.dicom.source import Section, image_reference
-from LungCancerSegLib.files.dicom.structure_sets import why_not_of
+from LungCancerSegLib.files.dicom.structure_sets import mismatch_with
 from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.segment import Segment
 
@@ -41,8 +41,8 @@ _DESCRIPTION = f"Copy with contours from {MANUFACTURER}. Research use only."
 _LONGEST_EXPLICIT_VALUE = 0xFFFE
 
 
-class TheirStructureSet:
-    """Refuses a file that is not a whole structure set of this very series. `names` are its ROIs'."""
+class ExistingStructureSet:
+    """A structure set to extend, with its ROIs' `names`. Refuses a file that is not a whole one of this very series."""
 
     def __init__(self, path: Path, series: ImageSeries) -> None:
         if not path.is_file():
@@ -56,7 +56,7 @@ class TheirStructureSet:
             self.names = [text(roi, "ROIName") for roi in items(self._original, "StructureSetROISequence")]
             if self.names and "RTROIObservationsSequence" not in self._original:
                 raise EOFError("the file ends before its observations")
-            if reason := why_not_of(self._original, series):
+            if reason := mismatch_with(self._original, series):
                 raise WrongScan(f"The structure set is not of this CT: {reason}. Give the one that was drawn on it.")
 
     def extended(
@@ -76,7 +76,7 @@ class TheirStructureSet:
         return copy
 
     def _list_images(self, copy: Dataset, sections: Sequence[Section]) -> None:
-        """Some programs list only the slices that they drew on."""
+        """Adds our contours' slices to the referenced images, since some programs list only those that they drew on."""
         for series in items(copy, *RT_SERIES):
             if text(series, "SeriesInstanceUID") == self._series.uid:
                 listed = series.setdefault("ContourImageSequence", []).value
@@ -110,13 +110,13 @@ def _equipment_of(original: Dataset) -> Dataset:
 
 
 def _has_long_outline(drawings: Sequence[Dataset]) -> bool:
-    """Explicit VR cannot hold such a one as numbers."""
+    """Whether any outline is too long for explicit VR to hold as numbers."""
     contours = (contour for drawing in drawings for contour in drawing.ContourSequence)
     return any(len(contour.ContourData) > _LONGEST_EXPLICIT_VALUE for contour in contours)
 
 
 def _drop_value_types(dataset: Dataset) -> None:
-    """The values' bytes are the same in implicit VR, so pydicom need not decode and encode them again."""
+    """Marks the dataset as implicit VR. The values' bytes are the same, so pydicom need not encode them again."""
     for tag in list(dataset.keys()):
         if dataset.get_item(tag).VR == "SQ":
             for item in dataset[tag].value:

@@ -9,7 +9,7 @@ import numpy as np
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contours.contour_set import UnreadableContour
 from LungCancerSegLib.files.contours.labelmaps import empty_mask, mask_within
-from LungCancerSegLib.files.dicom.planes import TargetSlices, filled_in, nearest_planes, passed_over, reach_of
+from LungCancerSegLib.files.dicom.planes import TargetSlices, nearest_planes, passed_over, reach_of, warn_if_filled_in
 from LungCancerSegLib.files.dicom.rtstruct.polygons import fill
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
@@ -58,8 +58,8 @@ def rasterised(
         warn(Caution("finer_planes", text, name))
     if not mask.array.any():
         return empty_mask(target.grid)
-    for warning in filled_in(name, mask, stack, heights.tolist()) if stack else ():
-        warn(warning)
+    if stack:
+        warn_if_filled_in(name, mask, stack, heights.tolist(), warn)
     return mask_within(mask, target.grid)
 
 
@@ -87,7 +87,10 @@ def _add_separate_parts(pixels: np.ndarray, other: np.ndarray) -> None:
 
 
 def _by_plane(outlines: Sequence[np.ndarray]) -> tuple[np.ndarray, list[list[np.ndarray]]]:
-    """Outlines share a plane if they are much nearer to each other than the planes usually are."""
+    """The planes' heights and their outlines.
+
+    Outlines share a plane if they are much nearer than planes usually are.
+    """
     ordered = sorted(((outline[:, 0].mean(), outline) for outline in outlines), key=lambda pair: pair[0])
     gaps = np.diff([height for height, _ in ordered])
     gaps = gaps[gaps > _SAME_PLANE_SLICES[0]]
@@ -103,7 +106,7 @@ def _by_plane(outlines: Sequence[np.ndarray]) -> tuple[np.ndarray, list[list[np.
 
 
 def _reach_between(name: str, heights: np.ndarray, lattice: Grid, warn: Callable[[Caution], None]) -> np.ndarray:
-    """For each slice of a CT that may be thinner than the one that the contours were drawn on."""
+    """How far each slice looks for a plane, on a CT that may be thinner than the one that was drawn on."""
     gaps, slice_mm = np.diff(heights), lattice.spacing_mm[0]
     spacing = float(np.quantile(gaps, 0.5, method="lower")) if gaps.size else 1.0
     reach = np.full(lattice.shape[0], max(spacing, 1) / 2 if spacing * slice_mm <= _THICKEST_SLICE_MM else 0.5)

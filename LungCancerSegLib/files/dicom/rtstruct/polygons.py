@@ -45,13 +45,13 @@ def trace(mask: np.ndarray, keyholes: bool) -> list[np.ndarray]:
 
 
 def is_hole(outline: np.ndarray) -> bool:
-    """`trace` goes round a hole the other way."""
+    """Whether an outline from `trace` is a hole, which runs the other way round."""
     rows, columns = outline.T
     return bool(columns @ np.roll(rows, -1) < rows @ np.roll(columns, -1))
 
 
 def _cut_channels(mask: np.ndarray, walls: np.ndarray) -> None:
-    """Straight up from the first corner of each hole, to the next outline."""
+    """Cuts a keyhole's channel straight up from the first corner of each hole, to the next outline."""
     from scipy import ndimage
 
     background, _ = ndimage.label(~mask, np.ones((3, 3)))

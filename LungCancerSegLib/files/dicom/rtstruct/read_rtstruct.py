@@ -60,12 +60,12 @@ def read_rtstruct(dataset: Dataset, target: TargetSlices, warn: Callable[[Cautio
 
 
 def stored_outlines(contours: Sequence[Dataset]) -> Iterator[bytes]:
-    """What a seal covers."""
+    """The bytes of each outline that a seal covers."""
     return (_kind(item).encode() + np.array(numbers(item, "ContourData"), "<f8").tobytes() for item in contours)
 
 
 def _typed(segment: Segment, observation: Dataset) -> Segment:
-    """With its ROI type and its kind of target. ITV is no defined type, so it is kept only as the kind."""
+    """The segment with its ROI type and its kind of target. ITV is no defined type, so it is kept only as the kind."""
     roi_type = text(observation, "RTROIInterpretedType")
     codes = [text(code, "CodeValue") for code in items(observation, "RTROIIdentificationCodeSequence")]
     target = next((target for target, (value, _) in TARGET_CODES.items() if value in codes), None)
@@ -107,7 +107,7 @@ def _mask(name: str, contours: Sequence[Dataset], target: TargetSlices, warn: Ca
 
 
 def _polygon(contour: Dataset) -> np.ndarray:
-    """LPS mm. Fewer than three points enclose nothing."""
+    """An outline's points in LPS mm. Fewer than three points enclose nothing."""
     try:
         points = np.reshape(numbers(contour, "ContourData"), (-1, 3))
         points = points + np.reshape(numbers(contour, "ContourOffsetVector") or (0, 0, 0), 3)

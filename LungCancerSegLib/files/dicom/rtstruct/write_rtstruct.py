@@ -44,7 +44,7 @@ _ROI_SEQUENCES = ("StructureSetROISequence", "ROIContourSequence", "RTROIObserva
 
 
 def roi_names(names: Sequence[str], existing: Sequence[str] = ()) -> list[str]:
-    """As the strictest planning systems want them: ASCII, at most 16 characters, and unique ignoring case.
+    """The names as the strictest planning systems want them: ASCII, at most 16 characters, unique ignoring case.
 
     One that is among `existing` ends in '^new', since in TG-263 a plain number would mean another lesion.
     """
@@ -63,7 +63,7 @@ def roi_names(names: Sequence[str], existing: Sequence[str] = ()) -> list[str]:
 def build_rtstruct(
     segments: Sequence[Segment], sections: Sequence[Sequence[Section]], stack: Stack, holes: Holes, scan: ScanRecord
 ) -> Dataset:
-    """`sections` has each segment's pixels on the slices of `stack`."""
+    """Builds a new structure set. `sections` has each segment's pixels on the slices of `stack`."""
     ct = source_header(stack.slices[0])
     dataset = new_item(
         OperatorsName="",
@@ -81,7 +81,7 @@ def build_rtstruct(
 
 
 def new_instance() -> Dataset:
-    """What makes a structure set a new and unapproved one, made by this program."""
+    """The attributes that make a structure set a new and unapproved one, made by this program."""
     now = datetime.datetime.now()
     date, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
     return new_item(
@@ -111,7 +111,7 @@ def add_rois(
     scan: ScanRecord,
     existing: Dataset,
 ) -> None:
-    """Appends them, with numbers above any that `existing` uses or refers to."""
+    """Appends the segments as ROIs, with numbers above any that `existing` uses or refers to."""
     described = [item for keyword in _ROI_SEQUENCES for item in items(existing, keyword)]
     last_roi, last_observation = (
         max([0, *(int(number) for item in described for keyword in keywords for number in numbers(item, keyword))])

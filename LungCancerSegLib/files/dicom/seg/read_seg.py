@@ -13,7 +13,7 @@ from LungCancerSegLib.files.contours.contour_set import ContourSet, UnreadableCo
 from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.files.dicom.datasets import frame_attributes, text
 from LungCancerSegLib.files.dicom.images.slices import Plane, plane_of
-from LungCancerSegLib.files.dicom.planes import TargetSlices, filled_in, nearest_planes, passed_over, reach_of
+from LungCancerSegLib.files.dicom.planes import TargetSlices, nearest_planes, passed_over, reach_of, warn_if_filled_in
 from LungCancerSegLib.files.dicom.provenance import append_with_provenance
 from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.seg.seg_grid import grid_of_frames
@@ -33,13 +33,13 @@ class Patch:
     values: np.ndarray
 
     def as_bytes(self) -> bytes:
-        """What a seal covers."""
+        """The bytes that a seal covers."""
         place = [*self.plane.origin, *self.plane.steps.ravel(), *(end for s in self.box for end in (s.start, s.stop))]
         return np.array(place, "<f8").tobytes() + np.packbits(self.values != 0).tobytes()
 
 
 def read_seg(dataset: Dataset, target: TargetSlices | None, warn: Callable[[Caution], None]) -> ContourSet:
-    """Binary, fractional (cut at one half) or label map. Frames are placed by position, not by their order."""
+    """Reads a binary, fractional (cut at one half) or label map SEG. Frames are placed by position, not by order."""
     frames = frame_attributes(dataset)
     grid, stack = grid_of_frames([plane_of(frame) for frame in frames], frames[0], target, warn)
     patches = patches_by_segment(dataset)
@@ -59,8 +59,8 @@ def read_seg(dataset: Dataset, target: TargetSlices | None, warn: Callable[[Caut
             result.refuse(name, str(reason))
             continue
         mask = _assembled(inside, grid, reach_of(stack) if stack else 0.5)
-        for warning in filled_in(name, mask, stack, _indices(inside, grid)[:, 0].tolist()) if stack and inside else ():
-            warn(warning)
+        if stack and inside:
+            warn_if_filled_in(name, mask, stack, _indices(inside, grid)[:, 0].tolist(), warn)
         append_with_provenance(result, Segment(name, mask, _colour(item)), item, map(Patch.as_bytes, own))
     return result
 
@@ -105,13 +105,13 @@ def _thresholded(name: str, patches: Sequence[Patch], dataset: Dataset, warn: Ca
 
 
 def _indices(patches: Sequence[Patch], grid: Grid) -> np.ndarray:
-    """Of each patch's first pixel."""
+    """The grid index of each patch's first pixel."""
     starts = [(0, patch.box[0].start, patch.box[1].start) for patch in patches]
     return grid.to_index([patch.plane.origin for patch in patches]) + starts
 
 
 def _assembled(patches: Sequence[Patch], grid: Grid, reach: np.ndarray | float) -> Volume:
-    """Frames that fall on one slice are joined."""
+    """The patches as one mask. Frames that fall on one slice are joined."""
     if not patches:
         return empty_mask(grid)
     indices = _indices(patches, grid)
@@ -130,7 +130,7 @@ def _assembled(patches: Sequence[Patch], grid: Grid, reach: np.ndarray | float) 
 
 
 def _name(item: Dataset, described: Sequence[Dataset]) -> str:
-    """With its side, where two segments share a label as both lungs often do."""
+    """The segment's label, with its side if two segments share a label, as both lungs often do."""
     label = text(item, "SegmentLabel") or f"Segment {item.SegmentNumber}"
     sides = items(item, "SegmentedPropertyTypeCodeSequence", "SegmentedPropertyTypeModifierCodeSequence")
     shared = sum(text(other, "SegmentLabel") == label for other in described) > 1

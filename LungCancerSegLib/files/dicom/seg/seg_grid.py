@@ -42,7 +42,7 @@ def grid_of_frames(
 
 
 def _lie_on(plane: Plane, origins: np.ndarray, stack: Stack) -> bool:
-    """Frames may be cropped."""
+    """Whether the frames, which may be cropped, lie on the CT's slices and pixels."""
     indices = stack.grid.to_index(origins)
     known = np.r_[stack.places, np.arange(stack.grid.shape[0])]
     offsets = np.c_[np.abs(indices[:, :1] - known).min(axis=1), indices[:, 1:] - np.rint(indices[:, 1:])]
@@ -61,7 +61,9 @@ def _own_grid(plane: Plane, origins: np.ndarray, step_mm: float) -> Grid:
     # Frames either start in line, along the couch, or are each cropped by whole pixels.
     for grid, may_shift in ((straight_grid, False), (tilted_grid, False), (straight_grid, True)):
         indices = grid.to_index(origins)
-        nearest = np.rint(indices) * (1, may_shift, may_shift)
+        nearest = np.rint(indices)
+        if not may_shift:
+            nearest[:, 1:] = 0
         if (np.abs(indices - nearest) < (_ON_SLICE, _ON_VOXEL, _ON_VOXEL)).all():
             return grid
     raise InputError(

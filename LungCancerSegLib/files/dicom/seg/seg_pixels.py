@@ -15,7 +15,7 @@ _FRAME_DEFLATE = "1.2.840.10008.1.2.8.1"
 
 
 def seg_pictures(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
-    """`count` frames as [row, column]."""
+    """Decodes the `count` frames of a SEG, each as [row, column]."""
     syntax = uid.UID(dataset.file_meta.TransferSyntaxUID)
     if int(dataset.get("NumberOfFrames") or count) != count:
         raise InputError(
@@ -29,7 +29,7 @@ def seg_pictures(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
         if syntax == _FRAME_DEFLATE or (syntax == uid.RLELossless and dataset.BitsAllocated == 1):
             for frame in encaps.generate_frames(pixel_data, number_of_frames=count):
                 yield _picture(
-                    _inflated(frame, dataset) if syntax == _FRAME_DEFLATE else _unrun(frame, dataset), dataset
+                    _inflated(frame, dataset) if syntax == _FRAME_DEFLATE else _rle_decoded(frame, dataset), dataset
                 )
         else:
             # Image codecs give a whole byte for each one-bit pixel.
@@ -66,8 +66,8 @@ def _inflated(frame: bytes, dataset: Dataset) -> bytes:
     return zlib.decompressobj(-zlib.MAX_WBITS).decompress(frame, 2 * dataset.Rows * dataset.Columns + 2)
 
 
-def _unrun(frame: bytes, dataset: Dataset) -> bytes:
-    """One-bit RLE holds either a byte for each pixel or packed bits. pydicom decodes both as a row of bytes."""
+def _rle_decoded(frame: bytes, dataset: Dataset) -> bytes:
+    """Decodes a frame of one-bit RLE, which holds either a byte for each pixel or packed bits."""
 
     def row_of(size: int) -> bytes:
         rows = dataset.Rows if size % dataset.Rows == 0 else 1

@@ -51,7 +51,7 @@ def segment_labels(names: Sequence[str]) -> list[str]:
 def build_seg(
     segments: Sequence[Segment], sections: Sequence[Sequence[Section]], stack: Stack, scan: ScanRecord
 ) -> Dataset:
-    """`sections` has each segment's pixels on the slices of `stack`."""
+    """Builds a binary SEG. `sections` has each segment's pixels on the slices of `stack`."""
     ct, plane = source_header(stack.slices[0]), stack.slices[0].plane
     spacing_mm = float(stack.grid.affine[:3, 0] @ plane.normal)
     drawn = {section.slice for own in sections for section in own}
@@ -86,7 +86,7 @@ def build_seg(
 
 
 def _long_string(name: str) -> str:
-    """Within what DICOM allows: 64 bytes, without backslashes or control characters."""
+    """The name within what DICOM allows: 64 bytes, without backslashes or control characters."""
     return re.sub(r"[\0-\x1f\\]", "_", name).encode(errors="replace")[:_LABEL_BYTES].decode(errors="ignore").strip()
 
 
@@ -95,7 +95,7 @@ def _decimals(values: Sequence[float] | np.ndarray) -> list[str]:
 
 
 def _directions(item: Slice) -> np.ndarray:
-    """Along a row, then along a column."""
+    """The slice's unit vectors in LPS: along a row, then along a column."""
     return (item.plane.steps / np.linalg.norm(item.plane.steps, axis=1)[:, None])[::-1]
 
 
@@ -119,7 +119,7 @@ def _stand_in(instance_uid: str, item: Slice, first: Slice, spacing_mm: float) -
 
 
 def _frames(sections: Sequence[Sequence[Section]], images: Sequence[Slice]) -> np.ndarray:
-    """[image, row, column, segment]."""
+    """The segments' pixels as [image, row, column, segment]."""
     frames = np.zeros((len(sections), len(images), *images[0].plane.shape), np.uint8)
     numbers = {image: number for number, image in enumerate(images)}
     for layer, own in zip(frames, sections, strict=True):
