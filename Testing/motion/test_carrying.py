@@ -24,8 +24,8 @@ from LungCancerSegLib.motion.projections import average_of, maximum_of
 START = np.array([0, 0, -11])
 
 
-def kinds(cautions):
-    return [caution.kind for caution in cautions]
+def kinds(warnings):
+    return [warning.kind for warning in warnings]
 
 
 def in_lung(mask):

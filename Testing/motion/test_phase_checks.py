@@ -180,8 +180,8 @@ def test_an_igtv_from_a_part_of_the_breath_says_so(tmp_path, names, kind):
     ("name", "names"), [("GTVn1", ("GTVn1", "IGTVn1")), ("Label 1", ("GTV", "IGTV")), ("Tumour", ("GTV", "IGTV"))]
 )
 def test_the_contours_keep_what_was_known_of_the_start(tmp_path, name, names):
-    doubt = Caution("uncertain_border", "{subject} has an uncertain border.")
-    gtv = replace(GTV, name=name, role="node", confidence=0.4).warned([doubt])
+    uncertain = Caution("uncertain_border", "{subject} has an uncertain border.")
+    gtv = replace(GTV, name=name, role="node", confidence=0.4).warned([uncertain])
     envelope = igtv_of(*files(tmp_path, CT_0=CTS[0], CT_50=CTS[5]), gtv=gtv)
     for segment, own in zip((envelope.phases[1].gtv, envelope.igtv), names, strict=True):
         assert (segment.name, segment.role, segment.confidence) == (own, "node", 0.4)
