@@ -67,17 +67,11 @@ def _chest_image(ct: Volume, chest: Chest) -> tuple[Volume, Volume]:
 def _best_shift_mm(fixed: Volume, fixed_mask: Volume, moving: Volume, moving_mask: Volume) -> np.ndarray:
     """The shift with the best correlation where the masks overlap. Either scan may show only part of the lungs."""
     step = round(_COARSE_MM / _CHEST_MM)
-    old, new = (blurred(each.array, step)[::step, ::step, ::step] / 1000.0 for each in (fixed, moving))
-    in_old, in_new = (each.array[::step, ::step, ::step].astype(float) for each in (fixed_mask, moving_mask))
-
-    def summed(new_part: np.ndarray | float, old_part: np.ndarray | float) -> np.ndarray:
-        return np.asarray(signal.correlate(in_new * new_part, in_old * old_part, method="fft"))
-
-    count = summed(1, 1).clip(min=1)
-    new_mean, old_mean = summed(new, 1) / count, summed(1, old) / count
-    variances = (summed(new**2, 1) / count - new_mean**2) * (summed(1, old**2) / count - old_mean**2)
-    scores = (summed(new, old) / count - new_mean * old_mean) / np.sqrt(variances.clip(min=1e-6))
-    scores[count < _LEAST_OVERLAP * count.max()] = -1
+    old, new = (blurred(each.array, step)[::step, ::step, ::step] for each in (fixed, moving))
+    in_old, in_new = (each.array[::step, ::step, ::step] for each in (fixed_mask, moving_mask))
+    images = (sitk.GetImageFromArray(each.astype(np.float32)) for each in (new, old, in_new, in_old))
+    correlation = sitk.MaskedFFTNormalizedCorrelation(*images, requiredFractionOfOverlappingPixels=_LEAST_OVERLAP)
+    scores = sitk.GetArrayFromImage(correlation)
     lag = np.array(np.unravel_index(scores.argmax(), scores.shape)) - (np.array(old.shape) - 1)
     return np.asarray(moving.grid.to_lps(lag * step) - fixed.grid.to_lps((0, 0, 0)))
 
