@@ -40,6 +40,8 @@ from LungCancerSegLib.review.record import (
     ReviewedImage,
 )
 
+MERGE_NEEDS_SEVERAL = "Select two or more candidates to merge, with Ctrl or Shift held down."
+
 
 class Review:
     """The review of one image of a record, whose voxels are `ct`. Tick `clock` whenever the reviewer does anything.
@@ -309,7 +311,7 @@ class Review:
             (entry for entry in self.listing.listed if entry.key in keys), key=lambda e: e.key not in carried
         )
         if len(parts) < 2:
-            raise InputError("Select two or more candidates to merge, with Ctrl or Shift held down.")
+            raise InputError(MERGE_NEEDS_SEVERAL)
         if any(part.igtv_of for part in parts[1:]) or (parts[0].igtv_of and parts[1].key in carried):
             raise InputError("An IGTV follows its own phases, so it cannot be merged with that. Merge on the phases.")
         slides_from_corrections = all(part.can_slide for part in parts) and any(part.corrected for part in parts)

@@ -8,13 +8,16 @@ import slicer
 
 from driving import dialogs
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.slicer_ui.panel.repeats import SECOND_LOOK_S
+from LungCancerSegLib.slicer_ui.mrml.repeats import SECOND_LOOK_S
+from LungCancerSegLib.slicer_ui.state.events import ANYTHING
 
 _PATIENCE_S = 120
 
 
 class User:
     """Widgets go by their object names. Each action waits for its outcome, unless `waits` is off."""
+
+    checks_events = False
 
     def __init__(self, application):
         self.application = application
@@ -72,6 +75,8 @@ class User:
             with suppress(InputError):  # the panel shows it
                 self.logic.wait(_PATIENCE_S)
         slicer.app.processEvents()
+        if self.logic and self.checks_events and self.logic.is_idle:
+            self._check_that_no_event_was_missed()
 
     def wait_until(self, condition):
         deadline = time.monotonic() + _PATIENCE_S
@@ -251,3 +256,23 @@ class User:
     def _done(self):
         if self.waits:
             self.wait()
+
+    def _check_that_no_event_was_missed(self):
+        """Telling every feature and widget of every change must make no difference."""
+        before = self._what_is_shown()
+        self.logic.events.send(ANYTHING)
+        after = self._what_is_shown()
+        assert {name: (before.get(name), now) for name, now in after.items() if now != before.get(name)} == {}
+
+    def _what_is_shown(self):
+        shown = {"idle": self.logic.is_idle}
+        for widget in self.application.widget.panel.widget.findChildren(qt.QWidget):
+            name = widget.objectName
+            if name and not name.startswith("qt_"):
+                is_table = isinstance(widget, qt.QTableWidget)
+                keys = ("enabled", "toolTip", "text", "checked", "currentText", "count", "value")
+                shown[name] = widget.visible and [
+                    *(value for key in keys if isinstance(value := getattr(widget, key, None), str | int)),
+                    self.rows(name) if is_table else None,
+                ]
+        return shown

@@ -26,6 +26,11 @@ def application():
     assert not faults.take()
 
 
+@pytest.fixture(autouse=True)
+def no_missed_events(monkeypatch):
+    monkeypatch.setattr("driving.user.User.checks_events", True)
+
+
 @pytest.fixture(autouse=not hosts.IN_SLICER)
 def only_listed_members():
     from standin import api_list, pythonqt

@@ -226,7 +226,7 @@ def test_a_double_click_or_a_held_key_skips_no_patient(user, tmp_path):
 
 @pytest.mark.parametrize(("key", "state"), [("A", "accepted"), ("X", "rejected")])
 def test_a_key_that_bounces_decides_once(reviewer, application, monkeypatch, key, state):
-    monkeypatch.setattr("LungCancerSegLib.slicer_ui.panel.repeats.SECOND_LOOK_S", 10)  # however slow this computer is
+    monkeypatch.setattr("LungCancerSegLib.slicer_ui.mrml.repeats.SECOND_LOOK_S", 10)  # however slow this computer is
     for _ in range(2):
         application.press_in_axial_view(key)
     reviewer.wait()
@@ -235,7 +235,7 @@ def test_a_key_that_bounces_decides_once(reviewer, application, monkeypatch, key
 
 def test_a_held_key_whose_repeat_looks_like_a_new_press_decides_once(reviewer, standin, monkeypatch):
     now_s = [0.0]
-    monkeypatch.setattr("LungCancerSegLib.slicer_ui.panel.repeats.time", SimpleNamespace(monotonic=lambda: now_s[0]))
+    monkeypatch.setattr("LungCancerSegLib.slicer_ui.mrml.repeats.time", SimpleNamespace(monotonic=lambda: now_s[0]))
     standin.press_in_axial_view("X")
     now_s[0] += 0.7
     release = qt.QKeyEvent(qt.QEvent.KeyRelease, qt.Qt.Key_X, qt.Qt.NoModifier)

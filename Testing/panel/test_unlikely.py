@@ -7,7 +7,7 @@ from driving import nodes
 from standin.scripted_model import LARGE, MISSED, scripted_result, small_chest
 
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.slicer_ui.reviewing.unlikely_actions import RING
+from LungCancerSegLib.slicer_ui.reviewing.unlikely_ring import RING
 
 pytestmark = pytest.mark.slow
 

@@ -233,9 +233,9 @@ def test_rival_reviews_are_both_kept_until_one_is_chosen(doctor, batch):
     doctor.click("accept")
     assert "Ann" in doctor.text("batchProblem")
     assert doctor.widget("cases").currentText == "1/3 several reviews: p1"
-    doctor.choose("rivals", other.saved.version.label)
+    doctor.choose("otherVersions", other.saved.version.label)
     assert list(doctor.states().values()) == ["rejected", "rejected"]
-    doctor.choose("rivals", doctor.widget("rivals").itemText(1))
+    doctor.choose("otherVersions", doctor.widget("otherVersions").itemText(1))
     doctor.click("keepReview")
     assert (doctor.text("batchProblem"), saved_states(batch)) == ("", ["accepted", "pending"])
     assert len(list(batch.glob("p1/reviews/*.jsonl"))) == 3

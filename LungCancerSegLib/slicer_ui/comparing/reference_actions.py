@@ -20,36 +20,31 @@ from LungCancerSegLib.slicer_ui.mrml.geometry import mask_of
 from LungCancerSegLib.slicer_ui.mrml.patients import check_belongs_with, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, remove_node
 from LungCancerSegLib.slicer_ui.mrml.segments import tags_of
-from LungCancerSegLib.slicer_ui.reviewing import review_actions
-from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
-from LungCancerSegLib.slicer_ui.state.signals import Notice
+from LungCancerSegLib.slicer_ui.state.straightening import after_straightening
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
 _DONE = object()
 
 
-class ReferenceActions:
-    """Its verbs return False if they are refused, as the logic's do.
+class ReferenceActions(Feature):
+    """The actions on reference contours: `logic.references`.
 
     It looks for each CT's structure sets and SEGs, beside its files and in Slicer's DICOM database. They follow in
     `current.contour_files`. A CT that cannot be read has none, and Run says why.
     """
 
-    def __init__(
-        self,
-        scene: SceneWatcher,
-        runner: JobRunner,
-        after_straightening: Callable[[Callable[[OpenReview], object]], bool],
-    ) -> None:
-        self._scene, self._runner, self._after_straightening = scene, runner, after_straightening
+    def __init__(self, session: Session, is_playing: Callable[[], bool]) -> None:
+        super().__init__(session)
+        self._is_playing = is_playing
         self._adding: deque[Iterator[None]] = deque()
         self._timer = qt.QTimer()
         self._timer.connect("timeout()", self._add_more)
-        self.is_playing: Callable[[], bool] = lambda: False
-        scene.changed.connect(self._find_files_if_due)
+        due = Changed.REVIEW | Changed.SCENE | Changed.JOB | Changed.PHASES | Changed.REFERENCE
+        self._events.on(due, self._find_files_if_due)
 
     @property
     def is_busy(self) -> bool:
@@ -62,26 +57,12 @@ class ReferenceActions:
             self._scene.current.were_files_sought = False
             self._scene.choose_soon(self._scene.ct_node)
 
-    def _find_files_if_due(self) -> None:
-        """Not while phases are played, since each search sends its CT to the worker."""
-        for opened in (self._scene.planning, self._scene.current):
-            if opened and is_in_scene(opened.ct_node) and not self.is_playing():
-                self._find_files(opened)
-
-    def _find_files(self, opened: OpenReview) -> None:
-        if opened.were_files_sought or self._runner.client.has_job(jobs.FindContourFiles):
-            return
-        if not dicom_source.dicom_folder(opened.dicom_node):
-            return
-        opened.were_files_sought = True
-
-        def arrived(found: tuple[ContourFileChoice, ...]) -> None:
-            opened.contour_files = _joined(found, [file for file in opened.contour_files if Path(file.path).exists()])
-            self._scene.changed.emit()
-
-        candidate_paths = dicom_source.patients_contour_files(unstraightened(opened.dicom_node))
-        self._runner.quietly(Job(jobs.FindContourFiles(candidate_paths), arrived), opened)
-
+    @action(
+        _("Open…"),
+        _("Reads an RTSTRUCT, a DICOM SEG, a .seg.nrrd or label volumes. Choose several for several observers."),
+        needs=[open_review, no_job],
+        after_corrections=True,
+    )
     def open_files(self, paths: Sequence[str | PathLike[str]]) -> bool:
         """Makes their contours the reference: RTSTRUCT, SEG, .seg.nrrd or label volumes. The files are only read."""
         request = jobs.ReadContours(tuple(str(Path(path).absolute()) for path in paths))
@@ -89,8 +70,9 @@ class ReferenceActions:
         def start(opened: OpenReview) -> None:
             self._runner.start(request, _("Reading"), partial(self._arrived, opened, " ".join(request.paths)), opened)
 
-        return self._after_straightening(start)
+        return after_straightening(self._session, start)
 
+    @action(needs=[open_review], after_corrections=True)
     def take_up(self, segmentation: Node, segment_id: str) -> bool:
         """Lists a copy of the segment as a pending contour."""
 
@@ -103,20 +85,40 @@ class ReferenceActions:
             mask = mask_of(segmentation, segment_id, opened.ct_node)
             contour = with_details(Segment(segment.GetName() or segment_id, mask), tags_of(segmentation, segment_id))
             name = contour_files.name_for_reports(segmentation, segment_id)
-            review_actions.show(opened, [opened.review.adopt(name, mask, contour)])
+            opened.show([opened.review.adopt(name, mask, contour)])
             text = _("{title} is a copy of {name}, for you to correct.")
-            self._scene.notice = Notice(text.format(title=opened.selected_entries[0].title, name=segment.GetName()))
+            self._scene.say(text.format(title=opened.selected_entries[0].title, name=segment.GetName()))
 
-        return self._after_straightening(adopt)
+        return after_straightening(self._session, adopt)
 
+    @action(needs=[open_review])
     def set_use(self, use: ReferenceUse) -> bool:
         """Whether several references are observers or separate lesions, and how observers are combined."""
         return self._scene.change(lambda opened: opened.reference.set_use(use))
 
     def close(self) -> None:
-        self._scene.changed.disconnect(self._find_files_if_due)
         self._timer.stop()
         self._adding.clear()
+
+    def _find_files_if_due(self) -> None:
+        """Not while phases are played, since each search sends its CT to the worker."""
+        for opened in (self._scene.planning, self._scene.current):
+            if opened and is_in_scene(opened.ct_node) and not self._is_playing():
+                self._find_files(opened)
+
+    def _find_files(self, opened: OpenReview) -> None:
+        if opened.were_files_sought or self._runner.client.has_job(jobs.FindContourFiles):
+            return
+        if not dicom_source.dicom_folder(opened.dicom_node):
+            return
+        opened.were_files_sought = True
+
+        def arrived(found: tuple[ContourFileChoice, ...]) -> None:
+            opened.contour_files = _joined(found, [file for file in opened.contour_files if Path(file.path).exists()])
+            self._events.send(Changed.REFERENCE)
+
+        candidate_paths = dicom_source.patients_contour_files(unstraightened(opened.dicom_node))
+        self._runner.quietly(Job(jobs.FindContourFiles(candidate_paths), arrived, lambda _error: arrived(())), opened)
 
     def _arrived(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> None:
         self._adding.append(self._add(opened, source, read))
@@ -127,7 +129,7 @@ class ReferenceActions:
             self._timer.stop()
         elif next(self._adding[0], _DONE) is _DONE:
             self._adding.popleft()
-            self._scene.changed.emit()
+            self._events.send(Changed.REFERENCE)
 
     def _add(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> Iterator[None]:
         def choose(_opened: OpenReview) -> None:
@@ -135,7 +137,7 @@ class ReferenceActions:
             targets = [key for key, each in zip(keys, read.segments, strict=True) if target_of(each) == "GTV"]
             opened.reference.choose(node, keys if read.has_one_to_a_file else targets if len(targets) == 1 else ())
             opened.contour_files = _joined(opened.contour_files, read.files)
-            self._scene.notice = Notice(" ".join(map(str, read.warnings)), "warning")
+            self._scene.say(" ".join(map(str, read.warnings)), "warning")
 
         if not is_in_scene(opened.ct_node):
             return

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
@@ -16,13 +15,12 @@ from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.review.phases.phase_rules import image_of_step
 from LungCancerSegLib.review.record import Lesion
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.slicer_ui.mrml.scene import is_in_scene
-from LungCancerSegLib.slicer_ui.reviewing.review_actions import show
+from LungCancerSegLib.slicer_ui.mrml.scene import is_in_scene, single_shot_timer
 from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
-from LungCancerSegLib.slicer_ui.state.signals import Notice
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import DIED, Job
 
@@ -73,9 +71,8 @@ class PromptQueue:
         self._undone: list[_Queued | None] = []
         """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
         self._undone_from: tuple[Lesion, ...] = ()
-        self._unseen = qt.QTimer()
-        self._unseen.setSingleShot(True)
-        self._unseen.connect("timeout()", self._scene.changed.emit)
+        self._unseen = single_shot_timer(lambda: scene.events.send(Changed.PROMPTS))
+        scene.events.on(Changed.REVIEW | Changed.RECORD | Changed.SCENE | Changed.JOB, self._drop_outdated)
 
     @property
     def is_busy(self) -> bool:
@@ -103,6 +100,7 @@ class PromptQueue:
     def add(self, target: Target, prompt: Prompt) -> None:
         self._newest, self._undone = _Queued(target, prompt, self._undone), []
         self._enqueue(self._newest)
+        self._scene.events.send()
 
     def take_back(self, prompt: Prompt) -> None:
         """As if the newest prompt had never been made, whether it waits or has been answered. Call it in a change."""
@@ -121,13 +119,6 @@ class PromptQueue:
         """The user has turned to another contour, so a new one that is still to come must not be selected."""
         for queued in self._waiting:
             queued.target.selects = False
-
-    def allow_change(self) -> bool:
-        """Nobody has seen yet what the waiting prompts will do, so nothing may be decided, exported or replaced."""
-        if self.is_busy:
-            self._scene.say(_("A correction was still under way, so nothing was done. Look at it first."), "error")
-            return False
-        return True
 
     def undo(self) -> bool:
         if self._of_open_review:
@@ -150,22 +141,26 @@ class PromptQueue:
     def cancel(self) -> None:
         self._undone = []
         self._unseen.stop()
+        self._scene.events.add(Changed.PROMPTS)
         self._drop(list(self._waiting), _("Cancelled."))
 
-    def follow_review(self) -> None:
+    @property
+    def _of_open_review(self) -> list[_Queued]:
+        return [queued for queued in self._waiting if queued.target.opened is self._scene.current]
+
+    def _drop_outdated(self) -> None:
+        """Forgets what redo can no longer bring back, and the prompts for a CT that has gone."""
         opened = self._scene.current
         if self._newest and self._newest.target.opened is not opened:
             self._newest = None
         is_elsewhere = any(queued and queued.target.opened is not opened for queued in self._undone)
         # A run may give a candidate's key to another lesion.
         if opened is None or is_elsewhere or self._runner.activity or opened.record.lesions is not self._undone_from:
+            if self._undone:
+                self._scene.events.send(Changed.PROMPTS)
             self._undone, self._undone_from = [], ()
         orphans = [queued for queued in self._waiting if not is_in_scene(queued.target.opened.ct_node)]
         self._drop(orphans, _("The CT is no longer in the scene."))
-
-    @property
-    def _of_open_review(self) -> list[_Queued]:
-        return [queued for queued in self._waiting if queued.target.opened is self._scene.current]
 
     def _move(self, step: Callable[[OpenReview], str]) -> bool:
         """A step that was made on another image of a 4D-CT is shown there."""
@@ -180,7 +175,7 @@ class PromptQueue:
         for image_key, key in images:
             if self._scene.linked_review_on(image_key) is not self._scene.current:
                 self._scene.show_image(image_key)
-                self._scene.change(partial(show, keys=[key]))
+                self._scene.change(partial(OpenReview.show, keys=[key]))
         return worked
 
     def _undo_step(self, opened: OpenReview) -> str:
@@ -194,7 +189,7 @@ class PromptQueue:
 
     def _show_step(self, opened: OpenReview, key: str) -> None:
         if not (self.holds_views and opened.selected == [key]):
-            show(opened, [key])
+            opened.show([key])
         self._note_record(opened)
 
     def _note_record(self, opened: OpenReview) -> None:
@@ -203,6 +198,7 @@ class PromptQueue:
 
     def _enqueue(self, queued: _Queued) -> None:
         self._waiting.append(queued)
+        self._scene.events.add(Changed.PROMPTS)
         self._send_next()
 
     def _send_next(self) -> None:
@@ -230,9 +226,10 @@ class PromptQueue:
             is_listed = not queued.target.key or (entry and entry.is_listed)
             if is_listed and opened.ct_key == ct_key and _same_masks(request, _request(queued)):
                 self._waiting.popleft()
+                self._scene.events.add(Changed.PROMPTS)
                 self._take(queued, answer)
             if notice.tone == "error" or not self._scene.notice.text:  # it may have been up for only a moment
-                self._scene.notice = notice
+                self._scene.say(notice.text, notice.tone)
 
         try:
             self._scene.change(take, opened)
@@ -251,9 +248,9 @@ class PromptQueue:
             review.correct(target.key, queued.prompt, answer.with_probability, answer.model_sha256, answer.split_off)
         queued.outcome = opened.record.lesions
         if before and (surprise := _surprise(before, review.listed(target.key))):
-            self._scene.notice = Notice(surprise, "warning")
+            self._scene.say(surprise, "warning")
         elif answer.split_off is not None:
-            self._scene.notice = Notice(_("The other part is listed as a candidate of its own."))
+            self._scene.say(_("The other part is listed as a candidate of its own."))
         self._note_record(opened)
 
     def _failed(self, reason: str) -> None:
@@ -276,6 +273,7 @@ class PromptQueue:
             self._runner.client.cancel(self._job)
             self._job = None
         self._waiting = deque(queued for queued in self._waiting if queued not in removed)
+        self._scene.events.add(Changed.PROMPTS)
         self._send_next()
 
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 import slicer
@@ -58,16 +57,15 @@ class Mouse:
     `redraw` gets a view that is new, or whose `gesture` has changed.
     """
 
-    _holding: ClassVar[set["Mouse"]] = set()
-
     def __init__(
         self,
         on_gesture: Callable[[Gesture], object],
         take_back: Callable[[], object],
         on_lost: Callable[[], object],
-        redraw: Callable[[SliceView], object] = lambda _view: None,
+        redraw: Callable[[SliceView], object],
     ) -> None:
         self.gesture: Gesture | None = None
+        self.is_held = False
         self._on_gesture, self._take_back, self._on_lost, self._redraw = on_gesture, take_back, on_lost, redraw
         self._observers: dict[SliceView, dict[str, int]] = {}
         self._modes = slicer.util.VTKObservationMixin()
@@ -75,14 +73,10 @@ class Mouse:
         self._double_click: _DoubleClick | None = None
         self._is_handing_back = self._is_ignoring = False
 
-    @property
-    def is_held(self) -> bool:
-        return self in Mouse._holding
-
     def take(self) -> None:
         if self.is_held:
             return
-        Mouse._holding.add(self)
+        self.is_held = True
         interaction = slicer.app.applicationLogic().GetInteractionNode()
         interaction.SetCurrentInteractionMode(interaction.ViewTransform)
         self._modes.addObserver(interaction, interaction.InteractionModeChangedEvent, self._on_other_mode)
@@ -93,10 +87,10 @@ class Mouse:
     def let_go(self) -> None:
         """Slicer has the mouse again, but a second click still takes back the newest gesture."""
         if self.is_held:
-            Mouse._holding.remove(self)
+            self.is_held = False
             self._modes.removeObservers()
             self.gesture = None
-            show_cross_cursor(bool(Mouse._holding))
+            show_cross_cursor(False)
 
     def give_back(self) -> None:
         self.let_go()

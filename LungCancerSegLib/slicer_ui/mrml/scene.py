@@ -1,7 +1,9 @@
-"""Nodes of Slicer's scene. This loads with Slicer itself, so it imports nothing slow."""
+"""Slicer's nodes and timers. This loads with Slicer itself, so it imports nothing slow."""
 
+from collections.abc import Callable
 from typing import Any
 
+import qt
 import slicer
 
 Node = Any
@@ -26,3 +28,11 @@ def remove_node(node: Node) -> None:
     for each in [node, *(node.GetNthDisplayNode(index) for index in range(count)), storage]:
         if is_in_scene(each):
             slicer.mrmlScene.RemoveNode(each)
+
+
+def single_shot_timer(on_timeout: Callable[[], object]) -> qt.QTimer:
+    """A timer that fires once for each `start`. Keep a reference to it, or it never fires."""
+    timer = qt.QTimer()
+    timer.setSingleShot(True)
+    timer.connect("timeout()", on_timeout)
+    return timer

@@ -5,11 +5,13 @@ This loads with Slicer itself, since a saved review can be edited without the pa
 
 import functools
 
+import qt
 import slicer
 import vtk
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.slicer_ui.mrml.repeats import drop_repeats
 from LungCancerSegLib.slicer_ui.mrml.review_node import is_review_segmentation
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
 
@@ -102,6 +104,8 @@ def open_on(segmentation: Node, ct_node: Node, segment_id: str) -> None:
     editor.setSegmentationNode(segmentation)
     editor.setSourceVolumeNode(ct_node)
     editor.setCurrentSegmentID(segment_id)
+    # Remove selects another contour, which the second half of a double click would remove too.
+    drop_repeats(editor.findChild(qt.QWidget, "RemoveSegmentButton"))
 
 
 def _editors() -> list[Node]:

@@ -1,15 +1,16 @@
 """The open batch: its patients, moving between them, and what must be settled about the shown one."""
 
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 
 import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.state import settings
-from LungCancerSegLib.slicer_ui.worklist.worklist_actions import Worklist
+from LungCancerSegLib.slicer_ui.state.events import Changed
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.worklist.worklist_case import ReviewStatus, WorklistRow
 
 _STATUSES: dict[ReviewStatus, str] = {
@@ -28,32 +29,29 @@ def _described(row: WorklistRow) -> str:
     return f"{_STATUSES[row.status]}: {row.name}{nothing_found}"
 
 
-class BatchControls:
-    """`opener`, `navigation` and `problems` go in different places. `commit_name` takes in a half-typed name."""
+class BatchControls(Section):
+    """Its `opener`, its `navigation` and its `widget`, which holds what must be settled, go in different places."""
 
-    def __init__(self, worklist: Worklist, commit_name: Callable[[], bool]) -> None:
-        self._worklist, self._commit_name = worklist, commit_name
-        open_tip = _("Reviews the results of 'lungcancerseg batch', one patient after another.")
-        self.opener = widgets.button("openBatch", _("Open batch…"), open_tip, self._ask)
-        self._cases = widgets.combo("cases", partial(self._leave, worklist.show))
-        self._previous = self._button("previousCase", _("Previous"), _("The patient before."), worklist.previous)
-        self._next = self._button("nextCase", _("Next"), _("The next patient. This review is saved."), worklist.next)
-        self._close = self._button("closeBatch", "✕", _("Closes the batch. Every review is saved."), self._close_batch)
-        self.navigation = widgets.row((self._cases, 1), self._previous, self._next, self._close)
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.JOB | Changed.WORKLIST)
+        worklist = self._worklist = panel.logic.worklist
+        self.opener = self.button("openBatch", worklist.open, self._ask)
+        self._cases = self.combo("cases", partial(self.after_naming, worklist.show))
+        self._previous = self.button("previousCase", worklist.previous, partial(self.after_naming, worklist.previous))
+        following = self.button("nextCase", worklist.next, partial(self.after_naming, worklist.next))
+        self._close = self.button("closeBatch", worklist.close, partial(self.after_naming, self._close_batch))
+        self.navigation = widgets.row((self._cases, 1), *map(widgets.narrow, (self._previous, following, self._close)))
 
-        self._problem = widgets.small(widgets.paragraph("batchProblem"))
-        self._rivals = widgets.combo("rivals", self._open_rival)
-        keep_tip = _("Makes this the patient's current review. The other one's file is kept.")
-        keep = widgets.button("keepReview", _("Keep this one"), keep_tip, worklist.keep_this_review)
-        self._settling = widgets.row((self._rivals, 1), keep)
-        newer_tip = _("Whatever you have decided or edited is kept.")
-        self._newer = widgets.button("listNewer", _("List the new candidates"), newer_tip, worklist.list_newer_result)
-        self.problems = widgets.column(self._problem, self._settling, self._newer)
+        self._warning = widgets.small(widgets.paragraph("batchProblem"))
+        self._versions = self.combo("otherVersions", self._open_version)
+        self._settling = widgets.row((self._versions, 1), self.button("keepReview", worklist.keep_this_review))
+        self._newer = self.button("listNewer", worklist.list_newer_result)
+        self.widget = widgets.column(self._warning, self._settling, self._newer)
 
-    def refresh(self, is_busy: bool) -> None:
-        """While a job runs, its progress takes the place of all but Next, which then waits for it."""
-        worklist, current = self._worklist, self._worklist.current
-        rows = worklist.rows
+    def refresh(self, _opened: OpenReview | None) -> None:
+        worklist, current, rows = self._worklist, self._worklist.current, self._worklist.rows
+        # While a job runs, its progress takes the place of all but Next, which then waits for it.
+        is_busy = self._logic.activity is not None
         self.opener.visible = worklist.folder is None and not is_busy
         self.navigation.visible = worklist.folder is not None
         self._previous.visible = self._close.visible = not is_busy
@@ -61,36 +59,27 @@ class BatchControls:
         widgets.fill_combo(self._cases, texts, current.name if current else "")
         counts = Counter(_STATUSES[row.status] for row in rows)
         self._cases.toolTip = ", ".join(f"{count} {status}" for status, count in counts.items())
-        self._previous.enabled = bool(worklist.shown and worklist.neighbour(-1)) and not worklist.is_opening
-        self._next.enabled = bool(worklist.neighbour(1)) and not worklist.is_opening
-        self._show_problems()
+        self._show_unsettled()
 
-    def _show_problems(self) -> None:
+    def _show_unsettled(self) -> None:
         current, unsaved = self._worklist.current, self._worklist.shown.unsaved if self._worklist.shown else ""
-        rivals = {rival.key: rival.label for rival in current.rivals} if current else {}
-        rivalry = _("This patient has another review: {labels}. Choose the one that counts.")
-        text = unsaved or (rivalry.format(labels="; ".join(rivals.values())) if rivals else "")
-        widgets.show_banner(self._problem, text, "error" if unsaved else "warning")
-        widgets.fill_combo(self._rivals, {"": _("Open the other…")} | rivals, "")
-        self._settling.visible = bool(rivals)
+        versions = {version.key: version.label for version in current.rivals} if current else {}
+        conflict = _("This patient has another review: {labels}. Choose the one that counts.")
+        text = unsaved or (conflict.format(labels="; ".join(versions.values())) if versions else "")
+        widgets.show_banner(self._warning, text, "error" if unsaved else "warning")
+        widgets.fill_combo(self._versions, {"": _("Open the other…")} | versions, "")
+        self._settling.visible = bool(versions)
         self._newer.visible = has_newer = bool(current and current.newer_result)
-        self.problems.visible = bool(text) or has_newer
-
-    def _button(self, name: str, text: str, tip: str, verb: Callable[[], object]) -> widgets.Widget:
-        return widgets.narrow(widgets.button(name, text, tip, partial(self._leave, verb)))
-
-    def _leave(self, verb: Callable[..., object], *arguments: str) -> None:
-        if self._commit_name():
-            verb(*arguments)
+        self.widget.visible = bool(text) or has_newer
 
     def _ask(self) -> None:
         if folder := widgets.ask_folder(_("Choose the folder that 'batch' wrote"), settings.read("BatchFolder")):
             settings.write("BatchFolder", folder)
             self._worklist.open(folder)
 
-    def _open_rival(self, key: str) -> None:
+    def _open_version(self, key: str) -> None:
         if key and self._worklist.current:
-            self._leave(self._worklist.show, self._worklist.current.name, key)
+            self.after_naming(self._worklist.show, self._worklist.current.name, key)
 
     def _close_batch(self) -> None:
         worklist = self._worklist

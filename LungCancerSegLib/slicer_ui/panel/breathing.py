@@ -1,15 +1,17 @@
 """The phases of a 4D-CT, and how the tumour moves through them. It is shown only if the scene has phases."""
 
-from collections.abc import Callable
+import itertools
+from functools import partial
 
+import numpy as np
 import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.phases.tracks import Track, TrackedPhase
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.path_plot import AXIS_COLOURS, PathPlot
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.panel.table import DOUBT_MARK, STATE_TINTS, volume_text
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _TITLES = (_("Phase"), _("cm³"), _("R→L"), _("A→P"), _("I→S"))
@@ -17,19 +19,18 @@ _SHOWN_TINT, _FLAG_TINT = (70, 130, 200, 110), (230, 160, 0, 90)
 _MOST_FLAGS = 2
 
 
-class BreathingSection:
-    def __init__(self, logic: LungCancerSegLogic, commit_name: Callable[[], bool]) -> None:
-        self._logic, self._commit_name, phases = logic, commit_name, logic.phases
+class BreathingSection(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.PHASES)
+        phases = panel.logic.phases
         self._labels: list[str] = []
         self._cells: dict[tuple[int, int], object] = {}
         self._heading = widgets.heading("", "breathing")
-        self._play = widgets.toggle("play", _("Play"), _("Shows the phases in a loop. Esc stops it."), phases.play)
-        carry_tip = _("Carries the accepted contours of this phase to all the others, and joins them into IGTVs.")
-        self._carry = widgets.button("carry", _("Carry to all phases"), carry_tip, self._start)
-        self._igtv = widgets.button("showIgtv", _("IGTV"), _("Shows the union of the phases."), phases.show_igtv)
-        accept_tip = _("Accepts this tumour on every phase, and its IGTV. Look at each phase first.")
-        self._accept = widgets.button("acceptAll", _("Accept all"), accept_tip, self._accept_all)
-        self._buttons = widgets.row((self._play, 2), (self._igtv, 2), (self._carry, 5), (self._accept, 3))
+        self._play = self.toggle("play", phases.play)
+        carry = self.button("carry", phases.carry, partial(self.after_naming, phases.carry))
+        self._igtv = self.button("showIgtv", phases.show_igtv)
+        self._accept = self.button("acceptAll", phases.accept_all, partial(self.after_naming, phases.accept_all))
+        self._buttons = widgets.row((self._play, 2), (self._igtv, 2), (carry, 5), (self._accept, 3))
         self._plot = PathPlot()
         self._table = widgets.small(widgets.table("phases", [""]))
         self._table.horizontalHeader().hide()
@@ -42,27 +43,22 @@ class BreathingSection:
         self._table.connect("cellClicked(int,int)", self._clicked)
         self._travel = widgets.small(widgets.paragraph("travel"))
         self._flags = widgets.small(widgets.paragraph("phaseFlags"))
-        read_tip = _("Slicer has not loaded this 4D-CT phase by phase. This reads each phase from the DICOM files.")
-        read = widgets.button("readPhases", _("Read the breathing phases"), read_tip, phases.read)
-        self._read = widgets.filled(read, widgets.BLUE)
+        self._read = widgets.filled(self.button("readPhases", phases.read), widgets.BLUE)
         parts = (self._read, self._buttons, self._plot.widget, self._table, self._travel, self._flags)
         self.widget = widgets.step(self._heading, *parts)
 
-    def refresh(self, opened: OpenReview | None) -> None:
-        phases, is_idle = self._logic.phases, self._logic.activity is None
+    def refresh(self, _opened: OpenReview | None) -> None:
+        phases = self._logic.phases
         track = phases.track
         self._labels = [phase.label for phase in track.phases] if track else phases.labels
         self.widget.visible = is_shown = bool(self._labels or phases.found.fault or phases.found.unread)
-        self._read.visible, self._read.enabled = phases.found.unread is not None, is_idle
+        self._read.visible = phases.found.unread is not None
         if not is_shown:
             return
         self._heading.text = _("Breathing of {name}").format(name=track.name) if track else _("Breathing")
         self._buttons.visible = self._table.visible = bool(self._labels)
-        self._play.checked, self._play.enabled = phases.is_playing, is_idle
-        self._carry.enabled = is_idle and bool(phases.to_carry) and not phases.is_playing
+        self._play.checked = phases.is_playing
         self._igtv.visible = self._accept.visible = track is not None
-        self._igtv.enabled = phases.planning is not None
-        self._accept.enabled = bool(opened and track and _has_pending(opened, track))
         self._plot.refresh(track)
         self._fill(track, phases.shown)
         self._travel.text = _travel(track) if track else _("Accept the tumour on one phase, and then carry it.")
@@ -100,21 +96,8 @@ class BreathingSection:
             item.setToolTip(tip)
 
     def _clicked(self, _row: int, column: int) -> None:
-        if column and self._commit_name():
-            self._logic.phases.show(self._labels[column - 1])
-
-    def _start(self) -> None:
-        if self._commit_name():
-            self._logic.phases.carry()
-
-    def _accept_all(self) -> None:
-        if self._commit_name():
-            self._logic.phases.accept_all()
-
-
-def _has_pending(opened: OpenReview, track: Track) -> bool:
-    lesions = (lesion for lesion in opened.record.lesions if lesion.key in (track.key, track.igtv_key))
-    return any(contour.state == "pending" for lesion in lesions for contour in lesion.contours.values())
+        if column:
+            self.after_naming(self._logic.phases.show, self._labels[column - 1])
 
 
 def _figures(phase: TrackedPhase) -> list[str]:
@@ -141,6 +124,60 @@ def _travel(track: Track) -> str:
 def _flags(track: Track) -> list[str]:
     flagged = [phase for phase in track.phases if phase.flags]
     if len(flagged) > _MOST_FLAGS:
-        text = _("{mark} Out of line: {labels}. Point at a phase to read why.")
+        text = _("{mark} Check these phases: {labels}. Hover over one for the reason.")
         return [text.format(mark=DOUBT_MARK, labels=", ".join(phase.label for phase in flagged))]
     return [f"{DOUBT_MARK} {phase.label}: {' '.join(map(str, phase.flags))}" for phase in flagged]
+
+
+AXIS_COLOURS = ((220, 90, 70), (50, 165, 90), (60, 130, 225))
+"""For LPS x, y and z."""
+
+_HEIGHT, _WIDTH, _MARGIN = 56, 380, 5
+_SMALLEST_RANGE_MM = 5
+_GREY = (128, 128, 128)
+
+
+class PathPlot:
+    """Its points stand over the columns of a table, whose first column holds the titles. All lines have one scale."""
+
+    def __init__(self) -> None:
+        self._shown: Track | None = None
+        self.widget = widgets.label("", "path")
+        self.widget.scaledContents = True
+        self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+        self.widget.setFixedHeight(_HEIGHT)
+
+    def refresh(self, track: Track | None) -> None:
+        self.widget.visible = track is not None
+        if track and track is not self._shown:
+            self.widget.setPixmap(_drawn(track))
+        self._shown = track
+
+
+def _drawn(track: Track) -> widgets.Widget:
+    """At twice the size, for dense screens."""
+    picture = qt.QPixmap(2 * _WIDTH, 2 * _HEIGHT)
+    picture.fill(qt.QColor(0, 0, 0, 0))
+    centres = {column: phase.centre_lps_mm for column, phase in enumerate(track.phases, 1) if phase.centre_lps_mm}
+    if not centres:
+        return picture
+    points_mm, range_mm = np.array(list(centres.values())), max(*track.travel_mm, _SMALLEST_RANGE_MM)
+    shares = (points_mm - (points_mm.max(0) + points_mm.min(0)) / 2) / range_mm
+    step = _WIDTH / (len(track.phases) + 1)
+    painter = qt.QPainter(picture)
+    painter.setRenderHint(qt.QPainter.Antialiasing)
+    painter.scale(2, 2)
+    painter.setPen(qt.QColor(*_GREY))
+    painter.drawLine(round(step), _MARGIN, round(step), _HEIGHT - _MARGIN)
+    painter.drawText(0, 0, round(step) - 3, _HEIGHT, qt.Qt.AlignCenter, f"{range_mm:.0f}\nmm")
+    for axis, colour in enumerate(AXIS_COLOURS):
+        ys = (_HEIGHT / 2 - shares[:, axis] * (_HEIGHT - 2 * _MARGIN)).tolist()
+        points = [qt.QPointF((column + 0.5) * step, y) for column, y in zip(centres, ys, strict=True)]
+        painter.setPen(qt.QPen(qt.QBrush(qt.QColor(*colour)), 1.5))
+        painter.setBrush(qt.QBrush(qt.QColor(*colour)))
+        for start, end in itertools.pairwise(points):
+            painter.drawLine(start, end)
+        for point in points:
+            painter.drawEllipse(point, 1.5, 1.5)
+    painter.end()
+    return picture

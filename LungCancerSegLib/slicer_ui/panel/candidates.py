@@ -1,75 +1,51 @@
 """The list, the decisions on it, and the ways to add to it."""
 
-from collections.abc import Callable
 from functools import partial
 
+import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.table import CandidateTable
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
+from LungCancerSegLib.slicer_ui.panel.table import SIDES, CandidateTable, confidence_wording, volume_text
 from LungCancerSegLib.slicer_ui.panel.tools import toggle_new
-from LungCancerSegLib.slicer_ui.panel.unlikely import UnlikelySection
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
-class CandidatesSection:
-    def __init__(self, logic: LungCancerSegLogic, commit_name: Callable[[], bool]) -> None:
-        self._logic, self._commit_name = logic, commit_name
-        self._table = CandidateTable(logic.select, lambda: self.refresh(logic.current))
+class CandidatesSection(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.TOOL | Changed.PROMPTS)
+        logic = panel.logic
+        self._table = CandidateTable(panel)
         self._warnings = widgets.small(widgets.paragraph("warnings"))
-        keys = _("N and P go to the next and the previous candidate.")
-        self._accept = widgets.filled(widgets.button("accept", _("Accept (A)"), keys, self.accept), widgets.GREEN)
-        self._reject = widgets.filled(widgets.button("reject", _("Reject (X)"), keys, self.reject), widgets.RED)
-        undo_tip = _("Undoes the last decision or change (Z).")
-        self._undo = widgets.button("undo", _("Undo"), undo_tip, logic.undo, repeats=True)
-        self._redo = widgets.button("redo", _("Redo"), _("Does it again (Y)."), logic.redo, repeats=True)
-        self._pick = widgets.toggle(
-            "pick",
-            _("Add by click"),
-            _("Then click a missed lesion in a slice view, and the model outlines it."),
-            lambda on: logic.start_picking() if on else logic.stop_picking(),
+        accept = self.button("accept", logic.accept, lambda: self.after_naming(logic.accept, self._table.keys))
+        reject = self.button("reject", logic.reject, lambda: logic.reject(self._table.keys))
+        undo, redo = self.button("undo", logic.undo, repeats=True), self.button("redo", logic.redo, repeats=True)
+        panel.keys["N"] = lambda: logic.step(1, self._table.keys)
+        panel.keys["P"] = lambda: logic.step(-1, self._table.keys)
+        self._pick = self.toggle(
+            "pick", logic.start_picking, lambda on: logic.start_picking() if on else logic.leave_tools()
         )
         node_tip = _("Then click the middle of a lymph node. Its outline stays out of the other contours.")
-        self._node = widgets.toggle("addNode", _("Add node"), node_tip, partial(toggle_new, logic, "node"))
-        self._unlikely = UnlikelySection(logic)
-        draw_tip = _("Adds an empty contour and opens it in Segment Editor.")
-        self._draw = widgets.button("draw", _("Draw by hand"), draw_tip, logic.draw)
-        merge_tip = _("Joins the selected candidates. Hold Ctrl or Shift to select several.")
-        self._merge = widgets.button("merge", _("Merge"), merge_tip, logic.merge)
-        self._decisions = widgets.row((self._accept, 3), (self._reject, 3), (self._undo, 2), (self._redo, 2))
-        additions = widgets.row((self._pick, 15), (self._node, 12), (self._draw, 16), (self._merge, 9))
-        heading = widgets.heading(_("Review"))
-        self.widget = widgets.step(
-            heading, self._table.widget, self._decisions, additions, self._warnings, self._unlikely.widget
+        add_node = logic.start_contour.shown_as(_("Add node"), node_tip)
+        self._node = self.toggle("addNode", add_node, partial(toggle_new, logic, "node"))
+        draw, merge = self.button("draw", logic.draw), self.button("merge", logic.merge)
+        self._decisions = widgets.row(
+            (widgets.filled(accept, widgets.GREEN), 3), (widgets.filled(reject, widgets.RED), 3), (undo, 2), (redo, 2)
         )
-
-    def accept(self) -> None:
-        if self._commit_name():
-            self._logic.accept(self._table.keys)
-
-    def reject(self) -> None:
-        self._logic.reject(self._table.keys)
-
-    def step(self, rows: int) -> None:
-        self._logic.step(rows, self._table.keys)
+        additions = widgets.row((self._pick, 15), (self._node, 12), (draw, 16), (merge, 9))
+        heading, unlikely = widgets.heading(_("Review")), UnlikelySection(panel).widget
+        self.widget = widgets.step(heading, self._table.widget, self._decisions, additions, self._warnings, unlikely)
 
     def refresh(self, opened: OpenReview | None) -> None:
         self.widget.visible = opened is not None
-        self._unlikely.refresh(opened.listing if opened else None)
         if opened is None:
             return
-        logic, listing, idle = self._logic, opened.listing, self._logic.activity is None
-        states = {entry.state for entry in opened.selected_entries}
-        self._table.refresh(opened)
-        self._table.widget.visible = bool(listing.listed)
+        logic, listing = self._logic, opened.listing
         self._decisions.visible = bool(listing.listed) or logic.can_undo or logic.can_redo
-        self._accept.enabled, self._reject.enabled = bool(states - {"accepted"}), bool(states - {"rejected"})
-        self._undo.enabled, self._redo.enabled = logic.can_undo, logic.can_redo
-        self._pick.enabled = self._node.enabled = self._draw.enabled = idle
         self._pick.checked, self._node.checked = logic.is_picking, logic.new_role == "node"
-        self._merge.enabled = len(opened.selected) > 1
         doubts = [str(doubt) for entry in opened.selected_entries for doubt in listing.doubts(entry)]
         widgets.show_banner(self._warnings, "\n".join([*_warnings(listing), *doubts]), "warning")
 
@@ -82,3 +58,46 @@ def _warnings(listing: Listing) -> list[str]:
             *warnings,
         ]
     return warnings
+
+
+_TAKE_UP = 4
+_CONFIDENCE = 3
+_MOST_ROWS = 4
+
+
+class UnlikelySection(Section):
+    """The findings that the model takes for no lesion, folded away under the list."""
+
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD)
+        self._ranks: list[int] = []
+        self._table = widgets.table("unlikelyFindings", [_("Click to look"), _("cm³"), _("Side"), "", ""])
+        self._table.setSelectionMode(qt.QAbstractItemView.NoSelection)
+        self._table.connect("cellClicked(int,int)", self._clicked)
+        self.widget = widgets.section("unlikely", "", self._table, collapsed=True)
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        listing = opened.listing if opened else None
+        findings = listing.unlikely if listing else []
+        self._ranks = [found.rank for found in findings]
+        self.widget.visible = bool(findings)
+        if not (listing and findings):
+            return
+        self.widget.text = _("Unlikely findings ({count})").format(count=len(findings))
+        title, meaning = confidence_wording(filter(None, [listing.last_search]))
+        self._table.horizontalHeaderItem(_CONFIDENCE).setText(title)
+        self._table.horizontalHeaderItem(_CONFIDENCE).setToolTip(meaning)
+        self._table.setRowCount(len(findings))
+        for row, found in enumerate(findings):
+            name, size = _("Finding {rank}").format(rank=found.rank), found.measurements
+            texts = [name, volume_text(size.volume_cm3), SIDES[size.side], f"{found.confidence:.2f}", _("Take up")]
+            cells = [widgets.cell(self._table, row, column, text) for column, text in enumerate(texts)]
+            font = qt.QFont(self._table.font)
+            font.setBold(True)
+            cells[_TAKE_UP].setFont(font)
+            cells[_TAKE_UP].setToolTip(_("Lists it as a candidate."))
+        widgets.fit_rows(self._table, min(len(findings), _MOST_ROWS))
+
+    def _clicked(self, row: int, column: int) -> None:
+        self._logic.leave_tools()  # or a click on the finding would correct the selected contour
+        (self._logic.take_up if column == _TAKE_UP else self._logic.show_unlikely)(self._ranks[row])

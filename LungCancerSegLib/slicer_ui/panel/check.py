@@ -6,23 +6,26 @@ import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.export.contour_checks import Concern
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.mrml.scene import single_shot_timer
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
+from LungCancerSegLib.slicer_ui.state.events import Changed
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _SETTLING_MS = 50
 _MOST_ROWS = 6
 
 
-class CheckList:
+class CheckList(Section):
     """`on_acknowledge` gets the very concerns that are on the screen."""
 
     def __init__(
         self,
-        logic: LungCancerSegLogic,
+        panel: PanelContext,
         on_acknowledge: Callable[[tuple[Concern, ...]], object],
         on_dismiss: Callable[[], object],
     ) -> None:
-        self._logic = logic
+        super().__init__(panel, Changed.JOB | Changed.EXPORT)
         self._concerns: tuple[Concern, ...] = ()
         self._table = widgets.table("concerns", [""])
         self._table.horizontalHeader().hide()
@@ -33,20 +36,17 @@ class CheckList:
         self._acknowledge = widgets.button(
             "acknowledge", _("Acknowledge and export"), tip, lambda: on_acknowledge(self._concerns)
         )
-        dismiss = widgets.button("dismissCheck", _("Not now"), _("Closes this list."), on_dismiss)
+        dismiss = self.button("dismissCheck", panel.logic.dismiss_concerns, on_dismiss)
         heading = widgets.heading(_("Check before export: click an item to see it"))
         buttons = widgets.row((widgets.filled(self._acknowledge, widgets.BLUE), 1), dismiss)
         self.widget = widgets.step(heading, self._table, buttons)
         # The rows' heights and the list's place are known only once Qt has laid the panel out.
-        self._fitting, self._scrolling = qt.QTimer(), qt.QTimer()
-        for timer, action in ((self._fitting, self._fit), (self._scrolling, self._scroll)):
-            timer.setSingleShot(True)
-            timer.connect("timeout()", action)
+        self._fitting, self._scrolling = single_shot_timer(self._fit), single_shot_timer(self._scroll)
 
-    def refresh(self) -> None:
+    def refresh(self, _opened: OpenReview | None) -> None:
         concerns = self._logic.concerns
         self.widget.visible = bool(concerns)
-        self._acknowledge.enabled = self._logic.activity is None
+        self._acknowledge.enabled = not self._logic.export.why_refused()
         if concerns == self._concerns:
             return
         self._concerns = concerns

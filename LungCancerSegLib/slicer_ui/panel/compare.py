@@ -5,12 +5,13 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.comparison import Comparison
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.mrml import reference_look
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.observers import ObserversPart
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _MOST_SEGMENT_ROWS = 5
@@ -18,12 +19,12 @@ _FILE = "file:"
 _HEADLINES = ("dice", "hd95_mm", "surface_dice", "prediction_volume_cm3", "reference_volume_cm3")
 
 
-class CompareSection:
-    def __init__(self, logic: LungCancerSegLogic) -> None:
-        self._logic = logic
+class CompareSection(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.SCENE | Changed.JOB | Changed.REFERENCE)
         self._segment_ids: list[str] = []
         self._shown: object = None
-        self._reference = widgets.combo("reference", self._choose_node)
+        self._reference = self.combo("reference", self._choose_node)
         self._reference.toolTip = _("A segmentation in the scene, or one of this CT's own structure sets.")
         self._segments = widgets.table("referenceSegments", [""])
         self._segments.horizontalHeader().hide()
@@ -34,18 +35,14 @@ class CompareSection:
         self._metrics.horizontalHeaderItem(1).setToolTip(_("All that the newest run found, untouched."))
         self._metrics.horizontalHeaderItem(2).setToolTip(_("All accepted contours together."))
         self._all = widgets.check_box("allMetrics", _("All metrics"), _("Point at a metric for its definition."))
-        self._all.connect("clicked()", lambda: self.refresh(logic.current))
+        self._all.connect("clicked()", lambda: self.redraw())
         self._failure = widgets.paragraph("compareFailure")
-        open_tip = _(
-            "Reads an RTSTRUCT, a DICOM SEG, a .seg.nrrd or label volumes. Choose several for several observers."
-        )
-        self._open = widgets.narrow(widgets.button("openReference", _("Open…"), open_tip, self._ask))
-        self._take_up = widgets.combo("takeUp", self._take)
+        self._open = widgets.narrow(self.button("openReference", panel.logic.references.open_files, self._ask))
+        self._take_up = self.combo("takeUp", self._take)
         self._take_up.toolTip = _("Copies a contour into the list above, for you to correct and accept.")
-        self._observers = ObserversPart(logic)
         choice = widgets.row(widgets.label(_("Reference")), (self._reference, 1), self._open)
         self._options = widgets.row((self._take_up, 1), self._all)
-        parts = (self._segments, self._options, self._metrics, self._observers.widget, self._failure)
+        parts = (self._segments, self._options, self._metrics, ObserversPart(panel).widget, self._failure)
         body = widgets.column(choice, *parts)
         self.widget = widgets.section("compare", _("Compare"), body)
 
@@ -58,8 +55,6 @@ class CompareSection:
         names = {"": _("None")} | {n.GetID(): n.GetName() or "" for n in nodes if not n.GetHideFromEditors()}
         names |= {_FILE + file.path: file.label for file in opened.contour_files}
         widgets.fill_combo(self._reference, names, reference.node.GetID() if reference.node else "")
-        self._open.enabled = self._logic.activity is None
-        self._observers.refresh(reference)
         self._list_segments(reference.node, reference.segment_ids)
         self._metrics.visible = self._all.visible = bool(reference.segment_ids) and not reference.failure
         shown = (reference.comparison, self._all.checked)
@@ -72,7 +67,7 @@ class CompareSection:
         self._segment_ids = list(node.GetSegmentation().GetSegmentIDs()) if node else []
         self._segments.visible = self._options.visible = bool(self._segment_ids)
         names = {key: node.GetSegmentation().GetSegment(key).GetName() or key for key in self._segment_ids}
-        widgets.fill_combo(self._take_up, {"": _("Take up a contour to correct…")} | names, "")
+        widgets.fill_combo(self._take_up, {"": _("Copy a contour to edit…")} | names, "")
         with widgets.silenced(self._segments):
             self._segments.setRowCount(len(self._segment_ids))
             for row, key in enumerate(self._segment_ids):
@@ -117,3 +112,4 @@ class CompareSection:
         chosen = [k for k, item in zip(self._segment_ids, items, strict=True) if item.checkState() == qt.Qt.Checked]
         if self._logic.current:
             self._logic.compare_with(self._logic.current.reference.node, chosen)
+            self.redraw()

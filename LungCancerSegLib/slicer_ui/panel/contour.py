@@ -8,21 +8,24 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.analysis.contours import LOOSEST_PERCENT, TIGHTEST_PERCENT
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.pet import suv_sentences
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.panel.table import node_short_axis_mm
 from LungCancerSegLib.slicer_ui.panel.tools import ToolRow
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _ROLES = {"primary": _("Primary"), "node": _("Node"), "other": _("Other")}
 
 
-class ContourSection:
-    def __init__(self, logic: LungCancerSegLogic) -> None:
-        self._logic = logic
+class ContourSection(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.TOOL | Changed.PET)
+        logic = panel.logic
+        panel.commit_name = self.commit_name
         self._named: tuple[OpenReview, str, str] | None = None
-        self._role = widgets.combo("role", lambda role: logic.set_role(cast(Role, role)))
+        self._role = self.combo("role", lambda role: logic.set_role(cast(Role, role)))
         self._name = qt.QLineEdit()
         self._name.objectName, self._name.toolTip = "contourName", _("The TG-263 name that it has once accepted.")
         self._name.connect("editingFinished()", self.commit_name)
@@ -30,22 +33,19 @@ class ContourSection:
         self._slider = qt.QSlider()
         self._slider.setOrientation(qt.Qt.Horizontal)
         self._slider.objectName = "threshold"
-        self._slider.toolTip = _("Moves the whole border in or out. What your prompts have fixed stays.")
         self._slider.setRange(LOOSEST_PERCENT, TIGHTEST_PERCENT)
-        self._slider.connect("valueChanged(int)", logic.set_threshold)
+        self._slider.connect("valueChanged(int)", self.answering(logic.set_threshold))
         self._sliding = widgets.row(widgets.label(_("Looser")), (self._slider, 1), widgets.label(_("Tighter")))
+        self.bind(self._sliding, logic.set_threshold)
         self._details = widgets.small(widgets.paragraph("details"))
-        edit = widgets.button("edit", _("Edit"), _("Opens it in Segment Editor. Come back to accept it."), logic.edit)
-        revert_tip = _("Back to the contour as it was first listed. This can be undone.")
-        self._revert = widgets.button("revert", _("Revert"), revert_tip, logic.revert)
-        self._tools = ToolRow(logic)
+        edit, revert = self.button("edit", logic.edit), self.button("revert", logic.revert)
         self._naming = widgets.row(widgets.label(_("Role")), (self._role, 1), widgets.label(_("Name")), (self._name, 1))
-        self._editing = widgets.row((self._sliding, 1), widgets.narrow(edit), widgets.narrow(self._revert))
+        self._editing = widgets.row((self._sliding, 1), widgets.narrow(edit), widgets.narrow(revert))
         self._heading = widgets.heading("", "contour")
-        self.widget = widgets.step(self._heading, self._tools.widget, self._editing, self._details, self._naming)
+        self.widget = widgets.step(self._heading, ToolRow(panel).widget, self._editing, self._details, self._naming)
 
     def commit_name(self) -> bool:
-        """Whether the field holds a valid name. A click on a button does not end the editing on every system."""
+        """Takes in the typed name, and tells whether it is valid. On some systems a click does not end the typing."""
         if self._named is None or self._name.text.strip() == self._named[2]:
             return True
         return self._logic.set_name(self._name.text, self._named[1])
@@ -53,7 +53,6 @@ class ContourSection:
     def refresh(self, opened: OpenReview | None) -> None:
         entries, new_role = opened.selected_entries if opened else [], self._logic.new_role
         self.widget.visible, self.widget.enabled = opened is not None, len(entries) < 2 or bool(new_role)
-        self._tools.refresh()
         self._editing.visible, self._naming.visible = bool(entries), bool(entries or new_role)
         self._editing.enabled = self._name.enabled = not new_role
         if opened and entries and not new_role:
@@ -72,10 +71,8 @@ class ContourSection:
         named = (opened, entry.key, opened.review.name_if_accepted(entry))
         if named != self._named:
             self._named, self._name.text = named, named[2]
-        self._sliding.enabled = entry.can_slide and entry.measurements.volume_cm3 > 0
         with widgets.silenced(self._slider):
             self._slider.value = entry.threshold_percent or opened.listing.resting_threshold_percent(entry)
-        self._revert.enabled = entry.can_revert
         self._details.text = _details(opened, entry)
 
 

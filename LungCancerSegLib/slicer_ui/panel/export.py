@@ -12,15 +12,18 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.review.export.contour_checks import Concern
-from LungCancerSegLib.review.export.details import DicomFormat
+from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, DicomFormat
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.mrml import sequences
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.check import CheckList
 from LungCancerSegLib.slicer_ui.panel.feedback import FeedbackRow
-from LungCancerSegLib.slicer_ui.panel.planning import PlanningRow
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
+from LungCancerSegLib.slicer_ui.phases.phase_carrying import COMPUTED_NAMES
+from LungCancerSegLib.slicer_ui.phases.phase_finding import SceneImage
 from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
@@ -37,9 +40,19 @@ class _Answers:
     has_failed: bool = False
 
 
-class ExportSection:
-    def __init__(self, logic: LungCancerSegLogic, commit_name: Callable[[], bool]) -> None:
-        self._logic, self._commit_name = logic, commit_name
+class ExportSection(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(
+            panel,
+            Changed.RECORD
+            | Changed.SCENE
+            | Changed.JOB
+            | Changed.REFERENCE
+            | Changed.PHASES
+            | Changed.EXPORT
+            | Changed.WORKLIST,
+        )
+        logic = panel.logic
         self._opened: OpenReview | None = None
         self._work: object = None
         self._counts = ""
@@ -49,29 +62,29 @@ class ExportSection:
         logic.exported.connect(self._end_attempt)
         logic.failed.connect(self._on_failure)
         self._summary = widgets.paragraph("summary")
-        nothing_tip = _("Records that you see nothing to outline, and rejects what is pending.")
-        self._no_tumour = widgets.button("noTumour", _("No tumour"), nothing_tip, logic.confirm_no_tumour)
+        self._no_tumour = self.button("noTumour", logic.confirm_no_tumour)
         self._formats: dict[DicomFormat, widgets.Widget] = {
             "rtstruct": widgets.check_box("rtstruct", "RTSTRUCT", _("For the planning system. Needs the CT's DICOM.")),
             "seg": widgets.check_box("dicomSeg", "SEG", _("DICOM SEG, for a PACS. Needs the CT's DICOM.")),
         }
         for box in self._formats.values():
-            box.connect("clicked()", lambda: self.refresh(logic.current))
+            box.connect("clicked()", lambda: self.redraw())
         self._into = widgets.combo("into", self._choose_structure_set)
         self._into.toolTip = _("Your contours are added to a copy. The planning system's own file is never changed.")
-        self._planning = PlanningRow(logic)
-        tip = _("Writes the accepted contours (seg.nrrd, NIfTI) and a report into a new folder.")
-        self._export = widgets.filled(widgets.button("export", _("Export…"), tip, self._send), widgets.BLUE)
+        self._planning = PlanningRow(panel)
+        self._no_series = widgets.small(widgets.paragraph("planningRemark"))
+        self._export = widgets.filled(self.button("export", logic.export, self._send), widgets.BLUE)
         self._open = widgets.button("openExport", _("Open folder"), _("The newest export of this review."), self._show)
-        self._check, self._feedback = CheckList(logic, self._send, self._dismiss), FeedbackRow(logic)
+        self._check = CheckList(panel, self._send, self._dismiss)
         self.widget = widgets.step(
             widgets.heading(_("Result")),
             widgets.row((self._summary, 1), widgets.narrow(self._no_tumour)),
             self._planning.widget,
+            self._no_series,
             self._into,
             widgets.row(*self._formats.values(), (self._export, 1), self._open),
             self._check.widget,
-            self._feedback.widget,
+            FeedbackRow(panel).widget,
         )
 
     def refresh(self, opened: OpenReview | None) -> None:
@@ -79,13 +92,13 @@ class ExportSection:
         opened = self._logic.phases.planning or opened
         in_batch = self._logic.worklist.current is not None
         self.widget.visible = bool(opened and (opened.listing.runs or opened.listing.entries or in_batch))
-        self._check.refresh()
-        self._feedback.refresh(self._logic.current)
         self._follow(opened)
-        self._planning.refresh(opened, wants_dicom=any(box.checked for box in self._formats.values()))
+        wants_dicom = any(box.checked for box in self._formats.values())
+        lacks_series = bool(opened and opened.record.igtvs and wants_dicom and opened.listing.image.is_computed)
+        widgets.show_banner(self._no_series, COMPUTED_HAS_NO_SERIES if lacks_series else "", "plain")
         if opened is None:
             return
-        listing, is_accepted = opened.listing, bool(opened.listing.in_state("accepted"))
+        listing = opened.listing
         self._summary.text = self._counts + _dice(opened)
         self._no_tumour.visible = not (opened.record.has_accepted or listing.image.no_tumour or opened.record.igtvs)
         sets = {file.path: _("Add to {set}").format(set=file.label) for file in opened.structure_sets}
@@ -95,8 +108,8 @@ class ExportSection:
         self._open.visible = bool(opened.export_folder)
         knows_folder = self._answers.folder or (in_batch and not self._answers.has_failed)
         self._export.text = _("Export") if knows_folder else _("Export…")
-        is_free = self._logic.activity is None and not (self._logic.concerns or self._planning.lacks_series)
-        self._export.enabled = is_free and (is_accepted or not listing.in_state("pending"))
+        if lacks_series:
+            self._export.enabled = False
 
     def close(self) -> None:
         self._check.close()
@@ -132,7 +145,7 @@ class ExportSection:
 
     def _send(self, acknowledged: tuple[Concern, ...] = ()) -> None:
         opened = self._opened
-        if opened is None or not self._commit_name():
+        if opened is None or not self._panel.commit_name():
             return
         formats = [kind for kind, box in self._formats.items() if box.checked and opened.listing.in_state("accepted")]
         into = self._structure_set(opened) if "rtstruct" in formats else ""
@@ -185,7 +198,7 @@ class ExportSection:
 
     def _end_attempt(self, _folder: Path | None = None, has_failed: bool = False) -> None:
         self._retry, self._answers = None, _Answers(structure_set=self._answers.structure_set, has_failed=has_failed)
-        self.refresh(self._logic.current)
+        self.redraw()
 
 
 def _dice(opened: OpenReview) -> str:
@@ -202,3 +215,38 @@ def _counts(listing: Listing) -> str:
         found = _("No tumour") if listing.image.no_tumour else _("0 accepted")
     counts = _("{found}, {rejected} rejected, {pending} pending.")
     return counts.format(found=found, rejected=len(rejected), pending=len(pending))
+
+
+class PlanningRow(Section):
+    """Chooses the image that the IGTVs of a 4D-CT lie on, and are exported on."""
+
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SCENE | Changed.JOB | Changed.PHASES)
+        self._choices: list[SceneImage | str] = []
+        plan_on = panel.logic.phases.plan_on
+        self._image = self.bind(self.combo("planOn", lambda index: plan_on(self._choices[int(index)])), plan_on)
+        phases_tip = _("Also writes each phase's accepted GTV, on that phase's own series.")
+        self._with_phases = widgets.check_box("withPhases", _("Each phase's GTV"), phases_tip)
+        self.widget = widgets.row(widgets.label(_("IGTV on")), (self._image, 1), self._with_phases)
+
+    @property
+    def with_phases(self) -> bool:
+        return bool(self._with_phases.checked)
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        self.widget.visible = has_igtv = bool(opened and opened.record.igtvs)
+        if not has_igtv:
+            return
+        phases = self._logic.phases
+        self._choices, labels = phases.planning_choices, phases.labels
+        chosen = phases.planning_choice(self._choices)
+        texts = {str(index): _text(choice, labels) for index, choice in enumerate(self._choices)}
+        widgets.fill_combo(self._image, texts, str(self._choices.index(chosen)) if chosen else "")
+
+
+def _text(choice: SceneImage | str, phase_labels: list[str]) -> str:
+    if isinstance(choice, str):
+        return COMPUTED_NAMES[choice]
+    if choice.label in phase_labels:
+        return _("Phase {label}").format(label=choice.label)
+    return sequences.name_of(choice.ct_node, choice.frame)

@@ -7,21 +7,22 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.review.effort import rating_of
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.record import RATINGS, REASONS, Rating, Reason
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
-class FeedbackRow:
-    def __init__(self, logic: LungCancerSegLogic) -> None:
-        self._logic = logic
+class FeedbackRow(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION)
         self._opened: OpenReview | None = None
         self._rejected: set[str] = set()
         self._last_rejected: list[str] = []
         self._subjects: list[str] = []
-        self._rating = widgets.combo("rating", lambda rating: logic.rate(cast(Rating, rating) or None))
+        self._rating = self.combo("rating", lambda rating: panel.logic.rate(cast(Rating, rating) or None))
         self._rating.toolTip = _("Optional: how usable the model's output was, for commissioning.")
-        self._reason = widgets.combo("reason", self._give_reason)
+        self._reason = self.combo("reason", self._give_reason)
         self._reason.toolTip = _("Optional: why you rejected the selected candidate, or else the last one.")
         self.widget = widgets.row((self._rating, 2), (self._reason, 3))
 

@@ -1,36 +1,43 @@
 """Choosing the model and the device."""
 
+import itertools
+import re
 import sys
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import qt
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.networks.catalogue import CARD_FILE
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.card import narrow_card
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.panel.speed_up import GPU_ACTION, GPU_REASON, SpeedUp
 from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _DEVICES = {"auto": _("Automatic"), "cpu": _("CPU")} | ({} if sys.platform == "darwin" else {"cuda": _("NVIDIA GPU")})
 _CARD_PIXELS = 300
 
 
-class ModelSection:
-    def __init__(self, logic: LungCancerSegLogic, speed_up: SpeedUp) -> None:
-        self._logic, self._speed_up = logic, speed_up
+class ModelSection(Section):
+    def __init__(self, panel: PanelContext, speed_up: SpeedUp) -> None:
+        super().__init__(panel, Changed.JOB | Changed.WORKLIST | Changed.MODEL)
+        self._speed_up = speed_up
         self._shown: tuple[str, str] | None = None
         self._model = widgets.combo("model", partial(self._choose, "Model"))
         self._device = widgets.combo("device", partial(self._choose, "Device"))
-        self._add = widgets.button("addModel", _("Add from folder…"), _("A trained or imported model."), self._ask)
+        self._add = self.button("addModel", panel.logic.add_model, self._ask)
         self._in_use = widgets.small(widgets.paragraph("deviceInUse"))
         self._gpu = widgets.button("gpuSetUp", GPU_ACTION, GPU_REASON, speed_up.set_up_gpu)
         cpu_tip = _("Installs OpenVINO (about 60 MB), which makes runs on the CPU faster.")
         self._cpu = widgets.button("cpuSetUp", _("Speed up the CPU…"), cpu_tip, speed_up.set_up_cpu)
         again_tip = _("Searches the whole CT with the chosen model. Whatever you have decided or edited is kept.")
-        self._again = widgets.button("runAgainInBatch", _("Run again on this patient"), again_tip, logic.run)
+        self._again = self.button(
+            "runAgainInBatch", panel.logic.run.shown_as(_("Run again on this patient"), again_tip)
+        )
         self._card = qt.QTextBrowser()
         self._card.objectName, self._card.openLinks = "card", False
         self._card.setFixedHeight(_CARD_PIXELS)
@@ -45,7 +52,7 @@ class ModelSection:
         self.widget = widgets.section("models", _("Model and device"), body, collapsed=True)
 
     def refresh(self, _opened: OpenReview | None) -> None:
-        for widget in (self._model, self._device, self._add, self._again, self._gpu, self._cpu):
+        for widget in (self._model, self._device, self._gpu, self._cpu):
             widget.enabled = self._logic.activity is None
         self._again.visible = self._logic.worklist.current is not None  # the batch's row takes the other one's place
         self._in_use.text = self._logic.device
@@ -67,8 +74,40 @@ class ModelSection:
         settings.write(setting, value)
         self._logic.warm_up()
         self._speed_up.try_gpu()
-        self.refresh(None)
 
     def _ask(self) -> None:
         if folder := widgets.ask_folder(_("Choose the model's folder")):
             self._logic.add_model(folder)
+
+
+_MOST_CHARACTERS = 100_000
+_CODE_INDENT = "    "
+_COMMENT = re.compile(r"^<!--.*-->$", re.MULTILINE)
+
+
+def narrow_card(folder: Path) -> str:
+    """Without HTML and pictures, whose addresses could name another computer."""
+    try:
+        with (folder / CARD_FILE).open(encoding="utf-8-sig", errors="replace") as file:
+            text = _COMMENT.sub("", file.read(_MOST_CHARACTERS)).replace("<", "&lt;").replace("![", "[")
+    except OSError:
+        return _("This model has no card ({file}).").format(file=CARD_FILE)
+    blocks = itertools.groupby(text.splitlines(), key=lambda line: line.startswith("|"))
+    return "\n".join(
+        line for is_table, lines in blocks for line in (_as_lists(list(lines)) if is_table else map(_wrapping, lines))
+    )
+
+
+def _as_lists(table: list[str]) -> Iterator[str]:
+    """Each row becomes a list, with the table's headings before its values."""
+    headings, *rows = ([cell.strip() for cell in line.strip().strip("|").split("|")] for line in table)
+    for first, *values in rows[1:]:
+        yield from ("", f"**{first}**" if first else "", "")
+        yield from (f"- {heading}: {value}" for heading, value in zip(headings[1:], values, strict=False))
+
+
+def _wrapping(line: str) -> str:
+    """Qt does not wrap a block of code."""
+    if line.startswith("```"):
+        return ""
+    return f"\n`{line.strip()}`\n" if line.startswith(_CODE_INDENT) and line.strip() else line

@@ -6,9 +6,10 @@ from typing import Any
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison, ReferenceUse
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.state.reference import Reference
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
+from LungCancerSegLib.slicer_ui.state.events import Changed
+from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _GROUPINGS = {"auto": _("Group by overlap"), "observers": _("All one tumour"), "lesions": _("Separate lesions")}
 _METHODS = {"majority": _("Majority"), "staple": _("STAPLE")}
@@ -16,14 +17,14 @@ _TITLES = (_("Reference"), _("cm³"), _("Others"), _("Model"), _("Reviewed"))
 """Short for the first of `REFERENCE_COLUMNS`."""
 
 
-class ObserversPart:
-    def __init__(self, logic: LungCancerSegLogic) -> None:
-        self._logic = logic
+class ObserversPart(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.REFERENCE)
         self._use = ReferenceUse()
         self._comparison: Comparison | None = None
-        self._grouping = widgets.combo("grouping", lambda value: self._set(grouping=value))
+        self._grouping = self.combo("grouping", lambda value: self._set(grouping=value))
         self._grouping.toolTip = _("Contours that mostly overlap are taken as several observers' of one tumour.")
-        self._method = widgets.combo("consensus", lambda value: self._set(consensus=value))
+        self._method = self.combo("consensus", lambda value: self._set(consensus=value))
         self._method.toolTip = _("How the observers' contours are combined for the scores above.")
         self._table = widgets.table("observers", _TITLES)
         for index in range(len(_TITLES)):
@@ -38,8 +39,10 @@ class ObserversPart:
         self._theirs = widgets.button("worstObservers", _("Where they differ most"), theirs_tip, self._jump_to_theirs)
         self.widget = widgets.column(self._several, widgets.row((self._ours, 1), (self._theirs, 1)))
 
-    def refresh(self, reference: Reference) -> None:
-        """While new scores are on their way, the old ones are not shown."""
+    def refresh(self, opened: OpenReview | None) -> None:
+        if opened is None:
+            return
+        reference = opened.reference
         comparison, self._use = reference.comparison, reference.use
         self.widget.visible = bool(reference.segment_ids) and not reference.failure
         self._several.visible = len(reference.segment_ids) > 1

@@ -7,13 +7,16 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.panel.table import EARLIER_MARK
 from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
-class OriginSection:
-    def __init__(self) -> None:
+class OriginSection(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD)
         self._origin = widgets.small(widgets.paragraph("origin"))
         reviewer = qt.QLineEdit(settings.reviewer())
         reviewer.objectName, reviewer.toolTip = "reviewer", _("Recorded with each decision from now on.")

@@ -6,28 +6,27 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.analysis.uptake import DEFAULT_LIMIT_PERCENT, LIMIT_RANGE_PERCENT
 from LungCancerSegLib.review.listing import Entry
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
-class PetRow:
-    def __init__(self, logic: LungCancerSegLogic) -> None:
-        self._logic, pet = logic, logic.pet
+class PetRow(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.TOOL | Changed.PET)
+        pet = panel.logic.pet
         self._shown = widgets.check_box("showPet", _("PET"), _("Lays the PET over the CT."))
         self._shown.connect("clicked()", lambda: pet.show(self._shown.checked))
-        self._choice = widgets.combo("petChoice", lambda node_id: pet.choose(slicer.mrmlScene.GetNodeByID(node_id)))
+        self._choice = self.combo("petChoice", lambda node_id: pet.choose(slicer.mrmlScene.GetNodeByID(node_id)))
         self._percent = qt.QSpinBox()
         self._percent.objectName, self._percent.suffix = "limitPercent", " %"
         self._percent.setRange(*LIMIT_RANGE_PERCENT)
         self._percent.value = DEFAULT_LIMIT_PERCENT
-        tip = _("Removes the part of the selected contour that lies below this share of its SUVmax. It can be undone.")
-        self._limit = widgets.narrow(
-            widgets.button("limit", _("Limit to"), tip, lambda: pet.limit(self._percent.value))
-        )
+        self._limit = widgets.narrow(self.button("limit", pet.limit, lambda: pet.limit(self._percent.value)))
         self._limiting = widgets.row(self._limit, self._percent, widgets.label(_("of SUVmax")))
         self._remark = widgets.small(widgets.paragraph("petRemark"))
-        self._confirm = widgets.narrow(widgets.button("confirmPet", _("Yes"), "", pet.confirm))
+        self._confirm = widgets.narrow(self.button("confirmPet", pet.confirm))
         self._controls = widgets.row(self._shown, (self._choice, 1), self._limiting)
         self._remarks = widgets.row((self._remark, 1), self._confirm)
         self.widget = widgets.column(self._controls, self._remarks)
@@ -43,7 +42,6 @@ class PetRow:
         widgets.fill_combo(self._choice, {node.GetID(): node.GetName() for node in pet.options}, pet.node.GetID())
         self._choice.toolTip = pet.node.GetName().replace("<", "‹")
         self._limiting.visible = bool(opened.pet and entries)
-        self._limit.enabled = len(entries) == 1 and self._logic.activity is None and not self._logic.new_role
         self._confirm.visible = pet.alignment_check.can_confirm
         remark = pet.problem or _remark(opened)
         is_warning = bool(opened.pet or pet.problem) and not pet.alignment_check.can_confirm
@@ -61,7 +59,7 @@ def suv_text(opened: OpenReview, entry: Entry, highest: float) -> str:
     uptake = opened.pet.uptake(entry.mask) if opened.pet else None
     assert uptake is not None
     mean = "" if opened.reference.segment_ids else f"/{uptake.suv_mean:.1f}"
-    return f"{highest:.1f}{mean}" + "⚠" * bool(uptake.warnings(entry.label))
+    return f"{highest:.1f}{mean}{'⚠' if uptake.warnings(entry.label) else ''}"
 
 
 def suv_sentences(opened: OpenReview, entry: Entry) -> list[str]:

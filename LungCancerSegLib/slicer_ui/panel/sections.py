@@ -3,65 +3,64 @@
 from collections.abc import Callable
 
 import qt
+import slicer
+from slicer.i18n import tr as _
 
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.mrml import views
+from LungCancerSegLib.slicer_ui.mrml.repeats import OnceALook
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.breathing import BreathingSection
 from LungCancerSegLib.slicer_ui.panel.candidates import CandidatesSection
 from LungCancerSegLib.slicer_ui.panel.compare import CompareSection
 from LungCancerSegLib.slicer_ui.panel.contour import ContourSection
-from LungCancerSegLib.slicer_ui.panel.data_probe import DataProbeFolder
 from LungCancerSegLib.slicer_ui.panel.export import ExportSection
 from LungCancerSegLib.slicer_ui.panel.model import ModelSection
-from LungCancerSegLib.slicer_ui.panel.notice import NoticeLine
 from LungCancerSegLib.slicer_ui.panel.origin import OriginSection
 from LungCancerSegLib.slicer_ui.panel.other_scan import OtherScanSection
 from LungCancerSegLib.slicer_ui.panel.pet import PetRow
-from LungCancerSegLib.slicer_ui.panel.repeats import OnceALook
 from LungCancerSegLib.slicer_ui.panel.run import RunSection
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.panel.sight import SelectionInSight
 from LungCancerSegLib.slicer_ui.panel.speed_up import SpeedUp
 from LungCancerSegLib.slicer_ui.panel.view import ViewRow
+from LungCancerSegLib.slicer_ui.panel.widgets import Widget
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import Notice
 
 
 class Sections:
     def __init__(self) -> None:
         logic = self.logic = LungCancerSegLogic()
-        self._entered = False
-        self._opened: OpenReview | None = None
+        panel = PanelContext(logic)
         self._sight = SelectionInSight(logic)
         self._data_probe = DataProbeFolder()
-        self._speed_up = SpeedUp(logic, self._refresh)
-        contour = ContourSection(logic)
-        self._candidates = CandidatesSection(logic, contour.commit_name)
-        self._export = ExportSection(logic, contour.commit_name)
-        run = RunSection(logic, contour.commit_name)
-        self._parts = (
-            run,
-            BreathingSection(logic, contour.commit_name),
-            self._candidates,
-            NoticeLine(logic),
-            contour,
-            PetRow(logic),
-            self._export,
-            OtherScanSection(logic, contour.commit_name),
-            self._speed_up,
-            ViewRow(logic),
-            CompareSection(logic),
-            OriginSection(),
-            ModelSection(logic, self._speed_up),
+        self._speed_up, self._export, run = SpeedUp(panel), ExportSection(panel), RunSection(panel)
+        self.widget = widgets.column(
+            run.widget,
+            BreathingSection(panel).widget,
+            run.start,
+            CandidatesSection(panel).widget,
+            NoticeLine(panel).widget,
+            ContourSection(panel).widget,
+            PetRow(panel).widget,
+            self._export.widget,
+            OtherScanSection(panel).widget,
+            self._speed_up.widget,
+            ViewRow(panel).widget,
+            CompareSection(panel).widget,
+            OriginSection(panel).widget,
+            ModelSection(panel, self._speed_up).widget,
         )
-        rows = [part.widget for part in self._parts]
-        self.widget = widgets.column(*rows[:2], run.start, *rows[2:])
-        self._shortcuts = [self._shortcut(key, action) for key, action in self._keys().items()]
-        self._escape = self._shortcut("Esc", logic.leave_tools)
-        logic.changed.connect(self._refresh)
-        self._refresh()
+        for key in (logic.accept.key, logic.reject.key):
+            panel.keys[key] = OnceALook(getattr(qt.Qt, f"Key_{key}"), panel.keys[key]).press
+        self._shortcuts = [self._shortcut(key, run) for key, run in panel.keys.items()]
+        self._escape = self._shortcut(logic.leave_tools.key, logic.leave_tools)
+        logic.events.draw_on(Changed.TOOL | Changed.PHASES, self._offer_escape)
+        logic.events.redraw()
 
     def enter(self) -> None:
-        self._entered, self._opened = True, None
+        self._sight.set_panel_shown(True)
         self._data_probe.fold()
         self.logic.references.find_files_again()  # one may have been imported meanwhile
         if self.logic.worker_pid is None:
@@ -70,7 +69,7 @@ class Sections:
         self.logic.choose_ct_soon(self.logic.ct_node)  # not in the same turn as the building of the widgets
 
     def exit(self) -> None:
-        self._entered = False
+        self._sight.set_panel_shown(False)
         self._data_probe.restore()
         self.logic.leave_tools()
 
@@ -79,36 +78,52 @@ class Sections:
         self._export.close()
         self.logic.close()
 
-    def _refresh(self) -> None:
-        opened = self.logic.current
-        if self._entered and opened and opened is not self._opened and opened.ct_node is self.logic.ct_node:
-            views.show_ct(opened.ct_node)
-        self._opened = opened
-        self._sight.follow(is_panel_shown=self._entered)
-        self._escape.enabled = self.logic.is_picking or self.logic.tool is not None or self.logic.phases.is_playing
-        for part in self._parts:
-            part.refresh(opened)
+    def _offer_escape(self) -> None:
+        """Leaves Esc to Slicer, unless there is something for it to end."""
+        self._escape.enabled = not self.logic.leave_tools.why_not()
 
-    def _keys(self) -> dict[str, Callable[[], object]]:
-        logic, candidates = self.logic, self._candidates
-        return {
-            "A": OnceALook(qt.Qt.Key_A, candidates.accept).press,
-            "X": OnceALook(qt.Qt.Key_X, candidates.reject).press,
-            "N": lambda: candidates.step(1),
-            "P": lambda: candidates.step(-1),
-            "C": lambda: logic.use_tool("click"),
-            "D": lambda: logic.use_tool("outline"),
-            "Z": logic.undo,
-            "Y": logic.redo,
-            "L": lambda: logic.set_window(views.LUNG_WINDOW),
-            "M": lambda: logic.set_window(views.MEDIASTINAL_WINDOW),
-        }
-
-    def _shortcut(self, key: str, action: Callable[[], object]) -> widgets.Widget:
-        """Works in all of Slicer's windows, since the panel can be undocked, but only while the panel is visible."""
+    def _shortcut(self, key: str, run: Callable[[], object]) -> widgets.Widget:
+        """Makes a key that works while the panel is visible, in all of Slicer's windows, as it may be undocked."""
         shortcut = qt.QShortcut(self.widget)
         shortcut.setKey(qt.QKeySequence(key))
         shortcut.setAutoRepeat(False)
         shortcut.setContext(qt.Qt.ApplicationShortcut)
-        shortcut.connect("activated()", action)
+        shortcut.connect("activated()", lambda: run())
         return shortcut
+
+
+class NoticeLine(Section):
+    """The status. It lies below the list, so that neither the rows nor Accept move under the mouse."""
+
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.STATUS | Changed.JOB | Changed.TOOL)
+        self.widget = widgets.small(widgets.paragraph("notice"))
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        notice = self._logic.notice
+        if self._logic.is_picking:
+            notice = Notice(_("Click the lesion in a slice view. Esc cancels."))
+        elif opened is None and not notice.text and not self._logic.activity:
+            notice = Notice(_("Load a chest CT, or try the sample."))
+        widgets.show_banner(self.widget, notice.text, notice.tone)
+
+
+_SHORT_WINDOW_PIXELS = 1000
+
+
+class DataProbeFolder:
+    """Folds the probe while the panel is shown. The user can open it again."""
+
+    def __init__(self) -> None:
+        self._folded: Widget = None
+
+    def fold(self) -> None:
+        window = slicer.util.mainWindow()
+        if window and window.height < _SHORT_WINDOW_PIXELS:
+            probe = window.findChild("ctkCollapsibleButton", "DataProbeCollapsibleWidget")
+            if probe and not probe.collapsed:
+                probe.collapsed, self._folded = True, probe
+
+    def restore(self) -> None:
+        if self._folded:
+            self._folded.collapsed, self._folded = False, None

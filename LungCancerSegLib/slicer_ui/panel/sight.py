@@ -3,7 +3,7 @@
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.mrml import views
-from LungCancerSegLib.slicer_ui.reviewing import review_actions
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
@@ -14,13 +14,22 @@ class SelectionInSight:
         self._logic = logic
         self._opened: OpenReview | None = None
         self._selected: dict[str, object] = {}
+        self._is_panel_shown = False
+        self._shown_review: OpenReview | None = None
+        logic.events.draw_on(Changed.REVIEW | Changed.RECORD | Changed.SELECTION | Changed.SCENE, self._follow)
 
-    def follow(self, is_panel_shown: bool) -> None:
+    def set_panel_shown(self, is_shown: bool) -> None:
         """What changes while another module is in use is shown on the way back."""
+        self._is_panel_shown, self._shown_review = is_shown, None
+
+    def _follow(self) -> None:
         logic, opened = self._logic, self._logic.current
-        if opened is None or not is_panel_shown or opened.ct_node is not logic.ct_node:
+        before, self._shown_review = self._shown_review, opened
+        if opened is None or not self._is_panel_shown or opened.ct_node is not logic.ct_node:
             self._opened = self._opened if opened is self._opened else None
             return
+        if opened is not before:
+            views.show_ct(opened.ct_node)
         entries = opened.selected_entries
         # A run may give a candidate's key to another lesion.
         selected: dict[str, object] = {_lesion_key(entry): entry.sources for entry in entries}
@@ -29,7 +38,7 @@ class SelectionInSight:
         must_turn = len(entries) == 1 and self._must_turn_to(opened, entries[0])
         self._opened, self._selected = opened, selected
         if must_turn:
-            review_actions.show(opened, opened.selected)
+            opened.show(opened.selected)
 
     def _must_turn_to(self, opened: OpenReview, entry: Entry) -> bool:
         """The views must not move from phase to phase, nor under a mouse that is about to click."""

@@ -6,9 +6,10 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.slicer_ui.install import gpu_setup, packages
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 GPU_ACTION = _("Set up the GPU…")
@@ -18,11 +19,11 @@ GPU_REASON = _(
 )
 
 
-class SpeedUp:
-    """The GPU stays on offer until a trial convolution passes on it."""
+class SpeedUp(Section):
+    """Offers the GPU until a trial convolution passes on it."""
 
-    def __init__(self, logic: LungCancerSegLogic, on_change: Callable[[], None]) -> None:
-        self._logic, self._on_change = logic, on_change
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.JOB | Changed.MODEL)
         self._trial_failed = False
         self._look_at_packages()
         reason = widgets.paragraph("speedUpReason")
@@ -63,7 +64,7 @@ class SpeedUp:
         self._logic.stop_worker()
         self._logic.warm_up()
         self.try_gpu()
-        self._on_change()
+        self._logic.events.send(Changed.MODEL)
 
     def _look_at_packages(self) -> None:
         self._has_card = gpu_setup.has_nvidia_card()
@@ -72,8 +73,8 @@ class SpeedUp:
 
     def _on_trial(self, passed: bool) -> None:
         self._trial_failed = not passed
-        self._on_change()
+        self._logic.events.send(Changed.MODEL)
 
     def _decline(self) -> None:
         settings.write("SpeedUpOffered", "yes")
-        self._on_change()
+        self._logic.events.send(Changed.MODEL)

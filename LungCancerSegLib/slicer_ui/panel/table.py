@@ -15,6 +15,8 @@ from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.pet import suv_max, suv_text
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _NONE = "–"
@@ -107,11 +109,11 @@ _COLUMNS = (
 _VOLUME, _CONFIDENCE, _DICE, _SUV = 2, 5, 6, 7
 
 
-class CandidateTable:
-    """`keys` are in the order of the rows."""
+class CandidateTable(Section):
+    """The list itself. `keys` are in the order of its rows."""
 
-    def __init__(self, on_select: Callable[[list[str]], object], on_sort: Callable[[], None]) -> None:
-        self._on_select, self._on_sort = on_select, on_sort
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.REFERENCE | Changed.PET)
         self._sorted_by, self._descending = _VOLUME, True
         self.keys: list[str] = []
         self._shown: list[object] = []
@@ -124,7 +126,10 @@ class CandidateTable:
         self.widget.connect("cellClicked(int,int)", self._selection_changed)
         self.widget.horizontalHeader().connect("sectionClicked(int)", self._sort)
 
-    def refresh(self, opened: OpenReview) -> None:
+    def refresh(self, opened: OpenReview | None) -> None:
+        if opened is None:
+            return
+        self.widget.visible = bool(opened.listing.listed)
         entries = self._entries(opened)
         self.keys = [entry.key for entry in entries]
         rows: list[Any] = [([c.text(opened, e) for c in _COLUMNS], e.state, e.as_segment().colour) for e in entries]
@@ -178,9 +183,9 @@ class CandidateTable:
                     self.widget.item(row, column).setSelected(True)
 
     def _selection_changed(self) -> None:
-        self._on_select(self._selected_keys())
+        self.answering(self._logic.select)(self._selected_keys())
 
     def _sort(self, index: int) -> None:
         self._descending = not self._descending if index == self._sorted_by else bool(_COLUMNS[index].wording)
         self._sorted_by = index
-        self._on_sort()
+        self.redraw()

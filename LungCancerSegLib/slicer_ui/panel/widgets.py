@@ -8,7 +8,7 @@ import ctk
 import qt
 import slicer
 
-from LungCancerSegLib.slicer_ui.panel.repeats import drop_repeats
+from LungCancerSegLib.slicer_ui.mrml.repeats import drop_repeats
 
 Widget = Any
 
@@ -60,7 +60,7 @@ def narrow(widget: Widget) -> Widget:
 
 
 def toggle(name: str, text: str, tip: str, on_click: Callable[[bool], object]) -> Widget:
-    widget = button(name, text, tip, lambda: on_click(widget.checked))
+    widget = button(name, text, tip, lambda: on_click(bool(widget.checked)))
     widget.checkable = True
     return widget
 

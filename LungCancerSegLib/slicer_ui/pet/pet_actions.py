@@ -26,10 +26,10 @@ from LungCancerSegLib.slicer_ui.pet.pet_alignment import (
     note_chosen,
 )
 from LungCancerSegLib.slicer_ui.pet.pet_fusion import PetFusion, set_suv_window
-from LungCancerSegLib.slicer_ui.reviewing.review_actions import selected
-from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review, require
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
+from LungCancerSegLib.slicer_ui.state.straightening import after_straightening
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
@@ -37,31 +37,26 @@ _VOLUME = slicer.vtkMRMLScalarVolumeNode
 _EVENTS = ("ModifiedEvent", _VOLUME.ImageDataModifiedEvent, _VOLUME.TransformModifiedEvent)
 
 
-class PetActions:
-    """`node` is the chosen one of the `options`, or None. Once it has SUV, the open review's `pet` measures on it."""
+class PetActions(Feature):
+    """The actions on a PET: `logic.pet`.
 
-    def __init__(
-        self,
-        scene: SceneWatcher,
-        runner: JobRunner,
-        prompts: PromptQueue,
-        after_straightening: Callable[[Callable[[OpenReview], object]], bool],
-    ) -> None:
+    `node` is the chosen one of the `options`, or None. Once it has SUV, the open review's `pet` measures on it.
+    """
+
+    def __init__(self, session: Session, prompts: PromptQueue, is_starting_contour: Callable[[], bool]) -> None:
+        super().__init__(session)
         self.options: list[Node] = []
         self.node: Node = None
         self.alignment_check = PetAlignmentCheck()
-        self._scene, self._runner, self._prompts, self._after_straightening = (
-            scene,
-            runner,
-            prompts,
-            after_straightening,
-        )
+        self._prompts, self._is_starting_contour = prompts, is_starting_contour
         self._fusion = PetFusion()
         self._opened: OpenReview | None = None
         self._observers = slicer.util.VTKObservationMixin()
         self._watched: list[Node] = []
         self._failures: dict[object, str] = {}
         self._patients: dict[object, DicomPatient | None] = {}
+        # A run tells the CT's frame of reference.
+        self._events.on(Changed.REVIEW | Changed.SCENE | Changed.JOB, self._find_pet)
 
     @property
     def problem(self) -> str:
@@ -74,15 +69,22 @@ class PetActions:
     def is_shown(self) -> bool:
         return bool(self.node) and views.is_shown(self.node)
 
+    def _one_contour(self) -> None:
+        is_one = len(open_review(self).selected) == 1 and not self._is_starting_contour()
+        require(is_one, _("Select one contour to limit."))
+
+    @action(needs=[open_review])
     def choose(self, node: Node) -> bool:
         def choose(opened: OpenReview) -> None:
             if node not in pet_nodes.possible_pets():
                 raise InputError(_("That volume is no PET."))
             note_chosen(node, opened)
             self._failures.pop(pet_nodes.voxels_stamp(node), None)
+            self._find_pet()
 
         return self._scene.change(choose)
 
+    @action(_("Yes"), needs=[open_review])
     def confirm(self) -> bool:
         """The user's word that the chosen PET goes with this CT and, if it has no DICOM header, that it holds SUV."""
 
@@ -93,6 +95,7 @@ class PetActions:
                 check_could_be_suv(volume := pet_nodes.voxels_of(self.node))
                 _keep(self.node, PetCalibration.declared(volume.grid))
             note_aligned(self.node, opened)
+            self._find_pet()
 
         self._scene.synchronise()
         return self._scene.change(confirm)
@@ -102,22 +105,35 @@ class PetActions:
             self._fusion.want(shown, self.node)
             self._scene.synchronise()
 
+    @action(
+        _("Limit to"),
+        _("Removes the part of the selected contour that lies below this share of its SUVmax. It can be undone."),
+        needs=[open_review, no_job],
+        offered_if=[_one_contour],
+        after_corrections=True,
+    )
     def limit(self, percent: float = DEFAULT_LIMIT_PERCENT) -> bool:
         """Removes from the selected contour what lies below that share of its SUVmax."""
 
         def start(opened: OpenReview) -> None:
-            self.follow_review()
+            self._find_pet()
             if opened.pet is None:
                 raise InputError(self.problem or _("Load a PET first, and wait for its SUV."))
-            entry = selected(opened)
+            entry = opened.selected_entry()
             request = jobs.FindUptakeLimit(entry.mask, opened.pet.suv_around(entry.mask), float(percent))
             self._runner.start(request, _("Limiting"), partial(self._limit_found, Target(opened, entry.key), request))
 
-        return self._after_straightening(start)
+        return after_straightening(self._session, start)
 
-    def follow_review(self) -> None:
+    def close(self) -> None:
+        self.options, self.node, self._opened = [], None, None
+        self._watch()
+
+    def _find_pet(self) -> None:
+        """Chooses the open review's PET among the scene's volumes, and shows it."""
         if slicer.mrmlScene.IsBatchProcessing():
             return
+        had_options = bool(self.options)
         opened = self._scene.current if self._scene.current and is_in_scene(self._scene.current.ct_node) else None
         if self._opened and self._opened is not opened:
             self._opened.pet = None
@@ -130,10 +146,8 @@ class PetActions:
             opened.pet = self._placed(opened)
         self._watch()
         self._fusion.follow(opened, self.options, self.node if self.alignment_check.alignment else None)
-
-    def close(self) -> None:
-        self.options, self.node, self._opened = [], None, None
-        self._watch()
+        if had_options or self.options:
+            self._events.send(Changed.PET)
 
     def _watch(self) -> None:
         if self.options != self._watched:
@@ -199,11 +213,11 @@ class PetActions:
     def _calibrated(self, node: Node, stamp: object, calibration: PetCalibration) -> None:
         if is_in_scene(node) and pet_nodes.voxels_stamp(node) == stamp:
             _keep(node, calibration)
-        self._scene.changed.emit()
+        self._find_pet()
 
     def _refused(self, stamp: object, reason: str) -> None:
         self._failures[stamp] = reason
-        self._scene.changed.emit()
+        self._find_pet()
 
     def _limit_found(self, target: Target, request: jobs.FindUptakeLimit, limit: UptakeLimit) -> None:
         self._scene.synchronise()

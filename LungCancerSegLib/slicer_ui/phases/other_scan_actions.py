@@ -11,13 +11,12 @@ from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.slicer_ui.mrml import sequences, views
 from LungCancerSegLib.slicer_ui.mrml.patients import is_same_patient, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
-from LungCancerSegLib.slicer_ui.phases.phase_actions import Change, PhaseActions
+from LungCancerSegLib.slicer_ui.phases.phase_actions import PhaseActions
 from LungCancerSegLib.slicer_ui.phases.phase_finding import original_volumes, scene_stamp
-from LungCancerSegLib.slicer_ui.reviewing import review_actions
 from LungCancerSegLib.slicer_ui.state import settings
-from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner, Step, Steps
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review
+from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.state.straightening import opening
 from LungCancerSegLib.worker import jobs
 
@@ -25,9 +24,12 @@ _Outcome = tuple[str, OpenReview, jobs.ScanDescription, Carried]
 """The source's date, the target with its description, and the contour there."""
 
 
-class OtherScanActions:
-    def __init__(self, scene: SceneWatcher, runner: JobRunner, phases: PhaseActions, change: Change) -> None:
-        self._scene, self._runner, self._phases, self._change = scene, runner, phases, change
+class OtherScanActions(Feature):
+    """The action of carrying a contour to another CT: `logic.other_scans`."""
+
+    def __init__(self, session: Session, phases: PhaseActions) -> None:
+        super().__init__(session)
+        self._phases = phases
         self._volumes: tuple[object, list[str]] = (None, [])
 
     @property
@@ -53,6 +55,11 @@ class OtherScanActions:
         own = [entry for entry in accepted if opened and entry.key in opened.selected] or accepted
         return own[0] if len(own) == 1 else None
 
+    @action(
+        tip=_("Aligns the chests, and lists the contour on that CT as pending, with its change in size."),
+        needs=[open_review, no_job],
+        after_corrections=True,
+    )
     def carry_to(self, ct_node: Node) -> bool:
         """Lists `to_carry` as pending in that CT's own review, and turns to it. It returns at once."""
 
@@ -74,7 +81,7 @@ class OtherScanActions:
             steps = self._carrying(opened, entry, ct_node)
             self._runner.start_steps(steps, _("Starting"), partial(self._carried, opened, entry), opened)
 
-        return self._change(start)
+        return self._scene.change(start)
 
     def _carrying(self, source: OpenReview, entry: Entry, ct_node: Node) -> Steps[_Outcome]:
         stage = _("Carrying {name}").format(name=entry.label)
@@ -108,5 +115,5 @@ class OtherScanActions:
         views.set_window(target.ct_node, views.users_window(source.ct_node) or views.LUNG_WINDOW)
         views.show_alone(target.ct_node)
         self._scene.choose(target.ct_node)
-        self._scene.change(lambda opened: review_actions.show(opened, opened.selected))
+        self._scene.change(lambda opened: opened.show(opened.selected))
         self._scene.say(" ".join(map(str, description.warnings)), "warning")

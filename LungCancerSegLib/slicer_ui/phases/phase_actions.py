@@ -1,9 +1,8 @@
-"""The verbs for a 4D-CT. They return False if they are refused, as the logic's do."""
+"""The actions on a 4D-CT: showing its phases, carrying a contour through them, and placing the IGTV."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
-import qt
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.cautions import Caution
@@ -15,42 +14,39 @@ from LungCancerSegLib.motion.igtv_warnings import ABOUT_THE_BREATH
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.phases import phase_rules
 from LungCancerSegLib.review.phases.tracks import Track, phase_warnings, tracks_of
-from LungCancerSegLib.slicer_ui.correcting.tool_actions import ToolActions
+from LungCancerSegLib.slicer_ui.correcting.mouse_tools import MouseTools
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.patients import unstraightened
-from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, single_shot_timer
 from LungCancerSegLib.slicer_ui.phases import phase_carrying, phase_reading
 from LungCancerSegLib.slicer_ui.phases.phase_carrying import COMPUTED_NAMES, CarryOutcome, ReadyImage
 from LungCancerSegLib.slicer_ui.phases.phase_finding import FoundPhases, PhaseFinder, SceneImage, scene_stamp
 from LungCancerSegLib.slicer_ui.phases.phase_reading import UnreadPhases
 from LungCancerSegLib.slicer_ui.phases.phase_sources import Listings, NotListedYet
-from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review, require
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
-
-Change = Callable[[Callable[[OpenReview], object]], bool]
+from LungCancerSegLib.slicer_ui.state.straightening import after_straightening
 
 _CINE_PAUSE_MS = 120
 
 
-class PhaseActions:
-    """A batch keeps one scan for each case, so its cases have no phases."""
+class PhaseActions(Feature):
+    """The actions on a 4D-CT: `logic.phases`. A batch keeps one scan for each case, so its cases have no phases."""
 
-    def __init__(
-        self, scene: SceneWatcher, runner: JobRunner, tools: ToolActions, change: Change, after_straightening: Change
-    ) -> None:
-        self.is_in_batch: Callable[[], bool] = lambda: False
+    def __init__(self, session: Session, tools: MouseTools, is_in_batch: Callable[[], bool]) -> None:
+        super().__init__(session)
         self.is_playing = False
-        self._scene, self._runner, self._tools = scene, runner, tools
-        self._change, self._after_straightening = change, after_straightening
+        self._tools, self._is_in_batch = tools, is_in_batch
         self._found: tuple[Hashable, list[Node], FoundPhases] = (None, [], FoundPhases())
-        self._listings = Listings(runner, scene.changed.emit)
+        self._listings = Listings(self._runner, self._find_again)
         self._finder = PhaseFinder(self._listings)
         self._tracks: tuple[object, tuple[Track, ...]] = (None, ())
         self._played: object = None
-        self._cine = qt.QTimer()
-        self._cine.setSingleShot(True)
-        self._cine.connect("timeout()", self._play_on)
+        self._cine = single_shot_timer(self._play_on)
+        self._events.on(Changed.REVIEW | Changed.SCENE | Changed.JOB | Changed.WORKLIST, self._find_again)
+        interruptions = Changed.REVIEW | Changed.RECORD | Changed.PHASES | Changed.TOOL | Changed.JOB
+        self._events.on(interruptions, self._stop_playing_if_interrupted)
 
     @property
     def found(self) -> FoundPhases:
@@ -133,50 +129,82 @@ class PhaseActions:
         fresh = [entry for entry in accepted if entry.key not in [track.key for track in self.tracks]]
         return fresh or [entry for entry in accepted if entry.key in opened.selected]
 
+    def _a_contour_to_carry(self) -> None:
+        require(self.to_carry, _("Accept the contour on this phase first."))
+
+    def _not_playing(self) -> None:
+        require(not self.is_playing, _("Stop playing the phases first."))
+
+    def _a_carried_lesion(self) -> Track:
+        if self.track is None:
+            raise InputError(_("Carry a contour to the other phases first."))
+        return self.track
+
+    def _a_pending_phase(self) -> None:
+        track = self._a_carried_lesion()
+        lesions = (lesion for lesion in open_review(self).record.lesions if lesion.key in (track.key, track.igtv_key))
+        states = {contour.state for lesion in lesions for contour in lesion.contours.values()}
+        require("pending" in states, _("It is decided on every phase."))
+
+    def _a_planning_image(self) -> None:
+        require(self.planning, _("The image that the IGTV lay on is gone. Put the IGTV on another."))
+
+    @action(
+        _("Read the breathing phases"),
+        _("Slicer has not loaded this 4D-CT phase by phase. This reads each phase from the DICOM files."),
+        needs=[no_job],
+    )
     def read(self) -> bool:
         """Reads `found.unread` from its DICOM files as one volume for each phase. It returns at once."""
         self._find(self._scene.current)
-        try:
-            if (unread := self.found.unread) is None:
-                raise InputError(self.found.fault or _("There is no 4D-CT whose phases are still to be read."))
-            self._runner.start_steps(phase_reading.reading(unread), _("Starting"), partial(self._read, unread), None)
-        except InputError as error:
-            self._scene.say(str(error), "error")
-            return False
+        if (unread := self.found.unread) is None:
+            return self._scene.refuse(self.found.fault or _("There is no 4D-CT whose phases are still to be read."))
+        self._runner.start_steps(phase_reading.reading(unread), _("Starting"), partial(self._read, unread), None)
         self._scene.say("")
         return True
 
     def show(self, label: str) -> bool:
-        """A tool stays in the hand."""
+        """Shows the phase, and keeps the active tool."""
         self.play(False)
         image, tool = next((image for image in self.images if image.label == label), None), self._tools.tool
         if image is None:
-            self._scene.say(_("There is no phase {label} in the scene.").format(label=label), "error")
-            return False
+            return self._scene.refuse(_("There is no phase {label} in the scene.").format(label=label))
         self._turn_to(image)
         return self._tools.use(tool) if tool else True
 
-    def show_igtv(self) -> None:
+    @action(_("IGTV"), _("Shows the union of the phases."), offered_if=[_a_planning_image])
+    def show_igtv(self) -> bool:
         self.play(False)
         track, planning = self.track, self.planning
         if track and planning:
             self._scene.show_image(planning.listing.image_key)
             self._scene.change(lambda opened: setattr(opened, "selected", [track.igtv_key]))
+        return bool(track and planning)
 
     def show_next_pending(self, keys: Sequence[str]) -> None:
         opened = self._scene.current
         if opened and len(keys) == 1 and not opened.listing.in_state("pending"):
             self._scene.show_image(phase_rules.next_pending_image(opened.record, keys[0], opened.listing.image_key))
 
-    def play(self, on: bool = True) -> None:
+    @action(_("Play"), _("Shows the phases in a loop. Esc stops it."), offered_if=[no_job])
+    def play(self, on: bool = True) -> bool:
         """Shows the phases in a loop, until it is stopped or anything is done to the review."""
         on = on and len(self.images) > 1
         if on != self.is_playing:
-            self._tools.leave()
+            if on:
+                self._tools.put_down()
             self.is_playing, self._played = on, self._scene.current and self._scene.current.record.lesions
             self._cine.start(0) if on else self._cine.stop()
-            self._scene.changed.emit()
+            self._events.send(Changed.PHASES)
+        return True
 
+    @action(
+        _("Carry to all phases"),
+        _("Carries the accepted contours of this phase to all the others, and joins them into IGTVs."),
+        needs=[open_review, no_job],
+        offered_if=[_not_playing, _a_contour_to_carry],
+        after_corrections=True,
+    )
     def carry(self) -> bool:
         """Carries `to_carry` to all other phases, and lists the IGTVs. It returns at once, and is one step for undo."""
 
@@ -185,8 +213,7 @@ class PhaseActions:
             images, entries = self.images, self.to_carry
             if len(images) < 2 or self.shown is None:
                 raise InputError(self._why_no_phases())
-            if not entries:
-                raise InputError(_("Accept the contour on this phase first."))
+            self._a_contour_to_carry()
             for entry in entries:
                 require_gtv(entry.as_segment())
             if len(images) < len(opened.record.phases):
@@ -200,20 +227,28 @@ class PhaseActions:
             self._runner.start_steps(steps, _("Starting"), partial(self._carried, opened, entries, missing), opened)
 
         self.play(False)
-        return self._after_straightening(start)
+        return after_straightening(self._session, start)
 
+    @action(
+        _("Accept all"),
+        _("Accepts this tumour on every phase, and its IGTV. Look at each phase first."),
+        needs=[_a_carried_lesion],
+        offered_if=[_a_pending_phase],
+        after_corrections=True,
+    )
     def accept_all(self) -> bool:
         """Accepts the lesion of `track` on every phase on which it is pending, and its IGTV."""
-
-        def accept(opened: OpenReview) -> None:
-            if self.track is None:
-                raise InputError(_("Carry a contour to the other phases first."))
-            phase_rules.accept_everywhere(opened.review, self.track.key)
-
-        self._tools.leave()
+        self._tools.put_down()
         self.play(False)
-        return self._change(accept)
+        return self._scene.change(
+            lambda opened: phase_rules.accept_everywhere(opened.review, self._a_carried_lesion().key)
+        )
 
+    @action(
+        tip=_("The IGTV is shown on this image, and exported on its series."),
+        needs=[_a_carried_lesion, no_job],
+        after_corrections=True,
+    )
     def plan_on(self, target: SceneImage | Node | str) -> bool:
         """Puts the IGTVs on "average", "mip", the phase with that label, or a volume in the phases' frame."""
 
@@ -232,20 +267,24 @@ class PhaseActions:
             self._runner.start_steps(steps, _("Starting"), partial(self._prepared, opened), opened)
 
         self.play(False)
-        return self._change(start)
+        return self._scene.change(start)
 
-    def follow_review(self) -> None:
+    def _find_again(self) -> None:
+        self._find(self._scene.current)
+        self._events.send()
+
+    def _stop_playing_if_interrupted(self) -> None:
         opened = self._scene.current
-        self._find(opened)
         if self.is_playing:
             is_changed = opened is None or (opened.record.igtvs and opened.record.lesions is not self._played)
             if is_changed or len(self.images) < 2 or self._tools.tool or self._runner.activity:
-                self.is_playing = False
-                self._cine.stop()
+                self.play(False)
 
     def _find(self, opened: OpenReview | None) -> None:
         anchor = next(iter(self.reviews), opened)
-        if self.is_in_batch():
+        if self._is_in_batch():
+            if self._found[0] is not None:
+                self._events.add(Changed.PHASES)
             self._found = (None, [], FoundPhases())
             return
         stamp = scene_stamp()
@@ -256,6 +295,7 @@ class PhaseActions:
             return
         if self._found[0] is None and self._listings.is_busy:
             return
+        self._events.add(Changed.PHASES)
         try:
             found = self._finder.find(node)
             self._found = (stamp, [node, *(image.ct_node for image in found.phases)], found)

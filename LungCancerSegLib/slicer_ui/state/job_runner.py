@@ -15,9 +15,9 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_paths
 from LungCancerSegLib.slicer_ui.mrml.scene import is_in_scene
+from LungCancerSegLib.slicer_ui.state.events import Changed, Signal
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
-from LungCancerSegLib.slicer_ui.state.signals import Signal
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Client, Job
 from LungCancerSegLib.worker.process import SCRIPT
@@ -70,6 +70,7 @@ class JobRunner:
         self._dicom_paths: tuple[str, ...] = ()
         self._timer = qt.QTimer()
         self._timer.connect("timeout()", self.poll)
+        scene.events.on(Changed.REVIEW | Changed.SCENE, self._release_deleted_ct)
 
     def start(
         self, request: jobs.Request, stage: str, on_done: Callable[[Any], object], review: OpenReview | None = None
@@ -77,21 +78,23 @@ class JobRunner:
         """Sends the review's CT along. A failure is shown as it is."""
 
         def done(reply: Any) -> None:
-            self.activity = None
+            self._end_activity()
             on_done(reply)
-            self._scene.changed.emit()
+            self._scene.events.send()
 
-        self._require_idle()
+        self.require_idle()
         job = Job(request, done, self._failed, self._progressed)
         self.activity = Activity(self.quietly(job, review), review, stage)
+        self._scene.events.send(Changed.JOB)
 
     def start_steps(
         self, steps: Steps[T], stage: str, on_done: Callable[[T], object], review: OpenReview | None
     ) -> None:
         """As one activity. An InputError from the steps fails it, and cancelling drops those that are left."""
-        self._require_idle()
+        self.require_idle()
         self.activity = Activity(None, review, stage, go_on=partial(self._take_step, steps, on_done, None))
         self._poll_again()
+        self._scene.events.send(Changed.JOB)
 
     def quietly(self, job: Job, review: OpenReview | None = None) -> Job:
         """For a job that shows no progress. Sends the review's CT along."""
@@ -118,10 +121,21 @@ class JobRunner:
         if self.activity and self.activity.can_cancel:
             if self.activity.job:
                 self.client.cancel(self.activity.job)
-            self.activity = None
+            self._end_activity()
             self._scene.say(reason, "warning")
 
-    def release_deleted_ct(self) -> None:
+    def stop(self) -> None:
+        """The next job starts a new worker, which finds newly installed packages."""
+        self._timer.stop()
+        self.client.close()
+        self._ct_owner = None
+        self._end_activity()
+
+    def require_idle(self) -> None:
+        if self.activity:
+            raise InputError(_("Another job is still running. Try again when it is done."))
+
+    def _release_deleted_ct(self) -> None:
         owner = self._ct_owner
         if owner and not is_in_scene(owner.ct_node):
             self._ct_owner = None
@@ -130,15 +144,9 @@ class JobRunner:
             self.client.forget_ct()
             self._timer.start(_POLL_MS)
 
-    def stop(self) -> None:
-        """The next job starts a new worker, which finds newly installed packages."""
-        self._timer.stop()
-        self.client.close()
-        self.activity = self._ct_owner = None
-
-    def _require_idle(self) -> None:
-        if self.activity:
-            raise InputError(_("Another job is still running. Try again when it is done."))
+    def _end_activity(self) -> None:
+        self.activity = None
+        self._scene.events.add(Changed.JOB)
 
     def _take_step(self, steps: Steps[T], on_done: Callable[[T], object], reply: object) -> None:
         activity, self.activity = self.activity, None
@@ -148,7 +156,8 @@ class JobRunner:
             step = steps.send(reply)
             _require_unchanged(step.image)
         except StopIteration as end:
-            with self._scene.as_one_pass():
+            self._end_activity()
+            with self._scene.events.drawn_once():
                 on_done(end.value)
             return
         except InputError as error:
@@ -166,6 +175,8 @@ class JobRunner:
         if isinstance(step.image, Volume):
             job.ct = jobs.LoadedCt(step.image)
         activity.job = self.quietly(job, step.image if isinstance(step.image, OpenReview) else None)
+        if not activity.can_cancel:
+            self._scene.events.send(Changed.JOB)
 
     def _poll_again(self) -> None:
         if self.activity and self.activity.go_on:
@@ -181,7 +192,7 @@ class JobRunner:
             self.progressed.emit(stage, share)
 
     def _failed(self, reason: str) -> None:
-        self.activity = None
+        self._end_activity()
         self._scene.say(reason, "error")
         self.failed.emit(reason)
 

@@ -20,7 +20,7 @@ from LungCancerSegLib.review.phases import phase_rules
 from LungCancerSegLib.review.record import Lesion, Record
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
-from LungCancerSegLib.slicer_ui.mrml import sequences
+from LungCancerSegLib.slicer_ui.mrml import sequences, views
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, patient_of
@@ -48,7 +48,7 @@ class OpenReview:
     one history, and each keeps its own segmentation, so that an edit can never land on another phase.
     """
 
-    def __init__(self, review: Review, stored: ReviewNode, frame: str, saving: _Saving, remark: str = "") -> None:
+    def __init__(self, review: Review, stored: ReviewNode, frame: str, saving: _Saving, warning: str = "") -> None:
         self.review = review
         self.stored = stored
         self.frame = frame
@@ -56,12 +56,12 @@ class OpenReview:
         scan_sha256 = partial(OpenReview.scan_sha256, weakref.proxy(self))
         self.sync = SegmentationSync(self.review, stored, scan_sha256)
         self.reference = Reference(stored, scan_sha256)
-        self.remark = remark
+        self.warning = warning
         try:
             self.review.conventions = load_conventions()
         except InputError as error:
             standard = _("{mistake} Until then, contours get the standard names and colours.").format(mistake=error)
-            self.remark = f"{remark} {standard}".strip()
+            self.warning = f"{warning} {standard}".strip()
         self.exported: tuple[object, str] | None = None
         self.contour_files: tuple[ContourFileChoice, ...] = ()
         self.were_files_sought = False
@@ -78,7 +78,7 @@ class OpenReview:
 
         `others` are the reviews that are open already.
         """
-        remark = ""
+        warning = ""
         for stored in reversed(ReviewNode.all()):
             if stored.ct_node is not ct_node or (frame and stored.frame and frame != stored.frame):
                 continue
@@ -87,7 +87,7 @@ class OpenReview:
             try:
                 record = linked.record if linked else saving.codec.load(stored.texts())
             except InputError as error:
-                remark = str(error)
+                warning = str(error)
                 continue
             image_key = stored.note("Image") or record.image_matching(Fingerprint.of(ct)) or ""
             if image_key in record.images and record.images[image_key].fingerprint.matches(Fingerprint.of(ct)):
@@ -95,12 +95,12 @@ class OpenReview:
                 review.history = linked.review.history if linked else review.history
                 saving.saved = saving.saved or record
                 return cls(review, ReviewNode(ct_node, stored.node, frame), frame, saving)
-            if record.lesions and not remark and frame == stored.frame:
-                remark = _(
+            if record.lesions and not warning and frame == stored.frame:
+                warning = _(
                     "This volume's voxels or position have changed since its review, which is therefore not shown. "
                     "Its contours are still in the Segmentations module."
                 )
-        return cls(Review(ct), ReviewNode(ct_node, None, frame), frame, _Saving(RecordCodec()), remark)
+        return cls(Review(ct), ReviewNode(ct_node, None, frame), frame, _Saving(RecordCodec()), warning)
 
     @property
     def ct_node(self) -> Node:
@@ -161,6 +161,22 @@ class OpenReview:
     @property
     def selected_entries(self) -> list[Entry]:
         return [entry for entry in self.listing.listed if entry.key in self.selected]
+
+    def selected_entry(self) -> Entry:
+        """The first selected contour. Raises InputError if there is none."""
+        if not self.selected_entries:
+            raise InputError(_("Select a candidate first."))
+        return self.selected_entries[0]
+
+    def show(self, keys: Sequence[str]) -> None:
+        """Selects those of the contours that are listed, and zooms to a single one."""
+        entries = [entry for entry in self.listing.listed if entry.key in keys]
+        if entries:
+            self.selected = [entry.key for entry in entries]
+        if len(entries) == 1:
+            if self.segmentation_node:
+                self.segmentation_node.SetDisplayVisibility(True)
+            views.zoom_to(self.ct_node, entries[0].mask)
 
     def scan_sha256(self) -> str:
         """Empty for a volume that is no CT."""

@@ -57,6 +57,11 @@ class Reference:
         """Is another object whenever the scores would be others."""
         return self._inputs
 
+    @property
+    def state(self) -> object:
+        """Stays equal until the chosen segments, their use or the inputs of the scores change."""
+        return self._checked, self._stored.note(_USE_NOTE), self._inputs, self.failure
+
     def choose(self, node: Node, segment_ids: Sequence[str]) -> None:
         """Refuses another patient's segmentation."""
         if node:

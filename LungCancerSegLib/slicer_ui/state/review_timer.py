@@ -2,10 +2,10 @@
 
 import time
 
-import qt
 import slicer
 
-from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, single_shot_timer
+from LungCancerSegLib.slicer_ui.state.events import ANYTHING
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
 
 _MODULES = ("LungCancerSeg", "SegmentEditor")
@@ -21,16 +21,20 @@ class ReviewTimer:
         self._timed = scene.current
         self._moved_at = 0.0
         # Slicer does not announce that it is about to save a scene, so the time is put there every few seconds.
-        self._storing = qt.QTimer()
-        self._storing.setSingleShot(True)
-        self._storing.connect("timeout()", self._store)
+        self._storing = single_shot_timer(self._store)
         self._observers = slicer.util.VTKObservationMixin()
         for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
             self._observers.addObserver(view, "ModifiedEvent", self._on_movement)
         for crosshair in slicer.util.getNodesByClass("vtkMRMLCrosshairNode"):
             self._observers.addObserver(crosshair, crosshair.CursorPositionModifiedEvent, self._on_movement)
+        scene.events.on(ANYTHING, self._tick)
 
-    def tick(self) -> None:
+    def close(self) -> None:
+        self._observers.removeObservers()
+        self._storing.stop()
+        self._timed = None
+
+    def _tick(self) -> None:
         opened = self._scene.current
         counts = opened and (opened.listing.runs or opened.listing.entries) and _selected_module() in _MODULES
         if self._timed and not (counts and opened is self._timed):
@@ -41,15 +45,10 @@ class ReviewTimer:
             if not self._storing.isActive():
                 self._storing.start(_STORE_AFTER_MS)
 
-    def close(self) -> None:
-        self._observers.removeObservers()
-        self._storing.stop()
-        self._timed = None
-
     def _on_movement(self, _node: Node, _event: str) -> None:
         if time.monotonic() - self._moved_at > _QUIET_S:
             self._moved_at = time.monotonic()
-            self.tick()
+            self._tick()
 
     def _store(self) -> None:
         opened = self._scene.current

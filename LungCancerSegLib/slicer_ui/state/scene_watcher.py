@@ -1,9 +1,9 @@
-"""Which review is open, kept in step with the scene. Only the logic uses this."""
+"""Which review is open, kept in step with the scene. Every change to a review passes through here."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Literal
 
-import qt
 import slicer
 from slicer.i18n import tr as _
 
@@ -13,10 +13,15 @@ from LungCancerSegLib.slicer_ui.mrml import segment_editor, sequences, views
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.pet_nodes import is_dicom_pet, may_be_pet
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
-from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node, is_in_scene
+from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node, is_in_scene, single_shot_timer
 from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.events import NOTHING, Changed, Events
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.signals import Notice, Signal, Tone
+
+Tone = Literal["plain", "good", "warning", "error"]
+
+NO_CT = _("Load a chest CT first.")
+OTHER_CT_OPENED = _("Another CT has just been opened, so nothing was done.")
 
 _DELAY_MS = 60
 _SCENE, _CT, _SEGMENTS = slicer.vtkMRMLScene, slicer.vtkMRMLScalarVolumeNode, slicer.vtkSegmentation
@@ -33,19 +38,27 @@ _SEGMENTATION_EVENTS = (
 )
 
 
-class SceneWatcher:
-    """The scene's events only start a timer. All work is done after them, when no node is half made or half gone.
+@dataclass(frozen=True)
+class Notice:
+    """The status: what the user is told about the last thing that happened."""
 
-    Every change to a review goes through `change`, which pulls hand edits before it and pushes the outcome after.
-    `changed` is emitted after each pass, and after each notice.
+    text: str = ""
+    tone: Tone = "plain"
+
+
+class SceneWatcher:
+    """Holds the open review and the status, and sends the `events` about them and about the scene.
+
+    Slicer's own events only start a timer. All work is done after them, when no node is half made or half gone.
     """
 
     def __init__(self) -> None:
         self.ct_node: Node = None
         self.current: OpenReview | None = None
         self.notice = Notice()
-        self.is_passing = False
-        self.changed: Signal[[]] = Signal()
+        self.events = Events()
+        self._announced: dict[Changed, object] = {}
+        self._seen_in_scene = NOTHING
         self._reviews: list[OpenReview] = []
         self._before_import: list[Node] | None = []
         self._seen_ids: set[str] = set()
@@ -54,16 +67,14 @@ class SceneWatcher:
         self._overlaid: Node = None
         self._watched = slicer.util.VTKObservationMixin()
         self._watched_nodes: list[Node] = []
-        self._timer = qt.QTimer()
-        self._timer.setSingleShot(True)
-        self._timer.connect("timeout()", self._on_timer)
+        self._timer = single_shot_timer(self._on_timer)
         self._observers = slicer.util.VTKObservationMixin()
         self._observers.addObserver(slicer.mrmlScene, _SCENE.StartImportEvent, self._on_import)
         for event in _SCENE_EVENTS:
-            self._observers.addObserver(slicer.mrmlScene, event, self._schedule)
+            self._observers.addObserver(slicer.mrmlScene, event, self._on_scene)
         for composite in views.composites():
-            self._observers.addObserver(composite, "ModifiedEvent", self._schedule)
-        self._schedule()
+            self._observers.addObserver(composite, "ModifiedEvent", self._on_scene)
+        self._on_scene()
 
     @property
     def is_settled(self) -> bool:
@@ -113,9 +124,9 @@ class SceneWatcher:
             self.turn_to(linked.ct_node, linked.frame)
 
     def choose_soon(self, ct_node: Node) -> None:
-        """Safe inside an event of the scene."""
+        """Chooses the CT after a moment. Unlike `choose`, this is safe inside one of Slicer's events."""
         self.ct_node = ct_node
-        self._schedule()
+        self._on_scene()
 
     def choose(self, ct_node: Node) -> None:
         self._note_import()
@@ -123,49 +134,44 @@ class SceneWatcher:
         self.ct_node = ct_node
         self.synchronise()
 
-    def synchronise(self) -> None:
+    def synchronise(self, changes: Changed = Changed.SCENE) -> None:
         """Takes in whatever has happened to the scene."""
-        before = self.current
-        self._open_review()
-        if self.current:
-            self._pull(self.current, thorough=False)
-            self._publish(self.current, catch_up=self.current is before)
-        self._announce()
+        with self.events.held():
+            before = self.current
+            self._open_review()
+            if self.current:
+                self._pull(self.current, thorough=False)
+                self._publish(self.current, catch_up=self.current is before)
+            self._announce(changes)
 
     def change(
         self, action: Callable[[OpenReview], object], review: OpenReview | None = None, thorough: bool = False
     ) -> bool:
-        """Changes the open review, or the one given. Returns whether that worked; if not, the notice says why.
+        """Takes in hand edits, runs the action on the open review or the one given, and writes the outcome back.
 
-        Nothing is done if the open review turns out to be another than the user was looking at.
-        `thorough` also finds edits by scripts that raise no event.
+        Returns whether that worked; if not, the status says why. Nothing is done if the open review turns out to be
+        another than the user was looking at. `thorough` also finds edits by scripts that raise no event.
         """
-        seen = self.current
-        self._open_review()
-        review = review or (self.current if seen in (self.current, None) else None)
-        worked = False
-        if review and review.rebind():
-            worked = self._apply(action, review, thorough)
-        elif self.current is None:
-            self.notice = Notice(_("Load a chest CT first."), "error")
-        else:
-            self.notice = Notice(_("Another CT has just been opened, so nothing was done."), "error")
-        self._announce()
+        with self.events.held():
+            seen = self.current
+            self._open_review()
+            review = review or (self.current if seen in (self.current, None) else None)
+            if review and review.rebind():
+                worked = self._apply(action, review, thorough)
+            else:
+                worked = self.refuse(OTHER_CT_OPENED if self.current else NO_CT)
+            self._announce(self._seen_in_scene & Changed.SCENE)
         return worked
 
-    @contextmanager
-    def as_one_pass(self) -> Iterator[None]:
-        """For several changes in one turn of the event loop, of which the panel need draw only the last."""
-        was_passing, self.is_passing = self.is_passing, True
-        try:
-            yield
-        finally:
-            self.is_passing = was_passing
-            self.changed.emit()
-
     def say(self, text: str, tone: Tone = "plain") -> None:
-        self.notice = Notice(text, tone)
-        self.changed.emit()
+        """Sets the status."""
+        before, self.notice = self.notice, Notice(text, tone)
+        self.events.send(NOTHING if self.notice == before else Changed.STATUS)
+
+    def refuse(self, error: str) -> bool:
+        """Shows the error, and returns False for the action to return."""
+        self.say(error, "error")
+        return False
 
     def close(self) -> None:
         self._timer.stop()
@@ -173,50 +179,58 @@ class SceneWatcher:
         self._observers.removeObservers()
         self._watched.removeObservers()
         self.ct_node = self.current = self._shown = self._segmentation = self._overlaid = None
-        self._reviews, self._watched_nodes = [], []
+        self._reviews, self._watched_nodes, self._announced = [], [], {}
 
     def _apply(self, action: Callable[[OpenReview], object], review: OpenReview, thorough: bool) -> bool:
-        self.notice = Notice()
+        self.say("")
         self._pull(review, thorough)
         before = review.record
         try:
             action(review)
         except InputError as error:
-            self.notice = Notice(str(error), "error")
-            return False
+            return self.refuse(str(error))
         finally:
             self._publish(review)
             if review.record is not before:
                 review.sync.end_hand_edits()
+                self.events.add(Changed.RECORD)
             if review is not self.current:
                 self._show_only_current()
         return True
 
-    def _schedule(self, *_event: object) -> None:
+    def _on_scene(self, *_event: object) -> None:
+        self._schedule(Changed.SCENE)
+
+    def _schedule(self, changes: Changed = NOTHING) -> None:
+        self._seen_in_scene |= changes
         if not self._timer.isActive():
             self._timer.start(_DELAY_MS)
 
-    def _on_watched(self, *_event: object) -> None:
-        """Another frame of a sequence is taken up before the user can click on it."""
+    def _on_watched(self, node: Node, _event: str) -> None:
+        # Another frame of a sequence must be opened before the user can click on it.
         if self.current and self.current.frame and self.current.frame != sequences.selected_frame(self.current.ct_node):
             self._timer.start(0)
-        self._schedule()
+        if node is self._segmentation:
+            self._schedule(Changed.DISPLAY)
+        else:
+            self._schedule(Changed.SCENE if node.IsA(CT_CLASS) else Changed.REFERENCE)
 
     def _on_timer(self) -> None:
         if slicer.mrmlScene.IsBatchProcessing():
             self._schedule()
         else:
-            self.synchronise()
+            changes, self._seen_in_scene = self._seen_in_scene, NOTHING
+            self.synchronise(changes)
 
     def _on_import(self, *_event: object) -> None:
         self._before_import = list(slicer.util.getNodesByClass(CT_CLASS))
-        self._schedule()
+        self._on_scene()
 
     def _pull(self, review: OpenReview, thorough: bool) -> None:
         for each in self.linked_reviews(review) or [review]:
             each.review.reviewer = settings.reviewer()
-            if news := each.sync.pull(thorough):
-                self.notice = Notice(news, "warning")
+            if warning := each.sync.pull(thorough):
+                self.say(warning, "warning")
 
     def _publish(self, review: OpenReview, catch_up: bool = False) -> None:
         """Relatives too. Of those whose segmentation is put off, a pass that may `catch_up` takes one."""
@@ -246,7 +260,7 @@ class SceneWatcher:
         if review is not self.current:
             if review and self.current and review.is_linked_with(self.current):
                 _continue_on(review, self.current)
-            self.notice = Notice(_deleted_ct_message(self.current) or (review.remark if review else ""), "warning")
+            self.say(_deleted_ct_message(self.current) or (review.warning if review else ""), "warning")
             self.current = review
             self._show_only_current()
 
@@ -288,7 +302,8 @@ class SceneWatcher:
         if self._note_shown() and not (is_in_scene(self.ct_node) and views.is_shown(self.ct_node)):
             self.ct_node = self._shown
 
-    def _announce(self) -> None:
+    def _announce(self, changes: Changed) -> None:
+        """Watches the open review's nodes, and sends these events with those for whatever else has changed."""
         if self._overlaid is not self._igtvs_to_overlay():
             self._show_only_current()
         before, self._segmentation = self._segmentation, self.current.segmentation_node if self.current else None
@@ -301,7 +316,16 @@ class SceneWatcher:
             for node in filter(None, nodes):
                 for event in _CT_EVENTS if node is self.ct_node else _SEGMENTATION_EVENTS:
                     self._watched.addObserver(node, event, self._on_watched)
-        self.changed.emit()
+        state: dict[Changed, object] = {Changed.REVIEW: (self.current, self.ct_node)}
+        if opened := self.current:
+            state[Changed.RECORD] = opened.record
+            state[Changed.SELECTION] = list(opened.selected)
+            state[Changed.REFERENCE] = opened.reference.state
+        for change, now in state.items():
+            if now != self._announced.get(change):
+                changes |= change
+        self._announced = state
+        self.events.send(changes)
 
 
 def is_usable(node: Node) -> bool:

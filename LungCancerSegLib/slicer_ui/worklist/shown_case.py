@@ -11,7 +11,6 @@ from LungCancerSegLib.files.contours.tags import SCAN_TAG, scan_tags
 from LungCancerSegLib.slicer_ui.mrml import dicom_source, geometry, reference_look, segments, views
 from LungCancerSegLib.slicer_ui.mrml.contour_files import is_drawn_on, is_untouched_copy_for
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, remove_node
-from LungCancerSegLib.slicer_ui.reviewing import review_actions
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
 from LungCancerSegLib.worklist.saved_reviews import ReviewVersion
@@ -43,7 +42,7 @@ class ShownCase:
         self.opened.contour_files = case.contour_files
         self.opened.review.history = started.review.history
         unlisted = () if self.opened.listing.runs else case.warnings
-        self.notes = [*started.warnings, *map(str, unlisted), *filter(None, [self.opened.remark])]
+        self.warnings = [*started.warnings, *map(str, unlisted), *filter(None, [self.opened.warning])]
         self._saved_work = self.opened.work
         self._work_without_contours: object = None
         self.opened.publish()
@@ -120,4 +119,4 @@ class ShownCase:
 
 def _show_first(opened: OpenReview) -> None:
     entries = opened.listing.in_state("pending") or opened.listing.in_state("accepted")
-    review_actions.show(opened, [entry.key for entry in entries[:1]])
+    opened.show([entry.key for entry in entries[:1]])

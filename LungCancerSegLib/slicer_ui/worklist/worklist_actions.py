@@ -6,15 +6,16 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-import qt
 import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.slicer_ui.mrml import segment_editor
+from LungCancerSegLib.slicer_ui.mrml.scene import single_shot_timer
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, require
+from LungCancerSegLib.slicer_ui.state.events import ANYTHING, Changed
 from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
 from LungCancerSegLib.slicer_ui.worklist.case_reader import CaseReader
 from LungCancerSegLib.slicer_ui.worklist.shown_case import ShownCase
 from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
@@ -33,22 +34,24 @@ class _Move:
     is_asked_for: bool = False
 
 
-class Worklist:
-    """Its verbs return at once, and False if they are refused, as the logic's do.
+class Worklist(Feature):
+    """The actions on a batch: `logic.worklist`. They return at once.
 
     `is_working` tells whether a job or a correction is under way, which moving on must wait for.
     """
 
-    def __init__(self, scene: SceneWatcher, is_working: Callable[[], bool]) -> None:
+    def __init__(self, session: Session, is_working: Callable[[], bool]) -> None:
+        super().__init__(session)
         self.folder: Path | None = None
         self.rows: list[WorklistRow] = []
         self.shown: ShownCase | None = None
-        self._scene, self.is_working = scene, is_working
-        self._runner = JobRunner(scene)
+        self.is_working = is_working
+        self._batch_runner = JobRunner(session.scene)
         self._reader: CaseReader | None = None
         self._move: _Move | None = None
         self._left: ShownCase | None = None
-        self._move_timer, self._save_timer = _timer(self._go_on), _timer(self._save_and_tell)
+        self._move_timer, self._save_timer = single_shot_timer(self._go_on), single_shot_timer(self._save_and_tell)
+        self._events.on(ANYTHING, self._save_and_move_soon)
 
     @property
     def current(self) -> ShownCase | None:
@@ -66,22 +69,42 @@ class Worklist:
     @property
     def is_reading(self) -> bool:
         """Also while it reads ahead."""
-        return self._runner.client.is_busy
+        return self._batch_runner.client.is_busy
 
+    def _a_next_case(self) -> None:
+        require(self.neighbour(1), _("This is the last patient of the batch."))
+
+    def _a_previous_case(self) -> None:
+        require(self.neighbour(-1), _("This is the first patient of the batch."))
+
+    def _a_case_is_shown(self) -> None:
+        require(self.shown, _("Open a case of the batch first."))
+
+    def _nothing_is_opening(self) -> None:
+        require(not self.is_opening, _("A patient is being opened."))
+
+    def _a_current_case(self) -> ShownCase:
+        if self.current is None:
+            raise InputError(_("Open a case of the batch first."))
+        return self.current
+
+    @action(_("Open batch…"), _("Reviews the results of 'lungcancerseg batch', one patient after another."))
     def open(self, folder: str | PathLike[str]) -> bool:
         """Shows the first patient whose review is not finished."""
         if not self.close():
             return False
         self.folder = Path(folder).absolute()
-        self._reader = CaseReader(self._runner, str(self.folder))
+        self._reader = CaseReader(self._batch_runner, str(self.folder))
         self._reader.list_rows(self._listed_first, self._not_listed)
+        self._events.add(Changed.WORKLIST)
         self._scene.say(_("Opening the batch…"))
         return True
 
+    @action("✕", _("Closes the batch. Every review is saved."))
     def close(self, even_if_unsaved: bool = False) -> bool:
         """A review that could not be saved stays in the scene."""
         if self.shown and self.is_working():
-            return self._refuse(_("A job is still running. Close the batch when it is done."))
+            return self._scene.refuse(_("A job is still running. Close the batch when it is done."))
         if not self._leave() and not even_if_unsaved:
             return False
         shown, was_current = self.shown, self.current is not None
@@ -101,17 +124,25 @@ class Worklist:
         self._remove_left()
         self._move_timer.stop()
         self._save_timer.stop()
-        self._runner.stop()
+        self._batch_runner.stop()
         self.folder = self.shown = self._reader = self._move = None
         self.rows = []
+        self._events.add(Changed.WORKLIST)
 
+    @action(
+        _("Next"), _("The next patient. This review is saved."), needs=[_a_next_case], offered_if=[_nothing_is_opening]
+    )
     def next(self) -> bool:
-        name = self.neighbour(1)
-        return self.show(name) if name else self._refuse(_("This is the last patient of the batch."))
+        return self.show(self.neighbour(1))
 
+    @action(
+        _("Previous"),
+        _("The patient before."),
+        needs=[_a_previous_case],
+        offered_if=[_nothing_is_opening, _a_case_is_shown],
+    )
     def previous(self) -> bool:
-        name = self.neighbour(-1)
-        return self.show(name) if name else self._refuse(_("This is the first patient of the batch."))
+        return self.show(self.neighbour(-1))
 
     def neighbour(self, step: int) -> str:
         """The name of the nearest case that can be opened, after the shown one (1) or before it (-1). Else empty."""
@@ -123,7 +154,7 @@ class Worklist:
     def show(self, name: str, version_key: str = "") -> bool:
         """`version_key` is that of one of `current.rivals`. By default, the newest review of the case is opened."""
         if self._reader is None or name not in (row.name for row in self.rows):
-            return self._refuse(_("The open batch has no case {name}.").format(name=name))
+            return self._scene.refuse(_("The open batch has no case {name}.").format(name=name))
         self._give_up_move()
         if self.shown and self.shown.name == name and not version_key and self.shown.opened.rebind():
             self._scene.choose(self.shown.opened.ct_node)
@@ -134,29 +165,29 @@ class Worklist:
         self._scene.say(waiting.format(name=name))
         return True
 
+    @action(
+        _("Keep this one"),
+        _("Makes this the patient's current review. The other one's file is kept."),
+        needs=[_a_current_case],
+    )
     def keep_this_review(self) -> bool:
         """Makes the shown review the case's current one, in place of its rivals. Their files are kept."""
-        worked = self._on_current(lambda shown, _opened: shown.prefer())
+        worked = self._scene.change(lambda _opened: self._a_current_case().prefer())
         self._save_and_tell()
         return worked
 
+    @action(_("List the new candidates"), _("Whatever you have decided or edited is kept."), needs=[_a_current_case])
     def list_newer_result(self) -> bool:
         """Adds the candidates of a batch that has run again. Whatever has been decided or edited is kept."""
 
-        def add(shown: ShownCase, opened: OpenReview) -> None:
+        def add(opened: OpenReview) -> None:
+            shown = self._a_current_case()
             if shown.newer_result:
                 opened.review.add_run(shown.newer_result)
                 shown.newer_result = None
+                self._events.send(Changed.WORKLIST)
 
-        return self._on_current(add)
-
-    def follow_change(self) -> None:
-        """Call whenever the scene or a review may have changed."""
-        if self.shown and self.shown.notice_change() and not self._save_timer.isActive():
-            # A click may yet turn out to be half of a double click, and be taken back.
-            self._save_timer.start(_SAVE_DELAY_MS + (slicer.app.doubleClickInterval if self.is_working() else 0))
-        if self._move:
-            self._move_timer.start(0)
+        return self._scene.change(add)
 
     def note_export(self, opened: OpenReview) -> None:
         if self.shown and self.shown.opened is opened:
@@ -165,6 +196,13 @@ class Worklist:
             except InputError as error:
                 self._scene.say(f"{self._scene.notice.text}\n{error}", "warning")
             self._update_row()
+
+    def _save_and_move_soon(self) -> None:
+        if self.shown and self.shown.notice_change() and not self._save_timer.isActive():
+            # A click may yet turn out to be half of a double click, and be taken back.
+            self._save_timer.start(_SAVE_DELAY_MS + (slicer.app.doubleClickInterval if self.is_working() else 0))
+        if self._move:
+            self._move_timer.start(0)
 
     def _listed_first(self, rows: tuple[WorklistRow, ...]) -> None:
         self.rows = list(rows)
@@ -176,12 +214,11 @@ class Worklist:
 
     def _not_listed(self, reason: str) -> None:
         self.stop()
-        self._refuse(reason)
+        self._scene.refuse(reason)
 
     def _listed_again(self, rows: tuple[WorklistRow, ...]) -> None:
         self.rows = list(rows) or self.rows
         self._update_row()
-        self._scene.changed.emit()
 
     def _go_on(self) -> None:
         """Takes the move as far as it can go now. The user stays if there is something that they should read first."""
@@ -210,6 +247,7 @@ class Worklist:
 
     def _give_up_move(self) -> None:
         self._move = None
+        self._events.add(Changed.WORKLIST)
         if self._reader:
             self._reader.withdraw()
 
@@ -224,7 +262,7 @@ class Worklist:
         self._left, self.shown = self.shown, arrived
         self._move_timer.start(0)  # the new patient is drawn first
         self._update_row()
-        self._scene.say("\n".join(arrived.notes), "warning")
+        self._scene.say("\n".join(arrived.warnings), "warning")
         assert self._reader is not None
         if following := self.neighbour(1):
             self._reader.read_ahead(following)
@@ -238,10 +276,11 @@ class Worklist:
 
     def _not_opened(self, name: str, reason: str) -> None:
         self._move = None
+        self._events.add(Changed.WORKLIST)
         self.rows = [
             replace(row, status="unavailable", details=reason) if row.name == name else row for row in self.rows
         ]
-        self._refuse(_("{name} was not opened. {reason}").format(name=name, reason=reason))
+        self._scene.refuse(_("{name} was not opened. {reason}").format(name=name, reason=reason))
 
     def _leave(self) -> bool:
         """Whether all the work on the shown case is on the disk."""
@@ -252,34 +291,19 @@ class Worklist:
         self._save_timer.stop()
         is_saved = self.shown.save()
         self._update_row()
-        return is_saved or self._refuse(_("{name} stays open until its review is saved.").format(name=self.shown.name))
+        return is_saved or self._scene.refuse(
+            _("{name} stays open until its review is saved.").format(name=self.shown.name)
+        )
 
     def _save_and_tell(self) -> None:
         if self.shown:
             self.shown.save()
             self._update_row()
-            self._scene.changed.emit()
 
     def _update_row(self) -> None:
-        if self.shown is None:
-            return
-        status, note = self.shown.status
-        for index, row in enumerate(self.rows):
-            if row.name == self.shown.name and (row.status, status) != ("failed", "to review"):
-                self.rows[index] = replace(row, status=status, details=note)
-
-    def _on_current(self, action: Callable[[ShownCase, OpenReview], object]) -> bool:
-        if self.current is None:
-            return self._refuse(_("Open a case of the batch first."))
-        return self._scene.change(partial(action, self.current))
-
-    def _refuse(self, reason: str) -> bool:
-        self._scene.say(reason, "error")
-        return False
-
-
-def _timer(on_timeout: Callable[[], None]) -> qt.QTimer:
-    timer = qt.QTimer()
-    timer.setSingleShot(True)
-    timer.connect("timeout()", on_timeout)
-    return timer
+        if self.shown:
+            status, details = self.shown.status
+            for index, row in enumerate(self.rows):
+                if row.name == self.shown.name and (row.status, status) != ("failed", "to review"):
+                    self.rows[index] = replace(row, status=status, details=details)
+        self._events.send(Changed.WORKLIST)

@@ -1,4 +1,4 @@
-"""Correcting with the mouse: which tool is in the hand, and which contour its prompts are for."""
+"""What the mouse does in the slice views: the active tool, and the contour that its prompts are for."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,18 +10,21 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click, Prompt, Split, Stroke
 from LungCancerSegLib.review import aiming
 from LungCancerSegLib.review.naming import Role
-from LungCancerSegLib.slicer_ui.correcting.gestures import Tool, prompt_of
+from LungCancerSegLib.review.record import Lesion
+from LungCancerSegLib.slicer_ui.correcting.gestures import Tool, click_of, prompt_of
 from LungCancerSegLib.slicer_ui.correcting.prompt_marks import PromptMarks, gesture_line
 from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue, Target
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.mouse import Gesture, Mouse
 from LungCancerSegLib.slicer_ui.mrml.overlay import Line, Overlay
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
-from LungCancerSegLib.slicer_ui.reviewing.search_actions import SearchActions
-from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.reviewing.searches import Searches
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session
+from LungCancerSegLib.slicer_ui.state.events import Changed
+from LungCancerSegLib.slicer_ui.state.job_runner import Activity
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
-from LungCancerSegLib.slicer_ui.state.signals import Notice
+from LungCancerSegLib.slicer_ui.state.scene_watcher import Notice
+from LungCancerSegLib.slicer_ui.state.straightening import after_straightening
 
 
 @dataclass
@@ -34,10 +37,24 @@ class _BeforeGesture:
     prompt: Prompt | None = None
 
 
-class ToolActions:
-    def __init__(self, scene: SceneWatcher, runner: JobRunner, search: SearchActions, queue: PromptQueue) -> None:
+@dataclass
+class _Pick:
+    """An "Add by click", with what it takes to take it back: the selection before, its run, and the lesions after."""
+
+    opened: OpenReview
+    selected: list[str]
+    activity: Activity | None = None
+    outcome: tuple[Lesion, ...] | None = None
+
+
+class MouseTools(Feature):
+    """Takes every click in a slice view: as a prompt of the active `tool`, or as the one click of "Add by click"."""
+
+    def __init__(self, session: Session, searches: Searches, queue: PromptQueue) -> None:
+        super().__init__(session)
         self.tool: Tool | None = None
-        self._scene, self._runner, self._search, self._queue = scene, runner, search, queue
+        self._searches, self._queue = searches, queue
+        self._pick: _Pick | None = None
         self._opened: OpenReview | None = None
         self._new: Target | None = None
         self._selected: list[str] = []
@@ -45,52 +62,85 @@ class ToolActions:
         self._overlay = Overlay(self._lines_in)
         self._mouse = Mouse(self._on_gesture, self._take_back, self.leave, self._redraw)
         self._before: _BeforeGesture | None = None
+        review = Changed.REVIEW | Changed.RECORD | Changed.SELECTION | Changed.SCENE
+        self._events.on(review | Changed.JOB | Changed.TOOL | Changed.PROMPTS, self._follow_review)
 
     @property
     def new_role(self) -> Role | None:
         return self._new.role if self._new else None
 
+    @property
+    def is_picking(self) -> bool:
+        return self._pick is not None and self._mouse.is_held
+
+    @property
+    def is_click_arriving(self) -> bool:
+        """Whether the button is down for "Add by click"."""
+        return self.is_picking and self._mouse.gesture is not None
+
     def use(self, tool: Tool | None) -> bool:
         if tool is None:
-            self.leave()
+            self.put_down()
             return True
-        self._search.stop_picking()
-        return self._search.after_straightening(partial(self._take_up, tool))
+        self.stop_picking()
+        return after_straightening(self._session, partial(self._activate, tool))
 
-    def leave(self) -> None:
-        """Prompts that were made are still answered."""
+    def put_down(self) -> None:
+        """Ends the use of the tool. Prompts that were made are still answered."""
         if self.tool or self._new:
             self.tool = self._opened = self._new = self._before = None
             self._queue.holds_views = False
             self._mouse.give_back()
             self._overlay.hide()
-            self._scene.changed.emit()
+            self._events.send(Changed.TOOL)
+
+    def start_picking(self) -> bool:
+        def start(opened: OpenReview) -> None:
+            self.put_down()
+            views.show_ct(opened.ct_node)
+            self._await_pick(opened)
+
+        return after_straightening(self._session, start)
+
+    def stop_picking(self) -> None:
+        if self._pick:
+            self._pick = None
+            self._mouse.give_back()
+            self._events.send(Changed.TOOL)
+
+    def leave(self) -> None:
+        """Gives the mouse back to Slicer."""
+        self.stop_picking()
+        self.put_down()
 
     def start_contour(self, role: Role, tool: Tool | None) -> bool:
         def start(opened: OpenReview) -> None:
             if tool:
-                self._take_up(tool, opened)
+                self._activate(tool, opened)
             self._opened = opened
             self._aim_at_new(Target(opened, role=role))
 
-        self._search.stop_picking()
-        return self._search.after_straightening(start)
+        self.stop_picking()
+        return after_straightening(self._session, start)
 
     def aim_at_selected(self) -> None:
         self._aim_at_new(None)
 
     def correct(self, prompt: Prompt) -> bool:
-        return self._search.after_straightening(partial(self._add, prompt))
+        return after_straightening(self._session, partial(self._add, prompt))
 
-    def follow_review(self) -> None:
+    def _follow_review(self) -> None:
         opened = self._scene.current
         before, self._selected = self._selected, list(opened.selected) if opened else []
         # Something that the user did, such as a redo, has selected a contour.
         has_turned = self._selected != before and not self._queue.is_busy
         if self._new and (self._new.key or has_turned):
             self._new = None
-        if opened is not self._opened or self._runner.activity or self._search.picker.is_active:
-            self.leave()
+            self._events.send(Changed.TOOL)
+        if self._pick and self._pick.opened is not opened:
+            self.stop_picking()
+        if opened is not self._opened or self._runner.activity or self.is_picking:
+            self.put_down()
         elif opened and self.tool:
             if not (self._new or opened.listing.listed):
                 self._aim_at_new(Target(opened))
@@ -99,10 +149,12 @@ class ToolActions:
 
     def _aim_at_new(self, target: Target | None) -> None:
         self._queue.keep_selection()
+        if target is not self._new:
+            self._events.add(Changed.TOOL)
         self._new, self._selected = target, list(target.opened.selected) if target else []
 
-    def _take_up(self, tool: Tool, opened: OpenReview) -> None:
-        self._require_free_worker()
+    def _activate(self, tool: Tool, opened: OpenReview) -> None:
+        self._runner.require_idle()
         views.show_ct(opened.ct_node)
         if opened.segmentation_node:
             opened.segmentation_node.SetDisplayVisibility(True)
@@ -110,15 +162,54 @@ class ToolActions:
             self._queue.prepare(opened)
         self.tool, self._opened, self._queue.holds_views = tool, opened, True
         self._mouse.take()
+        self._events.send(Changed.TOOL)
+
+    def _await_pick(self, opened: OpenReview) -> None:
+        self._pick = _Pick(opened, [])
+        self._mouse.take()
+        self._events.send(Changed.TOOL)
+
+    def _on_pick(self, pick: _Pick, gesture: Gesture) -> None:
+        def note_outcome() -> None:
+            pick.outcome = pick.opened.record.lesions
+
+        def start(opened: OpenReview) -> None:
+            pick.selected = opened.selected
+            click = click_of(gesture, opened.ct_node, opened.review.ct.grid)
+            self._searches.start(opened, click, on_listed=note_outcome)
+            pick.activity = self._runner.activity
+
+        if gesture.include:
+            self._mouse.let_go()
+            self._events.add(Changed.TOOL)
+            self._scene.change(start, pick.opened)
+        else:
+            self.stop_picking()
+
+    def _take_back_pick(self, pick: _Pick) -> None:
+        """Undoes the first half of a double click, and awaits the click again."""
+
+        def take_back(opened: OpenReview) -> None:
+            opened.retract(pick.outcome)
+            opened.selected = pick.selected
+            self._await_pick(opened)
+
+        if pick.activity is self._runner.activity:
+            self._runner.cancel("")
+        self._scene.change(take_back, pick.opened)
 
     def _on_gesture(self, gesture: Gesture) -> None:
-        opened = self._opened
-        if opened is None or self.tool is None:
-            return
+        if self._pick:
+            self._on_pick(self._pick, gesture)
+        elif self._opened and self.tool:
+            with self._events.drawn_once():
+                self._on_prompt(gesture, self.tool, self._opened)
+
+    def _on_prompt(self, gesture: Gesture, tool: Tool, opened: OpenReview) -> None:
         was_busy = self._queue.is_busy
         before = self._before = _BeforeGesture(self._new, opened.selected, self._scene.notice)
         try:
-            before.prompt = prompt_of(gesture, self.tool, opened.ct_node, opened.review.ct.grid)
+            before.prompt = prompt_of(gesture, tool, opened.ct_node, opened.review.ct.grid)
             if not self._aim(before.prompt, opened):
                 return
             self._add(before.prompt, opened)
@@ -126,8 +217,8 @@ class ToolActions:
             self._scene.say(str(error), "error")
         else:
             self._runner.poll()
-            self._scene.notice = self._scene.notice if was_busy else Notice()
-            self._scene.changed.emit()
+            if not was_busy:
+                self._scene.say("")
 
     def _aim(self, prompt: Prompt, opened: OpenReview) -> bool:
         """Turns to the contour that the prompt is meant for. False if that is a listed one, which is only selected."""
@@ -160,13 +251,15 @@ class ToolActions:
             self._aim_at_new(before.new)
             if before.new:
                 before.new.selects = True
-            self._scene.notice = before.notice
+            self._scene.say(before.notice.text, before.notice.tone)
 
-        if self._before:
+        if self._pick:
+            self._take_back_pick(self._pick)
+        elif self._before:
             self._scene.change(partial(restore, self._before))
 
     def _add(self, prompt: Prompt, opened: OpenReview) -> None:
-        self._require_free_worker()
+        self._runner.require_idle()  # a run may give a candidate's key to another lesion
         if not (self._new or opened.listing.listed):
             self._opened = opened
             self._aim_at_new(Target(opened))
@@ -184,11 +277,6 @@ class ToolActions:
     def _shown_prompts(self, opened: OpenReview) -> list[Prompt]:
         target = self._target(opened)
         return [*(target.entry.prompts if target.entry else ()), *self._queue.waiting_for(target)] if target else []
-
-    def _require_free_worker(self) -> None:
-        """A run may give a candidate's key to another lesion."""
-        if self._runner.activity:
-            raise InputError(_("Another job is still running. Try again when it is done."))
 
     def _redraw(self, view: SliceView | None = None) -> None:
         if self.tool:

@@ -1,6 +1,6 @@
 """Sending a review's results out, once the reviewer has seen what the check has found."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,10 @@ from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, ExportContent, ExportOptions
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.mrml import dicom_source
-from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner, Step, Steps
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session
+from LungCancerSegLib.slicer_ui.state.events import Changed, Signal
+from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
-from LungCancerSegLib.slicer_ui.state.signals import Signal
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
@@ -30,14 +30,18 @@ class _Check:
     concerns: tuple[Concern, ...]
 
 
-class ExportActions:
-    def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
+class Exports(Feature):
+    """Starts an export, and keeps the concerns that have stopped it up to date, but not while `is_paused`."""
+
+    def __init__(self, session: Session, is_paused: Callable[[], bool]) -> None:
+        super().__init__(session)
         self.exported: Signal[[Path]] = Signal()
         self.review_exported: Signal[[OpenReview]] = Signal()
         self.would_lose: Signal[[str]] = Signal()
-        self._scene = scene
-        self._runner = runner
+        self._is_paused = is_paused
         self._check: _Check | None = None
+        pause = Changed.TOOL | Changed.PROMPTS | Changed.PHASES
+        self._events.on(Changed.REVIEW | Changed.RECORD | Changed.EXPORT | pause, self._check_again_if_due)
 
     @property
     def concerns(self) -> tuple[Concern, ...]:
@@ -76,18 +80,21 @@ class ExportActions:
 
     def dismiss_concerns(self) -> None:
         self._check = None
+        self._events.add(Changed.EXPORT)
         self._scene.say("")
 
-    def check_again_if_due(self) -> None:
+    def _check_again_if_due(self) -> None:
         """The concerns follow the review, so that each one leaves the list when it has been put right."""
         check = self._check
+        if self._is_paused():
+            return
         if check is None or not check.opened.is_linked_with(self._scene.current) or not check.concerns:
             self._check = None
         elif check.work != check.opened.work and not self._runner.client.has_job(jobs.FindConcerns):
 
             def arrived(concerns: tuple[Concern, ...]) -> None:
                 check.concerns = concerns
-                self._scene.changed.emit()
+                self._events.send(Changed.EXPORT)
 
             check.work = check.opened.work
             check.opened = self._scene.planning or check.opened
@@ -98,6 +105,7 @@ class ExportActions:
         self, opened: OpenReview, work: object, request: jobs.ExportReview, outcome: jobs.ExportOutcome
     ) -> None:
         self._scene.synchronise()
+        self._events.add(Changed.EXPORT)
         if outcome.concerns:
             self._check = _Check(opened, work, outcome.concerns)
             self._scene.say(_("Nothing was exported yet. See what the check found."), "error")
@@ -109,11 +117,13 @@ class ExportActions:
             self.would_lose.emit(losses)
             return
         opened.exported, pending = (work, folder), len(request.content.listing.in_state("pending"))
-        remarks = [_("Left out as still pending: {count}.").format(count=pending)] if pending else []
-        remarks += [] if opened.export_folder else [_("Your changes during the export are not in it. Export again.")]
-        remarks += map(str, warnings)
-        text = "\n".join([_("Exported to {folder}").format(folder=Path(folder).as_posix()), *remarks])
-        self._scene.say(text, "warning" if remarks else "good")
+        lines = [_("Exported to {folder}").format(folder=Path(folder).as_posix())]
+        if pending:
+            lines.append(_("Left out as still pending: {count}.").format(count=pending))
+        if not opened.export_folder:
+            lines.append(_("Your changes during the export are not in it. Export again."))
+        lines += map(str, warnings)
+        self._scene.say("\n".join(lines), "warning" if len(lines) > 1 else "good")
         self.review_exported.emit(opened)
         self.exported.emit(Path(folder))
 

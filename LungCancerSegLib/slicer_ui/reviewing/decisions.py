@@ -1,73 +1,52 @@
-"""Moving through the list and deciding on it. `order` holds the keys as the user has sorted them."""
+"""Moving through the list of contours, and deciding on them. `order` holds the keys as the user has sorted them.
+
+Each function is run inside a change of the review.
+"""
 
 from collections.abc import Sequence
 
-import qt
 import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.record import Reason
 from LungCancerSegLib.slicer_ui.mrml import segment_editor, views
 from LungCancerSegLib.slicer_ui.mrml.geometry import to_world_ras
-from LungCancerSegLib.slicer_ui.panel.repeats import drop_repeats
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-
-
-def selected(opened: OpenReview) -> Entry:
-    if not opened.selected_entries:
-        raise InputError(_("Select a candidate first."))
-    return opened.selected_entries[0]
-
-
-def show(opened: OpenReview, keys: Sequence[str]) -> None:
-    """Selects those that are listed, and zooms to a single one."""
-    entries = [entry for entry in opened.listing.listed if entry.key in keys]
-    if entries:
-        opened.selected = [entry.key for entry in entries]
-    if len(entries) == 1:
-        if opened.segmentation_node:
-            opened.segmentation_node.SetDisplayVisibility(True)
-        views.zoom_to(opened.ct_node, entries[0].mask)
 
 
 def look_at(opened: OpenReview, point_lps_mm: Sequence[float] | None, keys: Sequence[str]) -> None:
     """Selects the last of the entries, which in a pair is the smaller, and centres the views on the point."""
-    show(opened, keys[-1:])
+    opened.show(keys[-1:])
     if point_lps_mm:
         views.show_ct(opened.ct_node)
         slicer.modules.markups.logic().JumpSlicesToLocation(*to_world_ras(opened.ct_node, point_lps_mm), True)
 
 
-def select(opened: OpenReview, keys: Sequence[str]) -> None:
-    show(opened, [opened.review.listed(key).key for key in keys])
-
-
 def step(opened: OpenReview, rows: int, order: Sequence[str]) -> None:
-    """With nothing selected, it goes to the first row."""
+    """Moves the selection by so many rows. With nothing selected, it goes to the first."""
     order = _completed(opened, order)
     if order and not opened.selected:
-        show(opened, order[:1])
+        opened.show(order[:1])
     else:
-        show(opened, [order[(order.index(selected(opened).key) + rows) % len(order)]])
+        opened.show([order[(order.index(opened.selected_entry().key) + rows) % len(order)]])
 
 
 def accept(opened: OpenReview, order: Sequence[str]) -> None:
-    first = selected(opened)
+    first = opened.selected_entry()
     for entry in opened.selected_entries:
         opened.review.accept(entry.key)
     _advance(opened, first.key, order)
 
 
 def reject(opened: OpenReview, order: Sequence[str]) -> None:
-    first = selected(opened)
+    first = opened.selected_entry()
     opened.review.reject([entry.key for entry in opened.selected_entries])
     _advance(opened, first.key, order)
 
 
 def accepted_names(opened: OpenReview) -> str:
-    """Of the selected contours. Empty if none of them is accepted."""
+    """The names of the selected contours that are accepted, as one text."""
     return ", ".join(entry.name for entry in opened.selected_entries if entry.state == "accepted")
 
 
@@ -80,11 +59,8 @@ def give_reason(opened: OpenReview, reason: Reason, keys: Sequence[str]) -> None
 
 def edit(opened: OpenReview) -> None:
     views.show_ct(opened.ct_node)
-    key = selected(opened).key
+    key = opened.selected_entry().key
     segment_editor.open_on(opened.segmentation_node, opened.ct_node, key)
-    # Remove selects another contour, which the second half of a double click would remove too.
-    editor = slicer.modules.segmenteditor.widgetRepresentation().self().editor
-    drop_repeats(editor.findChild(qt.QWidget, "RemoveSegmentButton"))
 
 
 def draw(opened: OpenReview) -> None:
@@ -94,9 +70,9 @@ def draw(opened: OpenReview) -> None:
 
 
 def _advance(opened: OpenReview, key: str, order: Sequence[str]) -> None:
-    """To the next pending candidate. After the last, the selection stays, so that another press harms nothing."""
+    """Selects the next pending contour. After the last, the selection stays, so that another press harms nothing."""
     if following := opened.review.next_pending(key, _completed(opened, order)):
-        show(opened, [following])
+        opened.show([following])
 
 
 def _completed(opened: OpenReview, order: Sequence[str]) -> list[str]:

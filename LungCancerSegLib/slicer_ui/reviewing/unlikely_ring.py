@@ -11,6 +11,7 @@ from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.geometry import to_world_ras
 from LungCancerSegLib.slicer_ui.mrml.overlay import Line, Overlay, circle
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
+from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
 
@@ -19,12 +20,13 @@ RING = (255, 235, 80)
 _MARGIN_MM = 4
 
 
-class UnlikelyActions:
+class UnlikelyRing:
     def __init__(self, scene: SceneWatcher) -> None:
         self._scene = scene
         self._overlay = Overlay(self._ring_in)
         self._shown_with: object = None
         self._centre_ras, self._radius_mm = np.zeros(3), 0.0
+        scene.events.on(Changed.REVIEW | Changed.RECORD | Changed.SELECTION | Changed.SCENE, self._hide_if_outdated)
 
     def show(self, rank: int) -> bool:
         """The ring stays until the review, the selection or the CT's transform changes.
@@ -51,7 +53,7 @@ class UnlikelyActions:
         self._shown_with = None
         self._overlay.hide()
 
-    def follow_review(self) -> None:
+    def _hide_if_outdated(self) -> None:
         if self._shown_with and self._shown_with != self._situation():
             self.hide()
 

@@ -1,1 +1,0 @@
-"""The verbs of `LungCancerSegLogic`, one file for each step of the work."""
