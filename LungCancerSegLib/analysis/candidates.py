@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.imaging.identity import Place
 from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -42,6 +43,8 @@ class Candidate:
     confidence: float
     measurements: Measurements
     doubts: tuple[Caution, ...] = ()
+    scan_sha256: str = ""
+    scan_place_mm: Place = ()
 
     @property
     def name(self) -> str:
@@ -50,7 +53,8 @@ class Candidate:
     def as_segment(self) -> Segment:
         """The candidate as an unreviewed contour, with its name, colour, confidence and warnings."""
         colour = candidate_colour(self.rank)
-        return Segment(self.name, self.mask, colour, "unreviewed", warnings=self.doubts, confidence=self.confidence)
+        segment = Segment(self.name, self.mask, colour, "unreviewed", warnings=self.doubts, confidence=self.confidence)
+        return replace(segment, scan_sha256=self.scan_sha256, scan_place_mm=self.scan_place_mm)
 
 
 def candidate_colour(rank: int) -> Colour:

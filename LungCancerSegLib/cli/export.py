@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.files.contours.conventions import load_conventions
+from LungCancerSegLib.files.contours.conventions import is_numbered, load_conventions
 from LungCancerSegLib.files.contours.dicom_export import Format, check_output, original_series, segments_drawn_on
 from LungCancerSegLib.files.contours.read_segments import select_segments
 from LungCancerSegLib.files.ct import read_series
@@ -64,7 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
     load_conventions(arguments.site)  # so that a mistake in it is reported before the CT is read
     series = original_series(arguments.ct, arguments.series, arguments.segmentation, arguments.into)
     scan, warnings = read_series(series, any_values=True), list[Caution]()
-    segments = select_segments(segments_drawn_on(scan, arguments.segmentation, warnings.append), arguments.segment)
+    in_file = segments_drawn_on(scan, arguments.segmentation, warnings.append)
+    segments = select_segments(in_file, arguments.segment)
     export = write_segments(
         arguments.output,
         segments,
@@ -83,7 +84,14 @@ def run(arguments: argparse.Namespace) -> int:
     for warning in (*(each for each in warnings if each.kind == "unreadable_contour"), *export.warnings):
         print("Warning:", warning, file=sys.stderr)
     unreviewed = any(segment.provenance in ("unreviewed", "reworked") for segment in segments)
-    written = f"{'a copy of the structure set with ' if arguments.into else ''}{', '.join(export.names)}"
+    likeliest = max(in_file, key=lambda segment: segment.confidence or 0)
+    if is_numbered(likeliest.name) and all((each.confidence or 1) < (likeliest.confidence or 0) for each in segments):
+        print(f"Warning: {likeliest.name} is more likely to be a tumour, and was not exported.", file=sys.stderr)
+    old_names = [segment.name for segment in segments if segment.mask.array.any()]
+    names = export.names
+    if len(old_names) == len(names):
+        names = tuple(new if old == new else f"{old} as {new}" for old, new in zip(old_names, names, strict=True))
+    written = f"{'a copy of the structure set with ' if arguments.into else ''}{', '.join(names)}"
     print(f"Wrote {written} to {arguments.output}{', marked as unreviewed' if unreviewed else ''}.")
     print(f"It refers to the CT series {series.summary}.")
     return 0

@@ -69,7 +69,8 @@ def _lines(report: CaseReport) -> Iterator[str]:
     if report.unlikely:
         yield "Unlikely findings, which are not in the segmentation. To outline one, give its centre to --at."
         yield from map(_row, report.unlikely)
-    yield f"Specks under {report.min_volume_cm3:g} cm³ that were hidden: {report.hidden_specks}."
+    if report.min_volume_cm3:
+        yield f"Specks under {report.min_volume_cm3:g} cm³ that were hidden: {report.hidden_specks}."
     yield from (f"Warning: {warning}" for warning in report.warnings)
 
 

@@ -151,7 +151,9 @@ def breath_warnings(
     labels: Sequence[str], missing: Sequence[str], names_both_ends: bool = False
 ) -> tuple[Caution, ...]:
     """A warning if an IGTV from the phases with these labels may not cover the whole breath."""
-    if not missing and len(labels) >= _FEWEST_IN_A_BREATH and (_has_both_ends(labels) or not _is_amplitude(labels)):
+    # A few plain numbers may as well be the start of a longer row.
+    fewest = _FEWEST_IN_A_BREATH if any(map(_stated, labels)) else _MOST_CHOSEN_PHASES + 1
+    if not missing and len(labels) >= fewest and (_has_both_ends(labels) or not _is_amplitude(labels)):
         return ()
     used = f"only {len(labels)} breathing phases ({', '.join(labels)})"
     absent = f" Missing phases: {', '.join(missing)}." if missing else ""

@@ -45,7 +45,7 @@ class Segment:
         colour: Red, green and blue, from 0 to 1.
         provenance: Who drew it, and whether a reviewer has accepted it.
         terminology: Slicer's terminology entry.
-        scan_sha256, scan_place_mm: The scan that it was drawn on.
+        scan_sha256, scan_place_mm: The scan that it was drawn on. An IGTV has the hashes of several, with spaces.
         roi_type: Its type in a structure set, where a file or a site has set one.
         target, role: What it is, where that is known other than from its name.
         warnings: Why it may be wrong. They stay with it through every file, and under any name.
@@ -71,7 +71,7 @@ class Segment:
     @property
     def scan(self) -> ScanRecord:
         """What the contour records of the scan that it was drawn on."""
-        return ScanRecord((self.scan_sha256,), place_mm=self.scan_place_mm) if self.scan_sha256 else ScanRecord()
+        return ScanRecord(tuple(self.scan_sha256.split()), place_mm=self.scan_place_mm if self.scan_sha256 else ())
 
     def on(self, scan: ScanIdentity) -> "Segment":
         """The same contour, recorded as drawn on that scan."""

@@ -1,10 +1,13 @@
 """What carrying a contour reads and gives. Slicer's window imports this, so it loads no registration code."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.files.contours.conventions import is_igtv
+from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
@@ -46,3 +49,14 @@ def needed_part(ct: Volume, mask: Volume) -> Volume:
     part = region.on(ct.grid)
     first = ct.grid.to_index(part.to_lps((0, 0, 0))).round().astype(int).tolist()
     return ct.crop(tuple(slice(start, start + size) for start, size in zip(first, part.shape, strict=True)))
+
+
+def ready_to_carry(contour: Segment, source_warnings: Sequence[Caution]) -> Segment:
+    """The contour with the warning that it was drawn on an average or a MIP, which its next scan cannot tell."""
+    if is_igtv(contour):
+        return contour
+    return contour.warned(of_source_scan(each) for each in source_warnings if each.kind in ABOUT_PROJECTIONS)
+
+
+def of_source_scan(warning: Caution) -> Caution:
+    return Caution(warning.kind, f"The contoured scan: {warning}")

@@ -15,7 +15,7 @@ ScanOrder = Literal["earlier", "later"]
 SCAN_ORDERS: dict[ScanOrder | None, str] = {
     "earlier": "Carried from an earlier scan.",
     "later": "Carried back from a later scan. The change is from this scan to that one.",
-    None: "Carried from another scan. No dates say which came first, so the change is from that scan to this one.",
+    None: "Carried from another scan. No date tells which is earlier, so the change is from that scan to this one.",
 }
 
 _ODD_VOLUME_SHARE = 0.15

@@ -121,6 +121,8 @@ def find_envelope(
         >>> breathing = find_phases("4dct")
         >>> find_envelope(breathing, gtv, breathing.phases[0], Segmenter()).motion.travel_mm
     """
+    if not isinstance(gtv, Segment):
+        raise InputError("The GTV must be a Segment. Give one from read_segments, or Segment('GTV', mask).")
     if not gtv.mask.array.any():
         raise InputError("The contour is empty. Outline the tumour on one phase first.")
     require_gtv(gtv)
@@ -173,9 +175,10 @@ def find_envelope(
     igtv = _igtv(start_phase.gtv, mask_within(union(masks, grid), grid)).warned(warnings)
     scan_warnings = [warning for warning in breathing.warnings if warning not in set_warnings]
     scan_warnings += [phase_checks.passed_over(each.label, reason) for each, reason in unfit.items()]
+    record = ScanRecord.of_all([crops[each].scan.record for each in alike])
     return IgtvResult(
-        igtv=igtv,
-        scan=RecordedGrid(grid, ScanRecord.of_all([crops[each].scan.record for each in alike])),
+        igtv=replace(igtv, scan_sha256=" ".join(record.sha256s), scan_place_mm=record.place_mm),
+        scan=RecordedGrid(grid, record),
         planning_label=_label(planning, breathing),
         start_label=start_phase.phase.label,
         phases=phases,
@@ -203,7 +206,7 @@ def _read(
             start_phase = _StartPhase.on(each, scan, gtv)
         del scan  # or two whole phases are held while the next is read
     if start_phase is None:
-        raise wrong_scan("they record none of these phases")
+        raise wrong_scan("they record none of the breathing phases, and an average or a MIP is no phase")
     return crops, start_phase
 
 

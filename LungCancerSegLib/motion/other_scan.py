@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, without_repeats
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.belonging import check_record
 from LungCancerSegLib.files.contours.labelmaps import empty_mask
@@ -17,7 +17,7 @@ from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.aligning import align_chests, placed
-from LungCancerSegLib.motion.carried import Carried, CarriedToScan
+from LungCancerSegLib.motion.carried import Carried, CarriedToScan, of_source_scan, ready_to_carry
 from LungCancerSegLib.motion.carrying import (
     corrected_where_changed,
     match_warnings,
@@ -73,7 +73,8 @@ def carry_to_scan(
     warnings: list[Caution] = []
     if isinstance(source, Scan):
         check_record(contour.scan, source)
-        warnings += map(_of_source, warnings_about(source))
+        contour = ready_to_carry(contour, source.warnings)
+        warnings += map(of_source_scan, warnings_about(source))
     if isinstance(target, Scan):
         warnings += warnings_about(target)
     if isinstance(source, Scan) and isinstance(target, Scan):
@@ -83,11 +84,7 @@ def carry_to_scan(
     segment = replace(contour.redrawn(carried.mask), scan_sha256="", scan_place_mm=()).warned(carried.warnings)
     if isinstance(target, Scan):
         segment = with_contour_warnings(segment.on(target.identity), target.ct, target.chest)
-    return CarriedToScan(carried, matrix, segment, (*warnings, *segment.warnings))
-
-
-def _of_source(warning: Caution) -> Caution:
-    return Caution(warning.kind, f"The contoured scan: {warning}")
+    return CarriedToScan(carried, matrix, segment, without_repeats([*warnings, *segment.warnings]))
 
 
 def _carried(

@@ -105,15 +105,15 @@ def require_contour_on(label: str, part: Volume, mask: Volume) -> None:
 
 
 def require_planning_scan(label: str, scan: ScanSummary, phases: Phases, no_projection: str = "") -> None:
-    """Refuses a scan whose coordinates are not the phases'. Where no header vouches for that, the images must.
+    """Refuses a scan whose coordinates are not the phases'. The images must bear out the headers, as patients move.
 
     `no_projection` is what `why_no_projection` says of an average or a MIP.
     """
     if no_projection:
         raise InputError(f"The scan that is called the {label} cannot be used, as {no_projection}. Choose another.")
     inputs = {f"phase {each}": phase.identifiers for each, phase in phases.items()}
-    is_vouched_for = require_one_frame(inputs | {f"the planning scan ({label})": scan.identifiers}, _TAKEN_WITH_THEM)
-    if not is_vouched_for and not lies_on(scan.thumbnail, [phase.thumbnail for phase in phases.values()]):
+    require_one_frame(inputs | {f"the planning scan ({label})": scan.identifiers}, _TAKEN_WITH_THEM)
+    if not lies_on(scan.thumbnail, [phase.thumbnail for phase in phases.values()]):
         raise InputError(
             f"The planning scan ({label}) does not show the phases' anatomy in the same place. {_TAKEN_WITH_THEM}"
         )

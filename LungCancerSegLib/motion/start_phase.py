@@ -60,6 +60,8 @@ def read_start(
             warn(warning)
         is_known = start or named == [phase] or any(scan.sha256s for scan in contours.scans)
         return StartFile(contours, phase if is_known else None)
+    if any(each.series and each.series.selector in _recorded_series(path) for each in breathing.projections):
+        raise WrongScan("The contour was drawn on the average or the MIP. Outline the tumour on one of the phases.")
     raise errors[0]
 
 
@@ -88,7 +90,7 @@ def _named_phases(path: Path, phases: Sequence[ListedScan], names: Sequence[str]
     if not (series and path.exists()):
         return []
     if is_volume_file(path):
-        selectors = {scan.selector for scan in read_segments(path).scans}
+        selectors = _recorded_series(path)
         return [phase for phase, each in series.items() if each.selector in selectors]
     from LungCancerSegLib.files.dicom.datasets import open_dataset, refusing_damage
     from LungCancerSegLib.files.dicom.images.tree import scan_tree
@@ -103,6 +105,10 @@ def _named_phases(path: Path, phases: Sequence[ListedScan], names: Sequence[str]
                 return drawn_on
         return [phase for phase, each in series.items() if each.uid in file.series_uids]
     return []
+
+
+def _recorded_series(path: Path) -> set[str]:
+    return {scan.selector for scan in read_segments(path).scans} if is_volume_file(path) else set()
 
 
 def _outlined_images(dataset: Dataset, names: Sequence[str]) -> set[str]:

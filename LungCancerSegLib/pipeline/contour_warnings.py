@@ -34,6 +34,8 @@ _LEAST_AGREEMENT = 0.8
 _LEAST_SHARE_IN_BODY = 0.25
 _NEAR_CAVITY_MM = 12
 _VERY_UNLIKELY = 0.1
+# The faintest of 645 training lesions, a ground-glass nodule, is 82 HU denser than the lung around it.
+_LUNG_BELOW_HU, _AIRY_BELOW_HU, _LEAST_CONTRAST_HU, _DENSER_PART = -600, -400, 70, 0.75
 _LEAST_SHARE_NEAR_CAVITY = 0.4
 
 _TEXTS = {
@@ -44,11 +46,12 @@ _TEXTS = {
     "possible_leak": "{subject} may leak into collapsed lung or other tissue: much of its border cannot be seen on CT.",
     "metal_nearby": "{subject} lies near metal or dense contrast, whose streaks can distort it.",
     "unlikely": "{subject} is very unlikely to be a tumour, by the model's estimate.",
+    "only_lung": "{subject} holds nothing denser than the lung around it. It may lie in the wrong place.",
     "uncertain_border": "{subject} has an uncertain border: the model's networks disagree about it.",
 }
 
 
-FROM_THE_IMAGE = ("outside_chest", "at_scan_edge", "outside_body", "possible_leak", "metal_nearby")
+FROM_THE_IMAGE = ("outside_chest", "at_scan_edge", "outside_body", "possible_leak", "metal_nearby", "only_lung")
 """The kinds that `with_contour_warnings` finds anew for any contour."""
 
 
@@ -80,6 +83,8 @@ def with_contour_warnings(segment: Segment, ct: Volume, chest: Chest | None) -> 
     outside_cavity_mm = cavity_of(chest) if chest and not is_node else None  # a node may lie in the neck
     surroundings = Neighbourhood(mask, lambda grid: resample(ct, grid, "linear", outside=None))
     kinds = list(_seen_on(ct, mask, surroundings, chest, outside_cavity_mm))
+    if _is_only_lung(surroundings):
+        kinds.append("only_lung")
     if segment.confidence is not None and segment.confidence < _VERY_UNLIKELY:
         kinds.append("unlikely")
     # Its shape may have been mended since those warnings were recorded.
@@ -119,3 +124,12 @@ def _unseen_border_share(close_up: Neighbourhood) -> float:
     """The share of the surroundings that is as dense as the candidate itself."""
     own_hu = float(np.median(close_up.hu[close_up.inside]))
     return float((np.abs(close_up.hu[close_up.shell] - own_hu) < _ALIKE_HU).mean()) if own_hu > _SOLID_HU else 0.0
+
+
+def _is_only_lung(around: Neighbourhood) -> bool:
+    """Whether even the contour's denser part is like the lung around it, as in a mask that was mirrored."""
+    inside_hu, lung_hu = around.hu[around.inside], around.hu[around.shell & (around.hu < _AIRY_BELOW_HU)]
+    if not (inside_hu.size and lung_hu.size):
+        return False
+    own_hu = np.quantile(inside_hu, _DENSER_PART)
+    return bool(own_hu < _LUNG_BELOW_HU and own_hu - np.quantile(lung_hu, _DENSER_PART) < _LEAST_CONTRAST_HU)

@@ -1,7 +1,7 @@
 """What one run gives. Scenes and result folders store these fields by name: add fields only with defaults."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from LungCancerSegLib.analysis.candidates import Candidate
@@ -53,6 +53,14 @@ class Result:
     time: str = field(default_factory=now)
     timings_s: dict[str, float] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        """Tells each finding its scan, so that its contour is refused on any other."""
+        sha256, place_mm = self.scan.sha256, self.scan.place_mm
+        if any((each.scan_sha256, each.scan_place_mm) != (sha256, place_mm) for each in self.findings):
+            for name in ("candidates", "unlikely"):
+                told = (replace(each, scan_sha256=sha256, scan_place_mm=place_mm) for each in getattr(self, name))
+                object.__setattr__(self, name, tuple(told))
+
     @property
     def threshold_percent(self) -> int:
         return round(self.threshold * 100)
@@ -69,4 +77,4 @@ class Result:
 
     def segments(self) -> list[Segment]:
         """The candidates as contours that know their scan."""
-        return [candidate.as_segment().on(self.scan) for candidate in self.candidates]
+        return [candidate.as_segment() for candidate in self.candidates]

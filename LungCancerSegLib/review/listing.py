@@ -35,7 +35,7 @@ _SAME_CANDIDATE_DICE = 0.99
 _BORDER_WARNING_KINDS = ("cut_off", "possible_leak", "uncertain_border")
 _LASTING_WARNING_KINDS = (
     *("missing_phases", "few_phases", "same_phase", "phases_changed", "unlikely"),
-    *("other_patient_id", "other_frame_uid", "unsure_alignment"),
+    *("other_patient_id", "other_frame_uid", "unsure_alignment", "copy_of_scan"),
 )
 _REJECTED = Caution("rejected", "The reviewer rejected {subject}.")
 _ORIGIN_BY_ADOPTION: dict[Adoption, Origin] = {

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,12 +11,23 @@ from shapes import save
 from synthetic_dicom import ct_slices, item, rectangle, save_all, structure_set, turned
 from synthetic_dicom import save as save_dataset
 
-from LungCancerSegLib import Grid, InputError, Segment, Volume, find_envelope, find_phases, read_ct, read_segments
+from LungCancerSegLib import (
+    Grid,
+    InputError,
+    Segment,
+    Volume,
+    find_envelope,
+    find_phases,
+    read_ct,
+    read_segments,
+    write_segments,
+)
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.ct import Scan
+from LungCancerSegLib.imaging.identity import Identifiers
 from LungCancerSegLib.imaging.phantom import chest_phantom
-from LungCancerSegLib.motion.phase_checks import ScanSummary, check_phases
+from LungCancerSegLib.motion.phase_checks import ScanSummary, check_phases, require_planning_scan
 from LungCancerSegLib.motion.projections import average_of, maximum_of
 
 CENTRES = path(10, 18)
@@ -112,6 +124,24 @@ def test_the_igtv_goes_only_onto_a_projection_of_these_phases_that_covers_it(tmp
     if planning == "0%":
         with pytest.raises(InputError, match="Choose a"):
             igtv_of(tmp_path, on=name)
+
+
+def test_a_planning_scan_in_the_phases_frame_is_refused_if_the_patient_has_moved():
+    in_frame = partial(replace, identifiers=Identifiers.of("P-1", "", "1.2.3"))
+    phases = {label: in_frame(summary) for label, summary in summaries(FOUR).items()}
+    require_planning_scan("3", phases["1"], phases)
+    moved = in_frame(ScanSummary.of(Scan(FOUR[1].with_array(np.roll(FOUR[1].array, (10, 13), (0, 2))))))
+    with pytest.raises(InputError, match="in the same place"):
+        require_planning_scan("3", moved, phases)
+
+
+@pytest.mark.slow
+def test_the_igtv_knows_its_scans(tmp_path):
+    files(tmp_path, **{f"CT_{25 * n}": each for n, each in enumerate(FOUR)})
+    igtv = igtv_of(tmp_path).igtv
+    write_segments(tmp_path / "on-a-phase.seg.nrrd", [igtv], read_ct(next(tmp_path.glob("CT_50*"))))
+    with pytest.raises(InputError, match="another scan"):
+        write_segments(tmp_path / "elsewhere.seg.nrrd", [igtv], Scan(STRANGER))
 
 
 def test_a_planning_scan_without_a_header_must_show_the_same_anatomy(tmp_path):

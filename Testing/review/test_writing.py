@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pydicom
 import pytest
 import shapes
@@ -10,7 +11,7 @@ from synthetic_dicom import write_ct
 from LungCancerSegLib import InputError, Scan, Segment, read_ct, read_segments, write_segments
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
-from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.review.export.contour_checks import Unacknowledged, check_contours
 
 OTHER_LUNG, MEDIASTINUM = (80, 20, 30), (-12, 10, 40)
@@ -18,7 +19,9 @@ OTHER_LUNG, MEDIASTINUM = (80, 20, 30), (-12, 10, 40)
 
 @pytest.fixture(scope="module")
 def folder(phantom, tmp_path_factory):
-    return write_ct(tmp_path_factory.mktemp("ct"), phantom[0])
+    ct = phantom[0]
+    second_lesion = resample(shapes.ball(ct.grid, OTHER_LUNG, 12), ct.grid, "nearest").array
+    return write_ct(tmp_path_factory.mktemp("ct"), ct.with_array(np.where(second_lesion, np.int16(-300), ct.array)))
 
 
 @pytest.fixture(scope="module")

@@ -24,6 +24,11 @@ _LONGEST_NAME, _LONGEST_STEM = 16, 14
 _TARGET = re.compile(r"(?P<base>I?[GC]TV|[IP]TV)(?P<node>[ _-]?L?N(?![A-Z]))?[^\d^]*(?P<number>\d{0,4})", re.IGNORECASE)
 _PRIMARY = re.compile(r"[ _-]?(P|T|PRIM[A-Z]*)(?![A-Z])", re.IGNORECASE)
 _TUMOUR_WORDS = re.compile(r"tumou?r|lesion|nodule|(?<![a-z])(mass|node|candidate|gtv)(?![a-z])", re.IGNORECASE)
+_ORGAN_WORDS = re.compile(
+    r"(left|right)?_?(lung|heart|spinal|cord|o?esoph|trachea|bronch|carina|body|external|skin|liver|rib|chestwall|"
+    r"aorta|[av]_|greatves|brachial|stomach|spleen|kidney|thyroid|breast|bone|couch)",
+    re.IGNORECASE,
+)
 _TARGETS: dict[str, Target] = {"GTV": "GTV", "IGTV": "IGTV", "CTV": "CTV", "ITV": "ITV", "ICTV": "ITV", "PTV": "PTV"}
 # DICOM defines no type for an IGTV or an ITV. A code beside the type tells them from a GTV and a CTV.
 _ROI_TYPES: dict[Target, str] = {"GTV": "GTV", "IGTV": "GTV", "CTV": "CTV", "ITV": "CTV", "PTV": "PTV"}
@@ -117,14 +122,21 @@ def target_of(segment: Segment) -> Target | None:
     return segment.target or named_target(segment.name) or _TARGETS.get(segment.roi_type)
 
 
+def named_role(name: str) -> Role | None:
+    """The role that a name such as GTVp or GTVn1 states."""
+    target = _TARGET.match(name)
+    if target is None:
+        return None
+    return "node" if target["node"] else "primary" if _PRIMARY.match(name, target.end("base")) else None
+
+
 def role_of(segment: Segment) -> Role | None:
-    """The role that is recorded of the contour, or else the one that a name such as GTVp or GTVn1 states."""
-    target = _TARGET.match(segment.name)
-    if segment.role or target is None:
-        return segment.role
-    if target["node"]:
-        return "node"
-    return "primary" if _PRIMARY.match(segment.name, target.end("base")) else None
+    """The role that is recorded of the contour, or else the one that its name states."""
+    return segment.role or named_role(segment.name)
+
+
+def names_an_organ(name: str) -> bool:
+    return bool(_ORGAN_WORDS.match(name)) and not _TUMOUR_WORDS.search(name)
 
 
 def roi_type_of(segment: Segment) -> str:
@@ -154,7 +166,7 @@ def as_named(segment: Segment, name: str) -> Segment:
     if name == segment.name or target is None:
         return segment.renamed(name)
     is_still_igtv = (target_of(segment), target) == ("IGTV", "GTV")
-    role = role_of(Segment(name, segment.mask)) or segment.role
+    role = named_role(name) or segment.role
     return replace(segment, roi_type="", target="IGTV" if is_still_igtv else None, role=role).renamed(name)
 
 

@@ -16,11 +16,12 @@ from LungCancerSegLib.files.contours.contour_set import ContourSet, wrong_scan
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, quiet_pydicom, refusing_damage
+from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, quiet_pydicom, refusing_damage, text
 from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.stack import Stack, read_stack, readings_sha256, stack_of
 from LungCancerSegLib.files.dicom.images.tree import ct_series_in, scan_tree, several_series
 from LungCancerSegLib.files.dicom.provenance import is_ours
+from LungCancerSegLib.files.dicom.references import items
 from LungCancerSegLib.files.dicom.rtstruct.extend_rtstruct import ExistingStructureSet
 from LungCancerSegLib.files.dicom.rtstruct.write_rtstruct import Holes, build_rtstruct, roi_names
 from LungCancerSegLib.files.dicom.source import sections_of, source_header
@@ -77,11 +78,13 @@ def segments_drawn_on(scan: Scan, path: str | PathLike[str], warn: Callable[[Cau
     """The segments of a file, unless the file as a whole shows that it belongs to another series than the scan's."""
     series, contours = scan.series, read_segments(path, scan, warn)
     assert series is not None
-    # The same voxels under another series UID may carry another patient's name.
     for record in contours.scans:
-        if record.names_another_series(series.uid):
-            raise wrong_scan("they name another series")
-        if is_volume_file(Path(path)) and not record.sha256s and record.selector != series.selector:
+        is_other = (
+            record.selector != series.selector
+            if is_volume_file(Path(path))
+            else record.names_another_series(series.uid)
+        )
+        if is_other and not record.sha256s:
             raise wrong_scan("they name another series or phase")
     if contours.file_grid and not scan.ct.grid.holds(contours.file_grid):
         raise wrong_scan("their volume covers another region")
@@ -143,6 +146,15 @@ def export_on_series(
     _save(dataset, output_file, replace_earlier)
     names = tuple(segment.name for segment in kept)
     return Export(str(dataset.SeriesInstanceUID), str(dataset.SOPInstanceUID), names, tuple(warnings))
+
+
+def names_in_structure_set(path: Path) -> list[str]:
+    """The ROIs' names. Empty for any other file, which `export_on_series` refuses."""
+    try:
+        dataset = open_dataset(path, stop_before_pixels=True)
+        return [text(roi, "ROIName") for roi in items(dataset, "StructureSetROISequence")]
+    except (OSError, *DAMAGE):
+        return []
 
 
 def check_output(path: Path, replace_earlier: bool, source: Path | None = None) -> None:

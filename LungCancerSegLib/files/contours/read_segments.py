@@ -24,6 +24,11 @@ from LungCancerSegLib.imaging.segment import Segment, Target
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.upgrades.contour_files import upgrade_contours
 
+_COPY_OF_SCAN = Caution(
+    "copy_of_scan",
+    "{subject} was drawn on the same images in another series, as before anonymising. Check this copy's patient.",
+)
+
 
 def read_segments(
     path: str | PathLike[str], ct: Scan | None = None, warn: Callable[[Caution], None] = lambda _: None
@@ -62,6 +67,8 @@ def read_segments(
     if is_volume_file(path) and any(map(is_igtv, contours)) and (changed := changed_beside(path)):
         lack = Caution("phases_changed", f"{{subject}} lacks the changes that were made to {', '.join(changed)}.")
         contours[:] = [each.warned([lack]) if is_igtv(each) else each for each in contours]
+    if ct and ct.series and any(each.sha256s and each.names_another_series(ct.series.uid) for each in contours.scans):
+        contours[:] = [each.warned([_COPY_OF_SCAN]) for each in contours]
     _make_names_unique(contours)
     if record := next((record for record in contours.scans if record.sha256s), None):
         scan = ct.identity if ct else ScanIdentity(record.sha256s[0], place_mm=record.place_mm)

@@ -11,18 +11,27 @@ from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.igtv_warnings import by_phase
-from LungCancerSegLib.review.export.contour_checks import CheckedContours, Concern, check_contours, concern_at
+from LungCancerSegLib.review.export.contour_checks import (
+    CheckedContours,
+    Concern,
+    check_contours,
+    concern_at,
+    warned_if_named_igtv,
+)
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.phases.igtvs import subtract, union_of_phases
 from LungCancerSegLib.review.phases.tracks import Track, igtv_warnings, tracks_of
 from LungCancerSegLib.review.record import Record
 
 
-def check_review(record: Record, image_key: str, scan: Scan) -> CheckedContours:
+def check_review(record: Record, image_key: str, scan: Scan, beside: Sequence[str] = ()) -> CheckedContours:
     """Checks the accepted contours of one image, which is `scan`, and the phases of any IGTV."""
     listing = Listing.of(record, image_key)
     accepted = {entry.key: segment_of(entry, listing, record) for entry in listing.in_state("accepted")}
-    checked = check_contours(accepted, scan)
+    for entry in listing.in_state("accepted"):
+        if not entry.adopted and entry.provenance != "drawn":
+            accepted[entry.key] = warned_if_named_igtv(accepted[entry.key], scan)
+    checked = check_contours(accepted, scan, beside)
     found = list(checked.concerns)
     for entry in listing.in_state("pending"):
         found.append(_concern("pending", f"{entry.label} is not decided, so it is not exported.", [entry], entry.mask))

@@ -12,7 +12,7 @@ from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm
 from LungCancerSegLib.analysis.shape import SHAPE_KINDS, shape_warnings
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import SettingNeeded
-from LungCancerSegLib.files.contours.conventions import is_igtv, is_tumour, role_of, target_of
+from LungCancerSegLib.files.contours.conventions import is_igtv, is_tumour, named_role, named_target, role_of, target_of
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
@@ -23,10 +23,12 @@ from LungCancerSegLib.pipeline.contour_warnings import with_contour_warnings
 
 SERIOUS = frozenset(
     {
-        *("detached_part", "specks", "skipped_slices", "outside_body", "both_lungs"),
+        *("detached_part", "specks", "skipped_slices", "outside_body", "both_lungs", "only_lung"),
+        *("cut_off", "outside_scan"),
         *("unlikely", "rejected"),
         *("missing_phases", "same_phase", "empty_phase", "phases_changed"),
-        *("other_voxels", "other_patient_id", "unsure_alignment", "nothing_there", "unreadable_warnings"),
+        *("other_voxels", "other_patient_id", "unsure_alignment", "nothing_there", "copy_of_scan"),
+        *("unreadable_warnings", "earlier_warning"),
     }
 )
 MINOR = frozenset(
@@ -75,22 +77,35 @@ class CheckedContours:
     concerns: tuple[Concern, ...]
 
 
-def check_contours(segments: Mapping[str, Segment], scan: Scan) -> CheckedContours:
-    """Checks the contours that are about to be exported together, by any keys. Organs keep what warnings they have."""
+def check_contours(segments: Mapping[str, Segment], scan: Scan, beside: Sequence[str] = ()) -> CheckedContours:
+    """Checks the contours that are about to be exported together, by any keys. Organs keep what warnings they have.
+
+    `beside` has the names in the structure set that they are added to.
+    """
     checked = {key: _with_own_warnings(segment, scan) for key, segment in segments.items()}
     tumours = {key: each for key, each in checked.items() if is_tumour(each) and each.mask.array.any()}
-    set_concerns = [*_overlap_concerns(tumours), *_role_concerns(tumours)]
+    set_concerns = [*_overlap_concerns(tumours), *_role_concerns(tumours, beside)]
     concerns = [
         *set_concerns,
         *(each for key, segment in checked.items() for each in _contour_concerns(key, segment, scan)),
     ]
-    if not all(map(is_igtv, tumours.values())):
-        concerns += [Concern(each.kind, str(each)) for each in scan.warnings if each.kind in ABOUT_PROJECTIONS]
+    on_projection = [each for each in scan.warnings if each.kind in ABOUT_PROJECTIONS]
+    for key in (key for key, each in tumours.items() if not is_igtv(each)):
+        concerns += [Concern(each.kind, str(each)) for each in on_projection]
+        checked[key] = checked[key].warned(on_projection)
     for key, segment in checked.items():
         segment = segment.warned(Caution(each.kind, each.text) for each in set_concerns if key in each.keys)
         warnings = sorted(segment.warnings, key=lambda each: (each.kind not in SERIOUS, each.kind in MINOR))
         checked[key] = replace(segment, warnings=tuple(warnings))
     return CheckedContours(checked, tuple(dict.fromkeys(concerns)))
+
+
+def warned_if_named_igtv(outline: Segment, scan: Scan) -> Segment:
+    """Warns of a model's outline on one image that has been given an IGTV's name. On a MIP, that is what it is."""
+    if not is_igtv(outline) or any(warning.kind == "projection" for warning in scan.warnings):
+        return outline
+    text = "{subject} is named as an IGTV, but was outlined on one image, so it may not cover the breath."
+    return outline.warned([Caution("missing_phases", text)])
 
 
 def concern_at(place: Volume, kind: str, text: str, keys: Sequence[str]) -> Concern:
@@ -100,9 +115,16 @@ def concern_at(place: Volume, kind: str, text: str, keys: Sequence[str]) -> Conc
 
 
 def _with_own_warnings(segment: Segment, scan: Scan) -> Segment:
-    """The contour with the warnings about itself. Those about the set that it was last exported with are dropped."""
-    segment = replace(segment, warnings=tuple(each for each in segment.warnings if each.kind not in _SET_KINDS))
+    """The contour with the warnings about itself. Those about its last export's set or scan are found anew."""
+    own = (
+        each for each in segment.warnings if each.kind not in _SET_KINDS and not _is_about_this_projection(each, scan)
+    )
+    segment = replace(segment, warnings=tuple(own))
     return with_contour_warnings(segment, scan.ct, scan.chest) if is_tumour(segment) else segment
+
+
+def _is_about_this_projection(warning: Caution, scan: Scan) -> bool:
+    return warning.kind in ABOUT_PROJECTIONS and replace(warning, subject="") in scan.warnings
 
 
 def _contour_concerns(key: str, segment: Segment, scan: Scan) -> Iterator[Concern]:
@@ -130,13 +152,14 @@ def _overlap_concerns(tumours: Mapping[str, Segment]) -> Iterator[Concern]:
             yield concern_at(shared, "overlap", text, [larger_key, smaller_key])
 
 
-def _role_concerns(tumours: Mapping[str, Segment]) -> Iterator[Concern]:
+def _role_concerns(tumours: Mapping[str, Segment], beside: Sequence[str]) -> Iterator[Concern]:
     for target in ("GTV", "IGTV"):
         keys = [key for key, each in tumours.items() if (role_of(each), target_of(each)) == ("primary", target)]
         if len(keys) > 1:
             text = f"{len(keys)} contours are marked as primary: {', '.join(tumours[key].name for key in keys)}."
             yield concern_at(tumours[keys[1]].mask, "several_primaries", text, keys)
-    if tumours and all(role_of(each) == "node" for each in tumours.values()):
+    has_one_beside = any(named_target(name) in ("GTV", "IGTV") and named_role(name) != "node" for name in beside)
+    if tumours and not has_one_beside and all(role_of(each) == "node" for each in tumours.values()):
         text = (
             f"Only nodes are exported, without a primary tumour: {', '.join(each.name for each in tumours.values())}."
         )

@@ -42,7 +42,12 @@ def export_review(content: ExportContent, scan: Scan, options: ExportOptions) ->
     _require_unchanged(scan, listing)
     if listing.image.is_computed and options.formats_to_write:
         raise InputError(COMPUTED_HAS_NO_SERIES)
-    checked = check_review(content.record, content.image_key, scan)
+    beside: Sequence[str] = ()
+    if options.into:
+        from LungCancerSegLib.files.contours.dicom_export import names_in_structure_set
+
+        beside = names_in_structure_set(Path(options.into))
+    checked = check_review(content.record, content.image_key, scan, beside)
     if options.is_stopped_by(checked.concerns):
         raise Unacknowledged(checked.concerns)
     accepted = [segment.on(scan.identity) for segment in checked.segments.values()]

@@ -16,7 +16,9 @@ from LungCancerSegLib.files.contours.conventions import (
     as_named,
     is_igtv,
     is_numbered,
+    is_tumour,
     load_conventions,
+    names_an_organ,
     role_of,
     target_of,
 )
@@ -26,6 +28,7 @@ from LungCancerSegLib.files.contours.dicom_export import (
     check_output,
     export_on_series,
     kept_file,
+    names_in_structure_set,
     on_own_voxels,
 )
 from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
@@ -35,7 +38,7 @@ from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.segment import Role, Segment
 from LungCancerSegLib.review import naming
-from LungCancerSegLib.review.export.contour_checks import Unacknowledged, check_contours
+from LungCancerSegLib.review.export.contour_checks import Unacknowledged, check_contours, warned_if_named_igtv
 
 _WORKING_TITLE = re.compile(r"Candidate \d+|Tumour|Node|Run \d+ finding \d+")
 
@@ -95,13 +98,16 @@ def write_segments(
     path, is_label_volume = Path(path), format is None and _is_label_volume(Path(path))
     if not isinstance(ct, Scan):
         raise InputError("Contours are written with their scan. Give what read_ct returned.")
+    if not (isinstance(segments, Sequence) and all(isinstance(each, Segment) for each in segments)):
+        raise InputError("Give a list of segments, such as [candidate.as_segment()] or what read_segments returned.")
     if format not in (None, *get_args(Format)):
         raise InputError(f"'{format}' is not a format. Choose 'rtstruct' or 'seg'.")
     _check_path(path, is_label_volume, ct, into, replace)
     conventions = load_conventions(Path(site) if site else None)
     placed = [_on_scan(segment, ct) for segment in segments]
     named = named_contours(placed, ct, conventions, names, roles, name_untitled=not is_label_volume)
-    checked = check_contours({str(number): conventions.styled(each) for number, each in enumerate(named)}, ct)
+    styled = {str(number): conventions.styled(each) for number, each in enumerate(named)}
+    checked = check_contours(styled, ct, names_in_structure_set(Path(into)) if into else ())
     final = list(checked.segments.values())
     warnings = [warning for segment in final for warning in segment.warnings]
     if is_label_volume:
@@ -142,17 +148,29 @@ def named_contours(
         role = roles[index] if roles else None
         if names:
             naming.check_name(names[index], names[:index])
-            named[index] = _as_target(as_named(segment, names[index]), role, index, ct)
+            named[index] = _renamed(segment, names[index], role, index, ct)
         elif _needs_name(segment, role, conventions, name_untitled):
             wanted[index] = role or role_of(segment) or "primary"
         elif role:
             named[index] = _as_target(segment, role, index, ct)
+        elif segment.role and not segment.terminology:  # an RTSTRUCT keeps the role, but not its codes
+            named[index] = replace(segment, terminology=_as_target(segment, None, index, ct).terminology)
     for index in sorted(wanted, key=lambda index: -(segments[index].confidence or 0)):
         role = wanted.pop(index)
         taken = [each.name for other, each in enumerate(named) if other != index and other not in wanted]
         stems = naming.IGTV_STEMS if target_of(named[index]) == "IGTV" else conventions.names
         named[index] = _as_target(named[index].renamed(naming.free_name(role, "", taken, stems)), role, index, ct)
     return named
+
+
+def _renamed(segment: Segment, name: str, role: Role | None, index: int, ct: Scan) -> Segment:
+    """The contour under the user's name. What may be a tumour stays one, and is checked, unless that is an organ's."""
+    named = as_named(segment, name)
+    if is_tumour(segment) and not (is_tumour(named) or names_an_organ(name)):
+        role = role or "primary"
+    named = _as_target(named, role, index, ct)
+    is_outline = segment.provenance not in ("unknown", "drawn", "adopted") and not is_igtv(segment)
+    return warned_if_named_igtv(named, ct) if is_outline else named
 
 
 def _needs_name(segment: Segment, role: Role | None, conventions: Conventions, name_untitled: bool) -> bool:

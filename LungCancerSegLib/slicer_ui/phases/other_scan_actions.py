@@ -6,7 +6,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.identity import require_two_scans_of_one_patient
-from LungCancerSegLib.motion.carried import Carried
+from LungCancerSegLib.motion.carried import Carried, ready_to_carry
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.slicer_ui.mrml import sequences, views
 from LungCancerSegLib.slicer_ui.mrml.patients import is_same_patient, unstraightened
@@ -85,13 +85,16 @@ class OtherScanActions(Feature):
 
     def _carrying(self, source: OpenReview, entry: Entry, ct_node: Node) -> Steps[_Outcome]:
         stage = _("Carrying {name}").format(name=entry.label)
-        own = (yield Step(stage, (0, 0), jobs.DescribeScan(), source)).identity
+        own = yield Step(stage, (0, 0), jobs.DescribeScan(), source)
         target = yield from opening(self._scene, ct_node, sequences.selected_frame(ct_node), stage, 0)
         description = yield Step(stage, (0, 0.1), jobs.DescribeScan(), target)
-        require_two_scans_of_one_patient(own, description.identity, same_patient=True)  # `carry_to` saw to that
-        request = jobs.CarryToScan(settings.model(), settings.device(), source.review.ct, source.listing.segment(entry))
+        require_two_scans_of_one_patient(
+            own.identity, description.identity, same_patient=True
+        )  # `carry_to` saw to that
+        contour = ready_to_carry(source.listing.segment(entry), own.warnings)
+        request = jobs.CarryToScan(settings.model(), settings.device(), source.review.ct, contour)
         carried = yield Step(stage, (0.1, 1), request, target)
-        return own.date, target, description, carried
+        return own.identity.date, target, description, carried
 
     def _carried(self, source: OpenReview, entry: Entry, outcome: _Outcome) -> None:
         source_date, target, description, carried = outcome
