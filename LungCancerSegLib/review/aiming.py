@@ -23,7 +23,9 @@ _MAX_POINTS = 4000
 _MAX_PROMPT_POINTS = 50
 
 
-def meant_for(prompt: Prompt, listing: Listing, selected: Entry | None, waiting: Sequence[Prompt]) -> Entry | Role:
+def target_of_prompt(
+    prompt: Prompt, listing: Listing, selected: Entry | None, waiting: Sequence[Prompt]
+) -> Entry | Role:
     """The contour that the prompt is for, or the role of the new contour that it begins.
 
     `waiting` are the selected contour's prompts that are still to be answered. Raises InputError if the prompt is meant
@@ -40,7 +42,7 @@ def meant_for(prompt: Prompt, listing: Listing, selected: Entry | None, waiting:
     raise _nothing_to_correct(selected)
 
 
-def begins_another(prompt: Prompt, role: Role, waiting: Sequence[Prompt]) -> bool:
+def begins_another_node(prompt: Prompt, role: Role, waiting: Sequence[Prompt]) -> bool:
     """Whether the prompt begins a second lymph node, while a new contour's first prompts are still `waiting`.
 
     Raises InputError if the new contour is no node, and the prompt is too far from it.

@@ -215,7 +215,7 @@ class Listing:
             MaskWithProbability(found.mask, found.percent) for found in self.candidates(entry)
         )
 
-    def resting_threshold_percent(self, entry: Entry) -> int:
+    def default_threshold_percent(self, entry: Entry) -> int:
         """The threshold slider's value until it is moved."""
         if entry.corrected or not entry.sources:
             return CORRECTED_THRESHOLD_PERCENT

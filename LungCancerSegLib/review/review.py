@@ -154,7 +154,7 @@ class Review:
         self._commit([entry])
         return entry.key
 
-    def take_from_scan(self, source: Entry, source_date: str, carried: Carried, scan: ScanIdentity) -> str:
+    def add_from_scan(self, source: Entry, source_date: str, carried: Carried, scan: ScanIdentity) -> str:
         """Lists a contour that was carried here from an accepted one on another scan, as pending.
 
         `scan` identifies this review's image.
@@ -249,7 +249,7 @@ class Review:
         if not entry.can_slide:
             how = "edited by hand" if entry.hand_edited else "not drawn by the model alone"
             raise InputError(f"{entry.label} was {how}, and the slider would replace that. Correct it by clicks.")
-        at_rest = percent == self.listing.resting_threshold_percent(entry)
+        at_rest = percent == self.listing.default_threshold_percent(entry)
         speck_cm3 = 0 if entry.corrected else max(run.min_volume_cm3 for run in self.listing.runs)
         parts = [
             with_probability.mask

@@ -6,18 +6,19 @@ from pathlib import Path
 import numpy as np
 import slicer
 
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.imaging.phantom import chest_phantom
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.mrml import geometry, segments, views
+from LungCancerSegLib.slicer_ui.mrml import geometry, segments
 
 _LEAST_DICE = 0.8
 
 
 def play_phantom_case(logic: LungCancerSegLogic) -> None:
     ct, tumour = chest_phantom()
-    ct_node = geometry.add_ct(ct, "Phantom", views.LUNG_WINDOW)
+    ct_node = geometry.add_ct(ct, "Phantom", LUNG_WINDOW)
     truth = segments.add_segmentation("Phantom truth", ct_node)
     segments.write_mask(truth, "Tumour", tumour, ct.grid)
     logic.choose_ct(ct_node)

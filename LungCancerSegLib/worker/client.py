@@ -14,7 +14,7 @@ from LungCancerSegLib.worker.jobs import ForgetCt, LoadedCt, Request
 from LungCancerSegLib.worker.process import Process
 from LungCancerSegLib.worker.protocol import Command, Event
 
-DIED = "The background process stopped, perhaps for lack of memory. Your review is unchanged; try again."
+_CRASHED = "The background process stopped, perhaps for lack of memory. Your review is unchanged; try again."
 
 _WRITING_SECONDS_PER_POLL = 0.03
 _CANCEL_GRACE_SECONDS = 3.0
@@ -31,13 +31,14 @@ class Job:
     """A request for the worker, with the callbacks for its outcome.
 
     `ct` is sent only if the worker does not already hold the one with this `ct_key`. An urgent job goes before all
-    waiting jobs that are not.
+    waiting jobs that are not. If the worker stops during the job, any `on_crash` is called in place of `on_failure`.
     """
 
     request: Request
     on_done: Callable[[Any], object] = _ignore
     on_failure: Callable[[str], object] = _ignore
     on_progress: Callable[[str, float], None] = _ignore
+    on_crash: Callable[[str], object] | None = None
     ct: LoadedCt | None = None
     ct_key: Hashable = None
     is_urgent: bool = False
@@ -147,7 +148,7 @@ class Client:
         assert self._process is not None
         overdue = active.cancelled_at is not None and time.monotonic() - active.cancelled_at > _CANCEL_GRACE_SECONDS
         if overdue or not self._process.is_alive:
-            return self._abandon(active.job, DIED)
+            return self._abandon(active.job, _CRASHED, active.job.on_crash)
         if active.sending:
             deadline = time.monotonic() + _WRITING_SECONDS_PER_POLL
             if not any(time.monotonic() > deadline for _ in active.sending):
@@ -173,12 +174,14 @@ class Client:
         self._process.relay_log()
         return lambda: job.on_failure(event.text)
 
-    def _abandon(self, job: Job, reason: str) -> Callable[[], object] | None:
+    def _abandon(
+        self, job: Job, reason: str, report: Callable[[str], object] | None = None
+    ) -> Callable[[], object] | None:
         wanted = self._active is None or self._active.cancelled_at is None
         if wanted and self._process:
             self._process.relay_log()
         self._stop()
-        return (lambda: job.on_failure(reason)) if wanted else None
+        return (lambda: (report or job.on_failure)(reason)) if wanted else None
 
     def _end_active(self) -> None:
         if self._active:

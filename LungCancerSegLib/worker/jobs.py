@@ -21,7 +21,7 @@ from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
 from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.export.details import ExportContent, ExportOptions, PhaseFiles
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.review.phases.phase_rules import Arrival
+from LungCancerSegLib.review.phases.phase_rules import CarriedContour
 from LungCancerSegLib.review.record import MaskWithProbability, Record
 from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
 
@@ -60,7 +60,7 @@ class ContoursRead:
 
     title: str
     segments: tuple[Segment, ...]
-    has_one_to_a_file: bool
+    has_one_contour_per_file: bool
     warnings: tuple[Caution, ...]
     files: tuple[ContourFileChoice, ...]
 
@@ -233,7 +233,7 @@ class CheckPlanningScan(Request, frozen=True):
 class CarryToPhases(Request, frozen=True):
     """Carries the mask from the phase at index `start`. `parts` are from `DescribeScan`, in breathing order."""
 
-    reply = tuple[Arrival, ...]
+    reply = tuple[CarriedContour, ...]
     model: str
     device: str
     parts: tuple[Volume, ...]

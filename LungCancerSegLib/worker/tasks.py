@@ -37,7 +37,7 @@ from LungCancerSegLib.review.comparison import Comparison, compare_review
 from LungCancerSegLib.review.export.checklist import check_review
 from LungCancerSegLib.review.export.contour_checks import Concern, Unacknowledged
 from LungCancerSegLib.review.export.export_folder import export_phase, export_review
-from LungCancerSegLib.review.phases.phase_rules import Arrival
+from LungCancerSegLib.review.phases.phase_rules import CarriedContour
 from LungCancerSegLib.review.record import MaskWithProbability
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worklist.worklist_case import WorklistRow
@@ -214,13 +214,13 @@ def _describe_scan(worker: Worker, request: jobs.DescribeScan) -> jobs.ScanDescr
     return jobs.ScanDescription(scan.identity, scan.warnings, parts, phase_checks.ScanSummary.of(scan), doubts)
 
 
-def _carry_to_phases(worker: Worker, request: jobs.CarryToPhases) -> tuple[Arrival, ...]:
+def _carry_to_phases(worker: Worker, request: jobs.CarryToPhases) -> tuple[CarriedContour, ...]:
     from LungCancerSegLib.motion.carrying import carry_to_phases
 
     segmenter = cast(Segmenter, worker.segmenter(request.model, request.device))
     carried = carry_to_phases(request.parts, request.start, request.mask, segmenter, worker.progress)
     pairs = zip(carried, request.parts, strict=True)
-    return tuple(Arrival(each, measure(each.mask, part, request.midline_x_mm)) for each, part in pairs)
+    return tuple(CarriedContour(each, measure(each.mask, part, request.midline_x_mm)) for each, part in pairs)
 
 
 def _carry_to_scan(worker: Worker, request: jobs.CarryToScan) -> Carried:

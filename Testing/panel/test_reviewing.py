@@ -12,8 +12,6 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import resample
 
-pytestmark = pytest.mark.slow
-
 
 def view_centre(application):
     return [

@@ -46,10 +46,10 @@ def carry(case, warnings=(), masks=BALLS):
     keys = [phase_rules.join(case.first, phase, SCAN, label) for phase, label in zip(case.phases, LABELS, strict=True)]
     planning_key = phase_rules.join(case.first, case.average, SCAN, "average", is_computed=True)
     arrivals = [
-        phase_rules.Arrival(Carried(mask, warnings if index == 2 else ()), measure(mask, ct, None))
+        phase_rules.CarriedContour(Carried(mask, warnings if index == 2 else ()), measure(mask, ct, None))
         for index, (mask, ct) in enumerate(zip(masks, CTS, strict=True))
     ]
-    (case.key,) = phase_rules.take_carried(case.first, keys, (), {GTV: arrivals}, planning_key)
+    (case.key,) = phase_rules.add_carried(case.first, keys, (), {GTV: arrivals}, planning_key)
     return case
 
 
@@ -230,7 +230,7 @@ def test_an_igtv_whose_lesion_is_missing_is_refused_as_damage(case):
 def test_the_change_from_another_scan_follows_corrections(review):
     review.accept(GTV)
     source, later = review.listing.entry(GTV), Review(CTS[0])
-    key = later.take_from_scan(source, "", Carried(BALLS[0]), SCAN)
+    key = later.add_from_scan(source, "", Carried(BALLS[0]), SCAN)
     later.edit(key, ball(LARGE, 6))
     entry = later.listing.entry(key)
     assert entry.size_change.volumes_cm3 == (source.measurements.volume_cm3, entry.measurements.volume_cm3)
@@ -240,7 +240,7 @@ def test_the_change_from_another_scan_follows_corrections(review):
 @pytest.mark.parametrize(("date", "step", "said"), [("20250101", 1, "an earlier"), ("20260101", -1, "a later")])
 def test_the_change_runs_from_the_earlier_scan_to_the_later(review, date, step, said):
     source, other = review.listing.entry(GTV), Review(CTS[0])
-    key = other.take_from_scan(source, date, Carried(BALLS[0]), replace(SCAN, date="20250601"))
+    key = other.add_from_scan(source, date, Carried(BALLS[0]), replace(SCAN, date="20250601"))
     texts = RecordCodec().dump(other.record)
     entry = Review(CTS[0], RecordCodec().load(texts)).listing.entry(key)
     assert entry.size_change.volumes_cm3[::step] == (source.measurements.volume_cm3, entry.measurements.volume_cm3)

@@ -21,7 +21,7 @@ OTHER_LUNG, MEDIASTINUM = (80, 20, 30), (-12, 10, 40)
 def folder(phantom, tmp_path_factory):
     ct = phantom[0]
     second_lesion = resample(shapes.ball(ct.grid, OTHER_LUNG, 12), ct.grid, "nearest").array
-    return write_ct(tmp_path_factory.mktemp("ct"), ct.with_array(np.where(second_lesion, np.int16(-300), ct.array)))
+    return write_ct(tmp_path_factory.mktemp("ct"), ct.with_array(np.where(second_lesion, np.int16(-650), ct.array)))
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ from LungCancerSegLib.review.review import Review
 
 
 @dataclass(frozen=True)
-class Arrival:
+class CarriedContour:
     """A contour as it was carried to one phase, and its size there."""
 
     carried: Carried
@@ -53,11 +53,11 @@ def check_can_join(review: Review, other: Review) -> None:
         raise InputError("One of these volumes is part of the review of another 4D-CT. Load a copy of it.")
 
 
-def take_carried(
+def add_carried(
     review: Review,
     phases: Sequence[str],
     missing_phases: Sequence[str],
-    arrivals: Mapping[str, Sequence[Arrival]],
+    arrivals: Mapping[str, Sequence[CarriedContour]],
     planning_key: str,
     phase_warnings: tuple[Caution, ...] | None = None,
     starts: Mapping[str, Adopted] | None = None,
@@ -94,7 +94,7 @@ def take_carried(
     return igtv_keys
 
 
-def is_own_work(contour: Contour) -> bool:
+def is_reviewers_work(contour: Contour) -> bool:
     """Whether a person drew, changed or rejected the contour, so that carrying again must leave it alone."""
     only_carried = [each.how for each in contour.adopted] == ["from_phase"] and not contour.sources
     return contour.is_listed and (contour.state == "rejected" or contour.is_changed or not only_carried)
@@ -152,10 +152,10 @@ def next_pending_image(record: Record, key: str, shown: str) -> str | None:
     return next((image for image, c in (*order, *igtv.contours.items()) if c and c.state == "pending"), None)
 
 
-def _with_arrival(record: Record, start: Listing, key: str, image_key: str, arrival: Arrival) -> Record:
+def _with_arrival(record: Record, start: Listing, key: str, image_key: str, arrival: CarriedContour) -> Record:
     lesion, carried = _lesion(record, key), arrival.carried
     present = lesion.contours.get(image_key)
-    if image_key == start.image_key or (present and is_own_work(present)):
+    if image_key == start.image_key or (present and is_reviewers_work(present)):
         return record
     if duplicate := _accepted_duplicate(record, lesion, image_key, carried):
         contour = duplicate.contours[image_key]

@@ -135,7 +135,9 @@ class ReferenceActions(Feature):
         def choose(_opened: OpenReview) -> None:
             keys = node.GetSegmentation().GetSegmentIDs()
             targets = [key for key, each in zip(keys, read.segments, strict=True) if target_of(each) == "GTV"]
-            opened.reference.choose(node, keys if read.has_one_to_a_file else targets if len(targets) == 1 else ())
+            opened.reference.choose(
+                node, keys if read.has_one_contour_per_file else targets if len(targets) == 1 else ()
+            )
             opened.contour_files = _joined(opened.contour_files, read.files)
             self._scene.say(" ".join(map(str, read.warnings)), "warning")
 

@@ -225,13 +225,13 @@ class MouseTools(Feature):
         target = self._target(opened)
         waiting = self._queue.waiting_for(target) if target else []
         if self._new:
-            if aiming.begins_another(prompt, self._new.role, waiting):
+            if aiming.begins_another_node(prompt, self._new.role, waiting):
                 self._aim_at_new(Target(opened, role=self._new.role))
             return True
         if len(opened.selected) > 1:
             raise InputError(_("Select one contour to correct."))
         selected = target.entry if target else None
-        meant = aiming.meant_for(prompt, opened.listing, selected, waiting)
+        meant = aiming.target_of_prompt(prompt, opened.listing, selected, waiting)
         if isinstance(meant, str):
             self._aim_at_new(Target(opened, role=meant))
         elif meant is not selected:

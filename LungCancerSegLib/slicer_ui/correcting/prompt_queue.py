@@ -22,7 +22,7 @@ from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
 from LungCancerSegLib.worker import jobs
-from LungCancerSegLib.worker.client import DIED, Job
+from LungCancerSegLib.worker.client import Job
 
 _UNSEEN_MS = 40
 """A key that was pressed while an answer was being drawn arrives within this time."""
@@ -213,7 +213,9 @@ class PromptQueue:
             self._drop([queued for queued in self._waiting if queued.target.is_same(target)], str(error))
             return
         arrived = partial(self._arrived, request, target.opened.ct_key)
-        self._job = self._runner.quietly(Job(request, arrived, self._failed, is_urgent=True), target.opened)
+        self._job = self._runner.quietly(
+            Job(request, arrived, self._failed, on_crash=self._crashed, is_urgent=True), target.opened
+        )
 
     def _arrived(self, request: jobs.Correct, ct_key: object, answer: jobs.Corrected) -> None:
         """An answer to a contour or a CT that has been edited meanwhile is asked for again."""
@@ -253,14 +255,18 @@ class PromptQueue:
             self._scene.say(_("The other part is listed as a candidate of its own."))
         self._note_record(opened)
 
-    def _failed(self, reason: str) -> None:
-        queued, self._job = self._waiting[0], None
-        if reason == DIED and not queued.was_retried:
-            queued.was_retried = True
-            self._send_next()
+    def _crashed(self, error: str) -> None:
+        """Tries the prompt once more in a new worker, and drops all prompts if that stops too."""
+        if self._waiting[0].was_retried:
+            self._failed(error, len(self._waiting))
         else:
-            self._drop(list(self._waiting) if reason == DIED else [queued], reason)
-            self._runner.failed.emit(reason)
+            self._waiting[0].was_retried, self._job = True, None
+            self._send_next()
+
+    def _failed(self, error: str, count: int = 1) -> None:
+        self._job = None
+        self._drop(list(self._waiting)[:count], error)
+        self._runner.failed.emit(error)
 
     def _drop(self, dropped: list[_Queued], reason: str) -> None:
         if dropped:

@@ -7,22 +7,19 @@ import slicer
 from LungCancerSegLib.files.contours.tags import DETAILS_TAG, details_tag
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
-from LungCancerSegLib.slicer_ui.mrml import segments
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys, segments
 from LungCancerSegLib.slicer_ui.mrml.geometry import mask_stamp
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, remove_node
-
-_SOURCE = "LungCancerSeg.OpenedFrom"
-_CONTENTS = "LungCancerSeg.ContentsAsOpened"
 
 
 def add_copy(name: str, source: str, ct_node: Node) -> Node:
     """Empty and hidden. It takes the place of an untouched copy from the same `source`."""
     for earlier in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        if earlier.GetAttribute(_SOURCE) == source and is_untouched_copy_for(earlier, ct_node):
+        if earlier.GetAttribute(mrml_keys.OPENED_FROM) == source and is_untouched_copy_for(earlier, ct_node):
             remove_node(earlier)
     node = segments.add_segmentation(name, ct_node)
     node.SetDisplayVisibility(False)
-    node.SetAttribute(_SOURCE, source)
+    node.SetAttribute(mrml_keys.OPENED_FROM, source)
     return node
 
 
@@ -35,13 +32,13 @@ def filling(node: Node, contours: Sequence[Segment], ct_node: Node, lattice: Gri
         segment.SetTag(DETAILS_TAG, details_tag(contour)[DETAILS_TAG])
         segments.write_mask(node, f"Segment_{number}", contour.mask, lattice, segment)
         yield
-    node.SetAttribute(_CONTENTS, _contents(node, ct_node))
+    node.SetAttribute(mrml_keys.CONTENTS_AS_OPENED, _contents(node, ct_node))
 
 
 def name_for_reports(segmentation: Node, key: str) -> str:
     """The segment's name, or its number if it was named after a file or a volume, which may bear the patient's name."""
     name = segmentation.GetSegmentation().GetSegment(key).GetName() or key
-    is_of_a_file = f"{name.partition(': ')[0]}." in (segmentation.GetAttribute(_SOURCE) or "")
+    is_of_a_file = f"{name.partition(': ')[0]}." in (segmentation.GetAttribute(mrml_keys.OPENED_FROM) or "")
     if is_of_a_file or slicer.mrmlScene.GetFirstNodeByName(name):
         return f"Reference {segmentation.GetSegmentation().GetSegmentIndex(key) + 1}"
     return name
@@ -52,12 +49,12 @@ def is_drawn_on(segmentation: Node, ct_node: Node) -> bool:
 
 
 def is_copy(node: Node) -> bool:
-    return bool(node.GetAttribute(_CONTENTS))
+    return bool(node.GetAttribute(mrml_keys.CONTENTS_AS_OPENED))
 
 
 def is_untouched_copy_for(node: Node, ct_node: Node) -> bool:
     """Whether it holds nothing but what its files still hold."""
-    return is_drawn_on(node, ct_node) and node.GetAttribute(_CONTENTS) == _contents(node, ct_node)
+    return is_drawn_on(node, ct_node) and node.GetAttribute(mrml_keys.CONTENTS_AS_OPENED) == _contents(node, ct_node)
 
 
 def _contents(node: Node, ct_node: Node) -> str:

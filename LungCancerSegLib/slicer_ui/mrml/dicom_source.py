@@ -8,11 +8,10 @@ from typing import Any
 import slicer
 
 from LungCancerSegLib.files.dicom.datasets import is_dicom
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
-FOLDER_ATTRIBUTE = "LungCancerSeg.DicomFolder"
 SEQUENCE_FILES_ATTRIBUTE = "MultiVolume.FrameFileList"
-_FILES_ATTRIBUTE = "LungCancerSeg.DicomFiles"
 
 
 def dicom_paths(ct_node: Node) -> tuple[str, ...]:
@@ -26,19 +25,19 @@ def dicom_paths(ct_node: Node) -> tuple[str, ...]:
 def dicom_folder(ct_node: Node) -> Path | None:
     if file := next(dicom_files(ct_node), None):
         return Path(file).parent
-    folder = ct_node.GetAttribute(FOLDER_ATTRIBUTE)
+    folder = ct_node.GetAttribute(mrml_keys.DICOM_FOLDER)
     return Path(folder) if folder and Path(folder).is_dir() else None
 
 
 def remember_folder(ct_node: Node) -> None:
     """Saving the scene makes a volume from Add Data forget its files."""
     if folder := dicom_folder(ct_node):
-        ct_node.SetAttribute(FOLDER_ATTRIBUTE, str(folder))
+        ct_node.SetAttribute(mrml_keys.DICOM_FOLDER, str(folder))
 
 
 def remember_files(ct_node: Node, files: Sequence[str]) -> None:
     """For a volume that we have read ourselves."""
-    ct_node.SetAttribute(_FILES_ATTRIBUTE, json.dumps(list(files)))
+    ct_node.SetAttribute(mrml_keys.DICOM_FILES, json.dumps(list(files)))
 
 
 def patients_contour_files(ct_node: Node) -> tuple[str, ...]:
@@ -59,7 +58,7 @@ def dicom_files(ct_node: Node) -> Iterator[str]:
     Also of a MultiVolume, and of a sequence that the DICOM module made.
     """
     yield from filter(_exists, (ct_node.GetAttribute(SEQUENCE_FILES_ATTRIBUTE) or "").split(","))
-    yield from filter(_exists, json.loads(ct_node.GetAttribute(_FILES_ATTRIBUTE) or "[]"))
+    yield from filter(_exists, json.loads(ct_node.GetAttribute(mrml_keys.DICOM_FILES) or "[]"))
     instances = (ct_node.GetAttribute("DICOM.instanceUIDs") or "").split()
     if instances and (database := _database()):
         yield from filter(_exists, map(database.fileForInstance, instances))

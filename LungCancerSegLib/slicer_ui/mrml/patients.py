@@ -15,12 +15,11 @@ from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
 from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
 from LungCancerSegLib.imaging.identity import Identifiers, ScanRecord, name_digest, place_of
 from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 from LungCancerSegLib.slicer_ui.mrml.segments import tags_of
-
-STRAIGHTENED_ROLE = "LungCancerSeg.Straightened"
 
 _KEYWORDS = ("PatientID", "PatientName")
 
@@ -43,7 +42,7 @@ def patient_of(node: Node) -> DicomPatient | None:
     node = unstraightened(node)
     hierarchy, item = slicer.mrmlScene.GetSubjectHierarchyNode(), _patient_item(node)
     filed = [hierarchy.GetItemAttribute(item, f"DICOM.{keyword}") if item else "" for keyword in _KEYWORDS]
-    noted = [node.GetAttribute(f"LungCancerSeg.{keyword}") or "" for keyword in _KEYWORDS]
+    noted = [node.GetAttribute(key) or "" for key in (mrml_keys.PATIENT_ID, mrml_keys.PATIENT_NAME)]
     if patient := _patient(*filed) or _patient(*noted):
         return patient
     file = next(dicom_files(node), None) if node.IsA(CT_CLASS) else None
@@ -70,8 +69,8 @@ def patient_in(file: Path) -> DicomPatient | None:
 def note_patient(ct_node: Node, patient: DicomPatient | None) -> None:
     """For a volume that will not know its files, as one from Add Data once the scene is saved."""
     if patient:
-        for keyword, value in zip(_KEYWORDS, (patient.patient_id, patient.name), strict=True):
-            ct_node.SetAttribute(f"LungCancerSeg.{keyword}", value)
+        ct_node.SetAttribute(mrml_keys.PATIENT_ID, patient.patient_id)
+        ct_node.SetAttribute(mrml_keys.PATIENT_NAME, patient.name)
 
 
 def check_belongs_with(
@@ -130,7 +129,9 @@ def _is_same_scan(volume: Node, ct_node: Node) -> bool:
 
 def unstraightened(node: Node) -> Node:
     volumes = slicer.util.getNodesByClass(CT_CLASS)
-    return next((volume for volume in volumes if volume.GetNodeReference(STRAIGHTENED_ROLE) is node), node)
+    return next(
+        (volume for volume in volumes if volume.GetNodeReference(mrml_keys.STRAIGHTENED_COPY_ROLE) is node), node
+    )
 
 
 def _patient_item(node: Node) -> int:

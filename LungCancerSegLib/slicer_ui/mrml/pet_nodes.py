@@ -14,12 +14,12 @@ from LungCancerSegLib.files.pet_calibration import PetCalibration
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 
-_HEADER_ATTRIBUTES = ("LungCancerSeg.Modality", "LungCancerSeg.FrameUid")
-_CALIBRATION_ATTRIBUTE = "LungCancerSeg.Suv"
+_HEADER_ATTRIBUTES = (mrml_keys.MODALITY, mrml_keys.FRAME_UID)
 _PET_NAME = re.compile(r"(?<![a-z])(pet|pt|suv|suvbw|fdg)(?![a-z])", re.IGNORECASE)
 _AIR_BELOW_HU, _LEAST_AIR_SHARE = -500, 0.01
 _SAMPLES_PER_AXIS = 24
@@ -78,13 +78,13 @@ def possible_pets() -> list[Node]:
 
 def calibration_of(node: Node) -> PetCalibration | None:
     """None if the voxels have changed since."""
-    stored = node.GetAttribute(_CALIBRATION_ATTRIBUTE)
+    stored = node.GetAttribute(mrml_keys.SUV_CALIBRATION)
     return _valid_calibration(*voxels_stamp(node), stored) if stored else None
 
 
 def keep_calibration(node: Node, calibration: PetCalibration) -> None:
     stored = _StoredCalibration(_sample_sha256(voxels_of(node)), calibration)
-    node.SetAttribute(_CALIBRATION_ATTRIBUTE, msgspec.json.encode(stored).decode())
+    node.SetAttribute(mrml_keys.SUV_CALIBRATION, msgspec.json.encode(stored).decode())
 
 
 def voxels_of(node: Node) -> Volume:

@@ -1,12 +1,9 @@
 """Keeping a reference on its CT when that is put under a transform."""
 
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.geometry import is_acquisition_transform, volume_of
 from LungCancerSegLib.slicer_ui.mrml.patients import unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
-
-# On the segmentation, so that both outlast its time as the reference, and are saved with the scene.
-_SHARED_TRANSFORM = "LungCancerSeg.SharedTransform"
-_SHARED_GRID = "LungCancerSeg.SharedGrid"
 
 
 def follow_ct(segmentation: Node, ct_node: Node) -> None:
@@ -22,15 +19,15 @@ def follow_ct(segmentation: Node, ct_node: Node) -> None:
         wanted = wanted.GetParentTransformNode()  # a contour file's points are in their true places already
     # Hardening moves the transform into the CT's grid, and the segmentation must then stay under it.
     grid = repr((ct.grid.shape, (ct.grid.affine.round(2) + 0.0).tolist()))
-    is_same_grid = segmentation.GetAttribute(_SHARED_GRID) == grid
-    shared = segmentation.GetNodeReference(_SHARED_TRANSFORM) if is_same_grid else None
+    is_same_grid = segmentation.GetAttribute(mrml_keys.SHARED_GRID) == grid
+    shared = segmentation.GetNodeReference(mrml_keys.SHARED_TRANSFORM_ROLE) if is_same_grid else None
     if own is not wanted:
         if own is not shared or _is_drawn_on_another(segmentation, ct_node):
             return
         segmentation.SetAndObserveTransformNodeID(wanted.GetID() if wanted else None)
     if shared is not wanted:
-        segmentation.SetNodeReferenceID(_SHARED_TRANSFORM, wanted.GetID() if wanted else None)
-        segmentation.SetAttribute(_SHARED_GRID, grid)
+        segmentation.SetNodeReferenceID(mrml_keys.SHARED_TRANSFORM_ROLE, wanted.GetID() if wanted else None)
+        segmentation.SetAttribute(mrml_keys.SHARED_GRID, grid)
 
 
 def _is_drawn_on_another(segmentation: Node, ct_node: Node) -> bool:

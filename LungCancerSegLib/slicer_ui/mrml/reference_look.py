@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import slicer
 
 from LungCancerSegLib.imaging.segment import Colour
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
 COLOUR = (1.0, 0.15, 0.15)
 
 # None is green, which is for accepted contours.
 _COLOURS = (COLOUR, (1.0, 0.6, 0.1), (1.0, 0.3, 0.9), (0.3, 0.85, 1.0), (0.25, 0.35, 1.0), (0.7, 0.5, 1.0))
-_OWN_LOOK = "LungCancerSeg.OwnLook"
 _OUTLINE = {"Visibility2DFill": False, "Visibility2DOutline": True, "SliceIntersectionThickness": 2, "Opacity3D": 0.3}
 
 
@@ -26,10 +26,10 @@ def outline(segmentation: Node, segment_ids: Sequence[str]) -> None:
     segmentation.CreateDefaultDisplayNodes()
     display, all_ids = segmentation.GetDisplayNode(), segmentation.GetSegmentation().GetSegmentIDs()
     with slicer.util.NodeModify(display):
-        if not display.GetAttribute(_OWN_LOOK):
+        if not display.GetAttribute(mrml_keys.OWN_LOOK):
             settings = {name: getattr(display, f"Get{name}")() for name in _OUTLINE}
             hidden = [key for key in all_ids if not display.GetSegmentVisibility(key)]
-            display.SetAttribute(_OWN_LOOK, json.dumps([settings, hidden]))
+            display.SetAttribute(mrml_keys.OWN_LOOK, json.dumps([settings, hidden]))
         for name, value in _OUTLINE.items():
             getattr(display, f"Set{name}")(value)
         for key in all_ids:
@@ -39,11 +39,11 @@ def outline(segmentation: Node, segment_ids: Sequence[str]) -> None:
 
 def restore(segmentation: Node) -> None:
     display = segmentation.GetDisplayNode()
-    if not (display and display.GetAttribute(_OWN_LOOK)):
+    if not (display and display.GetAttribute(mrml_keys.OWN_LOOK)):
         return
-    settings, hidden = json.loads(display.GetAttribute(_OWN_LOOK))
+    settings, hidden = json.loads(display.GetAttribute(mrml_keys.OWN_LOOK))
     with slicer.util.NodeModify(display):
-        display.RemoveAttribute(_OWN_LOOK)
+        display.RemoveAttribute(mrml_keys.OWN_LOOK)
         for name in _OUTLINE:
             getattr(display, f"Set{name}")(settings[name])
         for key in segmentation.GetSegmentation().GetSegmentIDs():

@@ -5,12 +5,12 @@ from typing import Literal
 
 import slicer
 
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, add_node, is_in_scene
 
 Link = Literal["ct", "segmentation", "frame", "reference", "table", "record"]
 
 _CLASS = "vtkMRMLScriptedModuleNode"
-_MARK = "LungCancerSeg.Review"
 
 
 class ReviewNode:
@@ -22,9 +22,9 @@ class ReviewNode:
     def __init__(self, ct_node: Node, node: Node = None, frame: str = "") -> None:
         self.ct_node = ct_node
         self.node = node
-        self.frame = frame or self.note("Frame")
+        self.frame = frame or self.attribute(mrml_keys.FRAME)
         if node and frame:
-            self.set_note("Frame", frame)
+            self.set_attribute(mrml_keys.FRAME, frame)
 
     @property
     def holder(self) -> Node:
@@ -33,7 +33,7 @@ class ReviewNode:
     @classmethod
     def all(cls) -> list["ReviewNode"]:
         """Oldest first. `ct_node` is None where the CT was deleted."""
-        nodes = (node for node in slicer.util.getNodesByClass(_CLASS) if node.GetAttribute(_MARK))
+        nodes = (node for node in slicer.util.getNodesByClass(_CLASS) if node.GetAttribute(mrml_keys.IS_REVIEW))
         return [cls(node.GetNodeReference("ct"), node) for node in nodes]
 
     def texts(self) -> dict[str, str]:
@@ -42,7 +42,7 @@ class ReviewNode:
     def share_record_of(self, other: "ReviewNode", image_key: str) -> None:
         self._present_node().UnsetAllParameters()
         self.link("record", other.linked("record") or other._present_node())
-        self.set_note("Image", image_key)
+        self.set_attribute(mrml_keys.IMAGE, image_key)
 
     def set_texts(self, texts: Mapping[str, str]) -> None:
         """All but "record" are named by their hash, so those that are there already stay."""
@@ -61,18 +61,18 @@ class ReviewNode:
         if node is not self.linked(link):
             self._present_node().SetNodeReferenceID(link, node.GetID() if node else None)
 
-    def note(self, name: str) -> str:
-        return (self.node.GetAttribute(f"LungCancerSeg.{name}") if self.node else None) or ""
+    def attribute(self, name: str) -> str:
+        return (self.node.GetAttribute(name) if self.node else None) or ""
 
-    def set_note(self, name: str, text: str) -> None:
-        self._present_node().SetAttribute(f"LungCancerSeg.{name}", text)
+    def set_attribute(self, name: str, text: str) -> None:
+        self._present_node().SetAttribute(name, text)
 
     def _present_node(self) -> Node:
         if not is_in_scene(self.node):
             self.node = add_node(_CLASS, "Lung review")
-            self.node.SetAttribute(_MARK, "1")
+            self.node.SetAttribute(mrml_keys.IS_REVIEW, "1")
             self.node.SetNodeReferenceID("ct", self.ct_node.GetID())
-            self.set_note("Frame", self.frame)
+            self.set_attribute(mrml_keys.FRAME, self.frame)
         return self.node
 
 

@@ -11,13 +11,12 @@ import vtk
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.repeats import drop_repeats
 from LungCancerSegLib.slicer_ui.mrml.review_node import is_review_segmentation
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
 
 SETTINGS_CLASS = "vtkMRMLSegmentEditorNode"
-# On the editor's own node, so that it is saved with the scene beside the mode that replaces it.
-_USERS_MODE = "LungCancerSeg.UsersOverwriteMode"
 _SCENE = slicer.vtkMRMLScene
 
 
@@ -48,15 +47,15 @@ def protect_contours(*_event: object) -> None:
     if slicer.mrmlScene.IsBatchProcessing():
         return
     for settings in slicer.util.getNodesByClass(SETTINGS_CLASS):
-        mode, users_mode = settings.GetOverwriteMode(), settings.GetAttribute(_USERS_MODE)
+        mode, users_mode = settings.GetOverwriteMode(), settings.GetAttribute(mrml_keys.USERS_OVERWRITE_MODE)
         if is_review_segmentation(settings.GetSegmentationNode()):
             if mode != settings.OverwriteNone:
                 with slicer.util.NodeModify(settings):
-                    settings.SetAttribute(_USERS_MODE, str(mode))
+                    settings.SetAttribute(mrml_keys.USERS_OVERWRITE_MODE, str(mode))
                     settings.SetOverwriteMode(settings.OverwriteNone)
         elif users_mode:
             with slicer.util.NodeModify(settings):
-                settings.RemoveAttribute(_USERS_MODE)
+                settings.RemoveAttribute(mrml_keys.USERS_OVERWRITE_MODE)
                 settings.SetOverwriteMode(int(users_mode))
 
 

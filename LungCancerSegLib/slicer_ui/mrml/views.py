@@ -4,8 +4,6 @@ import numpy as np
 import slicer
 
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
-from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW as LUNG_WINDOW
-from LungCancerSegLib.imaging.hounsfield import MEDIASTINAL_WINDOW as MEDIASTINAL_WINDOW
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.aiming import sampled_points_lps_mm
 from LungCancerSegLib.slicer_ui.mrml.geometry import all_to_world_ras, to_world_ras

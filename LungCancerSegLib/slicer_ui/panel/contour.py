@@ -72,7 +72,7 @@ class ContourSection(Section):
         if named != self._named:
             self._named, self._name.text = named, named[2]
         with widgets.silenced(self._slider):
-            self._slider.value = entry.threshold_percent or opened.listing.resting_threshold_percent(entry)
+            self._slider.value = entry.threshold_percent or opened.listing.default_threshold_percent(entry)
         self._details.text = _details(opened, entry)
 
 
@@ -99,4 +99,4 @@ def _slider_state(opened: OpenReview, entry: Entry) -> str:
         return _("Threshold {percent} %.").format(percent=entry.threshold_percent)
     if entry.corrected:
         return _("Prompts: {count}.").format(count=entry.prompt_count)
-    return _("Threshold {percent} %, the model's own.").format(percent=opened.listing.resting_threshold_percent(entry))
+    return _("Threshold {percent} %, the model's own.").format(percent=opened.listing.default_threshold_percent(entry))

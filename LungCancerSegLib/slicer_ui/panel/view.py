@@ -4,6 +4,7 @@ from functools import partial
 
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW, MEDIASTINAL_WINDOW
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
@@ -15,8 +16,8 @@ class ViewRow(Section):
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.RECORD | Changed.SCENE | Changed.DISPLAY)
         logic = panel.logic
-        lung = self._window_button("lung", _("Lung"), views.LUNG_WINDOW, "L")
-        mediastinum = self._window_button("mediastinum", _("Mediastinum"), views.MEDIASTINAL_WINDOW, "M")
+        lung = self._window_button("lung", _("Lung"), LUNG_WINDOW, "L")
+        mediastinum = self._window_button("mediastinum", _("Mediastinum"), MEDIASTINAL_WINDOW, "M")
         self._outline, self._in_3d = self.toggle("outline", logic.set_outlined), self.toggle("show3d", logic.set_in_3d)
         buttons = widgets.row((lung, 2), (mediastinum, 3), (self._outline, 2), (self._in_3d, 2))
         self.widget = widgets.step(widgets.heading(_("View")), buttons)

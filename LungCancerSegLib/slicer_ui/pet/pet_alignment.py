@@ -6,17 +6,12 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.imaging.identity import Identifiers
 from LungCancerSegLib.review.export.pet_figures import Alignment
-from LungCancerSegLib.slicer_ui.mrml import pet_nodes
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys, pet_nodes
 from LungCancerSegLib.slicer_ui.mrml.geometry import is_acquisition_transform
 from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-
-_CHOSEN_ROLE = "LungCancerSeg.ChosenFor"
-_CONFIRMED_ROLE = "LungCancerSeg.AlignedWith"
-_REGISTERED_ROLE = "LungCancerSeg.RegisteredTo"
-"""These lead from a PET to CTs, and what holds for one phase of a 4D-CT holds for all."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +34,11 @@ def check_alignment(pet_node: Node, patient: DicomPatient | None, opened: OpenRe
             "{name} has no DICOM header. Is it this patient's PET, in body-weight SUV and aligned with this CT?"
         )
         return refused(question, can_confirm=True)
-    is_confirmed = _refers(pet_node, _CONFIRMED_ROLE, opened)
+    is_confirmed = _refers(pet_node, mrml_keys.CONFIRMED_FOR_ROLE, opened)
     if _is_transformed(pet_node, opened.ct_node):
         # A registration to one CT says nothing of the same patient's next.
-        is_first_use = bool(patient and opened.patient) and not pet_node.GetNodeReference(_REGISTERED_ROLE)
-        if is_first_use or is_confirmed or _refers(pet_node, _REGISTERED_ROLE, opened):
+        is_first_use = bool(patient and opened.patient) and not pet_node.GetNodeReference(mrml_keys.REGISTERED_TO_ROLE)
+        if is_first_use or is_confirmed or _refers(pet_node, mrml_keys.REGISTERED_TO_ROLE, opened):
             return PetAlignmentCheck("transform")
         return refused(_("Is {name} this patient's, and does its transform align it with this CT?"), True)
     own, cts = (Identifiers.of("", "", uid) for uid in (pet_nodes.header_of(pet_node).frame_uid, _frame_uid(opened)))
@@ -62,20 +57,20 @@ def check_alignment(pet_node: Node, patient: DicomPatient | None, opened: OpenRe
 
 
 def note_aligned(pet_node: Node, opened: OpenReview) -> None:
-    role = _REGISTERED_ROLE if _is_transformed(pet_node, opened.ct_node) else _CONFIRMED_ROLE
+    role = mrml_keys.REGISTERED_TO_ROLE if _is_transformed(pet_node, opened.ct_node) else mrml_keys.CONFIRMED_FOR_ROLE
     if not _refers(pet_node, role, opened):
         pet_node.AddNodeReferenceID(role, opened.ct_node.GetID())
 
 
 def is_chosen(pet_node: Node, opened: OpenReview) -> bool:
-    return _refers(pet_node, _CHOSEN_ROLE, opened)
+    return _refers(pet_node, mrml_keys.CHOSEN_FOR_ROLE, opened)
 
 
 def note_chosen(pet_node: Node, opened: OpenReview) -> None:
     for other in pet_nodes.possible_pets():
         if is_chosen(other, opened):
-            other.RemoveNodeReferenceIDs(_CHOSEN_ROLE)
-    pet_node.AddNodeReferenceID(_CHOSEN_ROLE, opened.ct_node.GetID())
+            other.RemoveNodeReferenceIDs(mrml_keys.CHOSEN_FOR_ROLE)
+    pet_node.AddNodeReferenceID(mrml_keys.CHOSEN_FOR_ROLE, opened.ct_node.GetID())
 
 
 def _refers(pet_node: Node, role: str, opened: OpenReview) -> bool:

@@ -5,6 +5,7 @@ from functools import partial
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.imaging.identity import require_two_scans_of_one_patient
 from LungCancerSegLib.motion.carried import Carried, ready_to_carry
 from LungCancerSegLib.review.listing import Entry
@@ -106,7 +107,7 @@ class OtherScanActions(Feature):
             if not carried.mask.array.any():
                 nothing = _("Nothing was listed on {name}.").format(name=target.ct_node.GetName())
                 raise InputError(" ".join([*map(str, carried.warnings), nothing]))
-            target.selected = [target.review.take_from_scan(entry, source_date, carried, description.identity)]
+            target.selected = [target.review.add_from_scan(entry, source_date, carried, description.identity)]
 
         if not self._scene.change(take, target):
             return
@@ -115,7 +116,7 @@ class OtherScanActions(Feature):
             return
         if target.frame:
             sequences.show_frame(target.ct_node, target.frame)
-        views.set_window(target.ct_node, views.users_window(source.ct_node) or views.LUNG_WINDOW)
+        views.set_window(target.ct_node, views.users_window(source.ct_node) or LUNG_WINDOW)
         views.show_alone(target.ct_node)
         self._scene.choose(target.ct_node)
         self._scene.change(lambda opened: opened.show(opened.selected))

@@ -357,12 +357,12 @@ class PhaseActions(Feature):
             if done.planning:
                 phase_rules.plan_on(start.review, planning_key)
             phases = keys[: len(done.phases)]
-            phase_rules.take_carried(
+            phase_rules.add_carried(
                 start.review, phases, missing, done.arrivals, planning_key, done.warnings, done.starts
             )
             contours = [lesion.contours for lesion in start.record.lesions if lesion.key in done.arrivals]
             for key, phase in zip(keys, done.phases, strict=False):
-                if phase.opened is not start and any(phase_rules.is_own_work(each[key]) for each in contours):
+                if phase.opened is not start and any(phase_rules.is_reviewers_work(each[key]) for each in contours):
                     kept.append(phase.label)
             start.selected = [entries[0].key]
 

@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.phase_names import AVERAGE, MIP
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, Identifiers, ScanIdentity
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion import phase_checks
@@ -20,12 +21,12 @@ from LungCancerSegLib.motion.phase_checks import Phases, ScanSummary
 from LungCancerSegLib.motion.projections import average_of, maximum_of
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.phases import phase_rules
-from LungCancerSegLib.review.phases.phase_rules import Arrival
+from LungCancerSegLib.review.phases.phase_rules import CarriedContour
 from LungCancerSegLib.review.record import Adopted
-from LungCancerSegLib.slicer_ui.mrml import geometry, views
+from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.patients import note_patient, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
-from LungCancerSegLib.slicer_ui.phases.phase_finding import COMPUTED_ATTRIBUTE, SceneImage
+from LungCancerSegLib.slicer_ui.phases.phase_finding import SceneImage
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
@@ -57,7 +58,7 @@ class CarryOutcome:
     """
 
     phases: Sequence[ReadyImage]
-    arrivals: dict[str, Sequence[Arrival]]
+    arrivals: dict[str, Sequence[CarriedContour]]
     starts: dict[str, Adopted]
     planning: ReadyImage | None
     warnings: tuple[Caution, ...]
@@ -95,7 +96,7 @@ def carrying(
         _require_one_transform(start, phase.opened)
         for part, mask in zip(descriptions[phase.label].parts, masks, strict=True):
             phase_checks.require_contour_on(phase.label, part, mask)
-    arrivals: dict[str, Sequence[Arrival]] = {}
+    arrivals: dict[str, Sequence[CarriedContour]] = {}
     shares = np.linspace(_READ, _CARRIED, len(entries) + 1).tolist()
     for index, entry in enumerate(entries):
         parts = tuple(description.parts[index] for description in descriptions.values())
@@ -208,8 +209,8 @@ def _projecting(cts: Sequence[Volume], kind: str, stage: str, share: float) -> S
 
 
 def _add_projection(ct: Volume, kind: str, phase: OpenReview) -> Node:
-    node = geometry.add_ct(ct, COMPUTED_NAMES[kind], views.LUNG_WINDOW)
-    node.SetAttribute(COMPUTED_ATTRIBUTE, "1")
+    node = geometry.add_ct(ct, COMPUTED_NAMES[kind], LUNG_WINDOW)
+    node.SetAttribute(mrml_keys.IS_COMPUTED, "1")
     node.SetAndObserveTransformNodeID(phase.ct_node.GetTransformNodeID())
     note_patient(node, phase.patient)
     geometry.file_beside(node, unstraightened(phase.ct_node))

@@ -20,17 +20,15 @@ from LungCancerSegLib.files.phase_names import (
 )
 from LungCancerSegLib.imaging.identity import place_of, same_view
 from LungCancerSegLib.motion.phase_checks import ScanSummary, require_one_scan
-from LungCancerSegLib.slicer_ui.mrml import sequences
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys, sequences
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
-from LungCancerSegLib.slicer_ui.mrml.patients import STRAIGHTENED_ROLE, is_same_patient, patient_of, unstraightened
+from LungCancerSegLib.slicer_ui.mrml.patients import is_same_patient, patient_of, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 from LungCancerSegLib.slicer_ui.phases import phase_sources
-from LungCancerSegLib.slicer_ui.phases.phase_reading import LABEL_ATTRIBUTE, UnreadPhases, reading_of
+from LungCancerSegLib.slicer_ui.phases.phase_reading import UnreadPhases, reading_of
 from LungCancerSegLib.slicer_ui.phases.phase_sources import Files, Listings
 from LungCancerSegLib.slicer_ui.state.scene_watcher import is_usable
 from LungCancerSegLib.worker import jobs
-
-COMPUTED_ATTRIBUTE = "LungCancerSeg.Computed"
 
 _FEWEST_NUMBERED = 4
 _SAYS_PHASE = re.compile("phase|frame|4d", re.IGNORECASE)
@@ -46,7 +44,7 @@ class SceneImage:
 
     @property
     def is_computed(self) -> bool:
-        return bool(self.ct_node.GetAttribute(COMPUTED_ATTRIBUTE))
+        return bool(self.ct_node.GetAttribute(mrml_keys.IS_COMPUTED))
 
     @property
     def voxels_node(self) -> Node:
@@ -80,7 +78,7 @@ class FoundPhases:
 def original_volumes() -> list[Node]:
     """Without straightened copies, which their originals stand for."""
     nodes = list(filter(is_usable, slicer.util.getNodesByClass(CT_CLASS)))
-    copies = [node.GetNodeReference(STRAIGHTENED_ROLE) for node in nodes]
+    copies = [node.GetNodeReference(mrml_keys.STRAIGHTENED_COPY_ROLE) for node in nodes]
     return [node for node in nodes if node not in copies]
 
 
@@ -206,12 +204,12 @@ def _read_with(node: Node) -> list[Node]:
     """The volumes that we have read from the same files."""
     token = reading_of(node)
     volumes = original_volumes() if token else []
-    return [each for each in volumes if each.GetAttribute(LABEL_ATTRIBUTE) and reading_of(each) == token]
+    return [each for each in volumes if each.GetAttribute(mrml_keys.PHASE_LABEL) and reading_of(each) == token]
 
 
 def _as_read(ct_node: Node, alike: Sequence[Node]) -> FoundPhases | None:
     """By the labels that the whole 4D-CT gave them, so that one that has been deleted is missed."""
-    by_label = {node.GetAttribute(LABEL_ATTRIBUTE): node for node in reversed(_read_with(ct_node))}
+    by_label = {node.GetAttribute(mrml_keys.PHASE_LABEL): node for node in reversed(_read_with(ct_node))}
     if sum(not projection_kind(label) for label in by_label) < 2:
         return None
     found = _arranged(dict(enumerate(map(SceneImage, by_label.values()))), arrange_phases([*by_label]))

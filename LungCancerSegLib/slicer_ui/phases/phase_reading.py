@@ -6,15 +6,14 @@ from pathlib import Path
 
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.slicer_ui.mrml import geometry, sequences, views
+from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, sequences
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import remember_files
 from LungCancerSegLib.slicer_ui.mrml.patients import note_patient, patient_in
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
 from LungCancerSegLib.worker import jobs
-
-_READING_ATTRIBUTE, LABEL_ATTRIBUTE = "LungCancerSeg.Reading", "LungCancerSeg.Phase"
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class UnreadPhases:
 
 def reading_of(node: Node) -> str:
     """The same for the volumes that were read together and for their sources. Empty for any other."""
-    return str((sequences.sequence_of(node) or node).GetAttribute(_READING_ATTRIBUTE) or "")
+    return str((sequences.sequence_of(node) or node).GetAttribute(mrml_keys.READ_TOGETHER) or "")
 
 
 def reading(unread: UnreadPhases) -> Steps[dict[str, Volume]]:
@@ -48,13 +47,13 @@ def add_to_scene(unread: UnreadPhases, cts: dict[str, Volume]) -> Node:
     token, nodes = uuid.uuid4().hex, dict(unread.loaded)
     for label, volume in unread.volumes.items():
         name = _("4D-CT {label}") if label.isalpha() else _("4D-CT phase {label}")
-        node = geometry.add_ct(cts.pop(label), name.format(label=label), views.LUNG_WINDOW)
+        node = geometry.add_ct(cts.pop(label), name.format(label=label), LUNG_WINDOW)
         remember_files(node, volume.files)
         note_patient(node, patient_in(Path(volume.files[0])))
         geometry.file_beside(node, unread.sources[0])
         nodes[label] = node
     for label, node in nodes.items():
-        node.SetAttribute(LABEL_ATTRIBUTE, label)
+        node.SetAttribute(mrml_keys.PHASE_LABEL, label)
     for node in (*nodes.values(), *unread.sources):
-        (sequences.sequence_of(node) or node).SetAttribute(_READING_ATTRIBUTE, token)
+        (sequences.sequence_of(node) or node).SetAttribute(mrml_keys.READ_TOGETHER, token)
     return nodes[unread.first]

@@ -6,8 +6,8 @@ from pathlib import Path
 import slicer
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.slicer_ui.mrml import geometry, reference_look, segments, views
-from LungCancerSegLib.slicer_ui.mrml.dicom_source import FOLDER_ATTRIBUTE
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
+from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, reference_look, segments, views
 from LungCancerSegLib.slicer_ui.mrml.patients import note_patient, patient_in
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.worker import jobs
@@ -21,8 +21,8 @@ def cache_folder() -> Path:
 
 def add_to_scene(sample: jobs.Sample) -> Node:
     """Returns the CT. The clinicians' contour comes hidden, so that it is not taken for the model's."""
-    ct_node = geometry.add_ct(sample.ct, _NAME, views.LUNG_WINDOW)
-    ct_node.SetAttribute(FOLDER_ATTRIBUTE, sample.dicom_folder)
+    ct_node = geometry.add_ct(sample.ct, _NAME, LUNG_WINDOW)
+    ct_node.SetAttribute(mrml_keys.DICOM_FOLDER, sample.dicom_folder)
     note_patient(ct_node, patient_in(next(Path(sample.dicom_folder).glob("*.dcm"))))
     reference = segments.add_segmentation(_("{ct} clinical").format(ct=ct_node.GetName()), ct_node)
     for segment in sample.segments:

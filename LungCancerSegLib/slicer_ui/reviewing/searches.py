@@ -6,6 +6,7 @@ from functools import partial
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.slicer_ui.mrml import views
@@ -50,7 +51,7 @@ class Searches(Feature):
             raise InputError(_("The model sees no lesion there. Click its solid part, or draw it."))
         # Slicer fixes a sequence's window itself, so that looks like the user's choice.
         if not opened.listing.runs and (opened.frame or views.users_window(opened.ct_node) is None):
-            views.set_window(opened.ct_node, views.LUNG_WINDOW)
+            views.set_window(opened.ct_node, LUNG_WINDOW)
         known = {entry.key for entry in opened.listing.listed}
         keys = opened.review.add_run(run)
         pending = [key for key in keys if key in {entry.key for entry in opened.listing.in_state("pending")}]

@@ -20,7 +20,7 @@ from LungCancerSegLib.review.phases import phase_rules
 from LungCancerSegLib.review.record import Lesion, Record
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
-from LungCancerSegLib.slicer_ui.mrml import sequences, views
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys, sequences, views
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, patient_of
@@ -29,8 +29,6 @@ from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
 from LungCancerSegLib.slicer_ui.state.reference import Reference
 from LungCancerSegLib.slicer_ui.state.segmentation_sync import SegmentationSync
-
-_SELECTED_NOTE = "Selected"
 
 
 @dataclass(eq=False)
@@ -89,7 +87,7 @@ class OpenReview:
             except InputError as error:
                 warning = str(error)
                 continue
-            image_key = stored.note("Image") or record.image_matching(Fingerprint.of(ct)) or ""
+            image_key = stored.attribute(mrml_keys.IMAGE) or record.image_matching(Fingerprint.of(ct)) or ""
             if image_key in record.images and record.images[image_key].fingerprint.matches(Fingerprint.of(ct)):
                 review = Review(ct, record, image_key=image_key)
                 review.history = linked.review.history if linked else review.history
@@ -195,7 +193,7 @@ class OpenReview:
             other._saving = self._saving
             other.stored.share_record_of(self.stored, image_key)
             other.sync.defer_creation()
-        other.stored.set_note("Image", image_key)
+        other.stored.set_attribute(mrml_keys.IMAGE, image_key)
         return image_key
 
     def rebind(self) -> bool:
@@ -222,8 +220,8 @@ class OpenReview:
         self._keep_selection_listed()
         self.sync.push(self.selected)
         self.store()
-        if is_in_scene(self.stored.node) and self.stored.note(_SELECTED_NOTE) != json.dumps(self.selected):
-            self.stored.set_note(_SELECTED_NOTE, json.dumps(self.selected))
+        if is_in_scene(self.stored.node) and self.stored.attribute(mrml_keys.SELECTED) != json.dumps(self.selected):
+            self.stored.set_attribute(mrml_keys.SELECTED, json.dumps(self.selected))
         self.reference.update(self.listing)
 
     def store(self) -> None:
@@ -234,7 +232,7 @@ class OpenReview:
     def _first_selection(self) -> list[str]:
         """As the scene has it, or else the largest accepted or pending contour. Never a rejected one."""
         kept = [entry.key for entry in self.listing.listed if entry.is_kept]
-        saved = json.loads(self.stored.note(_SELECTED_NOTE) or "[]")
+        saved = json.loads(self.stored.attribute(mrml_keys.SELECTED) or "[]")
         return [key for key in saved if key in kept] or kept[:1]
 
     def _keep_selection_listed(self) -> None:

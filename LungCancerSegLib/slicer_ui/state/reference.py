@@ -12,14 +12,12 @@ from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.slicer_ui.mrml import reference_frame, reference_look
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys, reference_frame, reference_look
 from LungCancerSegLib.slicer_ui.mrml.contour_files import is_copy, name_for_reports
 from LungCancerSegLib.slicer_ui.mrml.geometry import mask_of, mask_stamp
 from LungCancerSegLib.slicer_ui.mrml.patients import check_belongs_with
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, add_node
-
-_SEGMENTS_NOTE, _USE_NOTE = "ReferenceSegments", "ReferenceUse"
 
 
 class Reference:
@@ -41,12 +39,12 @@ class Reference:
 
     @property
     def segment_ids(self) -> list[str]:
-        chosen = json.loads(self._stored.note(_SEGMENTS_NOTE) or "[]")
+        chosen = json.loads(self._stored.attribute(mrml_keys.REFERENCE_SEGMENTS) or "[]")
         return [key for key in self.node.GetSegmentation().GetSegmentIDs() if key in chosen] if self.node else []
 
     @property
     def use(self) -> ReferenceUse:
-        return msgspec.json.decode(self._stored.note(_USE_NOTE) or "{}", type=ReferenceUse)
+        return msgspec.json.decode(self._stored.attribute(mrml_keys.REFERENCE_USE) or "{}", type=ReferenceUse)
 
     @property
     def is_due(self) -> bool:
@@ -60,7 +58,7 @@ class Reference:
     @property
     def state(self) -> object:
         """Stays equal until the chosen segments, their use or the inputs of the scores change."""
-        return self._checked, self._stored.note(_USE_NOTE), self._inputs, self.failure
+        return self._checked, self._stored.attribute(mrml_keys.REFERENCE_USE), self._inputs, self.failure
 
     def choose(self, node: Node, segment_ids: Sequence[str]) -> None:
         """Refuses another patient's segmentation."""
@@ -76,10 +74,10 @@ class Reference:
             if is_copy(self.node):
                 self.node.SetDisplayVisibility(False)
         self._stored.link("reference", node)
-        self._stored.set_note(_SEGMENTS_NOTE, json.dumps(list(segment_ids)))
+        self._stored.set_attribute(mrml_keys.REFERENCE_SEGMENTS, json.dumps(list(segment_ids)))
 
     def set_use(self, use: ReferenceUse) -> None:
-        self._stored.set_note(_USE_NOTE, msgspec.json.encode(use).decode())
+        self._stored.set_attribute(mrml_keys.REFERENCE_USE, msgspec.json.encode(use).decode())
 
     def segments(self) -> tuple[Segment, ...]:
         known, ct_node = self._masks, self._stored.ct_node

@@ -14,12 +14,11 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.export.checklist import segment_of
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.slicer_ui.mrml import segment_editor, segments, sequences, slice_view
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys, segment_editor, segments, sequences, slice_view
 from LungCancerSegLib.slicer_ui.mrml.geometry import mask_of, mask_stamp
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
-_PUT_OFF_NOTE = "SegmentationPutOff"
 _Logic = slicer.vtkSlicerSegmentationsModuleLogic
 _STATUS = {"pending": _Logic.InProgress, "accepted": _Logic.Completed, "rejected": _Logic.Flagged}
 
@@ -53,12 +52,12 @@ class SegmentationSync:
     @property
     def is_deferred(self) -> bool:
         """Whether the segmentation is still to be made, as opposed to deleted."""
-        return bool(self._stored.note(_PUT_OFF_NOTE))
+        return bool(self._stored.attribute(mrml_keys.SEGMENTATION_DEFERRED))
 
     def defer_creation(self) -> None:
         """Until the next `push`. Ten phases' segmentations take too long to make at once."""
         if not self.node:
-            self._stored.set_note(_PUT_OFF_NOTE, "1")
+            self._stored.set_attribute(mrml_keys.SEGMENTATION_DEFERRED, "1")
 
     def pull(self, thorough: bool = False) -> str:
         """Returns what the user should be told. `thorough` also finds edits by scripts that raise no event."""
@@ -78,7 +77,7 @@ class SegmentationSync:
         if entries and not self.node:
             name = _("{ct} tumours").format(ct=sequences.name_of(self._stored.ct_node, self._stored.frame))
             self._stored.link("segmentation", segments.add_segmentation(name, self._stored.ct_node))
-            self._stored.set_note(_PUT_OFF_NOTE, "")
+            self._stored.set_attribute(mrml_keys.SEGMENTATION_DEFERRED, "")
             self._follow_ct()
             segment_editor.protect_contours()
         for key in self._shown.keys() - entries.keys():

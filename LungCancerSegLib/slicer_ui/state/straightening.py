@@ -6,11 +6,12 @@ from functools import partial
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.fingerprint import Fingerprint
-from LungCancerSegLib.slicer_ui.mrml import geometry, views
-from LungCancerSegLib.slicer_ui.mrml.dicom_source import FOLDER_ATTRIBUTE, dicom_folder, remember_folder
-from LungCancerSegLib.slicer_ui.mrml.patients import STRAIGHTENED_ROLE, note_patient
+from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, views
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder, remember_folder
+from LungCancerSegLib.slicer_ui.mrml.patients import note_patient
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.state.actions import Session
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
@@ -59,13 +60,13 @@ def _remember_source(opened: OpenReview) -> None:
 def _straightened_copy(opened: OpenReview, ct: Volume) -> Node:
     """Adds `ct` to the scene, unless it is there already."""
     original = opened.ct_node
-    copy = original.GetNodeReference(STRAIGHTENED_ROLE)
+    copy = original.GetNodeReference(mrml_keys.STRAIGHTENED_COPY_ROLE)
     voxels = copy and geometry.volume_of(copy)
     if not (voxels and Fingerprint.of(voxels).matches(Fingerprint.of(ct))):
         name = _("{ct} straightened").format(ct=original.GetName())
-        copy = geometry.add_ct(ct, name, views.users_window(original) or views.LUNG_WINDOW)
+        copy = geometry.add_ct(ct, name, views.users_window(original) or LUNG_WINDOW)
         copy.SetAndObserveTransformNodeID(original.GetParentTransformNode().GetTransformNodeID())
-        copy.SetAttribute(FOLDER_ATTRIBUTE, str(dicom_folder(opened.dicom_node) or ""))
+        copy.SetAttribute(mrml_keys.DICOM_FOLDER, str(dicom_folder(opened.dicom_node) or ""))
         note_patient(copy, opened.patient)
-        original.SetNodeReferenceID(STRAIGHTENED_ROLE, copy.GetID())
+        original.SetNodeReferenceID(mrml_keys.STRAIGHTENED_COPY_ROLE, copy.GetID())
     return copy

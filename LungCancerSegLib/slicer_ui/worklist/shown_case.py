@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.tags import SCAN_TAG, scan_tags
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.slicer_ui.mrml import dicom_source, geometry, reference_look, segments, views
 from LungCancerSegLib.slicer_ui.mrml.contour_files import is_drawn_on, is_untouched_copy_for
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, remove_node
@@ -32,7 +33,7 @@ class ShownCase:
         self.unsaved = ""
         self._folder, self._scan, self._saved = Path(case.folder), case.scan, started.saved
 
-        ct_node = geometry.add_ct(case.ct, case.name, views.LUNG_WINDOW)
+        ct_node = geometry.add_ct(case.ct, case.name, LUNG_WINDOW)
         ct_node.SetName(case.name)
         dicom_source.remember_files(ct_node, case.dicom_paths)
         views.show_alone(ct_node)
