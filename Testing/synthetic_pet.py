@@ -62,7 +62,7 @@ def pet_slices(suv=None, per_suv=None, private=None, **attributes):
         image.RadiopharmaceuticalInformationSequence = [tracer]
         for keyword, given in (usual | attributes).items():
             value = given[half] if isinstance(given, tuple) else given
-            is_tracers = keyword.startswith(TRACER_KEYWORDS) and not keyword.endswith("Sequence")
+            is_tracers = keyword.startswith(TRACER_KEYWORDS) and not keyword.endswith("InformationSequence")
             if value is not None:
                 setattr(tracer if is_tracers else image, keyword, value)
             elif keyword in image:

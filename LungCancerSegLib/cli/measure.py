@@ -50,9 +50,12 @@ def run(arguments: argparse.Namespace) -> int:
         left_out = () if pet else (*_ON_PET, "share_in_pet")
         segments = [{k: v for k, v in asdict(segment).items() if k not in left_out} for segment in measured.segments]
         warnings = [{"kind": each.kind, "subject": each.subject, "text": str(each)} for each in measured.warnings]
-        print(json.dumps({"segments": segments, "warnings": warnings}, indent=2))
+        basis = {"suv_basis": asdict(measured.suv_basis)} if measured.suv_basis else {}
+        print(json.dumps({"segments": segments, **basis, "warnings": warnings}, indent=2))
     else:
         print("\n".join(_table(measured.segments, _SIZES | (_ON_CT if ct else {}) | (_ON_PET if pet else {}))))
+        if measured.suv_basis:
+            print(f"\nSUV is from {measured.suv_basis}.")
     return 0
 
 

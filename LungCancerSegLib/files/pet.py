@@ -29,12 +29,39 @@ _SUV_RANGE = (-100, 2000)
 
 
 @dataclass(frozen=True)
+class SuvBasis:
+    """The header's figures that SUV was worked out from. One that was not used is None. `str()` lists them.
+
+    `dose_mbq` is the activity at the injection. `uptake_time_min` runs from then to the time that the values are
+    corrected to, or to the first bed position if they are not corrected for decay.
+    """
+
+    weight_kg: float | None = None
+    dose_mbq: float | None = None
+    uptake_time_min: float | None = None
+    half_life_min: float | None = None
+
+    def __str__(self) -> str:
+        figures = (
+            ("weight", self.weight_kg, "kg"),
+            ("dose", self.dose_mbq, "MBq"),
+            ("uptake time", self.uptake_time_min, "min"),
+            ("half-life", self.half_life_min, "min"),
+        )
+        used = [f"{name} {round(value, 1):g} {unit}" for name, value, unit in figures if value is not None]
+        if not self.dose_mbq:
+            used.insert(0, "the PET's own SUV values or factors")
+        return ", ".join(used)
+
+
+@dataclass(frozen=True)
 class PetScan:
     """A PET. `suv` is float32 body-weight SUV on its own grid. `series` is None unless it came from DICOM."""
 
     suv: Volume
     warnings: tuple[Caution, ...] = ()
     series: ImageSeries | None = None
+    basis: SuvBasis = SuvBasis()
 
 
 def read_pet(path: str | PathLike[str], series: str | None = None, *, is_suv: bool = False) -> PetScan:
@@ -46,7 +73,7 @@ def read_pet(path: str | PathLike[str], series: str | None = None, *, is_suv: bo
         is_suv: States that a volume file holds body-weight SUV. Such a file has no units, and is refused without it.
 
     Raises:
-        InputError: There is no single PET at `path`, or its headers do not settle the SUV.
+        InputError: There is no single PET at `path`, or its headers do not settle the SUV or give an impossible one.
 
     Example:
         >>> pet = read_pet("pet-folder")
@@ -59,8 +86,7 @@ def read_pet(path: str | PathLike[str], series: str | None = None, *, is_suv: bo
 
         if is_suv:
             raise InputError("A DICOM PET states its own units. Only a volume file can be declared to hold SUV.")
-        chosen = chosen_pet_series(pet_series_in(path), series)
-        return PetScan(*read_suv(chosen), chosen)
+        return read_suv(chosen_pet_series(pet_series_in(path), series))
     require_no_series(path, series)
     if not is_suv:
         remedy = "Give the PET's DICOM folder or, if the file holds body-weight SUV, say so{how}."

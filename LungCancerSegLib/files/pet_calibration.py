@@ -55,12 +55,12 @@ def calibrate(loaded: Volume, paths: Sequence[Path]) -> PetCalibration:
     from LungCancerSegLib.files.dicom.pet.pet_series import pet_series_in, read_suv
 
     for series in pet_series_in(*paths):
-        suv, warnings = read_suv(series)
-        for array in _axis_orders(suv, loaded.grid):
+        pet = read_suv(series)
+        for array in _axis_orders(pet.suv, loaded.grid):
             if fits := _linear_fits(loaded.array, array):
                 slopes, intercepts = zip(*fits, strict=True)
-                corners = tuple(map(tuple, suv.grid.corners_lps_mm.tolist()))
-                return PetCalibration(slopes, intercepts, corners, warnings)
+                corners = tuple(map(tuple, pet.suv.grid.corners_lps_mm.tolist()))
+                return PetCalibration(slopes, intercepts, corners, pet.warnings)
     raise InputError(
         "The PET's voxels are no longer those of its DICOM files, so it has no SUV. "
         "Load it again, and do not filter, crop or resample it."

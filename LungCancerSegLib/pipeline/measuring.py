@@ -21,7 +21,7 @@ from LungCancerSegLib.files.contours.contour_set import ContourSet
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.contours.read_segments import read_segments, select_segments
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.pet import PetScan, check_pet_goes_with
+from LungCancerSegLib.files.pet import PetScan, SuvBasis, check_pet_goes_with
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
@@ -49,8 +49,11 @@ class MeasuredSegment:
 
 @dataclass(frozen=True)
 class MeasuredContours:
+    """The figures of a file's contours. With a PET, `suv_basis` has the weight, dose and times behind its SUV."""
+
     segments: tuple[MeasuredSegment, ...]
     warnings: tuple[Caution, ...]
+    suv_basis: SuvBasis | None = None
 
 
 def measure_contours(
@@ -83,7 +86,7 @@ def measure_contours(
     measured = [
         _measured(segment, ct, chest.midline_x_mm if chest else None, pet, warnings.append) for segment in chosen
     ]
-    return MeasuredContours(tuple(measured), tuple(dict.fromkeys(warnings)))
+    return MeasuredContours(tuple(measured), tuple(dict.fromkeys(warnings)), pet.basis if pet else None)
 
 
 def _measured(

@@ -58,7 +58,7 @@ def test_each_kind_of_file_gives_the_same_figures(measure, file):
 def test_what_is_shown_follows_what_was_given(measure):
     assert "suv_max" not in json.loads(measure("seg.dcm", "--json")[1])["segments"][0]
     _, output, errors = measure("contours.seg.nrrd", "--pet", "pet")
-    assert [line.split()[-2] for line in output.splitlines()] == ["SUVmax", "12.50"]
+    assert [line.split()[-2] for line in output.splitlines()[:2]] == ["SUVmax", "12.50"]
     assert "Check both" in errors
     assert "with --ct" in measure("rtstruct.dcm", "--pet", "pet")[2]
 
@@ -97,3 +97,12 @@ def test_a_plain_mask_on_other_voxels_than_the_cts_gets_a_warning(study, tmp_pat
     affine[:3, 3] = MASK.grid.to_lps((0, shift_voxels, 0))
     file = save_volume(Volume(MASK.array, Grid(MASK.grid.shape, affine)), tmp_path / "mask.nii")
     assert [each.kind for each in measure_contours(file, read_ct(study / "ct")).warnings] == kinds
+
+
+@pytest.mark.slow
+def test_the_figures_behind_the_suv_are_shown(measure):
+    arguments = ("contours.seg.nrrd", "--pet", "pet")
+    assert "weight 70 kg, dose 368.1 MBq, uptake time 60 min, half-life 109.8 min" in measure(*arguments)[1]
+    figures = {"weight_kg": 70, "dose_mbq": 368.08, "uptake_time_min": 60, "half_life_min": 109.77}
+    assert json.loads(measure(*arguments, "--json")[1])["suv_basis"] == pytest.approx(figures)
+    assert measure_contours("contours.seg.nrrd", pet=read_pet("pet")).suv_basis.weight_kg == 70

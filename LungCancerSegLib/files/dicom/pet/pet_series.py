@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
-from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.dicom.datasets import (
     damaged,
@@ -21,7 +20,9 @@ from LungCancerSegLib.files.dicom.images.slices import Slice
 from LungCancerSegLib.files.dicom.images.stack import stack_of
 from LungCancerSegLib.files.dicom.images.tree import scan_tree
 from LungCancerSegLib.files.dicom.pet.suv import may_be_attenuation_corrected, suv_scalings
+from LungCancerSegLib.files.dicom.pet.suv_plausibility import plausibility_warnings
 from LungCancerSegLib.files.dicom.pet.suv_scale import check_single_mappings
+from LungCancerSegLib.files.pet import PetScan
 from LungCancerSegLib.imaging.volume import Volume
 
 _MOST_DRIFT_SLICES = 0.25
@@ -54,7 +55,7 @@ def chosen_pet_series(found: Sequence[ImageSeries], selector: str | None) -> Ima
 
 
 @quiet_pydicom
-def read_suv(series: ImageSeries) -> tuple[Volume, tuple[Caution, ...]]:
+def read_suv(series: ImageSeries) -> PetScan:
     """Reads the series as float32 SUV. No slice is interpolated, since a missing one may have held the maximum."""
     warnings = [each for each in series.warnings if each.kind in ("stray_images", "repeated_slices")]
     stack = stack_of(series)
@@ -67,13 +68,16 @@ def read_suv(series: ImageSeries) -> tuple[Volume, tuple[Caution, ...]]:
         return not read_slices([series.slices[index]], lambda stored, _: stored != 0, bool).any()
 
     with refusing_damage(series.files[0]):
-        scalings = dict(zip(series.slices, suv_scalings(frames, is_empty, warnings.append), strict=True))
+        in_order, basis = suv_scalings(frames, is_empty, warnings.append)
+    scalings = dict(zip(series.slices, in_order, strict=True))
 
     def rescaled(stored: np.ndarray, item: Slice) -> np.ndarray:
         return stored * scalings[item].slope + scalings[item].intercept
 
     suv = Volume(read_slices(series.slices, rescaled, np.float32), stack.grid)
-    return suv, tuple(dict.fromkeys(warnings))
+    with refusing_damage(series.files[0]):
+        warnings += plausibility_warnings(suv, frames, basis)
+    return PetScan(suv, tuple(dict.fromkeys(warnings)), series, basis)
 
 
 def _frames(slices: Sequence[Slice]) -> list[Dataset]:

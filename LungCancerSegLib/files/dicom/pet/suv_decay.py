@@ -1,5 +1,6 @@
 """How much of the injected dose was left at the time that a PET slice's values refer to."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime, time, tzinfo
 from functools import partial
@@ -10,8 +11,9 @@ from LungCancerSegLib.files.dicom.datasets import text
 from LungCancerSegLib.files.dicom.pet import suv_fields as fields
 from LungCancerSegLib.files.dicom.pet.suv_beds import ANY_DAY, Beds, nearest
 from LungCancerSegLib.files.dicom.pet.suv_fields import CHECK_CLOCKS, missing, named, no_suv
-from LungCancerSegLib.files.dicom.pet.suv_slices import each, if_known, only_word, usual_number
+from LungCancerSegLib.files.dicom.pet.suv_slices import each, if_known, lowest, only_word, usual_number
 from LungCancerSegLib.files.dicom.pet.suv_start import scan_start
+from LungCancerSegLib.files.dicom.pet.suv_tracer import half_life_of, tracer_of
 
 _DAY_S = 86_400
 _LONG_HALF_LIFE_S = 41_400
@@ -24,12 +26,13 @@ _DATED, _UNDATED = "RadiopharmaceuticalStartDateTime", "RadiopharmaceuticalStart
 
 def dose_shares_left(frames: Sequence[Dataset]) -> list[float]:
     """For each slice, the share of the dose that was left at the time that its values refer to."""
-    correction = _correction(frames)
+    correction = decay_correction(frames)
     if correction == "ADMIN":
         _check_corrected_to_injection(frames)
         return [1.0] * len(frames)
-    half_life_s = _half_life_s(frames)
+    half_life_s = half_life_of(frames)
     if correction == "NONE":
+        _check_no_decay_factor(frames)
         stated = if_known(partial(each, frames, partial(_required_moment, keyword="FrameReferenceDateTime")))
         measured = list(zip(frames, stated or Beds(frames, half_life_s).measured, strict=True))
         return each(measured, lambda pair: _share_left(*pair, half_life_s))
@@ -42,16 +45,15 @@ def dose_shares_left(frames: Sequence[Dataset]) -> list[float]:
     return [share] * len(frames)
 
 
-def tracer_of(frame: Dataset) -> Dataset:
-    tracers = frame.get("RadiopharmaceuticalInformationSequence") or []
-    if len(tracers) > 1:
-        raise no_suv(f"its {named('RadiopharmaceuticalInformationSequence')} lists several injections")
-    if not tracers:
-        raise missing("RadiopharmaceuticalInformationSequence")
-    return tracers[0]
+def first_bed_after_injection_s(frames: Sequence[Dataset]) -> float:
+    """The time from the injection to the mean activity of the first bed position."""
+    half_life_s = half_life_of(frames)
+    measured = lowest(Beds(frames, half_life_s).measured)
+    share = usual_number(frames, lambda frame: _share_left(frame, measured, half_life_s), _UNDATED)
+    return -math.log2(share) * half_life_s
 
 
-def _correction(frames: Sequence[Dataset]) -> str:
+def decay_correction(frames: Sequence[Dataset]) -> str:
     """The decay correction: START, ADMIN or NONE; or STATED for enhanced PET, which says YES and states the time."""
     if correction := {"YES": "STATED", "NO": "NONE"}.get(only_word(frames, "DecayCorrected")):
         return correction
@@ -62,16 +64,22 @@ def _correction(frames: Sequence[Dataset]) -> str:
     return correction
 
 
-def _half_life_s(frames: Sequence[Dataset]) -> float:
-    keyword = "RadionuclideHalfLife"
-    return usual_number(frames, lambda frame: fields.positive(tracer_of(frame), keyword), keyword)
+def _check_no_decay_factor(frames: Sequence[Dataset]) -> None:
+    """Refuses a PET that is said to be uncorrected, if its decay factors say that a correction was made."""
+    factors = if_known(partial(each, frames, partial(fields.positive, keyword="DecayFactor"))) or [1.0]
+    highest = -lowest([-factor for factor in factors])
+    if highest > 1 + fields.MOST_DISAGREEMENT and any("DECY" in fields.word(one, "CorrectedImage") for one in frames):
+        raise no_suv(
+            f"it is not corrected for decay by its {named('DecayCorrection')}, "
+            f"but is by its {named('CorrectedImage')} and its {named('DecayFactor')}"
+        )
 
 
 def _check_corrected_to_injection(frames: Sequence[Dataset]) -> None:
     """Refuses decay factors that lead back to a time well after the injection."""
 
     def share_by_factor() -> float | None:
-        half_life_s = _half_life_s(frames)
+        half_life_s = half_life_of(frames)
         start = Beds(frames, half_life_s).start_by_decay_factor()
         return usual_number(frames, lambda frame: _share_left(frame, start, half_life_s), _UNDATED) if start else None
 

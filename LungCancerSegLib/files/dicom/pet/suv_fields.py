@@ -18,6 +18,7 @@ MOST_DISAGREEMENT = 0.02
 """The share by which two routes to SUV may differ."""
 PHILIPS = re.compile("PHILIPS")
 CHECK_CLOCKS = "Have the times checked at the scanner, and export the PET again."
+CHECK_ENTRIES = "Have the entries checked at the scanner, and export the PET again."
 OTHER_SERIES = "Export the attenuation-corrected series in Bq/ml."
 
 _T = TypeVar("_T")
