@@ -12,12 +12,12 @@ from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.contours import ContourSource, one_file_of
 from LungCancerSegLib.cohort.datasets import description_of, holds_masks, sibling_folder, volumes_by_key
 from LungCancerSegLib.cohort.lungs import LungSource
-from LungCancerSegLib.cohort.patient_ids import shareable_id
 from LungCancerSegLib.cohort.patients import CASE_COLUMNS, PATIENT_COLUMNS, patient_key, without_channel
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.ct import case_name
 from LungCancerSegLib.files.dicom.images.series import ImageSeries
 from LungCancerSegLib.files.dicom.images.tree import ContourFile, DicomTree, find_series, scan_tree
+from LungCancerSegLib.files.dicom.patient_names import shareable_id
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file, require_existing
 from LungCancerSegLib.imaging.identity import Identifiers
@@ -96,13 +96,13 @@ def _in_dataset(case: Case, labels: dict[str, list[Path]], description: Path | N
 
 def _series_in(tree: DicomTree, folder: Path) -> Iterator[Case]:
     yield from _with_dicom_contours(list(map(_series_case, tree.series)), tree)
-    for parent, count in Counter(file.parent for file in tree.unreadable).items():
+    for parent, count in Counter(file.parent for file in tree.unreadable if file not in tree.of_failed_series).items():
         error = f"{count} DICOM files in one folder are truncated or damaged. Export them again."
         yield Case(f"damaged-{short_hash(str(parent.relative_to(folder)))}", "DICOM files", error=error)
 
 
 def _series_case(series: ImageSeries) -> Case:
-    name = shareable_id(series) or f"ct-{short_hash(series.selector)}"
+    name = shareable_id(series.patient_id, series.files[0]) or f"ct-{short_hash(series.selector)}"
     return Case(name, SERIES_SOURCE + series.selector, series=series, patient=name, aliases=(series.patient_id,))
 
 

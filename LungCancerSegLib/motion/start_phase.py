@@ -114,10 +114,11 @@ def _recorded_series(path: Path) -> set[str]:
 def _outlined_images(dataset: Dataset, names: Sequence[str]) -> set[str]:
     """The images that the named ROIs, or all, have outlines on. One structure set may span several phases."""
     from LungCancerSegLib.files.dicom.datasets import text
+    from LungCancerSegLib.files.dicom.patient_names import free_text
     from LungCancerSegLib.files.dicom.references import items
 
     rois = items(dataset, "StructureSetROISequence")
-    numbers = {text(roi, "ROINumber") for roi in rois if not names or text(roi, "ROIName") in names}
+    numbers = {text(roi, "ROINumber") for roi in rois if not names or free_text(roi, "ROIName", dataset) in names}
     outlined = [roi for roi in items(dataset, "ROIContourSequence") if text(roi, "ReferencedROINumber") in numbers]
     images = (image for roi in outlined for image in items(roi, "ContourSequence", "ContourImageSequence"))
     return {text(image, "ReferencedSOPInstanceUID") for image in images}

@@ -6,9 +6,10 @@ from synthetic_dicom import write_ct
 
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.finding import find_cases
-from LungCancerSegLib.cohort.patient_ids import gives_away
 from LungCancerSegLib.cohort.patients import linked_keys, patient_key
 from LungCancerSegLib.cohort.splits import inherited_patients, split_assignment_of, split_of, with_patients_of
+from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.dicom.patient_names import gives_away
 from LungCancerSegLib.networks.model import load_model
 
 
@@ -104,3 +105,15 @@ def test_a_validation_patient_is_one_whom_none_of_a_models_sources_trained_on(li
     partitions = [split_assignment_of(Case(f"p{number}"), both).partition for number in range(1, 6)]
     assert partitions == ["training", "validation", "training", "validation", "test"]
     assert split_assignment_of(Case("p2", aliases=("p1",)), both).partition == "training"
+
+
+@pytest.mark.parametrize("kept_bytes", [200, 700, 900])
+def test_a_truncated_slice_fails_one_case(kept_bytes, tmp_path):
+    file = write_ct(tmp_path / "ct") / "CT3.dcm"
+    file.write_bytes(file.read_bytes()[:kept_bytes])
+    (case,) = find_cases(tmp_path)
+    with pytest.raises(InputError, match="truncated"):
+        case.read()
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/lost.dcm").write_bytes(b"")
+    assert [case.error[:12] for case in find_cases(tmp_path)] == ["", "1 DICOM file"]

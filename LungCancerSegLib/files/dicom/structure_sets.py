@@ -13,6 +13,7 @@ from pydicom.tag import Tag
 from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, is_dicom, open_dataset, quiet_pydicom, text
 from LungCancerSegLib.files.dicom.images.series import ImageSeries
+from LungCancerSegLib.files.dicom.patient_names import free_text
 from LungCancerSegLib.files.dicom.references import (
     identifiers_of,
     items,
@@ -102,10 +103,11 @@ def _time(dataset: Dataset) -> str:
 
 
 def _choice(path: Path, dataset: Dataset) -> ContourFileChoice:
-    names = [text(roi, "ROIName") for roi in items(dataset, "StructureSetROISequence")]
-    names += [text(segment, "SegmentLabel") for segment in items(dataset, "SegmentSequence")]
+    names = [free_text(roi, "ROIName", dataset) for roi in items(dataset, "StructureSetROISequence")]
+    names += [free_text(segment, "SegmentLabel", dataset) for segment in items(dataset, "SegmentSequence")]
     modality = text(dataset, "Modality")
-    title = text(dataset, "StructureSetLabel") or text(dataset, "SeriesDescription") or text(dataset, "ContentLabel")
+    titles = (free_text(dataset, keyword) for keyword in ("StructureSetLabel", "SeriesDescription", "ContentLabel"))
+    title = next(filter(None, titles), "")
     facts = [f"{modality} {title}".strip(), _time(dataset), text(dataset, "ApprovalStatus").lower()]
     targets_first = sorted(names, key=lambda name: "TV" not in name.upper())
     more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""

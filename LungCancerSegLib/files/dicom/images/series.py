@@ -17,6 +17,7 @@ from LungCancerSegLib.files.dicom.datasets import text
 from LungCancerSegLib.files.dicom.images.passes import follow_the_clock, passes_of, why_not_sorted
 from LungCancerSegLib.files.dicom.images.pixels import read_slices
 from LungCancerSegLib.files.dicom.images.slices import ACQUISITION, COMMENTS, PHASE_ATTRIBUTES, Slice
+from LungCancerSegLib.files.dicom.patient_names import free_text, reads_as
 from LungCancerSegLib.files.phase_names import PROJECTION_WORDS, percent_phase
 from LungCancerSegLib.imaging.identity import Identifiers, name_digest
 
@@ -99,7 +100,7 @@ class ImageSeries:
         return ", ".join(filter(None, parts))
 
     def answers_to(self, name: str) -> bool:
-        return name.strip() in (self.selector, self.uid, self.number, self.description)
+        return name.strip() in (self.selector, self.uid, self.number) or reads_as(name.strip(), self.description)
 
     @property
     def summary(self) -> str:
@@ -128,7 +129,7 @@ def describe_series(dataset: Dataset) -> ImageSeries:
         patient_id=text(dataset, "PatientID"),
         name_digest=name_digest(text(dataset, "PatientName")),
         number=text(dataset, "SeriesNumber"),
-        description=text(dataset, "SeriesDescription"),
+        description=free_text(dataset, "SeriesDescription"),
         date=text(dataset, "SeriesDate") or text(dataset, "StudyDate"),
         warnings=(_CONE_BEAM,) if is_cone_beam else (),
         has_contrast=text(dataset, "ContrastBolusAgent").strip().lower() not in ("", "none", "no"),

@@ -10,6 +10,7 @@ import numpy as np
 from pydicom import Dataset
 
 from LungCancerSegLib.files.dicom.datasets import frame_attributes, numbers, text
+from LungCancerSegLib.files.dicom.patient_names import free_text
 from LungCancerSegLib.files.phase_names import percent_phase, projection_kind
 from LungCancerSegLib.imaging.grid import Grid
 
@@ -142,7 +143,8 @@ def plane_of(frame: Dataset) -> Plane:
 
 
 def _phases(frame: Dataset) -> tuple[str, ...]:
-    values = [text(frame, keyword) if keyword in frame else "" for keyword in PHASE_ATTRIBUTES]
+    read = {"SeriesDescription": free_text}
+    values = [read.get(keyword, text)(frame, keyword) if keyword in frame else "" for keyword in PHASE_ATTRIBUTES]
     values[COMMENTS] = _phase_in(values[COMMENTS])
     return tuple(values)
 

@@ -53,12 +53,16 @@ class ContourFile:
 
 @dataclass(frozen=True)
 class DicomTree:
-    """What a search found. `others` has words such as 'MR' or 'localizer'. `unreadable` files are damaged or locked."""
+    """What a search found. `others` has words such as 'MR' or 'localizer'. `unreadable` files are damaged or locked.
+
+    `of_failed_series` are those of them that have given one of the `series` its error.
+    """
 
     series: tuple[ImageSeries, ...]
     contours: tuple[ContourFile, ...]
     others: frozenset[str]
     unreadable: tuple[Path, ...] = field(repr=False)
+    of_failed_series: frozenset[Path] = field(repr=False)
 
 
 @quiet_pydicom
@@ -119,6 +123,7 @@ class _TreeBuilder:
     unreadable: list[Path] = field(default_factory=list)
     contours: list[ContourFile] = field(default_factory=list)
     others: set[str] = field(default_factory=set)
+    of_failed_series: set[Path] = field(default_factory=set)
 
     def add(self, path: Path) -> None:
         series_uid = ""
@@ -141,7 +146,13 @@ class _TreeBuilder:
             for volume in split_series(self._with_damage(self.series[key], slices), slices, self.localizers[key])
         ]
         volumes = with_selectors([series for series in found if len(series.slices) > 1 or series.error] or found)
-        return DicomTree(volumes, tuple(self.contours), frozenset(self.others), tuple(self.unreadable))
+        return DicomTree(
+            volumes,
+            tuple(self.contours),
+            frozenset(self.others),
+            tuple(self.unreadable),
+            frozenset(self.of_failed_series),
+        )
 
     def _add_dataset(self, path: Path, dataset: Dataset, key: _Key) -> None:
         if not dataset:
@@ -166,9 +177,14 @@ class _TreeBuilder:
     def _with_damage(self, series: ImageSeries, slices: list[Slice]) -> ImageSeries:
         """The series with an error or a warning about damaged files. One that names no series counts in its folder."""
         folders = {item.file.path.parent for item in slices} if self.unreadable else set()
-        for path, series_uid in self.broken.items():
-            if series_uid == series.uid or (series.uid.startswith(series_uid) and path.parent in folders):
-                return replace(series, error=str(damaged(path)))
+        own = [
+            path
+            for path, series_uid in self.broken.items()
+            if series_uid == series.uid or (series.uid.startswith(series_uid) and path.parent in folders)
+        ]
+        if own:
+            self.of_failed_series.update(own)
+            return replace(series, error=str(damaged(own[0])))
         if skipped := [path for path in self.unreadable if path.parent in folders]:
             message = (
                 f"Skipped {len(skipped)} unreadable file(s) beside the CT (the first: {describe_file(skipped[0])})."
@@ -211,7 +227,7 @@ def _files(path: Path, locked: list[Path]) -> Iterator[Path]:
 
 def _is_picture(dataset: Dataset, has_image_class: bool) -> bool:
     unplaced = not has_image_class and not any(keyword in dataset for keyword in _PLACEMENT)
-    return unplaced or "LOCALIZER" in text(dataset, "ImageType") or dataset.get("SamplesPerPixel", 1) != 1
+    return unplaced or "LOCALIZER" in text(dataset, "ImageType") or (dataset.get("SamplesPerPixel") or 1) != 1
 
 
 def no_ct(path: Path, tree: DicomTree) -> InputError:

@@ -14,6 +14,7 @@ from LungCancerSegLib.files.contours.contour_set import ContourSet, UnreadableCo
 from LungCancerSegLib.files.contours.conventions import ROI_TYPES, named_target
 from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.files.dicom.datasets import numbers, text
+from LungCancerSegLib.files.dicom.patient_names import free_text
 from LungCancerSegLib.files.dicom.planes import TargetSlices
 from LungCancerSegLib.files.dicom.provenance import TARGET_CODES, append_with_provenance
 from LungCancerSegLib.files.dicom.references import items
@@ -43,7 +44,7 @@ def read_rtstruct(dataset: Dataset, target: TargetSlices, warn: Callable[[Cautio
     observations = {_number(item, "ReferencedROINumber"): item for item in items(dataset, "RTROIObservationsSequence")}
     result = ContourSet()
     for number, roi in rois + [(number, Dataset()) for number in unlisted if _contours(drawings[number])]:
-        name, contours = text(roi, "ROIName") or _name(number), _contours(drawings[number])
+        name, contours = free_text(roi, "ROIName", dataset) or _name(number), _contours(drawings[number])
         try:
             if uses[number] > 1:
                 raise UnreadableContour("another ROI has the same number")

@@ -13,6 +13,7 @@ from LungCancerSegLib.files.contours.contour_set import ContourSet, UnreadableCo
 from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.files.dicom.datasets import frame_attributes, text
 from LungCancerSegLib.files.dicom.images.slices import Plane, plane_of
+from LungCancerSegLib.files.dicom.patient_names import free_text
 from LungCancerSegLib.files.dicom.planes import TargetSlices, nearest_planes, passed_over, reach_of, warn_if_filled_in
 from LungCancerSegLib.files.dicom.provenance import append_with_provenance
 from LungCancerSegLib.files.dicom.references import items
@@ -50,7 +51,7 @@ def read_seg(dataset: Dataset, target: TargetSlices | None, warn: Callable[[Caut
         described[-1].SegmentNumber = number
     result = ContourSet()
     for item in described:
-        name, own = _name(item, described), patches.get(item.SegmentNumber, [])
+        name, own = _name(item, described, dataset), patches.get(item.SegmentNumber, [])
         try:
             if uses[item.SegmentNumber] > 1:
                 raise UnreadableContour("another segment has the same number")
@@ -129,11 +130,11 @@ def _assembled(patches: Sequence[Patch], grid: Grid, reach: np.ndarray | float) 
     return Volume(array, part).trimmed()
 
 
-def _name(item: Dataset, described: Sequence[Dataset]) -> str:
+def _name(item: Dataset, described: Sequence[Dataset], header: Dataset) -> str:
     """The segment's label, with its side if two segments share a label, as both lungs often do."""
-    label = text(item, "SegmentLabel") or f"Segment {item.SegmentNumber}"
+    label = free_text(item, "SegmentLabel", header) or f"Segment {item.SegmentNumber}"
     sides = items(item, "SegmentedPropertyTypeCodeSequence", "SegmentedPropertyTypeModifierCodeSequence")
-    shared = sum(text(other, "SegmentLabel") == label for other in described) > 1
+    shared = sum(free_text(other, "SegmentLabel", header) == label for other in described) > 1
     return f"{label} ({text(sides[0], 'CodeMeaning')})" if shared and sides else label
 
 
