@@ -1,18 +1,21 @@
 """Everything that a review knows, as values. Scenes store these fields by name: see `storage` before changing one."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+import numpy as np
 
 from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contours.conventions import RoiStyle
-from LungCancerSegLib.imaging.identity import ScanIdentity
+from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.identity import ScanIdentity, moved_mm, place_of
 from LungCancerSegLib.imaging.segment import Provenance
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.figures import ScanOrder
 from LungCancerSegLib.pipeline.prompts import Click, DrawnSlice, Prompt, Stroke
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.naming import Role
 
 State = Literal["pending", "accepted", "rejected", "merged", "deleted"]
@@ -37,6 +40,29 @@ REASONS: dict[Reason, str] = {
     "other": "Other",
 }
 FIRST_IMAGE = "ct"
+
+
+_SAMPLES_PER_AXIS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """Tells in a millisecond whether a volume still holds the reviewed scan, in whatever order its axes are stored."""
+
+    sample_sha256: str
+    grid: Grid
+
+    @classmethod
+    def of(cls, ct: Volume) -> "Fingerprint":
+        ct = ct.canonical()
+        sample = ct.array[tuple(slice(None, None, max(1, size // _SAMPLES_PER_AXIS)) for size in ct.array.shape)]
+        return cls(hashlib.sha256(np.ascontiguousarray(sample, "<f4").data).hexdigest(), ct.grid)
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """Whether both are of the same scan in the same place."""
+        if (self.sample_sha256, self.grid.shape) != (other.sample_sha256, other.grid.shape):
+            return False
+        return not moved_mm(place_of(self.grid), place_of(other.grid))
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,13 +26,13 @@ from LungCancerSegLib.pipeline.prompts import Prompt
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review import naming
 from LungCancerSegLib.review.effort import ActivityClock, rating_of
-from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.history import History
 from LungCancerSegLib.review.listing import Entry, Listing, same_candidate
 from LungCancerSegLib.review.phases.igtvs import with_updated_igtvs
 from LungCancerSegLib.review.record import (
     FIRST_IMAGE,
     Adopted,
+    Fingerprint,
     MaskWithProbability,
     Rating,
     Reason,
@@ -120,7 +120,7 @@ class Review:
             self.commit(after, keys[0] if keys else "")
         return keys
 
-    def take_up(self, rank: int) -> str:
+    def list_unlikely(self, rank: int) -> str:
         """Lists the newest search's unlikely finding of that rank, as pending."""
         listing = self.listing
         found = next((found for found in listing.unlikely if found.rank == rank), None)

@@ -227,7 +227,7 @@ class LungCancerSegLogic(Feature):
     @action(needs=[open_review], after_corrections=True)
     def take_up(self, rank: int) -> bool:
         """Lists one of `current.listing.unlikely` as a candidate."""
-        return self._scene.change(lambda opened: opened.show([opened.review.take_up(rank)]))
+        return self._scene.change(lambda opened: opened.show([opened.review.list_unlikely(rank)]))
 
     def _can_cancel(self) -> None:
         require(self.activity is None or self.activity.can_cancel, _("An export cannot be cancelled."))

@@ -109,13 +109,13 @@ class DicomVolume:
 class DicomPhases:
     """The volumes in some DICOM files, and their `arrangement` as a 4D-CT, which has indices into `volumes`.
 
-    Without an arrangement, `refusal` says why, and `is_unnamed` whether the headers only fail to give an order.
+    Without an arrangement, `error` says why, and `is_unnamed` whether the headers only fail to give an order.
     `has_repeats` says whether a series holds more than one volume.
     """
 
     volumes: tuple[DicomVolume, ...] = ()
     arrangement: Arrangement | None = None
-    refusal: str = ""
+    error: str = ""
     is_unnamed: bool = False
     has_repeats: bool = False
 

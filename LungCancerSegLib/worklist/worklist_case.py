@@ -14,8 +14,7 @@ from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import ScanIdentity, ScanRecord, place_of
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.review.fingerprint import Fingerprint
-from LungCancerSegLib.review.record import Record
+from LungCancerSegLib.review.record import Fingerprint, Record
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.worklist.saved_reviews import SavedReview, current_versions, current_versions_of, is_exported
 

@@ -14,8 +14,7 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Split, Stroke
-from LungCancerSegLib.review.fingerprint import Fingerprint
-from LungCancerSegLib.review.record import MaskWithProbability, Record, ReviewedImage
+from LungCancerSegLib.review.record import Fingerprint, MaskWithProbability, Record, ReviewedImage
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 

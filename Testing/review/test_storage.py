@@ -9,7 +9,7 @@ from standin.scripted_model import MISSED, SMALL, ball
 
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.record import Fingerprint
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 

@@ -14,7 +14,7 @@ from LungCancerSegLib.files.contours.tags import recorded_scan
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
 from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
 from LungCancerSegLib.imaging.identity import Identifiers, ScanRecord, name_digest, place_of
-from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.record import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of

@@ -13,7 +13,7 @@ from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
 from LungCancerSegLib.files.pet_calibration import PetCalibration
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.record import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of

@@ -115,7 +115,7 @@ class PhaseFinder:
             if files and (listing := self._listings.of(files)).arrangement:
                 return replace(found, unread=_unread([node], listing, listing.arrangement, {}))
             if files and listing.has_repeats and not found.phases:
-                found = FoundPhases(refusal=listing.refusal, is_meant=True)
+                found = FoundPhases(refusal=listing.error, is_meant=True)
         return found
 
     def _around(self, ct_node: Node) -> FoundPhases:
@@ -151,7 +151,7 @@ class PhaseFinder:
             says_nothing = listing.is_unnamed or len(listing.volumes) < 2
             if is_called and says_nothing and not (listing.has_repeats or is_sequence):
                 return None
-            return FoundPhases(refusal=listing.refusal, is_meant=is_meant)
+            return FoundPhases(refusal=listing.error, is_meant=is_meant)
         images = [(SceneImage(node, frame), files) for node, own in by_frame.items() for frame, files in own.items()]
         loaded = _loaded(listing, images)
         parts = [index for index in (*arrangement.phases, arrangement.average, arrangement.mip) if index is not None]

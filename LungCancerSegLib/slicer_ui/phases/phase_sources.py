@@ -45,7 +45,7 @@ class Listings:
 
         if not self.is_busy:
             request = jobs.ListPhases(tuple(sorted(files)))
-            self._runner.quietly(Job(request, arrived, lambda reason: arrived(jobs.DicomPhases(refusal=reason))))
+            self._runner.quietly(Job(request, arrived, lambda reason: arrived(jobs.DicomPhases(error=reason))))
         raise NotListedYet
 
     def forget(self) -> None:

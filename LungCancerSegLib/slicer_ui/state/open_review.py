@@ -14,10 +14,9 @@ from LungCancerSegLib.files.contours.conventions import load_conventions
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.fingerprint import Fingerprint
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.phases import phase_rules
-from LungCancerSegLib.review.record import Lesion, Record
+from LungCancerSegLib.review.record import Fingerprint, Lesion, Record
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.review.storage import RecordCodec
 from LungCancerSegLib.slicer_ui.mrml import mrml_keys, sequences, views

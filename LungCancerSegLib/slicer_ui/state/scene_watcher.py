@@ -8,7 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.record import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml import segment_editor, sequences, views
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.pet_nodes import is_dicom_pet, may_be_pet

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.fingerprint import Fingerprint
+from LungCancerSegLib.review.record import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, views
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder, remember_folder
 from LungCancerSegLib.slicer_ui.mrml.patients import note_patient
