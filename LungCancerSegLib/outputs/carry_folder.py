@@ -107,7 +107,7 @@ def write_carried(
         write_seg_nrrd(staging / CARRIED_FILE, [carried], target)
         stacked(strips).save(staging / OVERVIEW_FILE, compress_level=1)
 
-    def report_of(sha256s: dict[str, str], warnings: list[Caution]) -> CarryReport:
+    def report_of(sha256s: dict[str, str], about_kept_files: list[Caution]) -> CarryReport:
         return CarryReport(
             before=before,
             after=after,
@@ -116,7 +116,7 @@ def write_carried(
             source_scan=order,
             alignment_lps=result.source_to_target_lps.tolist(),
             corrector_sha256=result.carried.model_sha256,
-            warnings=tuple(map(str, (*warnings, *warnings))),
+            warnings=tuple(map(str, (*warnings, *about_kept_files))),
             files_sha256=sha256s,
         )
 
