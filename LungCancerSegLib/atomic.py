@@ -37,10 +37,7 @@ _TRIES_FOR_A_TURN, _LONGEST_PAUSE_S = 100, 0.2
 
 @contextmanager
 def staging_folder(parent: Path) -> Iterator[Path]:
-    """A new hidden folder in `parent`, removed afterwards.
-
-    `tempfile` is not used, as on Windows its files would stay private to their owner.
-    """
+    """A new hidden folder in `parent`, removed afterwards. On Windows, `tempfile`'s files would stay private."""
     parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned_staging(parent)
     with ExitStack() as stack:
@@ -154,6 +151,11 @@ def remove_leftovers() -> None:
                     _remove_if_abandoned(folder, WORKER_LOG)
 
 
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @contextmanager
 def _held_folder(parent: Path, mode: int) -> Iterator[Path]:
     with ExitStack() as stack:
@@ -215,7 +217,7 @@ def _undo_unfinished_moves(held: Path) -> None:
     if moves and os.path.lexists(moves[-1][0]) and not moves[-1][1].is_file():
         for source, target, sha256 in reversed(moves):
             was_moved = os.path.lexists(target) and not os.path.lexists(source)
-            if was_moved and (not sha256 or sha256 == _sha256(target)):
+            if was_moved and (not sha256 or sha256 == file_sha256(target)):
                 target.rename(source)
     (held / _MOVES).unlink()
 
@@ -233,11 +235,7 @@ def _listed_moves(held: Path) -> list[tuple[Path, Path, str]]:
 
 def _staged_sha256(source: Path, staging: Path) -> str:
     """The hash of a new file, which is deleted if its move is taken back. Empty for any other."""
-    return _sha256(source) if source.parent == staging and source.is_file() else ""
-
-
-def _sha256(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+    return file_sha256(source) if source.parent == staging and source.is_file() else ""
 
 
 def _lock(file: BinaryIO) -> None:

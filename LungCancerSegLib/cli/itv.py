@@ -61,10 +61,10 @@ def run(arguments: argparse.Namespace) -> int:
         start = breathing.phase_called(arguments.phase, "phase") if arguments.phase else None
         planning = breathing.scan_called(arguments.on, "on") if arguments.on else None
         if arguments.start:
-            file = read_start(arguments.start, breathing, start, arguments.segment, warnings.append)
-            gtv, start = chosen_contour(file.contours, arguments.segment, "GTV"), file.phase
+            contours, start = read_start(arguments.start, breathing, start, arguments.segment, warnings.append)
+            gtv = chosen_contour(contours, arguments.segment, "GTV")
             if arguments.segment:
-                for part in select_segments(file.contours, arguments.segment):
+                for part in select_segments(contours, arguments.segment):
                     require_gtv(part)
         else:
             progress("Finding the tumour", 0)

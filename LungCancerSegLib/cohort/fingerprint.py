@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.files.seal import file_sha256
+from LungCancerSegLib.atomic import file_sha256
 
 _DATA_FILE = re.compile(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", re.MULTILINE)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from LungCancerSegLib.atomic import file_sha256
 from LungCancerSegLib.cohort.batch.batch_folder import BatchCase, batch_cases, is_batch_folder
 from LungCancerSegLib.cohort.batch.locations import read_location
 from LungCancerSegLib.cohort.cases import Case, Prediction
@@ -15,7 +16,6 @@ from LungCancerSegLib.cohort.splits import UNKNOWN, split_assignment_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.ct import case_name
 from LungCancerSegLib.files.dicom.images.tree import scan_tree
-from LungCancerSegLib.files.seal import file_sha256
 from LungCancerSegLib.files.volumes.volume_files import require_existing
 from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.outputs.case_folder import SEGMENTATION_FILE

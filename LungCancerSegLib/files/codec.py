@@ -118,10 +118,7 @@ def refusing_damage(messages: ErrorMessages) -> Iterator[None]:
 
 
 class TextStore:
-    """Keeps arrays as compressed texts, named by their hash. `texts` has those that were stored or fetched.
-
-    An array that `earlier` has handled is not compressed again.
-    """
+    """Keeps arrays as compressed `texts`, named by their hash. What `earlier` has handled is not compressed again."""
 
     def __init__(self, texts: Mapping[str, str] | None = None, earlier: "TextStore | None" = None) -> None:
         self._source = texts or {}

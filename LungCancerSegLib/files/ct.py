@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from LungCancerSegLib.files.dicom.images.series import ImageSeries
     from LungCancerSegLib.imaging.anatomy import Chest
 
-__all__ = ["VOLUME_SUFFIXES", "Scan", "case_name", "read_ct", "read_series", "scan_of_series"]
 
 _NOTICEABLE_SHEAR_DEGREES = 0.02
 

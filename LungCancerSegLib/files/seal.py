@@ -1,10 +1,10 @@
 """What a result folder's report says of the contour files that were written with it."""
 
-import hashlib
 from pathlib import Path
 
 import msgspec
 
+from LungCancerSegLib.atomic import file_sha256
 from LungCancerSegLib.files import codec
 
 REPORT_FILE, SEGMENTATION_FILE = "report.json", "candidates.seg.nrrd"
@@ -44,8 +44,3 @@ def changed_beside(file: Path) -> list[str]:
     paths = (path for path in sorted(file.parent.glob(f"*{CONTOUR_SUFFIX}")) if path.name in written)
     changed = [path.name for path in paths if file_sha256(path) != written[path.name]]
     return [] if file.name in changed else changed
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,7 +1,5 @@
 """Rigid alignment of two CTs of one chest, which may lie in different frames of reference."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage, signal
@@ -25,23 +23,15 @@ _DETAIL_MM = 10
 _SAMPLES = 6000
 
 
-@dataclass(frozen=True, eq=False)
-class Alignment:
-    """A rigid 4 x 4 `matrix` from source to target LPS mm, and the correlation of the spines under it."""
-
-    matrix: np.ndarray
-    spine_similarity: float
-
-
-def align_chests(source: Volume, target: Volume, point_lps_mm: np.ndarray) -> Alignment:
-    """Aligns two chests rigidly, and compares their spines at the level of a point in the source."""
+def align_chests(source: Volume, target: Volume, point_lps_mm: np.ndarray) -> tuple[np.ndarray, float]:
+    """The rigid 4 x 4 matrix from source to target LPS mm, and the spines' correlation at a source point's level."""
     source, target = source.canonical(), target.canonical()
     chest, other_chest = _chest_of(source, "scan with the contour"), _chest_of(target, "other scan")
     (fixed, body), (moving, other_body) = _chest_image(source, chest), _chest_image(target, other_chest)
     matrix = np.eye(4)
     matrix[:3, 3] = _best_shift_mm(fixed, body, moving, other_body)
     matrix = _refined(fixed, moving, matrix, body)
-    return Alignment(matrix, _spine_similarity(source, chest, placed(target, np.linalg.inv(matrix)), point_lps_mm))
+    return matrix, _spine_similarity(source, chest, placed(target, np.linalg.inv(matrix)), point_lps_mm)
 
 
 def placed(volume: Volume, matrix: np.ndarray) -> Volume:

@@ -18,11 +18,7 @@ CONTEXT_MM = 12.0
 
 @dataclass(frozen=True, eq=False)
 class Carried:
-    """A contour on another CT, as a crop of that CT's grid.
-
-    `warnings` say why it may be wrong there. `model_sha256` names the model whose corrector changed it, and is empty if
-    none did.
-    """
+    """A contour as a crop of another CT's grid. `model_sha256` names the model whose corrector changed it, if any."""
 
     mask: Volume
     warnings: tuple[Caution, ...] = ()

@@ -143,11 +143,10 @@ def corrected_where_changed(mask: Volume, match: Match, ct: Volume, segmenter: S
         return Carried(mask)
     cleared, filled = _density_changes(match)
     inside = match.expected.inside >= 0.5
-    if not (inside & ~cleared).any() or np.count_nonzero(cleared | filled) <= _LEAST_CHANGED_SHARE * np.count_nonzero(
-        inside
-    ):
+    solid = inside & ~cleared
+    if not solid.any() or np.count_nonzero(cleared | filled) <= _LEAST_CHANGED_SHARE * np.count_nonzero(inside):
         return Carried(mask)
-    solidity = ndimage.uniform_filter(np.where(inside & ~cleared, match.seen.array + 1000, 0), 5) * (inside & ~cleared)
+    solidity = ndimage.uniform_filter(np.where(solid, match.seen.array + 1000, 0), 5) * solid
     x, y, z = match.seen.grid.to_lps(np.unravel_index(solidity.argmax(), solidity.shape)).tolist()
     if not ct.grid.contains((x, y, z)):
         return Carried(mask)

@@ -93,19 +93,19 @@ def _carried(
     """The contour on the target, and the chests' alignment."""
     report, mask = progress or (lambda *_: None), require_contour(mask, source)
     report("Aligning the chests", 0)
-    alignment = align_chests(source, target, centroid_lps_mm(mask))
-    if alignment.spine_similarity < _ANOTHER_SPINE:
+    matrix, spine_similarity = align_chests(source, target, centroid_lps_mm(mask))
+    if spine_similarity < _ANOTHER_SPINE:
         raise InputError(_NOT_ALIGNED)
-    source, parts = placed(source, alignment.matrix), [placed(part, alignment.matrix) for part in separate_parts(mask)]
+    source, parts = placed(source, matrix), [placed(part, matrix) for part in separate_parts(mask)]
     if any(share_outside(part, target.grid) > 0.5 for part in parts):
         raise InputError("The other scan does not cover the tumour's place. Give a scan of the whole chest.")
     report("Carrying", 0.5)
     carried = rejoined([_carried_part(source, part, target, segmenter) for part in parts], target.grid)
-    if alignment.spine_similarity < _SAME_SPINE:
+    if spine_similarity < _SAME_SPINE:
         if carried.warnings:
             raise InputError(_NOT_ALIGNED)
         carried = replace(carried, warnings=(_UNSURE,))
-    return carried, alignment.matrix
+    return carried, matrix
 
 
 def _carried_part(source: Volume, mask: Volume, target: Volume, segmenter: Segmenter | None) -> Carried:

@@ -1,11 +1,7 @@
 """Finding the phase that a contour file was drawn on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import ndimage
@@ -20,18 +16,7 @@ from LungCancerSegLib.imaging.identity import require_one_frame
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.template import Template, sampled
 
-if TYPE_CHECKING:
-    from pydicom import Dataset
-
 _AS_GOOD, _NEGLIGIBLE = 0.97, 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class StartFile:
-    """A file's contours, and the phase that they were drawn on, or None if the file does not say."""
-
-    contours: ContourSet
-    phase: ListedScan | None
 
 
 def read_start(
@@ -40,8 +25,8 @@ def read_start(
     start: ListedScan | None,
     names: Sequence[str],
     warn: Callable[[Caution], None],
-) -> StartFile:
-    """Reads the contours to carry. Refuses a file that was drawn on none of the phases, or on another than `start`."""
+) -> tuple[ContourSet, ListedScan | None]:
+    """A file's contours, and their phase if it is known. Refuses one drawn on no phase, or on another than `start`."""
     named, errors = _named_phases(path, breathing.phases, names), []
     if start and named and start not in named:
         raise WrongScan(
@@ -59,7 +44,7 @@ def read_start(
         for warning in read_warnings:
             warn(warning)
         is_known = start or named == [phase] or any(scan.sha256s for scan in contours.scans)
-        return StartFile(contours, phase if is_known else None)
+        return contours, phase if is_known else None
     if any(each.series and each.series.selector in _recorded_series(path) for each in breathing.projections):
         raise WrongScan("The contour was drawn on the average or the MIP. Outline the tumour on one of the phases.")
     raise errors[0]
@@ -94,14 +79,14 @@ def _named_phases(path: Path, phases: Sequence[ListedScan], names: Sequence[str]
         return [phase for phase, each in series.items() if each.selector in selectors]
     from LungCancerSegLib.files.dicom.datasets import open_dataset, refusing_damage
     from LungCancerSegLib.files.dicom.images.tree import scan_tree
-    from LungCancerSegLib.files.dicom.references import referenced_images
+    from LungCancerSegLib.files.dicom.references import outlined_images, referenced_images
 
     for file in scan_tree(path).contours:
         with refusing_damage(file.path):
             dataset = open_dataset(file.path, stop_before_pixels=True)
-            references = (_outlined_images(dataset, names), referenced_images(dataset))
+            references = (outlined_images(dataset, names), referenced_images(dataset))
         for images in references:
-            if drawn_on := [phase for phase, each in series.items() if images & {i.file.uid for i in each.slices}]:
+            if drawn_on := [phase for phase, each in series.items() if images & each.image_uids]:
                 return drawn_on
         return [phase for phase, each in series.items() if each.uid in file.series_uids]
     return []
@@ -109,16 +94,3 @@ def _named_phases(path: Path, phases: Sequence[ListedScan], names: Sequence[str]
 
 def _recorded_series(path: Path) -> set[str]:
     return {scan.selector for scan in read_segments(path).scans} if is_volume_file(path) else set()
-
-
-def _outlined_images(dataset: Dataset, names: Sequence[str]) -> set[str]:
-    """The images that the named ROIs, or all, have outlines on. One structure set may span several phases."""
-    from LungCancerSegLib.files.dicom.datasets import text
-    from LungCancerSegLib.files.dicom.patient_names import free_text
-    from LungCancerSegLib.files.dicom.references import items
-
-    rois = items(dataset, "StructureSetROISequence")
-    numbers = {text(roi, "ROINumber") for roi in rois if not names or free_text(roi, "ROIName", dataset) in names}
-    outlined = [roi for roi in items(dataset, "ROIContourSequence") if text(roi, "ReferencedROINumber") in numbers]
-    images = (image for roi in outlined for image in items(roi, "ContourSequence", "ContourImageSequence"))
-    return {text(image, "ReferencedSOPInstanceUID") for image in images}

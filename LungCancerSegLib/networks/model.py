@@ -4,9 +4,9 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from LungCancerSegLib.atomic import file_sha256
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
-from LungCancerSegLib.files.seal import file_sha256
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL, MANIFEST_FILE, shipped_models
 from LungCancerSegLib.networks.manifest import FORMAT_VERSION, Manifest, graph_file, weights_file
 

@@ -81,11 +81,7 @@ def write_carried(
     *,
     replace: bool = False,
 ) -> CarryReport:
-    """Writes the folder for a `contour` on `source` that was carried to `target`. The change runs forward in time.
-
-    Writes all the files or none. Refuses a folder that holds the result of other scans or another tumour, unless
-    `replace`.
-    """
+    """Writes the folder for a `contour` on `source` that was carried to `target`. The change runs forward in time."""
     carried, warnings = result.segment, without_repeats([*warnings, *result.warnings])
     order = scan_order(source.identity.date, target.identity.date)
     point = inner_point_lps_mm(contour.mask)

@@ -154,18 +154,11 @@ def _conflict(folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, ea
         return "the result of a copy of this scan that lies elsewhere" if is_moved else "the result of another scan"
     if point_lps_mm is None:
         return ""
-    earlier_point = _point_of(folder)
-    if earlier_point is None:
-        return "a search of the whole scan"
-    return "the outline at another point" if math.dist(earlier_point, point_lps_mm) > SAME_PLACE_MM else ""
-
-
-def _point_of(folder: Path) -> Sequence[float] | None:
-    """Where the folder's result was outlined. None for a search, and for a result that cannot be read."""
-    with suppress(InputError, FileNotFoundError):
+    with suppress(InputError, FileNotFoundError):  # a result that cannot be read counts as a search
         if prompt := _read_result_file(folder / RESULT_FILE).prompt:
-            return prompt.point_lps_mm
-    return None
+            is_near = math.dist(prompt.point_lps_mm, point_lps_mm) <= SAME_PLACE_MM
+            return "" if is_near else "the outline at another point"
+    return "a search of the whole scan"
 
 
 def overview_picture(ct: Volume, result: Result) -> Image.Image:

@@ -60,7 +60,9 @@ def close_up(
 ) -> Image.Image:
     down, across, letters = _VIEWS[view]
     picture = _view(ct, outlines, _plane(centre_lps_mm, down, across, width_mm, pixels), window)
-    _mark_directions(picture, letters)
+    middle, draw, font = pixels / 2, ImageDraw.Draw(picture), ImageFont.load_default(14)
+    for letter, place in zip(letters, ((middle, 10), (10, middle), (pixels - 12, middle)), strict=True):
+        draw.text(place, letter, "white", font, anchor="mm", stroke_width=1, stroke_fill="black")
     return picture
 
 
@@ -116,9 +118,3 @@ def _view(ct: Volume, outlines: Sequence[Segment], plane: Grid, window: tuple[fl
             pixels[inside & ~ndimage.binary_erosion(inside, iterations=2)] = np.multiply(outline.colour, 255)
     pixels[:, -2:] = 0
     return Image.fromarray(pixels)
-
-
-def _mark_directions(view: Image.Image, letters: str) -> None:
-    middle, draw, font = view.width / 2, ImageDraw.Draw(view), ImageFont.load_default(14)
-    for letter, place in zip(letters, ((middle, 10), (10, middle), (view.width - 12, middle)), strict=True):
-        draw.text(place, letter, "white", font, anchor="mm", stroke_width=1, stroke_fill="black")

@@ -13,11 +13,11 @@ from typing import Generic, Literal, TypeVar
 
 import msgspec
 
-from LungCancerSegLib.atomic import move_together, remove_abandoned_staging, sole_staging_folder
+from LungCancerSegLib.atomic import file_sha256, move_together, remove_abandoned_staging, sole_staging_folder
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files import codec
-from LungCancerSegLib.files.seal import CONTOUR_SUFFIX, REPORT_FILE, SEGMENTATION_FILE, file_sha256, seal_of
+from LungCancerSegLib.files.seal import CONTOUR_SUFFIX, REPORT_FILE, SEGMENTATION_FILE, seal_of
 from LungCancerSegLib.files.volumes.itk_guards import openable
 from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, Place, place_of
 from LungCancerSegLib.imaging.region import Region
@@ -107,10 +107,7 @@ def outdate(folder: Path, report_type: type[ReportT], names: Collection[str]) ->
 
 
 def report_in(folder: Path, report_type: type[ReportT]) -> ReportT | None:
-    """The folder's report, if it is sound and of that type.
-
-    First puts back a result that a killed run was replacing.
-    """
+    """The folder's report, if it is sound and of that type. First puts back a result that a killed run displaced."""
     if not (folder / REPORT_FILE).is_file():
         remove_abandoned_staging(folder)
     newest = next(field.default for field in msgspec.structs.fields(report_type) if field.name == "format_version")

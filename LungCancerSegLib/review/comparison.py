@@ -128,10 +128,7 @@ def compare_contours(
     use: ReferenceUse,
     listed: Mapping[str, Volume] | None = None,
 ) -> Comparison:
-    """Scores the model's `raw` masks and the `reviewed` ones against the references, on the voxels of `lattice`.
-
-    `listed` are masks by key, each of which also gets a Dice of its own.
-    """
+    """Scores the `raw` and `reviewed` masks against the references, on `lattice`. Each of `listed` gets a Dice too."""
     names, masks = [each.name for each in references], [union([each.mask], lattice) for each in references]
     groups = _grouped_by_lesion(masks, use)
     lesions = [consensus([masks[index] for index in group], use.consensus) for group in groups]
@@ -148,9 +145,8 @@ def compare_contours(
                 metrics_raw, metrics_reviewed, worst = _metrics_and_worst_point(ours[0], ours[1], masks[index])
                 with_others = agreement.dice_with_others(place) if agreement else None
                 scores[index] = ReferenceScore(names[index], metrics_raw, metrics_reviewed, with_others, worst)
-    metrics_raw, metrics_reviewed, worst = _metrics_and_worst_point(
-        _union_touching(raw, lattice), _union_touching(reviewed, lattice), reference=union(lesions, lattice)
-    )
+    ours = [_union_touching(parts, lattice) for parts in (raw, reviewed)]
+    metrics_raw, metrics_reviewed, worst = _metrics_and_worst_point(ours[0], ours[1], union(lesions, lattice))
     return Comparison(
         raw=metrics_raw,
         reviewed=metrics_reviewed,

@@ -39,10 +39,7 @@ class ActivityClock:
 
 @dataclass(frozen=True)
 class Corrections:
-    """How the accepted contours differ from what the search found. What was undone or reverted does not count.
-
-    `added` counts the accepted contours that no search listed: those from a click, by hand or from elsewhere.
-    """
+    """The corrections that stand in the accepted contours. `added` counts the contours that no search listed."""
 
     prompts: int
     hand_edits: int

@@ -1,34 +1,24 @@
-"""Undo and redo over immutable states."""
+"""Undo and redo over a review's immutable records."""
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
 
-T = TypeVar("T")
+from LungCancerSegLib.review.record import Record
 
 _MAX_STEPS = 200
 
-
-@dataclass(frozen=True)
-class _Step(Generic[T]):
-    state: T
-    subject: str
+_Steps = deque[tuple[Record, str]]
+"""States, each with the subject of its step."""
 
 
-class History(Generic[T]):
-    """The present state, and the steps that can be undone and redone.
+class History:
+    """The present state, and the steps that can be undone and redone. The time spent reviewing outlasts both."""
 
-    On undo and redo, `preserve` gets the present state and the one to return to. It returns the latter, with whatever
-    must outlast an undo.
-    """
-
-    def __init__(self, state: T, preserve: Callable[[T, T], T] = lambda _, state: state) -> None:
+    def __init__(self, state: Record) -> None:
         self.state = state
-        self._preserve = preserve
-        self._past: deque[_Step[T]] = deque(maxlen=_MAX_STEPS)
-        self._future: deque[_Step[T]] = deque()
-        self._cleared_future: deque[_Step[T]] = deque()
+        self._past: _Steps = deque(maxlen=_MAX_STEPS)
+        self._future: _Steps = deque()
+        self._cleared_future: _Steps = deque()
         self._gesture: object = None
 
     @property
@@ -39,13 +29,13 @@ class History(Generic[T]):
     def can_redo(self) -> bool:
         return bool(self._future)
 
-    def commit(self, state: T, subject: str, gesture: object = None) -> None:
+    def commit(self, state: Record, subject: str, gesture: object = None) -> None:
         """Makes `state` the present one. `subject` is the key of what changed, which undo and redo return.
 
         Successive commits of one gesture, such as the drag of a slider, are undone together.
         """
         if gesture is None or gesture != self._gesture:
-            self._past.append(_Step(self.state, subject))
+            self._past.append((self.state, subject))
         self._cleared_future, self._future = self._future, deque()
         self.state, self._gesture = state, gesture
 
@@ -55,16 +45,16 @@ class History(Generic[T]):
         self._future, self._cleared_future = self._cleared_future, deque()
 
     @property
-    def states(self) -> list[T]:
+    def states(self) -> list[Record]:
         """The present state, and all that undo and redo can reach."""
-        return [self.state, *(step.state for step in (*self._past, *self._future))]
+        return [self.state, *(state for state, _ in (*self._past, *self._future))]
 
-    def amend(self, change: Callable[[T], T]) -> None:
+    def amend(self, change: Callable[[Record], Record]) -> None:
         """Applies a change to the present, past and future states alike, so that it cannot be undone."""
         self.state = change(self.state)
         for steps in (self._past, self._future, self._cleared_future):
-            for index, step in enumerate(list(steps)):
-                steps[index] = _Step(change(step.state), step.subject)
+            for index, (state, subject) in enumerate(list(steps)):
+                steps[index] = (change(state), subject)
 
     def undo(self) -> str:
         """Goes back one step, and returns its subject. Returns an empty string if there is no step."""
@@ -73,10 +63,13 @@ class History(Generic[T]):
     def redo(self) -> str:
         return self._move(self._future, self._past)
 
-    def _move(self, source: deque[_Step[T]], target: deque[_Step[T]]) -> str:
+    def _move(self, source: _Steps, target: _Steps) -> str:
         if not source:
             return ""
-        step = source.pop()
-        target.append(_Step(self.state, step.subject))
-        self.state, self._gesture = self._preserve(self.state, step.state), None
-        return step.subject
+        state, subject = source.pop()
+        target.append((self.state, subject))
+        for key, image in self.state.images.items():
+            if key in state.images and state.images[key].active_s != image.active_s:
+                state = state.with_image(key, active_s=image.active_s)
+        self.state, self._gesture = state, None
+        return subject

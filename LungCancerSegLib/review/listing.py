@@ -56,10 +56,7 @@ class Entry(LesionNames, Contour):
 
     @property
     def size_change(self) -> SizeChange | None:
-        """The change in size of a contour that was carried from another scan.
-
-        It runs from the earlier scan to the later. Without dates, it runs from the scan that it was carried from.
-        """
+        """A carried contour's change from the earlier scan to the later, or without dates from the other to this."""
         if not (origin := self._from_scan) or not origin.before:
             return None
         old, new = origin.before, self.measurements
@@ -211,9 +208,7 @@ class Listing:
 
     def masks_with_probability(self, entry: Entry) -> tuple[MaskWithProbability, ...]:
         """The probabilities from which the threshold slider redraws the entry."""
-        return entry.corrected or tuple(
-            MaskWithProbability(found.mask, found.percent) for found in self.candidates(entry)
-        )
+        return entry.corrected or tuple(MaskWithProbability(each.mask, each.percent) for each in self.candidates(entry))
 
     def default_threshold_percent(self, entry: Entry) -> int:
         """The threshold slider's value until it is moved."""

@@ -66,7 +66,7 @@ class Review:
         self.reviewer = reviewer
         self.conventions = conventions or Conventions()
         self.clock = ActivityClock()
-        self.history = History(record, _with_review_time_of)
+        self.history = History(record)
         self._listing = (record, Listing.of(record, image_key))
 
     @property
@@ -81,7 +81,7 @@ class Review:
             self._listing = (self.record, Listing.of(self.record, listing.image_key))
         return self._listing[1]
 
-    def share(self, history: History[Record], image_key: str) -> None:
+    def share(self, history: History, image_key: str) -> None:
         """Makes this the review of the image `image_key` in another review's history."""
         self.history, self._listing = history, (history.state, Listing.of(history.state, image_key))
 
@@ -115,7 +115,7 @@ class Review:
         image = replace(before.image, runs=(*before.runs, replace(run, warnings=warnings)))
         after = replace(before, image=image, entries=tuple(entries)).written_into(self.record)
         if self.record.is_empty and len(self.record.images) == 1 and not (run.prompt or self.history.can_redo):
-            self.history = History(after, _with_review_time_of)
+            self.history = History(after)
         else:
             self.commit(after, keys[0] if keys else "")
         return keys
@@ -155,10 +155,7 @@ class Review:
         return entry.key
 
     def add_from_scan(self, source: Entry, source_date: str, carried: Carried, scan: ScanIdentity) -> str:
-        """Lists a contour that was carried here from an accepted one on another scan, as pending.
-
-        `scan` identifies this review's image.
-        """
+        """Lists, as pending, a contour that was carried from an accepted one on another scan to this one, `scan`."""
         order = scan_order(source_date, scan.date)
         self.history.amend(lambda record: record.with_image(self.listing.image_key, scan=scan.without_patient()))
         mask = mask_on(carried.mask, self.ct.grid)
@@ -191,17 +188,14 @@ class Review:
             self.commit(replace(self.record, images=images), "")
 
     def confirm_no_tumour(self) -> None:
-        """Records that the image shows no tumour, and rejects what is pending.
-
-        Without this, a review with nothing accepted may only have been given up.
-        """
+        """Records that the image shows no tumour, as opposed to a review that was given up. Rejects what is pending."""
         if accepted := self.listing.in_state("accepted"):
             raise InputError(f"{accepted[0].label} is accepted. Reject it first if there is no tumour.")
         if self.record.has_accepted:
             raise InputError("A contour is accepted on another image of this 4D-CT. Reject that first.")
         if not self.listing.is_decided:
             rejected = [self._stamped(entry, state="rejected") for entry in self.listing.in_state("pending")]
-            self._commit_image(rejected, no_tumour=True)
+            self.commit(self._with_entries(rejected).with_image(self.listing.image_key, no_tumour=True), "")
 
     def record_time(self) -> None:
         """Moves the time that `clock` has counted into the record, as each step does. It is no step itself."""
@@ -252,10 +246,8 @@ class Review:
         at_rest = percent == self.listing.default_threshold_percent(entry)
         speck_cm3 = 0 if entry.corrected else max(run.min_volume_cm3 for run in self.listing.runs)
         parts = [
-            with_probability.mask
-            if at_rest
-            else contour_at(with_probability.percent, with_probability.mask, percent, speck_cm3)
-            for with_probability in self.listing.masks_with_probability(entry)
+            each.mask if at_rest else contour_at(each.percent, each.mask, percent, speck_cm3)
+            for each in self.listing.masks_with_probability(entry)
         ]
         mask = union(parts, self.ct.grid)
         if not mask.array.any():
@@ -315,9 +307,7 @@ class Review:
         if any(part.igtv_of for part in parts[1:]) or (parts[0].igtv_of and parts[1].key in carried):
             raise InputError("An IGTV follows its own phases, so it cannot be merged with that. Merge on the phases.")
         slides_from_corrections = all(part.can_slide for part in parts) and any(part.corrected for part in parts)
-        masks_with_probability = [
-            with_probability for part in parts for with_probability in self.listing.masks_with_probability(part)
-        ]
+        masks_with_probability = [each for part in parts for each in self.listing.masks_with_probability(part)]
         merged = self._redrawn(
             parts[0],
             union([part.mask for part in parts], self.ct.grid),
@@ -400,9 +390,6 @@ class Review:
         if changed:
             self.commit(self._with_entries(changed), changed[0].key, gesture)
 
-    def _commit_image(self, changed: Sequence[Entry] = (), **changes: Any) -> None:
-        self.commit(self._with_entries(changed).with_image(self.listing.image_key, **changes), "")
-
     def _with_entries(self, changed: Sequence[Entry]) -> Record:
         self.record_time()
         entries = {entry.key: entry for entry in (*self.listing.entries, *map(self._consistent_with_state, changed))}
@@ -412,10 +399,3 @@ class Review:
         """The entry with the site's style only if it is accepted, and a reason only if it is rejected or deleted."""
         style = self.conventions.style_of(entry.name) if self._is_accepted_anywhere(entry) else RoiStyle()
         return replace(entry, site_style=style, reason=entry.reason if entry.state in ("rejected", "deleted") else None)
-
-
-def _with_review_time_of(present: Record, record: Record) -> Record:
-    for key in present.images.keys() & record.images.keys():
-        if record.images[key].active_s != present.images[key].active_s:
-            record = record.with_image(key, active_s=present.images[key].active_s)
-    return record

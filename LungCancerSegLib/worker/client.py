@@ -141,10 +141,7 @@ class Client:
         return active
 
     def _advance(self, active: _ActiveJob) -> Callable[[], object] | None:
-        """Sends more of the request, or reads the worker's events. Returns any callback that is due.
-
-        `poll` calls it last, since a callback may submit or cancel jobs.
-        """
+        """Sends more of the request, or reads events. Returns any due callback uncalled, as it may change the queue."""
         assert self._process is not None
         overdue = active.cancelled_at is not None and time.monotonic() - active.cancelled_at > _CANCEL_GRACE_SECONDS
         if overdue or not self._process.is_alive:

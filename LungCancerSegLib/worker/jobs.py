@@ -53,10 +53,7 @@ class ExportOutcome:
 
 @dataclass(frozen=True)
 class ContoursRead:
-    """The contours of the files that the user chose, and a `title` for their segmentation.
-
-    `files` are the CT's RTSTRUCTs and SEGs, including any among those read.
-    """
+    """Chosen files' contours, with a `title` for their segmentation. `files` are all the CT's RTSTRUCTs and SEGs."""
 
     title: str
     segments: tuple[Segment, ...]

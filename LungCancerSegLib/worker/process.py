@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from LungCancerSegLib.atomic import WORKER_LOG, WORKER_PREFIX, open_locked, remove_leftovers
+from LungCancerSegLib.atomic import WORKER_EVENTS, WORKER_LOG, WORKER_PREFIX, open_locked, remove_leftovers
 from LungCancerSegLib.worker import protocol
 from LungCancerSegLib.worker.protocol import Command, Event
 
@@ -23,7 +23,7 @@ class Process:
     def __init__(self, command: Sequence[str]) -> None:
         remove_leftovers()
         self.folder = Path(tempfile.mkdtemp(prefix=WORKER_PREFIX))
-        self._events, self._log = self.folder / protocol.EVENTS_FILE, self.folder / WORKER_LOG
+        self._events, self._log = self.folder / WORKER_EVENTS, self.folder / WORKER_LOG
         self._events_read = self._log_read = 0
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)

@@ -16,7 +16,6 @@ import numpy as np
 
 from LungCancerSegLib.files import codec
 
-EVENTS_FILE = "events.jsonl"
 REQUEST, REPLY, CT = "request", "reply", "ct"
 
 _CHUNK_BYTES = 2**22

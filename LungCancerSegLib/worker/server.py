@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from LungCancerSegLib.atomic import WORKER_EVENTS
 from LungCancerSegLib.errors import OUT_OF_MEMORY, InputError
 from LungCancerSegLib.worker import protocol
 from LungCancerSegLib.worker.jobs import LoadedCt
@@ -76,7 +77,7 @@ class Server:
         return Event(job, "done")
 
     def _send(self, event: Event) -> None:
-        with (self._folder / protocol.EVENTS_FILE).open("ab") as events:
+        with (self._folder / WORKER_EVENTS).open("ab") as events:
             events.write(protocol.as_line(event))
 
 

@@ -6,7 +6,7 @@ DICOM, registration and worklist code is imported by the jobs that need it, so t
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any
 
 from LungCancerSegLib.analysis.contours import kept_percent
 from LungCancerSegLib.analysis.measurements import measure
@@ -16,48 +16,29 @@ from LungCancerSegLib.files.contours.belonging import check_same_scan
 from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
 from LungCancerSegLib.files.contours.read_segments import observer_names, read_segments
 from LungCancerSegLib.files.ct import Scan, case_name, read_ct, read_series
-from LungCancerSegLib.files.pet_calibration import PetCalibration, calibrate
+from LungCancerSegLib.files.pet_calibration import calibrate
 from LungCancerSegLib.files.phase_names import UnnamedPhases
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.resample import mask_on
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.motion import phase_checks
-from LungCancerSegLib.motion.carried import Carried
+from LungCancerSegLib.motion.carried import Carried, needed_part
+from LungCancerSegLib.motion.phase_checks import ScanSummary, check_phases, require_planning_scan, why_no_projection
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL
 from LungCancerSegLib.networks.devices import choose_backend
 from LungCancerSegLib.networks.model import Model, load_model
 from LungCancerSegLib.pipeline.contour_warnings import with_contour_warnings
-from LungCancerSegLib.pipeline.correction.corrector import Correction
 from LungCancerSegLib.pipeline.correction.limiting import uptake_limit
-from LungCancerSegLib.pipeline.prompts import Prompt, UptakeLimit
 from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-from LungCancerSegLib.review.comparison import Comparison, compare_review
+from LungCancerSegLib.review.comparison import compare_review
 from LungCancerSegLib.review.export.checklist import check_review
-from LungCancerSegLib.review.export.contour_checks import Concern, Unacknowledged
+from LungCancerSegLib.review.export.contour_checks import Unacknowledged
 from LungCancerSegLib.review.export.export_folder import export_phase, export_review
 from LungCancerSegLib.review.phases.phase_rules import CarriedContour
 from LungCancerSegLib.review.record import MaskWithProbability
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worklist.worklist_case import WorklistRow
-
-
-class Segmenting(Protocol):
-    """The part of `Segmenter` that the worker uses, so that tests can give it a scripted one."""
-
-    @property
-    def model(self) -> Model: ...
-    @property
-    def device(self) -> str: ...
-    def warm_up(self) -> None: ...
-    def warm_up_corrector(self) -> None: ...
-    def release_gpu(self) -> None: ...
-    def segment(self, ct: Scan, progress: Progress) -> Result: ...
-    def segment_at(self, ct: Scan, point_lps_mm: Sequence[float], progress: Progress) -> Result: ...
-    def correct(
-        self, ct: Scan, mask: Volume, prompt: Prompt, earlier: Sequence[Prompt], *, node: bool, avoid: Sequence[Volume]
-    ) -> Correction: ...
 
 
 class Worker:
@@ -68,11 +49,11 @@ class Worker:
 
     progress: Progress
 
-    def __init__(self, new_segmenter: Callable[[Model, str], Segmenting] = Segmenter) -> None:
+    def __init__(self, new_segmenter: Callable[[Model, str], Segmenter] = Segmenter) -> None:
         self._new_segmenter = new_segmenter
         self._held: jobs.LoadedCt | Scan | None = None
         self._model_and_device = ("", "")
-        self._segmenters: dict[str, Segmenting] = {}
+        self._segmenters: dict[str, Segmenter] = {}
 
     def answer(self, request: jobs.Request, progress: Progress) -> object:
         self.progress = progress
@@ -93,7 +74,7 @@ class Worker:
             self._held = _as_scan(self._held)
         return self._held
 
-    def segmenter(self, model: str, device: str, for_click: bool = False) -> Segmenting:
+    def segmenter(self, model: str, device: str, for_click: bool = False) -> Segmenter:
         """The segmenter of that model. For a click, it is the default model's if that model takes no clicks."""
         if (model, device) != self._model_and_device:
             self._model_and_device, self._segmenters = (model, device), {}
@@ -118,14 +99,6 @@ def _warm_up(worker: Worker, request: jobs.WarmUp) -> str:
     segmenter = worker.segmenter(request.model, request.device)
     segmenter.warm_up()
     return segmenter.device
-
-
-def _try_gpu(_worker: Worker, _request: jobs.TryGpu) -> str:
-    return choose_backend("cuda")[0].description
-
-
-def _check_model(_: Worker, request: jobs.CheckModel) -> str:
-    return load_model(Path(request.folder)).name
 
 
 def _run_model(worker: Worker, request: jobs.RunModel) -> Result:
@@ -153,10 +126,6 @@ def _straighten(worker: Worker, request: jobs.Straighten) -> Volume:
     from LungCancerSegLib.files.dicom.images.stack import restacked
 
     return restacked(worker.scan.ct, request.origins_lps_mm)
-
-
-def _forget_ct(worker: Worker, _: jobs.ForgetCt) -> None:
-    worker.hold(None)
 
 
 def _fetch_sample(worker: Worker, request: jobs.FetchSample) -> jobs.Sample:
@@ -193,31 +162,17 @@ def _read_phase(_: Worker, request: jobs.ReadPhase) -> Volume:
     return read_series(own[0]).ct
 
 
-def _check_phases(_: Worker, request: jobs.CheckPhases) -> Sequence[Caution]:
-    return phase_checks.check_phases(request.phases)
-
-
-def _check_projection(_: Worker, request: jobs.CheckProjection) -> str:
-    return phase_checks.why_no_projection(request.kind, request.scan, request.phases, request.is_whole_breath)
-
-
-def _check_planning_scan(_: Worker, request: jobs.CheckPlanningScan) -> None:
-    phase_checks.require_planning_scan(request.label, request.scan, request.phases, request.no_projection)
-
-
 def _describe_scan(worker: Worker, request: jobs.DescribeScan) -> jobs.ScanDescription:
-    from LungCancerSegLib.motion.carried import needed_part
-
     scan = worker.scan
     parts = tuple(needed_part(scan.ct, mask) for mask in request.masks)
     doubts = tuple(with_contour_warnings(contour, scan.ct, scan.chest).warnings for contour in request.contours)
-    return jobs.ScanDescription(scan.identity, scan.warnings, parts, phase_checks.ScanSummary.of(scan), doubts)
+    return jobs.ScanDescription(scan.identity, scan.warnings, parts, ScanSummary.of(scan), doubts)
 
 
 def _carry_to_phases(worker: Worker, request: jobs.CarryToPhases) -> tuple[CarriedContour, ...]:
     from LungCancerSegLib.motion.carrying import carry_to_phases
 
-    segmenter = cast(Segmenter, worker.segmenter(request.model, request.device))
+    segmenter = worker.segmenter(request.model, request.device)
     carried = carry_to_phases(request.parts, request.start, request.mask, segmenter, worker.progress)
     pairs = zip(carried, request.parts, strict=True)
     return tuple(CarriedContour(each, measure(each.mask, part, request.midline_x_mm)) for each, part in pairs)
@@ -226,17 +181,9 @@ def _carry_to_phases(worker: Worker, request: jobs.CarryToPhases) -> tuple[Carri
 def _carry_to_scan(worker: Worker, request: jobs.CarryToScan) -> Carried:
     from LungCancerSegLib.motion.other_scan import carry_to_scan
 
-    segmenter = cast(Segmenter, worker.segmenter(request.model, request.device))
+    segmenter = worker.segmenter(request.model, request.device)
     result = carry_to_scan(as_hounsfield(request.source), request.contour, worker.scan, segmenter, worker.progress)
     return replace(result.carried, warnings=result.segment.warnings)
-
-
-def _calibrate_pet(_: Worker, request: jobs.CalibratePet) -> PetCalibration:
-    return calibrate(request.pet, [Path(path) for path in request.dicom_paths])
-
-
-def _find_uptake_limit(_: Worker, request: jobs.FindUptakeLimit) -> UptakeLimit:
-    return uptake_limit(request.mask, request.suv, request.percent)
 
 
 def _find_contour_files(worker: Worker, request: jobs.FindContourFiles) -> tuple[ContourFileChoice, ...]:
@@ -268,14 +215,6 @@ def _read_contours(worker: Worker, request: jobs.ReadContours) -> jobs.ContoursR
     titles = [file.title for file in files if file.path in paths] or [case_name(Path(paths[0]))]
     title = titles[0] if len(paths) == 1 else f"{len(paths)} contour files"
     return jobs.ContoursRead(title, tuple(segments), len(segments) == len(paths), tuple(dict.fromkeys(warnings)), files)
-
-
-def _compare(_: Worker, request: jobs.Compare) -> Comparison:
-    return compare_review(request.listing, request.references, request.use)
-
-
-def _find_concerns(worker: Worker, request: jobs.FindConcerns) -> tuple[Concern, ...]:
-    return check_review(request.record, request.image_key, worker.scan).concerns
 
 
 def _export_phase(worker: Worker, request: jobs.ExportPhase) -> jobs.PhaseOutcome:
@@ -320,28 +259,28 @@ def _stamp_case(_: Worker, request: jobs.StampCase) -> str:
 
 JOBS: dict[type[jobs.Request], Callable[[Worker, Any], object]] = {
     jobs.WarmUp: _warm_up,
-    jobs.TryGpu: _try_gpu,
-    jobs.CheckModel: _check_model,
+    jobs.TryGpu: lambda *_: choose_backend("cuda")[0].description,
+    jobs.CheckModel: lambda _, job: load_model(Path(job.folder)).name,
     jobs.RunModel: _run_model,
     jobs.PrepareCorrector: _prepare_corrector,
     jobs.Correct: _correct,
     jobs.Straighten: _straighten,
-    jobs.ForgetCt: _forget_ct,
+    jobs.ForgetCt: lambda worker, _: worker.hold(None),
     jobs.FetchSample: _fetch_sample,
     jobs.ListPhases: _list_phases,
     jobs.ReadPhase: _read_phase,
-    jobs.CheckPhases: _check_phases,
-    jobs.CheckProjection: _check_projection,
-    jobs.CheckPlanningScan: _check_planning_scan,
+    jobs.CheckPhases: lambda _, job: check_phases(job.phases),
+    jobs.CheckProjection: lambda _, job: why_no_projection(job.kind, job.scan, job.phases, job.is_whole_breath),
+    jobs.CheckPlanningScan: lambda _, job: require_planning_scan(job.label, job.scan, job.phases, job.no_projection),
     jobs.DescribeScan: _describe_scan,
     jobs.CarryToPhases: _carry_to_phases,
     jobs.CarryToScan: _carry_to_scan,
-    jobs.CalibratePet: _calibrate_pet,
-    jobs.FindUptakeLimit: _find_uptake_limit,
+    jobs.CalibratePet: lambda _, job: calibrate(job.pet, [Path(path) for path in job.dicom_paths]),
+    jobs.FindUptakeLimit: lambda _, job: uptake_limit(job.mask, job.suv, job.percent),
     jobs.FindContourFiles: _find_contour_files,
     jobs.ReadContours: _read_contours,
-    jobs.Compare: _compare,
-    jobs.FindConcerns: _find_concerns,
+    jobs.Compare: lambda _, job: compare_review(job.listing, job.references, job.use),
+    jobs.FindConcerns: lambda worker, job: check_review(job.record, job.image_key, worker.scan).concerns,
     jobs.ExportPhase: _export_phase,
     jobs.ExportReview: _export_review,
     jobs.ListBatch: _list_batch,

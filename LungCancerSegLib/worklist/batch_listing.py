@@ -32,10 +32,7 @@ def worklist_rows(batch: str | PathLike[str]) -> tuple[WorklistRow, ...]:
 
 
 def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
-    """Reads a case's CT and result, and runs no model.
-
-    A case whose result is not current opens only if it failed, or has a review of this very scan.
-    """
+    """Reads a case's CT and result. Without a current result, it must have failed or have a review of this scan."""
     case = _case_named(batch, name)
     status, reason = case.state()
     warning = "" if status == "done" else f"{name} has no current result. {reason}"
@@ -48,7 +45,8 @@ def read_case(batch: str | PathLike[str], name: str) -> WorklistCase:
         raise InputError(f"The result of {name} is not of the CT that was read. Open the case again.")
     if status not in ("done", "failed") and not current_versions_of(case.folder, scan.identity.record):
         raise InputError(warning)
-    export_folder = str(exports_folder(case.batch) / name)
+    # Beside the batch's folder and not in it, since DICOM files name the patient.
+    export_folder = str(Path(f"{case.batch.resolve()}.exports", name))
     read = WorklistCase(name, str(case.folder), scan.ct, sha256, scan.warnings, result, warning, export_folder)
     if scan.series is None:
         return read
@@ -66,12 +64,6 @@ def case_stamp(batch: str | PathLike[str], name: str) -> str:
     location = read_location(case.batch, name)
     result = stamp_of(case.folder / file for file in CASE_FILES)
     return " ".join([case.entry.status, result, stamp_of(location.files) if location else ""])
-
-
-def exports_folder(batch: Path) -> Path:
-    """Where a batch's exports go: beside its folder and not in it, since DICOM files name the patient."""
-    batch = batch.resolve()
-    return batch.parent / f"{batch.name}.exports"
 
 
 def _case_named(batch: str | PathLike[str], name: str) -> BatchCase:

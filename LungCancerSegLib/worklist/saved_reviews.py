@@ -126,7 +126,7 @@ class SavedReview:
 
     def load(self, key: str = "") -> Record | None:
         """The current version with that key, or else the newest. None if this scan has no review."""
-        current = self._current()
+        current = current_versions_of(self._case_folder, self._scan)
         if not current:
             return None
         chosen = next((version for version in current if version.key == key), current[0])
@@ -147,7 +147,8 @@ class SavedReview:
 
     def conflicting_versions(self) -> list[ReviewVersion]:
         """The versions that others have saved, and that this one does not build on."""
-        return [version for version in self._current() if not self.version or version.mark != self.version.mark]
+        current = current_versions_of(self._case_folder, self._scan)
+        return [version for version in current if not self.version or version.mark != self.version.mark]
 
     def prefer(self, review: Review, over: list[ReviewVersion]) -> None:
         """Makes this the current version in place of those in `over`. Their files stay."""
@@ -161,9 +162,6 @@ class SavedReview:
     @property
     def _is_own(self) -> bool:
         return self.version is not None and self.version.key == self._key
-
-    def _current(self) -> list[ReviewVersion]:
-        return current_versions_of(self._case_folder, self._scan)
 
     def _write(self, review: Review, is_change: bool, replacing: tuple[str, ...] = ()) -> None:
         before, listing = self.version, review.listing

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from shapes import cut_out, save
 from synthetic_dicom import ct_slices, save_all
 
-from LungCancerSegLib import Grid, InputError, Segment, carry_to_scan, compare, read_ct, read_segments
+from LungCancerSegLib import Caution, Grid, InputError, Scan, Segment, carry_to_scan, compare, read_ct, read_segments
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.resample import resample
@@ -76,6 +76,16 @@ def test_the_command_reports_the_change_and_seals_the_contour_to_the_new_scan(ph
     assert report["volume_change_percent"] == pytest.approx(100 * (4.19 / 13.21 - 1), abs=8)
     assert report["after"]["diameter_mm"] == pytest.approx(20, abs=3)
     assert read_segments(tmp_path / "out/carried.seg.nrrd", read_ct(new))[0].provenance == "reworked"
+
+
+def test_the_report_has_each_warning_once(tmp_path):
+    source, target = (Scan(lung_with(centre)) for centre in ((0, 0, 0), (5, 0, 0)))
+    gtv, of_scan, of_contour = Segment("GTV", ball((0, 0, 0), 6)), Caution("metal", "Metal."), Caution("no_edge", "No.")
+    result = CarriedToScan(Carried(gtv.mask), np.eye(4), gtv, (of_contour,))
+    assert write_carried(tmp_path, source, gtv, target, result, [of_scan]).warnings == ("Metal.", "No.")
+    (tmp_path / "carried.seg.nrrd").write_text("edited")
+    *own, kept = write_carried(tmp_path, source, gtv, target, result, [of_scan]).warnings
+    assert (own, "is kept as" in kept) == (["Metal.", "No."], True)
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ class ScriptedCorrector(Corrector):
 
 
 class ScriptedSegmenter:
-    """Follows the worker's `Segmenting` protocol, as the real `Segmenter` does."""
+    """Stands in for the part of `Segmenter` that the worker uses."""
 
     def __init__(self, model, device):
         self.model, self.device = model, f"{device} (scripted)"

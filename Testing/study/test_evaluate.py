@@ -12,10 +12,10 @@ from synthetic_dicom import ct_slices, rectangle, save_all, structure_set
 from synthetic_dicom import save as save_dicom
 
 from lungcancerseg_study.evaluation.groups import datasets_by_table
+from LungCancerSegLib.atomic import file_sha256
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.seal import file_sha256
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume

@@ -23,7 +23,7 @@ from LungCancerSegLib.worker import client as client_module
 from LungCancerSegLib.worker import jobs, protocol
 from LungCancerSegLib.worker.client import Client, Job
 from LungCancerSegLib.worker.process import SCRIPT
-from LungCancerSegLib.worker.tasks import JOBS, Segmenting
+from LungCancerSegLib.worker.tasks import JOBS
 
 COMMAND = [sys.executable, scripted_model.__file__]
 CT = small_chest()
@@ -154,12 +154,11 @@ runpy.run_path({str(SCRIPT)!r}, run_name="__main__")
     assert subprocess.call([sys.executable, "-c", script], env=os.environ | {"ITK_AUTOLOAD_PATH": "plug-ins"}) == 7
 
 
-@pytest.mark.parametrize("kind", [Segmenter, scripted_model.ScriptedSegmenter])
-def test_the_real_and_the_scripted_segmenter_take_what_the_worker_gives(kind):
-    for name, wanted in vars(Segmenting).items():
-        if inspect.isfunction(wanted) and not name.startswith("_"):
-            names = list(inspect.signature(wanted).parameters)
-            assert list(inspect.signature(getattr(kind, name)).parameters)[: len(names)] == names
+def test_the_scripted_segmenter_takes_what_the_real_one_takes():
+    for name, scripted in vars(scripted_model.ScriptedSegmenter).items():
+        if inspect.isfunction(scripted) and not name.startswith("_"):
+            names = list(inspect.signature(scripted).parameters)
+            assert list(inspect.signature(getattr(Segmenter, name)).parameters)[: len(names)] == names
 
 
 def test_every_request_has_a_function_in_the_table():

@@ -13,9 +13,8 @@ import onnx
 import torch
 from safetensors.torch import save_file
 
-from LungCancerSegLib.atomic import staged_files
+from LungCancerSegLib.atomic import file_sha256, staged_files
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.seal import file_sha256
 from LungCancerSegLib.networks.architectures import load_network, stored_names
 from LungCancerSegLib.networks.catalogue import CARD_FILE, MANIFEST_FILE
 from LungCancerSegLib.networks.manifest import FORMAT_VERSION, Manifest, NetworkSpec, graph_file, weights_file

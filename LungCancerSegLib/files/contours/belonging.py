@@ -24,10 +24,7 @@ _OTHER_VOXELS = Caution(
 
 
 def check_record(record: ScanRecord, scan: Scan, file_grid: Grid | None = None) -> None:
-    """Refuses a contour that records another scan, or a copy of this one that lies elsewhere.
-
-    It may be from the part of this scan that its file's grid covers.
-    """
+    """Refuses a contour that records another scan, or a moved copy. It may record the part that `file_grid` covers."""
     record = placed_by_file(record, file_grid, scan.identity.place_mm)
     # The scan's other hashes take long to find, and are seldom needed.
     own = scan.identity.record if record.shares_voxels_with(scan.identity.record) else scan.record

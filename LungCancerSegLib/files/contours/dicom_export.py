@@ -124,9 +124,8 @@ def export_on_series(
             kept.append(segment)
             sections.append(own)
         else:
-            warnings.append(
-                Caution("empty", "'{subject}' is empty on the CT's slices, and was left out.", segment.name)
-            )
+            words = "'{subject}' is empty on the CT's slices, and was left out."
+            warnings.append(Caution("empty", words, segment.name))
     if not kept:
         raise InputError("There is no contour to export. Choose at least one segment that is not empty.")
     sha256s = [*(segment.scan_sha256 for segment in kept if segment.scan_sha256), *readings_sha256(series)]
@@ -153,7 +152,7 @@ def names_in_structure_set(path: Path) -> list[str]:
     try:
         dataset = open_dataset(path, stop_before_pixels=True)
         return [text(roi, "ROIName") for roi in items(dataset, "StructureSetROISequence")]
-    except (OSError, *DAMAGE):
+    except DAMAGE:
         return []
 
 
@@ -192,8 +191,7 @@ def _named_by(file: Path, listed: Sequence[ImageSeries]) -> list[ImageSeries]:
 def _is_earlier_export(path: Path) -> bool:
     """Whether we wrote the whole file. An extended structure set holds other people's work too."""
     try:
-        dataset = open_dataset(path, stop_before_pixels=True) if is_dicom(path) else Dataset()
-        return is_ours(dataset)
+        return is_dicom(path) and is_ours(open_dataset(path, stop_before_pixels=True))
     except DAMAGE:
         return False
 

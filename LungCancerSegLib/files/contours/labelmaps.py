@@ -91,7 +91,8 @@ def with_whole_labels(file: VolumeFile) -> VolumeFile:
     labels = np.zeros(file.layers.shape, np.min_scalar_type(count - 1))
     lowest_errors, highest_errors = np.full(count, np.inf), np.full(count, -np.inf)
     for index in np.ndindex(labels.shape[:2]):
-        values = _without_repeats(file.layers[index].ravel())
+        values = file.layers[index].ravel()
+        values = values[np.r_[True, values[1:] != values[:-1]]]  # labels lie in patches, so one of each run will do
         whole = np.rint(values).astype(int)
         errors = values - whole
         np.minimum.at(lowest_errors, whole, errors)
@@ -108,11 +109,6 @@ def _scaling_error(highest: float, value_step: float) -> float:
     former_step = highest / (_BYTE if round(highest) <= _BYTE else _WORD)
     keeps_labels_apart = value_step < 1
     return max(former_step, value_step / 2) if keeps_labels_apart else 0.0
-
-
-def _without_repeats(values: np.ndarray) -> np.ndarray:
-    """The first of each run of equal values. Labels lie in patches, so few are left."""
-    return np.asarray(values[np.r_[True, values[1:] != values[:-1]]])
 
 
 def labelmap_segments(file: VolumeFile) -> ContourSet:

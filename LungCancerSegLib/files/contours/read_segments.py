@@ -102,10 +102,7 @@ def reference_mask(segments: Sequence[Segment], names: Sequence[str] = (), setti
 
 
 def chosen_contour(segments: Sequence[Segment], names: Sequence[str], fallback_name: str) -> Segment:
-    """One contour, as `reference_mask` chooses, with all that is known of it. A name that is only a number is replaced.
-
-    Several are joined. They keep all their warnings, and the widest of their kinds of target.
-    """
+    """One contour, as `reference_mask` chooses. Several are joined, with all their warnings and the widest target."""
     mask = reference_mask(segments, names)
     chosen = [segment for segment in select_segments(segments, names) if segment.mask.array.any()]
     if not chosen:

@@ -84,7 +84,9 @@ def tagged_segment(segment: Segment, tags: Mapping[str, str]) -> Segment:
 
 def recorded_scan(tags: Mapping[str, str]) -> ScanRecord:
     selector, *others = tags.get(SERIES_TAG, "").split(" ")
-    return ScanRecord(tuple(tags.get(SCAN_TAG, "").split()), selector, tuple(others), _place(tags.get(PLACE_TAG, "")))
+    place = tags.get(PLACE_TAG, "")
+    place_mm = tuple(map(float, place.split())) if _PLACE.fullmatch(place) else ()
+    return ScanRecord(tuple(tags.get(SCAN_TAG, "").split()), selector, tuple(others), place_mm)
 
 
 def scan_tags(record: ScanRecord) -> dict[str, str]:
@@ -113,10 +115,6 @@ def parse_tags(text: str) -> dict[str, str]:
 
 def _place_text(place_mm: Place) -> str:
     return " ".join(f"{mm:.3f}" for mm in place_mm)
-
-
-def _place(text: str) -> Place:
-    return tuple(map(float, text.split())) if _PLACE.fullmatch(text) else ()
 
 
 def _sealed(mask: Volume, provenance: Provenance) -> tuple[str, list[float]]:

@@ -87,23 +87,22 @@ def _has_lost_slices(dataset: Dataset, scan: Scan) -> bool:
     """Whether this is the very series that the file refers to, whose hash has changed because images are missing."""
     if scan.series is None:
         return False
-    images, own = referenced_images(dataset), _image_uids(scan.series)
+    images, own = referenced_images(dataset), scan.series.image_uids
     return bool(images & own) and bool(images - own or stack_of(scan.series).warnings)
-
-
-def _image_uids(series: ImageSeries) -> set[str]:
-    return {item.file.uid for item in series.slices}
 
 
 def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> TargetSlices:
     series = scan.series
-    if series is None or not series.frame_uid:
-        _require_one_frame(dataset)
+    if not (series and series.frame_uid) and len(referenced_frames(dataset)) > 1:
+        raise InputError(
+            "The contours lie in several frames of reference, and this CT does not say which is its own. "
+            "Give the CT's DICOM folder."
+        )
     if series is None:
         return TargetSlices(scan.ct.grid)
     images, drawn_on = referenced_images(dataset), referenced_series(dataset)
     listed = [number for number, item in enumerate(series.slices) if item.file.uid in images]
-    absent = images - _image_uids(series)
+    absent = images - series.image_uids
     frame_uid = _frame_uid(dataset, series, len(absent) < len(images) / 2, warn)
     is_other_series = not listed and bool(drawn_on) and series.uid not in drawn_on
     if not listed and is_ours(dataset):
@@ -121,19 +120,8 @@ def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> Ta
     return TargetSlices(scan.ct.grid, stack_of(series), is_own, frame_uid)
 
 
-def _require_one_frame(dataset: Dataset) -> None:
-    if len(referenced_frames(dataset)) > 1:
-        raise InputError(
-            "The contours lie in several frames of reference, and this CT does not say which is its own. "
-            "Give the CT's DICOM folder."
-        )
-
-
 def _frame_uid(dataset: Dataset, series: ImageSeries, images_match: bool, warn: Callable[[Caution], None]) -> str:
-    """What the file calls the CT's frame of reference.
-
-    Contours of another frame or patient are refused, unless they name this CT's very images.
-    """
+    """What the file calls the CT's frame of reference. Refuses another frame or patient, unless `images_match`."""
     own = identifiers_of(dataset)
     is_other_frame = replace(own, patient_id="", name_digest="").same_frame(series.identifiers) is False
     if is_other_frame and not images_match:

@@ -86,10 +86,7 @@ quiet_pydicom = _QuietPydicom()
 
 
 def is_dicom(path: Path) -> bool:
-    """Whether the file's first bytes are DICOM.
-
-    Some planning systems write no preamble, and start with an attribute.
-    """
+    """Whether the file starts as DICOM does: with a preamble or, as some planning systems write, an attribute."""
     with _without_path(), path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or _FIRST_TAG.match(start) is not None
@@ -158,7 +155,7 @@ def frame_attributes(dataset: Dataset) -> list[Dataset]:
     frames = dataset.get("PerFrameFunctionalGroupsSequence")
     if not frames:
         return [dataset]
-    common = {**_elements(dataset), **_group_elements(dataset.get("SharedFunctionalGroupsSequence") or [])}
+    common = {**dict(dataset.items()), **_group_elements(dataset.get("SharedFunctionalGroupsSequence") or [])}
     return [Dataset({**common, **_group_elements([frame])}) for frame in frames]
 
 
@@ -184,10 +181,6 @@ def _without_path() -> Iterator[None]:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror) from None
-
-
-def _elements(dataset: Dataset) -> dict:
-    return dict(dataset.items())
 
 
 def _group_elements(groups: list[Dataset]) -> dict:

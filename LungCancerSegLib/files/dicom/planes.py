@@ -27,10 +27,7 @@ class TargetSlices:
 
 
 def nearest_planes(heights: np.ndarray, slices: range, reach: np.ndarray | float) -> dict[int, int]:
-    """For each slice that has a plane within reach, the position of the nearest in `heights`.
-
-    A plane halfway between two slices goes to the upper one only.
-    """
+    """For each slice, the index in `heights` of the nearest plane within reach. One halfway goes to the upper slice."""
     offsets = np.array(slices)[:, None] - heights - _SLACK / 2
     nearest = np.abs(offsets).argmin(axis=1)
     near = np.abs(offsets).min(axis=1) <= reach

@@ -1,10 +1,11 @@
 """Which images a structure set or a segmentation says that it was drawn on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydicom import Dataset
 
 from LungCancerSegLib.files.dicom.datasets import text
+from LungCancerSegLib.files.dicom.patient_names import free_text
 from LungCancerSegLib.imaging.identity import Identifiers, name_digest
 
 RT_SERIES = ("ReferencedFrameOfReferenceSequence", "RTReferencedStudySequence", "RTReferencedSeriesSequence")
@@ -33,6 +34,15 @@ def referenced_images(dataset: Dataset) -> frozenset[str]:
     images += items(dataset, "ReferencedSeriesSequence", "ReferencedInstanceSequence")
     if not images:
         images = items(dataset, "ROIContourSequence", "ContourSequence", "ContourImageSequence")
+    return _values(images, "ReferencedSOPInstanceUID")
+
+
+def outlined_images(dataset: Dataset, names: Sequence[str]) -> frozenset[str]:
+    """The images that the named ROIs, or all, have outlines on. One structure set may span several phases."""
+    rois = items(dataset, "StructureSetROISequence")
+    numbers = {text(roi, "ROINumber") for roi in rois if not names or free_text(roi, "ROIName", dataset) in names}
+    outlined = [roi for roi in items(dataset, "ROIContourSequence") if text(roi, "ReferencedROINumber") in numbers]
+    images = (image for roi in outlined for image in items(roi, "ContourSequence", "ContourImageSequence"))
     return _values(images, "ReferencedSOPInstanceUID")
 
 

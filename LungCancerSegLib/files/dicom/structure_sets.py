@@ -60,7 +60,7 @@ def mismatch_with(dataset: Dataset, series: ImageSeries) -> str:
         if drawn_on and series.uid not in drawn_on:
             return "it refers to another series or phase"
         return "" if own.same_frame(series.identifiers) or drawn_on else "it does not say which scan it was drawn on"
-    if not images.isdisjoint(item.file.uid for item in series.slices):
+    if images & series.image_uids:
         return ""
     if series.selector in drawn_on:
         return "it names this series but other image UIDs, as of another phase or an earlier export of the CT"
@@ -68,10 +68,7 @@ def mismatch_with(dataset: Dataset, series: ImageSeries) -> str:
 
 
 def _files_near(folders: set[Path]) -> Iterator[Path]:
-    """The files in and around these folders.
-
-    Large folders are skipped, as they hold other scans and are slow to read.
-    """
+    """The files in and around these folders. Large ones are skipped, as they hold other scans and are slow to read."""
     for folder in dict.fromkeys([*sorted(folders), *sorted(folder.absolute().parent for folder in folders)]):
         for path in _entries(folder):
             inside = _entries(path)

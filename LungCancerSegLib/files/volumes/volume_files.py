@@ -11,8 +11,13 @@ import numpy as np
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.files.volumes.itk_guards import decoder_errors_raised, openable
-from LungCancerSegLib.files.volumes.text_headers import check_voxel_size, decodable, read_sequence
+from LungCancerSegLib.files.volumes.itk_guards import (
+    check_voxel_size,
+    decodable,
+    decoder_errors_raised,
+    openable,
+    read_sequence,
+)
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import check_size
 
@@ -33,10 +38,7 @@ VOLUME_SUFFIXES = (".nii.gz", ".nii", *_ITK_READERS)
 
 @dataclass(frozen=True)
 class VolumeFile:
-    """A file's voxels as [layer, slice, row, column]. Only Slicer's segmentations and 4D-CTs have several layers.
-
-    `value_step` is the scale factor of a file that stores whole numbers with one, and otherwise 0.
-    """
+    """A file's voxels as [layer, slice, row, column]. `value_step` is the scale factor of whole numbers, or else 0."""
 
     layers: np.ndarray
     grid: Grid

@@ -9,7 +9,6 @@ from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.phase_names import ABOUT_PROJECTIONS
 from LungCancerSegLib.imaging.segment import Segment
-from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.igtv_warnings import by_phase
 from LungCancerSegLib.review.export.contour_checks import (
     CheckedContours,
@@ -34,7 +33,8 @@ def check_review(record: Record, image_key: str, scan: Scan, beside: Sequence[st
     checked = check_contours(accepted, scan, beside)
     found = list(checked.concerns)
     for entry in listing.in_state("pending"):
-        found.append(_concern("pending", f"{entry.label} is not decided, so it is not exported.", [entry], entry.mask))
+        text = f"{entry.label} is not decided, so it is not exported."
+        found.append(concern_at(entry.mask, "pending", text, [entry.key]))
     if record.igtvs:
         tracks = tracks_of(record)
         # A phase's own line leads to that phase, so the IGTV's line need not repeat it.
@@ -64,7 +64,7 @@ def _phase_concerns(record: Record, tracks: Sequence[Track]) -> Iterator[Concern
         place = f"phase {label}" if image_key in record.phases else "another image"
         for entry in (e for e in Listing.of(record, image_key).listed if e.is_kept and e.key not in carried):
             kind, why = ("pending", "is not decided") if entry.state == "pending" else ("not_carried", "has no IGTV")
-            concern = _concern(kind, f"{entry.label} on {place} {why}.", [entry], entry.mask)
+            concern = concern_at(entry.mask, kind, f"{entry.label} on {place} {why}.", [entry.key])
             yield replace(concern, image_key=image_key)
 
 
@@ -85,15 +85,11 @@ def _track_concerns(record: Record, track: Track) -> Iterator[Concern]:
         yield Concern("not_carried", f"{track.name} has no IGTV, because that was {igtv.state}.")
     elif left_out.array.any():
         text = f"{igtv.label} was corrected, and leaves out {volume_cm3(left_out):.2f} cm³ of its phases' contours."
-        yield _concern("phases_left_out", text, [igtv], left_out)
+        yield concern_at(left_out, "phases_left_out", text, [igtv.key])
     beyond = subtract(igtv.mask, mask_within(igtv.mask, planning.grid))
     if igtv.is_kept and beyond.array.any():
         text = (
             f"{volume_cm3(beyond):.2f} cm³ of {igtv.label} lies beyond this image, and would be missing from the "
             "files. Put the IGTV on an image that covers it."
         )
-        yield _concern("beyond_image", text, [igtv], beyond)
-
-
-def _concern(kind: str, text: str, entries: Sequence[Entry], place: Volume) -> Concern:
-    return concern_at(place, kind, text, [entry.key for entry in entries])
+        yield concern_at(beyond, "beyond_image", text, [igtv.key])

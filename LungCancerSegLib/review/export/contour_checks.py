@@ -78,10 +78,7 @@ class CheckedContours:
 
 
 def check_contours(segments: Mapping[str, Segment], scan: Scan, beside: Sequence[str] = ()) -> CheckedContours:
-    """Checks the contours that are about to be exported together, by any keys. Organs keep what warnings they have.
-
-    `beside` has the names in the structure set that they are added to.
-    """
+    """Checks contours, by any keys, that will be exported together `beside` these ROI names. Organs are not checked."""
     checked = {key: _with_own_warnings(segment, scan) for key, segment in segments.items()}
     tumours = {key: each for key, each in checked.items() if is_tumour(each) and each.mask.array.any()}
     set_concerns = [*_overlap_concerns(tumours), *_role_concerns(tumours, beside)]
@@ -116,15 +113,10 @@ def concern_at(place: Volume, kind: str, text: str, keys: Sequence[str]) -> Conc
 
 def _with_own_warnings(segment: Segment, scan: Scan) -> Segment:
     """The contour with the warnings about itself. Those about its last export's set or scan are found anew."""
-    own = (
-        each for each in segment.warnings if each.kind not in _SET_KINDS and not _is_about_this_projection(each, scan)
-    )
+    of_scan = [each for each in scan.warnings if each.kind in ABOUT_PROJECTIONS]
+    own = (w for w in segment.warnings if w.kind not in _SET_KINDS and replace(w, subject="") not in of_scan)
     segment = replace(segment, warnings=tuple(own))
     return with_contour_warnings(segment, scan.ct, scan.chest) if is_tumour(segment) else segment
-
-
-def _is_about_this_projection(warning: Caution, scan: Scan) -> bool:
-    return warning.kind in ABOUT_PROJECTIONS and replace(warning, subject="") in scan.warnings
 
 
 def _contour_concerns(key: str, segment: Segment, scan: Scan) -> Iterator[Concern]:

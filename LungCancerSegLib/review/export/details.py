@@ -73,10 +73,7 @@ class PhaseFiles:
 
 @dataclass(frozen=True)
 class ExportContent:
-    """What is exported: the whole review, with the contours that lie on the image `image_key`.
-
-    The report compares them with the `references`. `phase_files` come from `export_phase`.
-    """
+    """A review to export from its image `image_key`, with `references` to compare and the files of `export_phase`."""
 
     record: Record
     image_key: str

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +15,6 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.segment import Segment
-from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import compare_review
 from LungCancerSegLib.review.export.checklist import check_review, warnings_to_report
 from LungCancerSegLib.review.export.contour_checks import MINOR, Unacknowledged
@@ -58,14 +57,18 @@ def export_review(content: ExportContent, scan: Scan, options: ExportOptions) ->
         scan, dicom_files, dicom_warnings = _write_dicom(folder, accepted, scan, options)
         warnings += warnings_to_report(listing, dicom_warnings)
         for phase in content.phase_files:
-            _write_contents(folder, phase.contents)
+            for path, data in phase.contents.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(data)
             dicom_files += phase.dicom_files
             warnings += phase.warnings
         warnings += [warning for segment in accepted for warning in segment.warnings if warning.kind in MINOR]
         is_acknowledged = options.acknowledged is not None
         details = ExportDetails(without_repeats(warnings), checked.concerns, is_acknowledged, tuple(dicom_files))
         _write_contours(folder, listing, accepted, scan)
-        _write_report(folder, content, scan.ct, details)
+        comparison = compare_review(listing, content.references, content.reference_use) if content.references else None
+        (folder / "review.json").write_text(json.dumps(review_summary(content, comparison, details), indent=2), "utf-8")
+        (folder / "report.html").write_text(review_report(content, scan.ct, comparison, details), "utf-8")
         seen = [*listing.warnings, *(doubt for entry in listing.listed for doubt in listing.doubts(entry))]
         unseen = tuple(warning for warning in details.warnings if warning not in seen)
         return folder.rename(_new_folder(parent_folder)), unseen
@@ -113,12 +116,6 @@ def _write_dicom(
     return replace(scan, series=series), files, warnings
 
 
-def _write_contents(folder: Path, contents: Mapping[str, bytes]) -> None:
-    for path, content in contents.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes(content)
-
-
 def _write_contours(folder: Path, listing: Listing, accepted: Sequence[Segment], scan: Scan) -> None:
     if accepted:
         write_seg_nrrd(folder / "accepted.seg.nrrd", accepted, scan)
@@ -131,13 +128,6 @@ def _write_contours(folder: Path, listing: Listing, accepted: Sequence[Segment],
     ]
     if untouched:
         write_seg_nrrd(folder / "model-output.seg.nrrd", untouched, scan)
-
-
-def _write_report(folder: Path, content: ExportContent, ct: Volume, details: ExportDetails) -> None:
-    references = content.references
-    comparison = compare_review(content.listing, references, content.reference_use) if references else None
-    (folder / "review.json").write_text(json.dumps(review_summary(content, comparison, details), indent=2), "utf-8")
-    (folder / "report.html").write_text(review_report(content, ct, comparison, details), "utf-8")
 
 
 def _new_folder(parent: Path) -> Path:

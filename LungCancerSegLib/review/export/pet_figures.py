@@ -20,10 +20,7 @@ _ALIGNMENTS: dict[Alignment, str] = {
 
 @dataclass(frozen=True)
 class PetFigures:
-    """The SUV in each contour, and how the PET was aligned and calibrated.
-
-    `uptakes` are by entry key. `is_declared_suv` marks a volume file that the reviewer said holds SUV.
-    """
+    """The SUV in each contour, by entry key. `is_declared_suv` marks a volume file that the reviewer said holds SUV."""
 
     alignment: Alignment
     is_declared_suv: bool

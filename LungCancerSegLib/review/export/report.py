@@ -19,7 +19,7 @@ from LungCancerSegLib.review.export.details import ExportContent, ExportDetails
 from LungCancerSegLib.review.export.pet_figures import add_pet_section, uptake_limit_texts
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.phases.tracks import tracks_of
-from LungCancerSegLib.review.record import RATINGS, REASONS, Record, ReviewedImage
+from LungCancerSegLib.review.record import RATINGS, REASONS, Record
 
 _REFERENCE_COLOUR = (1.0, 0.2, 0.2)
 _MAX_OTHER_PICTURES = 12
@@ -32,7 +32,8 @@ _ADOPTION_TEXTS = {
 
 
 def review_report(content: ExportContent, ct: Volume, comparison: Comparison | None, details: ExportDetails) -> str:
-    record, listing, references = content.record, content.listing, content.references
+    record, listing = content.record, content.listing
+    references = [replace(reference, colour=_REFERENCE_COLOUR) for reference in content.references]
     page = Page("Lung tumour contour review")
     page.notice("Research use only. Not a medical device. A typed reviewer's name is not a signature.")
     doubts = (doubt for entry in listing.in_state("accepted") for doubt in listing.doubts(entry))
@@ -50,8 +51,7 @@ def review_report(content: ExportContent, ct: Volume, comparison: Comparison | N
     _add_checks(page, details)
     _add_pictures(page, listing, ct, references)
     if comparison:
-        _add_comparison(page, comparison, references)
-        _add_disagreement(page, listing, ct, references, comparison)
+        _add_comparison(page, listing, ct, references, comparison)
     page.heading("Record")
     page.paragraph(f"Written by LungCancerSeg {__version__} at {now()}.")
     _add_effort(page, listing, record)
@@ -59,7 +59,8 @@ def review_report(content: ExportContent, ct: Volume, comparison: Comparison | N
         copied = "a copy of the planning system's structure set, with " if file.is_extended else ""
         page.paragraph(f"{file.file} holds {copied}{', '.join(file.names)}. Its instance UID is {file.instance_uid}.")
     for image in record.images.values():
-        _add_runs(page, image)
+        for number, run in enumerate(image.runs, 1):
+            _add_run(page, f"Run {number} on {image.label}" if image.label else f"Run {number}", run)
     return page.html()
 
 
@@ -154,13 +155,12 @@ def _how_drawn(listing: Listing, entry: Entry) -> str:
 def _add_pictures(page: Page, listing: Listing, ct: Volume, references: Sequence[Segment]) -> None:
     others = [entry for entry in listing.listed if entry.state != "accepted" and entry.mask.array.any()]
     shown = listing.in_state("accepted") + others[:_MAX_OTHER_PICTURES]
-    outlines = [replace(reference, colour=_REFERENCE_COLOUR) for reference in references]
     if shown:
         page.heading("Pictures")
     for entry in shown:
         window = MEDIASTINAL_WINDOW if entry.role == "node" else LUNG_WINDOW
         centre = inner_point_lps_mm(entry.mask).tolist()
-        picture = contour_picture(ct, [*outlines, entry.as_segment()], centre, window)
+        picture = contour_picture(ct, [*references, entry.as_segment()], centre, window)
         caption = f"{entry.label}: {entry.state}, {entry.measurements.volume_cm3:.2f} cm³."
         if entry.role == "node":
             caption += f" Short axis {short_axis_mm(entry.mask):.0f} mm. Mediastinal window."
@@ -169,7 +169,9 @@ def _add_pictures(page: Page, listing: Listing, ct: Volume, references: Sequence
         page.picture(picture, caption)
 
 
-def _add_comparison(page: Page, comparison: Comparison, references: Sequence[Segment]) -> None:
+def _add_comparison(
+    page: Page, listing: Listing, ct: Volume, references: Sequence[Segment], comparison: Comparison
+) -> None:
     page.heading("Comparison")
     page.paragraph(
         f"Against {', '.join(reference.name for reference in references)}. The model's output is everything that its "
@@ -184,22 +186,11 @@ def _add_comparison(page: Page, comparison: Comparison, references: Sequence[Seg
         page.table(REFERENCE_COLUMNS, [score.cells() for score in comparison.references])
     for sentence in comparison.observer_sentences():
         page.paragraph(sentence)
-
-
-def _add_disagreement(
-    page: Page, listing: Listing, ct: Volume, references: Sequence[Segment], comparison: Comparison
-) -> None:
-    outlines = [replace(reference, colour=_REFERENCE_COLOUR) for reference in references]
-    outlines += [entry.as_segment() for entry in listing.in_state("accepted")]
+    outlines = [*references, *(entry.as_segment() for entry in listing.in_state("accepted"))]
     for group in comparison.observers:
         if group.worst_lps_mm:
             caption = "The slice on which the observers, in red, disagree most."
             page.picture(contour_picture(ct, outlines, group.worst_lps_mm), caption)
-
-
-def _add_runs(page: Page, image: ReviewedImage) -> None:
-    for number, run in enumerate(image.runs, 1):
-        _add_run(page, f"Run {number} on {image.label}" if image.label else f"Run {number}", run)
 
 
 def _add_run(page: Page, title: str, run: Result) -> None:

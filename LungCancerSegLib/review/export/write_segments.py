@@ -133,10 +133,7 @@ def named_contours(
     roles: Sequence[Role] = (),
     name_untitled: bool = True,
 ) -> list[Segment]:
-    """The contours with the names and roles that accepting them in the panel would give. Their status stays.
-
-    The most likely contour is named first, so that it is GTVp.
-    """
+    """The contours with the names and roles that accepting would give, the most likely as GTVp. Their status stays."""
     for setting, given in (("name", names), ("role", roles)):
         if isinstance(given, str) or len(given) not in (0, len(segments)):
             listing = ", ".join(f"'{segment.name}'" for segment in segments)

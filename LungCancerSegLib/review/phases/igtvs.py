@@ -11,10 +11,7 @@ from LungCancerSegLib.review.record import Adopted, Contour, Lesion, Record
 
 
 def with_updated_igtvs(before: Record, after: Record, ct: Volume) -> Record:
-    """The record `after` a step, with each IGTV rebuilt and pending if its lesion's phases or name changed.
-
-    `ct` is any of the record's images.
-    """
+    """`after`, with each IGTV rebuilt and pending if its lesion's phases or name changed. `ct` is any of the images."""
     for igtv in after.igtvs:
         old, new = before.lesion(igtv.igtv_of), after.lesion(igtv.igtv_of)
         if not (old and new and before.lesion(igtv.key)):

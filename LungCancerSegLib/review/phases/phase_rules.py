@@ -14,7 +14,7 @@ from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.pipeline.result import now
 from LungCancerSegLib.review import naming
-from LungCancerSegLib.review.listing import Entry, Listing
+from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.phases.igtvs import rebuilt_igtv
 from LungCancerSegLib.review.record import Adopted, Contour, Lesion, Record
 from LungCancerSegLib.review.review import Review
@@ -128,7 +128,9 @@ def accept_everywhere(review: Review, key: str) -> None:
         if pending:
             acceptance: dict[str, Any] = {"state": "accepted", "reviewer": review.reviewer, "time": now()}
             contours = lesion.contours | {image: replace(lesion.contours[image], **acceptance) for image in pending}
-            name = review.name_if_accepted(_entry(record, pending[0], lesion.key))
+            entry = Listing.of(record, pending[0]).entry(lesion.key)
+            assert entry is not None
+            name = review.name_if_accepted(entry)
             style = review.conventions.style_of(name)
             record = record.with_lesions(replace(lesion, name=name, site_style=style, contours=contours))
     if record is not review.record:
@@ -191,9 +193,3 @@ def _lesion(record: Record, key: str) -> Lesion:
     lesion = record.lesion(key)
     assert lesion is not None
     return lesion
-
-
-def _entry(record: Record, image_key: str, key: str) -> Entry:
-    entry = Listing.of(record, image_key).entry(key)
-    assert entry is not None
-    return entry

@@ -18,34 +18,22 @@ AXES = ("left–right", "front–back", "head–foot")
 """LPS x, y and z."""
 
 
-@dataclass(frozen=True)
-class TrackedPhase:
-    """A carried lesion on one phase.
-
-    `state` is None if it has no contour there. A contour that is no part of the IGTV has no volume or centre.
-    """
+@dataclass(frozen=True, kw_only=True)
+class TrackedPhase(PhaseFigures):
+    """A carried lesion on one phase. `state` is None without a contour. One left out of the IGTV has no size."""
 
     image_key: str
-    label: str
     state: State | None
-    volume_cm3: float
-    centre_lps_mm: tuple[float, ...] | None
-    flags: tuple[Caution, ...]
 
 
 @dataclass(frozen=True)
-class Track:
-    """A carried lesion through all the phases.
+class Track(Motion):
+    """A carried lesion through all the phases. `key` is the lesion's, and `igtv_key` its IGTV's."""
 
-    `key` is the lesion's, and `igtv_key` its IGTV's. `travel_mm` is the range of its centre along `AXES`.
-    """
-
+    phases: tuple[TrackedPhase, ...]
     key: str
     igtv_key: str
     name: str
-    phases: tuple[TrackedPhase, ...]
-    travel_mm: tuple[float, ...]
-    longest_travel_mm: float
 
     @property
     def flags(self) -> dict[str, tuple[Caution, ...]]:
@@ -78,10 +66,10 @@ def track_of(record: Record, igtv: Lesion) -> Track:
                 flags += tuple(listing.doubts(entry))
         elif entry:
             flags = (Caution("empty_phase", f"The contour was {entry.state}, so it is no part of the IGTV."),)
-        facts = (entry.state if entry else None, figures.volume_cm3, figures.centre_lps_mm)
-        phases.append(TrackedPhase(listing.image_key, figures.label, *facts, flags))
+        facts = (figures.label, figures.volume_cm3, figures.centre_lps_mm, flags)
+        phases.append(TrackedPhase(*facts, image_key=listing.image_key, state=entry.state if entry else None))
     name = lesion.name or lesion.title
-    return Track(key, igtv.key, name, tuple(phases), motion.travel_mm, motion.longest_travel_mm)
+    return Track(tuple(phases), motion.travel_mm, motion.longest_travel_mm, key, igtv.key, name)
 
 
 def igtv_warnings(record: Record, igtv: Lesion | Entry) -> tuple[Caution, ...]:
@@ -89,9 +77,7 @@ def igtv_warnings(record: Record, igtv: Lesion | Entry) -> tuple[Caution, ...]:
     lesion = record.lesion(igtv.key)
     assert lesion is not None
     track = track_of(record, lesion)
-    figures = tuple(PhaseFigures(phase.label, phase.volume_cm3, phase.centre_lps_mm) for phase in track.phases)
-    motion = Motion(figures, track.travel_mm, track.longest_travel_mm)
-    warnings = warnings_of_igtv(phase_warnings(record), _warnings_of_uncarried(record, track.key), track.flags, motion)
+    warnings = warnings_of_igtv(phase_warnings(record), _warnings_of_uncarried(record, track.key), track.flags, track)
     return tuple(dict.fromkeys(replace(warning, subject=igtv.name) for warning in warnings))
 
 
@@ -105,10 +91,7 @@ def phase_warnings(record: Record) -> tuple[Caution, ...]:
 
 
 def _warnings_of_uncarried(record: Record, key: str) -> Iterator[Caution]:
-    """The warnings of the lesion's contours that were not carried to their phase.
-
-    A correction ends those that were found in the image when the contour was carried.
-    """
+    """The warnings of the contours that were not carried to their phase. A correction ends those found at carrying."""
     start = record.starts.get(key)
     for listing in (Listing.of(record, phase) for phase in record.phases):
         entry = listing.entry(key)

@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
 def deep_settings(arguments: argparse.Namespace, device: str) -> DeepSettings | None:
     """The deep features' settings. It loads the weights, so that an error in them shows before any work."""
     from lungcancerseg_study.radiomics.deep import DeepSettings, load_network
-    from LungCancerSegLib.files.seal import file_sha256
+    from LungCancerSegLib.atomic import file_sha256
 
     if arguments.no_deep:
         return None

@@ -19,13 +19,10 @@ _ROUNDING_HU = 2
 
 
 def as_loaded_from(ct: Volume, paths: Sequence[Path]) -> Scan:
-    """The CT, in HU, with what the headers under `paths` say about it. Reads pixels only to choose among phases.
-
-    Refuses a volume that was put together from several phases.
-    """
+    """The CT, in HU, with what the headers under `paths` say of it. Refuses a volume that mixes several phases."""
     found = scan_tree(*paths).series
     alike = [series for series in found if _lies_like(series, ct.grid)]
-    if len(alike) > 1:
+    if len(alike) > 1:  # only the pixels tell phases apart
         alike = [series for series in alike if _same_values(read_series(series).ct, ct)]
     if alike:
         return scan_of_series(ct, alike[0])

@@ -19,13 +19,11 @@ _MOST_FRAMES = 2**20
 
 
 def passes_of(positions: Positions, count: int) -> list[list[Slice]] | None:
-    """Sorts the slices into `count` volumes, by trigger times or by blocks of instance numbers or times of day.
-
-    None if no such value sets each volume wholly apart from the next.
-    """
+    """Sorts the slices into `count` volumes by trigger times, instance numbers or times of day. None if all overlap."""
     if passes := _in_blocks(positions, count, lambda item: item.trigger_ms):
         return passes
-    if (passes := _in_blocks(positions, count, _instance)) and not follow_the_clock(passes, positions):
+    passes = _in_blocks(positions, count, lambda item: item.file.instance_number * _MOST_FRAMES + item.frame)
+    if passes and not follow_the_clock(passes, positions):
         return passes
     if is_cine(positions):
         return None
@@ -52,10 +50,6 @@ def follow_the_clock(volumes: Sequence[Sequence[Slice]], positions: Positions) -
     full = (position for position in positions if len(position) == len(volumes))
     turns = {item: turn for position in full for turn, item in enumerate(sorted(position, key=lambda i: i.acquired))}
     return all(len({turns[item] for item in volume if item in turns}) == 1 for volume in volumes)
-
-
-def _instance(item: Slice) -> float:
-    return item.file.instance_number * _MOST_FRAMES + item.frame
 
 
 def _in_blocks(positions: Positions, count: int, value_of: Callable[[Slice], float]) -> list[list[Slice]] | None:

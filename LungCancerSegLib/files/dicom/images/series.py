@@ -87,6 +87,10 @@ class ImageSeries:
         return tuple(dict.fromkeys(item.file.path for item in self.slices))
 
     @property
+    def image_uids(self) -> set[str]:
+        return {item.file.uid for item in self.slices}
+
+    @property
     def reconstruction(self) -> str:
         """What the phases of one 4D-CT have in common, in words."""
         first = self.slices[0]

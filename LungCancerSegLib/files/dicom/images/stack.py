@@ -133,7 +133,8 @@ def readings_sha256(series: ImageSeries) -> tuple[str, ...]:
     way. Trying each way keeps the comparison exact, so that no two phases can pass for one.
     """
     has_fractions = not all(float(item.slope).is_integer() and item.intercept % 1 == 0 for item in series.slices)
-    has_padding = any(map(_pads_above_air, series.slices))
+    padding_hu = (value * item.slope + item.intercept for item in series.slices for value in item.file.padding or ())
+    has_padding = any(hu > AIR_HU for hu in padding_hu)
     if not (has_fractions or has_padding):
         return ()
     stack = stack_of(series)
@@ -159,10 +160,6 @@ _ROUNDINGS: list[_Rounding] = [
     lambda stored, item: np.floor(_exact(stored, item)),
     lambda stored, item: np.floor(_exact(stored, item) + 0.5),
 ]
-
-
-def _pads_above_air(item: Slice) -> bool:
-    return any(value * item.slope + item.intercept > AIR_HU for value in item.file.padding or ())
 
 
 def _rescaled(rounding: _Rounding, stored: np.ndarray, item: Slice) -> np.ndarray:

@@ -110,10 +110,7 @@ def _choice_needed(cause: str, series: Sequence[ImageSeries], ending: str = "") 
 
 @dataclass
 class _TreeBuilder:
-    """Collects files into a `DicomTree`. Series are keyed by UID and patient ID.
-
-    `broken` has as much of each damaged image's series UID as could be read.
-    """
+    """Collects files by series UID and patient ID. `broken` has what could be read of damaged images' series UIDs."""
 
     modality: str
     series: dict[_Key, ImageSeries] = field(default_factory=dict)

@@ -87,10 +87,7 @@ def _add_separate_parts(pixels: np.ndarray, other: np.ndarray) -> None:
 
 
 def _by_plane(outlines: Sequence[np.ndarray]) -> tuple[np.ndarray, list[list[np.ndarray]]]:
-    """The planes' heights and their outlines.
-
-    Outlines share a plane if they are much nearer than planes usually are.
-    """
+    """The planes' heights and outlines. Outlines share a plane if they are much nearer than planes usually are."""
     ordered = sorted(((outline[:, 0].mean(), outline) for outline in outlines), key=lambda pair: pair[0])
     gaps = np.diff([height for height, _ in ordered])
     gaps = gaps[gaps > _SAME_PLANE_SLICES[0]]

@@ -27,10 +27,9 @@ def seg_pictures(dataset: Dataset, count: int) -> Iterator[np.ndarray]:
     pixel_data = dataset.PixelData
     try:
         if syntax == _FRAME_DEFLATE or (syntax == uid.RLELossless and dataset.BitsAllocated == 1):
+            decode = _inflated if syntax == _FRAME_DEFLATE else _rle_decoded
             for frame in encaps.generate_frames(pixel_data, number_of_frames=count):
-                yield _picture(
-                    _inflated(frame, dataset) if syntax == _FRAME_DEFLATE else _rle_decoded(frame, dataset), dataset
-                )
+                yield _picture(decode(frame, dataset), dataset)
         else:
             # Image codecs give a whole byte for each one-bit pixel.
             yield from iter_pixels(dataset, raw=True, bits_allocated=max(dataset.BitsAllocated, 8))
