@@ -58,7 +58,7 @@ def until(condition, poll=lambda: None):
 def search(client, news, ct=CT, key="ct", click=None, model="default"):
     request = jobs.RunModel(model, "cpu", click and Click(click))
     return client.submit(
-        Job(request, news.append, news.append, lambda stage, _: news.append(stage), jobs.LoadedCt(ct), key)
+        Job(request, news.append, news.append, lambda stage, _: news.append(stage), ct=jobs.LoadedCt(ct), ct_key=key)
     )
 
 
