@@ -38,7 +38,8 @@ class Float32Backend(OpenVinoBackend):
 def imported_probability(results: Path, ct: Volume) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         import_nnunet(results, Path(folder), Choices())
-        (outline,) = run_recipe(Inference(ct, LoadedModel(load_model(Path(folder)), Float32Backend()), None), None)
+        inference = Inference(ct, LoadedModel(load_model(Path(folder)), Float32Backend()), None)
+        (outline,) = run_recipe(inference, inference.manifest.recipe, None)
     return resample(outline.probability, ct.grid, "nearest").array
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.cli.options import add_model_options, check_output_folder
+from LungCancerSegLib.cli.options import NAMES, add_model_options, check_output_folder, progress_bar
 from LungCancerSegLib.errors import InputError, SettingNeeded
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--from", type=Path, required=True, dest="source", metavar="SOURCE_CT", help="the scan that was contoured")
     add("--start", type=Path, required=True, metavar="MASK", help="the contour on SOURCE_CT")
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="the folder for the results")
-    add("--segment", action="append", default=[], metavar="NAME", help="which of the segments in MASK")
+    add("--segment", help="which of the segments in MASK", **NAMES)
     add("--series", help="which series or phase of CT, where its folder holds several")
     add("--from-series", metavar="SERIES", help="the same for SOURCE_CT")
     add("--same-patient", action="store_true", help="go on although the scans' patient IDs differ")
@@ -34,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_output_folder(arguments.output)
 
-    from LungCancerSegLib.cli.progress import progress_bar
     from LungCancerSegLib.files.ct import read_ct
     from LungCancerSegLib.imaging.identity import require_two_scans_of_one_patient
     from LungCancerSegLib.motion.other_scan import carry_to_scan

@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from LungCancerSegLib.analysis.observers import ConsensusMethod, lesion_groups
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.cli.options import check_series_has_ct, command_line_message
+from LungCancerSegLib.cli.options import NAMES, check_series_has_ct, command_line_message
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.belonging import check_same_scan, lie_apart
 from LungCancerSegLib.files.contours.contour_set import ContourSet
@@ -32,46 +32,18 @@ from LungCancerSegLib.review.comparison import Comparison, ReferenceUse, compare
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    kinds = "a label volume, .seg.nrrd, RTSTRUCT or DICOM SEG"
-    parser.add_argument("prediction", type=Path, metavar="PREDICTION", help=f"the contour to score: {kinds}")
-    parser.add_argument(
-        "references",
-        type=Path,
-        nargs="+",
-        metavar="REFERENCE",
-        help="the contour to score it against; several files are several observers",
-    )
-    parser.add_argument(
-        "--segment",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="the reference's segment, by exact name; repeat to join several",
-    )
-    parser.add_argument(
-        "--observer",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a segment of the reference that is one observer's contour; repeat for each",
-    )
-    parser.add_argument(
-        "--consensus",
-        choices=get_args(ConsensusMethod),
-        default="majority",
-        type=str.lower,
-        help="how observers' contours become one reference (default: majority)",
-    )
-    parser.add_argument(
-        "--prediction-segment",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="the same for the prediction (default: all candidates)",
-    )
-    parser.add_argument("--ct", type=Path, help="the CT, which an RTSTRUCT needs; metrics are then on its grid")
-    parser.add_argument("--series", help="which CT series, if the folder holds several")
-    parser.add_argument("--json", action="store_true", help="print JSON; an undefined metric is null")
+    add, kinds = parser.add_argument, "a label volume, .seg.nrrd, RTSTRUCT or DICOM SEG"
+    add("prediction", type=Path, metavar="PREDICTION", help=f"the contour to score: {kinds}")
+    against = "the contour to score it against; several files are several observers"
+    add("references", type=Path, nargs="+", metavar="REFERENCE", help=against)
+    add("--segment", help="the reference's segment, by exact name; repeat to join several", **NAMES)
+    add("--observer", help="a segment of the reference that is one observer's contour; repeat for each", **NAMES)
+    joining = "how observers' contours become one reference (default: majority)"
+    add("--consensus", choices=get_args(ConsensusMethod), default="majority", type=str.lower, help=joining)
+    add("--prediction-segment", help="the same for the prediction (default: all candidates)", **NAMES)
+    add("--ct", type=Path, help="the CT, which an RTSTRUCT needs; metrics are then on its grid")
+    add("--series", help="which CT series, if the folder holds several")
+    add("--json", action="store_true", help="print JSON; an undefined metric is null")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cli.options import MANY
 from LungCancerSegLib.files.contours.conventions import is_numbered, load_conventions
 from LungCancerSegLib.files.contours.dicom_export import Format, check_output, original_series, segments_drawn_on
 from LungCancerSegLib.files.contours.read_segments import select_segments
@@ -16,47 +17,23 @@ from LungCancerSegLib.review.export.write_segments import write_segments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "segmentation", type=Path, metavar="SEGMENTATION", help="a .seg.nrrd, label volume, RTSTRUCT or SEG"
-    )
-    parser.add_argument("--ct", type=Path, required=True, metavar="DICOM_DIR", help="the CT that was contoured")
-    parser.add_argument(
-        "--format", choices=get_args(Format), default="rtstruct", type=str.lower, help="default: rtstruct"
-    )
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the DICOM file to write")
-    parser.add_argument(
-        "--segment", action="extend", nargs="+", default=[], metavar="NAME", help="by exact name (default: all)"
-    )
-    parser.add_argument(
-        "--name", action="extend", nargs="+", default=[], help="a name for each contour (default: by its role, as GTVp)"
-    )
-    parser.add_argument(
-        "--role",
-        action="extend",
-        nargs="+",
-        default=[],
-        choices=get_args(Role),
-        type=str.lower,
-        help="a role for each contour (default: the one that it has, or primary)",
-    )
-    parser.add_argument("--series", help="which CT series, if the folder holds several")
-    parser.add_argument(
-        "--holes",
-        choices=get_args(Holes),
-        default="keyhole",
-        help="how an RTSTRUCT draws a hole: joined to the outline around it (default), or as an XOR contour of its own",
-    )
-    parser.add_argument(
-        "--into", type=Path, metavar="RTSTRUCT", help="write a copy of this structure set, with the contours appended"
-    )
-    parser.add_argument("--site", type=Path, metavar="TOML", help="the site's own colours and ROI types")
-    parser.add_argument("--replace", action="store_true", help="replace FILE if it is an earlier export")
-    parser.add_argument(
-        "--acknowledge", action="store_true", help="export even though the check finds a contour probably wrong"
-    )
-    parser.add_argument(
-        "--accept-loss", action="store_true", help="export even though parts of a contour lie on missing slices"
-    )
+    add = parser.add_argument
+    add("segmentation", type=Path, metavar="SEGMENTATION", help="a .seg.nrrd, label volume, RTSTRUCT or SEG")
+    add("--ct", type=Path, required=True, metavar="DICOM_DIR", help="the CT that was contoured")
+    add("--format", choices=get_args(Format), default="rtstruct", type=str.lower, help="default: rtstruct")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="the DICOM file to write")
+    add("--segment", metavar="NAME", help="by exact name (default: all)", **MANY)
+    add("--name", help="a name for each contour (default: by its role, as GTVp)", **MANY)
+    role = "a role for each contour (default: the one that it has, or primary)"
+    add("--role", choices=get_args(Role), type=str.lower, help=role, **MANY)
+    add("--series", help="which CT series, if the folder holds several")
+    holes = "how an RTSTRUCT draws a hole: joined to the outline around it (default), or as an XOR contour of its own"
+    add("--holes", choices=get_args(Holes), default="keyhole", help=holes)
+    add("--into", type=Path, metavar="RTSTRUCT", help="write a copy of this structure set, with the contours appended")
+    add("--site", type=Path, metavar="TOML", help="the site's own colours and ROI types")
+    add("--replace", action="store_true", help="replace FILE if it is an earlier export")
+    add("--acknowledge", action="store_true", help="export even though the check finds a contour probably wrong")
+    add("--accept-loss", action="store_true", help="export even though parts of a contour lie on missing slices")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
 from LungCancerSegLib.cautions import UNREVIEWED, Caution
-from LungCancerSegLib.cli.options import check_output_folder
-from LungCancerSegLib.cli.progress import progress_bar
+from LungCancerSegLib.cli.options import check_output_folder, progress_bar
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.outputs.case_folder import CASE_FILES, result_replacement, write_result

@@ -1,10 +1,16 @@
-"""Options that several commands share."""
+"""The options, checks and progress bar that several commands share."""
 
 import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL, DEVICES, shipped_models
+
+MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+NAMES: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAME"}
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -41,3 +47,17 @@ def check_segment_has_start(arguments: argparse.Namespace) -> None:
 def check_series_has_ct(arguments: argparse.Namespace) -> None:
     if arguments.series and not arguments.ct:
         raise InputError("--series chooses among the series under --ct. Give --ct too.")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """A progress bar, on terminals only. It is wiped when done, so that an error is the one line left."""
+    from tqdm import tqdm
+
+    with tqdm(total=1, bar_format="{desc:<20}{percentage:3.0f}%|{bar:30}|", leave=False, disable=None) as bar:
+
+        def show(stage: str, done: float) -> None:
+            bar.n = done
+            bar.set_description_str(stage)
+
+        yield show

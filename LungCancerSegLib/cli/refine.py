@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from LungCancerSegLib.cautions import UNREVIEWED, Caution, without_repeats
-from LungCancerSegLib.cli.options import add_model_options, check_segment_has_start
+from LungCancerSegLib.cli.options import NAMES, add_model_options, check_segment_has_start
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click
 
@@ -25,19 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("ct", type=Path, metavar="CT", help="a NIfTI, NRRD or MetaImage file, or a DICOM folder")
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="a folder, or a .seg.nrrd or NIfTI file")
     add("--start", type=Path, metavar="MASK", help="the contour to correct; without it, the first point starts one")
-    add("--segment", action="append", default=[], metavar="NAME", help="which of the segments in MASK")
+    add("--segment", help="which of the segments in MASK", **NAMES)
+    point: dict[str, Any] = {"dest": "clicks", "default": [], "type": float, "nargs": 3, "metavar": ("X", "Y", "Z")}
     for option, include, effect in (("--include", True, "belongs"), ("--exclude", False, "does not belong")):
-        add(
-            option,
-            action=_AddClick,
-            const=include,
-            dest="clicks",
-            default=[],
-            type=float,
-            nargs=3,
-            metavar=("X", "Y", "Z"),
-            help=f"a point in LPS mm that {effect} to the lesion; points are applied in the order given",
-        )
+        text = f"a point in LPS mm that {effect} to the lesion; points are applied in the order given"
+        add(option, action=_AddClick, const=include, help=text, **point)
     add("--node", action="store_true", help="the lesion is a lymph node")
     add("--series", help="which CT series or phase, where a DICOM folder holds several")
     add_model_options(parser)

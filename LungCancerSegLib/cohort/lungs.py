@@ -80,7 +80,7 @@ def given_lungs(file: Path, scan: Scan, warn: Warn) -> Volume:
 
     Planning contours of the lungs leave the GTV out. As drawn, they would hide the tumour and give away its outline.
     """
-    from LungCancerSegLib.pipeline.lung_extraction import lung_mask  # scipy.spatial would slow every run's start
+    from LungCancerSegLib.pipeline.recipes.luca import lung_mask  # scipy.spatial would slow every run's start
 
     ct = scan.ct.canonical()
     drawn = resample(_drawn_lungs(file, scan), _coarse(ct.grid), "nearest")

@@ -177,7 +177,6 @@ def _lowest_slice_of_the_domes(lungs: np.ndarray, hulls: np.ndarray) -> int:
     areas = lungs.sum(axis=(1, 2))
     widest = int(areas.argmax())
     shares = areas / np.maximum(hulls.sum(axis=(1, 2)), 1)
-    below_domes = (shares < _LUNG_SHARE_AT_THE_DOMES * shares[widest]) | (
-        areas < _LUNG_SHARE_AT_THE_DOMES * areas[widest]
-    )
+    below_domes = shares < _LUNG_SHARE_AT_THE_DOMES * shares[widest]
+    below_domes |= areas < _LUNG_SHARE_AT_THE_DOMES * areas[widest]
     return int(np.flatnonzero(below_domes[:widest]).max(initial=-1)) + 1

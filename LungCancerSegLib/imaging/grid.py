@@ -43,12 +43,12 @@ class Grid:
         affine = np.eye(4)
         affine[:3, :3] = np.eye(3)[::-1] * np.asarray(spacing_mm, float)
         affine[:3, 3] = origin_lps_mm
-        return cls(_whole(shape), affine)
+        return cls(tuple(map(int, shape)), affine)
 
     @classmethod
     def from_ijk_to_lps(cls, shape: Iterable[int], matrix: ArrayLike) -> Grid:
         """A grid from a matrix for (column, row, slice) indices, as ITK, NRRD and Slicer order them."""
-        return cls(_whole(shape), np.asarray(matrix, float)[:, _TO_IJK])
+        return cls(tuple(map(int, shape)), np.asarray(matrix, float)[:, _TO_IJK])
 
     @property
     def ijk_to_lps(self) -> np.ndarray:
@@ -97,7 +97,7 @@ class Grid:
         ranges = [range(part.start, part.stop, part.step or 1) for part in box]
         change = np.diag([*(float(part.step) for part in ranges), 1.0])
         change[:3, 3] = [part.start for part in ranges]
-        return Grid(_whole(map(len, ranges)), self.affine @ change)
+        return Grid(tuple(map(len, ranges)), self.affine @ change)
 
     def box_around(self, *others: Grid) -> Box:
         """The box of this lattice that holds the other grids' voxels. It may reach outside this grid."""
@@ -127,10 +127,6 @@ class Grid:
     def matches(self, other: Grid) -> bool:
         """Whether both grids have the same voxels in the same axis order."""
         return self.box_of(other) == tuple(slice(0, size) for size in self.shape)
-
-
-def _whole(sizes: Iterable[int]) -> tuple[int, ...]:
-    return tuple(int(size) for size in sizes)
 
 
 def _apply(affine: np.ndarray, points: ArrayLike) -> np.ndarray:

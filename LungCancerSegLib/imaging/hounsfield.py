@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -50,7 +49,7 @@ def as_hounsfield(volume: Volume, *, any_values: bool = False) -> Volume:
     lowest, highest = float(volume.array.min()), float(volume.array.max())
     if not (math.isfinite(lowest) and math.isfinite(highest)):
         raise InputError("The scan holds NaN or infinite values. Export the original CT again.")
-    if not any_values and (reason := _why_not_hounsfield(_Histogram.of(volume, lowest, highest))):
+    if not any_values and (reason := _why_not_hounsfield(_Histogram(volume, lowest, highest))):
         raise InputError(
             f"The scan's values ({lowest:.5g} to {highest:.5g}) are not Hounsfield units: {reason}. "
             "Give the original CT, in HU."
@@ -104,24 +103,16 @@ def _shows_chest(hu: np.ndarray) -> bool:
     return bool(np.median(border) < _ROOM_AIR_HU and body.mean() > 0.15 and (body & ~solid).sum() > 0.1 * body.sum())
 
 
-@dataclass(frozen=True)
 class _Histogram:
     """A sample of the voxels, as a histogram. A crop is small enough to hold only tissue or only lung."""
 
-    levels: np.ndarray
-    shares: np.ndarray
-    lowest: float
-    highest: float
-    is_crop: bool
-
-    @classmethod
-    def of(cls, volume: Volume, lowest: float, highest: float) -> "_Histogram":
-        picks = [
-            np.linspace(0, size - 1, min(size, _SAMPLES_PER_AXIS)).round().astype(int) for size in volume.grid.shape
-        ]
+    def __init__(self, volume: Volume, lowest: float, highest: float) -> None:
+        shape = volume.grid.shape
+        picks = [np.linspace(0, size - 1, min(size, _SAMPLES_PER_AXIS)).round().astype(int) for size in shape]
         levels, counts = np.unique(volume.array[np.ix_(*picks)], return_counts=True)
-        is_crop = np.median(volume.grid.spacing_mm * volume.grid.shape) <= _LARGEST_CROP_MM
-        return cls(levels.astype(float), counts / counts.sum(), lowest, highest, bool(is_crop))
+        self.levels, self.shares = levels.astype(float), counts / counts.sum()
+        self.lowest, self.highest = lowest, highest
+        self.is_crop = bool(np.median(volume.grid.spacing_mm * shape) <= _LARGEST_CROP_MM)
 
     def share(self, span: tuple[float, float]) -> float:
         return float(self.shares[(self.levels >= span[0]) & (self.levels < span[1])].sum())

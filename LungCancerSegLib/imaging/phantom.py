@@ -13,16 +13,8 @@ _NOISE_HU = 12
 
 def chest_phantom() -> tuple[Volume, Volume]:
     """The CT in int16 HU, and the cropped mask of its tumour, which lies in the right lung."""
-    z, y, x = (
-        (origin + np.arange(size, dtype=np.float32) * np.float32(spacing)).reshape(shape)
-        for origin, size, spacing, shape in zip(
-            _GRID.affine[2::-1, 3].tolist(),
-            _GRID.shape,
-            _GRID.spacing_mm,
-            ((-1, 1, 1), (1, -1, 1), (1, 1, -1)),
-            strict=True,
-        )
-    )
+    axes = zip(_GRID.affine[2::-1, 3].tolist(), _GRID.shape, _GRID.spacing_mm.tolist(), strict=True)
+    z, y, x = np.ix_(*(origin + np.arange(size, dtype=np.float32) * spacing for origin, size, spacing in axes))
 
     def ellipsoid(centre: tuple[float, ...], radii: tuple[float, ...]) -> np.ndarray:
         return np.asarray(sum(((axis - c) / r) ** 2 for axis, c, r in zip((x, y, z), centre, radii, strict=True)) <= 1)

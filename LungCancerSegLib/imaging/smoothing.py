@@ -24,8 +24,7 @@ _VARIANCE_OF_ONE_PASS = 0.5
 def along_axes(array: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Multiplies each axis of a 3-D array by its own matrix [new size, old size], and gives float32.
 
-    Each axis of the 3-D array is multiplied by its own matrix [new size, old size]. The products are sparse, since a
-    dense one would start BLAS's threads, which stall for long on a busy CPU.
+    The products are sparse, since a dense one would start BLAS's threads, which stall for long on a busy CPU.
     """
     shrinks = math.prod(map(len, matrices)) < array.size
     for axis in (0, 1, 2) if shrinks else (2, 1, 0):  # Only axis 0 needs no copy, so it gets the largest array.

@@ -1,6 +1,6 @@
 """The networks' architectures, built from a member's manifest entry and filled with weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,44 +20,23 @@ _CONTOUR_LOGIT = 3.0
 _LEAK = 0.1
 
 
-def _dynunet(member: NetworkSpec) -> torch.nn.Module:
-    return DynUNet(member.dimensions, len(member.channels), 1, **member.architecture.options)
-
-
-def _strided_dynunet(member: NetworkSpec) -> torch.nn.Module:
-    """A DynUNet whose first stride is above 1, so that only its head works at the input's resolution."""
-    network, options = _dynunet(member), member.architecture.options
-    head = torch.nn.ConvTranspose3d if member.dimensions == 3 else torch.nn.ConvTranspose2d
-    network.output_block = head(options["filters"][0], 1, options["strides"][0], options["strides"][0])
-    return network
-
-
-def _luca(member: NetworkSpec) -> torch.nn.Module:
-    return LucaUNet(len(member.channels), **member.architecture.options)
-
-
-def _nnunet(member: NetworkSpec) -> torch.nn.Module:
-    return NnUNet(member.dimensions, len(member.channels), msgspec.convert(member.architecture.options, NnUNetLayout))
-
-
-def _corrector(member: NetworkSpec) -> torch.nn.Module:
-    return CorrectorUNet(len(member.channels), **member.architecture.options)
-
-
-_BUILDERS: dict[str, Callable[[NetworkSpec], torch.nn.Module]] = {
-    "dynunet": _dynunet,
-    "strided_dynunet": _strided_dynunet,
-    "luca": _luca,
-    "nnunet": _nnunet,
-    "corrector": _corrector,
-}
-
-
 def build_network(member: NetworkSpec) -> torch.nn.Module:
-    kind = member.architecture.kind
-    if kind not in _BUILDERS:
-        raise InputError(f"The model uses the unknown architecture '{kind}'. Update LungCancerSeg.")
-    return _BUILDERS[kind](member)
+    inputs, options = len(member.channels), member.architecture.options
+    match member.architecture.kind:
+        case "dynunet":
+            return DynUNet(member.dimensions, inputs, 1, **options)
+        case "strided_dynunet":  # Its first stride is above 1, so that only its head works at the input's resolution.
+            network = DynUNet(member.dimensions, inputs, 1, **options)
+            head = torch.nn.ConvTranspose3d if member.dimensions == 3 else torch.nn.ConvTranspose2d
+            network.output_block = head(options["filters"][0], 1, options["strides"][0], options["strides"][0])
+            return network
+        case "luca":
+            return LucaUNet(inputs, **options)
+        case "nnunet":
+            return NnUNet(member.dimensions, inputs, msgspec.convert(options, NnUNetLayout))
+        case "corrector":
+            return CorrectorUNet(inputs, **options)
+    raise InputError(f"The model uses the unknown architecture '{member.architecture.kind}'. Update LungCancerSeg.")
 
 
 def stored_names(network: torch.nn.Module) -> dict[str, str]:
@@ -126,10 +105,7 @@ def _enlarging(before: int, after: int) -> nn.Module:
 
 
 class LucaUNet(nn.Module):
-    """The 2-D U-Net of "LuCa: A Novel Method for Lung Cancer Delineation".
-
-    It has one encoder block for each entry of `filters`, and gives logits.
-    """
+    """The 2-D U-Net of the LuCa paper, with one encoder block for each entry of `filters`. It gives logits."""
 
     def __init__(self, inputs: int, filters: Sequence[int], dropout: float) -> None:
         super().__init__()

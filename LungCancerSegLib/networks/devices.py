@@ -22,13 +22,9 @@ def choose_backend(device: str) -> tuple[Backend, list[Caution]]:
         return _gpu_backend(device), []
     gpu = _installed_gpu() if device == "auto" else None
     try:
-        return _gpu_backend(gpu) if gpu else cpu_backend(), []
+        return _gpu_backend(gpu) if gpu else CpuBackend(), []
     except InputError as error:
-        return cpu_backend(), [Caution("gpu_passed_over", f"The CPU was used. {error}")]
-
-
-def cpu_backend() -> Backend:
-    return CpuBackend()
+        return CpuBackend(), [Caution("gpu_passed_over", f"The CPU was used. {error}")]
 
 
 def _gpu_backend(device: str) -> Backend:

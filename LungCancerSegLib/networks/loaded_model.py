@@ -1,9 +1,8 @@
 """Running a model's members tile by tile, in bounded memory, and on the CPU when the GPU is full."""
 
-import itertools
 import math
 from collections.abc import Callable
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -11,10 +10,13 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Box
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.backend import Backend, GpuMemoryError, Network
-from LungCancerSegLib.networks.devices import choose_backend, cpu_backend
+from LungCancerSegLib.networks.devices import CpuBackend, choose_backend
 from LungCancerSegLib.networks.inputs import click_channels, network_input
 from LungCancerSegLib.networks.manifest import Tiling
 from LungCancerSegLib.networks.model import Model
+
+_TileProgress = Callable[[float], None]
+"""Told the share that is done, before each tile."""
 
 _SIGMAS_PER_TILE = 8
 
@@ -47,10 +49,8 @@ class LoadedModel:
     def release(self) -> None:
         self._switch_to(self.backend)
 
-    def logits(
-        self, name: str, hu: Volume, click_lps_mm: np.ndarray | None, progress: Callable[[float], None]
-    ) -> Volume:
-        """A member's logits for `hu`, which is on its grid. `progress` is told the share done before each tile."""
+    def logits(self, name: str, hu: Volume, click_lps_mm: np.ndarray | None, progress: _TileProgress) -> Volume:
+        """A member's logits for `hu`, which is on its grid."""
         member = self.model.manifest.members[name]
 
         def channels_in(tile: Box) -> np.ndarray:
@@ -59,11 +59,7 @@ class LoadedModel:
         return hu.with_array(self.tiled(name, hu.grid.shape, channels_in, progress))
 
     def tiled(
-        self,
-        name: str,
-        shape: tuple[int, ...],
-        channels_in: Callable[[Box], np.ndarray],
-        progress: Callable[[float], None],
+        self, name: str, shape: tuple[int, ...], channels_in: Callable[[Box], np.ndarray], progress: _TileProgress
     ) -> np.ndarray:
         """The logits of an array of this shape, of which `channels_in` gives one tile at a time."""
         member = self.model.manifest.members[name]
@@ -98,7 +94,7 @@ class LoadedModel:
             return self._network(name)(batch)
         except GpuMemoryError:
             pass  # The traceback holds the GPU's tensors until this block ends.
-        self._switch_to(cpu_backend())
+        self._switch_to(CpuBackend())
         return self._network(name)(batch)
 
     def _network(self, name: str) -> Network:
@@ -114,7 +110,7 @@ class LoadedModel:
 
 def plan_tiles(shape: tuple[int, ...], tiling: Tiling) -> list[Box]:
     """The fewest and then smallest evenly spread tiles. Each side of `shape` must hold a tile of that size."""
-    return list(itertools.product(*map(_spans, shape, tiling.multiple, tiling.max_size, tiling.overlap)))
+    return list(product(*map(_spans, shape, tiling.multiple, tiling.max_size, tiling.overlap)))
 
 
 def blend_tiles(shape: tuple[int, ...], tiles: list[Box], predict: Callable[[Box], np.ndarray]) -> np.ndarray:

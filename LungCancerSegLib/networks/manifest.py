@@ -129,7 +129,7 @@ Evidence = Literal[
 
 
 class Verifier(Strict, frozen=True):
-    """A candidate's chance of being a lesion is the sigmoid of `bias` plus its weighted evidence: see `verifier.py`.
+    """A candidate's chance of being a lesion is the sigmoid of `bias` plus its weighted evidence: see `ranking.py`.
 
     Below `likely_chance` it is an unlikely finding. If all are, the best is still listed, with a warning, provided
     that it reaches `least_chance_of_the_best`.
@@ -258,6 +258,10 @@ class Manifest(Strict, frozen=True, kw_only=True):
     @property
     def single_recipes(self) -> list[SingleRecipe]:
         return [part.recipe for part in self.recipe.parts] if isinstance(self.recipe, Ensemble) else [self.recipe]
+
+    @property
+    def verifier(self) -> Verifier | None:
+        return self.recipe.verifier if isinstance(self.recipe, FindAndRefine) else None
 
     @property
     def lungs(self) -> LungOrigin | None:

@@ -1,7 +1,10 @@
 """From a recipe's outlines to ranked candidates, each with its confidence and its warnings."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+import numpy as np
 
 from LungCancerSegLib.analysis.candidates import Candidate, mean_probability, ranked
 from LungCancerSegLib.analysis.contours import components, kept_percent
@@ -11,36 +14,26 @@ from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.manifest import FindAndRefine, Manifest, Verifier
+from LungCancerSegLib.networks.manifest import Evidence, FindAndRefine, Verifier
 from LungCancerSegLib.pipeline.close_up import CloseUp
 from LungCancerSegLib.pipeline.contour_warnings import candidate_warnings
 from LungCancerSegLib.pipeline.inference import Inference, Outline
-from LungCancerSegLib.pipeline.verifier import chance, evidence
 
 _KEPT_PROBABILITY_MARGIN_MM = 20
+
+_SUREST_LOGIT = 9.0
+_AERATED_HU = -500
+_MIDDLING_CM3 = 3.0
 
 _FAINT = Caution(
     "faint_finding", "{subject} is only a faint finding, listed because there is no clear one. It may be false."
 )
 
 
-@dataclass(frozen=True)
-class RankedCandidates:
-    """The candidates, and the unlikely findings, whose ranks follow theirs."""
-
-    candidates: tuple[Candidate, ...]
-    unlikely: tuple[Candidate, ...]
-    hidden_specks: int
-
-
-def verifier_of(manifest: Manifest) -> Verifier | None:
-    return manifest.recipe.verifier if isinstance(manifest.recipe, FindAndRefine) else None
-
-
 def rank_candidates(
     inference: Inference, outlines: Sequence[Outline], chest: Chest | None, lattice: Grid, clicked: bool
-) -> RankedCandidates:
-    """Makes candidates of the outlines, in the axis order of `lattice`. A clicked one is always listed."""
+) -> tuple[tuple[Candidate, ...], tuple[Candidate, ...], int]:
+    """The candidates and the unlikely findings, in the axis order of `lattice`, and the number of hidden specks."""
     parts = [(part, outline.probability) for outline in outlines for part in components(outline.mask)]
     floor_cm3 = 0.0 if clicked else inference.manifest.min_volume_cm3
     found = [
@@ -48,8 +41,8 @@ def rank_candidates(
         for mask, probability in parts
         if volume_cm3(mask) >= floor_cm3
     ]
-    listed, unlikely = (found, []) if clicked else _listed_and_unlikely(found, verifier_of(inference.manifest))
-    return RankedCandidates(ranked(listed), ranked(unlikely, first_rank=len(listed) + 1), len(parts) - len(found))
+    listed, unlikely = (found, []) if clicked else _listed_and_unlikely(found, inference.manifest.verifier)
+    return ranked(listed), ranked(unlikely, first_rank=len(listed) + 1), len(parts) - len(found)
 
 
 def _candidate(
@@ -82,3 +75,38 @@ def _listed_and_unlikely(found: list[Candidate], verifier: Verifier | None) -> t
         others = (warning for warning in best.doubts if warning.kind != "unlikely")
         return [replace(best, doubts=(_FAINT, *others))], [each for each in found if each is not best]
     return listed, [each for each in found if each not in listed]
+
+
+def evidence(close_up: CloseUp, recipe: FindAndRefine) -> dict[Evidence, float]:
+    """What the verifier weighs of a candidate. Stored verifiers depend on these definitions: change none."""
+    inside = close_up.inside
+    finder = close_up.probability_map(recipe.finder)[inside]
+    weights = np.array(list(recipe.outliners.values()))
+    outliner_maps = np.array([close_up.probability_map(name)[inside] for name in recipe.outliners])
+    size = math.log(close_up.volume_cm3 / _MIDDLING_CM3)
+    mean = _logit(float((weights @ outliner_maps).mean() / weights.sum()))
+    points = np.argwhere(inside)
+    variances = np.linalg.eigvalsh(np.cov(points.T, ddof=0) + np.eye(3) / 12)
+    aerated = float((close_up.hu[close_up.shell] < _AERATED_HU).mean())
+    return {
+        "size": size,
+        "size_squared": size**2,
+        "finder_mean": _logit(float(finder.mean())),
+        "finder_peak": _logit(float(finder.max())),
+        "outliners_mean": mean,
+        "outliner_peak": _logit(float(outliner_maps[weights.argmax()].max())),
+        "agreement": close_up.agreement(list(recipe.outliners)),
+        "aerated_border": aerated,
+        "density": float(close_up.hu[inside].clip(-1000, 200).mean()) / 1000,
+        "elongation": 0.5 * math.log(variances[-1] / variances[0]),
+    }
+
+
+def chance(verifier: Verifier, facts: dict[Evidence, float]) -> float:
+    logit = verifier.bias + sum(weight * facts[name] for name, weight in verifier.weights.items())
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def _logit(probability: float) -> float:
+    odds = max(probability, 1e-9) / max(1 - probability, 1e-9)
+    return min(max(math.log(odds), -_SUREST_LOGIT), _SUREST_LOGIT)

@@ -22,7 +22,7 @@ from LungCancerSegLib.pipeline.correction.corrector import Correction, Corrector
 from LungCancerSegLib.pipeline.correction.refinement import Refinement
 from LungCancerSegLib.pipeline.inference import Inference, Outline
 from LungCancerSegLib.pipeline.prompts import Click, Prompt
-from LungCancerSegLib.pipeline.ranking import rank_candidates, verifier_of
+from LungCancerSegLib.pipeline.ranking import rank_candidates
 from LungCancerSegLib.pipeline.recipes.click import outline_at
 from LungCancerSegLib.pipeline.recipes.dispatch import run_recipe
 from LungCancerSegLib.pipeline.result import Progress, Result
@@ -98,7 +98,7 @@ class Segmenter:
             inference.warnings.append(_GIVEN_LUNGS)
         elif self.model.manifest.lungs == "given":
             inference.warnings.append(_COMPUTED_LUNGS)
-        return self._finish(inference, scan, chest, run_recipe(inference, chest))
+        return self._finish(inference, scan, chest, run_recipe(inference, self.model.manifest.recipe, chest), None)
 
     def segment_at(self, ct: Scan | Volume, point_lps_mm: Sequence[float], progress: Progress | None = None) -> Result:
         """Outlines the lesion at a point. The result has at most one candidate, however small.
@@ -199,27 +199,22 @@ class Segmenter:
         return inference, chest
 
     def _finish(
-        self,
-        inference: Inference,
-        scan: Scan,
-        chest: Chest | None,
-        outlines: list[Outline],
-        click: Click | None = None,
+        self, inference: Inference, scan: Scan, chest: Chest | None, outlines: list[Outline], click: Click | None
     ) -> Result:
         manifest = self.model.manifest
         with inference.stage("Measuring", 0.95, 1):
-            ranking = rank_candidates(inference, outlines, chest, scan.ct.grid, clicked=click is not None)
-        inference.warnings += [warning for candidate in ranking.candidates for warning in candidate.doubts]
+            candidates, unlikely, specks = rank_candidates(inference, outlines, chest, scan.ct.grid, click is not None)
+        inference.warnings += [warning for candidate in candidates for warning in candidate.doubts]
         if self._loaded_model.fell_back:
             text = "The GPU ran out of memory, so the run finished on the CPU."
             inference.warnings.append(Caution("gpu_full", text))
         return Result(
-            candidates=ranking.candidates,
-            unlikely=ranking.unlikely,
-            is_calibrated=verifier_of(manifest) is not None,
+            candidates=candidates,
+            unlikely=unlikely,
+            is_calibrated=manifest.verifier is not None,
             scan=scan.identity.without_patient(),
             prompt=click,
-            hidden_specks=ranking.hidden_specks,
+            hidden_specks=specks,
             min_volume_cm3=0.0 if click else manifest.min_volume_cm3,
             threshold=manifest.click.threshold if click and manifest.click else manifest.threshold,
             midline_x_mm=chest.midline_x_mm if chest else None,

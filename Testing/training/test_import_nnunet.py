@@ -22,11 +22,11 @@ from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.devices import cpu_backend
+from LungCancerSegLib.networks.devices import CpuBackend
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.networks.onnx_backend import OnnxBackend
-from LungCancerSegLib.networks.resizing import resized
 from LungCancerSegLib.networks.torch_backend import TorchBackend
+from LungCancerSegLib.pipeline.recipes.whole_scan import resized
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 pytestmark = pytest.mark.slow
@@ -83,7 +83,7 @@ def test_our_mask_is_nnunets_own(configuration, made, tmp_path):
 
 def test_every_back_end_runs_an_imported_model(made, tmp_path):
     assert run(made / f"{RESULTS}residual", tmp_path) == 0
-    for backend in (TorchBackend("cpu"), cpu_backend()):
+    for backend in (TorchBackend("cpu"), CpuBackend()):
         assert agreement(made, tmp_path, "residual", backend=backend) >= 0.99
 
 

@@ -11,8 +11,7 @@ from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.architectures import LucaUNet
 from LungCancerSegLib.networks.model import load_model
-from LungCancerSegLib.pipeline.lung_extraction import lung_mask, lung_slices
-from LungCancerSegLib.pipeline.recipes.luca import strays
+from LungCancerSegLib.pipeline.recipes.luca import lung_mask, lung_slices, strays
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 

@@ -20,7 +20,7 @@ from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.resample import resample, union
-from LungCancerSegLib.networks.devices import cpu_backend
+from LungCancerSegLib.networks.devices import CpuBackend
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
@@ -165,7 +165,7 @@ def test_the_default_preset_pauses_resumes_and_refuses_another_runs_checkpoints(
 def test_tuning_mends_a_bad_threshold(unseen_crops, prepared, default_segmenter):
     model = default_segmenter.model
     spoilt = replace(model, manifest=msgspec.structs.replace(model.manifest, threshold=0.99999))
-    assert tuned(spoilt, cpu_backend(), prepared(unseen_crops)).threshold <= 0.6
+    assert tuned(spoilt, CpuBackend(), prepared(unseen_crops)).threshold <= 0.6
 
 
 def test_two_processes_train_one_model_on_different_patches(crops, tmp_path):

@@ -7,7 +7,7 @@ from lungcancerseg_training.methods.mining import MinedCandidate, MinedScan
 from lungcancerseg_training.methods.pasting import Nodule, transplanted, with_rim_ignored
 from lungcancerseg_training.methods.patches import HU, IS_IGNORED, IS_TUMOUR
 from lungcancerseg_training.methods.verifier import EVIDENCE, Examples, fitted_verifier, reliability_section
-from LungCancerSegLib.pipeline.verifier import chance
+from LungCancerSegLib.pipeline.ranking import chance
 
 NOTHING = dict.fromkeys(EVIDENCE, 0.0)
 

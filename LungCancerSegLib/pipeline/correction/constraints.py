@@ -107,16 +107,12 @@ class Excluded:
     box: Box
 
     def write(self, required: np.ndarray, box: Box, order: int = 1) -> None:
-        common = _common(box, self.box)
+        common = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, self.box, strict=True))
         if min(shape_of(common)) > 0:
             np.copyto(required[relative(common, box)], order * OUTSIDE, where=self.voxels[relative(common, self.box)])
 
 
 Constraint = Points | DrawnPlane | Enclosure | Cut | Excluded
-
-
-def _common(one: Box, other: Box) -> Box:
-    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
 
 
 def prism(polygon: np.ndarray, direction: np.ndarray, box: Box) -> np.ndarray:

@@ -15,14 +15,12 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.guidance import Guidance
 from LungCancerSegLib.networks.inputs import guidance_channels, network_input
 from LungCancerSegLib.networks.loaded_model import LoadedModel
-from LungCancerSegLib.pipeline.correction.applying import Change, probability_of
-from LungCancerSegLib.pipeline.correction.canvas import Canvas
+from LungCancerSegLib.pipeline.correction.canvas import Canvas, Change, probability_of, split
 from LungCancerSegLib.pipeline.correction.constraints import Cut, DrawnPlane, Points
 from LungCancerSegLib.pipeline.correction.history import PromptHistory
 from LungCancerSegLib.pipeline.correction.nodes import is_outlined_from_image, propose_node
 from LungCancerSegLib.pipeline.correction.placing import placed
 from LungCancerSegLib.pipeline.correction.proposing import CorrectionInput, Proposal, propose
-from LungCancerSegLib.pipeline.correction.splitting import split
 from LungCancerSegLib.pipeline.prompts import Prompt
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from LungCancerSegLib.imaging.boxes import box_of_voxels, holds, relative, shape_of, starts, stops, widened
 from LungCancerSegLib.imaging.grid import Box, Grid
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.correction.canvas import with_kept_side
 from LungCancerSegLib.pipeline.correction.constraints import FREE, Constraint, Cut, DrawnPlane, Enclosure, Points
 from LungCancerSegLib.pipeline.correction.limiting import freed_by
 from LungCancerSegLib.pipeline.correction.placing import placed
-from LungCancerSegLib.pipeline.correction.splitting import with_kept_side
 from LungCancerSegLib.pipeline.prompts import Bounds, Prompt, in_force
 
 _RECENT_POINTS, _RECENT_PLANES = 32, 12

@@ -27,10 +27,10 @@ _BOX_TOLERANCE = 1e-7
 def placed(prompt: Prompt, grid: Grid) -> Constraint:
     """Checks a prompt, and gives its constraint on the scan's voxels."""
     match prompt:
-        case Click():
-            return Points(_voxels_along(_in_scan(checked_points([prompt.point_lps_mm]), grid), grid), prompt.include)
-        case Stroke():
-            return Points(_voxels_along(_in_scan(checked_points(prompt.points_lps_mm), grid), grid), prompt.include)
+        case Click() | Stroke():
+            points = checked_points([prompt.point_lps_mm] if isinstance(prompt, Click) else prompt.points_lps_mm)
+            require_in_scan(points, grid)
+            return Points(_voxels_along(points, grid), prompt.include)
         case DrawnSlice():
             return _plane(checked_points(prompt.outline_lps_mm), grid)
         case Bounds():
@@ -72,11 +72,6 @@ def checked_points(given: ArrayLike) -> np.ndarray:
         raise InputError("A prompt needs points of three finite numbers each. Give x, y and z in LPS mm.")
     if len(points) > MAX_POINTS:
         raise InputError(f"The prompt has {len(points):,} points, over the limit of {MAX_POINTS:,}. Use fewer.")
-    return points
-
-
-def _in_scan(points: np.ndarray, grid: Grid) -> np.ndarray:
-    require_in_scan(points, grid)
     return points
 
 

@@ -168,9 +168,8 @@ def _mark(constraint: Points | DrawnPlane, zoom: Zoom, spacing_mm: np.ndarray) -
         return PointMarks(voxels[:: -(-len(voxels) // _MOST_POINTS_A_MARK)], constraint.include)
     window, slopes = tuple(slice(0, size) for size in zoom.shape), constraint.slopes * zoom.scale
     aspect = spacing_mm / spacing_mm[2]
-    height = linear(slopes, constraint.offset + constraint.slopes @ zoom.origin, window) / np.linalg.norm(
-        slopes / aspect
-    )
+    offset = constraint.offset + constraint.slopes @ zoom.origin
+    height = linear(slopes, offset, window) / np.linalg.norm(slopes / aspect)
     inside = prism(zoom.from_scan(constraint.outline), slopes / aspect**2, window)
     return PlaneMark(height.astype(np.float32), 2 * inside.astype(np.float32) - 1)
 

@@ -10,11 +10,7 @@ from LungCancerSegLib.pipeline.recipes.find_and_refine import find_and_refine
 from LungCancerSegLib.pipeline.recipes.whole_scan import whole_scan
 
 
-def run_recipe(inference: Inference, chest: Chest | None) -> list[Outline]:
-    return _outlines(inference, inference.manifest.recipe, chest)
-
-
-def _outlines(inference: Inference, recipe: Recipe, chest: Chest | None) -> list[Outline]:
+def run_recipe(inference: Inference, recipe: Recipe, chest: Chest | None) -> list[Outline]:
     match recipe:
         case FindAndRefine():
             return find_and_refine(inference, recipe, chest)
@@ -33,7 +29,7 @@ def _ensemble(inference: Inference, recipe: Ensemble, chest: Chest | None) -> li
     total_weight, count = sum(part.weight for part in recipe.parts), len(recipe.parts)
     for done, part in enumerate(recipe.parts):
         with inference.part(done / count, (done + 1) / count):
-            outlines = _outlines(inference, part.recipe, chest)
+            outlines = run_recipe(inference, part.recipe, chest)
         if outlines:
             probability = highest([outline.probability for outline in outlines], inference.ct.grid)
             mean[inference.ct.grid.box_around(probability.grid)] += probability.array * (part.weight / total_weight)

@@ -1,5 +1,6 @@
 """The cascade: a coarse network searches the chest, and finer ones outline each finding."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -61,9 +62,7 @@ def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | 
         ]
         wider = replace(recipe, min_box_mm=max(recipe.min_box_mm, _SECOND_LOOK_MM))
         unconfirmed = _refined(inference, wider, untried[: look.places], 0.9, 0.95)
-        confirmed = list(
-            filter(None, (_confirmed(outline, look.min_confidence, inference.ct.grid) for outline in unconfirmed))
-        )
+        confirmed = list(_confirmed(unconfirmed, look.min_confidence, inference.ct.grid))
         if _any_reaches(confirmed, inference.manifest.min_volume_cm3) and not recipe.verifier:
             text = "The finder saw no clear tumour, so a faint finding was outlined. It may be false."
             inference.warnings.append(Caution("faint_finding", text))
@@ -95,9 +94,11 @@ def _places(parts: list[Volume], scan: Grid) -> list[_Finding]:
     return [each for each in findings if each.region.volume_cm3 and all(each.region.on(scan).shape)]
 
 
-def _confirmed(outline: Outline, min_confidence: float, lattice: Grid) -> Outline | None:
-    kept = [part for part in components(outline.mask) if mean_probability(part, outline.probability) >= min_confidence]
-    return Outline(union(kept, lattice), outline.probability) if kept else None
+def _confirmed(outlines: list[Outline], least: float, lattice: Grid) -> Iterator[Outline]:
+    """The outlines, with only those parts whose mean probability reaches `least`."""
+    for outline in outlines:
+        if kept := [part for part in components(outline.mask) if mean_probability(part, outline.probability) >= least]:
+            yield Outline(union(kept, lattice), outline.probability)
 
 
 def _refined(

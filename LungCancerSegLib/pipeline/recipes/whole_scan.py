@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.boxes import shape_of
 from LungCancerSegLib.imaging.grid import Box, Grid
+from LungCancerSegLib.imaging.resample import Interpolation
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 from LungCancerSegLib.networks.inputs import stacked, windowed
 from LungCancerSegLib.networks.manifest import Channel, NetworkSpec, Prior, WholeScan, Window, ZScore
-from LungCancerSegLib.networks.resizing import resized, stepped_axis
 from LungCancerSegLib.pipeline.inference import Inference, Outline, sigmoid
 
 _EARLIER_STAGE_SHARE = 0.2
+
+ANISOTROPY_LIMIT = 3
+
+_ORDERS = {"nearest": 0, "linear": 1, "cubic": 3}
+_NEGLIGIBLE_WEIGHT = 1e-6
 
 
 def whole_scan(inference: Inference, recipe: WholeScan, chest: Chest | None) -> list[Outline]:
@@ -84,3 +90,36 @@ def _normalised(hu: np.ndarray, channel: Channel) -> np.ndarray:
     if isinstance(channel, Window):
         return windowed(values, channel)
     return np.asarray((values - values.mean()) / values.std())
+
+
+def stepped_axis(own_mm: np.ndarray, wanted_mm: np.ndarray) -> int | None:
+    """The axis, if any, whose voxels are so long that it takes the nearest value and is not interpolated."""
+    for spacing in (own_mm, wanted_mm):
+        if spacing.max() / spacing.min() > ANISOTROPY_LIMIT:
+            longest = np.flatnonzero(np.isclose(spacing, spacing.max()))
+            return int(longest[0]) if len(longest) == 1 else None
+    return None
+
+
+def resized(array: np.ndarray, shape: Sequence[int], interpolation: Interpolation, stepped: int | None) -> np.ndarray:
+    """nnU-Net's resampling of a 3-D array to another shape and the same extent, as float32 within its own range."""
+    result = np.ascontiguousarray(array, np.float32)
+    for axis in sorted(range(3), key=lambda axis: shape[axis] / array.shape[axis]):
+        if shape[axis] != array.shape[axis]:
+            weights = _weights(array.shape[axis], shape[axis], 0 if axis == stepped else _ORDERS[interpolation])
+            result = _along(result, axis, weights)
+    return result.clip(array.min(), array.max()) if interpolation == "cubic" else result
+
+
+def _weights(old: int, new: int, order: int) -> np.ndarray:
+    """The matrix [new, old] of what interpolation makes of each unit impulse."""
+    positions = (np.arange(new) + 0.5) * (old / new) - 0.5
+    columns = [ndimage.map_coordinates(impulse, [positions], order=order, mode="nearest") for impulse in np.eye(old)]
+    weights = np.stack(columns, axis=1)
+    return np.where(np.abs(weights) > _NEGLIGIBLE_WEIGHT, weights, 0).astype(np.float32)
+
+
+def _along(array: np.ndarray, axis: int, weights: np.ndarray) -> np.ndarray:
+    if axis == 0:
+        return np.tensordot(weights, array, 1)
+    return np.asarray(weights @ array if axis == 1 else array @ weights.T)

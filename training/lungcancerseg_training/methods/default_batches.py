@@ -30,7 +30,7 @@ from LungCancerSegLib.imaging.hounsfield import AIR_HU
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.inputs import CLICK_FLOOR, click_profile, windowed
 from LungCancerSegLib.networks.manifest import ClickChannel, NetworkSpec, Window
-from LungCancerSegLib.pipeline.lung_extraction import lung_mask
+from LungCancerSegLib.pipeline.recipes.luca import lung_mask
 
 _SMALLEST_FEATURE_MAP = 3
 """On a CPU in bfloat16, torch gives wrong gradients for a 3-D convolution over 2 x 2 x 2 voxels."""

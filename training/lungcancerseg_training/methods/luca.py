@@ -24,7 +24,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.networks.inputs import windowed
 from LungCancerSegLib.networks.manifest import Architecture, LungSlices, Manifest, NetworkSpec, Tiling, Window
-from LungCancerSegLib.pipeline.lung_extraction import lung_mask, lung_slices
+from LungCancerSegLib.pipeline.recipes.luca import lung_mask, lung_slices
 
 _MEMBER = "luca"
 _SLICES_A_PASS = 8

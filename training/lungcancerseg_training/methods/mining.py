@@ -28,8 +28,8 @@ from LungCancerSegLib.networks.manifest import Evidence, FindAndRefine
 from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.pipeline.close_up import CloseUp
 from LungCancerSegLib.pipeline.inference import Inference
+from LungCancerSegLib.pipeline.ranking import evidence
 from LungCancerSegLib.pipeline.recipes.find_and_refine import find_and_refine
-from LungCancerSegLib.pipeline.verifier import evidence
 
 Truth = Literal["tumour", "nodule", "false"]
 

@@ -24,7 +24,7 @@ from lungcancerseg_training.methods.patches import (
 )
 from LungCancerSegLib.networks.inputs import windowed
 from LungCancerSegLib.networks.manifest import NetworkSpec, Window
-from LungCancerSegLib.networks.resizing import ANISOTROPY_LIMIT
+from LungCancerSegLib.pipeline.recipes.whole_scan import ANISOTROPY_LIMIT
 
 _SHARE_ON_TUMOUR = 0.33
 

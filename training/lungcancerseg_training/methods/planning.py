@@ -12,7 +12,7 @@ import numpy as np
 from lungcancerseg_training.data.prepared import PreparedScan
 from lungcancerseg_training.settings import NnUNetSettings
 from LungCancerSegLib.networks.manifest import Architecture, NetworkSpec, Prior, Tiling, Window
-from LungCancerSegLib.networks.resizing import ANISOTROPY_LIMIT
+from LungCancerSegLib.pipeline.recipes.whole_scan import ANISOTROPY_LIMIT
 
 _PATCH_VOXELS = {2: 512 * 512, 3: 80 * 192 * 160}
 _BATCH_SIZE = {2: 12, 3: 2}
