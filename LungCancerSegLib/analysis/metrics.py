@@ -56,8 +56,6 @@ class Metrics:
 
 @dataclass(frozen=True)
 class MetricRow:
-    """One metric, ready to show."""
-
     key: str
     label: str
     text: str

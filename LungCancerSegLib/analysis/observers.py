@@ -38,7 +38,6 @@ class ObserverAgreement:
 
     @property
     def mean_dice(self) -> float:
-        """The mean Dice over all pairs of observers."""
         return float(np.mean([self.dice_with_others(index) for index in range(len(self.names))]))
 
     def dice_with_others(self, index: int) -> float:

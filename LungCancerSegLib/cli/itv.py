@@ -9,13 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from LungCancerSegLib.cautions import Caution, without_repeats
-from LungCancerSegLib.cli.options import (
-    NAMES,
-    add_model_options,
-    check_output_folder,
-    check_segment_has_start,
-    progress_bar,
-)
+from LungCancerSegLib.cli.options import add_model_options, check_output_folder, check_segment_has_start, progress_bar
 from LungCancerSegLib.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--at", type=float, nargs=3, metavar=("X", "Y", "Z"), help="the tumour's place, in LPS mm")
     start.add_argument("--start", type=Path, metavar="MASK", help="the GTV on one of the phases")
-    add("--segment", help="which of the segments in MASK", **NAMES)
+    add("--segment", action="append", default=[], metavar="NAME", help="which of the segments in MASK")
     add("--phase", help="the phase to start on, such as 50; default: the one that MASK was drawn on, else the first")
     add("--on", metavar="SCAN", help="what the IGTV is for: average, mip, a phase or another series")
     add("--series", action="extend", nargs="+", default=[], help="which DICOM series, if there are two 4D-CTs")

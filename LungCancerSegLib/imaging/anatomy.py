@@ -111,7 +111,6 @@ def _filled(tissue: np.ndarray) -> np.ndarray:
 
 
 def _filled_holes(mask: np.ndarray) -> np.ndarray:
-    """The mask with each slice's holes filled."""
     gaps, count = ndimage.label(~mask, _IN_PLANE)
     enclosed = np.ones(count + 1, bool)
     enclosed[gaps[:, [0, -1]]] = enclosed[gaps[:, :, [0, -1]]] = False

@@ -26,10 +26,7 @@ class PointMarks:
 
 @dataclass(frozen=True)
 class PlaneMark:
-    """A drawn slice: each voxel's distance from its plane, and 1 or -1 for over the outline's inside or outside.
-
-    Both arrays broadcast to the window.
-    """
+    """A drawn slice: each voxel's `distance` from it, and 1 or -1 for in or out. Both broadcast to the window."""
 
     distance: np.ndarray
     side: np.ndarray

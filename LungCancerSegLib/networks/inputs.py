@@ -21,10 +21,7 @@ _ZOOM_STEP = 1.05
 
 
 def member_grid(member: NetworkSpec, region: Region, most_voxels: int | None = None) -> Grid:
-    """The smallest axial grid, centred on the region, that covers it and that the network accepts.
-
-    Its spacing is the member's, or as much coarser as it takes to have at most `most_voxels`.
-    """
+    """The smallest axial grid that the member accepts around the region, made coarser if it exceeds `most_voxels`."""
     spacing, multiple = np.array(member.spacing_mm), np.array(member.tiling.multiple)
     while True:
         cells = np.maximum(np.ceil(np.round(region.size_mm[::-1] / spacing / multiple, 4)), 1)

@@ -184,10 +184,7 @@ LungOrigin = Literal["computed", "given"]
 
 
 class LungSlices(Strict, frozen=True, tag_field="kind", tag="lung_slices"):
-    """LuCa: a 2-D member sees each slice of the lungs alone, resized to `size_pixels`; stray regions are removed.
-
-    `lungs` says where the lung masks came from in training.
-    """
+    """LuCa: a 2-D member sees each lung slice, resized to `size_pixels`. `lungs` is the masks' origin in training."""
 
     member: str
     size_pixels: Size

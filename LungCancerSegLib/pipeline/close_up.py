@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,14 +56,7 @@ class CloseUp(Neighbourhood):
 
     def __init__(self, inference: Inference, mask: Volume) -> None:
         super().__init__(mask, lambda grid: inference.hu_on(grid, "linear"))
-        self._inference = inference
-        self._probability_maps: dict[str, np.ndarray] = {}
-
-    def probability_map(self, member_name: str) -> np.ndarray:
-        """That network's probabilities; 0 where it has not looked."""
-        if member_name not in self._probability_maps:
-            self._probability_maps[member_name] = self._inference.probability_map(member_name, self.grid)
-        return self._probability_maps[member_name]
+        self.probability_map = cache(partial(inference.probability_map, grid=self.grid))
 
     def agreement(self, member_names: list[str]) -> float:
         """The soft Dice of the two networks that differ most about this candidate; 1 if there is only one."""

@@ -74,11 +74,7 @@ class Split(_Tagged, frozen=True, tag="split"):
 
 
 class UptakeLimit(_Tagged, frozen=True, tag="uptake_limit"):
-    """A limit of the contour to `percent` of its SUVmax.
-
-    Made by `correction.limiting`. It holds the voxels that this keeps out, as compressed bits, so that it stays in
-    force without the PET.
-    """
+    """A limit to `percent` of SUVmax. It holds what it keeps out as compressed bits, so it lasts without the PET."""
 
     percent: float
     suv_max: float

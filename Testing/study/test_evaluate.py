@@ -175,7 +175,7 @@ def test_a_table_that_could_be_grouped_in_two_ways_needs_a_choice(a_batch, evalu
 
 def test_the_column_that_names_the_cases_is_never_a_guess(tmp_path):
     (tmp_path / "groups.csv").write_text("id,patient,group\n1,A1,x\n2,A2,y\n")
-    assert datasets_by_table(["A1", "A2"], tmp_path / "groups.csv").datasets == {"a1": "x", "a2": "y"}
+    assert datasets_by_table(["A1", "A2"], tmp_path / "groups.csv")[0] == {"a1": "x", "a2": "y"}
     (tmp_path / "groups.csv").write_text("id,patient,group\n1,2,x\n2,1,y\n")
     with pytest.raises(InputError, match="name different cases"):
         datasets_by_table(["1", "2"], tmp_path / "groups.csv")

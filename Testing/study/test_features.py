@@ -5,7 +5,8 @@ import pytest
 from shapes import ball, save
 
 from lungcancerseg_study.radiomics import extraction
-from lungcancerseg_study.radiomics.agreement import agreements, family_rows
+from lungcancerseg_study.radiomics.agreement import agreements, band_rows
+from lungcancerseg_study.radiomics.families import feature_families
 from LungCancerSegLib.imaging.grid import Grid
 
 
@@ -90,7 +91,7 @@ def test_each_family_has_its_own_agreement_in_each_range_of_dice():
     same, reversed_when_poor = np.c_[np.arange(8.0), np.arange(8.0)], np.c_[np.arange(8.0), [3, 2, 1, 0, 4, 5, 6, 7]]
     ratings = np.stack([same, reversed_when_poor, reversed_when_poor], axis=-1)
     results = agreements(ratings, np.repeat([0.6, 0.95], 4), ["held out"] * 8)
-    table = family_rows(results, ["morph_volume", "cm_contrast", "cm_energy"])
+    table = band_rows(results, "family", feature_families(["morph_volume", "cm_contrast", "cm_energy"]))
     assert {(r["dice_range"], r["family"]): (r["features"], r["median_icc"]) for r in table if r["cases"] == 4} == {
         ("[0.5, 0.7)", "shape"): (1, pytest.approx(1)),
         ("[0.5, 0.7)", "GLCM"): (2, pytest.approx(-2)),

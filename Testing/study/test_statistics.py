@@ -104,9 +104,9 @@ def test_scores_match_scikit_learns_with_ties():
 
 
 def test_datasets_come_from_names_unless_every_name_differs():
-    assert datasets_by_name(["LUNG1-009", "R01-001", "7"]).datasets == {
+    assert datasets_by_name(["LUNG1-009", "R01-001", "7"])[0] == {
         "lung1_009": "LUNG1",
         "r01_001": "R01",
         "7": "other",
     }
-    assert set(datasets_by_name([f"{letter}1" for letter in "abcdefghijk"]).datasets.values()) == {"other"}
+    assert set(datasets_by_name([f"{letter}1" for letter in "abcdefghijk"])[0].values()) == {"other"}

@@ -62,7 +62,7 @@ def test_a_fold_learns_nothing_from_its_test_patients_and_chooses_on_manual_cont
 def test_selection_ranks_as_the_anova_f_test_and_fills_gaps():
     generator, alive = np.random.default_rng(0), np.arange(30) % 3 == 0
     features = generator.normal(size=(30, 12)) * np.arange(1, 13)
-    split = FoldData.prepared(features, alive, np.full((1, 12), np.nan))
+    split = FoldData(features, alive, np.full((1, 12), np.nan))
     assert f_classif(split.train, alive)[0] == pytest.approx(np.sort(f_classif(features, alive)[0])[::-1])
     assert split.test == pytest.approx(0)
 

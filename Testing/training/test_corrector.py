@@ -43,7 +43,7 @@ def test_the_depth_of_an_error_is_its_euclidean_distance(seed):
 @given(seeds)
 def test_each_prompt_points_at_an_error_so_a_perfect_corrector_gains_by_it(lesion, cpu, seed):
     rng = np.random.default_rng(seed)
-    episode = Episode.of(lesion, MEMBER, cpu, rng)
+    episode = Episode(lesion, MEMBER, cpu, rng)
     truth = episode.tumour > 0.5
     if episode.is_over:
         return

@@ -12,7 +12,7 @@ def test_a_kernel_moves_as_torchs_muon_moves_a_matrix(inputs, outputs, side, lay
     start = layer.weight.detach().flatten(1).clone()
     matrix, bias = torch.nn.Parameter(start.clone()), torch.nn.Parameter(layer.bias.detach().clone())
     optimisers = [
-        Muon(layer.parameters(), weight_decay=0.1),
+        Muon(layer.parameters()),
         torch.optim.Muon([matrix], weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW([bias], weight_decay=0),
     ]
@@ -29,10 +29,10 @@ def test_a_resumed_optimiser_goes_on_as_an_unbroken_one():
     def trained(resume):
         torch.manual_seed(0)
         layer = torch.nn.Conv2d(8, 8, 3)
-        optimiser = Muon(layer.parameters(), weight_decay=0.1)
+        optimiser = Muon(layer.parameters())
         for _ in range(3):
             if resume:
-                saved, optimiser = optimiser.state_dict(), Muon(layer.parameters(), weight_decay=0.1)
+                saved, optimiser = optimiser.state_dict(), Muon(layer.parameters())
                 optimiser.load_state_dict(saved)
             optimiser.zero_grad()
             layer(torch.randn(2, 8, 5, 5)).square().mean().backward()

@@ -3,10 +3,16 @@ import pytest
 import torch
 from scipy.special import expit
 
-from lungcancerseg_training.methods.mining import MinedCandidate, MinedScan
 from lungcancerseg_training.methods.pasting import Nodule, transplanted, with_rim_ignored
 from lungcancerseg_training.methods.patches import HU, IS_IGNORED, IS_TUMOUR
-from lungcancerseg_training.methods.verifier import EVIDENCE, Examples, fitted_verifier, reliability_section
+from lungcancerseg_training.methods.verifier import (
+    EVIDENCE,
+    Examples,
+    MinedCandidate,
+    MinedScan,
+    fitted_verifier,
+    reliability_section,
+)
 from LungCancerSegLib.pipeline.ranking import chance
 
 NOTHING = dict.fromkeys(EVIDENCE, 0.0)
@@ -27,17 +33,17 @@ def searches(count, lesions_a_scan, false_a_scan):
 
 @pytest.mark.parametrize("size", [-1, 0, 1.5])
 def test_the_chance_is_that_in_a_whole_scan_however_many_lesions_were_mined(size):
-    verifier = fitted_verifier(Examples.of(searches(600, lesions_a_scan=5, false_a_scan=3)))
+    verifier = fitted_verifier(Examples(searches(600, lesions_a_scan=5, false_a_scan=3)))
     assert chance(verifier, NOTHING | {"size": size}) == pytest.approx(expit(2 * size + np.log(0.9 / 3)), abs=0.03)
 
 
 @pytest.mark.parametrize("scans", [[], searches(3, 1, 1), searches(30, 1, 0)])
 def test_too_few_examples_give_no_verifier(scans):
-    assert fitted_verifier(Examples.of(scans)) is None
+    assert fitted_verifier(Examples(scans)) is None
 
 
 def test_the_card_counts_what_each_confidence_would_list():
-    assert "| 0.00 | 40 of 40 | 0 of 0 | 2.00 |" in reliability_section(Examples.of(searches(40, 1, 2)))[-1]
+    assert "| 0.00 | 40 of 40 | 0 of 0 | 2.00 |" in reliability_section(Examples(searches(40, 1, 2)))[-1]
 
 
 def test_a_moved_nodule_keeps_its_contrast_and_brings_nothing_else():

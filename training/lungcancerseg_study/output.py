@@ -19,6 +19,8 @@ from LungCancerSegLib.outputs.page import Page
 FORMAT_VERSION = 2
 MANIFEST_FILE = "study.json"
 REPORT_FILE = "report.html"
+CASES_FILE, MANUAL_FILE, AUTOMATIC_FILE = "cases.csv", "manual.csv", "automatic.csv"
+"""The tables that `features` writes, and `survival` reads."""
 
 Row = Mapping[str, object]
 

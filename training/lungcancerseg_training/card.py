@@ -53,6 +53,10 @@ def model_card(manifest: Manifest, sections: Mapping[str, Iterable[str]]) -> str
     return "\n\n".join(paragraphs) + "\n"
 
 
+def unscored_card(manifest: Manifest, origin: Sequence[str]) -> str:
+    return model_card(manifest, {"Figures": [NO_FIGURES], "Origin": origin, "Failures": failures_section([])})
+
+
 def data_section(cohort: Cohort) -> list[str]:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for part, scans in cohort.used.items():
@@ -112,7 +116,7 @@ def _figures(scores: Sequence[ScoredScan]) -> list[str]:
         cell(mean, (score.search.true_rank is not None for score in tumours), ".0%"),
         cell(mean, (score.search.true_rank in (1, 2) for score in tumours), ".0%"),
         cell(median, (score.search.volume_ratio for score in scores), ".2f"),
-        cell(mean, (score.others for score in scores), ".1f"),
+        cell(mean, (score.search.false_candidates for score in scores), ".1f"),
         cell(mean, (score.click_dice for score in scores), ".3f"),
     ]
 

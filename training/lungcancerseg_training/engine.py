@@ -91,11 +91,9 @@ def fit(task: NetworkTask, compute: Compute, folder: Path, limits: Limits, seed:
     """Trains `task.network` in place, from the checkpoint in `folder` if there is one, and leaves it on the CPU."""
     loop = _Loop(task, compute, folder / "checkpoints" / f"{task.name}.pt", limits, seed)
     if not loop.is_done:
-        curves = (
-            SummaryWriter(str(folder / "curves" / task.name), purge_step=loop.state.step + 1)
-            if compute.is_first
-            else None
-        )
+        curves = None
+        if compute.is_first:
+            curves = SummaryWriter(str(folder / "curves" / task.name), purge_step=loop.state.step + 1)
         try:
             # Only here: scoring meets a new shape in each scan, and trying every algorithm on each takes seconds.
             torch.backends.cudnn.benchmark = True

@@ -11,14 +11,7 @@ from LungCancerSegLib.atomic import staging_folder
 from LungCancerSegLib.cohort.patients import patient_key
 from LungCancerSegLib.cohort.splits import with_patients_of
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.networks.manifest import (
-    Ensemble,
-    FindAndRefine,
-    LungSlices,
-    Manifest,
-    Part,
-    SingleRecipe,
-)
+from LungCancerSegLib.networks.manifest import Ensemble, FindAndRefine, LungSlices, Manifest, Part, SingleRecipe
 from LungCancerSegLib.networks.model import Model, load_folds, load_model
 
 
@@ -36,10 +29,7 @@ def write_ensemble(models: Sequence[Model], weights: Sequence[float], output: Pa
 
 
 def _fold_choices(models: Sequence[Model]) -> list[list[Model]]:
-    """Ways to take each model or one of its folds, so that every patient who can be held out is held out by one.
-
-    Models with the same folds pair up fold by fold.
-    """
+    """Ways to take each model or one of its folds, so that every patient who can be held out is held out by one."""
     options = [[model, *load_folds(model)] for model in models]
     seen = [[set(map(patient_key, option.manifest.training_patients)) for option in own] for own in options]
     patients_of: dict[tuple[int, ...], set[str]] = {}
@@ -88,12 +78,8 @@ def _write_mean(
         f"- {card.plain(model.name)} (SHA-256 {model.sha256[:12]}), with weight {weight / sum(weights):.2g}"
         for model, weight in zip(models, weights, strict=True)
     )
-    sections = {
-        "Figures": [card.NO_FIGURES],
-        "Origin": [origin, card.HAS_FOLDS] if folds else [origin],
-        "Failures": card.failures_section([]),
-    }
-    write_model(output, manifest, networks, card.model_card(manifest, sections), folds)
+    paragraphs = [origin, card.HAS_FOLDS] if folds else [origin]
+    write_model(output, manifest, networks, card.unscored_card(manifest, paragraphs), folds)
 
 
 def _parts(prefix: str, model: Model, weight: float) -> Iterator[Part]:

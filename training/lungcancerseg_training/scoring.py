@@ -25,10 +25,6 @@ class ScoredScan:
     def dice(self) -> float | None:
         return self.search.dice
 
-    @property
-    def others(self) -> int:
-        return self.search.false_candidates
-
 
 def score_all(segmenter: Segmenter, scans: Sequence[PreparedScan], label: str) -> list[ScoredScan]:
     clicks = segmenter.model.manifest.click is not None

@@ -13,7 +13,8 @@ from tqdm import tqdm
 
 from lungcancerseg_training import card
 from lungcancerseg_training.compute import Compute
-from lungcancerseg_training.data.cohort import Cohort, Datasets, divide_into_folds, gather
+from lungcancerseg_training.data.cohort import Cohort, Datasets, gather
+from lungcancerseg_training.data.patients import folds_of
 from lungcancerseg_training.data.prepared import PreparedScan
 from lungcancerseg_training.engine import Limits
 from lungcancerseg_training.job import Trained, TrainingJob
@@ -61,9 +62,10 @@ class TrainingRequest:
 
 def train(request: TrainingRequest, compute: Compute) -> None:
     """Trains, writes and scores a model. Raises `engine.Paused` when the time for this call is up."""
-    folder = run_folder(request.output)
+    # This folder lets the training resume. It holds scans, so it lies beside the model and not in it.
+    folder = Path(f"{request.output.resolve()}.training")
     with compute.first_goes_first():
-        if not has_begun(folder):
+        if not (folder / _RUN_FILE).is_file():
             require_free(request.output)
         _require_compatible(request)
         cohort = _cohort(request, folder) if compute.is_first else None
@@ -124,7 +126,8 @@ def _cohort(request: TrainingRequest, folder: Path) -> Cohort:
     begin_or_resume(folder, request.settings, cohort, request.initial)
     has_tumour = any(len(scan.tumour_voxels) for scan in cohort.used["training"])
     if has_tumour:
-        divide_into_folds(cohort, request.datasets, request.settings)
+        training, validation = cohort.used["training"], cohort.used["validation"]
+        cohort.folds = folds_of(training, validation, request.datasets.training, request.settings)
     cohort.write_table(folder / PATIENTS_FILE)
     counts = ", ".join(f"{len(scans)} {part}" for part, scans in cohort.used.items())
     tqdm.write(f"Scans: {counts}, {len(cohort.left_out)} left out. See {folder / PATIENTS_FILE}.")
@@ -227,16 +230,6 @@ def _origin(trained: Trained, request: TrainingRequest, job: TrainingJob) -> lis
     ]
 
 
-def run_folder(model_folder: Path) -> Path:
-    """The folder beside a model that lets its training resume. It holds scans, so it is not part of the model."""
-    model_folder = model_folder.resolve()
-    return model_folder.with_name(f"{model_folder.name}.training")
-
-
-def has_begun(folder: Path) -> bool:
-    return (folder / _RUN_FILE).is_file()
-
-
 def begin_or_resume(folder: Path, settings: Settings, cohort: Cohort, initial: Model | None) -> None:
     """Saves the settings and the split; refuses to mix them with another run's checkpoints."""
     run: dict[str, Any] = {
@@ -251,7 +244,7 @@ def begin_or_resume(folder: Path, settings: Settings, cohort: Cohort, initial: M
             for part in ("training", "validation")
         },
     }
-    if has_begun(folder) and any(folder.glob("**/checkpoints/*.pt")):
+    if (folder / _RUN_FILE).is_file() and any(folder.glob("**/checkpoints/*.pt")):
         _require_same(json.loads((folder / _RUN_FILE).read_text(encoding="utf-8")), run, folder)
     with staged_file(folder / _RUN_FILE) as file:
         file.write_text(json.dumps(run, indent=1), encoding="utf-8")

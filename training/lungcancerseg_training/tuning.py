@@ -46,7 +46,7 @@ def tuned(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Mani
 
 def _search_score(segmenter: Segmenter, scan: PreparedScan) -> float:
     result = score(segmenter, scan)
-    return (result.dice or 0) - _COST_OF_ANOTHER_CANDIDATE * result.others
+    return (result.dice or 0) - _COST_OF_ANOTHER_CANDIDATE * result.search.false_candidates
 
 
 def _best(

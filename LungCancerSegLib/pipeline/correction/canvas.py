@@ -1,9 +1,7 @@
 """The part of the scan in which one correction happens, and how a proposal or a split changes the contour there."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -18,6 +16,8 @@ from LungCancerSegLib.pipeline.correction.constraints import FREE, INSIDE, OUTSI
 from LungCancerSegLib.pipeline.correction.proposing import REACH_MM, TOUCHING, Proposal, parts_touching
 from LungCancerSegLib.pipeline.correction.zoom import Zoom
 from LungCancerSegLib.pipeline.inference import sigmoid
+
+_Required = Callable[[Box], np.ndarray]
 
 MARGIN_MM = 8.0
 """How far beyond the contour the probabilities reach."""
@@ -36,27 +36,15 @@ _LINE_SAMPLES = 12
 _VOTE_RADIUS_MM = 3.0
 
 
-@dataclass(frozen=True, eq=False)
 class Canvas:
     """The `contour` (boolean) and what prompts have `required` (int8) in a `box` of the scan's `grid`.
 
     Both are changed in place. The contour always meets the constraints, so a voxel is locked wherever it is not FREE.
     """
 
-    grid: Grid
-    box: Box
-    contour: np.ndarray
-    required: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        grid: Grid,
-        mask: Volume,
-        reached: Sequence[Box],
-        earlier: Callable[[Box], np.ndarray],
-        avoid: Sequence[Volume],
-    ) -> Canvas:
+    def __init__(
+        self, grid: Grid, mask: Volume, reached: Sequence[Box], earlier: _Required, avoid: Sequence[Volume]
+    ) -> None:
         """A canvas around the mask and the boxes that the prompt has `reached`.
 
         `earlier` gives what earlier prompts require in a box. They lock only what the mask agrees with, as a later edit
@@ -70,7 +58,7 @@ class Canvas:
             np.copyto(required, OUTSIDE, where=is_taken & (required == FREE))
         if required.any():
             required *= (required == INSIDE) == contour
-        return cls(grid, box, contour, required)
+        self.grid, self.box, self.contour, self.required = grid, box, contour, required
 
     def impose(self, constraint: Constraint) -> None:
         constraint.write(self.required, self.box)

@@ -69,7 +69,7 @@ class Corrector:
             if not (node and is_outlined_from_image(newest)):
                 model_sha256 = self.loaded_model.model.sha256
         else:
-            canvas = Canvas.of(grid, mask, [], partial(history.required, mask=mask, newest=prompt), avoid)
+            canvas = Canvas(grid, mask, [], partial(history.required, mask=mask, newest=prompt), avoid)
             if isinstance(newest, Cut):
                 split_off = split(canvas, newest).oriented_like(ct.grid).trimmed()
             else:
@@ -97,7 +97,7 @@ class Corrector:
         change = Change(proposal, given.newest)
         reached = [box_of_voxels(given.prompted_voxels), *filter(None, [change.box])]
         earlier = partial(history.required, mask=given.mask, newest=prompt, included=included)
-        canvas = Canvas.of(given.ct.grid, given.mask, reached, earlier, avoid)
+        canvas = Canvas(given.ct.grid, given.mask, reached, earlier, avoid)
         canvas.impose(given.newest)
         change.apply(canvas)
         return canvas, proposal

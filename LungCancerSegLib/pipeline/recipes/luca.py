@@ -29,9 +29,8 @@ def luca(inference: Inference, recipe: LungSlices, chest: Chest | None) -> list[
         chest = chest or find_chest(inference.ct, _SMALLEST_APEX_CM3)
         hu, lungs = lung_slices(inference.ct, lung_mask(chest, inference.lungs), recipe.size_pixels)
     with inference.stage("Outlining", 0.2, 0.95):
-        probability = (
-            sigmoid(inference.loaded_model.logits(recipe.member, hu, None, inference.advance).array) * lungs.array
-        )
+        logits = inference.loaded_model.logits(recipe.member, hu, None, inference.advance)
+        probability = sigmoid(logits.array) * lungs.array
         probability[strays(probability > inference.manifest.threshold)] = 0
         grid = inference.ct.grid.crop(inference.ct.grid.clip(inference.ct.grid.box_around(hu.grid)))
         return [Outline.above(resample(hu.with_array(probability), grid, "linear"), inference.manifest.threshold)]
@@ -57,10 +56,7 @@ def strays(mask: np.ndarray) -> np.ndarray:
 
 
 def lung_mask(chest: Chest | None, given: Volume | None) -> Volume:
-    """The given mask, or else a coarse one that also holds tumours at the chest wall and the hilum.
-
-    Thresholds leave those out, so each lung is replaced by its convex hull in each slice, closed and widened.
-    """
+    """The given mask, or else the lungs' convex hulls, closed and widened to hold tumours at the wall and hilum."""
     if given is not None:
         return given
     if chest is None:

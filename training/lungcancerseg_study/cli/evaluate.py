@@ -47,11 +47,11 @@ def run(arguments: argparse.Namespace) -> int:
     cases, reviews = options.referenced_cases(arguments.reference or _reviewed(arguments.predictions), arguments)
     referenced = [case.name for case in cases if case.reference]
     if arguments.groups:
-        grouping = datasets_by_table(referenced, arguments.groups, arguments.group_column)
-        print(grouping.origin)
+        datasets, origin = datasets_by_table(referenced, arguments.groups, arguments.group_column)
+        print(origin)
     else:
-        grouping = datasets_by_name(referenced)
-    cases = [replace(case, dataset=grouping.datasets.get(case.key, "")) for case in cases]
+        datasets, origin = datasets_by_name(referenced)
+    cases = [replace(case, dataset=datasets.get(case.key, "")) for case in cases]
     predicted = [options.add_predictions(cases, [path], arguments) for path in arguments.predictions]
     with study_executor(arguments.jobs, arguments.scheduler) as executor:
         runs = score_runs(dict(zip(names, predicted, strict=True)), executor, folder.cache)
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     settings = {"runs": names, "segments": arguments.segment, "corrector_sha256": corrector and corrector.sha256}
     commissioning = Commissioning(reviews, runs)
     tables = evaluation_tables(runs) | strata_tables(runs) | click_tables(curves) | commissioning.tables()
-    folder.write(tables, evaluation_report(runs, curves, commissioning, grouping.origin), settings)
+    folder.write(tables, evaluation_report(runs, curves, commissioning, origin), settings)
     for line in commissioning.lines():
         print(line)
     for one in runs:

@@ -37,22 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_deep_options(group: argparse._ArgumentGroup) -> None:
     network = group.add_mutually_exclusive_group()
-    network.add_argument(
-        "--depth",
-        type=int,
-        choices=IMAGENET_WEIGHTS,
-        help=f"of the ImageNet ResNet, downloaded once from Hugging Face (default {PAPER_DEPTH})",
-    )
+    depth = f"of the ImageNet ResNet, downloaded once from Hugging Face (default {PAPER_DEPTH})"
+    network.add_argument("--depth", type=int, choices=IMAGENET_WEIGHTS, help=depth)
     network.add_argument("--weights", metavar="NAME|DIR", help="a ResNet by Hugging Face name, or its folder")
     network.add_argument("--no-deep", action="store_true", help="hand-crafted features only; downloads nothing")
-    group.add_argument(
-        "--cut",
-        type=bounded(int, 16, 384),
-        nargs=3,
-        default=_PAPER_CUT,
-        metavar=("X", "Y", "Z"),
-        help="in voxels of 1 x 1 x 1.5 mm (default 224 224 152)",
-    )
+    cut = "in voxels of 1 x 1 x 1.5 mm (default 224 224 152)"
+    group.add_argument("--cut", type=bounded(int, 16, 384), nargs=3, default=_PAPER_CUT, metavar=tuple("XYZ"), help=cut)
 
 
 def run(arguments: argparse.Namespace) -> int:

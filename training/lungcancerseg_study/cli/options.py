@@ -6,9 +6,9 @@ import argparse
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from LungCancerSegLib.cli.options import add_scheduler_option, check_output_folder
+from LungCancerSegLib.cli.options import MANY, add_scheduler_option, check_output_folder
 from LungCancerSegLib.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from LungCancerSegLib.worklist.reviewed_batch import CaseReview
 
 NumberT = TypeVar("NumberT", int, float)
-
-MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 _DEFAULT_JOBS = 4
 
@@ -33,27 +31,18 @@ def bounded(kind: Callable[[str], NumberT], low: float, high: float = math.inf) 
     return number
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    add_local_run_options(parser)
-    add_scheduler_option(parser)
-
-
-def add_local_run_options(parser: argparse.ArgumentParser) -> None:
+def add_run_options(parser: argparse.ArgumentParser, scheduler: bool = True) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a re-run resumes here")
     parser.add_argument(
         "--jobs", type=bounded(int, 1), default=_DEFAULT_JOBS, metavar="N", help="local processes, at most one a core"
     )
+    if scheduler:
+        add_scheduler_option(parser)
 
 
 def add_contour_options(parser: argparse.ArgumentParser, needs_reference: bool = True) -> None:
-    parser.add_argument(
-        "--reference",
-        type=Path,
-        required=needs_reference,
-        metavar="DIR",
-        help="manual contours: masks, a dataset, DICOM or a reviewed batch",
-        **MANY,
-    )
+    text = "manual contours: masks, a dataset, DICOM or a reviewed batch"
+    parser.add_argument("--reference", type=Path, required=needs_reference, metavar="DIR", help=text, **MANY)
     parser.add_argument("--segment", metavar="NAME", help="the names that the references' tumour may have", **MANY)
     parser.add_argument("--prediction-segment", metavar="NAME", help="the same for a folder of masks", **MANY)
     parser.add_argument(

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("--radiomics", type=Path, required=True, metavar="DIR", help="NSCLC-Radiomics, as it is downloaded")
         add("--radiogenomics", type=Path, metavar="DIR", help="NSCLC-Radiogenomics, as a further test set")
         add("--decathlon", type=Path, metavar="DIR", help="the Decathlon's Task06_Lung, as a further test set")
-        options.add_local_run_options(paper)
+        options.add_run_options(paper, scheduler=False)
         add("--set", metavar="KEY=VALUE", help="change the settings of training", **MANY)
         add("--minutes", type=bounded(float, 0.001, 1e7), metavar="N", help="fit each model's training into this time")
         add("--device", default="auto", choices=("auto", "cpu", "cuda"), help="auto takes a CUDA GPU if there is one")

@@ -11,8 +11,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from lungcancerseg_study import plots
-from lungcancerseg_study.evaluation.runs import ScoredCase, ScoredRun
-from lungcancerseg_study.evaluation.scores import inputs_key, read_masks
+from lungcancerseg_study.evaluation.runs import ScoredCase, ScoredRun, inputs_key, read_masks
 from lungcancerseg_study.evaluation.statistics import summarise
 from lungcancerseg_study.execution import cached
 from lungcancerseg_study.output import Row

@@ -16,48 +16,30 @@ from LungCancerSegLib.cohort.splits import TRAINED_ON
 from LungCancerSegLib.outputs.page import Page
 from LungCancerSegLib.review.effort import IDLE_AFTER_S, Corrections
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.review.record import RATINGS, REASONS, Rating, Reason
+from LungCancerSegLib.review.record import RATINGS, REASONS
 from LungCancerSegLib.worklist.reviewed_batch import CaseReview, reviewed_reference, was_proposed
 
 _NOTABLE_DICE_CHANGE = 0.05
 _RAW_METRICS = {"dice": "Dice", "hd95_mm": "HD95, mm", "added_path_length_mm": "Added path length, mm"}
 
 
-@dataclass(frozen=True)
 class ReviewFigures:
     """One review's figures. `raw` scores the candidates that were shown against the accepted tumour, if any."""
 
-    case: str
-    reviewer: str
-    model_sha256: str
-    active_s: float | None
-    corrections: Corrections
-    rating: Rating | None
-    accepted: int
-    rejections: tuple[Reason | None, ...]
-    raw: Metrics | None
-    false_candidates: int | None
-
-    @classmethod
-    def of(cls, review: CaseReview, listing: Listing) -> "ReviewFigures":
-        search, raw, false_candidates = listing.last_search, None, None
+    def __init__(self, review: CaseReview, listing: Listing) -> None:
+        search = listing.last_search
+        self.case, self.reviewer = review.case.name, review.reviewer
+        self.model_sha256 = search.model_sha256 if search else ""
+        self.active_s, self.rating = listing.image.active_s or None, listing.image.rating
+        self.corrections = Corrections.of(listing)
+        self.accepted = len(listing.in_state("accepted"))
+        dismissed = (entry for entry in listing.entries if entry.state in ("rejected", "deleted"))
+        self.rejections = [entry.reason for entry in dismissed if was_proposed(listing, entry)]
+        self.raw, self.false_candidates = None, None
         if listing.is_decided:
             reference, masks = reviewed_reference(listing), [each.mask for each in search.candidates] if search else []
-            false_candidates = score_candidates(masks, reference).false_candidates
-            raw = compare(reference.counted(masks), reference.tumour) if reference.tumour.array.any() else None
-        dismissed = (entry for entry in listing.entries if entry.state in ("rejected", "deleted"))
-        return cls(
-            review.case.name,
-            review.reviewer,
-            search.model_sha256 if search else "",
-            listing.image.active_s or None,
-            Corrections.of(listing),
-            listing.image.rating,
-            len(listing.in_state("accepted")),
-            tuple(entry.reason for entry in dismissed if was_proposed(listing, entry)),
-            raw,
-            false_candidates,
-        )
+            self.false_candidates = score_candidates(masks, reference).false_candidates
+            self.raw = compare(reference.counted(masks), reference.tumour) if reference.tumour.array.any() else None
 
     def row(self) -> Row:
         return {
@@ -98,7 +80,7 @@ class CaseChange:
 
 class Commissioning:
     def __init__(self, reviews: Sequence[CaseReview], runs: Sequence[ScoredRun]) -> None:
-        self.figures = [ReviewFigures.of(review, review.listing) for review in reviews if review.listing]
+        self.figures = [ReviewFigures(review, review.listing) for review in reviews if review.listing]
         self._left_out = [(review.case.name, review.error) for review in reviews if review.error]
         by_key = {patient_key(each.case): each for each in self.figures if each.false_candidates is not None}
         self._changes: dict[str, list[CaseChange]] = {}

@@ -9,8 +9,7 @@ from PIL import Image
 
 from lungcancerseg_study import plots
 from lungcancerseg_study.evaluation.groups import ALL
-from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, metrics_of
-from lungcancerseg_study.evaluation.scores import needs_ct, read_masks
+from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, metrics_of, needs_ct, read_masks
 from lungcancerseg_study.evaluation.statistics import VolumeAgreement, volume_agreement
 from lungcancerseg_study.evaluation.surfaces import surface_picture
 from lungcancerseg_study.evaluation.tables import Group
@@ -29,12 +28,10 @@ def dice_plot(group: Group) -> bytes:
     figure, (plain, simulated, scatter) = plots.panels(3)
     values = {contour: [one.dice for one in metrics_of(group.cases, contour)] for contour in (PLAIN, SIMULATED)}
     simulated.sharey(plain)
-    for axes, (contour, own), colour in zip(
-        (plain, simulated), values.items(), (plots.BLUE, plots.ORANGE), strict=True
-    ):
-        axes.hist(own, [edge / 20 for edge in range(21)], color=colour, edgecolor="white")
+    for axes, contour, colour in ((plain, PLAIN, plots.BLUE), (simulated, SIMULATED, plots.ORANGE)):
+        axes.hist(values[contour], [edge / 20 for edge in range(21)], color=colour, edgecolor="white")
         axes.set(xlabel="Dice", ylabel="Cases", xlim=(0, 1))
-        axes.set_title(f"{contour.capitalize()}, n = {len(own)}", size="medium")
+        axes.set_title(f"{contour.capitalize()}, n = {len(values[contour])}", size="medium")
     plain.yaxis.set_major_locator(MaxNLocator(integer=True))
     scatter.scatter(group.volumes_cm3(PLAIN)[1], values[PLAIN], 16, plots.BLUE, alpha=0.7)
     scatter.set(xlabel="Manual volume, cm³", ylabel="Dice", xscale="log", ylim=(-0.03, 1.03))

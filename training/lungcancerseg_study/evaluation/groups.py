@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 from LungCancerSegLib.cohort.patients import CASE_COLUMNS, PATIENT_COLUMNS, patient_key, without_channel
@@ -17,13 +16,8 @@ _MOST_GUESSED_DATASETS = 8
 _CASE_COLUMNS = (*CASE_COLUMNS, *PATIENT_COLUMNS)
 _GROUPING_COLUMNS = ("dataset", "split", "group", "status", "partition")
 
-
-@dataclass(frozen=True)
-class Grouping:
-    """Each case's dataset, by case key. `origin` tells the reader where they come from."""
-
-    datasets: dict[str, str]
-    origin: str
+Grouping = tuple[dict[str, str], str]
+"""Each case's dataset by its key, and a sentence on where they come from."""
 
 
 def size_of(volume_cm3: float) -> str:
@@ -37,8 +31,8 @@ def datasets_by_name(names: Collection[str]) -> Grouping:
     """Groups by the name without its last number, 'LUNG1' for 'LUNG1-009'. One group if that gives many."""
     stems = {patient_key(name): re.sub(r"[-_. ]*\d+$", "", without_channel(name)) or _OTHER for name in names}
     if len(set(stems.values())) > _MOST_GUESSED_DATASETS:
-        return Grouping(dict.fromkeys(stems, _OTHER), "The cases' names show no datasets. To set some, give --groups.")
-    return Grouping(stems, "A case's dataset is its name without the last number.")
+        return dict.fromkeys(stems, _OTHER), "The cases' names show no datasets. To set some, give --groups."
+    return stems, "A case's dataset is its name without the last number."
 
 
 def datasets_by_table(names: Collection[str], path: Path, column: str | None = None) -> Grouping:
@@ -56,7 +50,7 @@ def datasets_by_table(names: Collection[str], path: Path, column: str | None = N
     origin = f"The datasets are from the column '{column}' of {path.name}."
     if unlisted := sum(not listed.get(key) for key in keys):
         origin += f" It gives none for {unlisted} cases, which are '{_OTHER}'."
-    return Grouping({key: listed.get(key) or _OTHER for key in keys}, origin)
+    return {key: listed.get(key) or _OTHER for key in keys}, origin
 
 
 def _case_names(table: Table, keys: set[str]) -> list[str]:

@@ -9,13 +9,7 @@ from lungcancerseg_study.evaluation.clicks import ClickCurve, add_click_section
 from lungcancerseg_study.evaluation.commissioning import Commissioning
 from lungcancerseg_study.evaluation.figures import dice_plot
 from lungcancerseg_study.evaluation.runs import PLAIN, SIMULATED, ScoredRun
-from lungcancerseg_study.evaluation.statistics import (
-    RESAMPLES,
-    Summary,
-    VolumeAgreement,
-    summarise,
-    volume_agreement,
-)
+from lungcancerseg_study.evaluation.statistics import RESAMPLES, Summary, VolumeAgreement, summarise, volume_agreement
 from lungcancerseg_study.evaluation.strata import add_examples, add_strata_sections
 from lungcancerseg_study.evaluation.tables import DICE_LEVELS, Group, groups, listed, whole_splits
 from lungcancerseg_study.wording import UNDEFINED, interval, list_left_out, number, p_value, share, with_spread

@@ -1,6 +1,7 @@
 """The table and report sections by partition and size, as the LuCa paper has them, and the example cases."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import get_args
 
@@ -26,42 +27,38 @@ SLICES_HEADING = "Example slices by partition and size"
 SURFACES_HEADING = "Prediction and reference in 3-D"
 
 
-def strata(run: ScoredRun) -> list[list[Group]]:
+def strata(run: ScoredRun) -> list[Group]:
     """The scans with a lesion, whole and by size, for each partition and for all of them together.
 
-    A group's `split` is the partition here. Only OVERALL mixes training patients with others. A size may have no cases.
+    A group's `split` is the partition here. Only OVERALL mixes training patients with others. No group is empty.
     """
     lesions = [scored for scored in run.scored if scored.has_lesion]
     partitions = {
         name: own
         for name in get_args(PatientPartition)
-        if (own := [scored for scored in lesions if scored.partition == name])
+        if (own := [scored for scored in lesions if scored.prediction.partition == name])
     }
     if len(partitions) > 1:
         partitions[OVERALL] = lesions
     return [
-        [Group(name, ALL, size, [one for one in cases if size in (ALL, one.size)]) for size in (ALL, *SIZES)]
+        Group(name, ALL, size, chosen)
         for name, cases in partitions.items()
+        for size in (ALL, *SIZES)
+        if (chosen := [one for one in cases if size in (ALL, one.size)])
     ]
 
 
 def strata_tables(runs: Sequence[ScoredRun]) -> dict[str, list[Row]]:
-    return {"strata.csv": [row for run in runs for row in _rows(run)]}
+    return {"strata.csv": [_row(run, group) for run in runs for group in strata(run)]}
 
 
-def _rows(run: ScoredRun) -> Iterator[Row]:
-    for group in (group for partition in strata(run) for group in partition if group.cases):
-        row: dict[str, object] = {
-            "run": run.name,
-            "partition": group.split,
-            "size": group.size,
-            "cases": len(group.cases),
-        }
-        for metric in OVERLAP_METRICS:
-            summary = group.summary(PLAIN, metric)
-            row |= {f"{metric}_mean": summary.mean, f"{metric}_sd": summary.sd}
-        agreement = volume_agreement(*group.volumes_cm3(PLAIN))
-        yield row | (asdict(agreement) if agreement else {})
+def _row(run: ScoredRun, group: Group) -> Row:
+    row = {"run": run.name, "partition": group.split, "size": group.size, "cases": len(group.cases)}
+    for metric in OVERLAP_METRICS:
+        summary = group.summary(PLAIN, metric)
+        row |= {f"{metric}_mean": summary.mean, f"{metric}_sd": summary.sd}
+    agreement = volume_agreement(*group.volumes_cm3(PLAIN))
+    return row | (asdict(agreement) if agreement else {})
 
 
 def add_strata_sections(page: Page, run: ScoredRun) -> None:
@@ -90,25 +87,26 @@ def add_examples(page: Page, group: Group) -> None:
         _picture(page, title, scored, case_surfaces)
 
 
-def _overlap(page: Page, partitions: Sequence[Sequence[Group]]) -> None:
+def _overlap(page: Page, partitions: Sequence[Group]) -> None:
     page.heading(OVERLAP_HEADING, 3)
     rows = []
-    for group in (group for partition in partitions for group in partition if group.cases):
+    for group in partitions:
         summaries = [group.summary(PLAIN, metric) for metric in OVERLAP_METRICS]
         rows.append((group.split, group.size, len(group.cases), *(with_spread(s.mean, s.sd) for s in summaries)))
     page.table(("Partition", "Size", "Cases", "Dice", "IoU", "Sensitivity", "PPV"), rows)
     page.paragraph(
         "Test patients are those that were held out. A miss counts as 0, except in PPV, where it is left out."
     )
-    if partitions[-1][0].split == OVERALL:
+    if partitions[-1].split == OVERALL:
         page.notice(f"'{OVERALL}' joins all the partitions. Only the test rows say how the model does on new patients.")
 
 
-def _volumes(page: Page, run: ScoredRun, partitions: Sequence[Sequence[Group]]) -> None:
-    by_dataset: dict[str, list[Group]] = {}
+def _volumes(page: Page, run: ScoredRun, partitions: Sequence[Group]) -> None:
+    titled = defaultdict(list)
+    for group in partitions:
+        titled[f"Partition: {group.split}"].append(group)
     for group in (group for group in groups(run.scored) if group.dataset != ALL):
-        by_dataset.setdefault(f"Dataset {group.dataset} ({group.split})", []).append(group)
-    titled = {f"Partition: {partition[0].split}": partition for partition in partitions} | by_dataset
+        titled[f"Dataset {group.dataset} ({group.split})"].append(group)
     page.heading(VOLUMES_HEADING, 3)
     page.paragraph(
         "Above: all candidates' volume against the manual one, with Pearson's ρ, the fitted line (solid) and equality "
@@ -116,23 +114,17 @@ def _volumes(page: Page, run: ScoredRun, partitions: Sequence[Sequence[Group]]) 
         "as 0 cm³. A plot needs three cases."
     )
     for title, sizes in titled.items():
-        if (plot := volume_plot(_distinct(sizes))) is not None:
+        distinct = sizes[1:] if len(sizes) == 2 else sizes  # If all are of one size, the whole would repeat it.
+        if (plot := volume_plot(distinct)) is not None:
             page.picture(plot, f"{title}.")
 
 
-def _distinct(sizes: Sequence[Group]) -> Sequence[Group]:
-    """The groups that have cases, without the whole if all are of one size."""
-    filled = [group for group in sizes if group.cases]
-    return filled[1:] if len(filled) == 2 else filled
-
-
-def _slices(page: Page, partitions: Sequence[Sequence[Group]]) -> None:
+def _slices(page: Page, partitions: Sequence[Group]) -> None:
     page.heading(SLICES_HEADING, 3)
     page.paragraph("The case with the median Dice in each. The reference is green, and the candidates are yellow.")
-    for group in (
-        group for partition in partitions for group in partition[1:] if group.cases and group.split != OVERALL
-    ):
-        _slice(page, f"{group.split.capitalize()}, {group.size}", _by_dice(group)[len(group.cases) // 2])
+    for group in partitions:
+        if group.size != ALL and group.split != OVERALL:
+            _slice(page, f"{group.split.capitalize()}, {group.size}", _by_dice(group)[len(group.cases) // 2])
 
 
 def _by_dice(group: Group) -> list[ScoredCase]:

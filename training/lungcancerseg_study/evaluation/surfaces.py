@@ -37,9 +37,8 @@ def surface_picture(reference: Segment, prediction: Segment) -> Image.Image:
     voxel_mm = max(mask.grid.spacing_mm.max() for mask in masks)
     centre_mm = (corners.min(axis=0) + corners.max(axis=0)) / 2
     width_mm = _MARGIN * (np.ptp(corners, axis=0).max() + voxel_mm)
-    front, left = zip(
-        *(_surfaces(one, _front_view(centre_mm, width_mm)) for one in (reference, prediction)), strict=True
-    )
+    grid = _front_view(centre_mm, width_mm)
+    front, left = zip(_surfaces(reference, grid), _surfaces(prediction, grid), strict=True)
     views = [(reference.name, front[:1]), (prediction.name, front[1:]), ("Both", front), ("Both, from the left", left)]
     picture = Image.new("RGB", (len(views) * _VIEW_PIXELS, _VIEW_PIXELS))
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(14)

@@ -44,9 +44,9 @@ def groups(cases: Sequence[ScoredCase]) -> Iterator[Group]:
     """The groups of each split: whole, by size, by dataset, and by both."""
     for split in sorted({scored.split for scored in cases}):
         members = [scored for scored in cases if scored.split == split]
-        datasets = sorted({scored.dataset for scored in members})
+        datasets = sorted({scored.case.dataset for scored in members})
         for dataset, size in itertools.product([None, *datasets] if len(datasets) > 1 else [None], [None, *SIZES]):
-            chosen = [one for one in members if dataset in (None, one.dataset) and size in (None, one.size)]
+            chosen = [one for one in members if dataset in (None, one.case.dataset) and size in (None, one.size)]
             if chosen:
                 yield Group(split, dataset or ALL, size or ALL, chosen)
 
@@ -88,9 +88,9 @@ def _case_row(run: ScoredRun, scored: ScoredCase) -> Row:
         "run": run.name,
         "case": scored.case.name,
         "split": scored.split,
-        "partition": scored.partition,
+        "partition": scored.prediction.partition,
         "fold": scored.prediction.fold,
-        "dataset": scored.dataset,
+        "dataset": scored.case.dataset,
         "size": scored.size,
         "candidates": len(score.candidate_dice),
         "false_candidates": score.false_candidates,
@@ -110,7 +110,7 @@ def _run_row(run: ScoredRun, group: Group) -> Row:
         "model": listed(group.cases, "model"),
         "model_sha256": listed(group.cases, "model_sha256"),
         "split": group.split,
-        "datasets": ", ".join(sorted({scored.dataset for scored in group.cases})),
+        "datasets": ", ".join(sorted({scored.case.dataset for scored in group.cases})),
         **_detection(group),
         **{
             f"{prefix}dice_{name}": value

@@ -36,11 +36,7 @@ class AcsConvolution(nn.Module):
 
 
 class AcsResNet(nn.Module):
-    """A ResNet from RGB volumes to its last average pool.
-
-    The weights' names are torchvision's and timm's, and set the depth. Raises KeyError for weights of any other
-    architecture.
-    """
+    """A ResNet from RGB volumes to its last average pool. Raises KeyError unless the weights are named as timm's."""
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()

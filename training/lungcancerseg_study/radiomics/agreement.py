@@ -6,13 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from lungcancerseg_study.output import Row
-from lungcancerseg_study.radiomics.families import family, feature_families, feature_sets
+from lungcancerseg_study.radiomics.families import family
 from LungCancerSegLib.cohort.splits import TRAINED_ON, headline_splits
 
 ANY_DICE = "any"
-
-
-FORM = "ICC(2,1): two-way random effects, absolute agreement, single measurement"
 BANDS = ("poor (< 0.5)", "moderate (0.5 to < 0.75)", "good (0.75 to < 0.9)", "excellent (≥ 0.9)")
 BAND_EDGES = (0.5, 0.75, 0.9)
 MIN_CASES = 3
@@ -22,10 +19,7 @@ _DICE_RANGES = ("[0.3, 0.5)", "[0.5, 0.7)", "[0.7, 0.8)", "[0.8, 0.9)", "[0.9, 1
 
 
 def icc(ratings: np.ndarray) -> np.ndarray:
-    """ICC(2,1) of each feature, from [case, rater, feature].
-
-    A case that lacks a feature is left out for it. NaN where the feature is constant, or too few cases have it.
-    """
+    """ICC(2,1) of each feature, from [case, rater, feature], over the cases that have it. NaN where undefined."""
     raters = ratings.shape[1]
     complete = np.isfinite(ratings).all(axis=1, keepdims=True)
     cases = complete.sum(axis=(0, 1))
@@ -52,7 +46,6 @@ def band_counts(values: np.ndarray) -> np.ndarray:
 
 
 def median_icc(values: np.ndarray) -> float:
-    """The median of the ICCs that are defined."""
     defined = values[np.isfinite(values)]
     return float(np.median(defined)) if defined.size else np.nan
 
@@ -97,15 +90,8 @@ def icc_rows(results: Sequence[Agreement], features: Sequence[str]) -> list[Row]
     ]
 
 
-def band_rows(results: Sequence[Agreement], features: Sequence[str]) -> list[Row]:
-    return _counted(results, "set", feature_sets(features))
-
-
-def family_rows(results: Sequence[Agreement], features: Sequence[str]) -> list[Row]:
-    return _counted(results, "family", feature_families(features))
-
-
-def _counted(results: Sequence[Agreement], kind: str, groups: Mapping[str, list[int]]) -> list[Row]:
+def band_rows(results: Sequence[Agreement], kind: str, groups: Mapping[str, list[int]]) -> list[Row]:
+    """The number of ICCs in each band, for each of the `groups` of columns. `kind` heads their names."""
     return [
         {"split": result.split, "dice_range": result.dice_range, "cases": result.cases, kind: name}
         | {"features": len(columns), "undefined": int(np.isnan(result.values[columns]).sum())}

@@ -7,12 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from lungcancerseg_study.output import Row
+from lungcancerseg_study.output import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE, Row
 from lungcancerseg_study.radiologist import MIN_DICE
-from lungcancerseg_study.radiomics.agreement import Agreement, agreements, band_rows, family_rows, icc_rows
+from lungcancerseg_study.radiomics.agreement import Agreement, agreements, band_rows, icc_rows
 from lungcancerseg_study.radiomics.extraction import CaseFeatures, Extraction, extract_case
-from lungcancerseg_study.radiomics.families import DROPPED
-from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE
+from lungcancerseg_study.radiomics.families import DROPPED, feature_families, feature_sets
 from LungCancerSegLib.cohort.cases import Case, Prediction
 from LungCancerSegLib.cohort.execution import all_outcomes
 from LungCancerSegLib.cohort.splits import UNKNOWN
@@ -37,7 +36,6 @@ class FeatureRow:
 
     @property
     def dice(self) -> float:
-        """The Dice of the best candidate."""
         return self.features.score.best_dice if self.features.score else 0.0
 
     @property
@@ -58,8 +56,8 @@ class CohortFeatures:
             MANUAL_FILE: [{"case": e.name, **e.features.manual} for e in entries if e.features.manual],
             AUTOMATIC_FILE: [{"case": e.name, **e.features.automatic} for e in entries if e.features.automatic],
             "icc.csv": icc_rows(self.agreements, self.features),
-            "icc_bands.csv": band_rows(self.agreements, self.features),
-            "icc_families.csv": family_rows(self.agreements, self.features),
+            "icc_bands.csv": band_rows(self.agreements, "set", feature_sets(self.features)),
+            "icc_families.csv": band_rows(self.agreements, "family", feature_families(self.features)),
             "dropped.csv": [{"feature": name, "reason": reason} for name, reason in DROPPED.items()],
         }
 

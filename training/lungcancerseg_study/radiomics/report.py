@@ -6,15 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lungcancerseg_study import plots, radiologist
-from lungcancerseg_study.radiomics.agreement import (
-    BAND_EDGES,
-    BANDS,
-    FORM,
-    MIN_CASES,
-    Agreement,
-    band_counts,
-    median_icc,
-)
+from lungcancerseg_study.radiomics.agreement import BAND_EDGES, BANDS, MIN_CASES, Agreement, band_counts, median_icc
 from lungcancerseg_study.radiomics.cohort import CohortFeatures, FeatureRow
 from lungcancerseg_study.radiomics.deep import SPACING_MM, WINDOW_HU
 from lungcancerseg_study.radiomics.extraction import Extraction
@@ -25,6 +17,7 @@ from LungCancerSegLib.outputs.page import Page
 
 FAMILY_HEADING = "Agreement by family and Dice"
 
+_FORM = "ICC(2,1): two-way random effects, absolute agreement, single measurement"
 _BAND_COLOURS = ("#c0442e", "#e8b04a", "#8bb8e0", plots.BLUE)
 _FEW_CASES = 10
 
@@ -73,7 +66,7 @@ def _agreement(page: Page, results: Sequence[Agreement], features: Sequence[str]
         page.notice(
             "It is not known whether the model trained on these patients. If it did, the agreement is optimistic."
         )
-    page.paragraph(f"{FORM}. It is undefined for a constant feature, and under {MIN_CASES} cases.")
+    page.paragraph(f"{_FORM}. It is undefined for a constant feature, and under {MIN_CASES} cases.")
     families = feature_families(features)
     indented = [(f"· {name}", columns) for name, columns in families.items() if name != DEEP]
     first, *others = sets.items()

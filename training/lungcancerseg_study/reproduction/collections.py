@@ -58,11 +58,8 @@ class CaseList:
             rows = zip(table.texts("case"), table.texts("status"), strict=True)
             chosen = {patient_key(name) for name, status in rows if status in self.statuses}
             cases = [case for case in cases if case.key in chosen]
-        write_table(
-            self.path,
-            ("case", "ct", "series", "reference"),
-            [(case.name, _ct_place(case), case.selector, _reference_file(case)) for case in cases],
-        )
+        listed = [(case.name, os.path.commonpath(case.files), case.selector, _reference_file(case)) for case in cases]
+        write_table(self.path, ("case", "ct", "series", "reference"), listed)
 
 
 def find_collection(name: str, folder: Path) -> Collection:
@@ -117,7 +114,3 @@ def _require_readable(name: str, cases: Sequence[Case]) -> None:
 def _reference_file(case: Case) -> Path:
     assert case.reference
     return case.reference.file
-
-
-def _ct_place(case: Case) -> str:
-    return os.path.commonpath(case.files)

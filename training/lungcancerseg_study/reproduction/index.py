@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from urllib.parse import quote
 
+import numpy as np
+
 from lungcancerseg_study.output import REPORT_FILE, Row, StudyFolder
 from lungcancerseg_study.reproduction.collections import CONTOURED_PATIENTS, Collection
 from lungcancerseg_study.reproduction.papers import CONTOURS_HEADING, MODELS_HEADING, PaperFigure, Plan, split_file
@@ -77,12 +79,9 @@ def _contours(page: Page, plan: Plan) -> list[Row]:
     for collection, step in plan.evaluations.items():
         table = read_table(step.folder / "runs.csv")
         names = ("scans", "dice_mean", "dice_sd", *_CONTOUR_FIGURES, "simulated_dropped")
-        for run, split, *values in zip(
-            table.texts("run"), table.texts("split"), *map(table.numbers, names), strict=True
-        ):
-            figures = {
-                name: float("nan") if value is None else value for name, value in zip(names, values, strict=True)
-            }
+        columns = np.array([table.numbers(name) for name in names], float)
+        for run, split, values in zip(table.texts("run"), table.texts("split"), columns.T.tolist(), strict=True):
+            figures = dict(zip(names, values, strict=True))
             counts = {name: int(figures[name]) for name in ("scans", "simulated_dropped")}
             rows.append({"collection": collection, "model": run, "split": split} | figures | counts)
             shown.append(

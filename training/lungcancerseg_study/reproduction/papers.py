@@ -5,15 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lungcancerseg_study.evaluation.report import HISTOGRAM_HEADING
-from lungcancerseg_study.evaluation.strata import (
-    OVERLAP_HEADING,
-    SLICES_HEADING,
-    SURFACES_HEADING,
-    VOLUMES_HEADING,
-)
-from lungcancerseg_study.output import MANIFEST_FILE, REPORT_FILE
+from lungcancerseg_study.evaluation.strata import OVERLAP_HEADING, SLICES_HEADING, SURFACES_HEADING, VOLUMES_HEADING
+from lungcancerseg_study.output import AUTOMATIC_FILE, CASES_FILE, MANIFEST_FILE, MANUAL_FILE, REPORT_FILE
 from lungcancerseg_study.radiomics.report import FAMILY_HEADING
-from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE
 from lungcancerseg_study.reproduction.collections import RADIOGENOMICS, CaseList, Collection
 from lungcancerseg_study.reproduction.steps import Argument, PaperStep
 from LungCancerSegLib.cohort.batch.batch_record import RECORD_FILE
@@ -156,15 +150,8 @@ class _Steps:
     def train(self, preset: str, *options: str) -> PaperStep:
         request, folder = self._request, self._request.output / f"train-{preset}"
         settings = ("--set", *self._settings) if self._settings else ()
-        words: _Arguments = (
-            "train",
-            preset,
-            "--data",
-            self.whole(request.radiomics),
-            *options,
-            *settings,
-            *request.train_options,
-        )
+        cases = self.whole(request.radiomics)
+        words: _Arguments = ("train", preset, "--data", cases, *options, *settings, *request.train_options)
         results = (folder / preset / catalogue.MANIFEST_FILE, folder / _SPLIT_FILE)
         kept = (folder / f"{preset}.training" / _SPLIT_FILE,)
         return self._add(PaperStep(folder, folder / preset, words, results, run_options=self._device, kept=kept))
@@ -184,31 +171,16 @@ class _Steps:
         )
 
     def evaluate(self, cases: CaseList, runs: dict[str, PaperStep]) -> PaperStep:
-        words: _Arguments = (
-            *(run.output for run in runs.values()),
-            "--name",
-            *runs,
-            "--reference",
-            cases,
-            "--images",
-            cases,
-        )
-        name = f"evaluate-{cases.collection.name}"
-        return self._study(name, ("evaluate", *words), ["runs.csv"], list(runs.values()))
+        predictions = (run.output for run in runs.values())
+        words: _Arguments = ("evaluate", *predictions, "--name", *runs, "--reference", cases, "--images", cases)
+        return self._study(f"evaluate-{cases.collection.name}", words, ["runs.csv"], list(runs.values()))
 
     def features(
         self, cases: Sequence[CaseList], contours: Sequence[PaperStep], request: RadiomicsRequest
     ) -> PaperStep:
         predictions = (step.output for step in contours)
-        words: _Arguments = (
-            "features",
-            *cases,
-            "--reference",
-            *cases,
-            "--predictions",
-            *predictions,
-            *request.features_options,
-        )
+        inputs: _Arguments = (*cases, "--reference", *cases, "--predictions", *predictions)
+        words = ("features", *inputs, *request.features_options)
         tables = (CASES_FILE, MANUAL_FILE, AUTOMATIC_FILE)
         return self._study("features", words, tables, contours, self._device, request.weights_sha256)
 

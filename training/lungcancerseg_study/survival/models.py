@@ -66,22 +66,17 @@ class Draw:
 PAPER_PRESET = Draw(FOREST, None, {"n_estimators": 1000, "ccp_alpha": 0.01})
 
 
-@dataclass(frozen=True, eq=False)
 class FoldData:
     """Features as [patient, feature], filled in, scaled and ranked from the training patients alone."""
 
-    train: np.ndarray
-    train_alive: np.ndarray
-    test: np.ndarray
-
-    @classmethod
-    def prepared(cls, train: np.ndarray, train_alive: np.ndarray, test: np.ndarray) -> "FoldData":
+    def __init__(self, train: np.ndarray, train_alive: np.ndarray, test: np.ndarray) -> None:
         imputer, scaler = SimpleImputer(keep_empty_features=True), StandardScaler()
         train = scaler.fit_transform(imputer.fit_transform(train))
         # On standardised features, the gap between the classes' means ranks them as the ANOVA F-test does.
         gaps = np.abs(train[train_alive].mean(axis=0) - train[~train_alive].mean(axis=0))
         order = np.argsort(-gaps, kind="stable")
-        return cls(train[:, order], train_alive, scaler.transform(imputer.transform(test))[:, order])
+        self.train, self.train_alive = train[:, order], train_alive
+        self.test = scaler.transform(imputer.transform(test))[:, order]
 
     def margins(self, draw: Draw, seed: int) -> np.ndarray:
         """Fits the classifier, and gives each test patient's margin. Above 0 means alive."""
@@ -138,7 +133,7 @@ def search(
     """Ranks the draws, the winner first. Each is tried on one inner fold, and the best fifth of a kind on all."""
     folds = stratified_folds(alive, cohorts, INNER_FOLDS, seed)
     tests = [folds == fold for fold in range(INNER_FOLDS)]
-    splits = [FoldData.prepared(features[~test], alive[~test], features[test]) for test in tests]
+    splits = [FoldData(features[~test], alive[~test], features[test]) for test in tests]
 
     def score(draw: Draw, fold: int) -> float:
         # Accuracy alone would choose a majority guess where few survive, and AUC alone ignores the threshold.

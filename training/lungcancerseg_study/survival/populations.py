@@ -1,4 +1,4 @@
-"""Who takes part: each cohort on its own, and all of them pooled."""
+"""Who takes part, read from the output of `features`: each cohort on its own, and all of them pooled."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lungcancerseg_study.output import StudyFolder
+from lungcancerseg_study.output import AUTOMATIC_FILE, CASES_FILE, MANUAL_FILE, StudyFolder
 from lungcancerseg_study.radiomics.families import feature_sets
-from lungcancerseg_study.radiomics.tables import AUTOMATIC_FILE, MANUAL_FILE, read_features, read_splits
 from lungcancerseg_study.survival.clinical import Patient
 from LungCancerSegLib.cohort.patients import patient_key
-from LungCancerSegLib.cohort.splits import UNKNOWN
+from LungCancerSegLib.cohort.splits import HELD_OUT, TRAINED_ON, UNKNOWN
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.tables import read_table
 
 MANUAL, AUTOMATIC = "manual", "automatic"
 POOLED = "All cohorts pooled"
@@ -90,3 +90,36 @@ def _grouped(members: Sequence[Participant]) -> list[tuple[str, list[Participant
     cohorts = sorted({member.cohort for member in included})
     groups = [(cohort, [member for member in included if member.cohort == cohort]) for cohort in cohorts]
     return [*groups, (POOLED, included)] if len(cohorts) > 1 else groups
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    """Features as `values` [case, feature], NaN where one is undefined."""
+
+    cases: tuple[str, ...]
+    features: tuple[str, ...]
+    values: np.ndarray
+
+    def rows_of(self, cases: Sequence[str]) -> np.ndarray:
+        rows = {patient_key(case): row for row, case in enumerate(self.cases)}
+        return self.values[[rows[patient_key(case)] for case in cases]]
+
+
+def read_features(path: Path) -> FeatureTable:
+    table = read_table(path, header_has=["case"])
+    cases = table.texts("case")
+    if len(set(map(patient_key, cases))) < len(cases):
+        raise InputError(f"{path.name} lists a case twice, which would put it on both sides of a fold. Keep one.")
+    features = tuple(column for column in table.header if column.casefold() != "case")
+    return FeatureTable(tuple(cases), features, np.array([table.numbers(name) for name in features], float).T)
+
+
+def read_splits(folder: Path, format_version: int) -> dict[str, str]:
+    """Whether the model that drew each automatic contour trained on the patient, by case name.
+
+    Format 1 says "held out" of any name that was not found, even in an empty list, so that is read as unknown.
+    """
+    table = read_table(folder / CASES_FILE, header_has=["case"])
+    trusted = (TRAINED_ON, HELD_OUT) if format_version > 1 else (TRAINED_ON,)
+    rows = zip(*map(table.texts, ("case", "split")), strict=True)
+    return {case: split if split in trusted else UNKNOWN for case, split in rows}

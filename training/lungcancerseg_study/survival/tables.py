@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import astuple
 
 import numpy as np
 
@@ -40,16 +40,12 @@ def survival_tables(members: Sequence[Participant], validations: Sequence[Valida
         "predictions.csv": _prediction_rows,
         "search.csv": _search_rows,
     }
-    return {"patients.csv": [_patient_row(member) for member in members]} | {
+    columns = ("case", "cohort", "alive_at_five_years", "split", "left_out")
+    patients: list[Row] = [dict(zip(columns, astuple(member), strict=True)) for member in members]
+    return {"patients.csv": patients} | {
         name: [{"population": one.population.name, **row} for one in validations for row in rows(one)]
         for name, rows in makers.items()
     }
-
-
-def _patient_row(member: Participant) -> Row:
-    return dict(
-        zip(("case", "cohort", "alive_at_five_years", "split", "left_out"), asdict(member).values(), strict=True)
-    )
 
 
 def _arm_rows(validation: Validation) -> Iterator[Row]:
@@ -72,14 +68,8 @@ def _p_rows(validation: Validation) -> Iterator[Row]:
         first, second = arms[arm][metric], arms[other][metric]
         plain, corrected = p_values(first, second)
         difference = round(first.mean() - second.mean(), 12)
-        yield {
-            "metric": metric,
-            "arm": arm,
-            "other": other,
-            "difference": difference,
-            "p": plain,
-            "corrected_p": corrected,
-        }
+        compared = {"metric": metric, "arm": arm, "other": other}
+        yield compared | {"difference": difference, "p": plain, "corrected_p": corrected}
 
 
 def _prediction_rows(validation: Validation) -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """Cross-validating every arm of a population on the same folds."""
 
 import hashlib
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -111,12 +110,13 @@ def fit_fold(protocol: Protocol, cache: Path, task: FoldTask) -> Fit:
         trials = search(task.features[MANUAL][train], alive, task.cohorts[train], draws, protocol.seed) if draws else []
         chosen = trials[0].draw.in_full() if trials else PAPER_PRESET
         margins = {
-            contour: FoldData.prepared(values[train], alive, values[task.test]).margins(chosen, protocol.seed).tolist()
+            contour: FoldData(values[train], alive, values[task.test]).margins(chosen, protocol.seed).tolist()
             for contour, values in task.features.items()
         }
         return Fit(chosen, trials, margins)
 
-    data = _digest([*task.features.values(), task.alive, task.cohorts, task.test])
+    arrays = [*task.features.values(), task.alive, task.cohorts, task.test]
+    data = [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]
     key = fingerprint([], (data, protocol, draws, sklearn.__version__))
     return cached(cache, key, Fit, fit)
 
@@ -129,7 +129,3 @@ def _baseline(alive: np.ndarray, groups: np.ndarray, folds: np.ndarray) -> np.nd
             train, same = folds != fold, groups == group
             margins[~train & same] = alive[train & same if (train & same).any() else train].mean() - 0.5
     return margins
-
-
-def _digest(arrays: Sequence[np.ndarray]) -> list[str]:
-    return [hashlib.sha256(array.tobytes()).hexdigest() for array in arrays]

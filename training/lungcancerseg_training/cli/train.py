@@ -6,10 +6,11 @@ import os
 import shlex
 import time
 from pathlib import Path
+from typing import Any
 
 from lungcancerseg_training.data.cohort import Datasets
 from lungcancerseg_training.settings import PRESETS, as_preset, read_settings
-from LungCancerSegLib.cli.options import add_lungs_option, check_output_folder
+from LungCancerSegLib.cli.options import MANY, NAMES, add_lungs_option, check_output_folder
 from LungCancerSegLib.networks.catalogue import DEVICES
 from LungCancerSegLib.networks.model import load_model
 
@@ -18,18 +19,18 @@ PAUSED = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    folders = {"type": Path, "nargs": "+", "action": "extend", "metavar": "DIR"}
+    folders: dict[str, Any] = MANY | {"type": Path, "metavar": "DIR"}
     add = parser.add_argument
     add("config", metavar="CONFIG|PRESET", help=f"a TOML file, or one of: {', '.join(PRESETS)}")
-    add("--data", required=True, help="images/ and labels/, nnU-Net data, DICOM, a list or a reviewed batch", **folders)  # type: ignore[arg-type]
+    add("--data", required=True, help="images/ and labels/, nnU-Net data, DICOM, a list or a reviewed batch", **folders)
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model's folder; repeat to resume")
-    add("--test", default=[], help="data that is only scored; its patients are kept out of training", **folders)  # type: ignore[arg-type]
+    add("--test", help="data that is only scored; its patients are kept out of training", **folders)
     add("--exclude", type=Path, metavar="FILE", help="patients never to train on, one a line or as a table")
     add("--patients", type=Path, metavar="CSV", help="the columns 'case' and 'patient', where the two differ")
-    add("--label", action="append", default=[], metavar="NAME", help="the tumour's name or value (DICOM: GTV-1)")
+    add("--label", help="the tumour's name or value (DICOM: GTV-1)", **NAMES)
     add_lungs_option(parser, "as in --init, or given if the scans have lung masks")
     add("--init", metavar="NAME|DIR", help="fine-tune this model")
-    add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change settings of the preset")
+    add("--set", metavar="KEY=VALUE", help="change settings of the preset", **MANY)
     add("--minutes", type=_minutes, default=math.inf, metavar="N", help="fit the whole schedule into this time")
     add("--pause-after", type=_minutes, default=math.inf, metavar="N", help="minutes after which this call stops")
     add("--device", default="auto", choices=DEVICES, help="auto takes a CUDA GPU if there is one")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from lungcancerseg_training.data.patients import Fold, Partition, folds_of, read_exclusions, read_patient_names, split
+from lungcancerseg_training.data.patients import Fold, Partition, read_exclusions, read_patient_names, split
 from lungcancerseg_training.data.prepared import PreparedScan, prepare
 from lungcancerseg_training.settings import LucaSettings, Settings
 from LungCancerSegLib.cohort.cases import Case
@@ -89,11 +89,6 @@ def gather(
         part = parts[scan.source.patient.casefold()]
         cohort.used["training" if part == "test" and scan.source.keys & seen_keys else part].append(scan)
     return cohort
-
-
-def divide_into_folds(cohort: Cohort, datasets: Datasets, settings: Settings) -> None:
-    names = list(map(str, datasets.training))
-    cohort.folds = folds_of(cohort.used["training"], cohort.used["validation"], names, settings)
 
 
 def _lungs_at_hand(cases: Sequence[Case]) -> LungOrigin:
@@ -185,13 +180,11 @@ def find_sources(dataset: Path, labels: Sequence[str] = (), for_testing: bool = 
     if has_reviews(dataset):
         return [replace(_reviewed_case(review), dataset=str(dataset)) for review in case_reviews(dataset)]
     if images := labelled_images(dataset, ("Ts", "", "Tr") if for_testing else ("", "Tr")):
-        cases, problem = (
-            find_cases(images[0]),
-            f"It has no file in {(sibling_folder(images[0], 'labels') or dataset).name}/.",
-        )
+        cases = find_cases(images[0])
+        error = f"It has no file in {(sibling_folder(images[0], 'labels') or dataset).name}/."
     else:
         # Volumes further down are left alone: they may be another dataset's, or a test split.
-        cases, problem = [case for case in find_cases(dataset) if dataset.is_file() or not case.path], _NOT_PAIRED
+        cases, error = [case for case in find_cases(dataset) if dataset.is_file() or not case.path], _NOT_PAIRED
     if not any(case.reference for case in cases):
         raise InputError(
             f"{dataset} is not a dataset. Give a folder that holds images/ and labels/, imagesTr/ and labelsTr/, "
@@ -199,15 +192,15 @@ def find_sources(dataset: Path, labels: Sequence[str] = (), for_testing: bool = 
             "'reference'."
         )
     return [
-        replace(case, dataset=str(dataset), reference=_tumour(case.reference or ContourSource(error=problem), labels))
+        replace(case, dataset=str(dataset), reference=_tumour(case.reference or ContourSource(error=error), labels))
         for case in cases
     ]
 
 
 def _reviewed_case(review: CaseReview) -> Case:
     case = review.as_case()
-    problem = review.error or ("" if case.has_ct else "Its CT is no longer where 'batch' found it.")
-    return replace(case, reference=ContourSource(error=problem)) if problem else case
+    error = review.error or ("" if case.has_ct else "Its CT is no longer where 'batch' found it.")
+    return replace(case, reference=ContourSource(error=error)) if error else case
 
 
 def _tumour(contours: ContourSource, labels: Sequence[str]) -> ContourSource:

@@ -85,7 +85,7 @@ def divided_by_patient(datasets: Sequence[Sequence[PreparedScan]], count: int, s
 
 
 def folds_of(
-    training: list[PreparedScan], validation: list[PreparedScan], datasets: Sequence[str], settings: Settings
+    training: list[PreparedScan], validation: list[PreparedScan], datasets: Sequence[Path], settings: Settings
 ) -> list[Fold]:
     """The run's folds. Validation patients are held out too, so the folds do not depend on their share."""
     if settings.folds == "all":
@@ -93,7 +93,7 @@ def folds_of(
     scans = [*training, *validation]
     if (patients := len(set(map(_patient, scans)))) < settings.folds:
         raise InputError(f"{patients} patients cannot fill {settings.folds} folds. Add --set folds=all.")
-    by_dataset = [[scan for scan in scans if scan.source.dataset == name] for name in dict.fromkeys(datasets)]
+    by_dataset = [[scan for scan in scans if scan.source.dataset == str(path)] for path in dict.fromkeys(datasets)]
     folds = []
     for number, held_out in enumerate(divided_by_patient(by_dataset, settings.folds, settings.seed), 1):
         unseen = set(map(_patient, held_out))
@@ -112,4 +112,4 @@ def _drawn_for_validation(scans: Sequence[PreparedScan], settings: Settings) -> 
 
 
 def _patient(scan: PreparedScan) -> str:
-    return patient_key(scan.patient)
+    return patient_key(scan.source.patient)

@@ -75,10 +75,6 @@ class PreparedScan:
         return find_chest(self.ct)
 
     @property
-    def patient(self) -> str:
-        return self.source.patient
-
-    @property
     def ct(self) -> Volume:
         return Volume(self._mapped("hu"), self.grid)
 

@@ -1,14 +1,16 @@
 """From a results folder to a model that gives nnU-Net's own masks."""
 
+import pickle
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import torch
 
 from lungcancerseg_training import card
-from lungcancerseg_training.importing.checkpoints import Checkpoint, read_checkpoint
 from lungcancerseg_training.importing.plans import array_axes, configuration_of, member_of, read_outputs, read_plans
 from lungcancerseg_training.model_folder import UNSTATED_LICENCE, require_free, write_model
 from LungCancerSegLib.errors import InputError
@@ -17,6 +19,16 @@ from LungCancerSegLib.networks.architectures import build_network
 from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, WholeScan
 
 _CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
+
+_RENAMINGS = (
+    (r"^(module\.|_orig_mod\.)+", ""),
+    (r"^encoder\.stem\.convs\.", "stem."),
+    (r"^encoder\.stages\.(\d+)\.(?:0\.convs|blocks)\.", r"encoder.\1."),
+    (r"^decoder\.stages\.(\d+)\.convs\.", r"decoder.\1."),
+    (r"^decoder\.transpconvs\.", "up."),
+)
+_REPEATED = re.compile(r"^decoder\.encoder\.|\.all_modules\.")
+_HEAD = re.compile(r"^decoder\.seg_layers\.(\d+)\.")
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,16 @@ class Choices:
     licence: str = UNSTATED_LICENCE
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    """What is used of a checkpoint. `weights` are named as in `networks.nnunet.NnUNet`."""
+
+    configuration: str
+    trainer: str
+    mirror_axes: tuple[int, ...]
+    weights: dict[str, torch.Tensor]
+
+
 @dataclass
 class _ImportedStage:
     members: dict[str, NetworkSpec] = field(default_factory=dict)
@@ -45,11 +67,9 @@ def import_nnunet(results: Path, output: Path, choices: Choices) -> Manifest:
     require_free(output)
     folder = _results_folder(results)
     last = _read_stage(folder, "fold", choices)
-    earlier = (
-        _read_stage(_earlier_folder(folder, last.previous), "earlier_fold", choices)
-        if last.previous
-        else _ImportedStage()
-    )
+    earlier = _ImportedStage()
+    if last.previous:
+        earlier = _read_stage(_earlier_folder(folder, last.previous), "earlier_fold", choices)
     manifest = Manifest(
         name=output.resolve().name,
         description=f"Imported from nnU-Net v2, with {len(last.members)} fold(s).",
@@ -64,8 +84,7 @@ def import_nnunet(results: Path, output: Path, choices: Choices) -> Manifest:
         "\n".join(f"- {card.plain(line)}" for line in (*earlier.origins, *last.origins)),
         "The results folder does not list the training patients, so no case can be reported as held out.",
     ]
-    sections = {"Figures": [card.NO_FIGURES], "Origin": origin, "Failures": card.failures_section([])}
-    write_model(output, manifest, earlier.networks | last.networks, card.model_card(manifest, sections))
+    write_model(output, manifest, earlier.networks | last.networks, card.unscored_card(manifest, origin))
     return manifest
 
 
@@ -131,3 +150,38 @@ def _network(member: NetworkSpec, checkpoint: Checkpoint, file: Path) -> torch.n
             "Run it with nnU-Net itself."
         ) from error
     return network
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Reads a checkpoint without running the code that a pickle can hold."""
+    try:
+        with torch.serialization.safe_globals(_numpy_numbers()):
+            saved = torch.load(path, "cpu", weights_only=True)
+        mirror_axes = tuple(map(int, saved.get("inference_allowed_mirroring_axes") or ()))
+        configuration, weights = str(saved["init_args"]["configuration"]), _renamed(saved["network_weights"])
+        return Checkpoint(configuration, str(saved["trainer_name"]), mirror_axes, weights)
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} is damaged, or holds more than tensors and numbers and could run code. It was not loaded. "
+            "Get a checkpoint as nnU-Net v2 writes it."
+        ) from error
+    except (OSError, RuntimeError, EOFError, LookupError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"{path} is truncated or unreadable, or is not an nnU-Net v2 checkpoint. Copy it again."
+        ) from error
+
+
+def _numpy_numbers() -> list:
+    """The numpy types that a checkpoint's training log holds, under the module names of numpy 1 and 2."""
+    makers = {"scalar": np.float32().__reduce__()[0], "_reconstruct": np.empty(0).__reduce__()[0]}
+    named = [(maker, f"numpy.{core}.multiarray.{name}") for name, maker in makers.items() for core in ("core", "_core")]
+    return [*named, np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}]
+
+
+def _renamed(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The weights under our names, without nnU-Net's aliases and the heads of deep supervision."""
+    for pattern, replacement in _RENAMINGS:
+        weights = {re.sub(pattern, replacement, key): tensor for key, tensor in weights.items()}
+    last_head = max((int(match[1]) for key in weights if (match := _HEAD.match(key))), default=0)
+    weights = {key.replace(f"decoder.seg_layers.{last_head}.", "output."): tensor for key, tensor in weights.items()}
+    return {key: tensor for key, tensor in weights.items() if not (_REPEATED.search(key) or _HEAD.match(key))}

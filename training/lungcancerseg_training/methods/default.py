@@ -16,12 +16,11 @@ from lungcancerseg_training.methods.corrector.task import corrector_task
 from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
 from lungcancerseg_training.methods.default_design import CORRECTOR, default_design
 from lungcancerseg_training.methods.losses import lesion_loss
-from lungcancerseg_training.methods.mining import mined
 from lungcancerseg_training.methods.muon import Muon
 from lungcancerseg_training.methods.patches import PatchSource, patch_sources
 from lungcancerseg_training.methods.sampling_sites import SamplingSites
 from lungcancerseg_training.methods.slimming import slimmed, with_filters
-from lungcancerseg_training.methods.verifier import Examples, fitted_verifier, reliability_section
+from lungcancerseg_training.methods.verifier import Examples, fitted_verifier, mined, reliability_section
 from lungcancerseg_training.settings import DefaultSettings
 from lungcancerseg_training.tuning import tuned
 from LungCancerSegLib.errors import InputError
@@ -89,7 +88,7 @@ def _with_verifier(manifest: Manifest, verifier: Verifier | None) -> Manifest:
 def _with_fitted_verifier(trained: Trained, sources: Sequence[PatchSource], job: TrainingJob) -> Trained:
     sites = SamplingSites(sources, job.compute, np.random.default_rng(job.seed))
     scans = mined(trained.as_model(job.folder / "unverified"), sites, job.compute, job.folder / "mined", job.seed)
-    examples = Examples.of(scans)
+    examples = Examples(scans)
     verifier = fitted_verifier(examples)
     card_paragraphs = reliability_section(examples) if verifier else [_NO_VERIFIER]
     return Trained(
@@ -152,7 +151,7 @@ def _task(
         name=name,
         network=network,
         dimensions=member.dimensions,
-        make_optimiser=partial(Muon, weight_decay=0.1),
+        make_optimiser=Muon,
         learning_rate=partial(warm_up_and_decay, settings.learning_rate),
         loss=lesion_loss,
         draw=lambda _, rng: batches.draw(rng),

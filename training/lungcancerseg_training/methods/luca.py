@@ -53,13 +53,12 @@ def train_luca(settings: LucaSettings, job: TrainingJob) -> Trained:
     else:
         slices, mine = whole_slices(job.training), None
         batches_per_epoch = slices.batches_per_epoch
-    adam, muon = partial(torch.optim.Adam, fused=True), partial(Muon, weight_decay=0.1)
     job.fit(
         NetworkTask(
             name=recipe.member,
             network=network,
             dimensions=2,
-            make_optimiser=muon if settings.optimiser == "muon" else adam,
+            make_optimiser=Muon if settings.optimiser == "muon" else partial(torch.optim.Adam, fused=True),
             learning_rate=partial(_halved if settings.stop_early else warm_up_and_decay, settings.learning_rate),
             loss=lesion_loss if settings.balance_sizes else dice_loss,
             draw=(lambda _, rng: patches.draw(rng)) if settings.blend else slices.draw,

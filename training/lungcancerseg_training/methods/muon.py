@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import torch
 
 _MOMENTUM = 0.95
+_WEIGHT_DECAY = 0.1
 _ITERATIONS = 5
 _POLYNOMIAL = (3.4445, -4.7750, 2.0315)
 _ADAMW_UPDATE_RMS = 0.2
@@ -14,13 +15,13 @@ _FEWEST_CHANNELS = 8
 class Muon(torch.optim.AdamW):
     """Moves inner kernels by their orthogonalised momentum, at AdamW's learning rate, and the rest by AdamW."""
 
-    def __init__(self, parameters: Iterable[torch.nn.Parameter], weight_decay: float) -> None:
+    def __init__(self, parameters: Iterable[torch.nn.Parameter]) -> None:
         kernels: list[torch.nn.Parameter] = []
         others: list[torch.nn.Parameter] = []
         for parameter in parameters:
             inner = parameter.ndim > 2 and min(parameter.shape[:2]) >= _FEWEST_CHANNELS
             (kernels if inner else others).append(parameter)
-        super().__init__([{"params": kernels}], weight_decay=weight_decay)
+        super().__init__([{"params": kernels}], weight_decay=_WEIGHT_DECAY)
         self.add_param_group({"params": others, "weight_decay": 0})
 
     @torch.no_grad()

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from lungcancerseg_training.data.patients import divided_by_patient
-from lungcancerseg_training.data.prepared import PreparedScan
 from lungcancerseg_training.engine import Batch, NetworkTask
 from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.losses import deeply_supervised_loss
@@ -55,7 +54,11 @@ class _TrainingRun:
 
 def train_nnunet(settings: NnUNetSettings, job: TrainingJob) -> Trained:
     fingerprint = DatasetFingerprint.of(job.planned_from or job.training)
-    stages, axes = _stages_of_initial(settings, job) if job.initial else (_planned(fingerprint, settings), "SPL")
+    if job.initial:
+        stages, axes = _stages_of_initial(settings, job.initial.manifest)
+    else:
+        names = ["3d_lowres", "cascade"] if settings.configuration == "cascade" else [settings.configuration]
+        stages, axes = [_Stage(name, plan(fingerprint, settings, name)) for name in names], "SPL"
     sources = patch_sources([*job.training, *job.validation, *(job.fold.held_out if job.fold else ())], job.compute)
     training, monitored = sources[: len(job.training)], sources[len(job.training) :]
     suffix, turn = (f"fold{job.fold.number}", job.fold.number - 1) if job.fold else ("all", 0)
@@ -104,15 +107,9 @@ def _manifest(configuration: str, recipe: WholeScan, members: dict[str, NetworkS
     )
 
 
-def _planned(fingerprint: DatasetFingerprint, settings: NnUNetSettings) -> list[_Stage]:
-    names = ["3d_lowres", "cascade"] if settings.configuration == "cascade" else [settings.configuration]
-    return [_Stage(name, plan(fingerprint, settings, name)) for name in names]
-
-
-def _stages_of_initial(settings: NnUNetSettings, job: TrainingJob) -> tuple[list[_Stage], str]:
+def _stages_of_initial(settings: NnUNetSettings, manifest: Manifest) -> tuple[list[_Stage], str]:
     """The initial model's stages and axes, which fine-tuning keeps."""
-    assert job.initial
-    manifest, recipe = job.initial.manifest, job.initial.manifest.recipe
+    recipe = manifest.recipe
     assert isinstance(recipe, WholeScan)
     member = manifest.members[recipe.folds[0]]
     if recipe.axes.translate(str.maketrans("RAI", "LPS")) != "SPL" or not isinstance(member.channels[0], Window):
@@ -196,14 +193,10 @@ def _earlier_masks(run: _TrainingRun, networks: dict[str, torch.nn.Module], job:
             draft = Trained(replace(manifest, min_volume_cm3=0), networks).as_model(folder / "model")
             segmenter = Segmenter(draft, job.compute.backend)
             for scan in tqdm(missing, desc=f"Masks of {name}", unit="scan"):
-                _write_mask(segmenter, scan, files[scan.folder])
+                mask = union([candidate.mask for candidate in segmenter.segment(scan.ct).candidates], scan.grid)
+                with staged_file(files[scan.folder]) as staged:
+                    np.save(staged, resample(mask, scan.grid, "nearest").array)
     return files
-
-
-def _write_mask(segmenter: Segmenter, scan: PreparedScan, file: Path) -> None:
-    mask = union([candidate.mask for candidate in segmenter.segment(scan.ct).candidates], scan.grid)
-    with staged_file(file) as staged:
-        np.save(staged, resample(mask, scan.grid, "nearest").array)
 
 
 def _plan_sentence(stage: _Stage) -> str:

@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.data.prepared import IGNORED, TUMOUR, PreparedScan
+from LungCancerSegLib.imaging.boxes import box_between
 from LungCancerSegLib.imaging.grid import Box
 from LungCancerSegLib.networks.manifest import Window
 
@@ -83,8 +84,7 @@ def turning(angles_radians: ArrayLike) -> np.ndarray:
 def box_holding(indices: np.ndarray, shape: Sequence[int]) -> Box:
     """The voxels of an array that are needed to interpolate at the indices [point, axis]; at least one."""
     last = np.array(shape) - 1
-    low, high = np.floor(indices.min(axis=0)).clip(0, last), np.ceil(indices.max(axis=0)).clip(0, last)
-    return tuple(slice(int(start), int(stop) + 1) for start, stop in zip(low, high, strict=True))
+    return box_between(indices.min(axis=0).clip(0, last), indices.max(axis=0).clip(0, last))
 
 
 def knots_in_box(indices: np.ndarray, box: Box) -> np.ndarray:

@@ -1,9 +1,5 @@
 """One lesion under correction, in one window. Each training step adds a prompt, so the simulation costs no pass."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
-
 import numpy as np
 import torch
 
@@ -36,25 +32,14 @@ _TILTED_SHARE = 0.2
 _BLIND_SIDE_MM = (80, 150)
 
 
-@dataclass
 class Episode:
     """One lesion's window. `tumour` is each voxel's true share of tumour, and `known` where that is known."""
 
-    hu: np.ndarray
-    tumour: np.ndarray
-    known: np.ndarray
-    in_scan: np.ndarray
-    contour: np.ndarray
-    spacing_mm: np.ndarray
-    prompts_wanted: int
-    marks: list[Mark] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, lesion: TrainingLesion, member: NetworkSpec, compute: Compute, rng: np.random.Generator) -> Episode:
+    def __init__(self, lesion: TrainingLesion, member: NetworkSpec, compute: Compute, rng: np.random.Generator) -> None:
         start = rng.choice(list(_STARTS), p=list(_STARTS.values()))
-        warp, spacing_mm = _window(lesion, member, start, rng)
+        warp, self.spacing_mm = _window(lesion, member, start, rng)
         hu, tumour, ignored, guess, inside = _cut(lesion, warp, compute, rng)
-        in_scan = inside > 0.5
+        self.in_scan = inside > 0.5
         level = rng.uniform(0.15, 0.8) + 0.1 * smooth_noise(hu.shape, 4, rng)
         contour = tumour > 0.5 if start == "spoiled truth" else guess > level.clip(0.04, 0.96)
         if start.startswith("nothing"):
@@ -72,10 +57,11 @@ class Episode:
         elif start != "guess":
             for _ in range(rng.integers(1, 4)):
                 contour = spoiled(contour, hu, rng)
-        known = in_scan & (ignored < 0.5)
-        hu = other_scanners(compute.tensor(hu)[None, None], rng, compute)[0, 0].cpu().numpy()
-        prompts = 1 if start == "nothing, framed blindly" else rng.choice(_PROMPTS)
-        return cls(hu, tumour * known, known, in_scan, contour & known, spacing_mm, prompts)
+        self.known = self.in_scan & (ignored < 0.5)
+        self.tumour, self.contour = tumour * self.known, contour & self.known
+        self.hu = other_scanners(compute.tensor(hu)[None, None], rng, compute)[0, 0].cpu().numpy()
+        self.prompts_wanted = 1 if start == "nothing, framed blindly" else rng.choice(_PROMPTS)
+        self.marks: list[Mark] = []
 
     @property
     def guidance(self) -> Guidance:

@@ -55,7 +55,7 @@ def corrector_task(
         name=CORRECTOR,
         network=network,
         dimensions=3,
-        make_optimiser=partial(Muon, weight_decay=0.1),
+        make_optimiser=Muon,
         learning_rate=partial(warm_up_and_decay, settings.learning_rate),
         loss=correction_loss,
         draw=lambda _, rng: batches.draw(rng),
@@ -99,7 +99,7 @@ class CorrectorBatches:
     def _episode(self, place: int, rng: np.random.Generator) -> Episode:
         while place not in self._open or self._open[place].is_over:
             lesion = self._lesions[rng.choice(len(self._lesions), p=self._chances)]
-            self._open[place] = Episode.of(lesion, self._member, self._compute, rng)
+            self._open[place] = Episode(lesion, self._member, self._compute, rng)
         return self._open[place]
 
 
