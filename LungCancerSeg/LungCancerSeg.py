@@ -29,9 +29,8 @@ def __getattr__(name: str) -> Any:
 
 
 def _protect_reviews() -> None:
-    from LungCancerSegLib.slicer_ui.mrml import frame_guard, segment_editor
+    from LungCancerSegLib.slicer_ui.mrml import frame_guard
 
-    segment_editor.start_protecting()
     frame_guard.start_guarding()
 
 

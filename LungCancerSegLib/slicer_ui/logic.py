@@ -18,7 +18,6 @@ from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.review.record import Rating, Reason
 from LungCancerSegLib.review.review import MERGE_NEEDS_SEVERAL
-from LungCancerSegLib.slicer_ui.comparing.comparer import Comparer
 from LungCancerSegLib.slicer_ui.comparing.reference_actions import ReferenceActions
 from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
 from LungCancerSegLib.slicer_ui.correcting.mouse_tools import MouseTools
@@ -28,7 +27,7 @@ from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.pet.pet_actions import PetActions
 from LungCancerSegLib.slicer_ui.phases.other_scan_actions import OtherScanActions
 from LungCancerSegLib.slicer_ui.phases.phase_actions import PhaseActions
-from LungCancerSegLib.slicer_ui.reviewing import decisions, sample
+from LungCancerSegLib.slicer_ui.reviewing import sample
 from LungCancerSegLib.slicer_ui.reviewing.exports import Exports
 from LungCancerSegLib.slicer_ui.reviewing.searches import Searches
 from LungCancerSegLib.slicer_ui.reviewing.unlikely_ring import UnlikelyRing
@@ -74,10 +73,11 @@ class LungCancerSegLogic(Feature):
         if hasattr(self, "changed"):
             return
         remove_leftovers()
-        segment_editor.start_protecting()
         frame_guard.start_guarding()
         scene = SceneWatcher()
-        session = Session(scene, JobRunner(scene), lambda: self.is_correcting)
+        session = Session(
+            scene, JobRunner(scene), lambda: self.is_correcting, lambda: self.phases.is_playing, self._is_interactive
+        )
         super().__init__(session)
         self.events = scene.events
         self.device = ""
@@ -87,13 +87,12 @@ class LungCancerSegLogic(Feature):
         self._searches = Searches(session)
         self._tools = MouseTools(session, self._searches, self._prompts)
         self._unlikely = UnlikelyRing(scene)
-        self._exports = Exports(session, self._is_interactive)
-        self._comparer = Comparer(session, self._is_interactive)
+        self._exports = Exports(session)
         self._timer = ReviewTimer(scene)
         self.worklist = Worklist(session, self._is_working)
         self.phases = PhaseActions(session, self._tools, lambda: self.worklist.current is not None)
         self.other_scans = OtherScanActions(session, self.phases)
-        self.references = ReferenceActions(session, lambda: self.phases.is_playing)
+        self.references = ReferenceActions(session)
         self.pet = PetActions(session, self._prompts, lambda: self.new_role is not None)
 
         self.progressed, self.failed = self._runner.progressed, self._runner.failed
@@ -184,7 +183,8 @@ class LungCancerSegLogic(Feature):
 
     def choose_ct_soon(self, ct_node: Node) -> None:
         """Chooses the CT after a moment. Unlike `choose_ct`, this is safe inside one of Slicer's events."""
-        self._scene.choose_soon(ct_node)
+        self._scene.ct_node = ct_node
+        self._scene.synchronise_soon()
 
     @action(
         _("Load sample"), _("Downloads a public planning CT (72 MB) from the NCI Imaging Data Commons."), needs=[no_job]
@@ -248,9 +248,17 @@ class LungCancerSegLogic(Feature):
 
     @action(needs=[open_review])
     def step(self, rows: int, order: Sequence[str] = ()) -> bool:
-        """Moves the selection down by so many rows, or up."""
+        """Moves the selection down by so many rows, or up. With nothing selected, it goes to the first."""
+
+        def step(opened: OpenReview) -> None:
+            keys = opened.keys_in(order)
+            if keys and not opened.selected:
+                opened.show(keys[:1])
+            else:
+                opened.show([keys[(keys.index(opened.selected_entry().key) + rows) % len(keys)]])
+
         self._tools.aim_at_selected()
-        return self._scene.change(lambda opened: decisions.step(opened, rows, order))
+        return self._scene.change(step)
 
     def _not_all_accepted(self) -> None:
         require(any(each.state != "accepted" for each in open_review(self).selected_entries), _("It is accepted."))
@@ -265,9 +273,16 @@ class LungCancerSegLogic(Feature):
     )
     def accept(self, order: Sequence[str] = ()) -> bool:
         """Accepts the selected contours, and goes on to the next that is pending, on a 4D-CT's next phase too."""
+
+        def accept(opened: OpenReview) -> None:
+            first = opened.selected_entry()
+            for entry in opened.selected_entries:
+                opened.review.accept(entry.key)
+            opened.show_next_pending(first.key, order)
+
         keys = list(open_review(self).selected)
         with self.events.drawn_once():
-            if worked := self._decide(lambda opened: decisions.accept(opened, order)):
+            if worked := self._decide(accept):
                 self.phases.show_next_pending(keys)
         return worked
 
@@ -286,8 +301,9 @@ class LungCancerSegLogic(Feature):
         """Rejects the selected contours, and goes on to the next that is pending."""
 
         def reject(opened: OpenReview) -> None:
-            names = decisions.accepted_names(opened)
-            decisions.reject(opened, order)
+            first, names = opened.selected_entry(), _accepted_names(opened)
+            opened.review.reject([entry.key for entry in opened.selected_entries])
+            opened.show_next_pending(first.key, order)
             if names:
                 text = _("You have rejected {names}, which was accepted. Undo (Z) brings it back.")
                 self.say(text.format(names=names), "warning")
@@ -297,7 +313,13 @@ class LungCancerSegLogic(Feature):
     @action(needs=[open_review], after_corrections=True)
     def give_reason(self, reason: Reason, keys: Sequence[str] = ()) -> bool:
         """Records why these contours were rejected, or else the selected ones."""
-        return self._scene.change(lambda opened: decisions.give_reason(opened, reason, keys))
+
+        def give_reason(opened: OpenReview) -> None:
+            entries = [opened.review.listed(key) for key in keys or opened.selected]
+            require({entry.state for entry in entries} == {"rejected"}, _("Select a rejected candidate first."))
+            opened.review.reject([entry.key for entry in entries], reason)
+
+        return self._scene.change(give_reason)
 
     @action(needs=[open_review], after_corrections=True)
     def rate(self, rating: Rating | None) -> bool:
@@ -403,7 +425,7 @@ class LungCancerSegLogic(Feature):
     @action(_("Merge"), _("Joins the selected candidates."), needs=[_several_selected], after_corrections=True)
     def merge(self) -> bool:
         def merge(opened: OpenReview) -> None:
-            names = decisions.accepted_names(opened)
+            names = _accepted_names(opened)
             opened.show([opened.review.merge(opened.selected)])
             if names:
                 text = _("The merged contour is pending. Undo (Z) brings back {names}, which was accepted.")
@@ -413,7 +435,7 @@ class LungCancerSegLogic(Feature):
 
     @action(_("Edit"), _("Opens it in Segment Editor. Come back to accept it."), needs=[a_selection])
     def edit(self) -> bool:
-        return self._scene.change(decisions.edit)
+        return self._scene.change(_open_in_editor)
 
     @action(
         _("Draw by hand"),
@@ -423,15 +445,26 @@ class LungCancerSegLogic(Feature):
         after_corrections=True,
     )
     def draw(self) -> bool:
-        return after_straightening(self._session, decisions.draw)
+        def draw(opened: OpenReview) -> None:
+            opened.selected = [opened.review.add_drawn()]
+            opened.publish()
+            _open_in_editor(opened)
+
+        return after_straightening(self._session, draw)
 
     # Viewing
 
     @action(needs=[open_review])
     def look_at(self, point_lps_mm: Sequence[float] | None, keys: Sequence[str] = (), image_key: str = "") -> bool:
         """Centres the views on a point of the shown image, or of another of its 4D-CT."""
+
+        def look(opened: OpenReview) -> None:
+            opened.show(keys[-1:])  # of a pair, that is the smaller
+            if point_lps_mm:
+                views.centre_on(opened.ct_node, point_lps_mm)
+
         self._scene.show_image(image_key)
-        return self._scene.change(lambda opened: decisions.look_at(opened, point_lps_mm, keys))
+        return self._scene.change(look)
 
     @action(needs=[open_review])
     def set_window(self, width_and_level_hu: tuple[float, float]) -> bool:
@@ -507,7 +540,7 @@ class LungCancerSegLogic(Feature):
     def warm_up(self) -> None:
         """Loads the model while the user is still choosing a CT. Any error will be reported by the run."""
         self._set_device("")
-        self._runner.quietly(Job(jobs.WarmUp(settings.model(), settings.device()), self._set_device))
+        self._runner.submit(Job(jobs.WarmUp(settings.model(), settings.device()), self._set_device))
 
     @action(_("Add from folder…"), _("A trained or imported model."), needs=[no_job])
     def add_model(self, folder: str | PathLike[str]) -> bool:
@@ -524,7 +557,7 @@ class LungCancerSegLogic(Feature):
 
     def try_gpu(self, on_outcome: Callable[[bool], object]) -> None:
         """Tells whether a trial convolution passes on the NVIDIA card."""
-        self._runner.quietly(Job(jobs.TryGpu(), lambda _device: on_outcome(True), lambda _error: on_outcome(False)))
+        self._runner.submit(Job(jobs.TryGpu(), lambda _device: on_outcome(True), lambda _error: on_outcome(False)))
 
     def stop_worker(self) -> None:
         """Ends the worker. The next job starts a new one, which finds newly installed packages."""
@@ -550,7 +583,7 @@ class LungCancerSegLogic(Feature):
         """Makes the decision and puts the tool down, so that no stray click changes what was decided."""
         with self.events.drawn_once():
             if worked := self._scene.change(decision):
-                self._tools.put_down()
+                self._tools.end_tool()
         return worked
 
     def _set_device(self, device: str) -> None:
@@ -565,3 +598,14 @@ class LungCancerSegLogic(Feature):
     def _is_interactive(self) -> bool:
         """Whether background jobs should wait, because they would delay a prompt or a playing 4D-CT."""
         return bool(self.tool or self.is_correcting or self.phases.is_playing)
+
+
+def _accepted_names(opened: OpenReview) -> str:
+    """The names of the selected contours that are accepted, as one text."""
+    return ", ".join(entry.name for entry in opened.selected_entries if entry.state == "accepted")
+
+
+def _open_in_editor(opened: OpenReview) -> None:
+    views.show_ct(opened.ct_node)
+    key = opened.selected_entry().key
+    segment_editor.open_on(opened.segmentation_node, opened.ct_node, key)

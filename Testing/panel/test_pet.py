@@ -99,19 +99,19 @@ def test_a_pet_in_another_frame_needs_a_transform_and_then_follows_it(reviewer, 
     away = Grid.axial(PET_GRID.shape, (4, 4, 4), PET_GRID.affine[:3, 3] + (0, 0, 200))
     pet = load(reviewer, tmp_path / "pet", Volume(SUV.array, away), FrameOfReferenceUID="1.2.3.5")
     assert (nodes.in_axial_view(), overlaid(), suvs_max(reviewer)) == (reviewer.logic.ct_node, None, [])
-    assert "another frame of reference" in reviewer.text("petRemark")
+    assert "another frame of reference" in reviewer.text("petStatus")
     shift(pet, (0, 0, -100))
     reviewer.wait()
-    assert (overlaid(), "outside the PET" in reviewer.text("petRemark")) == (pet, True)
+    assert (overlaid(), "outside the PET" in reviewer.text("petStatus")) == (pet, True)
     shift(pet, (0, 0, -200))
     reviewer.wait()
-    assert (suvs_max(reviewer), reviewer.text("petRemark")) == ([12, 1], "")
+    assert (suvs_max(reviewer), reviewer.text("petStatus")) == ([12, 1], "")
     pet.HardenTransform()
     reviewer.wait()
     assert (overlaid(), suvs_max(reviewer)) == (pet, [12, 1])
     reviewer.logic.choose_ct(nodes.add_dicom_files(write_ct(tmp_path / "later", small_chest([(LARGE, 7, 0.9)]))))
     reviewer.wait()
-    assert (overlaid(), "align it with this CT?" in reviewer.text("petRemark")) == (None, True)
+    assert (overlaid(), "align it with this CT?" in reviewer.text("petStatus")) == (None, True)
     reviewer.click("confirmPet")
     assert overlaid() is pet
 
@@ -153,7 +153,7 @@ def test_the_suv_is_the_same_whatever_units_the_loader_chose_and_is_refused_for_
     assert suvs_max(reviewer) == [12, 1]
     slicer.util.updateVolumeFromArray(pet, np.roll(lean_suv, 1, axis=2).astype(np.float32))
     reviewer.wait()
-    assert (suvs_max(reviewer), "no longer those of its DICOM files" in reviewer.text("petRemark")) == ([], True)
+    assert (suvs_max(reviewer), "no longer those of its DICOM files" in reviewer.text("petStatus")) == ([], True)
 
 
 def test_of_several_pets_the_one_that_has_suv_is_taken_and_the_others_say_what_is_wrong(reviewer, tmp_path):
@@ -161,9 +161,9 @@ def test_of_several_pets_the_one_that_has_suv_is_taken_and_the_others_say_what_i
     shift(stranger, (0, 0, 1))
     stranger.SetName("Stranger")
     reviewer.wait()
-    assert (overlaid(), "another patient ID" in reviewer.text("petRemark")) == (None, True)
+    assert (overlaid(), "another patient ID" in reviewer.text("petStatus")) == (None, True)
     load(reviewer, tmp_path / "unweighed", PatientWeight=None).SetName("Unweighed")
-    assert ("no Patient's Weight" in reviewer.text("petRemark"), reviewer.can_use("limit")) == (True, False)
+    assert ("no Patient's Weight" in reviewer.text("petStatus"), reviewer.can_use("limit")) == (True, False)
     pet = load(reviewer, tmp_path / "pet")
     assert (overlaid(), suvs_max(reviewer)) == (pet, [12, 1])
     reviewer.choose("petChoice", "Stranger")

@@ -174,7 +174,7 @@ def test_the_igtv_goes_to_the_planning_series_and_each_gtv_to_its_own(applicatio
         volumes[-1].SetName(f"4: {label}")
     user = carried(application, volumes[0])
     user.click("acceptAll")
-    assert "computed here" in user.text("planningRemark")
+    assert "computed here" in user.text("planningStatus")
     assert not user.can_use("export")
     assert not user.logic.export(tmp_path, ["rtstruct"], tmp_path / "dicom")
 

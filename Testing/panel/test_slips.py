@@ -33,7 +33,7 @@ def everything(user):
     voxels = [nodes.voxels(node, name, opened.ct_node).tobytes() for name in nodes.segment_names(node)] if node else []
     steps = [record.lesions for record in history.states]
     panel = (user.rows(), user.selected(), user.text("notice"), user.can_use("undo"), user.can_use("redo"))
-    return opened.work, steps, voxels, panel, user.logic.tool, user.logic.new_role, user.logic.is_picking
+    return opened.contents, steps, voxels, panel, user.logic.tool, user.logic.new_role, user.logic.is_picking
 
 
 @pytest.fixture
@@ -118,21 +118,21 @@ def test_a_double_click_still_maximises_the_view(decided, real_slicer, button):
 
 def test_a_far_click_or_a_box_elsewhere_is_refused(decided):
     decided.press("C")
-    work, mouse = decided.opened.work, ViewMouse(decided)
+    work, mouse = decided.opened.contents, ViewMouse(decided)
     mouse.click(FAR)
     assert "mm from GTVp" in decided.text("notice")
     decided.click("boxTool")
     mouse.drag([np.add(SMALL, (-9, -9, 0)), np.add(SMALL, (9, 9, 0))])
     assert "would leave nothing of GTVp" in decided.text("notice")
-    assert decided.opened.work == work
+    assert decided.opened.contents == work
 
 
 def test_a_click_on_another_contour_selects_it_and_holds_the_view_still(decided):
     decided.press("C")
-    work, mouse = decided.opened.work, ViewMouse(decided)
+    work, mouse = decided.opened.contents, ViewMouse(decided)
     beside_small = np.add(SMALL, (0, 0, 12))
     mouse.click(beside_small)
-    assert (decided.opened.work, decided.selected()) == (work, ["Candidate 2"])
+    assert (decided.opened.contents, decided.selected()) == (work, ["Candidate 2"])
     assert "Candidate 2 is selected now" in decided.text("notice")
     assert mouse.node.GetSliceOffset() == pytest.approx(beside_small[2])
     mouse.click(beside_small)

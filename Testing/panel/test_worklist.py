@@ -177,12 +177,12 @@ def test_a_review_that_cannot_be_saved_stays_open_until_it_is(doctor, batch, mon
     with monkeypatch.context() as patch:
         fill_disk(patch)
         doctor.click("accept")
-        assert "No space left" in doctor.text("batchProblem")
+        assert "No space left" in doctor.text("batchWarning")
         doctor.click("nextCase")
         doctor.click("closeBatch", False)
         assert doctor.states()["GTVp"] == "accepted"
     doctor.click("nextCase")
-    assert (doctor.opened.ct_node.GetName(), doctor.text("batchProblem")) == ("p2", "")
+    assert (doctor.opened.ct_node.GetName(), doctor.text("batchWarning")) == ("p2", "")
     assert saved_states(batch) == ["accepted", "pending"]
 
 
@@ -231,13 +231,13 @@ def test_rival_reviews_are_both_kept_until_one_is_chosen(doctor, batch):
     other.review.confirm_no_tumour()
     other.saved.save(other.review)
     doctor.click("accept")
-    assert "Ann" in doctor.text("batchProblem")
+    assert "Ann" in doctor.text("batchWarning")
     assert doctor.widget("cases").currentText == "1/3 several reviews: p1"
     doctor.choose("otherVersions", other.saved.version.label)
     assert list(doctor.states().values()) == ["rejected", "rejected"]
     doctor.choose("otherVersions", doctor.widget("otherVersions").itemText(1))
     doctor.click("keepReview")
-    assert (doctor.text("batchProblem"), saved_states(batch)) == ("", ["accepted", "pending"])
+    assert (doctor.text("batchWarning"), saved_states(batch)) == ("", ["accepted", "pending"])
     assert len(list(batch.glob("p1/reviews/*.jsonl"))) == 3
 
 

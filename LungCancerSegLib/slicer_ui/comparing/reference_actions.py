@@ -1,7 +1,7 @@
-"""The department's own contours: finding them, opening them as the reference, and taking one up to correct."""
+"""The department's own contours: finding them, scoring the review against them, and copying one to correct."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -9,19 +9,18 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
 from LungCancerSegLib.files.contours.conventions import target_of
 from LungCancerSegLib.files.contours.tags import with_details
 from LungCancerSegLib.imaging.segment import Segment
-from LungCancerSegLib.review.comparison import ReferenceUse
-from LungCancerSegLib.slicer_ui.mrml import contour_files, dicom_source, reference_frame
+from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
+from LungCancerSegLib.slicer_ui.mrml import dicom_source, reference_nodes
 from LungCancerSegLib.slicer_ui.mrml.geometry import mask_of
 from LungCancerSegLib.slicer_ui.mrml.patients import check_belongs_with, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, remove_node
 from LungCancerSegLib.slicer_ui.mrml.segments import tags_of
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review
-from LungCancerSegLib.slicer_ui.state.events import Changed
+from LungCancerSegLib.slicer_ui.state.events import INTERACTION, Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.straightening import after_straightening
 from LungCancerSegLib.worker import jobs
@@ -37,25 +36,25 @@ class ReferenceActions(Feature):
     `current.contour_files`. A CT that cannot be read has none, and Run says why.
     """
 
-    def __init__(self, session: Session, is_playing: Callable[[], bool]) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._is_playing = is_playing
-        self._adding: deque[Iterator[None]] = deque()
+        self._additions: deque[Iterator[None]] = deque()
         self._timer = qt.QTimer()
         self._timer.connect("timeout()", self._add_more)
         due = Changed.REVIEW | Changed.SCENE | Changed.JOB | Changed.PHASES | Changed.REFERENCE
         self._events.on(due, self._find_files_if_due)
+        self._events.on(Changed.REVIEW | Changed.REFERENCE | INTERACTION, self._compare_if_due)
 
     @property
     def is_busy(self) -> bool:
         """While contours that have been read are being put into the scene."""
-        return bool(self._adding)
+        return bool(self._additions)
 
     def find_files_again(self) -> None:
         """For files that have been written or imported since the CT was chosen."""
         if self._scene.current:
             self._scene.current.were_files_sought = False
-            self._scene.choose_soon(self._scene.ct_node)
+            self._scene.synchronise_soon()
 
     @action(
         _("Open…"),
@@ -77,14 +76,12 @@ class ReferenceActions(Feature):
         """Lists a copy of the segment as a pending contour."""
 
         def adopt(opened: OpenReview) -> None:
-            segment = segmentation.GetSegmentation().GetSegment(segment_id)
-            if segment is None:
-                raise InputError(_("{name} has no segment {key}.").format(name=segmentation.GetName(), key=segment_id))
             check_belongs_with(segmentation, [segment_id], opened.ct_node, opened.scan_sha256)
-            reference_frame.follow_ct(segmentation, opened.ct_node)
+            reference_nodes.follow_ct(segmentation, opened.ct_node)
+            segment = segmentation.GetSegmentation().GetSegment(segment_id)
             mask = mask_of(segmentation, segment_id, opened.ct_node)
             contour = with_details(Segment(segment.GetName() or segment_id, mask), tags_of(segmentation, segment_id))
-            name = contour_files.name_for_reports(segmentation, segment_id)
+            name = reference_nodes.name_for_reports(segmentation, segment_id)
             opened.show([opened.review.adopt(name, mask, contour)])
             text = _("{title} is a copy of {name}, for you to correct.")
             self._scene.say(text.format(title=opened.selected_entries[0].title, name=segment.GetName()))
@@ -98,12 +95,29 @@ class ReferenceActions(Feature):
 
     def close(self) -> None:
         self._timer.stop()
-        self._adding.clear()
+        self._additions.clear()
+
+    def _compare_if_due(self) -> None:
+        """Asks for new scores, unless a prompt would have to wait for them. Outdated ones are asked for again."""
+        review = self._scene.current
+        if review is None or not review.reference.is_due:
+            return
+        if self._session.is_interactive() or self._runner.client.has_job(jobs.Compare):
+            return
+        inputs = review.reference.inputs
+
+        def arrived(comparison: Comparison | None, failure: str = "") -> None:
+            if review is self._scene.current and review.reference.inputs is inputs and is_in_scene(review.ct_node):
+                review.reference.show(comparison, failure)
+            self._events.send(Changed.REFERENCE)
+
+        request = jobs.Compare(review.listing, review.reference.segments(), review.reference.use)
+        self._runner.submit(Job(request, arrived, lambda reason: arrived(None, reason)))
 
     def _find_files_if_due(self) -> None:
         """Not while phases are played, since each search sends its CT to the worker."""
         for opened in (self._scene.planning, self._scene.current):
-            if opened and is_in_scene(opened.ct_node) and not self._is_playing():
+            if opened and is_in_scene(opened.ct_node) and not self._session.is_playing():
                 self._find_files(opened)
 
     def _find_files(self, opened: OpenReview) -> None:
@@ -118,33 +132,33 @@ class ReferenceActions(Feature):
             self._events.send(Changed.REFERENCE)
 
         candidate_paths = dicom_source.patients_contour_files(unstraightened(opened.dicom_node))
-        self._runner.quietly(Job(jobs.FindContourFiles(candidate_paths), arrived, lambda _error: arrived(())), opened)
+        self._runner.submit(Job(jobs.FindContourFiles(candidate_paths), arrived, lambda _error: arrived(())), opened)
 
     def _arrived(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> None:
-        self._adding.append(self._add(opened, source, read))
+        self._additions.append(self._add(opened, source, read))
         self._timer.start(0)
 
     def _add_more(self) -> None:
-        if not self._adding:
+        if not self._additions:
             self._timer.stop()
-        elif next(self._adding[0], _DONE) is _DONE:
-            self._adding.popleft()
+        elif next(self._additions[0], _DONE) is _DONE:
+            self._additions.popleft()
             self._events.send(Changed.REFERENCE)
 
     def _add(self, opened: OpenReview, source: str, read: jobs.ContoursRead) -> Iterator[None]:
         def choose(_opened: OpenReview) -> None:
             keys = node.GetSegmentation().GetSegmentIDs()
             targets = [key for key, each in zip(keys, read.segments, strict=True) if target_of(each) == "GTV"]
-            opened.reference.choose(
-                node, keys if read.has_one_contour_per_file else targets if len(targets) == 1 else ()
-            )
+            if not read.has_one_contour_per_file:
+                keys = targets if len(targets) == 1 else ()
+            opened.reference.choose(node, keys)
             opened.contour_files = _joined(opened.contour_files, read.files)
             self._scene.say(" ".join(map(str, read.warnings)), "warning")
 
         if not is_in_scene(opened.ct_node):
             return
-        node = contour_files.add_copy(read.title, source, opened.ct_node)
-        for _step in contour_files.filling(node, read.segments, opened.ct_node, opened.review.ct.grid):
+        node = reference_nodes.add_copy(read.title, source, opened.ct_node)
+        for _step in reference_nodes.add_contours(node, read.segments, opened.ct_node, opened.review.ct.grid):
             yield
             if not (is_in_scene(node) and is_in_scene(opened.ct_node)):
                 remove_node(node)

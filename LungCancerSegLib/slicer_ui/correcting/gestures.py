@@ -47,7 +47,7 @@ def rectangle(gesture: Gesture) -> np.ndarray:
 
 
 def _points_lps_mm(gesture: Gesture, ct_node: Node) -> np.ndarray:
-    if not views.is_shown_in(ct_node, gesture.view.name):
+    if not views.is_shown(ct_node, gesture.view.name):
         raise InputError(_("That view does not show the CT under review."))
     return all_from_world_ras(ct_node, gesture.plane.to_ras(gesture.pixels))
 

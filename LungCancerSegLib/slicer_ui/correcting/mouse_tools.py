@@ -80,23 +80,23 @@ class MouseTools(Feature):
 
     def use(self, tool: Tool | None) -> bool:
         if tool is None:
-            self.put_down()
+            self.end_tool()
             return True
         self.stop_picking()
         return after_straightening(self._session, partial(self._activate, tool))
 
-    def put_down(self) -> None:
+    def end_tool(self) -> None:
         """Ends the use of the tool. Prompts that were made are still answered."""
         if self.tool or self._new:
             self.tool = self._opened = self._new = self._before = None
-            self._queue.holds_views = False
+            self._queue.keeps_views_still = False
             self._mouse.give_back()
             self._overlay.hide()
             self._events.send(Changed.TOOL)
 
     def start_picking(self) -> bool:
         def start(opened: OpenReview) -> None:
-            self.put_down()
+            self.end_tool()
             views.show_ct(opened.ct_node)
             self._await_pick(opened)
 
@@ -111,7 +111,7 @@ class MouseTools(Feature):
     def leave(self) -> None:
         """Gives the mouse back to Slicer."""
         self.stop_picking()
-        self.put_down()
+        self.end_tool()
 
     def start_contour(self, role: Role, tool: Tool | None) -> bool:
         def start(opened: OpenReview) -> None:
@@ -140,7 +140,7 @@ class MouseTools(Feature):
         if self._pick and self._pick.opened is not opened:
             self.stop_picking()
         if opened is not self._opened or self._runner.activity or self.is_picking:
-            self.put_down()
+            self.end_tool()
         elif opened and self.tool:
             if not (self._new or opened.listing.listed):
                 self._aim_at_new(Target(opened))
@@ -160,7 +160,7 @@ class MouseTools(Feature):
             opened.segmentation_node.SetDisplayVisibility(True)
         if self.tool is None:
             self._queue.prepare(opened)
-        self.tool, self._opened, self._queue.holds_views = tool, opened, True
+        self.tool, self._opened, self._queue.keeps_views_still = tool, opened, True
         self._mouse.take()
         self._events.send(Changed.TOOL)
 

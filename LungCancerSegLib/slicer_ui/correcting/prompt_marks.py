@@ -16,6 +16,7 @@ from LungCancerSegLib.slicer_ui.mrml.slice_view import ViewPlane
 
 INCLUDED, EXCLUDED, DRAWN = (60, 255, 90), (255, 60, 60), (255, 255, 255)
 
+_COLOURS = {True: INCLUDED, False: EXCLUDED}
 _SHORTEST_LINE_PIXELS = 7
 _PLUS = np.array([[(-6, 0), (6, 0)], [(0, -6), (0, 6)]])
 _CROSS = np.array([[(-5, -5), (5, 5)], [(-5, 5), (5, -5)]])
@@ -53,7 +54,7 @@ class PromptMarks:
         near_mm = max(_NEAREST_MM, 0.51 * np.abs(self._voxel_ras @ plane.normal_ras).max())
         for prompt, points_ras in self._points_ras.items():
             pixels, heights_mm = plane.to_pixels(points_ras), plane.heights_mm(points_ras)
-            colour = _colour(prompt.include) if isinstance(prompt, Click | Stroke) else DRAWN
+            colour = _COLOURS[prompt.include] if isinstance(prompt, Click | Stroke) else DRAWN
             if isinstance(prompt, Bounds):
                 parts = _section(pixels, heights_mm)
             elif isinstance(prompt, Click):
@@ -67,11 +68,7 @@ def gesture_line(gesture: Gesture, tool: Tool) -> Line:
     """Of a drag that is under way."""
     pixels = rectangle(gesture) if tool == "box" else np.array(gesture.pixels)
     closed = np.vstack([pixels, pixels[:1]]) if tool in ("outline", "box") else pixels
-    return Line(closed, _colour(gesture.include) if tool == "click" else DRAWN)
-
-
-def _colour(include: bool) -> tuple[int, int, int]:
-    return INCLUDED if include else EXCLUDED
+    return Line(closed, _COLOURS[gesture.include] if tool == "click" else DRAWN)
 
 
 def _points_lps_mm(prompt: Click | Stroke | DrawnSlice | Bounds | Split) -> np.ndarray:

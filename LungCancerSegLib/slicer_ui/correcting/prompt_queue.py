@@ -62,7 +62,7 @@ class PromptQueue:
     """Undo and redo pass through here, since a prompt that still waits is the newest step."""
 
     def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
-        self.holds_views = False
+        self.keeps_views_still = False
         """Whether undo and redo leave the views where the user is working on the selected contour."""
         self._scene, self._runner = scene, runner
         self._waiting: deque[_Queued] = deque()
@@ -71,12 +71,12 @@ class PromptQueue:
         self._undone: list[_Queued | None] = []
         """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
         self._undone_from: tuple[Lesion, ...] = ()
-        self._unseen = single_shot_timer(lambda: scene.events.send(Changed.PROMPTS))
+        self._unseen_timer = single_shot_timer(lambda: scene.events.send(Changed.PROMPTS))
         scene.events.on(Changed.REVIEW | Changed.RECORD | Changed.SCENE | Changed.JOB, self._drop_outdated)
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._waiting or self._unseen.isActive())
+        return bool(self._waiting or self._unseen_timer.isActive())
 
     @property
     def can_undo(self) -> bool:
@@ -95,7 +95,7 @@ class PromptQueue:
         """Any fault will be reported by the first prompt."""
         if not self._runner.client.has_urgent_job:
             request = jobs.PrepareCorrector(settings.model(), settings.device())
-            self._runner.quietly(Job(request, is_urgent=True), opened)
+            self._runner.submit(Job(request, is_urgent=True), opened)
 
     def add(self, target: Target, prompt: Prompt) -> None:
         self._newest, self._undone = _Queued(target, prompt, self._undone), []
@@ -111,9 +111,9 @@ class PromptQueue:
         self._remove([queued])
         if target.opened.retract(queued.outcome):
             target.key = target.key if target.entry else ""
-            self._unseen.start(_UNSEEN_MS)
+            self._unseen_timer.start(_UNSEEN_MS)
         self._newest, self._undone = None, queued.undone
-        self._note_record(target.opened)
+        self._remember_lesions(target.opened)
 
     def keep_selection(self) -> None:
         """The user has turned to another contour, so a new one that is still to come must not be selected."""
@@ -125,10 +125,10 @@ class PromptQueue:
             newest = self._of_open_review[-1]
             self._remove([newest])
             self._undone.append(newest)
-            self._note_record(newest.target.opened)
+            self._remember_lesions(newest.target.opened)
             self._scene.say("")
             return True
-        return self._move(self._undo_step)
+        return self._undo_or_redo(self._undo_step)
 
     def redo(self) -> bool:
         if self._undone and (withdrawn := self._undone[-1]):
@@ -136,11 +136,11 @@ class PromptQueue:
             self._enqueue(withdrawn)
             self._scene.say("")
             return True
-        return not self._of_open_review and self._move(self._redo_step)
+        return not self._of_open_review and self._undo_or_redo(self._redo_step)
 
     def cancel(self) -> None:
         self._undone = []
-        self._unseen.stop()
+        self._unseen_timer.stop()
         self._scene.events.add(Changed.PROMPTS)
         self._drop(list(self._waiting), _("Cancelled."))
 
@@ -162,7 +162,7 @@ class PromptQueue:
         orphans = [queued for queued in self._waiting if not is_in_scene(queued.target.opened.ct_node)]
         self._drop(orphans, _("The CT is no longer in the scene."))
 
-    def _move(self, step: Callable[[OpenReview], str]) -> bool:
+    def _undo_or_redo(self, step: Callable[[OpenReview], str]) -> bool:
         """A step that was made on another image of a 4D-CT is shown there."""
         images = []
 
@@ -188,11 +188,11 @@ class PromptQueue:
         return opened.review.history.redo()
 
     def _show_step(self, opened: OpenReview, key: str) -> None:
-        if not (self.holds_views and opened.selected == [key]):
+        if not (self.keeps_views_still and opened.selected == [key]):
             opened.show([key])
-        self._note_record(opened)
+        self._remember_lesions(opened)
 
-    def _note_record(self, opened: OpenReview) -> None:
+    def _remember_lesions(self, opened: OpenReview) -> None:
         if opened is self._scene.current:
             self._undone_from = opened.record.lesions
 
@@ -206,14 +206,14 @@ class PromptQueue:
             return
         target = self._waiting[0].target
         try:
-            if not target.opened.rebind():
+            if not target.opened.reload_ct():
                 raise InputError(_("The CT has changed."))
             request = _request(self._waiting[0])
         except InputError as error:
             self._drop([queued for queued in self._waiting if queued.target.is_same(target)], str(error))
             return
         arrived = partial(self._arrived, request, target.opened.ct_key)
-        self._job = self._runner.quietly(
+        self._job = self._runner.submit(
             Job(request, arrived, self._failed, on_crash=self._crashed, is_urgent=True), target.opened
         )
 
@@ -221,7 +221,7 @@ class PromptQueue:
         """An answer to a contour or a CT that has been edited meanwhile is asked for again."""
         queued, opened = self._waiting[0], self._waiting[0].target.opened
         self._job, notice = None, self._scene.notice
-        self._unseen.start(_UNSEEN_MS)
+        self._unseen_timer.start(_UNSEEN_MS)
 
         def take(_opened: OpenReview) -> None:
             entry = queued.target.entry
@@ -236,7 +236,7 @@ class PromptQueue:
         try:
             self._scene.change(take, opened)
         finally:
-            self._unseen.start(_UNSEEN_MS)  # anew, as that took time
+            self._unseen_timer.start(_UNSEEN_MS)  # anew, as that took time
             self._send_next()
 
     def _take(self, queued: _Queued, answer: jobs.Corrected) -> None:
@@ -249,11 +249,11 @@ class PromptQueue:
             opened.sync.show_early(target.key, answer.with_probability.mask)
             review.correct(target.key, queued.prompt, answer.with_probability, answer.model_sha256, answer.split_off)
         queued.outcome = opened.record.lesions
-        if before and (surprise := _surprise(before, review.listed(target.key))):
-            self._scene.say(surprise, "warning")
+        if before and (warning := _correction_warning(before, review.listed(target.key))):
+            self._scene.say(warning, "warning")
         elif answer.split_off is not None:
             self._scene.say(_("The other part is listed as a candidate of its own."))
-        self._note_record(opened)
+        self._remember_lesions(opened)
 
     def _crashed(self, error: str) -> None:
         """Tries the prompt once more in a new worker, and drops all prompts if that stops too."""
@@ -299,7 +299,7 @@ def _request(queued: _Queued) -> jobs.Correct:
     )
 
 
-def _surprise(before: Entry, after: Entry) -> str:
+def _correction_warning(before: Entry, after: Entry) -> str:
     """What a correction has done that one slice does not show. Empty if there is nothing to tell."""
     lines = [_("{name} is pending again.").format(name=before.label)] if before.state != "pending" else []
     old_cm3, new_cm3 = before.measurements.volume_cm3, after.measurements.volume_cm3

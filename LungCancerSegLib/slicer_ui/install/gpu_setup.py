@@ -32,7 +32,7 @@ def install(trial_failed: bool) -> None:
     replacing = bool(version) and (trial_failed or _is_cpu_only(version))
     if replacing or not packages.are_installed(PACKAGES[:1]):
         torch_logic = _pytorch_extension()
-        with packages.installing():
+        with packages.guarded_install():
             if replacing:
                 _uninstall_torch(version)
             installed = torch_logic.installTorch(

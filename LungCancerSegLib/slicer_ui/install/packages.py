@@ -52,7 +52,7 @@ def install_for_first_use(in_testing: bool = False) -> None:
     """The module works without OpenVINO, so a failure with it is followed by a try without it."""
     if are_installed(required()):
         return
-    with installing() as constraints:
+    with guarded_install() as constraints:
         try:
             _ensure([*required(), *fast_cpu()], constraints, in_testing)
         except CalledProcessError:
@@ -62,12 +62,12 @@ def install_for_first_use(in_testing: bool = False) -> None:
 
 
 def install(requirements: Sequence[str]) -> None:
-    with installing() as constraints:
+    with guarded_install() as constraints:
         _ensure(requirements, constraints)
 
 
 @contextmanager
-def installing() -> Iterator[Path]:
+def guarded_install() -> Iterator[Path]:
     """Holds Slicer's own packages at their versions, also in a pip that another extension starts."""
     before = os.environ.get(_CONSTRAINT_VARIABLE, "")
     with tempfile.TemporaryDirectory() as folder:
@@ -84,7 +84,8 @@ def installing() -> Iterator[Path]:
             ) from error
         finally:
             os.environ.pop(_CONSTRAINT_VARIABLE)
-            os.environ.update({_CONSTRAINT_VARIABLE: before} if before else {})
+            if before:
+                os.environ[_CONSTRAINT_VARIABLE] = before
             importlib.invalidate_caches()
 
 

@@ -5,6 +5,7 @@ review can be played and edited without the panel ever being opened.
 """
 
 import functools
+from collections.abc import Callable
 
 import slicer
 import vtk
@@ -16,6 +17,7 @@ from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
 @functools.cache
 def start_guarding() -> object:
+    """From now on frames keep their contours, and painting one contour of a review cuts no other."""
     observers = slicer.util.VTKObservationMixin()
     held: dict[str, Node] = {}
 
@@ -25,11 +27,16 @@ def start_guarding() -> object:
         if segmentation and segmentation.GetID() != before and not slicer.mrmlScene.IsBatchProcessing():
             _show_frame_of(segmentation)
 
-    followers = {sequences.BROWSER_CLASS: _follow_frame, segment_editor.SETTINGS_CLASS: on_editor}
+    followers: list[tuple[str, Callable[[Node, str], None]]] = [
+        (segment_editor.SETTINGS_CLASS, segment_editor.protect_contours),
+        (segment_editor.SETTINGS_CLASS, on_editor),
+        (sequences.BROWSER_CLASS, _follow_frame),
+    ]
 
     def watch(*_event: object) -> None:
+        segment_editor.protect_contours()
         held.clear()
-        for node_class, follow in followers.items():
+        for node_class, follow in followers:
             observers.removeObservers(follow)
             for node in slicer.util.getNodesByClass(node_class):
                 observers.addObserver(node, "ModifiedEvent", follow)
@@ -37,7 +44,7 @@ def start_guarding() -> object:
             held[settings.GetID()] = settings.GetSegmentationNode() and settings.GetSegmentationNode().GetID()
 
     def watch_new(_scene: Node, _event: str, node: Node) -> None:
-        if node.GetClassName() in followers:
+        if node.IsA(segment_editor.SETTINGS_CLASS) or node.IsA(sequences.BROWSER_CLASS):
             watch()
 
     watch_new.CallDataType = vtk.VTK_OBJECT  # type: ignore[attr-defined]

@@ -24,7 +24,7 @@ def volume_of(node: Node) -> Volume | None:
         return None
     matrix = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(matrix)
-    return _volume(image, matrix) if image.GetNumberOfPoints() else None
+    return _volume(image, grid_of(image, matrix)) if image.GetNumberOfPoints() else None
 
 
 def add_ct(ct: Volume, name: str, window_level: Sequence[float]) -> Node:
@@ -73,18 +73,15 @@ def to_world_ras(ct_node: Node, point_lps_mm: Sequence[float]) -> list[float]:
     return world
 
 
-def from_world_ras(ct_node: Node, point_ras_mm: Sequence[float]) -> tuple[float, ...]:
-    local = [0.0] * 3
-    ct_node.TransformPointFromWorld(list(point_ras_mm), local)
-    return tuple(_flipped(local))
-
-
 def all_to_world_ras(ct_node: Node, points_lps_mm: ArrayLike) -> np.ndarray:
     return np.array([to_world_ras(ct_node, point) for point in np.asarray(points_lps_mm).tolist()])
 
 
 def all_from_world_ras(ct_node: Node, points_ras_mm: ArrayLike) -> np.ndarray:
-    return np.array([from_world_ras(ct_node, point) for point in np.asarray(points_ras_mm).tolist()])
+    local_ras_mm = [[0.0] * 3 for _point in np.asarray(points_ras_mm)]
+    for point, local in zip(np.asarray(points_ras_mm).tolist(), local_ras_mm, strict=True):
+        ct_node.TransformPointFromWorld(point, local)
+    return np.array([_flipped(local) for local in local_ras_mm])
 
 
 def labelmap_of(mask: Volume, lattice: Grid) -> Node:
@@ -139,16 +136,20 @@ def _labelmap(node: Node, segment_id: str, ct_node: Node) -> tuple[Node, Node]:
 def _cropped(image: Node, label: int) -> Volume:
     if image is None or image.IsEmpty() or image.GetPointData().GetScalars() is None:
         return empty_mask(Grid.axial((1, 1, 1), (1, 1, 1)))
-    matrix = vtk.vtkMatrix4x4()
-    image.GetImageToWorldMatrix(matrix)
-    layer = _volume(image, matrix)
+    layer = _volume(image, grid_of(image))
     return layer.with_array(layer.array == label).trimmed()
 
 
-def _volume(image: Node, ijk_to_ras: Node) -> Volume:
+def grid_of(image: Node, ijk_to_ras: Node = None) -> Grid:
+    """The grid of a VTK image's extent. An oriented image knows its own matrix."""
+    if ijk_to_ras is None:
+        image.GetImageToWorldMatrix(ijk_to_ras := vtk.vtkMatrix4x4())
     extent = np.reshape(image.GetExtent(), (3, 2))[::-1].tolist()
     lattice = Grid.from_ijk_to_lps((1, 1, 1), RAS_LPS @ slicer.util.arrayFromVTKMatrix(ijk_to_ras))
-    grid = lattice.crop(tuple(slice(first, last + 1) for first, last in extent))
+    return lattice.crop(tuple(slice(first, last + 1) for first, last in extent))
+
+
+def _volume(image: Node, grid: Grid) -> Volume:
     return Volume(numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(grid.shape), grid)
 
 

@@ -5,19 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import slicer
-import vtk
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.belonging import placed_by_file
 from LungCancerSegLib.files.contours.tags import recorded_scan
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, open_dataset, text
-from LungCancerSegLib.imaging.grid import RAS_LPS, Grid
+from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import Identifiers, ScanRecord, name_digest, place_of
 from LungCancerSegLib.review.record import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml import mrml_keys
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
-from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
+from LungCancerSegLib.slicer_ui.mrml.geometry import grid_of, volume_of
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 from LungCancerSegLib.slicer_ui.mrml.segments import tags_of
 
@@ -32,9 +31,6 @@ class DicomPatient:
     @property
     def identifiers(self) -> Identifiers:
         return Identifiers.of(self.patient_id, name_digest(self.name))
-
-    def is_same_as(self, other: "DicomPatient") -> bool:
-        return bool(self.identifiers.same_patient(other.identifiers))
 
 
 def patient_of(node: Node) -> DicomPatient | None:
@@ -78,6 +74,8 @@ def check_belongs_with(
 ) -> None:
     """Refuses a segmentation of another patient, and one that records another scan as its own."""
     name = segmentation.GetName()
+    if unknown := set(segment_ids) - set(segmentation.GetSegmentation().GetSegmentIDs()):
+        raise InputError(_("{name} has no segment {key}.").format(name=name, key=min(unknown)))
     records = [recorded_scan(tags_of(segmentation, key)) for key in segment_ids]
     scans = [record.sha256s for record in records]
     if any(_contradicts(record, segmentation, ct_node, scan_sha256()) for record in set(records) if record.sha256s):
@@ -88,15 +86,15 @@ def check_belongs_with(
         volume = None
     patient = patient_of(ct_node)
     owners = [owner for node in (segmentation, volume) if node and (owner := patient_of(node))]
-    if patient and not all(map(patient.is_same_as, owners)):
+    if patient and not all(patient.identifiers.same_patient(owner.identifiers) for owner in owners):
         raise InputError(_("{name} belongs to another patient, so it is not compared with this CT.").format(name=name))
     filed_together = volume and _patient_item(volume) and _patient_item(volume) == _patient_item(ct_node)
     if volume and not (patient and owners) and not filed_together:
-        refusal = _(
+        message = _(
             "{name} was drawn on {volume}, which may be another patient's, so it is not compared with this CT. "
             "If both volumes are of one patient, put them under one subject in the Data module."
         )
-        raise InputError(refusal.format(name=name, volume=volume.GetName()))
+        raise InputError(message.format(name=name, volume=volume.GetName()))
 
 
 def _contradicts(record: ScanRecord, segmentation: Node, ct_node: Node, sha256: str) -> bool:
@@ -110,14 +108,9 @@ def _contradicts(record: ScanRecord, segmentation: Node, ct_node: Node, sha256: 
 
 def _reference_grid(segmentation: Node) -> Grid | None:
     """The grid of the volume that it was drawn on, which moves with it when a transform is hardened."""
-    converter, image, matrix = slicer.vtkSegmentationConverter, slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    converter, image = slicer.vtkSegmentationConverter, slicer.vtkOrientedImageData()
     text = segmentation.GetSegmentation().GetConversionParameter(converter.GetReferenceImageGeometryParameterName())
-    if not (text and converter.DeserializeImageGeometry(text, image, False)):
-        return None
-    image.GetImageToWorldMatrix(matrix)
-    lattice = Grid.from_ijk_to_lps((1, 1, 1), RAS_LPS @ slicer.util.arrayFromVTKMatrix(matrix))
-    extent = image.GetExtent()
-    return lattice.crop(tuple(slice(extent[axis], extent[axis + 1] + 1) for axis in (4, 2, 0)))
+    return grid_of(image) if text and converter.DeserializeImageGeometry(text, image, False) else None
 
 
 def _is_same_scan(volume: Node, ct_node: Node) -> bool:

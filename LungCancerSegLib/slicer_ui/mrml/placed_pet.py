@@ -38,10 +38,10 @@ class PlacedPet:
 
     def figures(self, listing: Listing) -> PetFigures:
         measured = [(entry, uptake) for entry in listing.listed if (uptake := self.uptake(entry.mask))]
-        cautions = (caution for entry, uptake in measured for caution in uptake.warnings(entry.label))
+        warnings = (warning for entry, uptake in measured for warning in uptake.warnings(entry.label))
         uptakes = {entry.key: uptake for entry, uptake in measured}
         return PetFigures(
-            self.alignment, self.calibration.is_declared, uptakes, (*self.calibration.warnings, *cautions)
+            self.alignment, self.calibration.is_declared, uptakes, (*self.calibration.warnings, *warnings)
         )
 
     def suv_around(self, mask: Volume) -> Volume:

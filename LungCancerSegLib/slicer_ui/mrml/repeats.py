@@ -42,7 +42,7 @@ def drop_repeats(widget: Any) -> None:
     widget.installEventFilter(_filter())
 
 
-class OnceALook(qt.QObject):
+class DebouncedKey(qt.QObject):
     """Calls the action for a press of the key, unless that key was pressed or released a moment ago.
 
     Keys bounce. And the repeats of a held key can look like new presses: on a busy X server, or a remote desktop.

@@ -3,11 +3,8 @@
 This loads with Slicer itself, since a saved review can be edited without the panel ever being opened.
 """
 
-import functools
-
 import qt
 import slicer
-import vtk
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
@@ -17,29 +14,6 @@ from LungCancerSegLib.slicer_ui.mrml.review_node import is_review_segmentation
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
 
 SETTINGS_CLASS = "vtkMRMLSegmentEditorNode"
-_SCENE = slicer.vtkMRMLScene
-
-
-@functools.cache
-def start_protecting() -> object:
-    """From now on, painting one contour of a review cuts no other, in any Segment Editor."""
-    observers = slicer.util.VTKObservationMixin()
-
-    def watch(*_event: object) -> None:
-        observers.removeObservers(protect_contours)
-        for settings in slicer.util.getNodesByClass(SETTINGS_CLASS):
-            observers.addObserver(settings, "ModifiedEvent", protect_contours)
-        protect_contours()
-
-    def watch_new(_scene: Node, _event: str, node: Node) -> None:
-        if node.IsA(SETTINGS_CLASS):
-            watch()
-
-    watch_new.CallDataType = vtk.VTK_OBJECT  # type: ignore[attr-defined]
-    observers.addObserver(slicer.mrmlScene, _SCENE.NodeAddedEvent, watch_new)
-    observers.addObserver(slicer.mrmlScene, _SCENE.EndBatchProcessEvent, watch)
-    watch()
-    return observers
 
 
 def protect_contours(*_event: object) -> None:

@@ -1,5 +1,7 @@
 """What the slice views and the 3D view show."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import slicer
 
@@ -21,12 +23,9 @@ def composites() -> list[Node]:
     return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
 
 
-def is_shown(ct_node: Node) -> bool:
-    return any(ct_node.GetID() in (c.GetBackgroundVolumeID(), c.GetForegroundVolumeID()) for c in composites())
-
-
-def is_shown_in(ct_node: Node, view_name: str) -> bool:
-    own = (composite for composite in composites() if composite.GetLayoutName() == view_name)
+def is_shown(ct_node: Node, view_name: str = "") -> bool:
+    """Whether that slice view shows the volume, or else any."""
+    own = (composite for composite in composites() if not view_name or composite.GetLayoutName() == view_name)
     return any(ct_node.GetID() in (c.GetBackgroundVolumeID(), c.GetForegroundVolumeID()) for c in own)
 
 
@@ -83,14 +82,19 @@ def zoom_to(ct_node: Node, mask: Volume) -> None:
         width, height, depth = view.GetFieldOfView()
         scale = side_mm / min(width, height)
         view.SetFieldOfView(width * scale, height * scale, depth)
-    slicer.modules.markups.logic().JumpSlicesToLocation(*to_world_ras(ct_node, centre_lps_mm.tolist()), True)
+    centre_on(ct_node, centre_lps_mm.tolist())
+
+
+def centre_on(ct_node: Node, point_lps_mm: Sequence[float]) -> None:
+    show_ct(ct_node)
+    slicer.modules.markups.logic().JumpSlicesToLocation(*to_world_ras(ct_node, point_lps_mm), True)
 
 
 def is_in_sight(ct_node: Node, mask: Volume) -> bool:
     """Whether a slice view on the screen shows some of the mask."""
     points_ras = all_to_world_ras(ct_node, sampled_points_lps_mm(mask, _SIGHT_POINTS)).reshape(-1, 3)
     for view in SliceView.all():
-        if view.is_visible and is_shown_in(ct_node, view.name):
+        if view.is_visible and is_shown(ct_node, view.name):
             pixels = view.plane.to_pixels(points_ras)
             in_frame = ((pixels >= 0) & (pixels < view.node.GetDimensions()[:2])).all(axis=1)
             on_slice = np.abs(view.plane.heights_mm(points_ras)) <= mask.grid.spacing_mm.max() / 2
@@ -128,8 +132,10 @@ def set_outlined(segmentation: Node, outlined: bool) -> None:
 
 def copy_look(segmentation: Node, other: Node) -> None:
     set_outlined(other, is_outlined(segmentation))
-    if is_in_3d(segmentation) != is_in_3d(other):
-        (other.RemoveClosedSurfaceRepresentation if is_in_3d(other) else other.CreateClosedSurfaceRepresentation)()
+    if is_in_3d(other) and not is_in_3d(segmentation):
+        other.RemoveClosedSurfaceRepresentation()
+    elif is_in_3d(segmentation) and not is_in_3d(other):
+        other.CreateClosedSurfaceRepresentation()
 
 
 def is_in_3d(segmentation: Node) -> bool:

@@ -42,11 +42,11 @@ class BatchControls(Section):
         self._close = self.button("closeBatch", worklist.close, partial(self.after_naming, self._close_batch))
         self.navigation = widgets.row((self._cases, 1), *map(widgets.narrow, (self._previous, following, self._close)))
 
-        self._warning = widgets.small(widgets.paragraph("batchProblem"))
+        self._warning = widgets.small(widgets.paragraph("batchWarning"))
         self._versions = self.combo("otherVersions", self._open_version)
-        self._settling = widgets.row((self._versions, 1), self.button("keepReview", worklist.keep_this_review))
+        self._conflict_row = widgets.row((self._versions, 1), self.button("keepReview", worklist.keep_this_review))
         self._newer = self.button("listNewer", worklist.list_newer_result)
-        self.widget = widgets.column(self._warning, self._settling, self._newer)
+        self.widget = widgets.column(self._warning, self._conflict_row, self._newer)
 
     def refresh(self, _opened: OpenReview | None) -> None:
         worklist, current, rows = self._worklist, self._worklist.current, self._worklist.rows
@@ -68,7 +68,7 @@ class BatchControls(Section):
         text = unsaved or (conflict.format(labels="; ".join(versions.values())) if versions else "")
         widgets.show_banner(self._warning, text, "error" if unsaved else "warning")
         widgets.fill_combo(self._versions, {"": _("Open the other…")} | versions, "")
-        self._settling.visible = bool(versions)
+        self._conflict_row.visible = bool(versions)
         self._newer.visible = has_newer = bool(current and current.newer_result)
         self.widget.visible = bool(text) or has_newer
 
@@ -87,7 +87,6 @@ class BatchControls(Section):
             return
         kept = _("The review stays in the scene, which you can save elsewhere.")
         fate = kept if worklist.shown.is_in_scene else _("Its latest changes will be lost.")
-        if slicer.util.confirmOkCancelDisplay(
-            "\n\n".join([worklist.shown.unsaved, _("Close the batch?") + " " + fate])
-        ):
+        question = _("Close the batch?")
+        if slicer.util.confirmOkCancelDisplay(f"{worklist.shown.unsaved}\n\n{question} {fate}"):
             worklist.close(even_if_unsaved=True)

@@ -1,10 +1,11 @@
-"""The phases of a 4D-CT, and how the tumour moves through them. It is shown only if the scene has phases."""
+"""Carrying a contour: through the phases of a 4D-CT, with its motion, or to another CT of the patient."""
 
 import itertools
 from functools import partial
 
 import numpy as np
 import qt
+import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.phases.tracks import Track, TrackedPhase
@@ -17,9 +18,17 @@ from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 _TITLES = (_("Phase"), _("cm³"), _("R→L"), _("A→P"), _("I→S"))
 _SHOWN_TINT, _FLAG_TINT = (70, 130, 200, 110), (230, 160, 0, 90)
 _MOST_FLAGS = 2
+AXIS_COLOURS = ((220, 90, 70), (50, 165, 90), (60, 130, 225))
+"""For LPS x, y and z."""
+
+_HEIGHT, _WIDTH, _MARGIN = 56, 380, 5
+_SMALLEST_RANGE_MM = 5
+_GREY = (128, 128, 128)
 
 
 class BreathingSection(Section):
+    """Is shown only if the scene has phases."""
+
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.PHASES)
         phases = panel.logic.phases
@@ -31,9 +40,12 @@ class BreathingSection(Section):
         self._igtv = self.button("showIgtv", phases.show_igtv)
         self._accept = self.button("acceptAll", phases.accept_all, partial(self.after_naming, phases.accept_all))
         self._buttons = widgets.row((self._play, 2), (self._igtv, 2), (carry, 5), (self._accept, 3))
-        self._plot = PathPlot()
-        self._table = widgets.small(widgets.table("phases", [""]))
-        self._table.horizontalHeader().hide()
+        self._plotted: Track | None = None
+        self._plot = widgets.label("", "path")
+        self._plot.scaledContents = True
+        self._plot.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+        self._plot.setFixedHeight(_HEIGHT)
+        self._table = widgets.small(widgets.table("phases"))
         self._table.horizontalHeader().minimumSectionSize = 12
         self._table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
         self._table.verticalHeader().minimumSectionSize = 8
@@ -44,22 +56,24 @@ class BreathingSection(Section):
         self._travel = widgets.small(widgets.paragraph("travel"))
         self._flags = widgets.small(widgets.paragraph("phaseFlags"))
         self._read = widgets.filled(self.button("readPhases", phases.read), widgets.BLUE)
-        parts = (self._read, self._buttons, self._plot.widget, self._table, self._travel, self._flags)
+        parts = (self._read, self._buttons, self._plot, self._table, self._travel, self._flags)
         self.widget = widgets.step(self._heading, *parts)
 
     def refresh(self, _opened: OpenReview | None) -> None:
         phases = self._logic.phases
         track = phases.track
         self._labels = [phase.label for phase in track.phases] if track else phases.labels
-        self.widget.visible = is_shown = bool(self._labels or phases.found.fault or phases.found.unread)
+        self.widget.visible = is_shown = bool(self._labels or phases.found.error_to_show or phases.found.unread)
         self._read.visible = phases.found.unread is not None
         if not is_shown:
             return
         self._heading.text = _("Breathing of {name}").format(name=track.name) if track else _("Breathing")
         self._buttons.visible = self._table.visible = bool(self._labels)
         self._play.checked = phases.is_playing
-        self._igtv.visible = self._accept.visible = track is not None
-        self._plot.refresh(track)
+        self._igtv.visible = self._accept.visible = self._plot.visible = track is not None
+        if track and track is not self._plotted:
+            self._plot.setPixmap(_plot_of(track))
+        self._plotted = track
         self._fill(track, phases.shown)
         self._travel.text = _travel(track) if track else _("Accept the tumour on one phase, and then carry it.")
         self._travel.visible = bool(self._labels)
@@ -68,7 +82,7 @@ class BreathingSection(Section):
             lines = [_("Missing phases: {labels}.").format(labels=", ".join(phases.found.missing))]
         if late := [label for label in phases.labels if label not in self._labels]:
             lines += [_("Not in the IGTV yet: {labels}. Carry the contour again.").format(labels=", ".join(late))]
-        lines += _flags(track) if track else filter(None, [phases.found.fault])
+        lines += _flags(track) if track else filter(None, [phases.found.error_to_show])
         widgets.show_banner(self._flags, "\n".join(lines), "warning")
 
     def _fill(self, track: Track | None, shown: str | None) -> None:
@@ -129,33 +143,8 @@ def _flags(track: Track) -> list[str]:
     return [f"{DOUBT_MARK} {phase.label}: {' '.join(map(str, phase.flags))}" for phase in flagged]
 
 
-AXIS_COLOURS = ((220, 90, 70), (50, 165, 90), (60, 130, 225))
-"""For LPS x, y and z."""
-
-_HEIGHT, _WIDTH, _MARGIN = 56, 380, 5
-_SMALLEST_RANGE_MM = 5
-_GREY = (128, 128, 128)
-
-
-class PathPlot:
-    """Its points stand over the columns of a table, whose first column holds the titles. All lines have one scale."""
-
-    def __init__(self) -> None:
-        self._shown: Track | None = None
-        self.widget = widgets.label("", "path")
-        self.widget.scaledContents = True
-        self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
-        self.widget.setFixedHeight(_HEIGHT)
-
-    def refresh(self, track: Track | None) -> None:
-        self.widget.visible = track is not None
-        if track and track is not self._shown:
-            self.widget.setPixmap(_drawn(track))
-        self._shown = track
-
-
-def _drawn(track: Track) -> widgets.Widget:
-    """At twice the size, for dense screens."""
+def _plot_of(track: Track) -> widgets.Widget:
+    """Plots the path, with one scale and each point over its phase's column. At twice the size, for dense screens."""
     picture = qt.QPixmap(2 * _WIDTH, 2 * _HEIGHT)
     picture.fill(qt.QColor(0, 0, 0, 0))
     centres = {column: phase.centre_lps_mm for column, phase in enumerate(track.phases, 1) if phase.centre_lps_mm}
@@ -181,3 +170,28 @@ def _drawn(track: Track) -> widgets.Widget:
             painter.drawEllipse(point, 1.5, 1.5)
     painter.end()
     return picture
+
+
+class OtherScanSection(Section):
+    """Is shown once there is an accepted contour and another CT."""
+
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.SCENE | Changed.JOB | Changed.PHASES)
+        self._chosen = ""
+        self._scans = widgets.combo("otherScan", lambda node_id: setattr(self, "_chosen", node_id))
+        self._carry = self.button("carryToScan", panel.logic.other_scans.carry_to, self._start)
+        heading = widgets.heading(_("Earlier or later CT"), "otherScans")
+        self.widget = widgets.step(heading, widgets.row(self._carry, (self._scans, 1)))
+
+    def refresh(self, _opened: OpenReview | None) -> None:
+        entry = self._logic.other_scans.to_carry
+        names = {node.GetID(): node.GetName() for node in self._logic.other_scans.volumes} if entry else {}
+        self.widget.visible = bool(names)
+        if entry and names:
+            self._chosen = self._chosen if self._chosen in names else next(iter(names))
+            widgets.fill_combo(self._scans, names, self._chosen)
+            self._carry.text = _("Carry {name} to").format(name=entry.label)
+
+    def _start(self) -> None:
+        if node := slicer.mrmlScene.GetNodeByID(self._chosen):
+            self.after_naming(self._logic.other_scans.carry_to, node)

@@ -5,13 +5,16 @@ from functools import partial
 import qt
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.contour import toggle_new
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.panel.table import SIDES, CandidateTable, confidence_wording, volume_text
-from LungCancerSegLib.slicer_ui.panel.tools import toggle_new
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+
+_NOTHING_FOUND = _("No candidate was found. This does not mean that there is no tumour: add any that you see.")
+_CONFIDENCE, _TAKE_UP = 3, 4
+_MOST_ROWS = 4
 
 
 class CandidatesSection(Section):
@@ -46,23 +49,11 @@ class CandidatesSection(Section):
         logic, listing = self._logic, opened.listing
         self._decisions.visible = bool(listing.listed) or logic.can_undo or logic.can_redo
         self._pick.checked, self._node.checked = logic.is_picking, logic.new_role == "node"
-        doubts = [str(doubt) for entry in opened.selected_entries for doubt in listing.doubts(entry)]
-        widgets.show_banner(self._warnings, "\n".join([*_warnings(listing), *doubts]), "warning")
-
-
-def _warnings(listing: Listing) -> list[str]:
-    warnings = [str(warning) for warning in listing.warnings]
-    if listing.last_search and not listing.last_search.candidates:
-        return [
-            _("No candidate was found. This does not mean that there is no tumour: add any that you see."),
-            *warnings,
-        ]
-    return warnings
-
-
-_TAKE_UP = 4
-_CONFIDENCE = 3
-_MOST_ROWS = 4
+        lines = [str(warning) for warning in listing.warnings]
+        if listing.last_search and not listing.last_search.candidates:
+            lines.insert(0, _NOTHING_FOUND)
+        lines += [str(doubt) for entry in opened.selected_entries for doubt in listing.doubts(entry)]
+        widgets.show_banner(self._warnings, "\n".join(lines), "warning")
 
 
 class UnlikelySection(Section):
@@ -100,4 +91,7 @@ class UnlikelySection(Section):
 
     def _clicked(self, row: int, column: int) -> None:
         self._logic.leave_tools()  # or a click on the finding would correct the selected contour
-        (self._logic.take_up if column == _TAKE_UP else self._logic.show_unlikely)(self._ranks[row])
+        if column == _TAKE_UP:
+            self._logic.take_up(self._ranks[row])
+        else:
+            self._logic.show_unlikely(self._ranks[row])

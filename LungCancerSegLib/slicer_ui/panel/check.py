@@ -27,8 +27,7 @@ class CheckList(Section):
     ) -> None:
         super().__init__(panel, Changed.JOB | Changed.EXPORT)
         self._concerns: tuple[Concern, ...] = ()
-        self._table = widgets.table("concerns", [""])
-        self._table.horizontalHeader().hide()
+        self._table = widgets.table("concerns")
         self._table.wordWrap = self._table.showGrid = True
         self._table.verticalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         self._table.connect("cellClicked(int,int)", self._jump)
@@ -41,7 +40,7 @@ class CheckList(Section):
         buttons = widgets.row((widgets.filled(self._acknowledge, widgets.BLUE), 1), dismiss)
         self.widget = widgets.step(heading, self._table, buttons)
         # The rows' heights and the list's place are known only once Qt has laid the panel out.
-        self._fitting, self._scrolling = single_shot_timer(self._fit), single_shot_timer(self._scroll)
+        self._fit_timer, self._scroll_timer = single_shot_timer(self._fit), single_shot_timer(self._scroll)
 
     def refresh(self, _opened: OpenReview | None) -> None:
         concerns = self._logic.concerns
@@ -55,11 +54,11 @@ class CheckList(Section):
         for row, concern in enumerate(concerns):
             widgets.cell(self._table, row, 0, concern.text)
         self._fit()
-        self._fitting.start(0)
+        self._fit_timer.start(0)
 
     def close(self) -> None:
-        self._fitting.stop()
-        self._scrolling.stop()
+        self._fit_timer.stop()
+        self._scroll_timer.stop()
 
     def _jump(self, row: int) -> None:
         concern, opened = self._concerns[row], self._logic.current
@@ -70,7 +69,7 @@ class CheckList(Section):
         self._table.resizeRowsToContents()
         heights = map(self._table.rowHeight, range(min(len(self._concerns), _MOST_ROWS)))
         self._table.setFixedHeight(sum(heights) + 2 * self._table.frameWidth)
-        self._scrolling.start(_SETTLING_MS)
+        self._scroll_timer.start(_SETTLING_MS)
 
     def _scroll(self) -> None:
         """To the list, and back to the top once it has gone."""

@@ -5,7 +5,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.comparison import Comparison
-from LungCancerSegLib.slicer_ui.mrml import reference_look
+from LungCancerSegLib.slicer_ui.mrml import reference_nodes
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.panel import widgets
@@ -26,8 +26,7 @@ class CompareSection(Section):
         self._shown: object = None
         self._reference = self.combo("reference", self._choose_node)
         self._reference.toolTip = _("A segmentation in the scene, or one of this CT's own structure sets.")
-        self._segments = widgets.table("referenceSegments", [""])
-        self._segments.horizontalHeader().hide()
+        self._segments = widgets.table("referenceSegments")
         self._segments.setSelectionMode(qt.QAbstractItemView.NoSelection)
         self._segments.connect("cellChanged(int,int)", self._choose_segments)
         self._metrics = widgets.table("metrics", [_("Metric"), _("Model"), _("Reviewed")])
@@ -73,7 +72,7 @@ class CompareSection(Section):
             for row, key in enumerate(self._segment_ids):
                 item = widgets.cell(self._segments, row, 0, names[key])
                 item.setCheckState(qt.Qt.Checked if key in chosen else qt.Qt.Unchecked)
-                item.setIcon(widgets.swatch(reference_look.colour_of(key, chosen)) if key in chosen else qt.QIcon())
+                item.setIcon(widgets.swatch(reference_nodes.colour_of(key, chosen)) if key in chosen else qt.QIcon())
         widgets.fit_rows(self._segments, min(len(self._segment_ids), _MOST_SEGMENT_ROWS))
 
     def _list_metrics(self, comparison: Comparison | None) -> None:

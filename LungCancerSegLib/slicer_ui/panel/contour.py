@@ -1,5 +1,6 @@
-"""The selected contour: its role and name, and the ways to correct it."""
+"""The selected contour: its role and name, and the tools and the slider that correct it."""
 
+from functools import partial
 from typing import cast
 
 import qt
@@ -8,15 +9,74 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.analysis.contours import LOOSEST_PERCENT, TIGHTEST_PERCENT
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
+from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
+from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.pet import suv_sentences
+from LungCancerSegLib.slicer_ui.panel.pet import uptake_of
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.panel.table import node_short_axis_mm
-from LungCancerSegLib.slicer_ui.panel.tools import ToolRow
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _ROLES = {"primary": _("Primary"), "node": _("Node"), "other": _("Other")}
+
+
+_HINTS: dict[Tool, str] = {
+    "click": _("Click to include, right-click to exclude. Esc leaves."),
+    "outline": _("Drag round the lesion on one slice. Esc leaves."),
+    "box": _("Drag a box for the contour to stay in. Esc leaves."),
+    "split": _("Drag a line across where two parts join. Esc leaves."),
+}
+_BUTTONS: dict[Tool, tuple[str, str, str]] = {
+    "click": (
+        _("Click (C)"),
+        _("Click a missed part, or right-click a wrong one.\nDragging includes a line; with Ctrl it excludes one."),
+        "C",
+    ),
+    "outline": (_("Draw slice (D)"), _("Draw the outline on one slice, in any view. The other slices follow."), "D"),
+    "box": (_("Box"), _("The box runs through all slices. Draw another in a second view to limit its depth."), ""),
+    "split": (_("Split"), _("Cuts the contour through all slices. The other part is listed as a candidate."), ""),
+}
+"""Each tool's title, tooltip and key."""
+
+
+class ToolRow(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.JOB | Changed.TOOL)
+        logic = panel.logic
+        self._tools = {}
+        for tool, (title, tip, key) in _BUTTONS.items():
+            use = logic.use_tool.shown_as(title, tip)
+            self._tools[tool] = self.toggle(f"{tool}Tool", use, partial(self._toggle, tool))
+            if key:
+                panel.keys[key] = partial(use, tool)
+        new = logic.start_contour.shown_as(_("New"), _("Your next click or drawn slice starts another contour."))
+        self._new = self.toggle("newContour", new, partial(toggle_new, logic, "primary"))
+        buttons = [*self._tools.values(), self._new]
+        self._hint = widgets.small(widgets.paragraph("hint"))
+        self.widget = widgets.column(widgets.row(*((button, len(button.text) + 3) for button in buttons)), self._hint)
+
+    def refresh(self, _opened: OpenReview | None) -> None:
+        for tool, button in self._tools.items():
+            button.checked = tool == self._logic.tool
+        self._new.checked = self._logic.new_role is not None
+        widgets.show_banner(self._hint, self._hint_text(), "plain")
+
+    def _hint_text(self) -> str:
+        tool, new_role = self._logic.tool, self._logic.new_role
+        if tool == "click" and new_role:
+            return _("Click the middle of the node.") if new_role == "node" else _("Click the middle of the lesion.")
+        return _HINTS[tool] if tool else ""
+
+    def _toggle(self, tool: Tool, on: bool) -> None:
+        self._logic.use_tool(tool if on else None)
+
+
+def toggle_new(logic: LungCancerSegLogic, role: Role, on: bool) -> None:
+    if on:
+        logic.start_contour(role, "outline" if logic.tool == "outline" else "click")
+    else:
+        logic.leave_tools()
 
 
 class ContourSection(Section):
@@ -34,15 +94,17 @@ class ContourSection(Section):
         self._slider.setOrientation(qt.Qt.Horizontal)
         self._slider.objectName = "threshold"
         self._slider.setRange(LOOSEST_PERCENT, TIGHTEST_PERCENT)
-        self._slider.connect("valueChanged(int)", self.answering(logic.set_threshold))
-        self._sliding = widgets.row(widgets.label(_("Looser")), (self._slider, 1), widgets.label(_("Tighter")))
-        self.bind(self._sliding, logic.set_threshold)
+        self._slider.connect("valueChanged(int)", self.then_redraw(logic.set_threshold))
+        self._slider_row = widgets.row(widgets.label(_("Looser")), (self._slider, 1), widgets.label(_("Tighter")))
+        self.bind(self._slider_row, logic.set_threshold)
         self._details = widgets.small(widgets.paragraph("details"))
         edit, revert = self.button("edit", logic.edit), self.button("revert", logic.revert)
-        self._naming = widgets.row(widgets.label(_("Role")), (self._role, 1), widgets.label(_("Name")), (self._name, 1))
-        self._editing = widgets.row((self._sliding, 1), widgets.narrow(edit), widgets.narrow(revert))
+        self._name_row = widgets.row(
+            widgets.label(_("Role")), (self._role, 1), widgets.label(_("Name")), (self._name, 1)
+        )
+        self._edit_row = widgets.row((self._slider_row, 1), widgets.narrow(edit), widgets.narrow(revert))
         self._heading = widgets.heading("", "contour")
-        self.widget = widgets.step(self._heading, ToolRow(panel).widget, self._editing, self._details, self._naming)
+        self.widget = widgets.step(self._heading, ToolRow(panel).widget, self._edit_row, self._details, self._name_row)
 
     def commit_name(self) -> bool:
         """Takes in the typed name, and tells whether it is valid. On some systems a click does not end the typing."""
@@ -53,8 +115,8 @@ class ContourSection(Section):
     def refresh(self, opened: OpenReview | None) -> None:
         entries, new_role = opened.selected_entries if opened else [], self._logic.new_role
         self.widget.visible, self.widget.enabled = opened is not None, len(entries) < 2 or bool(new_role)
-        self._editing.visible, self._naming.visible = bool(entries), bool(entries or new_role)
-        self._editing.enabled = self._name.enabled = not new_role
+        self._edit_row.visible, self._name_row.visible = bool(entries), bool(entries or new_role)
+        self._edit_row.enabled = self._name.enabled = not new_role
         if opened and entries and not new_role:
             self._show(opened, entries[0])
         else:
@@ -83,8 +145,10 @@ def _details(opened: OpenReview, entry: Entry) -> str:
         return _("Empty so far.")
     short_mm = node_short_axis_mm(entry)
     size = [_("Short axis {mm:.0f} mm.").format(mm=short_mm)] if short_mm else []
-    size += [entry.size_change_text] if entry.size_change else []
-    size += suv_sentences(opened, entry)
+    if entry.size_change:
+        size.append(entry.size_change_text)
+    if (uptake := uptake_of(opened, entry)) and uptake.suv_max is not None:
+        size.append(_("SUVmean {mean:.1f}.").format(mean=uptake.suv_mean))
     return " ".join([*size, _("Mean {hu:.0f} HU.").format(hu=entry.measurements.mean_hu), _slider_state(opened, entry)])
 
 

@@ -42,19 +42,11 @@ class _Answers:
 
 class ExportSection(Section):
     def __init__(self, panel: PanelContext) -> None:
-        super().__init__(
-            panel,
-            Changed.RECORD
-            | Changed.SCENE
-            | Changed.JOB
-            | Changed.REFERENCE
-            | Changed.PHASES
-            | Changed.EXPORT
-            | Changed.WORKLIST,
-        )
+        sources = Changed.SCENE | Changed.REFERENCE | Changed.PHASES | Changed.WORKLIST
+        super().__init__(panel, Changed.RECORD | Changed.JOB | Changed.EXPORT | sources)
         logic = panel.logic
         self._opened: OpenReview | None = None
-        self._work: object = None
+        self._contents: object = None
         self._counts = ""
         self._answers = _Answers()
         self._retry: Callable[[], object] | None = None
@@ -72,7 +64,7 @@ class ExportSection(Section):
         self._into = widgets.combo("into", self._choose_structure_set)
         self._into.toolTip = _("Your contours are added to a copy. The planning system's own file is never changed.")
         self._planning = PlanningRow(panel)
-        self._no_series = widgets.small(widgets.paragraph("planningRemark"))
+        self._no_series = widgets.small(widgets.paragraph("planningStatus"))
         self._export = widgets.filled(self.button("export", logic.export, self._send), widgets.BLUE)
         self._open = widgets.button("openExport", _("Open folder"), _("The newest export of this review."), self._show)
         self._check = CheckList(panel, self._send, self._dismiss)
@@ -117,13 +109,13 @@ class ExportSection(Section):
     def _follow(self, opened: OpenReview | None) -> None:
         before, self._opened = self._opened, opened
         if opened is not before:
-            self._work, self._answers, self._retry = None, _Answers(), None
+            self._contents, self._answers, self._retry = None, _Answers(), None
         if opened is not before and not (opened and opened.is_linked_with(before)):
             self._formats["rtstruct"].checked = bool(opened and dicom_folder(self._source_of(opened).dicom_node))
             # A department that wants SEG wants it for the whole batch.
             self._formats["seg"].checked &= self._formats["rtstruct"].checked and bool(self._logic.worklist.folder)
-        if opened and opened.work != self._work:
-            self._work, self._counts = opened.work, _counts(opened.listing)
+        if opened and opened.contents != self._contents:
+            self._contents, self._counts = opened.contents, _counts(opened.listing)
             self._retry = None  # consent holds only for the contours that it was asked for
 
     def _source_of(self, opened: OpenReview) -> OpenReview:
@@ -134,7 +126,9 @@ class ExportSection(Section):
     def _structure_set(self, opened: OpenReview) -> str:
         """The CT's only one, unless the user has chosen. Among several, nothing is chosen for them."""
         paths, chosen = [file.path for file in opened.structure_sets], self._answers.structure_set
-        return chosen if chosen is not None and chosen in ("", *paths) else paths[0] if len(paths) == 1 else ""
+        if chosen is not None and chosen in ("", *paths):
+            return chosen
+        return paths[0] if len(paths) == 1 else ""
 
     def _choose_structure_set(self, path: str) -> None:
         self._answers.structure_set = path
@@ -151,14 +145,8 @@ class ExportSection(Section):
         into = self._structure_set(opened) if "rtstruct" in formats else ""
         answers = self._folders(opened, needs_dicom=bool(formats))
         if answers and opened.is_linked_with(self._logic.current):
-            places = (answers.folder, formats, answers.dicom_folder)
-            send = partial(
-                self._logic.export,
-                *places,
-                into=into,
-                acknowledged=acknowledged,
-                with_phases=self._planning.with_phases,
-            )
+            export = partial(self._logic.export, answers.folder, formats, answers.dicom_folder, into=into)
+            send = partial(export, acknowledged=acknowledged, with_phases=self._planning.with_phases.checked)
             send()
             self._retry = partial(send, accept_loss=True)
 
@@ -226,12 +214,8 @@ class PlanningRow(Section):
         plan_on = panel.logic.phases.plan_on
         self._image = self.bind(self.combo("planOn", lambda index: plan_on(self._choices[int(index)])), plan_on)
         phases_tip = _("Also writes each phase's accepted GTV, on that phase's own series.")
-        self._with_phases = widgets.check_box("withPhases", _("Each phase's GTV"), phases_tip)
-        self.widget = widgets.row(widgets.label(_("IGTV on")), (self._image, 1), self._with_phases)
-
-    @property
-    def with_phases(self) -> bool:
-        return bool(self._with_phases.checked)
+        self.with_phases = widgets.check_box("withPhases", _("Each phase's GTV"), phases_tip)
+        self.widget = widgets.row(widgets.label(_("IGTV on")), (self._image, 1), self.with_phases)
 
     def refresh(self, opened: OpenReview | None) -> None:
         self.widget.visible = has_igtv = bool(opened and opened.record.igtvs)

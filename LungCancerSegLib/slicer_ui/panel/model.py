@@ -1,25 +1,95 @@
-"""Choosing the model and the device."""
+"""Choosing the model and the device, and the offer of a faster back end."""
 
 import itertools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import qt
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.catalogue import CARD_FILE
+from LungCancerSegLib.slicer_ui.install import gpu_setup, packages
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
-from LungCancerSegLib.slicer_ui.panel.speed_up import GPU_ACTION, GPU_REASON, SpeedUp
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 _DEVICES = {"auto": _("Automatic"), "cpu": _("CPU")} | ({} if sys.platform == "darwin" else {"cuda": _("NVIDIA GPU")})
 _CARD_PIXELS = 300
+_MOST_CHARACTERS = 100_000
+_CODE_INDENT = "    "
+_COMMENT = re.compile(r"^<!--.*-->$", re.MULTILINE)
+GPU_ACTION = _("Set up the GPU…")
+GPU_REASON = _(
+    "This computer's NVIDIA card is not in use. It needs a suitable PyTorch and MONAI (about 3 GB). "
+    "Until then the CPU does the work."
+)
+
+
+class SpeedUp(Section):
+    """Offers the GPU from the first run on, until a trial convolution passes on it. The run does not wait."""
+
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.JOB | Changed.MODEL)
+        self._trial_failed = False
+        self._look_at_packages()
+        reason = widgets.paragraph("speedUpReason")
+        widgets.show_banner(reason, GPU_REASON, "plain")
+        self._accept = widgets.button("speedUp", GPU_ACTION, "", self.set_up_gpu)
+        decline = widgets.button("notNow", _("Not now"), _("It stays under Model and device."), self._decline)
+        self.widget = widgets.column(reason, widgets.row(self._accept, decline))
+
+    @property
+    def offers_gpu(self) -> bool:
+        return self._has_card and (self._trial_failed or not self._has_gpu_packages)
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        activity = self._logic.activity
+        has_run = bool(opened and (opened.listing.runs or (activity and activity.review is opened)))
+        self.widget.visible = self.offers_gpu and has_run and not settings.read("SpeedUpOffered")
+        self._accept.enabled = activity is None
+
+    def try_gpu(self) -> None:
+        """Not for a user who has chosen the CPU, since loading torch would delay their first run."""
+        if self._has_card and self._has_gpu_packages and (settings.device() != "cpu" or self._trial_failed):
+            self._logic.try_gpu(self._on_trial)
+
+    def set_up_gpu(self) -> None:
+        self._install(lambda: gpu_setup.install(self._trial_failed))
+
+    def set_up_cpu(self) -> None:
+        self._install(lambda: packages.install(packages.fast_cpu()))
+
+    def _install(self, install: Callable[[], None]) -> None:
+        """The worker goes first, because Windows cannot replace a library that is in use."""
+        self._logic.stop_worker()
+        try:
+            install()
+        except InputError as error:
+            self._logic.say(str(error), "warning")
+        self._look_at_packages()
+        self._logic.stop_worker()
+        self._logic.warm_up()
+        self.try_gpu()
+        self._logic.events.send(Changed.MODEL)
+
+    def _look_at_packages(self) -> None:
+        self._has_card = gpu_setup.has_nvidia_card()
+        self._has_gpu_packages = self._has_card and packages.are_installed(gpu_setup.PACKAGES)
+        self.offers_cpu = not packages.are_installed(packages.fast_cpu())
+
+    def _on_trial(self, passed: bool) -> None:
+        self._trial_failed = not passed
+        self._logic.events.send(Changed.MODEL)
+
+    def _decline(self) -> None:
+        settings.write("SpeedUpOffered", "yes")
+        self._logic.events.send(Changed.MODEL)
 
 
 class ModelSection(Section):
@@ -80,11 +150,6 @@ class ModelSection(Section):
             self._logic.add_model(folder)
 
 
-_MOST_CHARACTERS = 100_000
-_CODE_INDENT = "    "
-_COMMENT = re.compile(r"^<!--.*-->$", re.MULTILINE)
-
-
 def narrow_card(folder: Path) -> str:
     """Without HTML and pictures, whose addresses could name another computer."""
     try:
@@ -94,7 +159,7 @@ def narrow_card(folder: Path) -> str:
         return _("This model has no card ({file}).").format(file=CARD_FILE)
     blocks = itertools.groupby(text.splitlines(), key=lambda line: line.startswith("|"))
     return "\n".join(
-        line for is_table, lines in blocks for line in (_as_lists(list(lines)) if is_table else map(_wrapping, lines))
+        line for is_table, lines in blocks for line in (_as_lists(list(lines)) if is_table else map(_wrappable, lines))
     )
 
 
@@ -106,7 +171,7 @@ def _as_lists(table: list[str]) -> Iterator[str]:
         yield from (f"- {heading}: {value}" for heading, value in zip(headings[1:], values, strict=False))
 
 
-def _wrapping(line: str) -> str:
+def _wrappable(line: str) -> str:
     """Qt does not wrap a block of code."""
     if line.startswith("```"):
         return ""

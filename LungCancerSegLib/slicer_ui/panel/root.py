@@ -36,8 +36,8 @@ class Panel:
             widgets.paragraph("welcome", welcome), widgets.filled(install, widgets.BLUE), self._message
         )
         self._body = widgets.column(self._setup)
-        caution = widgets.paragraph("caution", _("Research use only. Check every contour on every slice."))
-        self.widget = widgets.column(self._body, widgets.small(caution))
+        warning = widgets.paragraph("caution", _("Research use only. Check every contour on every slice."))
+        self.widget = widgets.column(self._body, widgets.small(warning))
         # Slicer makes the panel as wide as a module would like to be, which one long name can make enormous.
         self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
         self.widget.setMinimumWidth(_NARROWEST_PIXELS)

@@ -29,10 +29,10 @@ class RunSection(Section):
         self._progress.objectName = "progress"
         self._progress.setAlignment(qt.Qt.AlignCenter)
         self._progress.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
-        self._working = widgets.row((self._progress, 1), self.button("cancel", logic.cancel))
+        self._progress_row = widgets.row((self._progress, 1), self.button("cancel", logic.cancel))
         # The progress takes the place of the buttons, so that nothing below it jumps.
         self._choice = widgets.row(widgets.label(_("CT")), (self._selector, 1), self._again, self._sample, batch.opener)
-        line = widgets.row((widgets.column(batch.navigation, self._choice), 4), (self._working, 3))
+        line = widgets.row((widgets.column(batch.navigation, self._choice), 4), (self._progress_row, 3))
         self.widget = widgets.column(self._patient, line, batch.widget)
         logic.progressed.connect(self._show_progress)
 
@@ -46,7 +46,7 @@ class RunSection(Section):
         self.start.visible = not has_searched
         self._again.visible = has_searched and activity is None
         self._sample.visible = not has_searched and activity is None and worklist.folder is None
-        self._working.visible = activity is not None
+        self._progress_row.visible = activity is not None
         self._choice.visible = worklist.current is None
         if activity:
             self._show_progress(activity.stage, activity.share)

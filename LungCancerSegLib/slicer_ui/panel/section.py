@@ -58,17 +58,20 @@ class Section:
 
     def toggle(self, name: str, action: Action[...], run: Callable[[bool], object] | None = None) -> Widget:
         """Makes a button that stays down. `run` is told whether it is down, and by default is the action."""
-        return self.bind(widgets.toggle(name, action.title, action.tip, self.answering(run or action)), action)
+        answer = self.then_redraw(run or action)
+        widget = widgets.button(name, action.title, action.tip, lambda: answer(bool(widget.checked)))
+        widget.checkable = True
+        return self.bind(widget, action)
 
     def combo(self, name: str, on_choice: Callable[[str], object]) -> Widget:
-        return widgets.combo(name, self.answering(on_choice))
+        return widgets.combo(name, self.then_redraw(on_choice))
 
     def bind(self, widget: Widget, action: Action[...]) -> Widget:
         """Enables the widget only while the action can run, and tells why not in its tooltip."""
         self._bound.append((widget, action))
         return widget
 
-    def answering(self, run: Callable[[Any], object]) -> Callable[[Any], None]:
+    def then_redraw(self, run: Callable[[Any], object]) -> Callable[[Any], None]:
         """Wraps the answer to a control that changes by itself, so that it is set back if nothing came of it."""
 
         def answer(value: Any) -> None:

@@ -7,26 +7,24 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
-from LungCancerSegLib.slicer_ui.mrml.repeats import OnceALook
+from LungCancerSegLib.slicer_ui.mrml.repeats import DebouncedKey
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.breathing import BreathingSection
+from LungCancerSegLib.slicer_ui.panel.breathing import BreathingSection, OtherScanSection
 from LungCancerSegLib.slicer_ui.panel.candidates import CandidatesSection
 from LungCancerSegLib.slicer_ui.panel.compare import CompareSection
 from LungCancerSegLib.slicer_ui.panel.contour import ContourSection
 from LungCancerSegLib.slicer_ui.panel.export import ExportSection
-from LungCancerSegLib.slicer_ui.panel.model import ModelSection
-from LungCancerSegLib.slicer_ui.panel.origin import OriginSection
-from LungCancerSegLib.slicer_ui.panel.other_scan import OtherScanSection
+from LungCancerSegLib.slicer_ui.panel.feedback import OriginSection
+from LungCancerSegLib.slicer_ui.panel.model import ModelSection, SpeedUp
 from LungCancerSegLib.slicer_ui.panel.pet import PetRow
 from LungCancerSegLib.slicer_ui.panel.run import RunSection
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
-from LungCancerSegLib.slicer_ui.panel.sight import SelectionInSight
-from LungCancerSegLib.slicer_ui.panel.speed_up import SpeedUp
-from LungCancerSegLib.slicer_ui.panel.view import ViewRow
-from LungCancerSegLib.slicer_ui.panel.widgets import Widget
+from LungCancerSegLib.slicer_ui.panel.view import SelectionInSight, ViewRow
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import Notice
+
+_SHORT_WINDOW_PIXELS = 1000
 
 
 class Sections:
@@ -34,14 +32,14 @@ class Sections:
         logic = self.logic = LungCancerSegLogic()
         panel = PanelContext(logic)
         self._sight = SelectionInSight(logic)
-        self._data_probe = DataProbeFolder()
+        self._folded_probe: widgets.Widget = None
         self._speed_up, self._export, run = SpeedUp(panel), ExportSection(panel), RunSection(panel)
         self.widget = widgets.column(
             run.widget,
             BreathingSection(panel).widget,
             run.start,
             CandidatesSection(panel).widget,
-            NoticeLine(panel).widget,
+            StatusLine(panel).widget,
             ContourSection(panel).widget,
             PetRow(panel).widget,
             self._export.widget,
@@ -53,7 +51,7 @@ class Sections:
             ModelSection(panel, self._speed_up).widget,
         )
         for key in (logic.accept.key, logic.reject.key):
-            panel.keys[key] = OnceALook(getattr(qt.Qt, f"Key_{key}"), panel.keys[key]).press
+            panel.keys[key] = DebouncedKey(getattr(qt.Qt, f"Key_{key}"), panel.keys[key]).press
         self._shortcuts = [self._shortcut(key, run) for key, run in panel.keys.items()]
         self._escape = self._shortcut(logic.leave_tools.key, logic.leave_tools)
         logic.events.draw_on(Changed.TOOL | Changed.PHASES, self._offer_escape)
@@ -61,7 +59,7 @@ class Sections:
 
     def enter(self) -> None:
         self._sight.set_panel_shown(True)
-        self._data_probe.fold()
+        self._fold_data_probe()
         self.logic.references.find_files_again()  # one may have been imported meanwhile
         if self.logic.worker_pid is None:
             self.logic.warm_up()
@@ -70,13 +68,22 @@ class Sections:
 
     def exit(self) -> None:
         self._sight.set_panel_shown(False)
-        self._data_probe.restore()
+        if self._folded_probe:
+            self._folded_probe.collapsed, self._folded_probe = False, None
         self.logic.leave_tools()
 
     def close(self) -> None:
         self.exit()
         self._export.close()
         self.logic.close()
+
+    def _fold_data_probe(self) -> None:
+        """Makes room in a short window. The user can open the probe again."""
+        window = slicer.util.mainWindow()
+        if window and window.height < _SHORT_WINDOW_PIXELS:
+            probe = window.findChild("ctkCollapsibleButton", "DataProbeCollapsibleWidget")
+            if probe and not probe.collapsed:
+                probe.collapsed, self._folded_probe = True, probe
 
     def _offer_escape(self) -> None:
         """Leaves Esc to Slicer, unless there is something for it to end."""
@@ -92,7 +99,7 @@ class Sections:
         return shortcut
 
 
-class NoticeLine(Section):
+class StatusLine(Section):
     """The status. It lies below the list, so that neither the rows nor Accept move under the mouse."""
 
     def __init__(self, panel: PanelContext) -> None:
@@ -106,24 +113,3 @@ class NoticeLine(Section):
         elif opened is None and not notice.text and not self._logic.activity:
             notice = Notice(_("Load a chest CT, or try the sample."))
         widgets.show_banner(self.widget, notice.text, notice.tone)
-
-
-_SHORT_WINDOW_PIXELS = 1000
-
-
-class DataProbeFolder:
-    """Folds the probe while the panel is shown. The user can open it again."""
-
-    def __init__(self) -> None:
-        self._folded: Widget = None
-
-    def fold(self) -> None:
-        window = slicer.util.mainWindow()
-        if window and window.height < _SHORT_WINDOW_PIXELS:
-            probe = window.findChild("ctkCollapsibleButton", "DataProbeCollapsibleWidget")
-            if probe and not probe.collapsed:
-                probe.collapsed, self._folded = True, probe
-
-    def restore(self) -> None:
-        if self._folded:
-            self._folded.collapsed, self._folded = False, None

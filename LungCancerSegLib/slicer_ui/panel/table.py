@@ -183,7 +183,7 @@ class CandidateTable(Section):
                     self.widget.item(row, column).setSelected(True)
 
     def _selection_changed(self) -> None:
-        self.answering(self._logic.select)(self._selected_keys())
+        self.then_redraw(self._logic.select)(self._selected_keys())
 
     def _sort(self, index: int) -> None:
         self._descending = not self._descending if index == self._sorted_by else bool(_COLUMNS[index].wording)

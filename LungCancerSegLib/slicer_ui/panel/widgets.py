@@ -59,12 +59,6 @@ def narrow(widget: Widget) -> Widget:
     return widget
 
 
-def toggle(name: str, text: str, tip: str, on_click: Callable[[bool], object]) -> Widget:
-    widget = button(name, text, tip, lambda: on_click(bool(widget.checked)))
-    widget.checkable = True
-    return widget
-
-
 def check_box(name: str, text: str, tip: str) -> Widget:
     widget = qt.QCheckBox(text)
     widget.objectName, widget.toolTip = name, tip
@@ -161,19 +155,21 @@ def section(name: str, title: str, body: Widget, collapsed: bool = False) -> Wid
     return widget
 
 
-def table(name: str, titles: Sequence[str]) -> Widget:
-    """Read-only. Its first column takes the spare width."""
+def table(name: str, titles: Sequence[str] = ()) -> Widget:
+    """Makes a read-only table, whose first column takes the spare width. Without titles it has no header."""
     widget = qt.QTableWidget()
     widget.objectName, widget.showGrid, widget.wordWrap = name, False, False
     widget.tabKeyNavigation = False
     drop_repeats(widget.viewport())
-    widget.setColumnCount(len(titles))
+    widget.setColumnCount(len(titles) or 1)
     widget.setHorizontalHeaderLabels(list(titles))
     widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
     widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
     widget.verticalHeader().hide()
     widget.verticalHeader().setDefaultSectionSize(widget.fontMetrics().height() + 6)
     header = widget.horizontalHeader()
+    if not titles:
+        header.hide()
     header.highlightSections, header.minimumSectionSize = False, 24
     header.setSectionResizeMode(qt.QHeaderView.ResizeToContents)
     header.setSectionResizeMode(0, qt.QHeaderView.Stretch)

@@ -18,13 +18,8 @@ from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_paths
 from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, note_patient, patient_of
 from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
-from LungCancerSegLib.slicer_ui.pet.pet_alignment import (
-    PetAlignmentCheck,
-    check_alignment,
-    is_chosen,
-    note_aligned,
-    note_chosen,
-)
+from LungCancerSegLib.slicer_ui.pet import pet_alignment
+from LungCancerSegLib.slicer_ui.pet.pet_alignment import PetAlignmentCheck
 from LungCancerSegLib.slicer_ui.pet.pet_fusion import PetFusion, set_suv_window
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review, require
 from LungCancerSegLib.slicer_ui.state.events import Changed
@@ -59,11 +54,9 @@ class PetActions(Feature):
         self._events.on(Changed.REVIEW | Changed.SCENE | Changed.JOB, self._find_pet)
 
     @property
-    def problem(self) -> str:
+    def error(self) -> str:
         """Why the chosen PET is not shown, or has no SUV."""
-        return self.alignment_check.problem or (
-            self._failures.get(pet_nodes.voxels_stamp(self.node), "") if self.node else ""
-        )
+        return self.alignment_check.error or self._failures.get(self.node and pet_nodes.voxels_stamp(self.node), "")
 
     @property
     def is_shown(self) -> bool:
@@ -78,7 +71,7 @@ class PetActions(Feature):
         def choose(opened: OpenReview) -> None:
             if node not in pet_nodes.possible_pets():
                 raise InputError(_("That volume is no PET."))
-            note_chosen(node, opened)
+            pet_alignment.note_chosen(node, opened)
             self._failures.pop(pet_nodes.voxels_stamp(node), None)
             self._find_pet()
 
@@ -90,11 +83,11 @@ class PetActions(Feature):
 
         def confirm(opened: OpenReview) -> None:
             if not (is_in_scene(self.node) and self.alignment_check.can_confirm):
-                raise InputError(self.problem or _("There is no PET to confirm."))
+                raise InputError(self.error or _("There is no PET to confirm."))
             if not (pet_nodes.is_dicom_pet(self.node) or pet_nodes.calibration_of(self.node)):
                 check_could_be_suv(volume := pet_nodes.voxels_of(self.node))
                 _keep(self.node, PetCalibration.declared(volume.grid))
-            note_aligned(self.node, opened)
+            pet_alignment.note_aligned(self.node, opened)
             self._find_pet()
 
         self._scene.synchronise()
@@ -118,7 +111,7 @@ class PetActions(Feature):
         def start(opened: OpenReview) -> None:
             self._find_pet()
             if opened.pet is None:
-                raise InputError(self.problem or _("Load a PET first, and wait for its SUV."))
+                raise InputError(self.error or _("Load a PET first, and wait for its SUV."))
             entry = opened.selected_entry()
             request = jobs.FindUptakeLimit(entry.mask, opened.pet.suv_around(entry.mask), float(percent))
             self._runner.start(request, _("Limiting"), partial(self._limit_found, Target(opened, entry.key), request))
@@ -140,7 +133,7 @@ class PetActions(Feature):
         self._opened, self.node, self.alignment_check = opened, None, PetAlignmentCheck()
         self.options = [node for node in pet_nodes.possible_pets() if node is not opened.ct_node] if opened else []
         if opened and self.options:
-            self._take_up_best(opened)
+            self._choose_best(opened)
             self._calibrate_next()
         if opened:
             opened.pet = self._placed(opened)
@@ -154,25 +147,22 @@ class PetActions(Feature):
             self._observers.removeObservers()
             self._watched = self.options
             for node, event in itertools.product(self.options, _EVENTS):
-                self._observers.addObserver(node, event, self._on_pet_event)
+                self._observers.addObserver(node, event, self._scene.synchronise_soon)
 
-    def _on_pet_event(self, *_event: object) -> None:
-        self._scene.choose_soon(self._scene.ct_node)
-
-    def _take_up_best(self, opened: OpenReview) -> None:
+    def _choose_best(self, opened: OpenReview) -> None:
         """The user's choice, or else one that is aligned and has SUV."""
         for node in (opened.ct_node, *self.options):
             pet_nodes.note_header(node)
-        checks = [check_alignment(node, self._patient_of(node), opened) for node in self.options]
+        checks = [pet_alignment.check_alignment(node, self._patient_of(node), opened) for node in self.options]
 
         def merit(option: tuple[Node, PetAlignmentCheck]) -> tuple[bool, ...]:
-            node, alignment_check = option
+            node, check = option
             has_suv = pet_nodes.calibration_of(node) is not None
-            return is_chosen(node, opened), bool(alignment_check.alignment), alignment_check.can_confirm, has_suv
+            return pet_alignment.is_chosen(node, opened), bool(check.alignment), check.can_confirm, has_suv
 
         self.node, self.alignment_check = max(zip(self.options, checks, strict=True), key=merit)
         if self.alignment_check.alignment == "transform":
-            note_aligned(self.node, opened)
+            pet_alignment.note_aligned(self.node, opened)
 
     def _patient_of(self, node: Node) -> DicomPatient | None:
         stamp = pet_nodes.voxels_stamp(node)
@@ -186,27 +176,20 @@ class PetActions(Feature):
         if not (calibration and self.alignment_check.alignment):
             return None
         parts = (self.node, opened.ct_node, calibration, self.alignment_check.alignment)
-        return (
-            known
-            if known and (known.node, known.ct_node, known.calibration, known.alignment) == parts
-            else PlacedPet(*parts)
-        )
+        is_same = known and (known.node, known.ct_node, known.calibration, known.alignment) == parts
+        return known if is_same else PlacedPet(*parts)
 
     def _calibrate_next(self) -> None:
         """One at a time, the chosen one first."""
         for node in filter(pet_nodes.is_dicom_pet, [self.node, *self.options]):
             stamp = pet_nodes.voxels_stamp(node)
-            if (
-                self._runner.client.has_job(jobs.CalibratePet)
-                or stamp in self._failures
-                or pet_nodes.calibration_of(node)
-            ):
+            if self._runner.client.has_job(jobs.CalibratePet):
+                return
+            if stamp in self._failures or pet_nodes.calibration_of(node):
                 continue
             if paths := dicom_paths(node):
                 request = jobs.CalibratePet(pet_nodes.voxels_of(node), paths)
-                self._runner.quietly(
-                    Job(request, partial(self._calibrated, node, stamp), partial(self._refused, stamp))
-                )
+                self._runner.submit(Job(request, partial(self._calibrated, node, stamp), partial(self._refused, stamp)))
             else:
                 self._failures[stamp] = _("The PET's DICOM files are gone, so it has no SUV. Load it again from them.")
 

@@ -16,16 +16,16 @@ from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 @dataclass(frozen=True)
 class PetAlignmentCheck:
-    """Either an `alignment` or a `problem`. With `can_confirm`, the user's word would settle the problem."""
+    """Either an `alignment` or a `error`. With `can_confirm`, the user's word would settle the problem."""
 
     alignment: Alignment | None = None
-    problem: str = ""
+    error: str = ""
     can_confirm: bool = False
 
 
 def check_alignment(pet_node: Node, patient: DicomPatient | None, opened: OpenReview) -> PetAlignmentCheck:
-    def refused(problem: str, can_confirm: bool = False) -> PetAlignmentCheck:
-        return PetAlignmentCheck(None, problem.format(name=pet_node.GetName()), can_confirm)
+    def refused(error: str, can_confirm: bool = False) -> PetAlignmentCheck:
+        return PetAlignmentCheck(None, error.format(name=pet_node.GetName()), can_confirm)
 
     if patient and opened.patient and patient.identifiers.same_patient(opened.patient.identifiers) is False:
         return refused(_("{name} is not shown: it has another patient ID than this CT."))

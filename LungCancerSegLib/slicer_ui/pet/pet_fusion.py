@@ -20,7 +20,7 @@ _CLEAR_BELOW_SUV = 1.5
 class PetFusion:
     def __init__(self) -> None:
         self.is_wanted = True
-        self._laid_id = ""
+        self._overlaid_id = ""
         self._displaced_ids: set[str] = set()
 
     def follow(self, opened: OpenReview | None, pets: Sequence[Node], aligned: Node) -> None:
@@ -33,25 +33,25 @@ class PetFusion:
             views.show_ct(opened.ct_node)
             if opened.selected_entries:
                 views.zoom_to(opened.ct_node, opened.selected_entries[0].mask)
-            self._lay("", [])
+            self._overlay("", [])
         on_ct = [c for c in views.composites() if opened and c.GetBackgroundVolumeID() == opened.ct_node.GetID()]
         wanted_id = aligned.GetID() if aligned and on_ct and self.is_wanted else ""
-        if wanted_id != self._laid_id:
-            self._lay(wanted_id, on_ct)
+        if wanted_id != self._overlaid_id:
+            self._overlay(wanted_id, on_ct)
 
     def want(self, shown: bool, pet_node: Node) -> None:
         """Takes effect with the next `follow`."""
-        self.is_wanted, self._laid_id = shown, "" if shown else pet_node.GetID()
+        self.is_wanted, self._overlaid_id = shown, "" if shown else pet_node.GetID()
 
-    def _lay(self, pet_id: str, on_ct: Sequence[Node]) -> None:
+    def _overlay(self, pet_id: str, on_ct: Sequence[Node]) -> None:
         for composite in views.composites():
             if pet_id and composite in on_ct:
                 composite.SetForegroundVolumeID(pet_id)
                 if not 0 < composite.GetForegroundOpacity() < 1:
                     composite.SetForegroundOpacity(_OPACITY)
-            elif composite.GetForegroundVolumeID() == self._laid_id:
+            elif composite.GetForegroundVolumeID() == self._overlaid_id:
                 composite.SetForegroundVolumeID(None)
-        self._laid_id = pet_id
+        self._overlaid_id = pet_id
 
 
 def set_suv_window(pet_node: Node, calibration: PetCalibration) -> None:

@@ -18,7 +18,7 @@ from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.straightening import opening
+from LungCancerSegLib.slicer_ui.state.straightening import open_image
 from LungCancerSegLib.worker import jobs
 
 _Outcome = tuple[str, OpenReview, jobs.ScanDescription, Carried]
@@ -72,26 +72,25 @@ class OtherScanActions(Feature):
                 raise InputError(_("Choose another CT than the one that is shown."))
             is_same = is_same_patient(ct_node, opened.ct_node)
             if is_same is None:
-                refusal = _(
+                message = _(
                     "{name} may be another patient's. If both volumes are of one patient, put them under one subject "
                     "in the Data module."
                 )
-                raise InputError(refusal.format(name=name))
+                raise InputError(message.format(name=name))
             if not is_same:
                 raise InputError(_("{name} belongs to another patient.").format(name=name))
-            steps = self._carrying(opened, entry, ct_node)
+            steps = self._carry(opened, entry, ct_node)
             self._runner.start_steps(steps, _("Starting"), partial(self._carried, opened, entry), opened)
 
         return self._scene.change(start)
 
-    def _carrying(self, source: OpenReview, entry: Entry, ct_node: Node) -> Steps[_Outcome]:
+    def _carry(self, source: OpenReview, entry: Entry, ct_node: Node) -> Steps[_Outcome]:
         stage = _("Carrying {name}").format(name=entry.label)
         own = yield Step(stage, (0, 0), jobs.DescribeScan(), source)
-        target = yield from opening(self._scene, ct_node, sequences.selected_frame(ct_node), stage, 0)
+        target = yield from open_image(self._scene, ct_node, sequences.selected_frame(ct_node), stage, 0)
         description = yield Step(stage, (0, 0.1), jobs.DescribeScan(), target)
-        require_two_scans_of_one_patient(
-            own.identity, description.identity, same_patient=True
-        )  # `carry_to` saw to that
+        # `carry_to` has made sure of the patient.
+        require_two_scans_of_one_patient(own.identity, description.identity, same_patient=True)
         contour = ready_to_carry(source.listing.segment(entry), own.warnings)
         request = jobs.CarryToScan(settings.model(), settings.device(), source.review.ct, contour)
         carried = yield Step(stage, (0.1, 1), request, target)

@@ -18,13 +18,13 @@ from LungCancerSegLib.slicer_ui.correcting.mouse_tools import MouseTools
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.patients import unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, single_shot_timer
-from LungCancerSegLib.slicer_ui.phases import phase_carrying, phase_reading
+from LungCancerSegLib.slicer_ui.phases import phase_carrying, phase_sources
 from LungCancerSegLib.slicer_ui.phases.phase_carrying import COMPUTED_NAMES, CarryOutcome, ReadyImage
 from LungCancerSegLib.slicer_ui.phases.phase_finding import FoundPhases, PhaseFinder, SceneImage, scene_stamp
-from LungCancerSegLib.slicer_ui.phases.phase_reading import UnreadPhases
-from LungCancerSegLib.slicer_ui.phases.phase_sources import Listings, NotListedYet
+from LungCancerSegLib.slicer_ui.phases.phase_sources import NotListedYet, PhaseHeaders, UnreadPhases
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review, require
 from LungCancerSegLib.slicer_ui.state.events import Changed
+from LungCancerSegLib.slicer_ui.state.job_runner import require_unchanged
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.straightening import after_straightening
 
@@ -39,11 +39,11 @@ class PhaseActions(Feature):
         self.is_playing = False
         self._tools, self._is_in_batch = tools, is_in_batch
         self._found: tuple[Hashable, list[Node], FoundPhases] = (None, [], FoundPhases())
-        self._listings = Listings(self._runner, self._find_again)
-        self._finder = PhaseFinder(self._listings)
+        self._headers = PhaseHeaders(self._runner, self._find_again)
+        self._finder = PhaseFinder(self._headers)
         self._tracks: tuple[object, tuple[Track, ...]] = (None, ())
         self._played: object = None
-        self._cine = single_shot_timer(self._play_on)
+        self._cine_timer = single_shot_timer(self._play_on)
         self._events.on(Changed.REVIEW | Changed.SCENE | Changed.JOB | Changed.WORKLIST, self._find_again)
         interruptions = Changed.REVIEW | Changed.RECORD | Changed.PHASES | Changed.TOOL | Changed.JOB
         self._events.on(interruptions, self._stop_playing_if_interrupted)
@@ -158,8 +158,10 @@ class PhaseActions(Feature):
         """Reads `found.unread` from its DICOM files as one volume for each phase. It returns at once."""
         self._find(self._scene.current)
         if (unread := self.found.unread) is None:
-            return self._scene.refuse(self.found.fault or _("There is no 4D-CT whose phases are still to be read."))
-        self._runner.start_steps(phase_reading.reading(unread), _("Starting"), partial(self._read, unread), None)
+            return self._scene.refuse(
+                self.found.error_to_show or _("There is no 4D-CT whose phases are still to be read.")
+            )
+        self._runner.start_steps(phase_sources.read_phases(unread), _("Starting"), partial(self._read, unread), None)
         self._scene.say("")
         return True
 
@@ -192,9 +194,12 @@ class PhaseActions(Feature):
         on = on and len(self.images) > 1
         if on != self.is_playing:
             if on:
-                self._tools.put_down()
+                self._tools.end_tool()
             self.is_playing, self._played = on, self._scene.current and self._scene.current.record.lesions
-            self._cine.start(0) if on else self._cine.stop()
+            if on:
+                self._cine_timer.start(0)
+            else:
+                self._cine_timer.stop()
             self._events.send(Changed.PHASES)
         return True
 
@@ -223,7 +228,7 @@ class PhaseActions(Feature):
                 missing = opened.record.missing_phases
                 warnings = tuple(each for each in phase_warnings(opened.record) if each.kind in ABOUT_THE_BREATH)
             projections = None if self.planning else self._preferred_projections()
-            steps = phase_carrying.carrying(self._scene, opened, entries, images, warnings, projections)
+            steps = phase_carrying.carry_through(self._scene, opened, entries, images, warnings, projections)
             self._runner.start_steps(steps, _("Starting"), partial(self._carried, opened, entries, missing), opened)
 
         self.play(False)
@@ -238,7 +243,7 @@ class PhaseActions(Feature):
     )
     def accept_all(self) -> bool:
         """Accepts the lesion of `track` on every phase on which it is pending, and its IGTV."""
-        self._tools.put_down()
+        self._tools.end_tool()
         self.play(False)
         return self._scene.change(
             lambda opened: phase_rules.accept_everywhere(opened.review, self._a_carried_lesion().key)
@@ -263,7 +268,9 @@ class PhaseActions(Feature):
             phases = [ReadyImage(each, own.label, own.scan) for each, own in known if own.scan]
             contours = (contour for lesion in opened.record.igtvs for contour in lesion.contours.values())
             masks = [contour.mask for contour in contours if contour.is_kept]
-            steps = phase_carrying.preparing(self._scene, phases, image, masks, not phase_warnings(opened.record))
+            steps = phase_carrying.prepare_planning_image(
+                self._scene, phases, image, masks, not phase_warnings(opened.record)
+            )
             self._runner.start_steps(steps, _("Starting"), partial(self._prepared, opened), opened)
 
         self.play(False)
@@ -290,26 +297,26 @@ class PhaseActions(Feature):
         stamp = scene_stamp()
         node = unstraightened(anchor.ct_node) if anchor and is_in_scene(anchor.ct_node) else None
         if not stamp:
-            self._listings.forget()
+            self._headers.forget()
         if stamp == self._found[0] and node in self._found[1]:
             return
-        if self._found[0] is None and self._listings.is_busy:
+        if self._found[0] is None and self._headers.is_busy:
             return
         self._events.add(Changed.PHASES)
         try:
             found = self._finder.find(node)
             self._found = (stamp, [node, *(image.ct_node for image in found.phases)], found)
         except NotListedYet:
-            self._found = (None, [], FoundPhases(refusal=_("The DICOM headers are still being read. Try again.")))
+            self._found = (None, [], FoundPhases(error=_("The DICOM headers are still being read. Try again.")))
 
     def _why_no_phases(self) -> str:
         if self.found.unread:
             return _("Slicer has not loaded this 4D-CT phase by phase. Press Read the breathing phases first.")
-        return self.found.refusal or _("Choose one of the breathing phases of a 4D-CT first.")
+        return self.found.error or _("Choose one of the breathing phases of a 4D-CT first.")
 
     def _read(self, unread: UnreadPhases, cts: dict[str, Volume]) -> None:
         if all(map(is_in_scene, unread.sources)):
-            first = phase_reading.add_to_scene(unread, cts)
+            first = phase_sources.add_to_scene(unread, cts)
             views.show_alone(first)
             self._scene.choose(first)
 
@@ -338,7 +345,7 @@ class PhaseActions(Feature):
         if self.is_playing and images:
             self._turn_to(images[(self.labels.index(shown) + 1) % len(images) if shown else 0])
         if self.is_playing:
-            self._cine.start(_CINE_PAUSE_MS)
+            self._cine_timer.start(_CINE_PAUSE_MS)
 
     def _carried(self, start: OpenReview, entries: Sequence[Entry], missing: Sequence[str], done: CarryOutcome) -> None:
         ready = [*done.phases, *filter(None, [done.planning])]
@@ -372,10 +379,12 @@ class PhaseActions(Feature):
             self._scene.say(_("The contour has been carried through the other 4D-CT. Choose one of its phases."))
             return
         self._scene.show_image(start.record.planning_key)
-        remarks = [str(remark) for remark in done.remarks]
+        scan_warnings = [str(warning) for warning in done.scan_warnings]
         if kept:
-            remarks.append(_("Your own contours were kept on these phases: {labels}.").format(labels=", ".join(kept)))
-        self._scene.say(" ".join(remarks), "warning")
+            scan_warnings.append(
+                _("Your own contours were kept on these phases: {labels}.").format(labels=", ".join(kept))
+            )
+        self._scene.say(" ".join(scan_warnings), "warning")
 
     def _prepared(self, opened: OpenReview, ready: ReadyImage) -> None:
         def move(_opened: OpenReview) -> None:
@@ -385,8 +394,8 @@ class PhaseActions(Feature):
             self.show_igtv()
 
     def _join(self, opened: OpenReview, images: Sequence[ReadyImage]) -> list[str]:
-        if not all(image.opened.rebind() for image in images):
-            raise InputError(_("One of the volumes was changed or deleted meanwhile, so nothing was done."))
+        for image in images:
+            require_unchanged(image.opened)
         for image in images:
             image.opened.sync.pull(thorough=False)
         return [opened.join(i.opened, i.scan, i.label, _image_of(i.opened).is_computed) for i in images]

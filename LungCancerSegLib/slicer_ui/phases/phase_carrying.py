@@ -31,7 +31,7 @@ from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
-from LungCancerSegLib.slicer_ui.state.straightening import opening
+from LungCancerSegLib.slicer_ui.state.straightening import open_image
 from LungCancerSegLib.worker import jobs
 
 COMPUTED_NAMES = {"average": _("Average (computed)"), "mip": _("MIP (computed)")}
@@ -54,7 +54,7 @@ class ReadyImage:
 class CarryOutcome:
     """`arrivals` and `starts` are by the lesion's key, with an arrival for each of the `phases`.
 
-    `warnings` concern every IGTV from these phases, and `remarks` only the scans.
+    `warnings` concern every IGTV from these phases, and `scan_warnings` only the scans.
     """
 
     phases: Sequence[ReadyImage]
@@ -62,10 +62,10 @@ class CarryOutcome:
     starts: dict[str, Adopted]
     planning: ReadyImage | None
     warnings: tuple[Caution, ...]
-    remarks: tuple[Caution, ...]
+    scan_warnings: tuple[Caution, ...]
 
 
-def carrying(
+def carry_through(
     scene: SceneWatcher,
     start: OpenReview,
     entries: Sequence[Entry],
@@ -81,7 +81,7 @@ def carrying(
     phases, descriptions = [], {}
     for index, image in enumerate(images):
         share = _READ * index / len(images)
-        opened = yield from opening(scene, image.ct_node, image.frame, stage, share)
+        opened = yield from open_image(scene, image.ct_node, image.frame, stage, share)
         phase_rules.check_can_join(start.review, opened.review)
         contours = tuple(map(start.listing.segment, entries)) if opened is start else ()
         description = yield Step(stage, (share, share), jobs.DescribeScan(masks, contours), opened)
@@ -106,16 +106,18 @@ def carrying(
         own_stage = _("Carrying {name}").format(name=entry.label)
         arrivals[entry.key] = yield Step(own_stage, (shares[index], shares[index + 1]), job)
     carried = [arrival.carried.mask for each in arrivals.values() for arrival in each]
-    on_the_igtv, remarks = about_the_files({label: each.warnings for label, each in descriptions.items()})
-    remarks, ready = [remark for remark in remarks if remark not in start.listing.warnings], None
+    on_the_igtv, scan_warnings = about_the_files({label: each.warnings for label, each in descriptions.items()})
+    scan_warnings, ready = [warning for warning in scan_warnings if warning not in start.listing.warnings], None
     if projections is not None:
-        ready = yield from _by_default(scene, phases, summaries, projections, carried, not warnings, remarks)
+        ready = yield from _default_planning_image(
+            scene, phases, summaries, projections, carried, not warnings, scan_warnings
+        )
     doubts = zip(entries, descriptions[phases[origin].label].doubts, strict=True)
     starts = {entry.key: Adopted(phases[origin].label, entry.mask, "from_phase", own) for entry, own in doubts}
-    return CarryOutcome(phases, arrivals, starts, ready, (*warnings, *on_the_igtv), tuple(remarks))
+    return CarryOutcome(phases, arrivals, starts, ready, (*warnings, *on_the_igtv), tuple(scan_warnings))
 
 
-def preparing(
+def prepare_planning_image(
     scene: SceneWatcher,
     phases: Sequence[ReadyImage],
     image: SceneImage | str,
@@ -127,8 +129,8 @@ def preparing(
     "average" and "mip" are computed, and added to the scene.
     """
     if isinstance(image, str):
-        return (yield from _computing(scene, phases, image, masks, 0))
-    ready, summary = yield from _describing(scene, phases[0].opened, image, 0)
+        return (yield from _compute_projection(scene, phases, image, masks, 0))
+    ready, summary = yield from _describe(scene, phases[0].opened, image, 0)
     stage, label = _("Preparing the IGTV"), _PROJECTIONS.get(image.label) or image.label or "other"
     if not (image.is_computed or any(phase.opened is ready.opened for phase in phases)):
         summaries, reason = {}, ""
@@ -144,18 +146,18 @@ def preparing(
     return ready
 
 
-def _by_default(
+def _default_planning_image(
     scene: SceneWatcher,
     phases: Sequence[ReadyImage],
     summaries: Phases,
     projections: Sequence[SceneImage],
     masks: Sequence[Volume],
     is_whole_breath: bool,
-    remarks: list[Caution],
+    scan_warnings: list[Caution],
 ) -> Steps[ReadyImage]:
-    """Adds to `remarks` why any projection was passed over."""
+    """Adds to `scan_warnings` why any projection was passed over."""
     for image in projections:
-        ready, summary = yield from _describing(scene, phases[0].opened, image, _CARRIED)
+        ready, summary = yield from _describe(scene, phases[0].opened, image, _CARRIED)
         job = jobs.CheckProjection(_PROJECTIONS[image.label], summary, summaries, is_whole_breath)
         reason = "" if image.is_computed else (yield Step(_("Preparing the IGTV"), (_CARRIED, _CARRIED), job))
         if not (reason or phase_checks.covers(ready.opened.listing.grid, masks)):
@@ -163,15 +165,15 @@ def _by_default(
         if not reason:
             _require_one_transform(phases[0].opened, ready.opened)
             return ready
-        remarks.append(phase_checks.passed_over(job.kind, reason))
-    return (yield from _computing(scene, phases, "average", masks, _CARRIED))
+        scan_warnings.append(phase_checks.passed_over(job.kind, reason))
+    return (yield from _compute_projection(scene, phases, "average", masks, _CARRIED))
 
 
-def _describing(
+def _describe(
     scene: SceneWatcher, phase: OpenReview, image: SceneImage, share: float
 ) -> Steps[tuple[ReadyImage, ScanSummary]]:
     stage = _("Preparing the IGTV")
-    opened = yield from opening(scene, image.ct_node, image.frame, stage, share)
+    opened = yield from open_image(scene, image.ct_node, image.frame, stage, share)
     phase_rules.check_can_join(phase.review, opened.review)
     description = yield Step(stage, (share, share), jobs.DescribeScan(), opened)
     # A reopened scene may have lost the files that said which frame it is in.
@@ -180,14 +182,14 @@ def _describing(
     return ReadyImage(opened, image.label, scan), _with_patient(summary, opened)
 
 
-def _computing(
+def _compute_projection(
     scene: SceneWatcher, phases: Sequence[ReadyImage], kind: str, masks: Sequence[Volume], share: float
 ) -> Steps[ReadyImage]:
     """On the grid of the first phase that covers the masks, as phases may differ in length."""
     stage = _("Preparing the IGTV")
     first, *rest = sorted(phases, key=lambda phase: not phase_checks.covers(phase.opened.listing.grid, masks))
     phase_checks.require_covered(_PROJECTIONS[kind], first.opened.listing.grid, masks)
-    ct = yield from _projecting([phase.opened.review.ct for phase in (first, *rest)], kind, stage, share)
+    ct = yield from _project([phase.opened.review.ct for phase in (first, *rest)], kind, stage, share)
     description = yield Step(stage, (1, 1), jobs.DescribeScan(), ct)
     opened = scene.review_of(_add_projection(ct, kind, first.opened))
     assert opened is not None
@@ -195,7 +197,7 @@ def _computing(
     return ReadyImage(opened, kind, replace(description.identity, frame_uid=first.scan.frame_uid))
 
 
-def _projecting(cts: Sequence[Volume], kind: str, stage: str, share: float) -> Steps[Volume]:
+def _project(cts: Sequence[Volume], kind: str, stage: str, share: float) -> Steps[Volume]:
     """A few slices at a time."""
     grid, project = cts[0].grid, average_of if kind == "average" else maximum_of
     array, is_alike = np.empty(grid.shape, np.int16), [ct.grid.matches(grid) for ct in cts]
@@ -227,5 +229,5 @@ def _require_one_transform(one: OpenReview, other: OpenReview) -> None:
     """An IGTV joins contours by their own coordinates, whatever transform shows them elsewhere."""
     corners = [geometry.all_to_world_ras(each.ct_node, one.listing.grid.corners_lps_mm) for each in (one, other)]
     if np.abs(corners[0] - corners[1]).max() > SAME_PLACE_MM:
-        refusal = _("{name} is under another transform than the phases. Put all under one.")
-        raise InputError(refusal.format(name=other.ct_node.GetName()))
+        message = _("{name} is under another transform than the phases. Put all under one.")
+        raise InputError(message.format(name=other.ct_node.GetName()))

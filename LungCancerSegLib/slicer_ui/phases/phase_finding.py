@@ -25,8 +25,7 @@ from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.patients import is_same_patient, patient_of, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 from LungCancerSegLib.slicer_ui.phases import phase_sources
-from LungCancerSegLib.slicer_ui.phases.phase_reading import UnreadPhases, reading_of
-from LungCancerSegLib.slicer_ui.phases.phase_sources import Files, Listings
+from LungCancerSegLib.slicer_ui.phases.phase_sources import Files, PhaseHeaders, UnreadPhases, read_token
 from LungCancerSegLib.slicer_ui.state.scene_watcher import is_usable
 from LungCancerSegLib.worker import jobs
 
@@ -56,7 +55,7 @@ class FoundPhases:
     """`phases` are in breathing order. `warnings` say whether they cover the breath.
 
     `projections` are called averages and MIPs, the scanner's first. `others` are the patient's other CTs of that study.
-    `refusal` says why there are no phases, and `is_meant` whether the user can have expected any. `unread` are phases
+    `error` says why there are no phases, and `is_expected` whether the user can have expected any. `unread` are phases
     whose files Slicer has loaded in another form.
     """
 
@@ -65,14 +64,14 @@ class FoundPhases:
     warnings: tuple[Caution, ...] = ()
     projections: tuple[SceneImage, ...] = ()
     others: tuple[SceneImage, ...] = ()
-    refusal: str = ""
-    is_meant: bool = False
+    error: str = ""
+    is_expected: bool = False
     unread: UnreadPhases | None = None
 
     @property
-    def fault(self) -> str:
+    def error_to_show(self) -> str:
         """The refusal, if it is worth showing unasked."""
-        return self.refusal if self.is_meant else ""
+        return self.error if self.is_expected else ""
 
 
 def original_volumes() -> list[Node]:
@@ -96,8 +95,8 @@ def scene_stamp() -> Hashable:
 
 
 class PhaseFinder:
-    def __init__(self, listings: Listings) -> None:
-        self._listings = listings
+    def __init__(self, headers: PhaseHeaders) -> None:
+        self._headers = headers
         self._summaries: dict[Hashable, ScanSummary] = {}
 
     def find(self, ct_node: Node) -> FoundPhases:
@@ -112,10 +111,10 @@ class PhaseFinder:
             files = frozenset(phase_sources.files_of(node))
             if not files.isdisjoint(in_use):
                 continue
-            if files and (listing := self._listings.of(files)).arrangement:
+            if files and (listing := self._headers.of(files)).arrangement:
                 return replace(found, unread=_unread([node], listing, listing.arrangement, {}))
             if files and listing.has_repeats and not found.phases:
-                found = FoundPhases(refusal=listing.error, is_meant=True)
+                found = FoundPhases(error=listing.error, is_expected=True)
         return found
 
     def _around(self, ct_node: Node) -> FoundPhases:
@@ -127,31 +126,31 @@ class PhaseFinder:
         try:
             self._require_one_scan(found.phases)
         except InputError as error:
-            return FoundPhases(refusal=str(error), is_meant=found.is_meant)
+            return FoundPhases(error=str(error), is_expected=found.is_expected)
         computed = [image for image in _called_projections(alike) if image.is_computed]
         projections = [*(image for image in found.projections if not image.is_computed), *computed]
         used = [image.ct_node for image in (*found.phases, *projections)]
-        others = [node for node in study if not (node in used or sequences.frames_of(node) or reading_of(node))]
+        others = [node for node in study if not (node in used or sequences.frames_of(node) or read_token(node))]
         others = [node for node in others if is_same_patient(node, ct_node)]
         return replace(found, projections=tuple(projections), others=tuple(map(SceneImage, others)))
 
     def _by_files(self, ct_node: Node, alike: Sequence[Node]) -> FoundPhases | None:
         """None if no headers tell. A volume or a frame is a phase only if it has exactly that phase's files."""
-        if len(alike) == 1 and not (sequences.frames_of(ct_node) or _may_hold_phases(ct_node)):
+        if len(alike) == 1 and not (sequences.frames_of(ct_node) or phase_sources.may_hold_phases(ct_node)):
             return None
         by_frame = {node: phase_sources.files_by_frame(node) for node in dict.fromkeys([ct_node, *alike])}
         by_node = {node: phase_sources.files_of_sequence(node).union(*own.values()) for node, own in by_frame.items()}
         if not by_node[ct_node]:
             return None
-        listing = self._listings.of(frozenset().union(*by_node.values()))
+        listing = self._headers.of(frozenset().union(*by_node.values()))
         arrangement, is_sequence = listing.arrangement, len(by_frame[ct_node]) > 1
         if arrangement is None:
             is_called = len({percent_phase(node.GetName()) for node in alike} - {None}) > 1
-            is_meant = is_called or listing.has_repeats or (is_sequence and bool(listing.volumes))
+            is_expected = is_called or listing.has_repeats or (is_sequence and bool(listing.volumes))
             says_nothing = listing.is_unnamed or len(listing.volumes) < 2
             if is_called and says_nothing and not (listing.has_repeats or is_sequence):
                 return None
-            return FoundPhases(refusal=listing.error, is_meant=is_meant)
+            return FoundPhases(error=listing.error, is_expected=is_expected)
         images = [(SceneImage(node, frame), files) for node, own in by_frame.items() for frame, files in own.items()]
         loaded = _loaded(listing, images)
         parts = [index for index in (*arrangement.phases, arrangement.average, arrangement.mip) if index is not None]
@@ -159,7 +158,7 @@ class PhaseFinder:
         if not (by_node[ct_node] & files or SceneImage(ct_node).is_computed):
             return FoundPhases()
         if all(index in loaded for index in arrangement.phases):
-            return replace(_arranged(loaded, arrangement), is_meant=True)
+            return replace(_arranged(loaded, arrangement), is_expected=True)
         # The DICOM module may load the same files as a MultiVolume too.
         by_node |= {node: frozenset(phase_sources.files_of(node)) for node in phase_sources.multi_volumes()}
         sources = [node for node, own in by_node.items() if own & files]
@@ -174,10 +173,6 @@ class PhaseFinder:
             key = node.GetImageData().GetMTime(), place_of(ct.grid)
             by_label[image.label] = self._summaries[key] = known.get(key) or ScanSummary.of_voxels(ct)
         require_one_scan(by_label)
-
-
-def _may_hold_phases(node: Node) -> bool:
-    return phase_sources.may_hold_phases(phase_sources.files_of(node))
 
 
 def _loaded(listing: jobs.DicomPhases, images: Sequence[tuple[SceneImage, Files]]) -> dict[int, SceneImage]:
@@ -202,9 +197,9 @@ def _unread(
 
 def _read_with(node: Node) -> list[Node]:
     """The volumes that we have read from the same files."""
-    token = reading_of(node)
+    token = read_token(node)
     volumes = original_volumes() if token else []
-    return [each for each in volumes if each.GetAttribute(mrml_keys.PHASE_LABEL) and reading_of(each) == token]
+    return [each for each in volumes if each.GetAttribute(mrml_keys.PHASE_LABEL) and read_token(each) == token]
 
 
 def _as_read(ct_node: Node, alike: Sequence[Node]) -> FoundPhases | None:
@@ -213,8 +208,8 @@ def _as_read(ct_node: Node, alike: Sequence[Node]) -> FoundPhases | None:
     if sum(not projection_kind(label) for label in by_label) < 2:
         return None
     found = _arranged(dict(enumerate(map(SceneImage, by_label.values()))), arrange_phases([*by_label]))
-    beside = _called_projections([node for node in alike if not reading_of(node)])
-    return replace(found, projections=(*found.projections, *beside), is_meant=True)
+    beside = _called_projections([node for node in alike if not read_token(node)])
+    return replace(found, projections=(*found.projections, *beside), is_expected=True)
 
 
 def _by_names(ct_node: Node, alike: Sequence[Node]) -> FoundPhases:
@@ -225,35 +220,36 @@ def _by_names(ct_node: Node, alike: Sequence[Node]) -> FoundPhases:
     if ct_node in proxies or (is_projection and len(proxies) == 1):
         proxy = ct_node if ct_node in proxies else proxies[0]
         if phase_sources.is_from_dicom(proxy):
-            refusal = _("Slicer's sequence may mix the phases. Import its DICOM files again, and choose the sequence.")
-            return FoundPhases(refusal=refusal, is_meant=proxy is ct_node)
+            text = _("Slicer's sequence may mix the phases. Import its DICOM files again, and choose the sequence.")
+            return FoundPhases(error=text, is_expected=proxy is ct_node)
         found = _frames(proxy)
         return replace(found, projections=(*projections, *found.projections))
-    is_meant = len({percent_phase(name) for name in names} - {None}) > 1
+    is_expected = len({percent_phase(name) for name in names} - {None}) > 1
     try:
         arrangement = arrange_phases(names)
     except InputError as error:
-        return FoundPhases(refusal=str(error) if len(names) > 1 else "", is_meant=is_meant)
+        return FoundPhases(error=str(error) if len(names) > 1 else "", is_expected=is_expected)
     is_part = is_projection or ct_node in [volumes[index] for index in arrangement.phases]
     if not (is_part and _is_plainly_breathing(arrangement, names)):
         return FoundPhases()
     found = _arranged(dict(enumerate(map(SceneImage, volumes))), arrangement)
-    return replace(found, projections=tuple(projections), is_meant=is_meant)
+    return replace(found, projections=tuple(projections), is_expected=is_expected)
 
 
 def _frames(proxy: Node) -> FoundPhases:
     """A sequence is in breathing order, unless its frames' names give another."""
     frames, unit = sequences.frames_of(proxy), sequences.sequence_of(proxy).GetIndexUnit() or ""
-    names = [(frame + "%" * ("%" in unit), sequences.frame_node(proxy, frame).GetName() or "") for frame in frames]
+    percent = "%" if "%" in unit else ""
+    names = [(frame + percent, sequences.frame_node(proxy, frame).GetName() or "") for frame in frames]
     numbered = arrange_phases([""] * len(frames), in_order=True)
     try:
         named = arrange_phases(names, in_order=True)
     except NotBreathing as error:
-        return FoundPhases(refusal=str(error))
+        return FoundPhases(error=str(error))
     except InputError:
         named = numbered
     images = {index: SceneImage(proxy, frame) for index, frame in enumerate(frames)}
-    return replace(_arranged(images, numbered if named.others else named), is_meant=True)
+    return replace(_arranged(images, numbered if named.others else named), is_expected=True)
 
 
 def _arranged(images: dict[int, SceneImage], arrangement: Arrangement) -> FoundPhases:

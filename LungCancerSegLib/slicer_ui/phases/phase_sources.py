@@ -1,29 +1,35 @@
-"""The DICOM files behind the scene's volumes, and what the worker has found in them."""
+"""The DICOM files behind the scene's volumes: the phases that the worker finds in them, and reading those."""
 
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import slicer
+from slicer.i18n import tr as _
 
 from LungCancerSegLib.files.dicom.datasets import DAMAGE, numbers, open_dataset
-from LungCancerSegLib.slicer_ui.mrml import sequences
-from LungCancerSegLib.slicer_ui.mrml.dicom_source import SEQUENCE_FILES_ATTRIBUTE, dicom_files
+from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
+from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, sequences
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import SEQUENCE_FILES_ATTRIBUTE, dicom_files, remember_files
+from LungCancerSegLib.slicer_ui.mrml.patients import note_patient, patient_in
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
-from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
+from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner, Step, Steps
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
 Files = frozenset[str]
 
-_MOST_LISTINGS = 8
+_MOST_REMEMBERED = 8
 
 
 class NotListedYet(Exception):
     """The worker is still reading the headers."""
 
 
-class Listings:
+class PhaseHeaders:
     """`on_arrival` is called when the worker has answered."""
 
     def __init__(self, runner: JobRunner, on_arrival: Callable[[], None]) -> None:
@@ -40,12 +46,12 @@ class Listings:
             return self._known[files]
 
         def arrived(listing: jobs.DicomPhases) -> None:
-            self._known = dict([*self._known.items(), (files, listing)][-_MOST_LISTINGS:])
+            self._known = dict([*self._known.items(), (files, listing)][-_MOST_REMEMBERED:])
             self._on_arrival()
 
         if not self.is_busy:
             request = jobs.ListPhases(tuple(sorted(files)))
-            self._runner.quietly(Job(request, arrived, lambda reason: arrived(jobs.DicomPhases(error=reason))))
+            self._runner.submit(Job(request, arrived, lambda reason: arrived(jobs.DicomPhases(error=reason))))
         raise NotListedYet
 
     def forget(self) -> None:
@@ -82,9 +88,9 @@ def multi_volumes() -> list[Node]:
     return [node for node in volumes if node.GetAttribute("MultiVolume.NumberOfFrames") and _has_components(node)]
 
 
-def may_hold_phases(files: Sequence[str]) -> bool:
+def may_hold_phases(node: Node) -> bool:
     """Whether one volume's files are anything but one sweep of the couch. Reads three headers."""
-    if len(files) < 3:
+    if len(files := files_of(node)) < 3:
         return bool(files)
     try:
         headers = (open_dataset(Path(files[index]), stop_before_pixels=True) for index in (0, 1, -1))
@@ -97,3 +103,46 @@ def may_hold_phases(files: Sequence[str]) -> bool:
 
 def _has_components(node: Node) -> bool:
     return node.GetImageData() is not None and node.GetImageData().GetNumberOfScalarComponents() > 1
+
+
+@dataclass(frozen=True)
+class UnreadPhases:
+    """`sources` are the nodes that Slicer made of them. `volumes` are to be read, and `loaded` are whole already.
+
+    Both are by label. `first` is the first phase's.
+    """
+
+    sources: tuple[Node, ...]
+    volumes: dict[str, jobs.DicomVolume]
+    loaded: dict[str, Node]
+    first: str
+
+
+def read_token(node: Node) -> str:
+    """The same for the volumes that were read together and for their sources. Empty for any other."""
+    return str((sequences.sequence_of(node) or node).GetAttribute(mrml_keys.READ_TOGETHER) or "")
+
+
+def read_phases(unread: UnreadPhases) -> Steps[dict[str, Volume]]:
+    cts = {}
+    for number, (label, volume) in enumerate(unread.volumes.items()):
+        share = number / len(unread.volumes)
+        cts[label] = yield Step(_("Reading the phases"), (share, share), jobs.ReadPhase(volume))
+    return cts
+
+
+def add_to_scene(unread: UnreadPhases, cts: dict[str, Volume]) -> Node:
+    """Empties `cts` as it goes, to spare memory. Returns the first phase."""
+    token, nodes = uuid.uuid4().hex, dict(unread.loaded)
+    for label, volume in unread.volumes.items():
+        name = _("4D-CT {label}") if label.isalpha() else _("4D-CT phase {label}")
+        node = geometry.add_ct(cts.pop(label), name.format(label=label), LUNG_WINDOW)
+        remember_files(node, volume.files)
+        note_patient(node, patient_in(Path(volume.files[0])))
+        geometry.file_beside(node, unread.sources[0])
+        nodes[label] = node
+    for label, node in nodes.items():
+        node.SetAttribute(mrml_keys.PHASE_LABEL, label)
+    for node in (*nodes.values(), *unread.sources):
+        (sequences.sequence_of(node) or node).SetAttribute(mrml_keys.READ_TOGETHER, token)
+    return nodes[unread.first]

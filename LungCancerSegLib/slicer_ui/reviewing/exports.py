@@ -1,6 +1,6 @@
 """Sending a review's results out, once the reviewer has seen what the check has found."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, Expor
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.mrml import dicom_source
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session
-from LungCancerSegLib.slicer_ui.state.events import Changed, Signal
+from LungCancerSegLib.slicer_ui.state.events import INTERACTION, Changed, Signal
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.worker import jobs
@@ -23,25 +23,23 @@ from LungCancerSegLib.worker.client import Job
 
 @dataclass
 class _Check:
-    """`work` is what the review held when the concerns were found."""
+    """`contents` is what the review held when the concerns were found."""
 
     opened: OpenReview
-    work: object
+    contents: object
     concerns: tuple[Concern, ...]
 
 
 class Exports(Feature):
-    """Starts an export, and keeps the concerns that have stopped it up to date, but not while `is_paused`."""
+    """Starts an export, and keeps the concerns that have stopped it up to date."""
 
-    def __init__(self, session: Session, is_paused: Callable[[], bool]) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.exported: Signal[[Path]] = Signal()
         self.review_exported: Signal[[OpenReview]] = Signal()
         self.would_lose: Signal[[str]] = Signal()
-        self._is_paused = is_paused
         self._check: _Check | None = None
-        pause = Changed.TOOL | Changed.PROMPTS | Changed.PHASES
-        self._events.on(Changed.REVIEW | Changed.RECORD | Changed.EXPORT | pause, self._check_again_if_due)
+        self._events.on(Changed.REVIEW | Changed.RECORD | Changed.EXPORT | INTERACTION, self._check_again_if_due)
 
     @property
     def concerns(self) -> tuple[Concern, ...]:
@@ -66,7 +64,7 @@ class Exports(Feature):
                 pet=opened.pet.figures(opened.listing) if opened.pet else None,
             )
             request = jobs.ExportReview(content, replace(options, dicom_folder=dicom_folder))
-            written = partial(self._written, opened, opened.work, request)
+            written = partial(self._written, opened, opened.contents, request)
             if options.with_phases and opened.record.igtvs:
                 steps = _with_phases(request, opened, self._scene.linked_reviews(opened))
                 self._runner.start_steps(steps, _("Exporting"), written, opened)
@@ -86,28 +84,28 @@ class Exports(Feature):
     def _check_again_if_due(self) -> None:
         """The concerns follow the review, so that each one leaves the list when it has been put right."""
         check = self._check
-        if self._is_paused():
+        if self._session.is_interactive():
             return
         if check is None or not check.opened.is_linked_with(self._scene.current) or not check.concerns:
             self._check = None
-        elif check.work != check.opened.work and not self._runner.client.has_job(jobs.FindConcerns):
+        elif check.contents != check.opened.contents and not self._runner.client.has_job(jobs.FindConcerns):
 
             def arrived(concerns: tuple[Concern, ...]) -> None:
                 check.concerns = concerns
                 self._events.send(Changed.EXPORT)
 
-            check.work = check.opened.work
+            check.contents = check.opened.contents
             check.opened = self._scene.planning or check.opened
             request = jobs.FindConcerns(check.opened.record, check.opened.listing.image_key)
-            self._runner.quietly(Job(request, arrived), check.opened)
+            self._runner.submit(Job(request, arrived), check.opened)
 
     def _written(
-        self, opened: OpenReview, work: object, request: jobs.ExportReview, outcome: jobs.ExportOutcome
+        self, opened: OpenReview, contents: object, request: jobs.ExportReview, outcome: jobs.ExportOutcome
     ) -> None:
         self._scene.synchronise()
         self._events.add(Changed.EXPORT)
         if outcome.concerns:
-            self._check = _Check(opened, work, outcome.concerns)
+            self._check = _Check(opened, contents, outcome.concerns)
             self._scene.say(_("Nothing was exported yet. See what the check found."), "error")
             return
         folder, warnings, self._check = outcome.folder, outcome.warnings, None
@@ -116,7 +114,7 @@ class Exports(Feature):
             self._scene.say(_("Nothing was exported. {losses}").format(losses=losses), "error")
             self.would_lose.emit(losses)
             return
-        opened.exported, pending = (work, folder), len(request.content.listing.in_state("pending"))
+        opened.exported, pending = (contents, folder), len(request.content.listing.in_state("pending"))
         lines = [_("Exported to {folder}").format(folder=Path(folder).as_posix())]
         if pending:
             lines.append(_("Left out as still pending: {count}.").format(count=pending))

@@ -7,7 +7,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
-from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, reference_look, segments, views
+from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, reference_nodes, segments, views
 from LungCancerSegLib.slicer_ui.mrml.patients import note_patient, patient_in
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.worker import jobs
@@ -28,7 +28,7 @@ def add_to_scene(sample: jobs.Sample) -> Node:
     for segment in sample.segments:
         segments.write_mask(reference, segment.name, segment.mask, sample.ct.grid)
         in_scene = reference.GetSegmentation().GetSegment(segment.name)
-        segments.describe(in_scene, replace(segment, colour=reference_look.COLOUR))
+        segments.describe(in_scene, replace(segment, colour=reference_nodes.COLOUR))
     reference.SetDisplayVisibility(False)
     views.show_ct(ct_node)
     return ct_node

@@ -39,7 +39,7 @@ class Searches(Feature):
         self._runner.start(request, _("Starting"), partial(self._arrived, opened, opened.ct_key, on_listed), opened)
 
     def _arrived(self, opened: OpenReview, ct_key: object, on_listed: Callable[[], object], run: Result) -> None:
-        if not (opened.rebind() and opened.ct_key == ct_key):
+        if not (opened.reload_ct() and opened.ct_key == ct_key):
             self._scene.synchronise()
             self._scene.refuse(_("The CT changed during the run, so the result was dropped. Run again."))
         elif self._scene.change(partial(self._list, run), opened):

@@ -7,7 +7,7 @@ a script is refused in the same words.
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Concatenate, Generic, ParamSpec, Self
 
 from slicer.i18n import tr as _
@@ -30,6 +30,8 @@ class Session:
     scene: SceneWatcher
     runner: JobRunner
     is_correcting: Callable[[], bool]
+    is_playing: Callable[[], bool]
+    is_interactive: Callable[[], bool]
 
 
 class Feature:
@@ -40,23 +42,21 @@ class Feature:
         self._scene, self._runner, self._events = session.scene, session.runner, session.scene.events
 
 
+@dataclass(eq=False)
 class Action(Generic[_Arguments]):
     """A method of a `Feature` that checks its conditions first. If it is refused, it says why and returns False."""
 
-    _feature: Feature
+    _method: Callable[Concatenate[Any, _Arguments], bool]
+    title: str
+    tip: str
+    key: str
+    _needs: Sequence[Condition]
+    _offered_if: Sequence[Condition]
+    _after_corrections: bool
+    _feature: Feature = field(init=False, repr=False)
 
-    def __init__(
-        self,
-        method: Callable[Concatenate[Any, _Arguments], bool],
-        texts: tuple[str, str, str],
-        needs: Sequence[Condition],
-        offered_if: Sequence[Condition],
-        after_corrections: bool,
-    ) -> None:
-        functools.update_wrapper(self, method)
-        self.title, self.tip, self.key = texts
-        self._method, self._needs, self._offered_if = method, needs, offered_if
-        self._after_corrections = after_corrections
+    def __post_init__(self) -> None:
+        functools.update_wrapper(self, self._method)
 
     def __get__(self, feature: Feature, _class: type) -> Self:
         bound = copy.copy(self)
@@ -117,7 +117,7 @@ def action(
     - `after_corrections`: it is refused while prompts await their answers, as nobody has seen their outcome yet. That
       is over so soon that its button stays enabled.
     """
-    return lambda method: Action(method, (title, tip, key), needs, offered_if, after_corrections)
+    return lambda method: Action(method, title, tip, key, needs, offered_if, after_corrections)
 
 
 def require(holds: object, otherwise: str) -> None:

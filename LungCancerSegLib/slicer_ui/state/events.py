@@ -43,6 +43,8 @@ class Changed(Flag):
 
 NOTHING = Changed(0)
 ANYTHING = ~NOTHING
+INTERACTION = Changed.TOOL | Changed.PROMPTS | Changed.PHASES
+"""What `Session.is_interactive` depends on."""
 
 
 class Events:

@@ -84,7 +84,7 @@ class JobRunner:
 
         self.require_idle()
         job = Job(request, done, self._failed, self._progressed)
-        self.activity = Activity(self.quietly(job, review), review, stage)
+        self.activity = Activity(self.submit(job, review), review, stage)
         self._scene.events.send(Changed.JOB)
 
     def start_steps(
@@ -96,7 +96,7 @@ class JobRunner:
         self._poll_again()
         self._scene.events.send(Changed.JOB)
 
-    def quietly(self, job: Job, review: OpenReview | None = None) -> Job:
+    def submit(self, job: Job, review: OpenReview | None = None) -> Job:
         """For a job that shows no progress. Sends the review's CT along."""
         if review:
             if not (job.is_urgent and review is self._ct_owner):  # the DICOM database is asked for each slice
@@ -152,9 +152,9 @@ class JobRunner:
         activity, self.activity = self.activity, None
         assert activity is not None
         try:
-            _require_unchanged(activity.review)
+            require_unchanged(activity.review)
             step = steps.send(reply)
-            _require_unchanged(step.image)
+            require_unchanged(step.image)
         except StopIteration as end:
             self._end_activity()
             with self._scene.events.drawn_once():
@@ -174,7 +174,7 @@ class JobRunner:
         )
         if isinstance(step.image, Volume):
             job.ct = jobs.LoadedCt(step.image)
-        activity.job = self.quietly(job, step.image if isinstance(step.image, OpenReview) else None)
+        activity.job = self.submit(job, step.image if isinstance(step.image, OpenReview) else None)
         if not activity.can_cancel:
             self._scene.events.send(Changed.JOB)
 
@@ -197,6 +197,6 @@ class JobRunner:
         self.failed.emit(reason)
 
 
-def _require_unchanged(image: OpenReview | Volume | None) -> None:
-    if isinstance(image, OpenReview) and not image.rebind():
+def require_unchanged(image: OpenReview | Volume | None) -> None:
+    if isinstance(image, OpenReview) and not image.reload_ct():
         raise InputError(_("One of the volumes was changed or deleted meanwhile, so nothing was done."))

@@ -31,7 +31,7 @@ from LungCancerSegLib.slicer_ui.state.segmentation_sync import SegmentationSync
 
 
 @dataclass(eq=False)
-class _Saving:
+class _SaveState:
     """Shared by the images of one record. `saved` is the record that the scene holds."""
 
     codec: RecordCodec
@@ -45,7 +45,9 @@ class OpenReview:
     one history, and each keeps its own segmentation, so that an edit can never land on another phase.
     """
 
-    def __init__(self, review: Review, stored: ReviewNode, frame: str, saving: _Saving, warning: str = "") -> None:
+    def __init__(
+        self, review: Review, stored: ReviewNode, frame: str, save_state: _SaveState, warning: str = ""
+    ) -> None:
         self.review = review
         self.stored = stored
         self.frame = frame
@@ -67,7 +69,7 @@ class OpenReview:
         """Keys. It is empty rather than hold an accepted contour that the user has not turned to."""
         self._is_deselected = False
         self._patient: DicomPatient | None = None
-        self._saving = saving
+        self._save_state = save_state
 
     @classmethod
     def of(cls, ct_node: Node, frame: str, ct: Volume, others: Sequence["OpenReview"]) -> "OpenReview":
@@ -80,9 +82,9 @@ class OpenReview:
             if stored.ct_node is not ct_node or (frame and stored.frame and frame != stored.frame):
                 continue
             linked = next((other for other in others if other.stored.holder is stored.holder), None)
-            saving = linked._saving if linked else _Saving(RecordCodec())
+            save_state = linked._save_state if linked else _SaveState(RecordCodec())
             try:
-                record = linked.record if linked else saving.codec.load(stored.texts())
+                record = linked.record if linked else save_state.codec.load(stored.texts())
             except InputError as error:
                 warning = str(error)
                 continue
@@ -90,14 +92,14 @@ class OpenReview:
             if image_key in record.images and record.images[image_key].fingerprint.matches(Fingerprint.of(ct)):
                 review = Review(ct, record, image_key=image_key)
                 review.history = linked.review.history if linked else review.history
-                saving.saved = saving.saved or record
-                return cls(review, ReviewNode(ct_node, stored.node, frame), frame, saving)
+                save_state.saved = save_state.saved or record
+                return cls(review, ReviewNode(ct_node, stored.node, frame), frame, save_state)
             if record.lesions and not warning and frame == stored.frame:
                 warning = _(
                     "This volume's voxels or position have changed since its review, which is therefore not shown. "
                     "Its contours are still in the Segmentations module."
                 )
-        return cls(Review(ct), ReviewNode(ct_node, None, frame), frame, _Saving(RecordCodec()), warning)
+        return cls(Review(ct), ReviewNode(ct_node, None, frame), frame, _SaveState(RecordCodec()), warning)
 
     @property
     def ct_node(self) -> Node:
@@ -141,7 +143,7 @@ class OpenReview:
         return self.listing.image.fingerprint, image and image.GetMTime()
 
     @property
-    def work(self) -> object:
+    def contents(self) -> object:
         """Stays equal until the review changes in more than the time spent on it."""
         image = self.listing.image
         return self.record.lesions, image.runs, image.rating, image.no_tumour
@@ -153,7 +155,7 @@ class OpenReview:
     @property
     def export_folder(self) -> str:
         """Empty once the review has changed since its export."""
-        return self.exported[1] if self.exported and self.exported[0] == self.work else ""
+        return self.exported[1] if self.exported and self.exported[0] == self.contents else ""
 
     @property
     def selected_entries(self) -> list[Entry]:
@@ -175,6 +177,16 @@ class OpenReview:
                 self.segmentation_node.SetDisplayVisibility(True)
             views.zoom_to(self.ct_node, entries[0].mask)
 
+    def show_next_pending(self, key: str, order: Sequence[str]) -> None:
+        """Selects the next pending contour. After the last the selection stays, so that another press harms nothing."""
+        if following := self.review.next_pending(key, self.keys_in(order)):
+            self.show([following])
+
+    def keys_in(self, order: Sequence[str]) -> list[str]:
+        """The listed contours' keys in that order, followed by any that it lacks."""
+        listed = [entry.key for entry in self.listing.listed]
+        return [key for key in dict.fromkeys([*order, *listed]) if key in listed]
+
     def scan_sha256(self) -> str:
         """Empty for a volume that is no CT."""
         scan = self.listing.runs[-1].scan if self.listing.runs else self.listing.image.scan
@@ -189,13 +201,13 @@ class OpenReview:
         was_linked = self.is_linked_with(other)
         image_key = phase_rules.join(self.review, other.review, scan, label, is_computed)
         if not was_linked:
-            other._saving = self._saving
+            other._save_state = self._save_state
             other.stored.share_record_of(self.stored, image_key)
             other.sync.defer_creation()
         other.stored.set_attribute(mrml_keys.IMAGE, image_key)
         return image_key
 
-    def rebind(self) -> bool:
+    def reload_ct(self) -> bool:
         """Takes a fresh view of the CT's voxels, if they are still this review's."""
         ct = volume_of(node) if is_in_scene(self.ct_node) and (node := self.voxels_node) else None
         if ct is None or not self.listing.image.fingerprint.matches(Fingerprint.of(ct)):
@@ -224,9 +236,9 @@ class OpenReview:
         self.reference.update(self.listing)
 
     def store(self) -> None:
-        if self.record is not self._saving.saved and (self.stored.node or self.listing.runs):
-            self.stored.set_texts(self._saving.codec.dump(self.record))
-            self._saving.saved = self.record
+        if self.record is not self._save_state.saved and (self.stored.node or self.listing.runs):
+            self.stored.set_texts(self._save_state.codec.dump(self.record))
+            self._save_state.saved = self.record
 
     def _first_selection(self) -> list[str]:
         """As the scene has it, or else the largest accepted or pending contour. Never a rejected one."""

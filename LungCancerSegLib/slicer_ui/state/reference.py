@@ -12,8 +12,7 @@ from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.comparison import Comparison, ReferenceUse
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.slicer_ui.mrml import mrml_keys, reference_frame, reference_look
-from LungCancerSegLib.slicer_ui.mrml.contour_files import is_copy, name_for_reports
+from LungCancerSegLib.slicer_ui.mrml import mrml_keys, reference_nodes
 from LungCancerSegLib.slicer_ui.mrml.geometry import mask_of, mask_stamp
 from LungCancerSegLib.slicer_ui.mrml.patients import check_belongs_with
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
@@ -27,9 +26,10 @@ class Reference:
         self._stored = stored
         self._scan_sha256 = scan_sha256
         self._checked: object = None
-        self._refusal = ""
+        self._error = ""
         self._masks: dict[str, tuple[object, Volume]] = {}
-        self._inputs: tuple[object, ...] = ()
+        self.inputs: tuple[object, ...] = ()
+        """What the scores depend on. It is another object whenever they would be others."""
         self.comparison: Comparison | None = None
         self.failure = ""
 
@@ -48,30 +48,23 @@ class Reference:
 
     @property
     def is_due(self) -> bool:
-        return bool(self._inputs) and self.comparison is None and not self.failure
-
-    @property
-    def inputs(self) -> object:
-        """Is another object whenever the scores would be others."""
-        return self._inputs
+        return bool(self.inputs) and self.comparison is None and not self.failure
 
     @property
     def state(self) -> object:
         """Stays equal until the chosen segments, their use or the inputs of the scores change."""
-        return self._checked, self._stored.attribute(mrml_keys.REFERENCE_USE), self._inputs, self.failure
+        return self._checked, self._stored.attribute(mrml_keys.REFERENCE_USE), self.inputs, self.failure
 
     def choose(self, node: Node, segment_ids: Sequence[str]) -> None:
         """Refuses another patient's segmentation."""
         if node:
-            if unknown := set(segment_ids) - set(node.GetSegmentation().GetSegmentIDs()):
-                raise InputError(_("{name} has no segment {key}.").format(name=node.GetName(), key=min(unknown)))
             check_belongs_with(node, segment_ids, self._stored.ct_node, self._scan_sha256)
             node.CreateDefaultDisplayNodes()
             node.SetDisplayVisibility(True)
         if self.node and self.node is not node:
-            reference_look.restore(self.node)
+            reference_nodes.restore_look(self.node)
             self.set_use(ReferenceUse())
-            if is_copy(self.node):
+            if reference_nodes.is_copy(self.node):
                 self.node.SetDisplayVisibility(False)
         self._stored.link("reference", node)
         self._stored.set_attribute(mrml_keys.REFERENCE_SEGMENTS, json.dumps(list(segment_ids)))
@@ -82,20 +75,19 @@ class Reference:
     def segments(self) -> tuple[Segment, ...]:
         known, ct_node = self._masks, self._stored.ct_node
         self._masks = {}
-        if self.node and not self._refusal:
-            reference_frame.follow_ct(self.node, ct_node)
-        for key in [] if self._refusal else self.segment_ids:
-            stamp = (self.node.GetID(), mask_stamp(self.node, key, ct_node))
-            self._masks[key] = (
-                known[key] if known.get(key, [None])[0] == stamp else (stamp, mask_of(self.node, key, ct_node))
-            )
+        if self.node and not self._error:
+            reference_nodes.follow_ct(self.node, ct_node)
+            for key in self.segment_ids:
+                stamp = (self.node.GetID(), mask_stamp(self.node, key, ct_node))
+                is_known = key in known and known[key][0] == stamp
+                self._masks[key] = known[key] if is_known else (stamp, mask_of(self.node, key, ct_node))
         segment = self.node and self.node.GetSegmentation().GetSegment
         return tuple(Segment(segment(key).GetName() or key, mask) for key, (_stamp, mask) in self._masks.items())
 
     def segments_for_reports(self) -> tuple[Segment, ...]:
         """The same, without the names of files or volumes."""
         named = zip(self.segments(), self._masks, strict=True)
-        return tuple(segment.renamed(name_for_reports(self.node, key)) for segment, key in named)
+        return tuple(segment.renamed(reference_nodes.name_for_reports(self.node, key)) for segment, key in named)
 
     def update(self, listing: Listing) -> None:
         """Withdraws the scores if anything that they depend on has changed."""
@@ -103,11 +95,11 @@ class Reference:
         masks = [(reference.name, reference.mask) for reference in self.segments()]
         contours = [(entry.key, entry.mask, entry.state == "accepted") for entry in listing.listed]
         inputs = (masks, contours, listing.last_search, self.use) if masks else ()
-        if inputs != self._inputs:
-            self._inputs = inputs
+        if inputs != self.inputs:
+            self.inputs = inputs
             self.show(None)
         if not inputs:
-            self.failure = self._refusal
+            self.failure = self._error
 
     def show(self, comparison: Comparison | None, failure: str = "") -> None:
         self.comparison, self.failure = comparison, failure
@@ -124,13 +116,13 @@ class Reference:
         node, segment_ids = self.node, self.segment_ids
         if (node, segment_ids) == self._checked:
             return
-        self._checked, self._refusal = (node, segment_ids), ""
+        self._checked, self._error = (node, segment_ids), ""
         if node:
             try:
                 check_belongs_with(node, segment_ids, self._stored.ct_node, self._scan_sha256)
-                reference_look.outline(node, segment_ids)
+                reference_nodes.outline(node, segment_ids)
             except InputError as error:
-                self._refusal = str(error)
+                self._error = str(error)
 
 
 def _fill(table: Node, comparison: Comparison | None) -> None:

@@ -21,7 +21,7 @@ class ReviewTimer:
         self._timed = scene.current
         self._moved_at = 0.0
         # Slicer does not announce that it is about to save a scene, so the time is put there every few seconds.
-        self._storing = single_shot_timer(self._store)
+        self._store_timer = single_shot_timer(self._store)
         self._observers = slicer.util.VTKObservationMixin()
         for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
             self._observers.addObserver(view, "ModifiedEvent", self._on_movement)
@@ -31,7 +31,7 @@ class ReviewTimer:
 
     def close(self) -> None:
         self._observers.removeObservers()
-        self._storing.stop()
+        self._store_timer.stop()
         self._timed = None
 
     def _tick(self) -> None:
@@ -42,8 +42,8 @@ class ReviewTimer:
         self._timed = opened
         if opened and counts:
             opened.review.clock.tick()
-            if not self._storing.isActive():
-                self._storing.start(_STORE_AFTER_MS)
+            if not self._store_timer.isActive():
+                self._store_timer.start(_STORE_AFTER_MS)
 
     def _on_movement(self, _node: Node, _event: str) -> None:
         if time.monotonic() - self._moved_at > _QUIET_S:

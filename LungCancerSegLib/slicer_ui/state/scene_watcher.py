@@ -71,10 +71,10 @@ class SceneWatcher:
         self._observers = slicer.util.VTKObservationMixin()
         self._observers.addObserver(slicer.mrmlScene, _SCENE.StartImportEvent, self._on_import)
         for event in _SCENE_EVENTS:
-            self._observers.addObserver(slicer.mrmlScene, event, self._on_scene)
+            self._observers.addObserver(slicer.mrmlScene, event, self.synchronise_soon)
         for composite in views.composites():
-            self._observers.addObserver(composite, "ModifiedEvent", self._on_scene)
-        self._on_scene()
+            self._observers.addObserver(composite, "ModifiedEvent", self.synchronise_soon)
+        self.synchronise_soon()
 
     @property
     def is_settled(self) -> bool:
@@ -95,7 +95,7 @@ class SceneWatcher:
 
     def review_of(self, ct_node: Node, frame: str = "") -> OpenReview | None:
         """Of a volume or of a frame of a sequence, whether it is shown or not. None if it holds no image."""
-        review = next((r for r in self._reviews if r.ct_node is ct_node and r.frame == frame and r.rebind()), None)
+        review = next((r for r in self._reviews if r.ct_node is ct_node and r.frame == frame and r.reload_ct()), None)
         if review or not is_in_scene(ct_node):
             return review
         node = sequences.frame_node(ct_node, frame) if frame else ct_node
@@ -104,9 +104,10 @@ class SceneWatcher:
         review = OpenReview.of(ct_node, frame, ct, self._reviews)
         is_first, own = not self.linked_reviews(review), review.stored
         self._reviews = [*(r for r in self._reviews if not (own.node and r.stored.node is own.node)), review]
-        for stored in ReviewNode.all() if is_first and len(review.record.images) > 1 else ():
-            if stored.holder is own.holder and stored.node is not own.node:
-                self.review_of(stored.ct_node, stored.frame)
+        if is_first and len(review.record.images) > 1:
+            for stored in ReviewNode.all():
+                if stored.holder is own.holder and stored.node is not own.node:
+                    self.review_of(stored.ct_node, stored.frame)
         return review
 
     def turn_to(self, ct_node: Node, frame: str = "") -> None:
@@ -120,13 +121,8 @@ class SceneWatcher:
     def show_image(self, image_key: str | None) -> None:
         """Turns to that relative of the open review, if its volume is still there."""
         linked = self.linked_review_on(image_key)
-        if linked and linked is not self.current and linked.rebind():
+        if linked and linked is not self.current and linked.reload_ct():
             self.turn_to(linked.ct_node, linked.frame)
-
-    def choose_soon(self, ct_node: Node) -> None:
-        """Chooses the CT after a moment. Unlike `choose`, this is safe inside one of Slicer's events."""
-        self.ct_node = ct_node
-        self._on_scene()
 
     def choose(self, ct_node: Node) -> None:
         self._note_import()
@@ -156,7 +152,7 @@ class SceneWatcher:
             seen = self.current
             self._open_review()
             review = review or (self.current if seen in (self.current, None) else None)
-            if review and review.rebind():
+            if review and review.reload_ct():
                 worked = self._apply(action, review, thorough)
             else:
                 worked = self.refuse(OTHER_CT_OPENED if self.current else NO_CT)
@@ -198,7 +194,7 @@ class SceneWatcher:
                 self._show_only_current()
         return True
 
-    def _on_scene(self, *_event: object) -> None:
+    def synchronise_soon(self, *_event: object) -> None:
         self._schedule(Changed.SCENE)
 
     def _schedule(self, changes: Changed = NOTHING) -> None:
@@ -224,7 +220,7 @@ class SceneWatcher:
 
     def _on_import(self, *_event: object) -> None:
         self._before_import = list(slicer.util.getNodesByClass(CT_CLASS))
-        self._on_scene()
+        self.synchronise_soon()
 
     def _pull(self, review: OpenReview, thorough: bool) -> None:
         for each in self.linked_reviews(review) or [review]:
@@ -255,7 +251,7 @@ class SceneWatcher:
             self.ct_node = _likeliest_ct()
         elif is_dicom_pet(self.ct_node):  # the selector takes the first volume that is loaded
             self.ct_node = _likeliest_ct() or self.ct_node
-        self._reviews = [r for r in self._reviews if is_in_scene(r.ct_node) and (r.stored.node or r.rebind())]
+        self._reviews = [r for r in self._reviews if is_in_scene(r.ct_node) and (r.stored.node or r.reload_ct())]
         review = self.review_of(self.ct_node, _shown_frame(self.ct_node)) if self.ct_node else None
         if review is not self.current:
             if review and self.current and review.is_linked_with(self.current):

@@ -62,15 +62,15 @@ class SegmentationSync:
     def pull(self, thorough: bool = False) -> str:
         """Returns what the user should be told. `thorough` also finds edits by scripts that raise no event."""
         present = self.node.GetSegmentation().GetSegmentIDs() if self.node else ()
-        news = self._drop([key for key in self._shown if key not in present])
+        warning = self._drop([key for key in self._shown if key not in present])
         self._follow_ct()
         for key in present:
             if self._review.record.lesion(key) and not self._review.listing.entry(key):
                 self._take_under_new_key(key)
                 continue
-            news = self._pull_mask(key, thorough) or news
-            news = self._pull_name(key) or news
-        return news
+            warning = self._pull_mask(key, thorough) or warning
+            warning = self._pull_name(key) or warning
+        return warning
 
     def push(self, selected: Collection[str]) -> None:
         entries = {entry.key: entry for entry in self._review.listing.listed}
@@ -187,8 +187,9 @@ class SegmentationSync:
             new_segment = self._described(slicer.vtkSegment(), entry) if is_new else None
             segments.write_mask(self.node, entry.key, entry.mask, self._review.ct.grid, new_segment)
             self._shown[entry.key].mask = entry.mask
-        for entry in entries if stale else ():
-            self._shown[entry.key].stamp = mask_stamp(self.node, entry.key, ct_node)
+        if stale:
+            for entry in entries:
+                self._shown[entry.key].stamp = mask_stamp(self.node, entry.key, ct_node)
 
     def _push_look(self, entry: Entry, selected: bool) -> None:
         self._described(self.node.GetSegmentation().GetSegment(entry.key), entry)

@@ -24,7 +24,7 @@ def after_straightening(session: Session, action: Callable[[OpenReview], object]
     """Changes the open review, or that of a straightened copy if the CT's slices do not lie where they were taken."""
 
     def go_on(opened: OpenReview, ct: Volume) -> None:
-        if opened.rebind():
+        if opened.reload_ct():
             session.scene.choose(_straightened_copy(opened, ct))
             session.scene.change(action)
 
@@ -39,14 +39,14 @@ def after_straightening(session: Session, action: Callable[[OpenReview], object]
     return session.scene.change(check)
 
 
-def opening(scene: SceneWatcher, ct_node: Node, frame: str, stage: str, share: float) -> Steps[OpenReview]:
+def open_image(scene: SceneWatcher, ct_node: Node, frame: str, stage: str, share: float) -> Steps[OpenReview]:
     """The review of that image, or of its straightened copy."""
     opened = scene.review_of(ct_node, frame)
     if opened:
         _remember_source(opened)
         if (origins := geometry.acquired_origins_lps_mm(ct_node, opened.review.ct)) is not None:
             ct = yield Step(stage, (share, share), jobs.Straighten(origins), opened)
-            opened = scene.review_of(_straightened_copy(opened, ct)) if opened.rebind() else None
+            opened = scene.review_of(_straightened_copy(opened, ct)) if opened.reload_ct() else None
     if opened is None:
         raise InputError(_("One of the volumes is empty, or is no longer in the scene."))
     return opened

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 
 from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
 from LungCancerSegLib.worker import jobs
@@ -30,7 +29,7 @@ class CaseReader:
         self, on_done: Callable[[tuple[WorklistRow, ...]], object], on_failure: Callable[[str], object]
     ) -> None:
         self._listed_at = time.monotonic()
-        self._runner.quietly(Job(jobs.ListBatch(self._batch), on_done, on_failure))
+        self._runner.submit(Job(jobs.ListBatch(self._batch), on_done, on_failure))
 
     def read_ahead(self, name: str) -> None:
         """A failure is reported only if the case is then asked for."""
@@ -41,15 +40,26 @@ class CaseReader:
         if self._name_ahead != name:
             self._drop_ahead()
             job = Job(jobs.ReadCase(self._batch, name), arrived, lambda _reason: arrived(None))
-            self._reading_ahead = name, self._runner.quietly(job)
+            self._reading_ahead = name, self._runner.submit(job)
 
     def read(self, name: str, on_done: Callable[[WorklistCase], object], on_failure: Callable[[str], object]) -> None:
         """Replaces any earlier request. A case that was read ahead is used only if its files have not changed since."""
+
+        def arrived(reading: jobs.CaseReading) -> None:
+            self._asked = None
+            on_done(reading.case)
+
+        def stamped(stamp: str) -> None:
+            ahead, self._ahead = self._ahead, None  # jobs run in order, so any reading ahead has ended
+            if ahead and (ahead.case.name, ahead.stamp) == (name, stamp):
+                arrived(ahead)
+            else:
+                self._asked = self._runner.submit(Job(jobs.ReadCase(self._batch, name), arrived, on_failure))
+
         self.withdraw()
         if self._name_ahead != name:
             self._drop_ahead()
-        stamped = partial(self._stamped, name, on_done, on_failure)
-        self._asked = self._runner.quietly(Job(jobs.StampCase(self._batch, name), stamped, on_failure))
+        self._asked = self._runner.submit(Job(jobs.StampCase(self._batch, name), stamped, on_failure))
 
     def withdraw(self) -> None:
         if self._asked:
@@ -59,21 +69,6 @@ class CaseReader:
     @property
     def _name_ahead(self) -> str:
         return self._ahead.case.name if self._ahead else self._reading_ahead[0] if self._reading_ahead else ""
-
-    def _stamped(
-        self, name: str, on_done: Callable[[WorklistCase], object], on_failure: Callable[[str], object], stamp: str
-    ) -> None:
-        """Jobs run in order, so any reading ahead has ended."""
-        reading, self._ahead, self._asked = self._ahead, None, None
-        if reading and (reading.case.name, reading.stamp) == (name, stamp):
-            on_done(reading.case)
-        else:
-            job = Job(jobs.ReadCase(self._batch, name), partial(self._hand_over, on_done), on_failure)
-            self._asked = self._runner.quietly(job)
-
-    def _hand_over(self, on_done: Callable[[WorklistCase], object], reading: jobs.CaseReading) -> None:
-        self._asked = None
-        on_done(reading.case)
 
     def _drop_ahead(self) -> None:
         if self._reading_ahead:

@@ -9,8 +9,8 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.tags import SCAN_TAG, scan_tags
 from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
-from LungCancerSegLib.slicer_ui.mrml import dicom_source, geometry, reference_look, segments, views
-from LungCancerSegLib.slicer_ui.mrml.contour_files import is_drawn_on, is_untouched_copy_for
+from LungCancerSegLib.slicer_ui.mrml import dicom_source, geometry, reference_nodes, segments, views
+from LungCancerSegLib.slicer_ui.mrml.reference_nodes import is_drawn_on, is_untouched_copy_for
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, remove_node
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
@@ -44,8 +44,8 @@ class ShownCase:
         self.opened.review.history = started.review.history
         unlisted = () if self.opened.listing.runs else case.warnings
         self.warnings = [*started.warnings, *map(str, unlisted), *filter(None, [self.opened.warning])]
-        self._saved_work = self.opened.work
-        self._work_without_contours: object = None
+        self._saved_contents = self.opened.contents
+        self._contents_when_emptied: object = None
         self.opened.publish()
         self._had_contours = self.opened.segmentation_node is not None
         scene.change(_show_first, self.opened)
@@ -58,19 +58,19 @@ class ShownCase:
     def status(self) -> tuple[ReviewStatus, str]:
         return review_status(self._folder, self._scan)
 
-    def notice_change(self) -> bool:
+    def has_work_to_save(self) -> bool:
         """Whether there is work to save. Deleting the whole segmentation only tidies the scene, and is not saved."""
         has_contours = self.opened.segmentation_node is not None
         if self._had_contours and not has_contours and not self.opened.listing.listed:
-            self._work_without_contours = self.opened.work
+            self._contents_when_emptied = self.opened.contents
         self._had_contours = has_contours
-        return self.opened.work not in (self._saved_work, self._work_without_contours)
+        return self.opened.contents not in (self._saved_contents, self._contents_when_emptied)
 
     def save(self) -> bool:
-        self.notice_change()
-        if self.opened.work == self._work_without_contours:
+        self.has_work_to_save()
+        if self.opened.contents == self._contents_when_emptied:
             return not self.unsaved
-        self._saved_work = self.opened.work
+        self._saved_contents = self.opened.contents
         try:
             self._saved.save(self.opened.review)
         except InputError as error:
@@ -97,10 +97,11 @@ class ShownCase:
     def remove(self) -> None:
         """Only what the worklist added. A volume whose voxels or position the user has changed is theirs by now."""
         ct_node, stored = self.opened.ct_node, self.opened.stored
-        if self.is_in_scene and not self.opened.rebind():
+        if self.is_in_scene and not self.opened.reload_ct():
             return
         own = [stored.linked("table"), stored.linked("segmentation")]
-        for node in list(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")) if self.is_in_scene else []:
+        segmentations = list(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")) if self.is_in_scene else []
+        for node in segmentations:
             if is_untouched_copy_for(node, ct_node):
                 own.append(node)
             elif node not in own and (node is self.opened.reference.node or is_drawn_on(node, ct_node)):
@@ -110,9 +111,11 @@ class ShownCase:
 
     def _set_aside(self, node: Node, ct_node: Node) -> None:
         """The user's own segmentation stays. Once its CT is gone, only a tag keeps it from another patient's scores."""
-        reference_look.restore(node)
+        reference_nodes.restore_look(node)
         node.SetDisplayVisibility(False)
-        for key in node.GetSegmentation().GetSegmentIDs() if is_drawn_on(node, ct_node) else ():
+        if not is_drawn_on(node, ct_node):
+            return
+        for key in node.GetSegmentation().GetSegmentIDs():
             if not segments.tags_of(node, key).get(SCAN_TAG):
                 for tag, value in scan_tags(self._scan).items():
                     node.GetSegmentation().GetSegment(key).SetTag(tag, value)

@@ -25,7 +25,7 @@ _UNFINISHED = ("to review", "in progress", "conflict")
 
 
 @dataclass
-class _Move:
+class _PendingCase:
     """A case that the user has asked for. `case` is there once it has been read."""
 
     name: str
@@ -48,10 +48,10 @@ class Worklist(Feature):
         self.is_working = is_working
         self._batch_runner = JobRunner(session.scene)
         self._reader: CaseReader | None = None
-        self._move: _Move | None = None
-        self._left: ShownCase | None = None
-        self._move_timer, self._save_timer = single_shot_timer(self._go_on), single_shot_timer(self._save_and_tell)
-        self._events.on(ANYTHING, self._save_and_move_soon)
+        self._pending_case: _PendingCase | None = None
+        self._previous: ShownCase | None = None
+        self._open_timer, self._save_timer = single_shot_timer(self._go_on), single_shot_timer(self._save_and_tell)
+        self._events.on(ANYTHING, self._save_and_open_soon)
 
     @property
     def current(self) -> ShownCase | None:
@@ -60,11 +60,11 @@ class Worklist(Feature):
 
     @property
     def is_opening(self) -> bool:
-        return self._move is not None or (self.folder is not None and not self.rows)
+        return self._pending_case is not None or (self.folder is not None and not self.rows)
 
     @property
     def is_idle(self) -> bool:
-        return not (self.is_opening or self._left or self._save_timer.isActive())
+        return not (self.is_opening or self._previous or self._save_timer.isActive())
 
     @property
     def is_reading(self) -> bool:
@@ -121,11 +121,11 @@ class Worklist(Feature):
         """Saves, and ends the reading, but leaves the scene as it is."""
         if self.shown:
             self.shown.save()
-        self._remove_left()
-        self._move_timer.stop()
+        self._remove_previous()
+        self._open_timer.stop()
         self._save_timer.stop()
         self._batch_runner.stop()
-        self.folder = self.shown = self._reader = self._move = None
+        self.folder = self.shown = self._reader = self._pending_case = None
         self.rows = []
         self._events.add(Changed.WORKLIST)
 
@@ -155,12 +155,12 @@ class Worklist(Feature):
         """`version_key` is that of one of `current.rivals`. By default, the newest review of the case is opened."""
         if self._reader is None or name not in (row.name for row in self.rows):
             return self._scene.refuse(_("The open batch has no case {name}.").format(name=name))
-        self._give_up_move()
-        if self.shown and self.shown.name == name and not version_key and self.shown.opened.rebind():
+        self._cancel_opening()
+        if self.shown and self.shown.name == name and not version_key and self.shown.opened.reload_ct():
             self._scene.choose(self.shown.opened.ct_node)
             self._scene.say("")
             return True
-        self._move = _Move(name, version_key)
+        self._pending_case = _PendingCase(name, version_key)
         waiting = _("{name} opens when this job is done…") if self.is_working() else _("Opening {name}…")
         self._scene.say(waiting.format(name=name))
         return True
@@ -197,12 +197,12 @@ class Worklist(Feature):
                 self._scene.say(f"{self._scene.notice.text}\n{error}", "warning")
             self._update_row()
 
-    def _save_and_move_soon(self) -> None:
-        if self.shown and self.shown.notice_change() and not self._save_timer.isActive():
+    def _save_and_open_soon(self) -> None:
+        if self.shown and self.shown.has_work_to_save() and not self._save_timer.isActive():
             # A click may yet turn out to be half of a double click, and be taken back.
             self._save_timer.start(_SAVE_DELAY_MS + (slicer.app.doubleClickInterval if self.is_working() else 0))
-        if self._move:
-            self._move_timer.start(0)
+        if self._pending_case:
+            self._open_timer.start(0)
 
     def _listed_first(self, rows: tuple[WorklistRow, ...]) -> None:
         self.rows = list(rows)
@@ -222,31 +222,31 @@ class Worklist(Feature):
 
     def _go_on(self) -> None:
         """Takes the move as far as it can go now. The user stays if there is something that they should read first."""
-        self._remove_left()
-        move, notice = self._move, self._scene.notice
-        if move is None or self._reader is None:
+        self._remove_previous()
+        pending, notice = self._pending_case, self._scene.notice
+        if pending is None or self._reader is None:
             return
         if notice.text and notice.tone in ("warning", "error"):
-            self._give_up_move()
-            staying = _("{name} was not opened, so that you can read this first.").format(name=move.name)
+            self._cancel_opening()
+            staying = _("{name} was not opened, so that you can read this first.").format(name=pending.name)
             self._scene.say(f"{notice.text}\n{staying}", notice.tone)
         elif self.is_working():
             # What has been read may be out of date by the time that the job is done.
             self._reader.withdraw()
-            move.case, move.is_asked_for = None, False
-        elif move.case:
-            self._move = None
-            self._arrive(move.case, move.version_key)
-        elif not move.is_asked_for:
-            move.is_asked_for = True
-            self._reader.read(move.name, partial(self._read, move), partial(self._not_opened, move.name))
+            pending.case, pending.is_asked_for = None, False
+        elif pending.case:
+            self._pending_case = None
+            self._arrive(pending.case, pending.version_key)
+        elif not pending.is_asked_for:
+            pending.is_asked_for = True
+            self._reader.read(pending.name, partial(self._read, pending), partial(self._not_opened, pending.name))
 
-    def _read(self, move: _Move, case: WorklistCase) -> None:
-        move.case = case
-        self._move_timer.start(0)
+    def _read(self, pending: _PendingCase, case: WorklistCase) -> None:
+        pending.case = case
+        self._open_timer.start(0)
 
-    def _give_up_move(self) -> None:
-        self._move = None
+    def _cancel_opening(self) -> None:
+        self._pending_case = None
         self._events.add(Changed.WORKLIST)
         if self._reader:
             self._reader.withdraw()
@@ -259,8 +259,8 @@ class Worklist(Feature):
         except InputError as error:
             self._not_opened(case.name, str(error))
             return
-        self._left, self.shown = self.shown, arrived
-        self._move_timer.start(0)  # the new patient is drawn first
+        self._previous, self.shown = self.shown, arrived
+        self._open_timer.start(0)  # the new patient is drawn first
         self._update_row()
         self._scene.say("\n".join(arrived.warnings), "warning")
         assert self._reader is not None
@@ -269,13 +269,13 @@ class Worklist(Feature):
         if self._reader.are_rows_old:
             self._reader.list_rows(self._listed_again, lambda _reason: None)
 
-    def _remove_left(self) -> None:
-        left, self._left = self._left, None
+    def _remove_previous(self) -> None:
+        left, self._previous = self._previous, None
         if left:
             left.remove()
 
     def _not_opened(self, name: str, reason: str) -> None:
-        self._move = None
+        self._pending_case = None
         self._events.add(Changed.WORKLIST)
         self.rows = [
             replace(row, status="unavailable", details=reason) if row.name == name else row for row in self.rows
@@ -286,7 +286,7 @@ class Worklist(Feature):
         """Whether all the work on the shown case is on the disk."""
         if self.shown is None:
             return True
-        if self.shown.opened.rebind():
+        if self.shown.opened.reload_ct():
             self._scene.change(lambda _opened: None, self.shown.opened, thorough=True)
         self._save_timer.stop()
         is_saved = self.shown.save()
