@@ -29,8 +29,7 @@ from LungCancerSegLib.slicer_ui.phases.other_scan_actions import OtherScanAction
 from LungCancerSegLib.slicer_ui.phases.phase_actions import PhaseActions
 from LungCancerSegLib.slicer_ui.reviewing import sample
 from LungCancerSegLib.slicer_ui.reviewing.exports import Exports
-from LungCancerSegLib.slicer_ui.reviewing.searches import Searches
-from LungCancerSegLib.slicer_ui.reviewing.unlikely_ring import UnlikelyRing
+from LungCancerSegLib.slicer_ui.reviewing.searches import Searches, UnlikelyRing
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, a_selection, action, no_job, open_review, require
 from LungCancerSegLib.slicer_ui.state.events import ANYTHING, Changed, Signal
@@ -60,7 +59,7 @@ class LungCancerSegLogic(Feature):
     - `failed(reason)`: a job has failed.
 
     `references` has the actions for contour files and observers, `worklist` those for a batch, `phases` those for a
-    4D-CT, `other_scans` those for an earlier or a later CT, and `pet` those for a PET.
+    4D-CT, `other_scans` those for an earlier or a later CT, and `pet` those for a PET. `tools` has the mouse.
     """
 
     _instance: ClassVar["LungCancerSegLogic | None"] = None
@@ -83,25 +82,25 @@ class LungCancerSegLogic(Feature):
         self.device = ""
         """The device that the worker last reported."""
 
-        self._prompts: PromptQueue = PromptQueue(scene, session.runner)
+        self._prompts: PromptQueue = PromptQueue(session)
         self._searches = Searches(session)
-        self._tools = MouseTools(session, self._searches, self._prompts)
-        self._unlikely = UnlikelyRing(scene)
-        self._exports = Exports(session)
+        self.tools = MouseTools(session, self._searches, self._prompts)
+        self.unlikely = UnlikelyRing(session)
+        self.exports = Exports(session)
         self._timer = ReviewTimer(scene)
         self.worklist = Worklist(session, self._is_working)
-        self.phases = PhaseActions(session, self._tools, lambda: self.worklist.current is not None)
+        self.phases = PhaseActions(session, self.tools, lambda: self.worklist.current is not None)
         self.other_scans = OtherScanActions(session, self.phases)
         self.references = ReferenceActions(session)
-        self.pet = PetActions(session, self._prompts, lambda: self.new_role is not None)
+        self.pet = PetActions(session, self._prompts, self.tools)
 
         self.progressed, self.failed = self._runner.progressed, self._runner.failed
         self.run_finished = self._searches.finished
-        self.exported, self.export_would_lose = self._exports.exported, self._exports.would_lose
+        self.exported, self.export_would_lose = self.exports.exported, self.exports.would_lose
         self.changed: Signal[[]] = Signal()
         self.events.draw_on(ANYTHING, self.changed.emit)
         self.run_finished.connect(lambda result: self._set_device(result.device))
-        self._exports.review_exported.connect(self.worklist.note_export)
+        self.exports.review_exported.connect(self.worklist.note_export)
 
     # What there is to read
 
@@ -131,26 +130,11 @@ class LungCancerSegLogic(Feature):
     @property
     def concerns(self) -> tuple[Concern, ...]:
         """What has stopped the open review's export, kept up to date until it is exported or they are dismissed."""
-        return self._exports.concerns
+        return self.exports.concerns
 
     @property
     def worker_pid(self) -> int | None:
         return self._runner.client.pid
-
-    @property
-    def is_picking(self) -> bool:
-        """Whether the next click in a slice view adds a lesion."""
-        return self._tools.is_picking
-
-    @property
-    def tool(self) -> Tool | None:
-        """The correction tool that the mouse holds in the slice views."""
-        return self._tools.tool
-
-    @property
-    def new_role(self) -> Role | None:
-        """The role of the contour that the next prompt would start, if it would start one."""
-        return self._tools.new_role
 
     @property
     def is_correcting(self) -> bool:
@@ -201,28 +185,14 @@ class LungCancerSegLogic(Feature):
     @action(_("Run: find tumours"), _("Searches the whole CT."), needs=[open_review, no_job], after_corrections=True)
     def run(self, model: str = "", device: str = "") -> bool:
         """Searches the whole CT. The model and the device are the panel's, unless they are given."""
-        self._tools.stop_picking()
+        self.tools.stop_picking()
         return after_straightening(self._session, lambda opened: self._searches.start(opened, None, model, device))
 
     @action(needs=[open_review, no_job], after_corrections=True)
     def add_at(self, click: Click, model: str = "", device: str = "") -> bool:
         """Outlines the lesion at a point."""
-        self._tools.stop_picking()
+        self.tools.stop_picking()
         return after_straightening(self._session, lambda opened: self._searches.start(opened, click, model, device))
-
-    @action(
-        _("Add by click"),
-        _("Then click a missed lesion in a slice view, and the model outlines it."),
-        needs=[open_review, no_job],
-        after_corrections=True,
-    )
-    def start_picking(self) -> bool:
-        return self._tools.start_picking()
-
-    @action(needs=[open_review])
-    def show_unlikely(self, rank: int) -> bool:
-        """Turns the views to one of `current.listing.unlikely`."""
-        return self._unlikely.show(rank)
 
     @action(needs=[open_review], after_corrections=True)
     def take_up(self, rank: int) -> bool:
@@ -243,7 +213,7 @@ class LungCancerSegLogic(Feature):
 
     @action(needs=[open_review])
     def select(self, keys: Sequence[str]) -> bool:
-        self._tools.aim_at_selected()
+        self.tools.aim_at_selected()
         return self._scene.change(lambda opened: opened.show([opened.review.listed(key).key for key in keys]))
 
     @action(needs=[open_review])
@@ -257,7 +227,7 @@ class LungCancerSegLogic(Feature):
             else:
                 opened.show([keys[(keys.index(opened.selected_entry().key) + rows) % len(keys)]])
 
-        self._tools.aim_at_selected()
+        self.tools.aim_at_selected()
         return self._scene.change(step)
 
     def _not_all_accepted(self) -> None:
@@ -334,19 +304,11 @@ class LungCancerSegLogic(Feature):
     def confirm_no_tumour(self) -> bool:
         return self._decide(lambda opened: opened.review.confirm_no_tumour())
 
-    @property
-    def can_undo(self) -> bool:
-        return self._prompts.can_undo
-
-    @property
-    def can_redo(self) -> bool:
-        return self._prompts.can_redo
-
     def _a_step_to_undo(self) -> None:
-        require(self.can_undo, _("There is nothing to undo."))
+        require(self._prompts.can_undo, _("There is nothing to undo."))
 
     def _a_step_to_redo(self) -> None:
-        require(self.can_redo, _("There is nothing to redo."))
+        require(self._prompts.can_redo, _("There is nothing to redo."))
 
     @action(_("Undo"), _("Undoes the last decision or change (Z)."), key="Z", offered_if=[_a_step_to_undo])
     def undo(self) -> bool:
@@ -359,8 +321,8 @@ class LungCancerSegLogic(Feature):
     @action(needs=[open_review], after_corrections=True)
     def set_role(self, role: Role) -> bool:
         """Sets the role of the selected contour, or of the one that the next prompt will start."""
-        if self.new_role:
-            return self._tools.start_contour(role, None)
+        if self.tools.new_role:
+            return self.tools.start_contour(role, None)
         return self._scene.change(lambda opened: opened.review.set_role(opened.selected_entry().key, role))
 
     @action(needs=[open_review], after_corrections=True)
@@ -372,25 +334,25 @@ class LungCancerSegLogic(Feature):
     @action(needs=[open_review, no_job])
     def correct(self, prompt: Prompt) -> bool:
         """Queues the prompt for the selected contour, or for the new one."""
-        return self._tools.correct(prompt)
+        return self.tools.correct(prompt)
 
     @action(needs=[open_review], offered_if=[no_job])
     def start_contour(self, role: Role = "primary", tool: Tool | None = None) -> bool:
         """Makes the next prompt start a contour with this role. Later ones correct it."""
-        return self._tools.start_contour(role, tool)
+        return self.tools.start_contour(role, tool)
 
     @action(offered_if=[no_job])
     def use_tool(self, tool: Tool | None) -> bool:
         """Makes the mouse give such prompts in the slice views. None gives it back to Slicer."""
-        return self._tools.use(tool)
+        return self.tools.use(tool)
 
     def _a_tool_to_leave(self) -> None:
-        require(self.is_picking or self.tool or self.phases.is_playing, _("No tool is active."))
+        require(self.tools.is_picking or self.tools.tool or self.phases.is_playing, _("No tool is active."))
 
     @action(key="Esc", offered_if=[_a_tool_to_leave])
     def leave_tools(self) -> bool:
-        self._tools.leave()
-        self._unlikely.hide()
+        self.tools.leave()
+        self.unlikely.hide()
         return self.phases.play(False)
 
     def _can_slide(self) -> None:
@@ -528,12 +490,7 @@ class LungCancerSegLogic(Feature):
             acknowledged=None if acknowledged is None else tuple(acknowledged),
             with_phases=with_phases,
         )
-        return self._exports.export(options)
-
-    @action(_("Not now"), _("Closes this list."))
-    def dismiss_concerns(self) -> bool:
-        self._exports.dismiss_concerns()
-        return True
+        return self.exports.export(options)
 
     # The model and the worker
 
@@ -583,7 +540,7 @@ class LungCancerSegLogic(Feature):
         """Makes the decision and puts the tool down, so that no stray click changes what was decided."""
         with self.events.drawn_once():
             if worked := self._scene.change(decision):
-                self._tools.end_tool()
+                self.tools.end_tool()
         return worked
 
     def _set_device(self, device: str) -> None:
@@ -592,12 +549,11 @@ class LungCancerSegLogic(Feature):
 
     def _is_working(self) -> bool:
         """Whether something that the user asked for is still under way."""
-        is_arriving = self.references.is_busy or self._tools.is_click_arriving
-        return self.activity is not None or self.is_correcting or is_arriving
+        return bool(self.activity or self.is_correcting or self.references.is_busy or self.tools.is_click_arriving)
 
     def _is_interactive(self) -> bool:
         """Whether background jobs should wait, because they would delay a prompt or a playing 4D-CT."""
-        return bool(self.tool or self.is_correcting or self.phases.is_playing)
+        return bool(self.tools.tool or self.is_correcting or self.phases.is_playing)
 
 
 def _accepted_names(opened: OpenReview) -> str:

@@ -105,7 +105,7 @@ def test_scrolling_zooming_and_panning_work_as_usual(reviewer, mouse):
     assert changes(mouse.node.GetFieldOfView, lambda: mouse.drag_pixels(drag, "Right"))
     assert changes(mouse.node.GetXYZOrigin, lambda: mouse.drag_pixels(drag, "Middle"))
     assert changes(mouse.node.GetXYZOrigin, lambda: mouse.drag_pixels(drag, key="Shift"))
-    assert (selected(reviewer).prompts, reviewer.logic.tool) == ((), "click")
+    assert (selected(reviewer).prompts, reviewer.logic.tools.tool) == ((), "click")
     assert not changes(mouse.node.GetFieldOfView, lambda: mouse.click(WITHIN, "Right"))
 
 
@@ -138,7 +138,7 @@ def test_prompts_are_saved_with_the_review_and_leave_no_nodes(reviewer, tmp_path
     ViewMouse(reviewer).look_at(BESIDE)
     assert pixels_in(reviewer, prompt_marks.INCLUDED) > 0
     reviewer.click("accept")
-    assert reviewer.logic.tool is None
+    assert reviewer.logic.tools.tool is None
     reviewer.click("reject")
     reviewer.logic.export(tmp_path)
     reviewer.wait()
@@ -212,7 +212,7 @@ def test_new_starts_another_contour_and_leaves_nothing_if_given_up(reviewer):
     reviewer.choose("role", "Other")
     ViewMouse(reviewer).click(MISSED)
     assert (selected(reviewer).title, selected(reviewer).role) == ("Candidate 3", "other")
-    assert (reviewer.widget("newContour").checked, reviewer.logic.tool) == (False, "click")
+    assert (reviewer.widget("newContour").checked, reviewer.logic.tools.tool) == (False, "click")
 
 
 def test_a_node_stays_out_of_the_mass_beside_it_and_shows_its_short_axis(user):
@@ -314,7 +314,7 @@ def test_the_tool_ends_when_the_user_turns_to_something_else(reviewer, mouse, wa
         "run": lambda: reviewer.click("runAgain"),
         "other CT": lambda: reviewer.logic.choose_ct(nodes.add_volume(small_chest([(SMALL, 8, 0.9)]))),
     }[way]()
-    assert reviewer.logic.tool is None
+    assert reviewer.logic.tools.tool is None
     interaction.SetCurrentInteractionMode(interaction.ViewTransform)
 
 

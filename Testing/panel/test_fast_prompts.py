@@ -137,7 +137,7 @@ def test_closing_the_scene_drops_the_prompts_and_lets_go_of_the_review(hasty, or
     nodes.add_volume(small_chest())
     finish(hasty, order)
     gc.collect()
-    assert (review(), hasty.rows(), hasty.logic.tool) == (None, [], None)
+    assert (review(), hasty.rows(), hasty.logic.tools.tool) == (None, [], None)
 
 
 def test_fast_clicks_start_only_the_contours_that_were_asked_for(user, order):
@@ -165,7 +165,7 @@ class HastyUser:
         self.random.choices(list(weights), list(weights.values()))[0]()
 
     def click(self):
-        if not self.logic.tool:
+        if not self.logic.tools.tool:
             self.logic.use_tool("click")
         opened = self.user.opened
         centre = {"Candidate_1": LARGE, "Candidate_2": SMALL}[opened.selected[0]]

@@ -72,7 +72,7 @@ class RandomUser:
         if not user.widget(button).checked:
             user.click(button)
         centre = np.add(self.random.choice([LARGE, SMALL, MISSED]), [self.random.uniform(-8, 8), 0, 0])
-        if user.logic.tool == "click":
+        if user.logic.tools.tool == "click":
             mouse.click(centre, self.random.choice(["Left", "Right"]))
         else:
             mouse.drag(centre + np.array([(-7, -7, 0), (7, -7, 0), (7, 7, 0)]))

@@ -33,7 +33,15 @@ def everything(user):
     voxels = [nodes.voxels(node, name, opened.ct_node).tobytes() for name in nodes.segment_names(node)] if node else []
     steps = [record.lesions for record in history.states]
     panel = (user.rows(), user.selected(), user.text("notice"), user.can_use("undo"), user.can_use("redo"))
-    return opened.contents, steps, voxels, panel, user.logic.tool, user.logic.new_role, user.logic.is_picking
+    return (
+        opened.contents,
+        steps,
+        voxels,
+        panel,
+        user.logic.tools.tool,
+        user.logic.tools.new_role,
+        user.logic.tools.is_picking,
+    )
 
 
 @pytest.fixture
@@ -200,7 +208,7 @@ def test_a_double_click_on_segment_editors_remove_deletes_one_contour(reviewer):
 
 def test_a_double_click_on_a_tool_takes_it_up(reviewer):
     reviewer.double_click("addNode")
-    assert (reviewer.widget("addNode").checked, reviewer.logic.new_role) == (True, "node")
+    assert (reviewer.widget("addNode").checked, reviewer.logic.tools.new_role) == (True, "node")
 
 
 def test_a_double_click_takes_up_one_unlikely_finding(user):

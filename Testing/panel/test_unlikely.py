@@ -7,7 +7,7 @@ from driving import nodes
 from standin.scripted_model import LARGE, MISSED, scripted_result, small_chest
 
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.slicer_ui.reviewing.unlikely_ring import RING
+from LungCancerSegLib.slicer_ui.reviewing.searches import RING
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ def test_an_unlikely_finding_can_be_looked_at_and_taken_up(reviewer):
     reviewer.unfold("unlikely")
     reviewer.click("clickTool")
     click_cell(reviewer, 0)
-    assert (shows_ring(reviewer), len(reviewer.rows()), reviewer.logic.tool) == (True, 1, None)
+    assert (shows_ring(reviewer), len(reviewer.rows()), reviewer.logic.tools.tool) == (True, 1, None)
     click_cell(reviewer, 4)
     assert reviewer.opened.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=1)
     assert (shows_ring(reviewer), len(reviewer.rows()), reviewer.text("unlikely")) == (False, 2, "")

@@ -360,7 +360,7 @@ def test_a_long_list_in_a_batch_needs_no_scrolling_with_a_tool_in_hand(user, app
     add_case(tmp_path / "out", "p1", tmp_path / "in" / "ct")
     user.click("openBatch", tmp_path / "out")
     user.press("C")
-    assert (len(user.rows()), user.logic.tool) == (8, "click")
+    assert (len(user.rows()), user.logic.tools.tool) == (8, "click")
     assert user.can_use("into")
     assert application.panel_area.width <= 400
     assert application.panel_area.horizontalScrollBar().maximum == 0

@@ -19,7 +19,7 @@ from LungCancerSegLib.slicer_ui.mrml.mouse import Gesture, Mouse
 from LungCancerSegLib.slicer_ui.mrml.overlay import Line, Overlay
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
 from LungCancerSegLib.slicer_ui.reviewing.searches import Searches
-from LungCancerSegLib.slicer_ui.state.actions import Feature, Session
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.job_runner import Activity
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
@@ -67,10 +67,12 @@ class MouseTools(Feature):
 
     @property
     def new_role(self) -> Role | None:
+        """The role of the contour that the next prompt would start, if it would start one."""
         return self._new.role if self._new else None
 
     @property
     def is_picking(self) -> bool:
+        """Whether the next click in a slice view adds a lesion."""
         return self._pick is not None and self._mouse.is_held
 
     @property
@@ -94,6 +96,12 @@ class MouseTools(Feature):
             self._overlay.hide()
             self._events.send(Changed.TOOL)
 
+    @action(
+        _("Add by click"),
+        _("Then click a missed lesion in a slice view, and the model outlines it."),
+        needs=[open_review, no_job],
+        after_corrections=True,
+    )
     def start_picking(self) -> bool:
         def start(opened: OpenReview) -> None:
             self.end_tool()

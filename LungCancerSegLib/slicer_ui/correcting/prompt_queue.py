@@ -17,10 +17,9 @@ from LungCancerSegLib.review.record import Lesion
 from LungCancerSegLib.review.review import Review
 from LungCancerSegLib.slicer_ui.mrml.scene import is_in_scene, single_shot_timer
 from LungCancerSegLib.slicer_ui.state import settings
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session
 from LungCancerSegLib.slicer_ui.state.events import Changed
-from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
@@ -58,21 +57,21 @@ class _Queued:
     was_retried: bool = False
 
 
-class PromptQueue:
+class PromptQueue(Feature):
     """Undo and redo pass through here, since a prompt that still waits is the newest step."""
 
-    def __init__(self, scene: SceneWatcher, runner: JobRunner) -> None:
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
         self.keeps_views_still = False
         """Whether undo and redo leave the views where the user is working on the selected contour."""
-        self._scene, self._runner = scene, runner
         self._waiting: deque[_Queued] = deque()
         self._newest: _Queued | None = None
         self._job: Job | None = None
         self._undone: list[_Queued | None] = []
         """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
         self._undone_from: tuple[Lesion, ...] = ()
-        self._unseen_timer = single_shot_timer(lambda: scene.events.send(Changed.PROMPTS))
-        scene.events.on(Changed.REVIEW | Changed.RECORD | Changed.SCENE | Changed.JOB, self._drop_outdated)
+        self._unseen_timer = single_shot_timer(lambda: self._events.send(Changed.PROMPTS))
+        self._events.on(Changed.REVIEW | Changed.RECORD | Changed.SCENE | Changed.JOB, self._drop_outdated)
 
     @property
     def is_busy(self) -> bool:
@@ -100,7 +99,7 @@ class PromptQueue:
     def add(self, target: Target, prompt: Prompt) -> None:
         self._newest, self._undone = _Queued(target, prompt, self._undone), []
         self._enqueue(self._newest)
-        self._scene.events.send()
+        self._events.send()
 
     def take_back(self, prompt: Prompt) -> None:
         """As if the newest prompt had never been made, whether it waits or has been answered. Call it in a change."""
@@ -141,7 +140,7 @@ class PromptQueue:
     def cancel(self) -> None:
         self._undone = []
         self._unseen_timer.stop()
-        self._scene.events.add(Changed.PROMPTS)
+        self._events.add(Changed.PROMPTS)
         self._drop(list(self._waiting), _("Cancelled."))
 
     @property
@@ -157,7 +156,7 @@ class PromptQueue:
         # A run may give a candidate's key to another lesion.
         if opened is None or is_elsewhere or self._runner.activity or opened.record.lesions is not self._undone_from:
             if self._undone:
-                self._scene.events.send(Changed.PROMPTS)
+                self._events.send(Changed.PROMPTS)
             self._undone, self._undone_from = [], ()
         orphans = [queued for queued in self._waiting if not is_in_scene(queued.target.opened.ct_node)]
         self._drop(orphans, _("The CT is no longer in the scene."))
@@ -198,7 +197,7 @@ class PromptQueue:
 
     def _enqueue(self, queued: _Queued) -> None:
         self._waiting.append(queued)
-        self._scene.events.add(Changed.PROMPTS)
+        self._events.add(Changed.PROMPTS)
         self._send_next()
 
     def _send_next(self) -> None:
@@ -228,7 +227,7 @@ class PromptQueue:
             is_listed = not queued.target.key or (entry and entry.is_listed)
             if is_listed and opened.ct_key == ct_key and _same_masks(request, _request(queued)):
                 self._waiting.popleft()
-                self._scene.events.add(Changed.PROMPTS)
+                self._events.add(Changed.PROMPTS)
                 self._take(queued, answer)
             if notice.tone == "error" or not self._scene.notice.text:  # it may have been up for only a moment
                 self._scene.say(notice.text, notice.tone)
@@ -279,7 +278,7 @@ class PromptQueue:
             self._runner.client.cancel(self._job)
             self._job = None
         self._waiting = deque(queued for queued in self._waiting if queued not in removed)
-        self._scene.events.add(Changed.PROMPTS)
+        self._events.add(Changed.PROMPTS)
         self._send_next()
 
 

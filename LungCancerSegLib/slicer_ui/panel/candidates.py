@@ -29,7 +29,7 @@ class CandidatesSection(Section):
         panel.keys["N"] = lambda: logic.step(1, self._table.keys)
         panel.keys["P"] = lambda: logic.step(-1, self._table.keys)
         self._pick = self.toggle(
-            "pick", logic.start_picking, lambda on: logic.start_picking() if on else logic.leave_tools()
+            "pick", logic.tools.start_picking, lambda on: logic.tools.start_picking() if on else logic.leave_tools()
         )
         node_tip = _("Then click the middle of a lymph node. Its outline stays out of the other contours.")
         add_node = logic.start_contour.shown_as(_("Add node"), node_tip)
@@ -47,8 +47,8 @@ class CandidatesSection(Section):
         if opened is None:
             return
         logic, listing = self._logic, opened.listing
-        self._decisions.visible = bool(listing.listed) or logic.can_undo or logic.can_redo
-        self._pick.checked, self._node.checked = logic.is_picking, logic.new_role == "node"
+        self._decisions.visible = bool(listing.listed) or not (logic.undo.why_not() and logic.redo.why_not())
+        self._pick.checked, self._node.checked = logic.tools.is_picking, logic.tools.new_role == "node"
         lines = [str(warning) for warning in listing.warnings]
         if listing.last_search and not listing.last_search.candidates:
             lines.insert(0, _NOTHING_FOUND)
@@ -94,4 +94,4 @@ class UnlikelySection(Section):
         if column == _TAKE_UP:
             self._logic.take_up(self._ranks[row])
         else:
-            self._logic.show_unlikely(self._ranks[row])
+            self._logic.unlikely.show(self._ranks[row])

@@ -35,7 +35,7 @@ class CheckList(Section):
         self._acknowledge = widgets.button(
             "acknowledge", _("Acknowledge and export"), tip, lambda: on_acknowledge(self._concerns)
         )
-        dismiss = self.button("dismissCheck", panel.logic.dismiss_concerns, on_dismiss)
+        dismiss = self.button("dismissCheck", panel.logic.exports.dismiss_concerns, on_dismiss)
         heading = widgets.heading(_("Check before export: click an item to see it"))
         buttons = widgets.row((widgets.filled(self._acknowledge, widgets.BLUE), 1), dismiss)
         self.widget = widgets.step(heading, self._table, buttons)

@@ -58,12 +58,12 @@ class ToolRow(Section):
 
     def refresh(self, _opened: OpenReview | None) -> None:
         for tool, button in self._tools.items():
-            button.checked = tool == self._logic.tool
-        self._new.checked = self._logic.new_role is not None
+            button.checked = tool == self._logic.tools.tool
+        self._new.checked = self._logic.tools.new_role is not None
         widgets.show_banner(self._hint, self._hint_text(), "plain")
 
     def _hint_text(self) -> str:
-        tool, new_role = self._logic.tool, self._logic.new_role
+        tool, new_role = self._logic.tools.tool, self._logic.tools.new_role
         if tool == "click" and new_role:
             return _("Click the middle of the node.") if new_role == "node" else _("Click the middle of the lesion.")
         return _HINTS[tool] if tool else ""
@@ -74,7 +74,7 @@ class ToolRow(Section):
 
 def toggle_new(logic: LungCancerSegLogic, role: Role, on: bool) -> None:
     if on:
-        logic.start_contour(role, "outline" if logic.tool == "outline" else "click")
+        logic.start_contour(role, "outline" if logic.tools.tool == "outline" else "click")
     else:
         logic.leave_tools()
 
@@ -113,7 +113,7 @@ class ContourSection(Section):
         return self._logic.set_name(self._name.text, self._named[1])
 
     def refresh(self, opened: OpenReview | None) -> None:
-        entries, new_role = opened.selected_entries if opened else [], self._logic.new_role
+        entries, new_role = opened.selected_entries if opened else [], self._logic.tools.new_role
         self.widget.visible, self.widget.enabled = opened is not None, len(entries) < 2 or bool(new_role)
         self._edit_row.visible, self._name_row.visible = bool(entries), bool(entries or new_role)
         self._edit_row.enabled = self._name.enabled = not new_role

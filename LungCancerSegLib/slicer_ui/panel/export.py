@@ -177,7 +177,7 @@ class ExportSection(Section):
         self._end_attempt()
 
     def _dismiss(self) -> None:
-        self._logic.dismiss_concerns()
+        self._logic.exports.dismiss_concerns()
         self._end_attempt()
 
     def _on_failure(self, _reason: str) -> None:

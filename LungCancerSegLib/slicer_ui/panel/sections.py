@@ -108,7 +108,7 @@ class StatusLine(Section):
 
     def refresh(self, opened: OpenReview | None) -> None:
         notice = self._logic.notice
-        if self._logic.is_picking:
+        if self._logic.tools.is_picking:
             notice = Notice(_("Click the lesion in a slice view. Esc cancels."))
         elif opened is None and not notice.text and not self._logic.activity:
             notice = Notice(_("Load a chest CT, or try the sample."))

@@ -75,10 +75,10 @@ class SelectionInSight:
         if opened is not self._opened:
             is_same_lesion = opened.is_linked_with(self._opened) and _lesion_key(entry) in self._selected
             return not (is_same_lesion or logic.phases.is_playing)
-        if logic.is_correcting or logic.is_picking or logic.new_role:
+        if logic.is_correcting or logic.tools.is_picking or logic.tools.new_role:
             return False
         has_gone = not self._selected.keys() <= set(map(_lesion_key, opened.listing.listed))
-        return has_gone or not (logic.tool or views.is_in_sight(opened.ct_node, entry.mask))
+        return has_gone or not (logic.tools.tool or views.is_in_sight(opened.ct_node, entry.mask))
 
 
 def _lesion_key(entry: Entry) -> str:

@@ -1,7 +1,6 @@
 """The PET that goes with the open review: finding it, giving it SUV, and limiting a contour by it."""
 
 import itertools
-from collections.abc import Callable
 from functools import partial
 
 import slicer
@@ -12,6 +11,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.pet import check_could_be_suv
 from LungCancerSegLib.files.pet_calibration import PetCalibration
 from LungCancerSegLib.pipeline.prompts import UptakeLimit
+from LungCancerSegLib.slicer_ui.correcting.mouse_tools import MouseTools
 from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue, Target
 from LungCancerSegLib.slicer_ui.mrml import pet_nodes, views
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_paths
@@ -19,8 +19,7 @@ from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, note_patient,
 from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
 from LungCancerSegLib.slicer_ui.pet import pet_alignment
-from LungCancerSegLib.slicer_ui.pet.pet_alignment import PetAlignmentCheck
-from LungCancerSegLib.slicer_ui.pet.pet_fusion import PetFusion, set_suv_window
+from LungCancerSegLib.slicer_ui.pet.pet_alignment import PetAlignmentCheck, PetFusion, set_suv_window
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review, require
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
@@ -38,12 +37,12 @@ class PetActions(Feature):
     `node` is the chosen one of the `options`, or None. Once it has SUV, the open review's `pet` measures on it.
     """
 
-    def __init__(self, session: Session, prompts: PromptQueue, is_starting_contour: Callable[[], bool]) -> None:
+    def __init__(self, session: Session, prompts: PromptQueue, tools: MouseTools) -> None:
         super().__init__(session)
         self.options: list[Node] = []
         self.node: Node = None
         self.alignment_check = PetAlignmentCheck()
-        self._prompts, self._is_starting_contour = prompts, is_starting_contour
+        self._prompts, self._tools = prompts, tools
         self._fusion = PetFusion()
         self._opened: OpenReview | None = None
         self._observers = slicer.util.VTKObservationMixin()
@@ -63,7 +62,7 @@ class PetActions(Feature):
         return bool(self.node) and views.is_shown(self.node)
 
     def _one_contour(self) -> None:
-        is_one = len(open_review(self).selected) == 1 and not self._is_starting_contour()
+        is_one = len(open_review(self).selected) == 1 and not self._tools.new_role
         require(is_one, _("Select one contour to limit."))
 
     @action(needs=[open_review])

@@ -397,7 +397,7 @@ class PhaseActions(Feature):
         for image in images:
             require_unchanged(image.opened)
         for image in images:
-            image.opened.sync.pull(thorough=False)
+            image.opened.sync.pull()
         return [opened.join(i.opened, i.scan, i.label, _image_of(i.opened).is_computed) for i in images]
 
 

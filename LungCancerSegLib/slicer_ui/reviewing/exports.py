@@ -13,7 +13,7 @@ from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, ExportContent, ExportOptions
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.slicer_ui.mrml import dicom_source
-from LungCancerSegLib.slicer_ui.state.actions import Feature, Session
+from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action
 from LungCancerSegLib.slicer_ui.state.events import INTERACTION, Changed, Signal
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
@@ -64,7 +64,7 @@ class Exports(Feature):
                 pet=opened.pet.figures(opened.listing) if opened.pet else None,
             )
             request = jobs.ExportReview(content, replace(options, dicom_folder=dicom_folder))
-            written = partial(self._written, opened, opened.contents, request)
+            written = partial(self._written, opened, opened.contents, len(opened.listing.in_state("pending")))
             if options.with_phases and opened.record.igtvs:
                 steps = _with_phases(request, opened, self._scene.linked_reviews(opened))
                 self._runner.start_steps(steps, _("Exporting"), written, opened)
@@ -76,10 +76,12 @@ class Exports(Feature):
             self._scene.show_image(self._scene.current.record.planning_key)
         return self._scene.change(start, thorough=True)
 
-    def dismiss_concerns(self) -> None:
+    @action(_("Not now"), _("Closes this list."))
+    def dismiss_concerns(self) -> bool:
         self._check = None
         self._events.add(Changed.EXPORT)
         self._scene.say("")
+        return True
 
     def _check_again_if_due(self) -> None:
         """The concerns follow the review, so that each one leaves the list when it has been put right."""
@@ -99,9 +101,7 @@ class Exports(Feature):
             request = jobs.FindConcerns(check.opened.record, check.opened.listing.image_key)
             self._runner.submit(Job(request, arrived), check.opened)
 
-    def _written(
-        self, opened: OpenReview, contents: object, request: jobs.ExportReview, outcome: jobs.ExportOutcome
-    ) -> None:
+    def _written(self, opened: OpenReview, contents: object, pending: int, outcome: jobs.ExportOutcome) -> None:
         self._scene.synchronise()
         self._events.add(Changed.EXPORT)
         if outcome.concerns:
@@ -114,7 +114,7 @@ class Exports(Feature):
             self._scene.say(_("Nothing was exported. {losses}").format(losses=losses), "error")
             self.would_lose.emit(losses)
             return
-        opened.exported, pending = (contents, folder), len(request.content.listing.in_state("pending"))
+        opened.exported = (contents, folder)
         lines = [_("Exported to {folder}").format(folder=Path(folder).as_posix())]
         if pending:
             lines.append(_("Left out as still pending: {count}.").format(count=pending))

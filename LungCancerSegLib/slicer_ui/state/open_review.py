@@ -196,7 +196,7 @@ class OpenReview:
         """Also of itself."""
         return other is not None and self.review.history is other.review.history
 
-    def join(self, other: "OpenReview", scan: ScanIdentity, label: str = "", is_computed: bool = False) -> str:
+    def join(self, other: "OpenReview", scan: ScanIdentity, label: str, is_computed: bool) -> str:
         """Makes the other a relative, and returns the key of its image."""
         was_linked = self.is_linked_with(other)
         image_key = phase_rules.join(self.review, other.review, scan, label, is_computed)
