@@ -47,11 +47,11 @@ class ReferenceActions(Feature):
 
     @property
     def is_busy(self) -> bool:
-        """While contours that have been read are being put into the scene."""
+        """Whether contours that have been read are still being put into the scene."""
         return bool(self._additions)
 
     def find_files_again(self) -> None:
-        """For files that have been written or imported since the CT was chosen."""
+        """Searches again, for files that have been written or imported since the CT was chosen."""
         if self._scene.current:
             self._scene.current.were_files_sought = False
             self._scene.synchronise_soon()
@@ -90,7 +90,7 @@ class ReferenceActions(Feature):
 
     @action(needs=[open_review])
     def set_use(self, use: ReferenceUse) -> bool:
-        """Whether several references are observers or separate lesions, and how observers are combined."""
+        """Sets whether several references are observers or separate lesions, and how observers are combined."""
         return self._scene.change(lambda opened: opened.reference.set_use(use))
 
     def close(self) -> None:
@@ -115,7 +115,7 @@ class ReferenceActions(Feature):
         self._runner.submit(Job(request, arrived, lambda reason: arrived(None, reason)))
 
     def _find_files_if_due(self) -> None:
-        """Not while phases are played, since each search sends its CT to the worker."""
+        """Looks for contour files, but not while phases are played, since each search sends its CT to the worker."""
         for opened in (self._scene.planning, self._scene.current):
             if opened and is_in_scene(opened.ct_node) and not self._session.is_playing():
                 self._find_files(opened)
@@ -167,7 +167,7 @@ class ReferenceActions(Feature):
 
 
 def _joined(*groups: Sequence[ContourFileChoice]) -> tuple[ContourFileChoice, ...]:
-    """Each file once, as the first group describes it."""
+    """Lists each file once, as the first group describes it."""
     by_path: dict[str, ContourFileChoice] = {}
     for file in (file for group in groups for file in group):
         by_path.setdefault(file.path, file)

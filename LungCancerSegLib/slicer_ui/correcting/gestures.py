@@ -36,12 +36,12 @@ def prompt_of(gesture: Gesture, tool: Tool, ct_node: Node, grid: Grid) -> Prompt
 
 
 def click_of(gesture: Gesture, ct_node: Node, grid: Grid) -> Click:
-    """Where the button went down."""
+    """The click at the point where the button went down."""
     return Click(_within(_points_lps_mm(gesture, ct_node)[:1], grid)[0], gesture.include)
 
 
 def rectangle(gesture: Gesture) -> np.ndarray:
-    """The corners, in pixels, starting where the drag began."""
+    """The corners of the dragged rectangle, in pixels, starting where the drag began."""
     (x0, y0), (x1, y1) = gesture.pixels[0], gesture.pixels[-1]
     return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
 
@@ -60,7 +60,7 @@ def _within(points_lps_mm: np.ndarray, grid: Grid) -> tuple[Point, ...]:
 
 
 def _box(gesture: Gesture, ct_node: Node, grid: Grid, normal: np.ndarray) -> Bounds:
-    """It runs through the whole scan. A box from another view limits its depth."""
+    """The dragged box, running through the whole scan. A box from another view limits its depth."""
     first, second, _third, fourth = all_from_world_ras(ct_node, gesture.plane.to_ras(rectangle(gesture)))
     heights_mm = (grid.corners_lps_mm - first) @ normal
     low_mm, high_mm = heights_mm.min() - grid.spacing_mm.max(), heights_mm.max() + grid.spacing_mm.max()

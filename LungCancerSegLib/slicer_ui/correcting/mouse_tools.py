@@ -117,7 +117,6 @@ class MouseTools(Feature):
             self._events.send(Changed.TOOL)
 
     def leave(self) -> None:
-        """Gives the mouse back to Slicer."""
         self.stop_picking()
         self.end_tool()
 

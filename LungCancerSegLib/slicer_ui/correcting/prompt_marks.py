@@ -34,7 +34,7 @@ class PromptMarks:
         self._voxel_ras = np.eye(3)
 
     def update(self, prompts: Sequence[Prompt], ct_node: Node, grid: Grid) -> bool:
-        """Returns whether anything has changed."""
+        """Takes the prompts to show, and returns whether anything has changed."""
         parent = ct_node.GetParentTransformNode()
         placement = (ct_node.GetID(), parent and (parent.GetID(), parent.GetTransformToWorldMTime()))
         known = self._points_ras if placement == self._placement else {}
@@ -65,7 +65,7 @@ class PromptMarks:
 
 
 def gesture_line(gesture: Gesture, tool: Tool) -> Line:
-    """Of a drag that is under way."""
+    """The line of a drag that is under way."""
     pixels = rectangle(gesture) if tool == "box" else np.array(gesture.pixels)
     closed = np.vstack([pixels, pixels[:1]]) if tool in ("outline", "box") else pixels
     return Line(closed, _COLOURS[gesture.include] if tool == "click" else DRAWN)
@@ -87,7 +87,7 @@ def _points_lps_mm(prompt: Click | Stroke | DrawnSlice | Bounds | Split) -> np.n
 
 
 def _densely(points: np.ndarray) -> np.ndarray:
-    """So that a line also shows in a view that it only passes through."""
+    """Adds points along a line, so that it also shows in a view that it only passes through."""
     way_mm = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
     stations_mm = np.union1d(way_mm, np.arange(0, way_mm[-1], _STEP_MM))
     return np.transpose([np.interp(stations_mm, way_mm, along) for along in points.T])

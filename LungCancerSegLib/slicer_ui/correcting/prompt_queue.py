@@ -48,7 +48,7 @@ class Target:
 
 @dataclass(eq=False)
 class _Queued:
-    """`undone` is what redo had to offer before it. `outcome` holds the lesions as its answer left them."""
+    """A prompt in the queue. `undone` is what redo offered before it, and `outcome` the lesions after its answer."""
 
     target: Target
     prompt: Prompt
@@ -58,7 +58,7 @@ class _Queued:
 
 
 class PromptQueue(Feature):
-    """Undo and redo pass through here, since a prompt that still waits is the newest step."""
+    """Sends prompts to the worker in turn. Undo and redo pass through here, as a waiting prompt is the newest step."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -91,7 +91,7 @@ class PromptQueue(Feature):
         return [queued.prompt for queued in self._waiting if queued.target.is_same(target)]
 
     def prepare(self, opened: OpenReview) -> None:
-        """Any fault will be reported by the first prompt."""
+        """Loads the corrector ahead of the first prompt, which will report any error."""
         if not self._runner.client.has_urgent_job:
             request = jobs.PrepareCorrector(settings.model(), settings.device())
             self._runner.submit(Job(request, is_urgent=True), opened)
@@ -102,7 +102,7 @@ class PromptQueue(Feature):
         self._events.send()
 
     def take_back(self, prompt: Prompt) -> None:
-        """As if the newest prompt had never been made, whether it waits or has been answered. Call it in a change."""
+        """Removes the newest prompt without a trace, whether it waits or has been answered. Call it in a change."""
         queued = self._newest
         if queued is None or queued.prompt is not prompt:
             return
@@ -115,7 +115,7 @@ class PromptQueue(Feature):
         self._remember_lesions(target.opened)
 
     def keep_selection(self) -> None:
-        """The user has turned to another contour, so a new one that is still to come must not be selected."""
+        """Keeps a new contour that is still to come from being selected, as the user has turned to another."""
         for queued in self._waiting:
             queued.target.selects = False
 
@@ -162,7 +162,7 @@ class PromptQueue(Feature):
         self._drop(orphans, _("The CT is no longer in the scene."))
 
     def _undo_or_redo(self, step: Callable[[OpenReview], str]) -> bool:
-        """A step that was made on another image of a 4D-CT is shown there."""
+        """Takes the step in the history. One that was made on another image of a 4D-CT is shown there."""
         images = []
 
         def move(opened: OpenReview) -> None:
@@ -217,7 +217,7 @@ class PromptQueue(Feature):
         )
 
     def _arrived(self, request: jobs.Correct, ct_key: object, answer: jobs.Corrected) -> None:
-        """An answer to a contour or a CT that has been edited meanwhile is asked for again."""
+        """Applies the answer, or asks again if the contour or the CT has been edited meanwhile."""
         queued, opened = self._waiting[0], self._waiting[0].target.opened
         self._job, notice = None, self._scene.notice
         self._unseen_timer.start(_UNSEEN_MS)
@@ -314,7 +314,7 @@ def _same_masks(one: jobs.Correct, other: jobs.Correct) -> bool:
 
 
 def _start_contour(review: Review, role: Role, prompt: Prompt, answer: jobs.Corrected) -> str:
-    """As one step of the history."""
+    """Lists the answer as a new contour, in one step of the history, and returns its key."""
     draft = Review(review.ct, review.record, review.reviewer, review.conventions, review.listing.image_key)
     key = draft.add_drawn()
     draft.set_role(key, role)

@@ -27,7 +27,7 @@ def has_nvidia_card() -> bool:
 
 
 def install(trial_failed: bool) -> None:
-    """torch comes first, and from the PyTorch extension. One that cannot use the card is replaced after asking."""
+    """Installs torch by the PyTorch extension, and then the rest. A torch that cannot use the card is replaced."""
     version = packages.installed_version("torch")
     replacing = bool(version) and (trial_failed or _is_cpu_only(version))
     if replacing or not packages.are_installed(PACKAGES[:1]):
@@ -46,7 +46,7 @@ def install(trial_failed: bool) -> None:
 
 
 def _is_cpu_only(version: str) -> bool:
-    """PyPI's build for Windows is, and does not say so."""
+    """Whether this torch has no CUDA. PyPI's build for Windows has none, and does not say so."""
     return "+cpu" in version or (sys.platform == "win32" and "+cu" not in version)
 
 
@@ -74,7 +74,7 @@ def _pytorch_extension() -> Any:
 
 
 def _build_for_card() -> str | None:
-    """None leaves the choice to the PyTorch extension."""
+    """The CUDA build that an older card needs, or None to leave the choice to the PyTorch extension."""
     command = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_QUERY_SECONDS)

@@ -31,25 +31,25 @@ def are_installed(requirements: Sequence[str]) -> bool:
 
 
 def installed_version(distribution: str) -> str:
-    """Empty if it is not installed."""
+    """The distribution's version, or empty if it is not installed."""
     with suppress(metadata.PackageNotFoundError):
         return metadata.version(distribution)
     return ""
 
 
 def required() -> list[str]:
-    """ONNX Runtime also comes under other names, such as onnxruntime-gpu. Ours would overwrite that one's files."""
+    """The needed packages, without ONNX Runtime if it is there under another name, whose files ours would replace."""
     has_another_runtime = find_spec("onnxruntime") and not installed_version("onnxruntime")
     return [requirement for requirement in REQUIRED if not (requirement == ONNX_RUNTIME and has_another_runtime)]
 
 
 def fast_cpu() -> list[str]:
-    """Empty where OpenVINO cannot be installed. On macOS it would need an older numpy than Slicer's."""
+    """OpenVINO, or nothing where it cannot be installed. On macOS it would need an older numpy than Slicer's."""
     return FAST_CPU if sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64") else []
 
 
 def install_for_first_use(in_testing: bool = False) -> None:
-    """The module works without OpenVINO, so a failure with it is followed by a try without it."""
+    """Installs what is required, with OpenVINO if that works, since the module can do without it."""
     if are_installed(required()):
         return
     with guarded_install() as constraints:

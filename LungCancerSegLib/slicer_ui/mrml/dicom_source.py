@@ -15,7 +15,7 @@ SEQUENCE_FILES_ATTRIBUTE = "MultiVolume.FrameFileList"
 
 
 def dicom_paths(ct_node: Node) -> tuple[str, ...]:
-    """Its files, or the folder that holds them. Only a lead: the worker checks that they are this very scan."""
+    """The volume's files, or the folder that holds them. The worker checks that they are this very scan."""
     if files := tuple(dict.fromkeys(dicom_files(ct_node))):
         return files
     folder = dicom_folder(ct_node)
@@ -30,13 +30,13 @@ def dicom_folder(ct_node: Node) -> Path | None:
 
 
 def remember_folder(ct_node: Node) -> None:
-    """Saving the scene makes a volume from Add Data forget its files."""
+    """Notes the DICOM folder on the volume. Saving the scene makes a volume from Add Data forget its files."""
     if folder := dicom_folder(ct_node):
         ct_node.SetAttribute(mrml_keys.DICOM_FOLDER, str(folder))
 
 
 def remember_files(ct_node: Node, files: Sequence[str]) -> None:
-    """For a volume that we have read ourselves."""
+    """Notes the files of a volume that we have read ourselves."""
     ct_node.SetAttribute(mrml_keys.DICOM_FILES, json.dumps(list(files)))
 
 
@@ -53,9 +53,9 @@ def patients_contour_files(ct_node: Node) -> tuple[str, ...]:
 
 
 def dicom_files(ct_node: Node) -> Iterator[str]:
-    """Those that are still there, of a volume from the DICOM module, from Add Data or from a batch.
+    """The files that still exist of a volume from the DICOM module, from Add Data or from a batch.
 
-    Also of a MultiVolume, and of a sequence that the DICOM module made.
+    The node may also be a MultiVolume, or a sequence that the DICOM module made.
     """
     yield from filter(_exists, (ct_node.GetAttribute(SEQUENCE_FILES_ATTRIBUTE) or "").split(","))
     yield from filter(_exists, json.loads(ct_node.GetAttribute(mrml_keys.DICOM_FILES) or "[]"))

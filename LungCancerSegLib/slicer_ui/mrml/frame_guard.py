@@ -76,7 +76,7 @@ def _follow_frame(browser: Node, _event: str) -> None:
 
 
 def _show_frame_of(segmentation: Node) -> None:
-    """Someone has chosen it in Segment Editor, and would otherwise paint it over another frame."""
+    """Shows the frame of a segmentation chosen in Segment Editor, which would otherwise paint over another."""
     for review in ReviewNode.all():
         is_its = review.frame and review.linked("segmentation") is segmentation
         if is_its and sequences.selected_frame(review.ct_node) != review.frame:

@@ -28,7 +28,7 @@ def volume_of(node: Node) -> Volume | None:
 
 
 def add_ct(ct: Volume, name: str, window_level: Sequence[float]) -> Node:
-    """Spares Slicer the histogram that it would take for a window of its own."""
+    """Adds a volume node with this window, which spares Slicer the histogram for a window of its own."""
     image = vtk.vtkImageData()
     image.SetDimensions(ct.grid.shape[::-1])
     image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(ct.array.ravel(), deep=True))
@@ -52,7 +52,7 @@ def file_beside(node: Node, other: Node) -> None:
 
 
 def is_acquisition_transform(parent: Node, volume: Volume) -> bool:
-    """Slicer's correction of uneven slices is known by its shape: a displacement at each corner of each slice."""
+    """Whether it is Slicer's correction of uneven slices, which has a displacement at each corner of each slice."""
     warp = parent and parent.GetTransformToParentAs("vtkGridTransform", False)
     return bool(warp) and warp.GetDisplacementGrid().GetDimensions() == (2, 2, volume.grid.shape[0])
 
@@ -85,7 +85,7 @@ def all_from_world_ras(ct_node: Node, points_ras_mm: ArrayLike) -> np.ndarray:
 
 
 def labelmap_of(mask: Volume, lattice: Grid) -> Node:
-    """Cropped, with the CT's geometry, so that neither Slicer nor Segment Editor resamples it."""
+    """The mask as a cropped labelmap with the CT's geometry, so that nothing in Slicer resamples it."""
     mask = mask_on(mask, lattice)
     image = slicer.vtkOrientedImageData()
     image.SetImageToWorldMatrix(_ijk_to_ras(lattice))
@@ -98,7 +98,7 @@ def labelmap_of(mask: Volume, lattice: Grid) -> Node:
 
 
 def mask_stamp(node: Node, segment_id: str, ct_node: Node) -> object:
-    """Stays equal for as long as `mask_of` would give the same."""
+    """A value that stays equal for as long as `mask_of` would give the same."""
     segment, image = _labelmap(node, segment_id, ct_node)
     voxels = image and (image.GetMTime(), segment.GetLabelValue())
     if node.GetParentTransformNode() is ct_node.GetParentTransformNode():
@@ -122,7 +122,7 @@ def mask_of(node: Node, segment_id: str, ct_node: Node) -> Volume:
 
 
 def _labelmap(node: Node, segment_id: str, ct_node: Node) -> tuple[Node, Node]:
-    """Structure sets come as contours or surfaces, and get their voxels here."""
+    """The segment and its labelmap. Structure sets come as contours or surfaces, and get their voxels here."""
     name = slicer.vtkSegmentationConverter.GetSegmentationBinaryLabelmapRepresentationName()
     if not node.GetSegmentation().ContainsRepresentation(name):
         setting = slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName()
@@ -158,5 +158,5 @@ def _ijk_to_ras(grid: Grid) -> Node:
 
 
 def _flipped(point: Sequence[float]) -> list[float]:
-    """RAS to LPS, and back."""
+    """Converts RAS to LPS, and back."""
     return [-float(point[0]), -float(point[1]), float(point[2])]

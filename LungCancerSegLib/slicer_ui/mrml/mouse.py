@@ -13,9 +13,9 @@ from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView, ViewPlane, sho
 
 _BEFORE_SLICER = 2.0
 _CLICK_PIXELS = 4
-"""A hand moves this far during a click."""
+"""How far a hand moves during a click."""
 _DOUBLE_CLICK_PIXELS = 12
-"""And this far during a double click, on a fine screen."""
+"""How far it moves during a double click, on a fine screen."""
 
 
 @dataclass(eq=False)
@@ -49,7 +49,7 @@ class _DoubleClick:
 
 
 class Mouse:
-    """The left button includes, and with Ctrl or Alt it excludes, as a right click does.
+    """Turns clicks and drags into gestures. The left button includes; Ctrl, Alt or a right click excludes.
 
     `on_gesture` gets each gesture that is complete, without waiting to see whether a second click follows.
     `take_back` is called if the newest one turns out to be half of a double click, with which Slicer maximises a view.
@@ -85,7 +85,7 @@ class Mouse:
         self._observe_new_views()
 
     def let_go(self) -> None:
-        """Slicer has the mouse again, but a second click still takes back the newest gesture."""
+        """Gives Slicer the mouse again, but lets a second click still take back the newest gesture."""
         if self.is_held:
             self.is_held = False
             self._modes.removeObservers()
@@ -122,13 +122,13 @@ class Mouse:
             show_cross_cursor(True)
 
     def _handle(self, view: SliceView, handler: Callable[[SliceView], bool], _source: object, event: str) -> None:
-        """A handler returns whether it has used the event up."""
+        """Runs the handler, and keeps the event from Slicer if that returns True."""
         command = view.interactor.GetCommand(self._observers[view][event])
         if not self._is_handing_back and handler(view):
             command.AbortFlagOn()
 
     def _pressed(self, button: str, view: SliceView) -> bool:
-        """A press during a gesture gives that up."""
+        """Begins a gesture, and gives up any that is under way."""
         if not self.is_held:
             self.give_back()
             return False
@@ -173,7 +173,7 @@ class Mouse:
         return was_ignoring or gesture is not None
 
     def _hand_back_zoom(self, view: SliceView) -> None:
-        """The press was held back, since Slicer would answer a right click with its menu."""
+        """Replays a right drag's press to Slicer. It was held back, as a right click would open Slicer's menu."""
         self.gesture, self._is_handing_back = None, True
         try:
             view.interactor.InvokeEvent("RightButtonPressEvent")

@@ -15,7 +15,7 @@ _WIDTH_PIXELS, _SHADOW_PIXELS = 2, 4
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """`pixels` is [point, (x, y)], and `colour` is RGB from 0 to 255."""
+    """A line on the screen. `pixels` is [point, (x, y)], and `colour` is RGB from 0 to 255."""
 
     pixels: np.ndarray
     colour: tuple[int, int, int]
@@ -27,7 +27,7 @@ def circle(centre_pixels: np.ndarray, radius_pixels: float) -> np.ndarray:
 
 
 class Overlay:
-    """`lines_in` is asked again whenever a view moves."""
+    """Draws the lines that `lines_in` gives for each view, and asks again whenever a view moves."""
 
     def __init__(self, lines_in: Callable[[SliceView], Iterable[Line]]) -> None:
         self._lines_in = lines_in

@@ -34,7 +34,7 @@ class DicomPatient:
 
 
 def patient_of(node: Node) -> DicomPatient | None:
-    """From the subject hierarchy, or else from what was noted on a volume, or from its DICOM files."""
+    """The node's patient: from the subject hierarchy, from what was noted on a volume, or from its DICOM files."""
     node = unstraightened(node)
     hierarchy, item = slicer.mrmlScene.GetSubjectHierarchyNode(), _patient_item(node)
     filed = [hierarchy.GetItemAttribute(item, f"DICOM.{keyword}") if item else "" for keyword in _KEYWORDS]
@@ -46,7 +46,7 @@ def patient_of(node: Node) -> DicomPatient | None:
 
 
 def is_same_patient(node: Node, other: Node) -> bool | None:
-    """By their DICOM patients, or else by lying under one subject in the Data module. None if nothing says."""
+    """Whether both have one DICOM patient, or else one subject in the Data module. None if nothing says."""
     one, another = patient_of(node), patient_of(other)
     if one and another:
         return one.identifiers.same_patient(another.identifiers)
@@ -63,7 +63,7 @@ def patient_in(file: Path) -> DicomPatient | None:
 
 
 def note_patient(ct_node: Node, patient: DicomPatient | None) -> None:
-    """For a volume that will not know its files, as one from Add Data once the scene is saved."""
+    """Notes the patient on a volume that may lose its files, as one from Add Data does when the scene is saved."""
     if patient:
         ct_node.SetAttribute(mrml_keys.PATIENT_ID, patient.patient_id)
         ct_node.SetAttribute(mrml_keys.PATIENT_NAME, patient.name)
@@ -72,7 +72,7 @@ def note_patient(ct_node: Node, patient: DicomPatient | None) -> None:
 def check_belongs_with(
     segmentation: Node, segment_ids: Sequence[str], ct_node: Node, scan_sha256: Callable[[], str]
 ) -> None:
-    """Refuses a segmentation of another patient, and one that records another scan as its own."""
+    """Raises InputError for an unknown segment, another patient's segmentation, or one that records another scan."""
     name = segmentation.GetName()
     if unknown := set(segment_ids) - set(segmentation.GetSegmentation().GetSegmentIDs()):
         raise InputError(_("{name} has no segment {key}.").format(name=name, key=min(unknown)))

@@ -27,7 +27,7 @@ _SAMPLES_PER_AXIS = 24
 
 @dataclass(frozen=True)
 class VolumeHeader:
-    """Empty for a volume that did not come from DICOM."""
+    """What a volume's DICOM header says. Empty for a volume that did not come from DICOM."""
 
     modality: str = ""
     frame_uid: str = ""
@@ -40,7 +40,7 @@ class _StoredCalibration:
 
 
 def voxels_stamp(node: Node) -> tuple[str, int]:
-    """Stays equal for as long as the node holds the same voxels."""
+    """A value that stays equal for as long as the node holds the same voxels."""
     image = node.GetImageData()
     return node.GetID(), image.GetMTime() if image else 0
 
@@ -53,7 +53,7 @@ def header_of(node: Node) -> VolumeHeader:
 
 
 def note_header(node: Node) -> None:
-    """A saved scene may be opened where the DICOM files are not."""
+    """Notes the header on the volume, since a saved scene may be opened where the DICOM files are not."""
     header = header_of(node)
     for name, value in zip(_HEADER_ATTRIBUTES, (header.modality, header.frame_uid), strict=True):
         if value and node.GetAttribute(name) != value:
@@ -65,7 +65,7 @@ def is_dicom_pet(node: Node) -> bool:
 
 
 def may_be_pet(node: Node) -> bool:
-    """Also a volume file that is no CT and could hold SUV, which only the user can confirm."""
+    """Whether it is a DICOM PET, or a volume file that could hold SUV, which only the user can confirm."""
     if modality := header_of(node).modality:
         return modality == "PT"
     return _could_hold_suv(*voxels_stamp(node), bool(_PET_NAME.search(node.GetName() or "")))
@@ -77,7 +77,7 @@ def possible_pets() -> list[Node]:
 
 
 def calibration_of(node: Node) -> PetCalibration | None:
-    """None if the voxels have changed since."""
+    """The PET's stored calibration, or None if it has none or its voxels have changed since."""
     stored = node.GetAttribute(mrml_keys.SUV_CALIBRATION)
     return _valid_calibration(*voxels_stamp(node), stored) if stored else None
 
@@ -88,7 +88,7 @@ def keep_calibration(node: Node, calibration: PetCalibration) -> None:
 
 
 def voxels_of(node: Node) -> Volume:
-    """Of one of the `possible_pets`."""
+    """The voxels of one of the `possible_pets`."""
     volume = volume_of(node)
     assert volume is not None
     return volume
@@ -126,5 +126,5 @@ def _valid_calibration(node_id: str, _modified: int, document: str) -> PetCalibr
 
 
 def _sample_sha256(volume: Volume) -> str:
-    """In the order in which they are stored, which hardening a linear transform leaves alone."""
+    """Hashes a sample of the voxels in their stored order, which hardening a linear transform leaves alone."""
     return Fingerprint.of(Volume(volume.array, Grid.axial(volume.grid.shape, (1, 1, 1)))).sample_sha256

@@ -19,7 +19,7 @@ from LungCancerSegLib.slicer_ui.mrml.pet_nodes import voxels_of, voxels_stamp
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
 _FITTING_POINTS, _WARP_POINTS = 4, 12
-"""Along each axis. A warp can be slow to evaluate, and is smooth at the scale of a lesion."""
+"""Points along each axis. A warp can be slow to evaluate, and is smooth at the scale of a lesion."""
 
 
 class PlacedPet:
@@ -29,7 +29,7 @@ class PlacedPet:
         self._uptakes: WeakKeyDictionary[Volume, Uptake] = WeakKeyDictionary()
 
     def uptake(self, mask: Volume) -> Uptake | None:
-        """None for an empty mask."""
+        """The SUV figures inside the mask, or None if it is empty."""
         if (placement := self._present_placement()) != self._placement:
             self._placement, self._uptakes = placement, WeakKeyDictionary()
         if mask not in self._uptakes and (uptake := uptake_of(mask, self.suv_around(mask))):
@@ -45,7 +45,7 @@ class PlacedPet:
         )
 
     def suv_around(self, mask: Volume) -> Volume:
-        """In the CT's coordinates, and NaN beyond the PET. Under a linear transform, these are the PET's own voxels.
+        """The SUV near the mask in the CT's coordinates, NaN beyond the PET. A linear transform keeps its voxels.
 
         Under a warp, they lie where the nearest linear transform puts them, and each has the nearest voxel's value.
         """
@@ -80,6 +80,6 @@ class PlacedPet:
 
 
 def _spread_over(grid: Grid, count: int) -> np.ndarray:
-    """[point, axis] in LPS mm, from corner to corner."""
+    """Points spread evenly from corner to corner, as [point, axis] in LPS mm."""
     axes = (np.linspace(0, size - 1, count) for size in grid.shape)
     return grid.to_lps(np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3))

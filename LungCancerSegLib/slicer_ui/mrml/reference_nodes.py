@@ -21,7 +21,7 @@ _OUTLINE = {"Visibility2DFill": False, "Visibility2DOutline": True, "SliceInters
 
 
 def add_copy(name: str, source: str, ct_node: Node) -> Node:
-    """Empty and hidden. It takes the place of an untouched copy from the same `source`."""
+    """Adds an empty, hidden segmentation, in place of any untouched copy from the same `source`."""
     for earlier in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
         if earlier.GetAttribute(mrml_keys.OPENED_FROM) == source and is_untouched_copy_for(earlier, ct_node):
             remove_node(earlier)
@@ -102,12 +102,12 @@ def _is_drawn_on_another(segmentation: Node, ct_node: Node) -> bool:
 
 
 def colour_of(segment_id: str, shown_ids: Sequence[str]) -> Colour:
-    """The first is red, and the others differ, so that observers can be told apart."""
+    """A segment's outline colour. The first is red and the others differ, so that observers can be told apart."""
     return _COLOURS[shown_ids.index(segment_id) % len(_COLOURS)] if segment_id in shown_ids else COLOUR
 
 
 def outline(segmentation: Node, segment_ids: Sequence[str]) -> None:
-    """Only these segments are shown. Their own colours are not changed, so a saved copy keeps them."""
+    """Shows only these segments, as outlines that hide no contour. A saved copy keeps their own colours."""
     segmentation.CreateDefaultDisplayNodes()
     display, all_ids = segmentation.GetDisplayNode(), segmentation.GetSegmentation().GetSegmentIDs()
     with slicer.util.NodeModify(display):

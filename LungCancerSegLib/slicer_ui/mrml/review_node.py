@@ -14,7 +14,7 @@ _CLASS = "vtkMRMLScriptedModuleNode"
 
 
 class ReviewNode:
-    """`node` appears with the first thing that there is to keep. `frame` is an index value, if the CT is a sequence's.
+    """One review's hidden `node`, which is made when first needed. `frame` is an index value, for a sequence.
 
     Each image of a 4D-CT has a node of its own, and all but one link to the node that holds their "record".
     """
@@ -32,7 +32,7 @@ class ReviewNode:
 
     @classmethod
     def all(cls) -> list["ReviewNode"]:
-        """Oldest first. `ct_node` is None where the CT was deleted."""
+        """The scene's reviews, oldest first. `ct_node` is None where the CT was deleted."""
         nodes = (node for node in slicer.util.getNodesByClass(_CLASS) if node.GetAttribute(mrml_keys.IS_REVIEW))
         return [cls(node.GetNodeReference("ct"), node) for node in nodes]
 
@@ -45,7 +45,7 @@ class ReviewNode:
         self.set_attribute(mrml_keys.IMAGE, image_key)
 
     def set_texts(self, texts: Mapping[str, str]) -> None:
-        """All but "record" are named by their hash, so those that are there already stay."""
+        """Stores the record's texts. All but "record" are named by their hash, so those that are there already stay."""
         node = self.linked("record") or self._present_node()
         stored = set(node.GetParameterNames())
         with slicer.util.NodeModify(node):

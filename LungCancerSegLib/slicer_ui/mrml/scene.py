@@ -20,7 +20,7 @@ def add_node(node_class: str, name: str) -> Node:
 
 
 def remove_node(node: Node) -> None:
-    """With its display and storage nodes, which would otherwise stay behind."""
+    """Removes the node with its display and storage nodes, which would otherwise stay behind."""
     if not is_in_scene(node):
         return
     count = node.GetNumberOfDisplayNodes() if node.IsA("vtkMRMLDisplayableNode") else 0

@@ -17,7 +17,7 @@ SETTINGS_CLASS = "vtkMRMLSegmentEditorNode"
 
 
 def protect_contours(*_event: object) -> None:
-    """An editor allows overlap while it holds a review's segmentation, and gets the user's own mode back after."""
+    """Makes an editor allow overlap while it holds a review's segmentation, and restores the user's mode after."""
     if slicer.mrmlScene.IsBatchProcessing():
         return
     for settings in slicer.util.getNodesByClass(SETTINGS_CLASS):
@@ -34,14 +34,14 @@ def protect_contours(*_event: object) -> None:
 
 
 def forget_undo_steps(segmentation: Node) -> None:
-    """The editor's undo restores the whole segmentation, and would take back what the panel has done since."""
+    """Empties the editor's history. Its undo restores all segments, and would take back the panel's changes."""
     for editor in _editors():
         if segmentation and editor.segmentationNode() is segmentation:
             editor.undoEnabled = True  # the only way from Python to empty its history
 
 
 def move_on_from(segmentation: Node, segment_id: str, successor_id: str) -> None:
-    """Before a segment is replaced, or the next stroke would land on another contour."""
+    """Selects the successor of a segment that is being replaced, or the next stroke would land on another contour."""
     forget_undo_steps(segmentation)
     for editor in _editors():
         settings = editor.mrmlSegmentEditorNode()
@@ -54,7 +54,7 @@ def is_shown_on(segmentation: Node) -> bool:
 
 
 def follow_review(segmentation: Node, ct_node: Node) -> None:
-    """An editor that was left on another review would paint on hidden contours of another scan.
+    """Turns editors from another review to this one, or they would paint on hidden contours of another scan.
 
     Left on none, Slicer's own editor would take the scene's first segmentation when it is next opened.
     """
@@ -82,7 +82,7 @@ def open_on(segmentation: Node, ct_node: Node, segment_id: str) -> None:
 
 
 def _editors() -> list[Node]:
-    """Other modules have editors of their own."""
+    """All Segment Editor widgets, with those of other modules."""
     if not slicer.mrmlScene.GetFirstNodeByClass(SETTINGS_CLASS):
         return []
     return [widget for widget in slicer.app.allWidgets() if isinstance(widget, slicer.qMRMLSegmentEditorWidget)]

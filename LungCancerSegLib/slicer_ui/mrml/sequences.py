@@ -11,7 +11,7 @@ BROWSER_CLASS = "vtkMRMLSequenceBrowserNode"
 
 
 def browser_of(proxy: Node) -> Node:
-    """None for an ordinary volume."""
+    """The browser that plays the volume's sequence, or None for an ordinary volume."""
     browsers = slicer.util.getNodesByClass(BROWSER_CLASS) if proxy else ()
     return next((browser for browser in browsers if browser.GetSequenceNode(proxy)), None)
 
@@ -33,7 +33,7 @@ def frame_node(proxy: Node, frame: str) -> Node:
 
 
 def selected_frame(proxy: Node) -> str:
-    """Empty for an ordinary volume."""
+    """The index value of the frame that the sequence is at, or empty for an ordinary volume."""
     browser = browser_of(proxy)
     number = browser.GetSelectedItemNumber() if browser else -1
     is_valid = number >= 0 and number < browser.GetNumberOfItems()

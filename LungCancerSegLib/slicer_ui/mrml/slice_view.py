@@ -38,7 +38,7 @@ class ViewPlane:
 
 @dataclass(frozen=True)
 class SliceView:
-    """Holds no widget, since closing the scene can destroy one."""
+    """One slice view. It holds no widget, since closing the scene can destroy one."""
 
     name: str
     node: Node

@@ -30,13 +30,13 @@ def is_shown(ct_node: Node, view_name: str = "") -> bool:
 
 
 def show_ct(ct_node: Node) -> None:
-    """Leaves a fusion with PET as it is."""
+    """Shows the CT unless a view has it already, so that a fusion with PET stays as it is."""
     if not is_shown(ct_node):
         slicer.util.setSliceViewerLayers(background=ct_node, fit=True)
 
 
 def show_alone(ct_node: Node) -> None:
-    """With nothing of another scan over it."""
+    """Shows the CT with nothing of another scan over it."""
     slicer.util.setSliceViewerLayers(background=ct_node, foreground=None, label=None, fit=True)
 
 
@@ -112,7 +112,7 @@ def set_window(ct_node: Node, window_level: tuple[float, float]) -> None:
 
 
 def users_window(ct_node: Node) -> tuple[float, float] | None:
-    """None while it is Slicer's own choice, or the one that the DICOM module took from the header."""
+    """The (width, level) that the user has set. None while it is Slicer's choice, or the DICOM header's."""
     display = ct_node.GetDisplayNode()
     if display is None or display.GetAutoWindowLevel():
         return None

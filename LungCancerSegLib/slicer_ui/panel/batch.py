@@ -30,7 +30,7 @@ def _described(row: WorklistRow) -> str:
 
 
 class BatchControls(Section):
-    """Its `opener`, its `navigation` and its `widget`, which holds what must be settled, go in different places."""
+    """The batch's controls. Its `opener`, its `navigation` and its `widget`, for warnings, go in different places."""
 
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.JOB | Changed.WORKLIST)

@@ -122,7 +122,7 @@ def _figures(phase: TrackedPhase) -> list[str]:
 
 
 def _tint(row: int, phase: TrackedPhase | None, is_shown: bool) -> tuple[int, ...]:
-    """The label shows the decision and the volume any flag. The rest marks the phase that is shown."""
+    """A cell's colour. The label shows the decision, the volume any flag, and the rest the phase that is shown."""
     if phase and row == 0:
         return STATE_TINTS.get(phase.state or "", STATE_TINTS["rejected"])
     if phase and phase.flags and row == 1:

@@ -17,7 +17,7 @@ _MOST_ROWS = 6
 
 
 class CheckList(Section):
-    """`on_acknowledge` gets the very concerns that are on the screen."""
+    """Lists the concerns. `on_acknowledge` gets the very ones that are on the screen."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class CheckList(Section):
         self._scroll_timer.start(_SETTLING_MS)
 
     def _scroll(self) -> None:
-        """To the list, and back to the top once it has gone."""
+        """Scrolls to the list, and back to the top once it has gone."""
         area = self.widget.parentWidget()
         while area is not None and not isinstance(area, qt.QScrollArea):
             area = area.parentWidget()

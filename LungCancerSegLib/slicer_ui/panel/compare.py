@@ -76,7 +76,7 @@ class CompareSection(Section):
         widgets.fit_rows(self._segments, min(len(self._segment_ids), _MOST_SEGMENT_ROWS))
 
     def _list_metrics(self, comparison: Comparison | None) -> None:
-        """While new scores are on their way, the old ones are not shown."""
+        """Fills the table of scores. While new ones are on their way, the old ones are not shown."""
         rows = (comparison or Comparison(None, None, {})).rows()
         rows = [row for row in rows if self._all.checked or row.key in _HEADLINES]
         self._metrics.setRowCount(len(rows))
@@ -98,7 +98,7 @@ class CompareSection(Section):
             self._logic.references.take_up(self._logic.current.reference.node, segment_id)
 
     def _choose_node(self, node_id: str) -> None:
-        """A segmentation's only segment needs no tick."""
+        """Makes the file or the node the reference. A segmentation's only segment needs no tick."""
         if node_id.startswith(_FILE):
             self._logic.references.open_files([node_id.removeprefix(_FILE)])
             return

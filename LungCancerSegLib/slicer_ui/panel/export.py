@@ -80,7 +80,7 @@ class ExportSection(Section):
         )
 
     def refresh(self, opened: OpenReview | None) -> None:
-        """A 4D-CT's result is that of the image which its IGTVs lie on, whichever is shown."""
+        """Shows the result. A 4D-CT's is that of the image which its IGTVs lie on, whichever is shown."""
         opened = self._logic.phases.planning or opened
         in_batch = self._logic.worklist.current is not None
         self.widget.visible = bool(opened and (opened.listing.runs or opened.listing.entries or in_batch))
@@ -119,12 +119,12 @@ class ExportSection(Section):
             self._retry = None  # consent holds only for the contours that it was asked for
 
     def _source_of(self, opened: OpenReview) -> OpenReview:
-        """A computed image stands for its phases."""
+        """The review whose DICOM files count: for a computed image, that of its first phase."""
         phases = self._logic.phases.reviews if opened.listing.image.is_computed else []
         return phases[0] if phases else opened
 
     def _structure_set(self, opened: OpenReview) -> str:
-        """The CT's only one, unless the user has chosen. Among several, nothing is chosen for them."""
+        """The structure set to add to: the user's choice, or else the CT's only one. Among several there is none."""
         paths, chosen = [file.path for file in opened.structure_sets], self._answers.structure_set
         if chosen is not None and chosen in ("", *paths):
             return chosen
@@ -151,7 +151,7 @@ class ExportSection(Section):
             self._retry = partial(send, accept_loss=True)
 
     def _folders(self, opened: OpenReview, needs_dicom: bool) -> _Answers | None:
-        """Asks only for those that are not known. None if the user cancels."""
+        """Asks for the folders that are not known yet. Returns None if the user cancels."""
         answers, case = self._answers, self._logic.worklist.current
         if case:
             answers.folder = answers.folder if answers.has_failed else case.export_folder

@@ -48,7 +48,7 @@ class FeedbackRow(Section):
         widgets.fill_combo(self._reason, {**({} if reason else {"": question}), **texts}, reason or "")
 
     def _follow_rejections(self, opened: OpenReview | None) -> list[Entry]:
-        """Reject moves on to another candidate, so the reason is for the last rejection unless one is selected."""
+        """The contours that a reason is for: the selected rejected ones, or else the last, since Reject moves on."""
         rejected = opened.listing.in_state("rejected") if opened else []
         keys = {entry.key for entry in rejected}
         if opened is not self._opened:

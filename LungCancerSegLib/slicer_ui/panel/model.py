@@ -55,7 +55,7 @@ class SpeedUp(Section):
         self._accept.enabled = activity is None
 
     def try_gpu(self) -> None:
-        """Not for a user who has chosen the CPU, since loading torch would delay their first run."""
+        """Starts the trial, unless the user has chosen the CPU: loading torch would delay their first run."""
         if self._has_card and self._has_gpu_packages and (settings.device() != "cpu" or self._trial_failed):
             self._logic.try_gpu(self._on_trial)
 
@@ -66,7 +66,7 @@ class SpeedUp(Section):
         self._install(lambda: packages.install(packages.fast_cpu()))
 
     def _install(self, install: Callable[[], None]) -> None:
-        """The worker goes first, because Windows cannot replace a library that is in use."""
+        """Stops the worker and installs, because Windows cannot replace a library that is in use."""
         self._logic.stop_worker()
         try:
             install()
@@ -151,7 +151,7 @@ class ModelSection(Section):
 
 
 def narrow_card(folder: Path) -> str:
-    """Without HTML and pictures, whose addresses could name another computer."""
+    """The model's card as narrow Markdown, without HTML and pictures, whose addresses could name another computer."""
     try:
         with (folder / CARD_FILE).open(encoding="utf-8-sig", errors="replace") as file:
             text = _COMMENT.sub("", file.read(_MOST_CHARACTERS)).replace("<", "&lt;").replace("![", "[")
@@ -164,7 +164,7 @@ def narrow_card(folder: Path) -> str:
 
 
 def _as_lists(table: list[str]) -> Iterator[str]:
-    """Each row becomes a list, with the table's headings before its values."""
+    """Turns each row into a list, with the table's headings before its values."""
     headings, *rows = ([cell.strip() for cell in line.strip().strip("|").split("|")] for line in table)
     for first, *values in rows[1:]:
         yield from ("", f"**{first}**" if first else "", "")
@@ -172,7 +172,7 @@ def _as_lists(table: list[str]) -> Iterator[str]:
 
 
 def _wrappable(line: str) -> str:
-    """Qt does not wrap a block of code."""
+    """Turns a line of a code block, which Qt does not wrap, into inline code."""
     if line.startswith("```"):
         return ""
     return f"\n`{line.strip()}`\n" if line.startswith(_CODE_INDENT) and line.strip() else line

@@ -80,6 +80,6 @@ class ObserversPart(Section):
             self._logic.look_at(self._comparison.worst_lps_mm)
 
     def _jump_to_theirs(self) -> None:
-        """Of several lesions, to the one that they agree on least."""
+        """Goes to where the observers differ most, in the lesion that they agree on least."""
         if self._comparison:
             self._logic.look_at(min(self._comparison.observers, key=lambda group: group.mean_dice).worst_lps_mm)

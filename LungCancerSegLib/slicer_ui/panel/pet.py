@@ -59,7 +59,7 @@ def suv_max(opened: OpenReview, entry: Entry) -> float | None:
 
 
 def suv_text(opened: OpenReview, entry: Entry, highest: float) -> str:
-    """Beside the column for Dice, there is no room for the mean."""
+    """SUVmax and SUVmean for the table. Beside the column for Dice, there is no room for the mean."""
     uptake = uptake_of(opened, entry)
     assert uptake is not None
     mean = "" if opened.reference.segment_ids else f"/{uptake.suv_mean:.1f}"

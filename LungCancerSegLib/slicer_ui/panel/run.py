@@ -13,7 +13,7 @@ from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
 class RunSection(Section):
-    """`start` is its large button. It comes and goes from phase to phase, so it lies below the row of phases."""
+    """Chooses the CT. `start`, the large button, comes and goes from phase to phase, so it lies below the phases."""
 
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.RECORD | Changed.SCENE | Changed.JOB | Changed.WORKLIST)

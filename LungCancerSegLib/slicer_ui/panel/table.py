@@ -55,7 +55,7 @@ def confidence_wording(runs: Iterable[Result]) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class _Column:
-    """`value` is what it sorts by. Numbers have a `wording`, and start with the largest."""
+    """A column of the list. `value` is what it sorts by. Numbers have a `wording`, and start with the largest."""
 
     title: str
     tip: str
@@ -146,7 +146,7 @@ class CandidateTable(Section):
         widgets.fit_rows(self.widget, min(max(len(rows), _FEWEST_ROWS), _MOST_ROWS))
 
     def _write_headings(self, listing: Listing, entries: list[Entry]) -> None:
-        """The confidence is a chance only if every run behind the list was calibrated."""
+        """Writes the headings. The confidence is called a chance only if every run behind the list was calibrated."""
         runs = {row: listing.runs[entry.sources[0][0]] for row, entry in enumerate(entries) if entry.sources}
         title, meaning = confidence_wording(runs.values())
         for index, column in enumerate(_COLUMNS):

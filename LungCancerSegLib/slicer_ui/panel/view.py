@@ -37,7 +37,7 @@ class ViewRow(Section):
 
 
 class SelectionInSight:
-    """Turns the views only when the review or its selection has changed. The user may then scroll anywhere."""
+    """Turns the views to the selected contour when the selection changes. The user may then scroll anywhere."""
 
     def __init__(self, logic: LungCancerSegLogic) -> None:
         self._logic = logic
@@ -48,7 +48,7 @@ class SelectionInSight:
         logic.events.draw_on(Changed.REVIEW | Changed.RECORD | Changed.SELECTION | Changed.SCENE, self._follow)
 
     def set_panel_shown(self, is_shown: bool) -> None:
-        """What changes while another module is in use is shown on the way back."""
+        """Pauses or resumes following. What changes while another module is in use is shown on the way back."""
         self._is_panel_shown, self._shown_review = is_shown, None
 
     def _follow(self) -> None:
@@ -70,7 +70,7 @@ class SelectionInSight:
             opened.show(opened.selected)
 
     def _must_turn_to(self, opened: OpenReview, entry: Entry) -> bool:
-        """The views must not move from phase to phase, nor under a mouse that is about to click."""
+        """Whether the views should move: never from phase to phase, nor under a mouse that is about to click."""
         logic = self._logic
         if opened is not self._opened:
             is_same_lesion = opened.is_linked_with(self._opened) and _lesion_key(entry) in self._selected
@@ -82,5 +82,5 @@ class SelectionInSight:
 
 
 def _lesion_key(entry: Entry) -> str:
-    """The same for a GTV and its IGTV."""
+    """The key that a GTV and its IGTV share."""
     return entry.igtv_of or entry.key

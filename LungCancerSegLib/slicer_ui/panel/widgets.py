@@ -32,7 +32,7 @@ _BUTTON_PADDING = 20
 
 
 def button(name: str, text: str, tip: str, on_click: Callable[[], object], repeats: bool = False) -> Widget:
-    """A double click is one click, unless the button `repeats`."""
+    """Makes a push button. A double click is one click, unless the button `repeats`."""
     widget = qt.QPushButton(text)
     widget.objectName, widget.toolTip = name, tip
     widget.setMinimumWidth(24)
@@ -54,7 +54,7 @@ def filled(widget: Widget, colour: str) -> Widget:
 
 
 def narrow(widget: Widget) -> Widget:
-    """A button as wide as its text."""
+    """Makes the button as wide as its text."""
     widget.setFixedWidth(widget.fontMetrics().horizontalAdvance(widget.text) + _BUTTON_PADDING)
     return widget
 
@@ -66,7 +66,7 @@ def check_box(name: str, text: str, tip: str) -> Widget:
 
 
 def combo(name: str, on_choice: Callable[[str], object]) -> Widget:
-    """`on_choice` gets the item's value, and only when the user chooses: scrolling the panel past it is no choice."""
+    """Makes a combo box. `on_choice` gets the item's value when the user chooses, and not on scrolling past it."""
     widget = ctk.ctkComboBox()
     widget.objectName, widget.scrollWheelEffect = name, ctk.ctkComboBox.NeverScroll
     widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
@@ -84,7 +84,7 @@ def fill_combo(widget: Widget, texts: dict[str, str], value: str) -> None:
 
 
 def label(text: str = "", name: str = "") -> Widget:
-    """Never rich text, so that what users typed stays text."""
+    """Makes a plain-text label, so that what users typed is never taken for HTML."""
     widget = qt.QLabel(text)
     widget.objectName = name
     widget.setTextFormat(qt.Qt.PlainText)
@@ -92,7 +92,7 @@ def label(text: str = "", name: str = "") -> Widget:
 
 
 def paragraph(name: str, text: str = "") -> Widget:
-    """Wraps, and never widens the panel."""
+    """Makes a label that wraps, and never widens the panel."""
     widget = label(text, name)
     widget.wordWrap = True
     widget.setMinimumWidth(1)
@@ -115,7 +115,7 @@ def bold(widget: Widget) -> Widget:
 
 
 def show_banner(widget: Widget, text: str, tone: str) -> None:
-    """A style sheet holds on to the text colour of its day, so the one of Slicer's present style is written into it."""
+    """Shows the text, or hides the label if it is empty. A style sheet fixes the text colour, so that is set anew."""
     style = _BANNER.format(colour=_TONES[tone], ink=qt.QApplication.palette().color(qt.QPalette.WindowText).name())
     if style != widget.styleSheet:
         widget.styleSheet = style
@@ -124,7 +124,7 @@ def show_banner(widget: Widget, text: str, tone: str) -> None:
 
 
 def row(*parts: Widget | tuple[Widget, int]) -> Widget:
-    """A part may come with its share of the spare width."""
+    """Lays the parts out side by side. A part may come with its share of the spare width."""
     return _box(qt.QHBoxLayout, parts)
 
 
@@ -133,7 +133,6 @@ def column(*parts: Widget) -> Widget:
 
 
 def heading(text: str, name: str = "") -> Widget:
-    """Of one step of the work."""
     widget = bold(small(label(text, name)))
     widget.setMinimumWidth(1)
     return widget
@@ -177,7 +176,7 @@ def table(name: str, titles: Sequence[str] = ()) -> Widget:
 
 
 def cell(widget: Widget, row_index: int, column_index: int, text: str) -> Widget:
-    """Reuses the table's item, which may be the one whose click is being answered."""
+    """Sets a cell's text. It reuses the table's item, which may be the one whose click is being answered."""
     if widget.item(row_index, column_index) is None:
         widget.setItem(row_index, column_index, qt.QTableWidgetItem())
     item = widget.item(row_index, column_index)
@@ -188,7 +187,7 @@ def cell(widget: Widget, row_index: int, column_index: int, text: str) -> Widget
 
 
 def swatch(colour: Sequence[float]) -> Widget:
-    """An icon. Red, green and blue run from 0 to 1."""
+    """Makes a square icon. Red, green and blue run from 0 to 1."""
     square = qt.QPixmap(_SWATCH_PIXELS, _SWATCH_PIXELS)
     square.fill(qt.QColor(*(round(255 * share) for share in colour)))
     icon = qt.QIcon(square)
@@ -203,7 +202,7 @@ def fit_rows(widget: Widget, rows: int) -> None:
 
 
 def ask_folder(caption: str, start: str = "") -> str:
-    """Empty if the user cancels."""
+    """Asks the user for a folder. Returns an empty text if they cancel."""
     return str(qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), caption, start))
 
 

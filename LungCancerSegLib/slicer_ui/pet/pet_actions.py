@@ -78,7 +78,7 @@ class PetActions(Feature):
 
     @action(_("Yes"), needs=[open_review])
     def confirm(self) -> bool:
-        """The user's word that the chosen PET goes with this CT and, if it has no DICOM header, that it holds SUV."""
+        """Records that the chosen PET goes with this CT and, if it has no DICOM header, that it holds SUV."""
 
         def confirm(opened: OpenReview) -> None:
             if not (is_in_scene(self.node) and self.alignment_check.can_confirm):
@@ -149,7 +149,7 @@ class PetActions(Feature):
                 self._observers.addObserver(node, event, self._scene.synchronise_soon)
 
     def _choose_best(self, opened: OpenReview) -> None:
-        """The user's choice, or else one that is aligned and has SUV."""
+        """Chooses the PET that the user chose, or else one that is aligned and has SUV."""
         for node in (opened.ct_node, *self.options):
             pet_nodes.note_header(node)
         checks = [pet_alignment.check_alignment(node, self._patient_of(node), opened) for node in self.options]
@@ -179,7 +179,7 @@ class PetActions(Feature):
         return known if is_same else PlacedPet(*parts)
 
     def _calibrate_next(self) -> None:
-        """One at a time, the chosen one first."""
+        """Asks for the SUV of one PET at a time, the chosen one first."""
         for node in filter(pet_nodes.is_dicom_pet, [self.node, *self.options]):
             stamp = pet_nodes.voxels_stamp(node)
             if self._runner.client.has_job(jobs.CalibratePet):

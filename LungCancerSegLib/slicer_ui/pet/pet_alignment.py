@@ -26,7 +26,7 @@ _CLEAR_BELOW_SUV = 1.5
 
 @dataclass(frozen=True)
 class PetAlignmentCheck:
-    """Either an `alignment` or a `error`. With `can_confirm`, the user's word would settle the problem."""
+    """Either an `alignment` or an `error`. With `can_confirm`, the user's word would settle the error."""
 
     alignment: Alignment | None = None
     error: str = ""
@@ -92,7 +92,7 @@ def _refers(pet_node: Node, role: str, opened: OpenReview) -> bool:
 
 
 def _frame_uid(opened: OpenReview) -> str:
-    """A computed average has no header, nor has a CT that knows only its folder. Their review knows the frame."""
+    """The CT's frame of reference, from its header or else its review: a computed average has no header."""
     images = (opened.listing.image, *opened.record.images.values())
     scans = (scan for image in images for scan in (image.scan, *(run.scan for run in image.runs)) if scan)
     known = (scan.frame_uid for scan in scans if scan.frame_uid)
@@ -106,7 +106,7 @@ def _is_transformed(pet_node: Node, ct_node: Node) -> bool:
 
 
 def _has_own_transform(pet_node: Node, ct_node: Node) -> bool:
-    """One that the CT shares aligns nothing, and nor does the one with which Slicer corrects uneven slices."""
+    """Whether the PET has a transform other than one that the CT shares, or Slicer's correction of uneven slices."""
     parent, ct_parent = pet_node.GetParentTransformNode(), ct_node.GetParentTransformNode()
     if is_acquisition_transform(parent, pet_nodes.voxels_of(pet_node)):
         parent = parent.GetParentTransformNode()
@@ -124,7 +124,7 @@ class PetFusion:
         self._displaced_ids: set[str] = set()
 
     def follow(self, opened: OpenReview | None, pets: Sequence[Node], aligned: Node) -> None:
-        """`aligned` is the one of the `pets` that goes with the open review's CT, or None."""
+        """Shows `aligned`, the one of the `pets` that goes with the open review's CT, or None."""
         self._displaced_ids &= {pet.GetID() for pet in pets}
         shown = views.shown_ct()
         if opened and shown in pets and shown.GetID() not in self._displaced_ids and not views.is_shown(opened.ct_node):
@@ -140,7 +140,7 @@ class PetFusion:
             self._overlay(wanted_id, on_ct)
 
     def want(self, shown: bool, pet_node: Node) -> None:
-        """Takes effect with the next `follow`."""
+        """Turns the fusion on or off, from the next `follow`."""
         self.is_wanted, self._overlaid_id = shown, "" if shown else pet_node.GetID()
 
     def _overlay(self, pet_id: str, on_ct: Sequence[Node]) -> None:
@@ -155,7 +155,7 @@ class PetFusion:
 
 
 def set_suv_window(pet_node: Node, calibration: PetCalibration) -> None:
-    """Where uptake is low the PET is clear, and does not dim the CT."""
+    """Sets a colour scale in SUV. Where uptake is low the PET is clear, and does not dim the CT."""
     per_suv = 1 / float(np.median([slope for slope in calibration.slopes if slope > 0] or [1]))
     if views.users_window(pet_node) is None:
         views.set_window(pet_node, (_WINDOW_SUV * per_suv, _WINDOW_SUV * per_suv / 2))

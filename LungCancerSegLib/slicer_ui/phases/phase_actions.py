@@ -55,13 +55,13 @@ class PhaseActions(Feature):
 
     @property
     def warnings(self) -> tuple[Caution, ...]:
-        """About the set of phases: those that its IGTVs carry, or else what their labels say."""
+        """The warnings about the set of phases: those that its IGTVs carry, or else what their labels say."""
         record = self._scene.current and self._scene.current.record
         return phase_warnings(record) if record and record.igtvs else self.found.warnings
 
     @property
     def reviews(self) -> list[OpenReview]:
-        """Of the phases that contours have been carried through, as far as they are still in the scene."""
+        """The reviews of the phases that contours have been carried through, as far as they are still in the scene."""
         keys = self._scene.current.record.phases if self._scene.current else ()
         return [review for key in keys if (review := self._scene.linked_review_on(key))]
 
@@ -88,7 +88,7 @@ class PhaseActions(Feature):
 
     @property
     def planning_choices(self) -> list[SceneImage | str]:
-        """A text stands for an average or a MIP that would be computed."""
+        """The images that the IGTVs could lie on. A text stands for an average or a MIP that would be computed."""
         projections = self._projections
         to_compute = [kind for kind in COMPUTED_NAMES if kind not in [image.label for image in projections]]
         choices: list[SceneImage | str] = [*projections, *to_compute, *self.images, *self.found.others]
@@ -112,7 +112,7 @@ class PhaseActions(Feature):
 
     @property
     def track(self) -> Track | None:
-        """That of the selected contour, or else the first."""
+        """The motion of the selected contour, or else the first of `tracks`."""
         selected = set(self._scene.current.selected if self._scene.current else ())
         own = (track for track in self.tracks if selected & {track.key, track.igtv_key})
         return next(own, self.tracks[0] if self.tracks else None)
@@ -322,7 +322,7 @@ class PhaseActions(Feature):
 
     @property
     def _projections(self) -> list[SceneImage]:
-        """One that was computed for another review is of other phases."""
+        """The averages and MIPs, without any that was computed for another review, and so from other phases."""
         own = [each.ct_node for each in self._scene.linked_reviews(self._scene.current)] if self._scene.current else []
         return [image for image in self.found.projections if not image.is_computed or image.ct_node in own]
 
@@ -406,5 +406,5 @@ def _image_of(review: OpenReview) -> SceneImage:
 
 
 def _place(image: SceneImage) -> tuple[Node, str]:
-    """The same for a volume and its straightened copy."""
+    """Identifies an image. It is the same for a volume and its straightened copy."""
     return unstraightened(image.ct_node), image.frame

@@ -43,7 +43,7 @@ _READ, _CARRIED = 0.45, 0.85
 
 @dataclass(frozen=True)
 class ReadyImage:
-    """It has been checked, and can join the review."""
+    """An image that has been checked, and can join the review."""
 
     opened: OpenReview
     label: str
@@ -52,7 +52,7 @@ class ReadyImage:
 
 @dataclass(frozen=True)
 class CarryOutcome:
-    """`arrivals` and `starts` are by the lesion's key, with an arrival for each of the `phases`.
+    """The carried contours. `arrivals` and `starts` are by the lesion's key, with an arrival for each of `phases`.
 
     `warnings` concern every IGTV from these phases, and `scan_warnings` only the scans.
     """
@@ -73,9 +73,9 @@ def carry_through(
     breath_warnings: Sequence[Caution],
     projections: Sequence[SceneImage] | None,
 ) -> Steps[CarryOutcome]:
-    """The IGTVs go on the first of the `projections` that fits, or else on a computed average.
+    """Carries the entries to all images. The IGTVs go on the first of `projections` that fits, or a computed average.
 
-    That is None if they have an image already.
+    `projections` is None if they have an image already.
     """
     masks, stage = tuple(entry.mask for entry in entries), _("Reading the phases")
     phases, descriptions = [], {}
@@ -124,7 +124,7 @@ def prepare_planning_image(
     masks: Sequence[Volume],
     is_whole_breath: bool,
 ) -> Steps[ReadyImage]:
-    """The image that the user has chosen for the IGTVs, which must cover the `masks`.
+    """Checks the image that the user has chosen for the IGTVs, which must cover the `masks`.
 
     "average" and "mip" are computed, and added to the scene.
     """
@@ -155,7 +155,7 @@ def _default_planning_image(
     is_whole_breath: bool,
     scan_warnings: list[Caution],
 ) -> Steps[ReadyImage]:
-    """Adds to `scan_warnings` why any projection was passed over."""
+    """Takes the first projection that fits, or computes an average. `scan_warnings` gets why any was passed over."""
     for image in projections:
         ready, summary = yield from _describe(scene, phases[0].opened, image, _CARRIED)
         job = jobs.CheckProjection(_PROJECTIONS[image.label], summary, summaries, is_whole_breath)
@@ -185,7 +185,7 @@ def _describe(
 def _compute_projection(
     scene: SceneWatcher, phases: Sequence[ReadyImage], kind: str, masks: Sequence[Volume], share: float
 ) -> Steps[ReadyImage]:
-    """On the grid of the first phase that covers the masks, as phases may differ in length."""
+    """Adds an average or a MIP, on the grid of the first phase that covers the masks: their lengths may differ."""
     stage = _("Preparing the IGTV")
     first, *rest = sorted(phases, key=lambda phase: not phase_checks.covers(phase.opened.listing.grid, masks))
     phase_checks.require_covered(_PROJECTIONS[kind], first.opened.listing.grid, masks)
@@ -198,7 +198,7 @@ def _compute_projection(
 
 
 def _project(cts: Sequence[Volume], kind: str, stage: str, share: float) -> Steps[Volume]:
-    """A few slices at a time."""
+    """Computes the average or the MIP a few slices at a time, so that the window stays alive."""
     grid, project = cts[0].grid, average_of if kind == "average" else maximum_of
     array, is_alike = np.empty(grid.shape, np.int16), [ct.grid.matches(grid) for ct in cts]
     slices = max(1, _VOXELS_PER_STEP // (array[0].size * len(cts) * (1 if all(is_alike) else 10)))
@@ -220,13 +220,13 @@ def _add_projection(ct: Volume, kind: str, phase: OpenReview) -> Node:
 
 
 def _with_patient(summary: ScanSummary, opened: OpenReview) -> ScanSummary:
-    """The scene may know the patient of a volume whose files are gone."""
+    """Adds the patient that the scene knows, as it may for a volume whose files are gone."""
     known = opened.patient.identifiers if opened.patient else Identifiers()
     return replace(summary, identifiers=summary.identifiers.completed_by(known))
 
 
 def _require_one_transform(one: OpenReview, other: OpenReview) -> None:
-    """An IGTV joins contours by their own coordinates, whatever transform shows them elsewhere."""
+    """Raises InputError if the two lie under different transforms, since an IGTV joins untransformed contours."""
     corners = [geometry.all_to_world_ras(each.ct_node, one.listing.grid.corners_lps_mm) for each in (one, other)]
     if np.abs(corners[0] - corners[1]).max() > SAME_PLACE_MM:
         message = _("{name} is under another transform than the phases. Put all under one.")

@@ -52,7 +52,7 @@ class SceneImage:
 
 @dataclass(frozen=True)
 class FoundPhases:
-    """`phases` are in breathing order. `warnings` say whether they cover the breath.
+    """A 4D-CT in the scene. `phases` are in breathing order, and `warnings` say whether they cover the breath.
 
     `projections` are called averages and MIPs, the scanner's first. `others` are the patient's other CTs of that study.
     `error` says why there are no phases, and `is_expected` whether the user can have expected any. `unread` are phases
@@ -70,19 +70,19 @@ class FoundPhases:
 
     @property
     def error_to_show(self) -> str:
-        """The refusal, if it is worth showing unasked."""
+        """The error, if the user can have expected phases."""
         return self.error if self.is_expected else ""
 
 
 def original_volumes() -> list[Node]:
-    """Without straightened copies, which their originals stand for."""
+    """The scene's CTs, without straightened copies, which their originals stand for."""
     nodes = list(filter(is_usable, slicer.util.getNodesByClass(CT_CLASS)))
     copies = [node.GetNodeReference(mrml_keys.STRAIGHTENED_COPY_ROLE) for node in nodes]
     return [node for node in nodes if node not in copies]
 
 
 def scene_stamp() -> Hashable:
-    """Stays equal for as long as `PhaseFinder.find` would find the same, and is quick."""
+    """A quick value that stays equal for as long as `PhaseFinder.find` would find the same."""
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     stamps = []
     for node in (*original_volumes(), *phase_sources.multi_volumes()):
@@ -135,7 +135,7 @@ class PhaseFinder:
         return replace(found, projections=tuple(projections), others=tuple(map(SceneImage, others)))
 
     def _by_files(self, ct_node: Node, alike: Sequence[Node]) -> FoundPhases | None:
-        """None if no headers tell. A volume or a frame is a phase only if it has exactly that phase's files."""
+        """Finds phases by their headers, or None if those do not tell. A phase must have exactly its own files."""
         if len(alike) == 1 and not (sequences.frames_of(ct_node) or phase_sources.may_hold_phases(ct_node)):
             return None
         by_frame = {node: phase_sources.files_by_frame(node) for node in dict.fromkeys([ct_node, *alike])}
@@ -203,7 +203,7 @@ def _read_with(node: Node) -> list[Node]:
 
 
 def _as_read(ct_node: Node, alike: Sequence[Node]) -> FoundPhases | None:
-    """By the labels that the whole 4D-CT gave them, so that one that has been deleted is missed."""
+    """The phases that we have read, by the labels that the whole 4D-CT gave them, so that a deleted one is missed."""
     by_label = {node.GetAttribute(mrml_keys.PHASE_LABEL): node for node in reversed(_read_with(ct_node))}
     if sum(not projection_kind(label) for label in by_label) < 2:
         return None
@@ -237,7 +237,7 @@ def _by_names(ct_node: Node, alike: Sequence[Node]) -> FoundPhases:
 
 
 def _frames(proxy: Node) -> FoundPhases:
-    """A sequence is in breathing order, unless its frames' names give another."""
+    """A sequence's frames as phases. They are in breathing order, unless their names give another."""
     frames, unit = sequences.frames_of(proxy), sequences.sequence_of(proxy).GetIndexUnit() or ""
     percent = "%" if "%" in unit else ""
     names = [(frame + percent, sequences.frame_node(proxy, frame).GetName() or "") for frame in frames]
@@ -266,7 +266,7 @@ def _called_projections(nodes: Sequence[Node]) -> list[SceneImage]:
 
 
 def _is_plainly_breathing(arrangement: Arrangement, names: Sequence[str]) -> bool:
-    """A few numbered volumes are as likely to be copies of one scan, or several patients."""
+    """Whether the names mean phases. A few numbered volumes may as well be copies of a scan, or several patients."""
     own = [names[index] for index in arrangement.phases]
     is_said = all(percent_phase(name) or _SAYS_PHASE.search(name) for name in own)
     return is_said or len(own) >= _FEWEST_NUMBERED

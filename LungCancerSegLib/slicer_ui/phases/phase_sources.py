@@ -30,7 +30,7 @@ class NotListedYet(Exception):
 
 
 class PhaseHeaders:
-    """`on_arrival` is called when the worker has answered."""
+    """Remembers what the worker has found in sets of DICOM files. `on_arrival` is called when it has answered."""
 
     def __init__(self, runner: JobRunner, on_arrival: Callable[[], None]) -> None:
         self._runner, self._on_arrival = runner, on_arrival
@@ -41,7 +41,7 @@ class PhaseHeaders:
         return self._runner.client.has_job(jobs.ListPhases)
 
     def of(self, files: Files) -> jobs.DicomPhases:
-        """Raises `NotListedYet` the first time, and asks the worker."""
+        """The phases in these files. The first time, it asks the worker and raises `NotListedYet`."""
         if files in self._known:
             return self._known[files]
 
@@ -59,12 +59,12 @@ class PhaseHeaders:
 
 
 def files_of(node: Node) -> list[str]:
-    """In Slicer's order, and spelt as the worker spells them."""
+    """The node's DICOM files, in Slicer's order, and spelt as the worker spells them."""
     return [str(Path(file)) for file in dict.fromkeys(dicom_files(node))]
 
 
 def files_by_frame(node: Node) -> dict[str, Files]:
-    """An ordinary volume has one frame, with an empty name."""
+    """Each frame's DICOM files. An ordinary volume has one frame, with an empty name."""
     frames = sequences.frames_of(node)
     if len(frames) < 2:
         return {"": frozenset(files_of(node))}
@@ -72,7 +72,7 @@ def files_by_frame(node: Node) -> dict[str, Files]:
 
 
 def files_of_sequence(node: Node) -> Files:
-    """Those that the sequence itself names. Its frames may name none."""
+    """The files that the sequence itself names. Its frames may name none."""
     sequence = sequences.sequence_of(node)
     return frozenset(files_of(sequence) if sequence else ())
 
@@ -107,9 +107,9 @@ def _has_components(node: Node) -> bool:
 
 @dataclass(frozen=True)
 class UnreadPhases:
-    """`sources` are the nodes that Slicer made of them. `volumes` are to be read, and `loaded` are whole already.
+    """Phases that Slicer has loaded in another form, as `sources`. `volumes` are to be read, and `loaded` are whole.
 
-    Both are by label. `first` is the first phase's.
+    Both are by label. `first` is the first phase's label.
     """
 
     sources: tuple[Node, ...]
@@ -119,7 +119,7 @@ class UnreadPhases:
 
 
 def read_token(node: Node) -> str:
-    """The same for the volumes that were read together and for their sources. Empty for any other."""
+    """A text shared by the volumes that were read together and their sources. Empty for any other."""
     return str((sequences.sequence_of(node) or node).GetAttribute(mrml_keys.READ_TOGETHER) or "")
 
 
@@ -132,7 +132,7 @@ def read_phases(unread: UnreadPhases) -> Steps[dict[str, Volume]]:
 
 
 def add_to_scene(unread: UnreadPhases, cts: dict[str, Volume]) -> Node:
-    """Empties `cts` as it goes, to spare memory. Returns the first phase."""
+    """Adds the phases, and returns the first. It empties `cts` as it goes, to spare memory."""
     token, nodes = uuid.uuid4().hex, dict(unread.loaded)
     for label, volume in unread.volumes.items():
         name = _("4D-CT {label}") if label.isalpha() else _("4D-CT phase {label}")

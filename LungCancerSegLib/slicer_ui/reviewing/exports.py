@@ -23,7 +23,7 @@ from LungCancerSegLib.worker.client import Job
 
 @dataclass
 class _Check:
-    """`contents` is what the review held when the concerns were found."""
+    """The concerns that have stopped an export. `contents` is what the review held when they were found."""
 
     opened: OpenReview
     contents: object
@@ -46,7 +46,7 @@ class Exports(Feature):
         return self._check.concerns if self._check and self._check.opened.is_linked_with(self._scene.current) else ()
 
     def export(self, options: ExportOptions) -> bool:
-        """A 4D-CT is exported on the image that its IGTVs lie on, which is shown first."""
+        """Starts the export. A 4D-CT is exported on the image that its IGTVs lie on, which is shown first."""
 
         def start(opened: OpenReview) -> None:
             if opened.record.planning_key not in (None, opened.listing.image_key):
@@ -84,7 +84,7 @@ class Exports(Feature):
         return True
 
     def _check_again_if_due(self) -> None:
-        """The concerns follow the review, so that each one leaves the list when it has been put right."""
+        """Checks a changed review again, so that each concern leaves the list when it has been put right."""
         check = self._check
         if self._session.is_interactive():
             return
@@ -129,7 +129,7 @@ class Exports(Feature):
 def _with_phases(
     request: jobs.ExportReview, planning: OpenReview, linked_reviews: Sequence[OpenReview]
 ) -> Steps[jobs.ExportOutcome]:
-    """Each phase's files are made first, so that the folder appears whole or not at all."""
+    """Exports with each phase's files. Those are made first, so that the folder appears whole or not at all."""
     content, options, stage = request.content, request.options, _("Exporting")
     record = content.record
     concerns = yield Step(stage, (0, 0), jobs.FindConcerns(record, content.image_key), planning)

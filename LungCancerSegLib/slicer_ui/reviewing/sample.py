@@ -20,7 +20,7 @@ def cache_folder() -> Path:
 
 
 def add_to_scene(sample: jobs.Sample) -> Node:
-    """Returns the CT. The clinicians' contour comes hidden, so that it is not taken for the model's."""
+    """Adds the sample, and returns its CT. The clinicians' contour is hidden, lest it be taken for the model's."""
     ct_node = geometry.add_ct(sample.ct, _NAME, LUNG_WINDOW)
     ct_node.SetAttribute(mrml_keys.DICOM_FOLDER, sample.dicom_folder)
     note_patient(ct_node, patient_in(next(Path(sample.dicom_folder).glob("*.dcm"))))

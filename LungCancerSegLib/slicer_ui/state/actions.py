@@ -1,4 +1,4 @@
-"""Actions: the verbs that users run by a button, by a key or from a script.
+"""Actions: what users run by a button, by a key or from a script.
 
 Each is declared once, with its texts and its conditions. The panel makes its buttons, keys and tooltips from that, and
 a script is refused in the same words.
@@ -20,12 +20,12 @@ from LungCancerSegLib.slicer_ui.state.scene_watcher import NO_CT, OTHER_CT_OPENE
 _Arguments = ParamSpec("_Arguments")
 
 Condition = Callable[[Any], object]
-"""Is given the action's feature, and raises an InputError that says why the action cannot run now."""
+"""A function of the action's feature, which raises an InputError that says why the action cannot run now."""
 
 
 @dataclass(frozen=True)
 class Session:
-    """What all features share."""
+    """What all features share: the scene, the job runner, and what the user is in the middle of."""
 
     scene: SceneWatcher
     runner: JobRunner
@@ -77,7 +77,7 @@ class Action(Generic[_Arguments]):
         return self._first_unmet(self._needs)
 
     def shown_as(self, title: str, tip: str, key: str = "") -> Self:
-        """The same action for another button."""
+        """A copy of the action with other texts, for another button."""
         other = copy.copy(self)
         other.title, other.tip, other.key = title, tip, key
         return other

@@ -67,7 +67,7 @@ class Events:
         self._widgets.append((changes, listener))
 
     def add(self, changes: Changed) -> None:
-        """Lets these go out with the next `send`."""
+        """Queues these changes for the next `send`."""
         self._for_features |= changes
         self._for_widgets |= changes
 
@@ -87,7 +87,6 @@ class Events:
             _tell(self._widgets, due)
 
     def redraw(self) -> None:
-        """Redraws every widget."""
         _tell(self._widgets, ANYTHING)
 
     @contextmanager
@@ -102,7 +101,7 @@ class Events:
 
     @contextmanager
     def drawn_once(self) -> Iterator[None]:
-        """For several changes in a row. The features follow each, and the widgets show only the last."""
+        """Redraws the widgets only once, after several changes in a row. The features still follow each."""
         self._holds_drawing += 1
         try:
             yield

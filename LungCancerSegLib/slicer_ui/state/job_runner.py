@@ -41,12 +41,12 @@ class Step:
 
 
 Steps = Generator[Step, Any, T]
-"""Is sent the reply to each step."""
+"""A longer task: a generator of steps, which is sent the reply to each."""
 
 
 @dataclass
 class Activity:
-    """`review` is the one that waits for the result. `share` is how much is done, from 0 to 1."""
+    """The job that the user waits for. Its result is for `review`, and `share` is how much is done, from 0 to 1."""
 
     job: Job | None
     review: OpenReview | None
@@ -75,7 +75,7 @@ class JobRunner:
     def start(
         self, request: jobs.Request, stage: str, on_done: Callable[[Any], object], review: OpenReview | None = None
     ) -> None:
-        """Sends the review's CT along. A failure is shown as it is."""
+        """Starts a job that the user waits for, and sends the review's CT along. A failure becomes the status."""
 
         def done(reply: Any) -> None:
             self._end_activity()
@@ -90,14 +90,14 @@ class JobRunner:
     def start_steps(
         self, steps: Steps[T], stage: str, on_done: Callable[[T], object], review: OpenReview | None
     ) -> None:
-        """As one activity. An InputError from the steps fails it, and cancelling drops those that are left."""
+        """Runs the steps as one activity. An InputError from them fails it, and cancelling drops the rest."""
         self.require_idle()
         self.activity = Activity(None, review, stage, go_on=partial(self._take_step, steps, on_done, None))
         self._poll_again()
         self._scene.events.send(Changed.JOB)
 
     def submit(self, job: Job, review: OpenReview | None = None) -> Job:
-        """For a job that shows no progress. Sends the review's CT along."""
+        """Queues a background job, which shows no progress, and sends the review's CT along."""
         if review:
             if not (job.is_urgent and review is self._ct_owner):  # the DICOM database is asked for each slice
                 self._dicom_paths = dicom_paths(review.dicom_node)
@@ -108,7 +108,7 @@ class JobRunner:
         return job
 
     def poll(self) -> None:
-        """The timer calls this. Call it to send a job sooner, but never from inside a change of the review."""
+        """Takes the next step, or the worker's replies. Call it to send a job sooner, but never inside a change."""
         if not slicer.mrmlScene.IsBatchProcessing():  # Slicer runs timers while it loads a scene
             if self.activity and (go_on := self.activity.go_on):
                 self.activity.go_on = None
@@ -125,7 +125,7 @@ class JobRunner:
             self._scene.say(reason, "warning")
 
     def stop(self) -> None:
-        """The next job starts a new worker, which finds newly installed packages."""
+        """Ends the worker. The next job starts a new one, which finds newly installed packages."""
         self._timer.stop()
         self.client.close()
         self._ct_owner = None

@@ -32,16 +32,16 @@ from LungCancerSegLib.slicer_ui.state.segmentation_sync import SegmentationSync
 
 @dataclass(eq=False)
 class _SaveState:
-    """Shared by the images of one record. `saved` is the record that the scene holds."""
+    """How one record is saved, shared by its images. `saved` is the record that the scene holds."""
 
     codec: RecordCodec
     saved: Record | None = None
 
 
 class OpenReview:
-    """One image: a volume, or one frame of a sequence. A volume that gets other voxels has another review.
+    """The review of one volume, or of one frame of a sequence. A volume that gets other voxels has another review.
 
-    The images of a 4D-CT are relatives once a contour has been carried through them. They then share one record and
+    The reviews of a 4D-CT are linked once a contour has been carried through it. They then share one record and
     one history, and each keeps its own segmentation, so that an edit can never land on another phase.
     """
 
@@ -66,7 +66,7 @@ class OpenReview:
         self.were_files_sought = False
         self.pet: PlacedPet | None = None
         self.selected = self._first_selection()
-        """Keys. It is empty rather than hold an accepted contour that the user has not turned to."""
+        """The selected keys. It is empty rather than hold an accepted contour that the user has not turned to."""
         self._is_deselected = False
         self._patient: DicomPatient | None = None
         self._save_state = save_state
@@ -107,7 +107,7 @@ class OpenReview:
 
     @property
     def voxels_node(self) -> Node:
-        """For a sequence, the frame's own volume, which stays as it is while `ct_node` shows other frames."""
+        """The volume with the voxels. For a sequence it is the frame's own, which stays as other frames are shown."""
         return sequences.frame_node(self.ct_node, self.frame) if self.frame else self.ct_node
 
     @property
@@ -118,12 +118,12 @@ class OpenReview:
 
     @property
     def segmentation_node(self) -> Node:
-        """None until there is a contour."""
+        """The node that holds the contours, or None until there is one."""
         return self.sync.node
 
     @property
     def patient(self) -> DicomPatient | None:
-        """Slicer files a volume under its patient some time after it has loaded it."""
+        """The CT's patient, asked for until known: Slicer files a volume under its patient some time after loading."""
         self._patient = (
             self._patient or patient_of(self.ct_node) or (patient_of(self.dicom_node) if self.frame else None)
         )
@@ -144,7 +144,7 @@ class OpenReview:
 
     @property
     def contents(self) -> object:
-        """Stays equal until the review changes in more than the time spent on it."""
+        """A value that stays equal until the review changes in more than the time spent on it."""
         image = self.listing.image
         return self.record.lesions, image.runs, image.rating, image.no_tumour
 
@@ -154,7 +154,7 @@ class OpenReview:
 
     @property
     def export_folder(self) -> str:
-        """Empty once the review has changed since its export."""
+        """The folder of the newest export, or empty once the review has changed since."""
         return self.exported[1] if self.exported and self.exported[0] == self.contents else ""
 
     @property
@@ -188,16 +188,16 @@ class OpenReview:
         return [key for key in dict.fromkeys([*order, *listed]) if key in listed]
 
     def scan_sha256(self) -> str:
-        """Empty for a volume that is no CT."""
+        """The hash that identifies the scan, or empty for a volume that is no CT."""
         scan = self.listing.runs[-1].scan if self.listing.runs else self.listing.image.scan
         return scan.sha256 if scan else self._sha256_of_voxels
 
     def is_linked_with(self, other: "OpenReview | None") -> bool:
-        """Also of itself."""
+        """Whether both reviews share one record. A review is linked with itself."""
         return other is not None and self.review.history is other.review.history
 
     def join(self, other: "OpenReview", scan: ScanIdentity, label: str, is_computed: bool) -> str:
-        """Makes the other a relative, and returns the key of its image."""
+        """Links the other review to this one, and returns the key of its image."""
         was_linked = self.is_linked_with(other)
         image_key = phase_rules.join(self.review, other.review, scan, label, is_computed)
         if not was_linked:
@@ -208,7 +208,7 @@ class OpenReview:
         return image_key
 
     def reload_ct(self) -> bool:
-        """Takes a fresh view of the CT's voxels, if they are still this review's."""
+        """Takes a fresh view of the CT's voxels. Returns False if they are gone, or are no longer this review's."""
         ct = volume_of(node) if is_in_scene(self.ct_node) and (node := self.voxels_node) else None
         if ct is None or not self.listing.image.fingerprint.matches(Fingerprint.of(ct)):
             return False
@@ -216,7 +216,7 @@ class OpenReview:
         return True
 
     def deselect(self) -> None:
-        """Until a contour is selected again."""
+        """Empties the selection, and keeps it empty until a contour is selected again."""
         self.selected, self._is_deselected = [], True
 
     def retract(self, outcome: tuple[Lesion, ...] | None) -> bool:
@@ -241,13 +241,13 @@ class OpenReview:
             self._save_state.saved = self.record
 
     def _first_selection(self) -> list[str]:
-        """As the scene has it, or else the largest accepted or pending contour. Never a rejected one."""
+        """The selection that the scene has saved, or else the largest contour. Never a rejected one."""
         kept = [entry.key for entry in self.listing.listed if entry.is_kept]
         saved = json.loads(self.stored.attribute(mrml_keys.SELECTED) or "[]")
         return [key for key in saved if key in kept] or kept[:1]
 
     def _keep_selection_listed(self) -> None:
-        """Only a pending contour takes the place of one that has gone."""
+        """Drops contours that have gone from the selection. Only a pending one takes their place."""
         self._is_deselected = self._is_deselected and not self.selected
         if not self._is_deselected:
             listed = {entry.key for entry in self.listing.listed}

@@ -20,7 +20,7 @@ from LungCancerSegLib.slicer_ui.mrml.scene import Node, add_node
 
 
 class Reference:
-    """Reads the reference and never changes its voxels."""
+    """The reference segments of one review, and its scores. It never changes their voxels."""
 
     def __init__(self, stored: ReviewNode, scan_sha256: Callable[[], str]) -> None:
         self._stored = stored
@@ -52,11 +52,11 @@ class Reference:
 
     @property
     def state(self) -> object:
-        """Stays equal until the chosen segments, their use or the inputs of the scores change."""
+        """A value that stays equal until the chosen segments, their use or the inputs of the scores change."""
         return self._checked, self._stored.attribute(mrml_keys.REFERENCE_USE), self.inputs, self.failure
 
     def choose(self, node: Node, segment_ids: Sequence[str]) -> None:
-        """Refuses another patient's segmentation."""
+        """Makes these segments the reference. Raises InputError for another patient's segmentation."""
         if node:
             check_belongs_with(node, segment_ids, self._stored.ct_node, self._scan_sha256)
             node.CreateDefaultDisplayNodes()
@@ -85,7 +85,7 @@ class Reference:
         return tuple(Segment(segment(key).GetName() or key, mask) for key, (_stamp, mask) in self._masks.items())
 
     def segments_for_reports(self) -> tuple[Segment, ...]:
-        """The same, without the names of files or volumes."""
+        """The segments, without the names of files or volumes."""
         named = zip(self.segments(), self._masks, strict=True)
         return tuple(segment.renamed(reference_nodes.name_for_reports(self.node, key)) for segment, key in named)
 
@@ -112,7 +112,7 @@ class Reference:
             _fill(table, comparison)
 
     def _check_and_draw(self) -> None:
-        """A saved scene can bring a reference that was never checked."""
+        """Checks and outlines the reference when it changes. A saved scene can bring one that was never checked."""
         node, segment_ids = self.node, self.segment_ids
         if (node, segment_ids) == self._checked:
             return

@@ -14,7 +14,7 @@ _STORE_AFTER_MS = 5000
 
 
 class ReviewTimer:
-    """Actions, scrolling and the mouse over a view count, in the panel and in Segment Editor, once there is a list."""
+    """Counts actions, scrolling and mouse moves, in the panel and in Segment Editor, once there is a list."""
 
     def __init__(self, scene: SceneWatcher) -> None:
         self._scene = scene
@@ -58,6 +58,6 @@ class ReviewTimer:
 
 
 def _selected_module() -> str:
-    """Empty without a window, where only scripts work."""
+    """The name of the module that is shown, or empty without a window."""
     window = slicer.util.mainWindow()
     return str(window.moduleSelector().selectedModule) if window else ""

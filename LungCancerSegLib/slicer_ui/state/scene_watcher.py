@@ -82,11 +82,11 @@ class SceneWatcher:
 
     @property
     def planning(self) -> OpenReview | None:
-        """The relative of the open review that the IGTVs lie on."""
+        """The linked review of the image that the IGTVs lie on."""
         return self.linked_review_on(self.current.record.planning_key) if self.current else None
 
     def linked_reviews(self, review: OpenReview) -> list[OpenReview]:
-        """With the review itself."""
+        """All reviews that share this one's record, itself included."""
         return [other for other in self._reviews if other.is_linked_with(review)]
 
     def linked_review_on(self, image_key: str | None) -> OpenReview | None:
@@ -94,7 +94,7 @@ class SceneWatcher:
         return next((other for other in linked_reviews if other.listing.image_key == image_key), None)
 
     def review_of(self, ct_node: Node, frame: str = "") -> OpenReview | None:
-        """Of a volume or of a frame of a sequence, whether it is shown or not. None if it holds no image."""
+        """The review of a volume or of a frame of a sequence, shown or not. None if it holds no image."""
         review = next((r for r in self._reviews if r.ct_node is ct_node and r.frame == frame and r.reload_ct()), None)
         if review or not is_in_scene(ct_node):
             return review
@@ -111,7 +111,7 @@ class SceneWatcher:
         return review
 
     def turn_to(self, ct_node: Node, frame: str = "") -> None:
-        """To another image of the same 4D-CT, which the views show at the same place."""
+        """Opens another image of the same 4D-CT, which the views show at the same place."""
         if frame:
             sequences.show_frame(ct_node, frame)
         if is_in_scene(self.ct_node):
@@ -119,7 +119,7 @@ class SceneWatcher:
         self.choose(ct_node)
 
     def show_image(self, image_key: str | None) -> None:
-        """Turns to that relative of the open review, if its volume is still there."""
+        """Turns to the linked review of that image, if its volume is still there."""
         linked = self.linked_review_on(image_key)
         if linked and linked is not self.current and linked.reload_ct():
             self.turn_to(linked.ct_node, linked.frame)
@@ -229,7 +229,7 @@ class SceneWatcher:
                 self.say(warning, "warning")
 
     def _publish(self, review: OpenReview, catch_up: bool = False) -> None:
-        """Relatives too. Of those whose segmentation is put off, a pass that may `catch_up` takes one."""
+        """Writes the review and its linked ones to the scene. With `catch_up`, one deferred segmentation is made."""
         review.publish()
         others = [other for other in self.linked_reviews(review) if other is not review]
         due = [other for other in others if other.sync.is_deferred and other.listing.listed]
@@ -267,7 +267,7 @@ class SceneWatcher:
         segment_editor.follow_review(review.segmentation_node if review else None, self.ct_node)
 
     def _igtvs_to_overlay(self) -> Node:
-        """The IGTVs are outlined on every phase too, unless their segmentation holds more than them."""
+        """The segmentation with the IGTVs, to outline on every phase. None if it holds more than them."""
         planning = self.planning
         if planning and all(entry.igtv_of and entry.is_kept for entry in planning.listing.listed):
             return None if planning.frame else planning.segmentation_node
@@ -330,7 +330,7 @@ def is_usable(node: Node) -> bool:
 
 
 def _shown_frame(ct_node: Node) -> str:
-    """Empty unless the volume holds the frame that its sequence is at."""
+    """The frame that the volume's sequence is at, or empty unless the volume really holds it."""
     frame = sequences.selected_frame(ct_node)
     node = frame and sequences.frame_node(ct_node, frame)
     own, shown = (volume_of(node), volume_of(ct_node)) if node else (None, None)
@@ -338,7 +338,7 @@ def _shown_frame(ct_node: Node) -> str:
 
 
 def _continue_on(review: OpenReview, before: OpenReview) -> None:
-    """Another image of the 4D-CT is looked at in the same way, with the same lesion selected."""
+    """Gives another image of the 4D-CT the same look, with the same lesion selected."""
     pairs = [{lesion.key, lesion.igtv_of} for lesion in review.record.igtvs]
     keys = set(before.selected).union(*(pair for pair in pairs if not pair.isdisjoint(before.selected)))
     listed = [entry.key for entry in review.listing.listed]
@@ -355,7 +355,7 @@ def _is_reviewed(ct_node: Node) -> bool:
 
 
 def _likeliest_ct(other_than: Collection[Node] = ()) -> Node:
-    """One that has a review, else the one on the screen."""
+    """The CT to open unasked: one that has a review, else the one on the screen."""
     nodes = [views.shown_ct(), *slicer.util.getNodesByClass(CT_CLASS)]
     usable = [node for node in nodes if is_usable(node) and node not in other_than]
     return next(filter(_is_reviewed, usable), usable[0] if usable else None)

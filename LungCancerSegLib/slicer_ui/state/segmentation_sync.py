@@ -35,7 +35,7 @@ class _Shown:
 
 
 class SegmentationSync:
-    """Always `pull` before changing the review, and `push` after: then no edit is overwritten."""
+    """Keeps one review and its segmentation equal. `pull` before a change and `push` after, so no edit is lost."""
 
     def __init__(self, review: Review, stored: ReviewNode, scan_sha256: Callable[[], str]) -> None:
         self._review = review
@@ -55,12 +55,12 @@ class SegmentationSync:
         return bool(self._stored.attribute(mrml_keys.SEGMENTATION_DEFERRED))
 
     def defer_creation(self) -> None:
-        """Until the next `push`. Ten phases' segmentations take too long to make at once."""
+        """Leaves making the segmentation to the next `push`. Those of ten phases take too long at once."""
         if not self.node:
             self._stored.set_attribute(mrml_keys.SEGMENTATION_DEFERRED, "1")
 
     def pull(self, thorough: bool = False) -> str:
-        """Returns what the user should be told. `thorough` also finds edits by scripts that raise no event."""
+        """Takes in hand edits, and returns any warning. `thorough` also finds edits by scripts that raise no event."""
         present = self.node.GetSegmentation().GetSegmentIDs() if self.node else ()
         warning = self._drop([key for key in self._shown if key not in present])
         self._follow_ct()
@@ -101,7 +101,7 @@ class SegmentationSync:
             slice_view.render_now()
 
     def end_hand_edits(self) -> None:
-        """Call when the panel has changed the review. Segment Editor's undo then goes back no further than here."""
+        """Stops Segment Editor's undo from going back past this point. Call it after a change by an action."""
         self.forget_hand_edits()
         segment_editor.forget_undo_steps(self.node)
 
@@ -109,7 +109,7 @@ class SegmentationSync:
         self._before_hand_edits.clear()
 
     def _follow_ct(self) -> None:
-        """The contours go where the CT goes, unless someone has moved them on their own."""
+        """Puts the contours under the CT's transform, unless someone has moved them on their own."""
         frame = self._stored.ct_node.GetParentTransformNode()
         if self.node:
             if self.node.GetParentTransformNode() is self._stored.linked("frame"):
@@ -124,7 +124,7 @@ class SegmentationSync:
         return _("Deleted from the scene: {names}. Undo brings it back.").format(names=names)
 
     def _take_under_new_key(self, key: str) -> None:
-        """Slicer numbers each segmentation's new segments alike, and this ID is a lesion's on another phase."""
+        """Lists a segment under a new key, as its ID is a lesion's on another phase. Slicer numbers them alike."""
         segmentation, mask = self.node.GetSegmentation(), mask_of(self.node, key, self._stored.ct_node)
         own_key = self._review.add_drawn("", segmentation.GetSegment(key).GetName() or "", mask)
         self._shown[own_key] = _Shown()
@@ -150,7 +150,7 @@ class SegmentationSync:
         return ""
 
     def _take_edit(self, entry: Entry, mask: Volume) -> None:
-        """Undoing every stroke gives the entry back as it was, with its acceptance.
+        """Records a hand edit. Undoing every stroke gives the entry back as it was, with its acceptance.
 
         The editor has then restored the very name and colour that are due, so nothing is written, which would
         cost the user its Redo.

@@ -28,7 +28,7 @@ def reviewer() -> str:
 
 
 def models() -> dict[str, Path]:
-    """Folders by what `load_model` takes: a shipped model's name, or the path of one that the user added."""
+    """The models' folders, by what `load_model` takes: a shipped model's name, or the path of an added one."""
     return shipped_models() | {folder: Path(folder) for folder in json.loads(read("ModelFolders", "[]"))}
 
 
@@ -37,7 +37,7 @@ def model() -> str:
 
 
 def add_model(folder: str) -> None:
-    """Forgets folders that are gone, but only now, so that an unplugged drive never changes the model silently."""
+    """Remembers and chooses a model. Missing folders go only now, so an unplugged drive changes nothing silently."""
     kept = [other for other in json.loads(read("ModelFolders", "[]")) if other != folder and Path(other).is_dir()]
     write("ModelFolders", json.dumps([*kept, folder]))
     write("Model", folder)

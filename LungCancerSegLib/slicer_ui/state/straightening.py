@@ -40,7 +40,7 @@ def after_straightening(session: Session, action: Callable[[OpenReview], object]
 
 
 def open_image(scene: SceneWatcher, ct_node: Node, frame: str, stage: str, share: float) -> Steps[OpenReview]:
-    """The review of that image, or of its straightened copy."""
+    """Gives the review of that image, or of its straightened copy."""
     opened = scene.review_of(ct_node, frame)
     if opened:
         _remember_source(opened)

@@ -12,7 +12,7 @@ _ROWS_STAY_FRESH_S = 60
 
 
 class CaseReader:
-    """Holds at most one case that nobody has asked for yet."""
+    """Lists a batch and reads its cases. It holds at most one case that nobody has asked for yet."""
 
     def __init__(self, runner: JobRunner, batch: str) -> None:
         self._runner, self._batch = runner, batch
@@ -32,7 +32,7 @@ class CaseReader:
         self._runner.submit(Job(jobs.ListBatch(self._batch), on_done, on_failure))
 
     def read_ahead(self, name: str) -> None:
-        """A failure is reported only if the case is then asked for."""
+        """Reads the case before it is asked for. A failure is reported only if it then is."""
 
         def arrived(reading: jobs.CaseReading | None) -> None:
             self._ahead, self._reading_ahead = reading, None
@@ -43,7 +43,7 @@ class CaseReader:
             self._reading_ahead = name, self._runner.submit(job)
 
     def read(self, name: str, on_done: Callable[[WorklistCase], object], on_failure: Callable[[str], object]) -> None:
-        """Replaces any earlier request. A case that was read ahead is used only if its files have not changed since."""
+        """Reads a case, in place of any earlier request. One that was read ahead is used if its files are unchanged."""
 
         def arrived(reading: jobs.CaseReading) -> None:
             self._asked = None

@@ -19,10 +19,10 @@ from LungCancerSegLib.worklist.worklist_case import ReviewStatus, WorklistCase, 
 
 
 class ShownCase:
-    """`unsaved` says why the last save failed. `rivals` are the other people's versions, as of the last save."""
+    """A case in the scene. `unsaved` says why the last save failed, and `rivals` are the conflicting versions then."""
 
     def __init__(self, scene: SceneWatcher, case: WorklistCase, version_key: str = "") -> None:
-        """Raises InputError, and adds nothing to the scene, if the saved review cannot be read."""
+        """Adds the case to the scene. Raises InputError, and adds nothing, if its saved review cannot be read."""
         try:
             started = start_review(case, version_key=version_key)
             self.rivals: list[ReviewVersion] = started.saved.conflicting_versions()
@@ -82,7 +82,7 @@ class ShownCase:
         return True
 
     def prefer(self) -> None:
-        """Over the rivals that the user has been shown."""
+        """Makes this review count in place of the conflicting versions that the user has been shown."""
         self._saved.prefer(self.opened.review, self.rivals)
         self.save()
 
@@ -95,7 +95,7 @@ class ShownCase:
                 raise InputError(text.format(reason=error.strerror)) from error
 
     def remove(self) -> None:
-        """Only what the worklist added. A volume whose voxels or position the user has changed is theirs by now."""
+        """Removes what the worklist added. A volume whose voxels or position the user has changed is theirs by now."""
         ct_node, stored = self.opened.ct_node, self.opened.stored
         if self.is_in_scene and not self.opened.reload_ct():
             return
@@ -110,7 +110,7 @@ class ShownCase:
             remove_node(node)
 
     def _set_aside(self, node: Node, ct_node: Node) -> None:
-        """The user's own segmentation stays. Once its CT is gone, only a tag keeps it from another patient's scores."""
+        """Hides the user's own segmentation and tags its scan, which keeps it from another patient's scores."""
         reference_nodes.restore_look(node)
         node.SetDisplayVisibility(False)
         if not is_drawn_on(node, ct_node):

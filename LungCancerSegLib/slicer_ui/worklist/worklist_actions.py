@@ -68,7 +68,7 @@ class Worklist(Feature):
 
     @property
     def is_reading(self) -> bool:
-        """Also while it reads ahead."""
+        """Whether the batch's worker is busy, if only with reading ahead."""
         return self._batch_runner.client.is_busy
 
     def _a_next_case(self) -> None:
@@ -102,7 +102,7 @@ class Worklist(Feature):
 
     @action("✕", _("Closes the batch. Every review is saved."))
     def close(self, even_if_unsaved: bool = False) -> bool:
-        """A review that could not be saved stays in the scene."""
+        """Closes the batch. A review that could not be saved stays in the scene."""
         if self.shown and self.is_working():
             return self._scene.refuse(_("A job is still running. Close the batch when it is done."))
         if not self._leave() and not even_if_unsaved:
@@ -152,7 +152,7 @@ class Worklist(Feature):
         return next((row.name for row in rows[start:] if row.status != "unavailable"), "")
 
     def show(self, name: str, version_key: str = "") -> bool:
-        """`version_key` is that of one of `current.rivals`. By default, the newest review of the case is opened."""
+        """Opens the case's newest review, or with `version_key` that one of `current.rivals`."""
         if self._reader is None or name not in (row.name for row in self.rows):
             return self._scene.refuse(_("The open batch has no case {name}.").format(name=name))
         self._cancel_opening()
@@ -221,7 +221,7 @@ class Worklist(Feature):
         self._update_row()
 
     def _go_on(self) -> None:
-        """Takes the move as far as it can go now. The user stays if there is something that they should read first."""
+        """Takes the opening of a case as far as it can go now. The user stays if there is a warning to read first."""
         self._remove_previous()
         pending, notice = self._pending_case, self._scene.notice
         if pending is None or self._reader is None:
@@ -283,7 +283,7 @@ class Worklist(Feature):
         self._scene.refuse(_("{name} was not opened. {reason}").format(name=name, reason=reason))
 
     def _leave(self) -> bool:
-        """Whether all the work on the shown case is on the disk."""
+        """Saves the shown case, and returns whether all its work is on the disk."""
         if self.shown is None:
             return True
         if self.shown.opened.reload_ct():
