@@ -17,7 +17,7 @@ from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
 @functools.cache
 def start_guarding() -> object:
-    """From now on frames keep their contours, and painting one contour of a review cuts no other."""
+    """Starts watching sequences and Segment Editors, also so that painting one contour of a review cuts no other."""
     observers = slicer.util.VTKObservationMixin()
     held: dict[str, Node] = {}
 

@@ -78,10 +78,11 @@ def all_to_world_ras(ct_node: Node, points_lps_mm: ArrayLike) -> np.ndarray:
 
 
 def all_from_world_ras(ct_node: Node, points_ras_mm: ArrayLike) -> np.ndarray:
-    local_ras_mm = [[0.0] * 3 for _point in np.asarray(points_ras_mm)]
-    for point, local in zip(np.asarray(points_ras_mm).tolist(), local_ras_mm, strict=True):
+    points_lps_mm, local = [], [0.0] * 3
+    for point in np.asarray(points_ras_mm).tolist():
         ct_node.TransformPointFromWorld(point, local)
-    return np.array([_flipped(local) for local in local_ras_mm])
+        points_lps_mm.append(_flipped(local))
+    return np.array(points_lps_mm)
 
 
 def labelmap_of(mask: Volume, lattice: Grid) -> Node:

@@ -27,7 +27,7 @@ _GREY = (128, 128, 128)
 
 
 class BreathingSection(Section):
-    """Is shown only if the scene has phases."""
+    """The phases and the tumour's motion through them. It is shown only if the scene has phases."""
 
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.PHASES)
@@ -173,7 +173,7 @@ def _plot_of(track: Track) -> widgets.Widget:
 
 
 class OtherScanSection(Section):
-    """Is shown once there is an accepted contour and another CT."""
+    """The choice of another CT to carry to. It is shown once there is one, and an accepted contour."""
 
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.SCENE | Changed.JOB | Changed.PHASES)

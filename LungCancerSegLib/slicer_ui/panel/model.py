@@ -24,8 +24,8 @@ _CARD_PIXELS = 300
 _MOST_CHARACTERS = 100_000
 _CODE_INDENT = "    "
 _COMMENT = re.compile(r"^<!--.*-->$", re.MULTILINE)
-GPU_ACTION = _("Set up the GPU…")
-GPU_REASON = _(
+_GPU_TITLE = _("Set up the GPU…")
+_GPU_REASON = _(
     "This computer's NVIDIA card is not in use. It needs a suitable PyTorch and MONAI (about 3 GB). "
     "Until then the CPU does the work."
 )
@@ -39,8 +39,8 @@ class SpeedUp(Section):
         self._trial_failed = False
         self._look_at_packages()
         reason = widgets.paragraph("speedUpReason")
-        widgets.show_banner(reason, GPU_REASON, "plain")
-        self._accept = widgets.button("speedUp", GPU_ACTION, "", self.set_up_gpu)
+        widgets.show_banner(reason, _GPU_REASON, "plain")
+        self._accept = widgets.button("speedUp", _GPU_TITLE, "", self.set_up_gpu)
         decline = widgets.button("notNow", _("Not now"), _("It stays under Model and device."), self._decline)
         self.widget = widgets.column(reason, widgets.row(self._accept, decline))
 
@@ -101,7 +101,7 @@ class ModelSection(Section):
         self._device = widgets.combo("device", partial(self._choose, "Device"))
         self._add = self.button("addModel", panel.logic.add_model, self._ask)
         self._in_use = widgets.small(widgets.paragraph("deviceInUse"))
-        self._gpu = widgets.button("gpuSetUp", GPU_ACTION, GPU_REASON, speed_up.set_up_gpu)
+        self._gpu = widgets.button("gpuSetUp", _GPU_TITLE, _GPU_REASON, speed_up.set_up_gpu)
         cpu_tip = _("Installs OpenVINO (about 60 MB), which makes runs on the CPU faster.")
         self._cpu = widgets.button("cpuSetUp", _("Speed up the CPU…"), cpu_tip, speed_up.set_up_cpu)
         again_tip = _("Searches the whole CT with the chosen model. Whatever you have decided or edited is kept.")

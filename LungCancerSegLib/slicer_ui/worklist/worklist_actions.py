@@ -50,7 +50,10 @@ class Worklist(Feature):
         self._reader: CaseReader | None = None
         self._pending_case: _PendingCase | None = None
         self._previous: ShownCase | None = None
-        self._open_timer, self._save_timer = single_shot_timer(self._go_on), single_shot_timer(self._save_and_tell)
+        self._open_timer, self._save_timer = (
+            single_shot_timer(self._continue_opening),
+            single_shot_timer(self._save_shown),
+        )
         self._events.on(ANYTHING, self._save_and_open_soon)
 
     @property
@@ -173,7 +176,7 @@ class Worklist(Feature):
     def keep_this_review(self) -> bool:
         """Makes the shown review the case's current one, in place of its rivals. Their files are kept."""
         worked = self._scene.change(lambda _opened: self._a_current_case().prefer())
-        self._save_and_tell()
+        self._save_shown()
         return worked
 
     @action(_("List the new candidates"), _("Whatever you have decided or edited is kept."), needs=[_a_current_case])
@@ -220,7 +223,7 @@ class Worklist(Feature):
         self.rows = list(rows) or self.rows
         self._update_row()
 
-    def _go_on(self) -> None:
+    def _continue_opening(self) -> None:
         """Takes the opening of a case as far as it can go now. The user stays if there is a warning to read first."""
         self._remove_previous()
         pending, notice = self._pending_case, self._scene.notice
@@ -295,7 +298,7 @@ class Worklist(Feature):
             _("{name} stays open until its review is saved.").format(name=self.shown.name)
         )
 
-    def _save_and_tell(self) -> None:
+    def _save_shown(self) -> None:
         if self.shown:
             self.shown.save()
             self._update_row()
