@@ -42,6 +42,12 @@ def target_of_prompt(
     raise _nothing_to_correct(selected)
 
 
+def contour_at_click(click: Click, listing: Listing) -> Entry | None:
+    """The pending or accepted GTV that the click lies in."""
+    kept = (entry for entry in listing.listed if entry.is_kept and not entry.igtv_of)
+    return next((entry for entry in kept if _share_inside(click, entry.mask)), None)
+
+
 def begins_another_node(prompt: Prompt, role: Role, waiting: Sequence[Prompt]) -> bool:
     """Whether the prompt begins a second lymph node, while a new contour's first prompts are still `waiting`.
 

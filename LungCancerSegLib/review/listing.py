@@ -4,7 +4,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from LungCancerSegLib.analysis.candidates import Candidate, candidate_colour
+from LungCancerSegLib.analysis.contours import same_voxels
+from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.analysis.shape import SHAPE_KINDS
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contours.conventions import named_target, roi_type_of
 from LungCancerSegLib.imaging.grid import Grid
@@ -32,11 +35,8 @@ REJECTED_COLOUR: Colour = (0.6, 0.4, 0.25)
 CORRECTED_THRESHOLD_PERCENT = 50
 
 _SAME_CANDIDATE_DICE = 0.99
-_BORDER_WARNING_KINDS = ("cut_off", "possible_leak", "uncertain_border")
-_LASTING_WARNING_KINDS = (
-    *("missing_phases", "few_phases", "same_phase", "phases_changed", "unlikely"),
-    *("other_patient_id", "other_frame_uid", "unsure_alignment", "copy_of_scan"),
-)
+_ENDED_BY_SHRINKING = ("cut_off", "possible_leak")
+_ENDED_BY_CORRECTING = (*SHAPE_KINDS, "uncertain_border", "distorted", "poor_match", "no_edge", "nothing_there")
 _REJECTED = Caution("rejected", "The reviewer rejected {subject}.")
 _ORIGIN_BY_ADOPTION: dict[Adoption, Origin] = {
     "copied": "reference",
@@ -72,6 +72,9 @@ class Entry(LesionNames, Contour):
     @property
     def _from_scan(self) -> Adopted | None:
         return next((adopted for adopted in self.adopted if adopted.before), None)
+
+    def with_contour_of(self, other: "Entry") -> "Entry":
+        return replace(self, **_field_values(other, Contour))
 
     def as_segment(self) -> Segment:
         if self.state == "accepted":
@@ -174,14 +177,18 @@ class Listing:
     def doubts(self, entry: Entry) -> list[Caution]:
         """The warnings about a contour that the model drew or that was adopted.
 
-        A correction ends the model's warnings about the border, and those of an adopted contour that it can put right.
+        A correction ends only those that it can put right. A warning of a leak stays until the contour is smaller.
         """
-        doubts = (doubt for found in self.candidates(entry) for doubt in found.doubts)
-        corrected = entry.hand_edited or entry.prompt_count > 0
-        warnings = [doubt for doubt in doubts if not (corrected and doubt.kind in _BORDER_WARNING_KINDS)]
-        adopted_warnings = (warning for adopted in entry.adopted for warning in adopted.warnings)
-        warnings += [warning for warning in adopted_warnings if not corrected or warning.kind in _LASTING_WARNING_KINDS]
-        return list(dict.fromkeys(replace(doubt, subject=entry.label) for doubt in warnings))
+        warnings = [doubt for found in self.candidates(entry) for doubt in found.doubts]
+        warnings += [warning for adopted in entry.adopted for warning in adopted.warnings]
+        ended: tuple[str, ...] = ()
+        if warnings and (entry.hand_edited or entry.prompt_count):
+            first = self.first_mask(entry)
+            if not same_voxels(first, entry.mask):
+                ended += _ENDED_BY_CORRECTING
+            if volume_cm3(entry.mask) < volume_cm3(first):
+                ended += _ENDED_BY_SHRINKING
+        return list(dict.fromkeys(replace(each, subject=entry.label) for each in warnings if each.kind not in ended))
 
     def segment(self, entry: Entry) -> Segment:
         """The entry as a contour that keeps its doubts and its confidence in any file."""
@@ -229,6 +236,21 @@ class Listing:
         if entry.adopted:
             return _ORIGIN_BY_ADOPTION[entry.adopted[0].how]
         return "prompts" if entry.correctors or (entry.prompt_count and not entry.hand_edited) else "hand"
+
+
+def with_sizes_on(other: Listing, record: Record) -> Record:
+    """The record in which each contour that was carried from the other scan has that one's present size as `before`."""
+    sizes = {
+        (other.image.fingerprint.sample_sha256, entry.key): entry.measurements if entry.state == "accepted" else None
+        for entry in other.entries
+    }
+    for lesion in record.lesions:
+        for image_key, contour in lesion.contours.items():
+            if any(each.source in sizes and each.before != sizes[each.source] for each in contour.adopted):
+                adopted = (replace(e, before=sizes[e.source]) if e.source in sizes else e for e in contour.adopted)
+                contours = lesion.contours | {image_key: replace(contour, adopted=tuple(adopted))}
+                record = record.with_lesions(replace(lesion, contours=contours))
+    return record
 
 
 def same_candidate(one: Candidate, other: Candidate) -> bool:

@@ -78,8 +78,9 @@ class Adopted:
     """A contour that came from elsewhere, as it arrived.
 
     It was copied from a reference, carried from another phase or another scan, or is the union of a lesion's phases.
-    `warnings` say why a carried one may be wrong. `before` is its size on the other scan, and `scan_order` says when
-    that one was taken, if the headers tell.
+    `warnings` say why a carried one may be wrong. `before` is its size on the other scan, while it is accepted there,
+    and `scan_order` says when that one was taken, if the headers tell. `source` is that scan's `sample_sha256` and the
+    lesion's key on it.
     """
 
     name: str
@@ -88,6 +89,7 @@ class Adopted:
     warnings: tuple[Caution, ...] = ()
     before: Measurements | None = None
     scan_order: ScanOrder | None = None
+    source: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

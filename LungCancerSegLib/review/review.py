@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from LungCancerSegLib.analysis.contours import contour_at, same_voxels
+from LungCancerSegLib.analysis.contours import contour_at, overlaps, same_voxels
 from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.conventions import (
@@ -27,8 +28,8 @@ from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review import naming
 from LungCancerSegLib.review.effort import ActivityClock, rating_of
 from LungCancerSegLib.review.history import History
-from LungCancerSegLib.review.listing import Entry, Listing, same_candidate
-from LungCancerSegLib.review.phases.igtvs import with_updated_igtvs
+from LungCancerSegLib.review.listing import Entry, Listing, same_candidate, with_sizes_on
+from LungCancerSegLib.review.phases.igtvs import phase_masks, with_updated_igtvs
 from LungCancerSegLib.review.record import (
     FIRST_IMAGE,
     Adopted,
@@ -154,26 +155,43 @@ class Review:
         self._commit([entry])
         return entry.key
 
-    def add_from_scan(self, source: Entry, source_date: str, carried: Carried, scan: ScanIdentity) -> str:
+    def add_from_scan(self, other: Listing, key: str, other_date: str, carried: Carried, scan: ScanIdentity) -> str:
         """Lists, as pending, a contour that was carried from an accepted one on another scan to this one, `scan`."""
-        order = scan_order(source_date, scan.date)
+        source, order = other.entry(key), scan_order(other_date, scan.date)
+        assert source is not None
+        origin = (other.image.fingerprint.sample_sha256, key)
         self.history.amend(lambda record: record.with_image(self.listing.image_key, scan=scan.without_patient()))
         mask = mask_on(carried.mask, self.ct.grid)
         entry = self._redrawn(
             replace(self._new_entry(self.listing.entries), role=source.role, name=source.name),
             mask,
-            adopted=(Adopted(source.name, mask, "from_scan", carried.warnings, source.measurements, order),),
+            adopted=(Adopted(source.name, mask, "from_scan", carried.warnings, source.measurements, order, origin),),
             correctors=tuple(filter(None, [carried.model_sha256])),
         )
         self._commit([entry])
         return entry.key
 
-    def accept(self, key: str) -> None:
+    def follow_scan(self, other: Listing) -> None:
+        """Brings the contours that were carried from another scan up to date with their sizes there. It has no undo."""
+        if with_sizes_on(other, self.record) is not self.record:
+            self.history.amend(partial(with_sizes_on, other))
+
+    def accept(self, key: str) -> str:
+        """Accepts the contour, and returns its key.
+
+        One that was drawn anew on a phase takes the place, and the key, of the carried one that was rejected there.
+        """
         entry = self.listed(key)
         if not entry.mask.array.any():
             raise InputError(f"{entry.label} is empty. Outline it first.")
-        if entry.state != "accepted":
-            self._commit([self._stamped(entry, state="accepted", name=self.name_if_accepted(entry))])
+        if entry.state == "accepted":
+            return key
+        exchanged = []
+        if rejected := self._rejected_in_place_of(entry):
+            exchanged = [entry.with_contour_of(rejected)]
+            entry = rejected.with_contour_of(entry)
+        self._commit([self._stamped(entry, state="accepted", name=self.name_if_accepted(entry)), *exchanged])
+        return entry.key
 
     def reject(self, keys: Iterable[str], reason: Reason | None = None) -> None:
         """Rejects these contours. One that is rejected already only gets the new reason."""
@@ -351,6 +369,18 @@ class Review:
             mask=mask,
             measurements=measure(mask, self.ct, None),
         )
+
+    def _rejected_in_place_of(self, entry: Entry) -> Entry | None:
+        """A carried lesion's contour that was rejected on this phase, if the entry is a new one of the same tumour."""
+        if entry.name or entry.igtv_of:
+            return None
+        for key in (igtv.igtv_of for igtv in self.record.igtvs):
+            rejected = self.listing.entry(key)
+            if rejected and not rejected.is_kept and rejected.role == entry.role:
+                masks = [rejected.mask, *phase_masks(self.record, key).values()]
+                if any(overlaps(mask, entry.mask) for mask in masks):
+                    return rejected
+        return None
 
     def _is_untouched(self, entry: Entry) -> bool:
         from_search = self.listing.origin(entry) in ("search", "earlier search")

@@ -245,12 +245,11 @@ class LungCancerSegLogic(Feature):
         """Accepts the selected contours, and goes on to the next that is pending, on a 4D-CT's next phase too."""
 
         def accept(opened: OpenReview) -> None:
-            first = opened.selected_entry()
-            for entry in opened.selected_entries:
-                opened.review.accept(entry.key)
-            opened.show_next_pending(first.key, order)
+            keys.extend(opened.review.accept(entry.key) for entry in opened.selected_entries)
+            opened.selected = list(keys)
+            opened.show_next_pending(keys[0], order)
 
-        keys = list(open_review(self).selected)
+        keys: list[str] = []
         with self.events.drawn_once():
             if worked := self._decide(accept):
                 self.phases.show_next_pending(keys)

@@ -82,3 +82,10 @@ def test_an_export_that_the_review_has_overtaken_is_not_offered_as_current(revie
     reviewer.logic.reject()
     reviewer.wait()
     assert "Export again" in reviewer.text("notice")
+
+
+def test_an_export_without_an_accepted_contour_says_so(reviewer, tmp_path):
+    reviewer.click("reject")
+    reviewer.click("reject")
+    reviewer.export(tmp_path)
+    assert "Nothing is accepted, so that is only a report" in reviewer.text("notice")

@@ -317,3 +317,8 @@ def test_a_contour_is_carried_to_a_later_ct_of_the_same_patient_only(application
         "Candidate 1 is very unlikely."
     ]
     assert "Planning tumours" not in shown_segmentations()
+
+    user.logic.choose_ct(before)
+    user.logic.reject()
+    user.logic.choose_ct(later)
+    assert "The volume went from" not in user.text("details")

@@ -270,3 +270,11 @@ def test_losing_an_accepted_contour_is_told_with_the_way_back(decided, way):
     assert all(word in decided.text("notice") for word in ("GTVp", "Undo"))
     decided.press("Z")
     assert decided.states()["GTVp"] == "accepted"
+
+
+def test_adding_by_a_click_inside_a_corrected_contour_only_selects_it(reviewer):
+    reviewer.slide(2)
+    reviewer.click_row("Candidate 2")
+    reviewer.click("pick")
+    reviewer.click_in_slice(nodes.ras(LARGE))
+    assert (reviewer.selected(), len(reviewer.rows()), len(reviewer.opened.listing.runs)) == (["Candidate 1"], 2, 1)

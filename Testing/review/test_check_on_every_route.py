@@ -14,7 +14,7 @@ from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.motion.carried import ready_to_carry
 from LungCancerSegLib.review.export.checklist import check_review
-from LungCancerSegLib.review.export.contour_checks import Unacknowledged
+from LungCancerSegLib.review.export.contour_checks import Unacknowledged, check_contours
 from LungCancerSegLib.review.review import Review
 
 pytestmark = pytest.mark.slow
@@ -152,3 +152,10 @@ def test_a_few_numbered_phases_are_not_taken_for_a_whole_breath(count, kinds):
 def test_a_contour_that_is_carried_from_an_average_keeps_that_warning(on_disk, gtv):
     warnings = read_ct(on_disk(SeriesDescription="Average")).warnings
     assert [each.kind for each in ready_to_carry(gtv, warnings).warnings] == ["average"]
+
+
+@pytest.mark.parametrize(("description", "warned"), [("4DCT 50%", True), ("Thorax dose 50%", False)])
+def test_a_gtv_on_one_phase_without_an_igtv_is_pointed_out(on_disk, gtv, description, warned):
+    scan = read_ct(on_disk(SeriesDescription=description))
+    assert [each.kind for each in check_contours({"a": gtv}, scan).concerns] == ["one_phase"] * warned
+    assert not check_contours({"a": gtv, "b": gtv.renamed("IGTVp")}, scan).concerns

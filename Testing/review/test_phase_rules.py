@@ -19,6 +19,7 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import ScanIdentity
 from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.motion.carried import Carried
 from LungCancerSegLib.motion.projections import average_of
 from LungCancerSegLib.review.export.checklist import check_review
@@ -230,17 +231,60 @@ def test_an_igtv_whose_lesion_is_missing_is_refused_as_damage(case):
 def test_the_change_from_another_scan_follows_corrections(review):
     review.accept(GTV)
     source, later = review.listing.entry(GTV), Review(CTS[0])
-    key = later.add_from_scan(source, "", Carried(BALLS[0]), SCAN)
+    key = later.add_from_scan(review.listing, GTV, "", Carried(BALLS[0]), SCAN)
     later.edit(key, ball(LARGE, 6))
     entry = later.listing.entry(key)
     assert entry.size_change.volumes_cm3 == (source.measurements.volume_cm3, entry.measurements.volume_cm3)
     assert (entry.state, entry.size_change.diameters_mm[1]) == ("pending", pytest.approx(12))
 
 
+def test_the_change_from_another_scan_follows_that_scans_contour(review):
+    review.accept(GTV)
+    later = Review(CTS[0])
+    key = later.add_from_scan(review.listing, GTV, "", Carried(BALLS[0]), SCAN)
+    review.edit(GTV, ball(LARGE, 4))
+    later.follow_scan(review.listing)
+    assert later.listing.entry(key).size_change is None
+    review.accept(GTV)
+    later.follow_scan(review.listing)
+    assert later.listing.entry(key).size_change.volumes_cm3[0] == review.listing.entry(GTV).measurements.volume_cm3
+
+
+def test_a_phase_that_is_rejected_and_drawn_again_is_part_of_the_igtv(case):
+    phase, larger = case.phases[2], ball(scripted_breath.centres(COUNT)[2], 10)
+    phase.reject([GTV])
+    assert phase.accept(phase.add_drawn(mask=larger)) == GTV
+    assert [entry.name for entry in phase.listing.in_state("accepted")] == ["GTVp"]
+    assert same_voxels(phase.listing.in_state("rejected")[0].mask, BALLS[2])
+    assert not subtract(larger, igtv(case).mask).array.any()
+
+
+def test_another_tumour_on_a_rejected_phase_stays_apart(case):
+    case.phases[2].reject([GTV])
+    key = case.phases[2].add_drawn(mask=EXTRA)
+    assert case.phases[2].accept(key) == key
+
+
+@pytest.mark.parametrize(
+    ("kind", "radius_mm", "stays"),
+    [
+        *((kind, 5, True) for kind in ("other_voxels", "other_series", "empty_phase", "earlier_warning")),
+        *(("possible_leak", 9, True), ("possible_leak", 5, False), ("cut_off", 9, True), ("poor_match", 9, False)),
+    ],
+)
+def test_a_correction_ends_only_the_warnings_that_it_can_put_right(kind, radius_mm, stays):
+    review, mask = Review(CTS[0]), ball(LARGE, 7)
+    key = review.adopt("GTV", mask, Segment("GTV", mask, warnings=(Caution(kind, "Look."),)))
+    review.edit(key, ball(LARGE, radius_mm))
+    assert bool(review.listing.doubts(review.listing.entry(key))) == stays
+    review.edit(key, mask)
+    assert review.listing.doubts(review.listing.entry(key))
+
+
 @pytest.mark.parametrize(("date", "step", "said"), [("20250101", 1, "an earlier"), ("20260101", -1, "a later")])
 def test_the_change_runs_from_the_earlier_scan_to_the_later(review, date, step, said):
     source, other = review.listing.entry(GTV), Review(CTS[0])
-    key = other.add_from_scan(source, date, Carried(BALLS[0]), replace(SCAN, date="20250601"))
+    key = other.add_from_scan(review.listing, GTV, date, Carried(BALLS[0]), replace(SCAN, date="20250601"))
     texts = RecordCodec().dump(other.record)
     entry = Review(CTS[0], RecordCodec().load(texts)).listing.entry(key)
     assert entry.size_change.volumes_cm3[::step] == (source.measurements.volume_cm3, entry.measurements.volume_cm3)

@@ -37,7 +37,7 @@ MINOR = frozenset(
         *("skewed_axes", "stray_images", "repeated_slices", "other_scans"),
     }
 )
-_SET_KINDS = ("overlap", "several_primaries", "no_primary")
+_SET_KINDS = ("overlap", "several_primaries", "no_primary", "one_phase")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,11 @@ def check_contours(segments: Mapping[str, Segment], scan: Scan, beside: Sequence
     """Checks contours, by any keys, that will be exported together `beside` these ROI names. Organs are not checked."""
     checked = {key: _with_own_warnings(segment, scan) for key, segment in segments.items()}
     tumours = {key: each for key, each in checked.items() if is_tumour(each) and each.mask.array.any()}
-    set_concerns = [*_overlap_concerns(tumours), *_role_concerns(tumours, beside)]
+    set_concerns = [
+        *_overlap_concerns(tumours),
+        *_role_concerns(tumours, beside),
+        *_motion_concerns(tumours, scan, beside),
+    ]
     concerns = [
         *set_concerns,
         *(each for key, segment in checked.items() for each in _contour_concerns(key, segment, scan)),
@@ -156,3 +160,11 @@ def _role_concerns(tumours: Mapping[str, Segment], beside: Sequence[str]) -> Ite
             f"Only nodes are exported, without a primary tumour: {', '.join(each.name for each in tumours.values())}."
         )
         yield concern_at(next(iter(tumours.values())).mask, "no_primary", text, list(tumours))
+
+
+def _motion_concerns(tumours: Mapping[str, Segment], scan: Scan, beside: Sequence[str]) -> Iterator[Concern]:
+    targets = {*map(target_of, tumours.values()), *map(named_target, beside)}
+    if tumours and scan.series and scan.series.is_breathing_phase and not targets & {"IGTV", "ITV"}:
+        names = ", ".join(each.name for each in tumours.values())
+        text = f"This CT is one phase of a breath, and there is no IGTV, so the motion of {names} is not covered."
+        yield concern_at(next(iter(tumours.values())).mask, "one_phase", text, list(tumours))

@@ -183,7 +183,11 @@ class MouseTools(Feature):
         def start(opened: OpenReview) -> None:
             pick.selected = opened.selected
             click = click_of(gesture, opened.ct_node, opened.review.ct.grid)
-            self._searches.start(opened, click, on_listed=note_outcome)
+            if listed := aiming.contour_at_click(click, opened.listing):
+                opened.selected = [listed.key]
+                self._scene.say(_("That lesion is already listed."))
+            else:
+                self._searches.start(opened, click, on_listed=note_outcome)
             pick.activity = self._runner.activity
 
         if gesture.include:

@@ -106,7 +106,8 @@ class OtherScanActions(Feature):
             if not carried.mask.array.any():
                 nothing = _("Nothing was listed on {name}.").format(name=target.ct_node.GetName())
                 raise InputError(" ".join([*map(str, carried.warnings), nothing]))
-            target.selected = [target.review.add_from_scan(entry, source_date, carried, description.identity)]
+            key = target.review.add_from_scan(source.listing, entry.key, source_date, carried, description.identity)
+            target.selected = [key]
 
         if not self._scene.change(take, target):
             return

@@ -116,6 +116,10 @@ class Exports(Feature):
             return
         opened.exported = (contents, folder)
         lines = [_("Exported to {folder}").format(folder=Path(folder).as_posix())]
+        if not (opened.listing.in_state("accepted") or opened.listing.image.no_tumour):
+            lines.append(
+                _("Nothing is accepted, so that is only a report. Contours that left earlier are out of date.")
+            )
         if pending:
             lines.append(_("Left out as still pending: {count}.").format(count=pending))
         if not opened.export_folder:

@@ -256,6 +256,9 @@ class SceneWatcher:
         if review is not self.current:
             if review and self.current and review.is_linked_with(self.current):
                 _continue_on(review, self.current)
+            if review:
+                for other in self._reviews:
+                    review.review.follow_scan(other.listing)
             self.say(_deleted_ct_message(self.current) or (review.warning if review else ""), "warning")
             self.current = review
             self._show_only_current()

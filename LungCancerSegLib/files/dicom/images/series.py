@@ -91,6 +91,11 @@ class ImageSeries:
         return {item.file.uid for item in self.slices}
 
     @property
+    def is_breathing_phase(self) -> bool:
+        """Whether its headers state a breathing phase."""
+        return bool(self.slices) and _stated_phase(self.slices[0]) is not None
+
+    @property
     def reconstruction(self) -> str:
         """What the phases of one 4D-CT have in common, in words."""
         first = self.slices[0]
