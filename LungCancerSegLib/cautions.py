@@ -1,6 +1,6 @@
 """Warnings as values, so that no code has to read their wording."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 UNREVIEWED = "Unreviewed; research use only."
@@ -25,6 +25,10 @@ class Caution:
 
     def __str__(self) -> str:
         return self.text.replace("{subject}", self.subject)
+
+
+Warn = Callable[[Caution], None]
+"""Is told each warning as it arises."""
 
 
 def without_repeats(warnings: Iterable[Caution]) -> tuple[Caution, ...]:

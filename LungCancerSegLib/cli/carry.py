@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.cli.options import NAMES, add_model_options, check_output_folder, progress_bar
 from LungCancerSegLib.errors import InputError, SettingNeeded
 
@@ -39,10 +38,10 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.motion.other_scan import carry_to_scan
     from LungCancerSegLib.networks.model import load_model
     from LungCancerSegLib.outputs.carry_folder import CARRIED_FILE, CarryReport, write_carried
-    from LungCancerSegLib.outputs.result_folder import earlier_contours
+    from LungCancerSegLib.outputs.result_folder import Replacement, require_replaceable
     from LungCancerSegLib.pipeline.segmenter import Segmenter
 
-    earlier_contours(arguments.output, CarryReport)
+    require_replaceable(arguments.output, Replacement(CarryReport))
     if arguments.start.resolve() == (arguments.output / CARRIED_FILE).resolve():
         raise InputError(f"The result would replace {CARRIED_FILE}, which is the input. Choose another folder with -o.")
     segmenter = Segmenter(load_model(arguments.model), arguments.device)
@@ -64,9 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _contour_on_source(
-    arguments: argparse.Namespace, source: Scan, target: Scan, warn: Callable[[Caution], None]
-) -> Segment:
+def _contour_on_source(arguments: argparse.Namespace, source: Scan, target: Scan, warn: Warn) -> Segment:
     from LungCancerSegLib.files.contours.belonging import grid_warnings
     from LungCancerSegLib.files.contours.labelmaps import mask_within
     from LungCancerSegLib.files.contours.read_segments import chosen_contour, read_segments

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from LungCancerSegLib.cautions import Caution, without_repeats
+from LungCancerSegLib.cautions import Caution, Warn, without_repeats
 from LungCancerSegLib.cli.options import add_model_options, check_output_folder, check_segment_has_start, progress_bar
 from LungCancerSegLib.errors import InputError
 
@@ -49,10 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.motion.start_phase import read_start
     from LungCancerSegLib.networks.model import load_model
     from LungCancerSegLib.outputs.itv_folder import ITV_FILE, ItvReport, write_envelope
-    from LungCancerSegLib.outputs.result_folder import earlier_contours
+    from LungCancerSegLib.outputs.result_folder import Replacement, require_replaceable
     from LungCancerSegLib.pipeline.segmenter import Segmenter
 
-    earlier_contours(arguments.output, ItvReport)
+    require_replaceable(arguments.output, Replacement(ItvReport))
     segmenter, warnings = Segmenter(load_model(arguments.model), arguments.device), list[Caution]()
     with progress_bar() as progress:
         progress("Reading", 0)
@@ -80,9 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _outlined(
-    segmenter: Segmenter, phase: ListedScan, point_lps_mm: list[float] | None, warn: Callable[[Caution], None]
-) -> Segment:
+def _outlined(segmenter: Segmenter, phase: ListedScan, point_lps_mm: list[float] | None, warn: Warn) -> Segment:
     scan = phase.read()
     result = segmenter.segment_at(scan, point_lps_mm) if point_lps_mm else segmenter.segment(scan)
     first = result.most_likely

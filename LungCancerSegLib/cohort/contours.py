@@ -1,12 +1,12 @@
 """A case's file of contours, and which of its segments are the tumour."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.cohort.datasets import IGNORE_LABEL, label_key, named_labels, tumour_values
 from LungCancerSegLib.cohort.scoring import CaseReference, is_separate_lesion
 from LungCancerSegLib.errors import InputError
@@ -17,8 +17,6 @@ from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 PRIMARY_GTV = "GTV-1"
-
-Warn = Callable[[Caution], None]
 
 
 class SeveralSegments(InputError):

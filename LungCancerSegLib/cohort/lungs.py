@@ -1,19 +1,18 @@
 """The lung mask that LuCa gets from the user's own contours. `train`, `batch` and `segment` all make it here."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.cohort.contours import ContourSource, Warn
+from LungCancerSegLib.cautions import Caution, Warn
+from LungCancerSegLib.cohort.contours import ContourSource
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file
-from LungCancerSegLib.imaging.anatomy import Chest, find_chest
+from LungCancerSegLib.imaging.anatomy import Chest, coarse_copy, find_chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
@@ -21,7 +20,6 @@ from LungCancerSegLib.imaging.volume import Volume
 
 NO_LUNG_CONTOURS = "It has no contours of the lungs."
 
-_COARSE_MM = 4.0
 _LEAST_SHARE_COVERED = 0.8
 _LUNG = r"lung(?:s|en?)?|poumons?|pulmon(?:es)?|polmon[ei]"
 _QUALIFIER = (
@@ -83,7 +81,7 @@ def given_lungs(file: Path, scan: Scan, warn: Warn) -> Volume:
     from LungCancerSegLib.pipeline.recipes.luca import lung_mask  # scipy.spatial would slow every run's start
 
     ct = scan.ct.canonical()
-    drawn = resample(_drawn_lungs(file, scan), _coarse(ct.grid), "nearest")
+    drawn = resample(_drawn_lungs(file, scan), coarse_copy(ct).grid, "nearest")
     if not drawn.array.any():
         raise InputError("The lung mask is empty or lies outside the scan. Give the mask that belongs to this CT.")
     chest = find_chest(ct)
@@ -108,19 +106,10 @@ def _drawn_lungs(file: Path, scan: Scan) -> Volume:
     if named := [segment for segment in drawn if is_lung_name(segment.name)]:
         return joined_mask(named)
     names = [segment.name for segment in drawn]
-    if is_volume_file(file) and (len(names) < 2 or _are_nameless(names)):
+    if is_volume_file(file) and (len(names) < 2 or all(_NAMELESS.fullmatch(name.casefold()) for name in names)):
         return joined_mask(drawn)
     listing = ", ".join(f"'{name}'" for name in names) or "none"
     raise InputError(f"No contour is named as a lung, such as Lung-Left or Lungs-Total. The names are: {listing}.")
-
-
-def _are_nameless(names: Sequence[str]) -> bool:
-    return all(_NAMELESS.fullmatch(name.casefold()) for name in names)
-
-
-def _coarse(grid: Grid) -> Grid:
-    steps = np.maximum(np.round(_COARSE_MM / grid.spacing_mm), 1).astype(int).tolist()
-    return grid.crop(tuple(slice(0, size, step) for size, step in zip(grid.shape, steps, strict=True)))
 
 
 def _on(mask: Volume, grid: Grid) -> Volume:

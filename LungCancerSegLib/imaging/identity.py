@@ -24,14 +24,6 @@ Place = tuple[float, ...]
 _SAME_VIEW_MM = 2.0
 
 
-class OtherPatient(InputError):
-    """Inputs of different patients were given together."""
-
-
-class OtherFrame(InputError):
-    """Inputs whose coordinates do not mean the same were given together."""
-
-
 def place_of(grid: Grid) -> Place:
     """The scan's place, whatever the order in which its axes are stored."""
     return tuple(canonical_grid(grid).corners_lps_mm[[0, 1, 2, 4]].round(3).ravel().tolist())
@@ -185,7 +177,7 @@ def require_one_patient(inputs: Mapping[str, Identifiers]) -> None:
     for (first, one), (second, other) in itertools.combinations(inputs.items(), 2):
         if one.same_patient(other) is False:
             differs = "patient ID" if one.patient_id and other.patient_id else "patient name"
-            raise OtherPatient(f"There is another {differs} on {second} than on {first}. Give one patient's files.")
+            raise InputError(f"There is another {differs} on {second} than on {first}. Give one patient's files.")
 
 
 def require_one_frame(inputs: Mapping[str, Identifiers], remedy: str) -> bool:
@@ -193,7 +185,7 @@ def require_one_frame(inputs: Mapping[str, Identifiers], remedy: str) -> bool:
     require_one_patient(inputs)
     for (first, one), (second, other) in itertools.combinations(inputs.items(), 2):
         if one.same_frame(other) is False:
-            raise OtherFrame(
+            raise InputError(
                 f"There is another frame of reference on {second} than on {first}, so their positions do not agree. "
                 f"{remedy}"
             )

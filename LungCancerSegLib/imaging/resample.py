@@ -32,6 +32,10 @@ def mask_on(mask: Volume, lattice: Grid) -> Volume:
     return resample(mask, lattice.crop(lattice.box_around(mask.grid)), "nearest").trimmed()
 
 
+def padded(mask: Volume, voxels: int) -> Volume:
+    return resample(mask, mask.grid.crop(tuple(slice(-voxels, size + voxels) for size in mask.grid.shape)), "nearest")
+
+
 def union(masks: Sequence[Volume], lattice: Grid) -> Volume:
     """All the masks as one, cropped, on the voxels of `lattice`."""
     parts = [part for part in (mask_on(mask, lattice) for mask in masks) if part.array.any()]

@@ -11,9 +11,10 @@ from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.itk import itk_geometry, to_itk
 from LungCancerSegLib.imaging.region import Region
+from LungCancerSegLib.imaging.resample import padded
 from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.motion.template import LUNG_HU, Template, moved, padded, sampled
+from LungCancerSegLib.motion.template import LUNG_HU, Template, moved, sampled
 
 _ROUNDS, _FIRST_TILT = 40, 0.02
 _NEAR_ENOUGH_MM = 0.05

@@ -1,12 +1,12 @@
 """Finding the phase that a contour file was drawn on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.errors import SettingNeeded
 from LungCancerSegLib.files.contours.contour_set import ContourSet, WrongScan
 from LungCancerSegLib.files.contours.read_segments import read_segments
@@ -24,7 +24,7 @@ def read_start(
     breathing: BreathingScan,
     start: ListedScan | None,
     names: Sequence[str],
-    warn: Callable[[Caution], None],
+    warn: Warn,
 ) -> tuple[ContourSet, ListedScan | None]:
     """A file's contours, and their phase if it is known. Refuses one drawn on no phase, or on another than `start`."""
     named, errors = _named_phases(path, breathing.phases, names), []

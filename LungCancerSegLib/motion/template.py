@@ -7,7 +7,7 @@ from scipy import fft, ndimage
 
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
-from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.resample import padded, resample
 from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.carried import CONTEXT_MM, FARTHEST_SHIFT_MM
@@ -43,10 +43,6 @@ def moved(grid: Grid, shift_mm: np.ndarray) -> Grid:
     affine = grid.affine.copy()
     affine[:3, 3] += shift_mm
     return Grid(grid.shape, affine)
-
-
-def padded(mask: Volume, voxels: int) -> Volume:
-    return resample(mask, mask.grid.crop(tuple(slice(-voxels, size + voxels) for size in mask.grid.shape)), "nearest")
 
 
 @dataclass(frozen=True, eq=False)

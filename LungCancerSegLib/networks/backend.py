@@ -23,4 +23,5 @@ class Backend(Protocol):
     def load(self, model: Model, member_name: str) -> Network: ...
 
     def release(self) -> None:
-        """Give back the memory of networks that are no longer referenced."""
+        """Give back the memory of networks that are no longer referenced. By default that needs no step."""
+        return

@@ -54,7 +54,7 @@ def _installed_gpu() -> str | None:
     return "cuda"
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     """OpenVINO where it is installed and works, and otherwise ONNX Runtime. `description` says which."""
 
     is_gpu = False
@@ -80,9 +80,6 @@ class CpuBackend:
         from LungCancerSegLib.networks.onnx_backend import OnnxBackend
 
         return OnnxBackend().load(model, member_name)
-
-    def release(self) -> None:
-        """Does nothing, as both free a network's memory when it is dropped."""
 
     def _give_up_openvino(self, error: Exception) -> None:
         logging.getLogger(__name__).warning("OpenVINO failed, so ONNX Runtime is used: %s", error)

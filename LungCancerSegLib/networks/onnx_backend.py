@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 
-from LungCancerSegLib.networks.backend import Network
+from LungCancerSegLib.networks.backend import Backend, Network
 from LungCancerSegLib.networks.manifest import graph_file
 from LungCancerSegLib.networks.model import Model
 
@@ -19,7 +19,7 @@ onnxruntime.create_and_register_allocator(
 )
 
 
-class OnnxBackend:
+class OnnxBackend(Backend):
     description = "CPU (ONNX Runtime)"
     is_gpu = False
 
@@ -34,6 +34,3 @@ class OnnxBackend:
             model.folder / graph_file(member_name), options, providers=["CPUExecutionProvider"]
         )
         return lambda batch: np.asarray(session.run(None, {session.get_inputs()[0].name: batch})[0])
-
-    def release(self) -> None:
-        """Does nothing, as the memory pool stays for the next run."""

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from LungCancerSegLib.networks.backend import Network
+from LungCancerSegLib.networks.backend import Backend, Network
 from LungCancerSegLib.networks.manifest import graph_file
 from LungCancerSegLib.networks.model import Model
 
@@ -15,7 +15,7 @@ sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 import openvino  # noqa: E402
 
 
-class OpenVinoBackend:
+class OpenVinoBackend(Backend):
     description = "CPU (OpenVINO)"
     is_gpu = False
 
@@ -31,6 +31,3 @@ class OpenVinoBackend:
         )
         request = compiled.create_infer_request()
         return lambda batch: np.asarray(request.infer(batch, share_inputs=True)[0])
-
-    def release(self) -> None:
-        """Does nothing, as compiled models free their memory when they are dropped."""

@@ -120,13 +120,6 @@ def report_in(folder: Path, report_type: type[ReportT]) -> ReportT | None:
         return None
 
 
-def earlier_contours(folder: Path, report_type: type[msgspec.Struct]) -> dict[str, str]:
-    """The hashes of the contour files of an earlier run. Refuses a folder that this command can never write to."""
-    require_replaceable(folder, Replacement(report_type))
-    seal = seal_of(folder)
-    return seal.contours if seal else {}
-
-
 def is_same_tumour(mask: Volume, earlier_centre_lps_mm: Sequence[float] | None) -> bool:
     """Whether the box around a new contour holds the centre that an earlier report gives."""
     if earlier_centre_lps_mm is None:

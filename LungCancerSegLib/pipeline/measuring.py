@@ -1,6 +1,6 @@
 """The size of each contour in a file, with its density on a CT and its uptake on a PET."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -15,7 +15,7 @@ from LungCancerSegLib.analysis.measurements import (
     volume_cm3,
 )
 from LungCancerSegLib.analysis.uptake import uptake_of
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contours.contour_set import ContourSet
 from LungCancerSegLib.files.contours.labelmaps import mask_within
@@ -23,12 +23,9 @@ from LungCancerSegLib.files.contours.read_segments import read_segments, select_
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.pet import PetScan, SuvBasis, check_pet_goes_with
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file
-from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.hounsfield import as_hounsfield
 from LungCancerSegLib.imaging.identity import Identifiers
 from LungCancerSegLib.imaging.segment import Segment
-
-Warn = Callable[[Caution], None]
 
 
 @dataclass(frozen=True)
@@ -82,7 +79,7 @@ def measure_contours(
     reported = set(map(str, warnings))
     warnings += [warning for segment in chosen for warning in segment.warnings if str(warning) not in reported]
     ct = _in_hounsfield_units(ct, warnings.append) if ct else None
-    chest = find_chest(ct.ct.canonical()) if ct else None
+    chest = ct.chest if ct else None
     measured = [
         _measured(segment, ct, chest.midline_x_mm if chest else None, pet, warnings.append) for segment in chosen
     ]

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from LungCancerSegLib.analysis.contours import overlaps
+from LungCancerSegLib.cautions import Warn
 from LungCancerSegLib.cohort.batch.batch_folder import BatchCase, batch_cases, is_batch_folder
 from LungCancerSegLib.cohort.batch.locations import read_location
 from LungCancerSegLib.cohort.cases import Case
-from LungCancerSegLib.cohort.contours import ContourSource, Warn
+from LungCancerSegLib.cohort.contours import ContourSource
 from LungCancerSegLib.cohort.finding import named_case
 from LungCancerSegLib.cohort.scoring import CaseReference
 from LungCancerSegLib.errors import InputError

@@ -32,13 +32,11 @@ from LungCancerSegLib import (
 )
 from LungCancerSegLib.atomic import remove_abandoned_staging
 from LungCancerSegLib.cli.main import main
-from LungCancerSegLib.files.seal import changed_beside
+from LungCancerSegLib.files.seal import changed_beside, seal_of
 from LungCancerSegLib.motion.aligning import placed
 from LungCancerSegLib.motion.carried import Carried, CarriedToScan
-from LungCancerSegLib.outputs.carry_folder import CarryReport, write_carried
+from LungCancerSegLib.outputs.carry_folder import write_carried
 from LungCancerSegLib.outputs.case_folder import CASE_FILES, read_report, set_aside
-from LungCancerSegLib.outputs.itv_folder import ItvReport
-from LungCancerSegLib.outputs.result_folder import earlier_contours
 
 STORED = Path(__file__).parents[1] / "stored/release-0.4"
 ONE, OTHER = small_chest(), small_chest([(LARGE, 8, 0.9)])
@@ -349,7 +347,7 @@ def test_an_outline_at_a_point_opens_and_knows_its_scan_and_point(written, out):
 @pytest.mark.slow
 def test_itv_replaces_only_the_result_of_the_same_4d_ct(written, out, envelope):
     old = written("itv", lambda folder: write_envelope(folder, envelope()))
-    assert earlier_contours(out, ItvReport) == json.loads(old["report.json"])["files_sha256"]
+    assert seal_of(out).contours == json.loads(old["report.json"])["files_sha256"]
     assert changed_beside(out / "itv.seg.nrrd") == []
     for other in (envelope(moved_mm=15), envelope(tumour_hu=50)):
         with pytest.raises(InputError, match=r"another 4D-CT. Choose another folder"):
@@ -362,7 +360,7 @@ def test_itv_replaces_only_the_result_of_the_same_4d_ct(written, out, envelope):
 
 def test_carry_replaces_only_the_result_of_the_same_two_scans(written, out):
     old = written("carry", carry)
-    assert list(earlier_contours(out, CarryReport)) == ["carried.seg.nrrd"]
+    assert list(seal_of(out).contours) == ["carried.seg.nrrd"]
     third = small_chest([(LARGE, 6, 0.9)])
     for source, target in ((OTHER, third), (third, ONE), (ONE, OTHER), (OTHER, moved(ONE, 15))):
         with pytest.raises(InputError, match=r"another scan. Choose another folder"):

@@ -16,8 +16,6 @@ from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.identity import (
     Identifiers,
-    OtherFrame,
-    OtherPatient,
     moved_mm,
     name_digest,
     place_of,
@@ -76,9 +74,9 @@ def test_the_id_decides_and_else_the_name(one, other, answer):
 
 
 def test_an_input_that_says_nothing_does_not_hide_two_that_disagree():
-    with pytest.raises(OtherPatient, match="on c than on a"):
+    with pytest.raises(InputError, match="on c than on a"):
         require_one_frame({"a": Identifiers.of("1"), "b": Identifiers(), "c": Identifiers.of("2")}, "")
-    with pytest.raises(OtherFrame):
+    with pytest.raises(InputError, match="another frame of reference"):
         require_one_frame(
             {"a": Identifiers(), "b": Identifiers.of("", "", "1.2"), "c": Identifiers.of("", "", "1.3")}, ""
         )

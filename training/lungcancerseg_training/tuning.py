@@ -68,7 +68,7 @@ def _best(
     return options[int(np.argmax(gains.mean(axis=0) - _STANDARD_ERRORS_TO_WIN * standard_error))]
 
 
-class _CachingBackend:
+class _CachingBackend(Backend):
     """A back end that runs a network once for each input, however many settings are tried."""
 
     def __init__(self, backend: Backend) -> None:
@@ -87,6 +87,3 @@ class _CachingBackend:
             return self.outputs[key]
 
         return run
-
-    def release(self) -> None:
-        """Does nothing, as the networks are needed for the next setting."""

@@ -125,7 +125,7 @@ def _described(entry: BatchEntry, report: CaseReport | None) -> BatchEntry:
 
 def write_summary(folder: Path, cases: Iterable[tuple[BatchEntry, CaseReport | None]]) -> None:
     rows = [_row(entry, report) for entry, report in cases if entry.status != "stale"]
-    write_rows(folder / SUMMARY_FILE, rows, _rounded, _HEADER)
+    write_rows(folder / SUMMARY_FILE, rows, lambda number: round(number, 4), _HEADER)
 
 
 def _row(entry: BatchEntry, report: CaseReport | None) -> dict[str, object]:
@@ -145,7 +145,3 @@ def _row(entry: BatchEntry, report: CaseReport | None) -> dict[str, object]:
         "lungs": "given" if entry.given_lungs else "",
         **{key: getattr(report, key) for key in ("hidden_specks", "reviewed", "model", "model_sha256", "device")},
     }
-
-
-def _rounded(number: float) -> float:
-    return round(number, 4)

@@ -1,12 +1,12 @@
 """Whether contours belong to a scan, or to the same scan as other contours."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.files.contours.contour_set import ContourSet, WrongScan, wrong_scan
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.ct import Scan
@@ -76,7 +76,7 @@ def lie_apart(first: ContourSet, second: ContourSet) -> bool:
     return False
 
 
-def set_aside_outside(contours: ContourSet, grid: Grid, warn: Callable[[Caution], None]) -> None:
+def set_aside_outside(contours: ContourSet, grid: Grid, warn: Warn) -> None:
     """Moves each segment that misses the CT to the refused ones, and warns of any that partly does."""
     kept = []
     for segment in contours:

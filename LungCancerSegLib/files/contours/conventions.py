@@ -92,14 +92,11 @@ class Conventions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.style_of(segment.name).applied(segment)
 
 
-def site_file() -> Path:
-    return Path(os.environ.get(SITE_VARIABLE) or Path.home() / ".lungcancerseg" / "site.toml")
-
-
 def load_conventions(path: Path | None = None) -> Conventions:
-    """Reads the site file at `path`, or else `site_file()`. Only the one in the home folder may be absent."""
-    is_named, path = bool(path or os.environ.get(SITE_VARIABLE)), path or site_file()
-    if not is_named and not path.exists():
+    """Reads the site file at `path`, or that SITE_VARIABLE names, or in the home folder, where it may be absent."""
+    named = path or os.environ.get(SITE_VARIABLE)
+    path = Path(named or Path.home() / ".lungcancerseg" / "site.toml")
+    if not named and not path.exists():
         return Conventions()
     try:
         return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), Conventions)

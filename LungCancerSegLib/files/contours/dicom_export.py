@@ -1,7 +1,7 @@
 """Sending contours back to the planning system, on the CT that it already holds."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Literal
 from pydicom import Dataset
 
 from LungCancerSegLib.atomic import staged_file
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contours.contour_set import ContourSet, wrong_scan
 from LungCancerSegLib.files.contours.labelmaps import mask_within
@@ -74,7 +74,7 @@ def original_series(
     raise several_series(found)
 
 
-def segments_drawn_on(scan: Scan, path: str | PathLike[str], warn: Callable[[Caution], None]) -> ContourSet:
+def segments_drawn_on(scan: Scan, path: str | PathLike[str], warn: Warn) -> ContourSet:
     """The segments of a file, unless the file as a whole shows that it belongs to another series than the scan's."""
     series, contours = scan.series, read_segments(path, scan, warn)
     assert series is not None

@@ -1,13 +1,13 @@
 """Reading contours from any kind of file, and choosing among them by name."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import get_args
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contours.belonging import check_drawn_on, grid_warnings, set_aside_outside
 from LungCancerSegLib.files.contours.contour_set import ContourSet
@@ -30,9 +30,7 @@ _COPY_OF_SCAN = Caution(
 )
 
 
-def read_segments(
-    path: str | PathLike[str], ct: Scan | None = None, warn: Callable[[Caution], None] = lambda _: None
-) -> ContourSet:
+def read_segments(path: str | PathLike[str], ct: Scan | None = None, warn: Warn = lambda _: None) -> ContourSet:
     """Reads the contours of a label volume, a .seg.nrrd, an RTSTRUCT or a DICOM SEG.
 
     Args:
@@ -136,7 +134,7 @@ def joined_mask(segments: Sequence[Segment]) -> Volume:
     return union(masks, masks[0].grid)
 
 
-def _read_labels(path: Path, scan: Scan | None, warn: Callable[[Caution], None]) -> ContourSet:
+def _read_labels(path: Path, scan: Scan | None, warn: Warn) -> ContourSet:
     file = with_whole_labels(read_volume_file(path))
     for warning in file.warnings:
         warn(warning)

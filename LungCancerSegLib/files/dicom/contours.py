@@ -1,12 +1,11 @@
 """Reading an RTSTRUCT or a SEG, after checking that it belongs to the CT."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from pydicom import Dataset
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.errors import InputError, SettingNeeded
 from LungCancerSegLib.files.contours.belonging import check_drawn_on
 from LungCancerSegLib.files.contours.contour_set import ContourSet, WrongScan, wrong_scan
@@ -33,7 +32,7 @@ from LungCancerSegLib.upgrades.contour_files import upgrade_contours
 _MOST_SLICES = 0.6
 
 
-def read_contour_file(path: Path, scan: Scan | None, warn: Callable[[Caution], None]) -> ContourSet:
+def read_contour_file(path: Path, scan: Scan | None, warn: Warn) -> ContourSet:
     """Reads an RTSTRUCT or a SEG. `path` may be a folder with one such file."""
     with refusing_damage(path):
         if not path.exists():
@@ -91,7 +90,7 @@ def _has_lost_slices(dataset: Dataset, scan: Scan) -> bool:
     return bool(images & own) and bool(images - own or stack_of(scan.series).warnings)
 
 
-def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> TargetSlices:
+def _target(dataset: Dataset, scan: Scan, warn: Warn) -> TargetSlices:
     series = scan.series
     if not (series and series.frame_uid) and len(referenced_frames(dataset)) > 1:
         raise InputError(
@@ -120,7 +119,7 @@ def _target(dataset: Dataset, scan: Scan, warn: Callable[[Caution], None]) -> Ta
     return TargetSlices(scan.ct.grid, stack_of(series), is_own, frame_uid)
 
 
-def _frame_uid(dataset: Dataset, series: ImageSeries, images_match: bool, warn: Callable[[Caution], None]) -> str:
+def _frame_uid(dataset: Dataset, series: ImageSeries, images_match: bool, warn: Warn) -> str:
     """What the file calls the CT's frame of reference. Refuses another frame or patient, unless `images_match`."""
     own = identifiers_of(dataset)
     is_other_frame = replace(own, patient_id="", name_digest="").same_frame(series.identifiers) is False

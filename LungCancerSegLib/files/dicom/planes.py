@@ -1,11 +1,11 @@
 """Which of a contour's planes each slice of a grid shows. Heights are in slices of that grid."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.files.dicom.images.stack import Stack
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
@@ -46,9 +46,7 @@ def reach_of(stack: Stack) -> np.ndarray:
     return np.maximum(distances + _SLACK, 0.5)
 
 
-def warn_if_filled_in(
-    name: str, mask: Volume, stack: Stack, heights: Collection[float], warn: Callable[[Caution], None]
-) -> None:
+def warn_if_filled_in(name: str, mask: Volume, stack: Stack, heights: Collection[float], warn: Warn) -> None:
     """Warns if part of the mask, a crop of the stack's grid, was copied onto slices that the CT lacks."""
     drawn = {round(height) for height in heights}
     if copied_cm3 := stack.volume_on_cm3(mask, stack.interpolated_slices - drawn):

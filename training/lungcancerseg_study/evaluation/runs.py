@@ -10,9 +10,9 @@ from lungcancerseg_study.evaluation.groups import size_of
 from lungcancerseg_study.execution import cached
 from lungcancerseg_study.radiologist import chosen_rank
 from LungCancerSegLib.analysis.metrics import Metrics, compare
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.cohort.cases import Case, Prediction
-from LungCancerSegLib.cohort.contours import ContourSource, Warn
+from LungCancerSegLib.cohort.contours import ContourSource
 from LungCancerSegLib.cohort.execution import all_outcomes
 from LungCancerSegLib.cohort.fingerprint import fingerprint
 from LungCancerSegLib.cohort.scoring import CaseReference, CaseScore, score_candidates

@@ -9,9 +9,8 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.resample import resample
+from LungCancerSegLib.imaging.resample import padded, resample
 from LungCancerSegLib.imaging.segment import Segment
-from LungCancerSegLib.imaging.volume import Volume
 
 _SAMPLES, _VIEW_PIXELS = 96, 255
 _MARGIN = 1.35
@@ -63,7 +62,8 @@ def _front_view(centre_mm: np.ndarray, width_mm: float) -> Grid:
 def _surfaces(segment: Segment, front: Grid) -> tuple[_Surface, _Surface]:
     """The views from the front and the left. Only the shading is smoothed, so that it hides the voxels."""
     mask = segment.mask.trimmed()
-    field = resample(_padded(mask), front, "linear").array
+    # With a border of background, interpolation rounds the outermost voxels like the others.
+    field = resample(padded(mask, 1), front, "linear").array
     smooth = ndimage.gaussian_filter(field, np.clip(mask.grid.spacing_mm.max() / front.spacing_mm[0] / 2, 1, 4))
     return _surface(field, smooth, segment), _surface(field.T[::-1], smooth.T[::-1], segment)
 
@@ -83,12 +83,6 @@ def _surface(field: np.ndarray, smooth: np.ndarray, segment: Segment) -> _Surfac
     before, at = sampled(field, (-1, 0, 0)), sampled(field, 0)
     depth = np.where(hit, first - (at - 0.5) / (at - before).clip(min=1e-9), np.inf)
     return _Surface(depth, brightness[..., None] * segment.colour)
-
-
-def _padded(mask: Volume) -> Volume:
-    """The mask with a border of background, so that interpolation rounds its outermost voxels like the others."""
-    first, stop = (-1,) * 3, np.add(mask.grid.shape, 1).tolist()
-    return Volume(np.pad(mask.array, 1).astype(np.float32), mask.grid.crop(tuple(map(slice, first, stop))))
 
 
 def _nearest(surfaces: Sequence[_Surface]) -> Image.Image:

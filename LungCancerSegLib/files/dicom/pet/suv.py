@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pydicom import Dataset
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.files.dicom.pet import suv_fields as fields
 from LungCancerSegLib.files.dicom.pet.suv_decay import decay_correction, dose_shares_left
 from LungCancerSegLib.files.dicom.pet.suv_fields import OTHER_SERIES, Undecided, missing, named, no_suv
@@ -41,9 +41,7 @@ _CORRECTED_WORDS = re.compile(r"(?<![A-Z])(CT)?AC(?![A-Z])")
 _METHOD = "AttenuationCorrectionMethod"
 
 
-def suv_scalings(
-    frames: Sequence[Dataset], is_empty: IsEmpty, warn: Callable[[Caution], None]
-) -> tuple[list[Scaling], SuvBasis]:
+def suv_scalings(frames: Sequence[Dataset], is_empty: IsEmpty, warn: Warn) -> tuple[list[Scaling], SuvBasis]:
     """Each slice's scaling from stored values to body-weight SUV, and the figures that went into it.
 
     `frames` are as `frame_attributes` gives them.
@@ -58,7 +56,7 @@ def suv_scalings(
     return [scaling.times(factor) for scaling, factor in zip(scalings, factors, strict=True)], basis
 
 
-def _check_attenuation(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> None:
+def _check_attenuation(frames: Sequence[Dataset], warn: Warn) -> None:
     if not may_be_attenuation_corrected(frames):
         if not any(fields.word(frame, _METHOD) == "NONE" for frame in frames):
             raise no_suv(f"it is not corrected for attenuation, by its {named('CorrectedImage')}", OTHER_SERIES)
@@ -91,7 +89,7 @@ def _attenuation_statements(frames: Sequence[Dataset]) -> list[bool]:
     return statements
 
 
-def _suv_per_bq_ml(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> tuple[list[float], SuvBasis]:
+def _suv_per_bq_ml(frames: Sequence[Dataset], warn: Warn) -> tuple[list[float], SuvBasis]:
     """Each slice's SUV for 1 Bq/ml. Philips' own factors stand in where the rest is undecided, and else must agree."""
     philips = philips_suv_per_bq_ml(frames)
     try:
@@ -113,7 +111,7 @@ def _suv_per_bq_ml(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -
     return factors, SuvBasis(kg, dose_bq / 1e6, math.log2(1 / max(shares)) * half_life_min, half_life_min)
 
 
-def _dose_bq(frames: Sequence[Dataset], warn: Callable[[Caution], None]) -> float:
+def _dose_bq(frames: Sequence[Dataset], warn: Warn) -> float:
     """The injected dose. DICOM asks for Bq in classic images and MBq in enhanced ones, but scanners write either."""
     stated = usual_number(frames, lambda frame: fields.positive(tracer_of(frame), _DOSE), _DOSE)
     dose_bq = stated * 1e6 if stated < _MOST_MBQ else stated

@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.files.contours.contour_set import UnreadableContour
 from LungCancerSegLib.files.contours.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.files.dicom.planes import TargetSlices, nearest_planes, passed_over, reach_of, warn_if_filled_in
@@ -21,9 +21,7 @@ _THICKEST_SLICE_MM = 7.5
 _NESTED_SHARE = 0.9
 
 
-def rasterised(
-    name: str, polygons: Sequence[np.ndarray], is_xor: bool, target: TargetSlices, warn: Callable[[Caution], None]
-) -> Volume:
+def rasterised(name: str, polygons: Sequence[np.ndarray], is_xor: bool, target: TargetSlices, warn: Warn) -> Volume:
     lattice = _lattice_along(polygons, target.grid)
     outlines = [lattice.to_index(polygon).round(3) for polygon in polygons]
     if max(np.ptp(outline[:, 0]) for outline in outlines) > 1:
@@ -102,7 +100,7 @@ def _by_plane(outlines: Sequence[np.ndarray]) -> tuple[np.ndarray, list[list[np.
     return np.array(heights), [[outline for _, outline in group] for group in groups]
 
 
-def _reach_between(name: str, heights: np.ndarray, lattice: Grid, warn: Callable[[Caution], None]) -> np.ndarray:
+def _reach_between(name: str, heights: np.ndarray, lattice: Grid, warn: Warn) -> np.ndarray:
     """How far each slice looks for a plane, on a CT that may be thinner than the one that was drawn on."""
     gaps, slice_mm = np.diff(heights), lattice.spacing_mm[0]
     spacing = float(np.quantile(gaps, 0.5, method="lower")) if gaps.size else 1.0

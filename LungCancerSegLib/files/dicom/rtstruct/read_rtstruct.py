@@ -1,14 +1,14 @@
 """From an RT structure set's ROIs to masks on the CT's grid."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 from pydicom import Dataset
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.files.contours.belonging import OUTSIDE
 from LungCancerSegLib.files.contours.contour_set import ContourSet, UnreadableContour
 from LungCancerSegLib.files.contours.conventions import ROI_TYPES, named_target
@@ -29,7 +29,7 @@ _CLOSED = ("CLOSED_PLANAR", XOR, "INTERPOLATED_PLANAR", "")
 _FARTHEST_MM = 1e7
 
 
-def read_rtstruct(dataset: Dataset, target: TargetSlices, warn: Callable[[Caution], None]) -> ContourSet:
+def read_rtstruct(dataset: Dataset, target: TargetSlices, warn: Warn) -> ContourSet:
     """One segment for each ROI. Points and ROIs without contours give empty masks."""
     drawings = defaultdict(list)
     for drawing in items(dataset, "ROIContourSequence"):
@@ -91,7 +91,7 @@ def _kind(contour: Dataset) -> str:
     return text(contour, "ContourGeometricType").strip().upper()
 
 
-def _mask(name: str, contours: Sequence[Dataset], target: TargetSlices, warn: Callable[[Caution], None]) -> Volume:
+def _mask(name: str, contours: Sequence[Dataset], target: TargetSlices, warn: Warn) -> Volume:
     # An outline that is stored twice counts once, or under XOR it would cancel itself.
     polygons = list({points.tobytes(): points for points in map(_polygon, contours) if len(points) >= 3}.values())
     if not polygons:

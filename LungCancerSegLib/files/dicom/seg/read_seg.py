@@ -1,14 +1,14 @@
 """From a DICOM segmentation's frames to masks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 from pydicom import Dataset
 
-from LungCancerSegLib.cautions import Caution
+from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.contour_set import ContourSet, UnreadableContour
 from LungCancerSegLib.files.contours.labelmaps import empty_mask
@@ -45,7 +45,7 @@ class Patch:
         return np.array(place, "<f8").tobytes() + np.packbits(self.values != 0).tobytes()
 
 
-def read_seg(dataset: Dataset, target: TargetSlices | None, warn: Callable[[Caution], None]) -> ContourSet:
+def read_seg(dataset: Dataset, target: TargetSlices | None, warn: Warn) -> ContourSet:
     """Reads a binary, fractional (cut at one half) or label map SEG. Frames are placed by position, not by order."""
     frames = frame_attributes(dataset)
     grid, stack = _grid_of_frames([plane_of(frame) for frame in frames], frames[0], target, warn)
@@ -92,7 +92,7 @@ def _by_segment(frame: Dataset, pixels: np.ndarray) -> Iterator[tuple[int, np.nd
         yield int(frame.ReferencedSegmentNumber), pixels
 
 
-def _thresholded(name: str, patches: Sequence[Patch], dataset: Dataset, warn: Callable[[Caution], None]) -> list[Patch]:
+def _thresholded(name: str, patches: Sequence[Patch], dataset: Dataset, warn: Warn) -> list[Patch]:
     highest, cut = max((int(patch.values.max()) for patch in patches), default=0), 0
     if text(dataset, "SegmentationType") == "FRACTIONAL":
         full = int(dataset.get("MaximumFractionalValue") or 255)
@@ -152,7 +152,7 @@ def _colour(item: Dataset) -> Colour:
 
 
 def _grid_of_frames(
-    planes: Sequence[Plane], frame: Dataset, target: TargetSlices | None, warn: Callable[[Caution], None]
+    planes: Sequence[Plane], frame: Dataset, target: TargetSlices | None, warn: Warn
 ) -> tuple[Grid, Stack | None]:
     """The CT's grid and stack if the frames lie on its slices, else a grid of their own."""
     if not all(planes[0].stacks_with(plane) for plane in planes):
