@@ -8,7 +8,7 @@ from lungcancerseg_study.evaluation.statistics import summarise, volume_agreemen
 from lungcancerseg_study.radiologist import chosen_rank
 from lungcancerseg_study.radiomics.agreement import band_counts, dice_ranges, icc
 from lungcancerseg_study.survival.models import scores
-from lungcancerseg_study.survival.tables import p_values
+from lungcancerseg_study.survival.report import p_values
 from LungCancerSegLib.cohort.scoring import CaseScore
 
 # Six targets and four judges, from Shrout and Fleiss (1979), who give ICC(2,1) = 0.29.

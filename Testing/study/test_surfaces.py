@@ -1,7 +1,7 @@
 import numpy as np
 from shapes import ball, stored_as
 
-from lungcancerseg_study.evaluation.surfaces import surface_picture
+from lungcancerseg_study.evaluation.figures import surface_picture
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.segment import Segment
 

@@ -10,8 +10,7 @@ from lungcancerseg_study.output import StudyFolder
 from lungcancerseg_study.survival.clinical import Patient
 from lungcancerseg_study.survival.models import FoldData, random_draws, stratified_folds
 from lungcancerseg_study.survival.populations import Participant, Population, read_populations
-from lungcancerseg_study.survival.report import verdict
-from lungcancerseg_study.survival.tables import fold_scores
+from lungcancerseg_study.survival.report import fold_scores, verdict
 from lungcancerseg_study.survival.validation import FoldTask, Protocol, fit_fold, validate
 from LungCancerSegLib.cohort.patients import patient_key
 from LungCancerSegLib.outputs.page import Page

@@ -13,8 +13,7 @@ import torch
 from safetensors.torch import load_file
 from shapes import save
 
-from lungcancerseg_training.scoring import score
-from lungcancerseg_training.tuning import tuned
+from lungcancerseg_training.scoring import score, tuned
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.ct import read_ct

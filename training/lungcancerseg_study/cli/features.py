@@ -47,7 +47,7 @@ def add_deep_options(group: argparse._ArgumentGroup) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from lungcancerseg_study.execution import study_executor
-    from lungcancerseg_study.radiomics.cohort import FAILED, extract_cohort
+    from lungcancerseg_study.radiomics.extraction import FAILED, extract_cohort
     from lungcancerseg_study.radiomics.report import features_report
 
     folder = options.output_folder(arguments, "features")

@@ -33,8 +33,7 @@ def add_search_options(parser: argparse._ActionsContainer, folds_flag: str) -> N
 def run(arguments: argparse.Namespace) -> int:
     from lungcancerseg_study.execution import study_executor
     from lungcancerseg_study.survival.populations import read_populations
-    from lungcancerseg_study.survival.report import survival_report
-    from lungcancerseg_study.survival.tables import survival_tables
+    from lungcancerseg_study.survival.report import survival_report, survival_tables
     from lungcancerseg_study.survival.validation import Protocol, validate
 
     folder = options.output_folder(arguments, "survival")

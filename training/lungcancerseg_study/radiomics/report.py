@@ -7,9 +7,8 @@ import numpy as np
 
 from lungcancerseg_study import plots, radiologist
 from lungcancerseg_study.radiomics.agreement import BAND_EDGES, BANDS, MIN_CASES, Agreement, band_counts, median_icc
-from lungcancerseg_study.radiomics.cohort import CohortFeatures, FeatureRow
 from lungcancerseg_study.radiomics.deep import SPACING_MM, WINDOW_HU
-from lungcancerseg_study.radiomics.extraction import Extraction
+from lungcancerseg_study.radiomics.extraction import CohortFeatures, Extraction, FeatureRow
 from lungcancerseg_study.radiomics.families import DEEP, DROPPED, HYBRID, family, feature_families, feature_sets
 from lungcancerseg_study.wording import list_left_out, number, share
 from LungCancerSegLib.cohort.splits import TRAINED_ON, UNKNOWN

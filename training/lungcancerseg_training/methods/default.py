@@ -21,8 +21,8 @@ from lungcancerseg_training.methods.patches import PatchSource, patch_sources
 from lungcancerseg_training.methods.sampling_sites import SamplingSites
 from lungcancerseg_training.methods.slimming import slimmed, with_filters
 from lungcancerseg_training.methods.verifier import Examples, fitted_verifier, mined, reliability_section
+from lungcancerseg_training.scoring import tuned
 from lungcancerseg_training.settings import DefaultSettings
-from lungcancerseg_training.tuning import tuned
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.architectures import build_network
 from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, Verifier
