@@ -171,20 +171,19 @@ def test_the_report_and_the_igtv_show_the_known_motion(planned):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("file", "series", "chosen", "roi_type"),
-    [("itv", "average", [], "GTV"), ("itv", "25%", ["--series", "25%"], "GTV"), ("gtv-75", "75%", [], "GTV")],
+    ("file", "series", "chosen", "warned"),
+    [("itv", "average", [], []), ("itv", "25%", ["--series", "25%"], []), ("gtv-75", "75%", [], ["there is no IGTV"])],
 )
-def test_contours_export_onto_their_series_as_unreviewed(planned, tmp_path, capsys, file, series, chosen, roi_type):
+def test_contours_export_onto_their_series_as_unreviewed(planned, tmp_path, capsys, file, series, chosen, warned):
     folder, _ = planned
     assert (
         run("export", folder / f"out/{file}.seg.nrrd", "--ct", folder / "ct", *chosen, "-o", tmp_path / "rs.dcm") == 0
     )
-    assert "Warning" not in capsys.readouterr().err
+    warnings = [line for line in capsys.readouterr().err.splitlines() if "Warning" in line]
+    assert all(words in line for words, line in zip(warned, warnings, strict=True))
     written = pydicom.dcmread(tmp_path / "rs.dcm")
-    assert (written.RTROIObservationsSequence[0].RTROIInterpretedType, written.StructureSetLabel) == (
-        roi_type,
-        "AI_UNREVIEWED",
-    )
+    assert written.RTROIObservationsSequence[0].RTROIInterpretedType == "GTV"
+    assert written.StructureSetLabel == "AI_UNREVIEWED"
     (exported,) = read_segments(tmp_path / "rs.dcm", read_ct(folder / "ct", series))
     assert compare(exported.mask, read_segments(folder / f"out/{file}.seg.nrrd")[0].mask).dice == 1
 
