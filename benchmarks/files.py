@@ -103,12 +103,11 @@ def review_step(name: str, folder: Path) -> Callable[[], object]:
     from LungCancerSegLib.files.ct import Scan, read_ct
     from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
     from LungCancerSegLib.imaging.resample import resample
-    from LungCancerSegLib.review import comparison
+    from LungCancerSegLib.review import comparison, worklist, worklist_case
     from LungCancerSegLib.review.export import checklist, details, export_folder
-    from LungCancerSegLib.worklist import batch_listing, worklist_case
 
-    (row,) = batch_listing.worklist_rows(folder / "batch")
-    case = batch_listing.read_case(folder / "batch", row.name)
+    (row,) = worklist.worklist_rows(folder / "batch")
+    case = worklist.read_case(folder / "batch", row.name)
     started, scan = worklist_case.start_review(case), read_ct(folder / "dicom")
     review, (tumour,) = started.review, read_segments(folder / "gtv.seg.nrrd")
     if not review.listing.is_decided:
@@ -131,8 +130,8 @@ def review_step(name: str, folder: Path) -> Callable[[], object]:
     series = scan.series
     assert series is not None
     steps: dict[str, Callable[[], object]] = {
-        "list 50 cases": lambda: batch_listing.worklist_rows(folder / "many"),
-        "read a case": lambda: batch_listing.read_case(folder / "batch", row.name),
+        "list 50 cases": lambda: worklist.worklist_rows(folder / "many"),
+        "read a case": lambda: worklist.read_case(folder / "batch", row.name),
         "start its review": lambda: worklist_case.start_review(case),
         "save a step": lambda: started.saved.save(review),
         "find contour files": lambda: contour_files_of(series),

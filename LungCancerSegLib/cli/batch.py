@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     from LungCancerSegLib.cohort.finding import find_cases
     from LungCancerSegLib.networks.catalogue import shipped_models
     from LungCancerSegLib.networks.model import load_folds, load_model
-    from LungCancerSegLib.worklist.batch_listing import gather_reviews
+    from LungCancerSegLib.review.worklist import gather_reviews
 
     check_output_folder(arguments.output)
     model = load_model(arguments.model)

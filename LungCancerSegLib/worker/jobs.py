@@ -23,7 +23,7 @@ from LungCancerSegLib.review.export.details import ExportContent, ExportOptions,
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.phases.phase_rules import CarriedContour
 from LungCancerSegLib.review.record import MaskWithProbability, Record
-from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
+from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow
 
 
 @dataclass(frozen=True)

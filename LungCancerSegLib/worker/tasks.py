@@ -37,8 +37,8 @@ from LungCancerSegLib.review.export.contour_checks import Unacknowledged
 from LungCancerSegLib.review.export.export_folder import export_phase, export_review
 from LungCancerSegLib.review.phases.phase_rules import CarriedContour
 from LungCancerSegLib.review.record import MaskWithProbability
+from LungCancerSegLib.review.worklist_case import WorklistRow
 from LungCancerSegLib.worker import jobs
-from LungCancerSegLib.worklist.worklist_case import WorklistRow
 
 
 class Worker:
@@ -239,20 +239,20 @@ def _export_review(worker: Worker, request: jobs.ExportReview) -> jobs.ExportOut
 
 
 def _list_batch(_: Worker, request: jobs.ListBatch) -> Sequence[WorklistRow]:
-    from LungCancerSegLib.worklist.batch_listing import worklist_rows
+    from LungCancerSegLib.review.worklist import worklist_rows
 
     return worklist_rows(request.batch)
 
 
 def _read_case(_: Worker, request: jobs.ReadCase) -> jobs.CaseReading:
-    from LungCancerSegLib.worklist.batch_listing import case_stamp, read_case
+    from LungCancerSegLib.review.worklist import case_stamp, read_case
 
     stamp = case_stamp(request.batch, request.name)  # first, so that a change during the reading is noticed
     return jobs.CaseReading(read_case(request.batch, request.name), stamp)
 
 
 def _stamp_case(_: Worker, request: jobs.StampCase) -> str:
-    from LungCancerSegLib.worklist.batch_listing import case_stamp
+    from LungCancerSegLib.review.worklist import case_stamp
 
     return case_stamp(request.batch, request.name)
 

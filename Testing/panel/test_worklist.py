@@ -18,8 +18,8 @@ from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.cohort.batch.batch_record import BatchEntry, write_record
 from LungCancerSegLib.outputs.case_folder import set_aside
 from LungCancerSegLib.pipeline.prompts import Click
-from LungCancerSegLib.worklist.batch_listing import read_case, worklist_rows
-from LungCancerSegLib.worklist.worklist_case import start_review
+from LungCancerSegLib.review.worklist import read_case, worklist_rows
+from LungCancerSegLib.review.worklist_case import start_review
 
 pytestmark = pytest.mark.slow
 

@@ -20,9 +20,9 @@ from LungCancerSegLib.cohort.batch.batch_folder import batch_cases
 from LungCancerSegLib.cohort.finding import find_cases
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.motion.aligning import placed
-from LungCancerSegLib.worklist.batch_listing import gather_reviews, read_case, worklist_rows
-from LungCancerSegLib.worklist.reviewed_batch import case_reviews
-from LungCancerSegLib.worklist.worklist_case import start_review
+from LungCancerSegLib.review.reviewed_batch import case_reviews
+from LungCancerSegLib.review.worklist import gather_reviews, read_case, worklist_rows
+from LungCancerSegLib.review.worklist_case import start_review
 
 pytestmark = pytest.mark.slow
 
@@ -156,7 +156,7 @@ class TestNames:
         for name in ("p1", "p1", "p2"):
             finish(name)
         with monkeypatch.context() as patch:
-            patch.setattr("LungCancerSegLib.worklist.batch_listing.gather_reviews", lambda _: None)
+            patch.setattr("LungCancerSegLib.review.worklist.gather_reviews", lambda _: None)
             batch(p1=OTHER, p2=ct)
         out = tmp_path / "out"
         copies = killed_copies(out, lambda: gather_reviews(out), tmp_path / "killed")

@@ -16,9 +16,9 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.tables import read_table
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.review.effort import ActivityClock
-from LungCancerSegLib.worklist.batch_listing import read_case
-from LungCancerSegLib.worklist.reviewed_batch import reviewed_reference
-from LungCancerSegLib.worklist.worklist_case import start_review
+from LungCancerSegLib.review.reviewed_batch import reviewed_reference
+from LungCancerSegLib.review.worklist import read_case
+from LungCancerSegLib.review.worklist_case import start_review
 
 ONE, TWO = "Candidate_1", "Candidate_2"
 

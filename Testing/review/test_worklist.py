@@ -15,8 +15,8 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files import codec
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.review.effort import ActivityClock
-from LungCancerSegLib.worklist.batch_listing import read_case, worklist_rows
-from LungCancerSegLib.worklist.worklist_case import WorklistCase, start_review
+from LungCancerSegLib.review.worklist import read_case, worklist_rows
+from LungCancerSegLib.review.worklist_case import WorklistCase, start_review
 
 pytestmark = pytest.mark.slow
 

@@ -6,12 +6,12 @@ from functools import partial
 import slicer
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.review.worklist_case import ReviewStatus, WorklistRow
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.worklist.worklist_case import ReviewStatus, WorklistRow
 
 _STATUSES: dict[ReviewStatus, str] = {
     "to review": _("to review"),

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
+from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow
 from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
-from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
 
 _ROWS_STAY_FRESH_S = 60
 

@@ -9,13 +9,13 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.tags import SCAN_TAG, scan_tags
 from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
+from LungCancerSegLib.review.saved_reviews import ReviewVersion
+from LungCancerSegLib.review.worklist_case import ReviewStatus, WorklistCase, review_status, start_review
 from LungCancerSegLib.slicer_ui.mrml import dicom_source, geometry, reference_nodes, segments, views
 from LungCancerSegLib.slicer_ui.mrml.reference_nodes import is_drawn_on, is_untouched_copy_for
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene, remove_node
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import SceneWatcher
-from LungCancerSegLib.worklist.saved_reviews import ReviewVersion
-from LungCancerSegLib.worklist.worklist_case import ReviewStatus, WorklistCase, review_status, start_review
 
 
 class ShownCase:

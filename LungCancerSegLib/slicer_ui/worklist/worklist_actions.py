@@ -10,6 +10,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow
 from LungCancerSegLib.slicer_ui.mrml import segment_editor
 from LungCancerSegLib.slicer_ui.mrml.scene import single_shot_timer
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, require
@@ -18,7 +19,6 @@ from LungCancerSegLib.slicer_ui.state.job_runner import JobRunner
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.worklist.case_reader import CaseReader
 from LungCancerSegLib.slicer_ui.worklist.shown_case import ShownCase
-from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow
 
 _SAVE_DELAY_MS = 150
 _UNFINISHED = ("to review", "in progress", "conflict")

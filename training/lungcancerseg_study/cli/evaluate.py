@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _reviewed(predictions: Sequence[Path]) -> list[Path]:
-    from LungCancerSegLib.worklist.reviewed_batch import has_reviews
+    from LungCancerSegLib.review.reviewed_batch import has_reviews
 
     reviewed = list(filter(has_reviews, predictions))
     if len(reviewed) != 1:

@@ -14,7 +14,7 @@ from LungCancerSegLib.errors import InputError
 if TYPE_CHECKING:
     from lungcancerseg_study.output import StudyFolder
     from LungCancerSegLib.cohort.cases import Case
-    from LungCancerSegLib.worklist.reviewed_batch import CaseReview
+    from LungCancerSegLib.review.reviewed_batch import CaseReview
 
 NumberT = TypeVar("NumberT", int, float)
 
@@ -62,7 +62,7 @@ def output_folder(arguments: argparse.Namespace, command: str) -> StudyFolder:
 def referenced_cases(references: Sequence[Path], arguments: argparse.Namespace) -> tuple[list[Case], list[CaseReview]]:
     """The cases with their references, and the reviews of those references that are reviewed batches."""
     from LungCancerSegLib.cohort.pairing import find_referenced_cases
-    from LungCancerSegLib.worklist.reviewed_batch import case_reviews, has_reviews
+    from LungCancerSegLib.review.reviewed_batch import case_reviews, has_reviews
 
     batches = dict.fromkeys(folder.resolve() for folder in references if has_reviews(folder))
     reviews = [review for batch in batches for review in case_reviews(batch)]

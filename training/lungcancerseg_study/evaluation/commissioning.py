@@ -17,7 +17,7 @@ from LungCancerSegLib.outputs.page import Page
 from LungCancerSegLib.review.effort import IDLE_AFTER_S, Corrections
 from LungCancerSegLib.review.listing import Listing
 from LungCancerSegLib.review.record import RATINGS, REASONS
-from LungCancerSegLib.worklist.reviewed_batch import CaseReview, reviewed_reference, was_proposed
+from LungCancerSegLib.review.reviewed_batch import CaseReview, reviewed_reference, was_proposed
 
 _NOTABLE_DICE_CHANGE = 0.05
 _RAW_METRICS = {"dice": "Dice", "hd95_mm": "HD95, mm", "added_path_length_mm": "Added path length, mm"}

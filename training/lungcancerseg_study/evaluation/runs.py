@@ -22,7 +22,7 @@ from LungCancerSegLib.files.contours.read_segments import read_segments
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.files.volumes.volume_files import is_volume_file
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.worklist.reviewed_batch import ReviewedContours
+from LungCancerSegLib.review.reviewed_batch import ReviewedContours
 
 PLAIN, SIMULATED = "all candidates", "simulated radiologist"
 

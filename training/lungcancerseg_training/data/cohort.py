@@ -21,7 +21,7 @@ from LungCancerSegLib.cohort.patients import linked_keys, patient_key
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.tables import write_table
 from LungCancerSegLib.networks.manifest import LungOrigin
-from LungCancerSegLib.worklist.reviewed_batch import CaseReview, case_reviews, has_reviews
+from LungCancerSegLib.review.reviewed_batch import CaseReview, case_reviews, has_reviews
 
 _MOST_THREADS = 8
 _NOT_PAIRED = "No RTSTRUCT or SEG file belongs to it, or the list gives it no reference."

@@ -16,7 +16,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.record import Fingerprint, Record
 from LungCancerSegLib.review.review import Review
-from LungCancerSegLib.worklist.saved_reviews import SavedReview, current_versions, current_versions_of, is_exported
+from LungCancerSegLib.review.saved_reviews import SavedReview, current_versions, current_versions_of, is_exported
 
 ReviewStatus = Literal["to review", "in progress", "reviewed", "exported", "conflict", "failed", "unavailable"]
 

@@ -22,14 +22,14 @@ from LungCancerSegLib.imaging.identity import ScanRecord
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.record import FIRST_IMAGE
-from LungCancerSegLib.review.storage import RecordCodec
-from LungCancerSegLib.worklist.saved_reviews import (
+from LungCancerSegLib.review.saved_reviews import (
     REVIEWS_FOLDER,
     current_versions_of,
     read_review,
     review_file,
     reviewed_scan,
 )
+from LungCancerSegLib.review.storage import RecordCodec
 
 _UNDECIDED = "Its review is not fully decided: candidates are pending, or nothing is accepted without 'no tumour'."
 _A_LESION_AFTER_ALL = ("not_target", "poor_contour", "duplicate")

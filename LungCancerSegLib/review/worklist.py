@@ -13,7 +13,7 @@ from LungCancerSegLib.cohort.fingerprint import stamp_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.dicom.structure_sets import contour_files_of
 from LungCancerSegLib.outputs.case_folder import CASE_FILES, RESULT_FILE
-from LungCancerSegLib.worklist.saved_reviews import (
+from LungCancerSegLib.review.saved_reviews import (
     REVIEWS_FOLDER,
     ReviewVersion,
     all_versions,
@@ -22,7 +22,7 @@ from LungCancerSegLib.worklist.saved_reviews import (
     move_version,
     reviewed_scan,
 )
-from LungCancerSegLib.worklist.worklist_case import WorklistCase, WorklistRow, review_status
+from LungCancerSegLib.review.worklist_case import WorklistCase, WorklistRow, review_status
 
 
 def worklist_rows(batch: str | PathLike[str]) -> tuple[WorklistRow, ...]:

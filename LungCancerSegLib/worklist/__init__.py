@@ -1,1 +1,0 @@
-"""A batch as a list of patients to review, and the reviews that are saved beside its results."""
