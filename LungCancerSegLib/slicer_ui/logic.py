@@ -38,6 +38,7 @@ from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.review_timer import ReviewTimer
 from LungCancerSegLib.slicer_ui.state.scene_watcher import Notice, SceneWatcher, Tone
 from LungCancerSegLib.slicer_ui.state.straightening import after_straightening
+from LungCancerSegLib.slicer_ui.viewing.layout import Layout
 from LungCancerSegLib.slicer_ui.worklist.worklist_actions import Worklist
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
@@ -59,7 +60,8 @@ class LungCancerSegLogic(Feature):
     - `failed(reason)`: a job has failed.
 
     `references` has the actions for contour files and observers, `worklist` those for a batch, `phases` those for a
-    4D-CT, `other_scans` those for an earlier or a later CT, and `pet` those for a PET. `tools` has the mouse.
+    4D-CT, `other_scans` those for an earlier or a later CT, and `pet` those for a PET. `tools` has the mouse,
+    and `layout` the views.
     """
 
     _instance: ClassVar["LungCancerSegLogic | None"] = None
@@ -93,6 +95,7 @@ class LungCancerSegLogic(Feature):
         self.other_scans = OtherScanActions(session, self.phases)
         self.references = ReferenceActions(session)
         self.pet = PetActions(session, self._prompts, self.tools)
+        self.layout = Layout(session)
 
         self.progressed, self.failed = self._runner.progressed, self._runner.failed
         self.run_finished = self._searches.finished
@@ -525,6 +528,7 @@ class LungCancerSegLogic(Feature):
         """Lets go of the scene and ends the worker. Calling the class then makes a new logic."""
         if LungCancerSegLogic._instance is self:
             LungCancerSegLogic._instance = None
+            self.layout.close()
             self.events.close()
             self._prompts.cancel()
             self.leave_tools()

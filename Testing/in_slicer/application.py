@@ -74,6 +74,7 @@ class RealSlicer:
         """As on a first start."""
         self.close_module()
         slicer.mrmlScene.Clear(0)
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         qt.QSettings().remove(_MODULE)
         dialogs.reset()
         self._dock.floating = False

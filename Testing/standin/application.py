@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import types
+import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,9 @@ _PANEL_HEIGHT_PIXELS = 570
 
 _PLAIN, _CONTROL = QtCore.Qt.KeyboardModifier.NoModifier, QtCore.Qt.KeyboardModifier.ControlModifier
 _VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
+_FOUR_UP, _RED_ALONE = 3, 6
+_LAYOUTS = {0: [*_VIEWS, "1"], 2: [*_VIEWS, "1"], _FOUR_UP: [*_VIEWS, "1"], _RED_ALONE: ["Red"]}
+_VIEW = '<view singletontag="{}"/>'
 
 
 class qSlicerScriptedLoadableModule(QtCore.QObject):
@@ -48,6 +52,38 @@ class qSlicerScriptedLoadableModule(QtCore.QObject):
 
 class qSlicerLayoutManager(QtCore.QObject):
     layoutChanged = QtCore.Signal(int)
+
+    def __init__(self):
+        super().__init__()
+        self._node = slicer.mrmlScene.AddNode(slicer.vtkMRMLLayoutNode())
+        for layout, names in _LAYOUTS.items():
+            self._node.AddLayoutDescription(layout, f"<layout>{''.join(map(_VIEW.format, names))}</layout>")
+        self._shown = _FOUR_UP
+        self._node.SetViewArrangement(_FOUR_UP)
+        self._node.AddObserver("ModifiedEvent", self._arrange, 10.0)
+        slicer.mrmlScene.AddObserver(slicer.vtkMRMLScene.EndBatchProcessEvent, self._arrange, 10.0)
+
+    def setLayout(self, layout):
+        self._node.SetViewArrangement(layout)
+
+    def _arrange(self, *_event):
+        """Makes the views that are new, and hides those that the layout lacks. All keep their size."""
+        layout = self._node.GetViewArrangement()
+        if slicer.mrmlScene.IsBatchProcessing() or layout == self._shown:
+            return
+        if layout == self._node.SlicerLayoutNone:  # the scene was closed
+            self.setLayout(self._shown)
+            return
+        self._shown, application = layout, start()
+        tags = [
+            view.get("singletontag") for view in ET.fromstring(self._node.GetLayoutDescription(layout)).iter("view")
+        ]
+        for name in set(tags) - {"1", *application.slices}:
+            application.slices[name] = qMRMLSliceView(application.logic, name, "Axial")
+            application.window.layout().addWidget(application.slices[name], 0, 3)
+        for name, view in {"1": application.three_d, **application.slices}.items():
+            view.setVisible(name in tags)
+        self.layoutChanged.emit(layout)
 
     def sliceViewNames(self):
         return list(start().slices)
@@ -63,6 +99,7 @@ class qSlicerLayoutManager(QtCore.QObject):
 
 
 class qSlicerModuleSelectorToolBar(QtCore.QObject):
+    moduleSelected = QtCore.Signal(str)
     selectedModule = QtCore.Property(str, lambda _self: start().selected_module or "")
 
     def selectModule(self, name):
@@ -71,7 +108,7 @@ class qSlicerModuleSelectorToolBar(QtCore.QObject):
 
 class qSlicerMainWindow(QtWidgets.QWidget):
     def moduleSelector(self):
-        return qSlicerModuleSelectorToolBar()
+        return start().module_selector
 
     def findChild(self, _class_name, _name):
         """There is no Data Probe."""
@@ -117,6 +154,7 @@ class StandInSlicer:
         self.logic = start_scene(self.folder / "bundles")
         self.pip, self.has_window = Pip(), True
         self.widget = self.host = self.selected_module = None
+        self.module_selector = qSlicerModuleSelectorToolBar()
         self.editor = wrap(qMRMLSegmentEditorWidget(self.logic))
         self.slices = {name: qMRMLSliceView(self.logic, name, orientation) for name, orientation in _VIEWS.items()}
         self.three_d, self.layout_manager = ThreeDView(self.logic), qSlicerLayoutManager()
@@ -137,9 +175,9 @@ class StandInSlicer:
         self._set_up_widget()
 
     def select_module(self, name):
-        if self.selected_module == "LungCancerSeg":
+        before, self.selected_module = self.selected_module, name
+        if before == "LungCancerSeg":
             self.widget.exit()
-        self.selected_module = name
         self.editor.setVisible(name == "SegmentEditor")
         if self.host:
             self.host.setVisible(name == "LungCancerSeg")
@@ -147,6 +185,7 @@ class StandInSlicer:
             self.widget.enter()
         elif name == "SegmentEditor":
             unwrap(self.editor)._enter()
+        self.module_selector.moduleSelected.emit(name)
 
     def close_module(self):
         if self.widget:
@@ -158,6 +197,7 @@ class StandInSlicer:
         self.close_module()
         unwrap(self.editor)._reset()
         slicer.mrmlScene.Clear(0)
+        self.layout_manager.setLayout(_FOUR_UP)
         QtCore.QSettings().clear()
         dialogs.reset()
         self.pip, self.has_window = Pip(), True

@@ -53,6 +53,15 @@ class SliceView:
         return ViewPlane(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS()))
 
     @property
+    def renderer(self) -> Any:
+        return self.interactor.GetRenderWindow().GetRenderers().GetFirstRenderer()
+
+    @property
+    def background(self) -> Any:
+        """The layer that draws the background volume."""
+        return slicer.app.applicationLogic().GetSliceLogic(self.node).GetBackgroundLayer()
+
+    @property
     def is_visible(self) -> bool:
         return bool(_widgets()[self.name].visible)
 

@@ -8,6 +8,7 @@ import slicer
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.aiming import sampled_points_lps_mm
+from LungCancerSegLib.slicer_ui.mrml import layouts
 from LungCancerSegLib.slicer_ui.mrml.geometry import all_to_world_ras, to_world_ras
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
@@ -19,13 +20,18 @@ _SIGHT_POINTS = 500
 
 
 def composites() -> list[Node]:
-    """The nodes that say which volumes each slice view shows."""
-    return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
+    """The nodes that say which volumes each slice view shows. Our second axial view only follows them."""
+    nodes = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    return [node for node in nodes if node.GetLayoutName() != layouts.SECOND_AXIAL]
+
+
+def composite_of(view_name: str) -> Node:
+    return slicer.mrmlScene.GetSingletonNode(view_name, "vtkMRMLSliceCompositeNode")
 
 
 def is_shown(ct_node: Node, view_name: str = "") -> bool:
     """Whether that slice view shows the volume, or else any."""
-    own = (composite for composite in composites() if not view_name or composite.GetLayoutName() == view_name)
+    own = filter(None, [composite_of(view_name)]) if view_name else composites()
     return any(ct_node.GetID() in (c.GetBackgroundVolumeID(), c.GetForegroundVolumeID()) for c in own)
 
 
@@ -50,7 +56,7 @@ def exchange(shown: Node, other: Node) -> None:
     if shown is other:
         return
     if display := shown.GetDisplayNode():
-        set_window(other, (display.GetWindow(), display.GetLevel()))
+        set_window(other, window_of(display))
     for composite in composites():
         if composite.GetBackgroundVolumeID() == shown.GetID():
             composite.SetBackgroundVolumeID(other.GetID())
@@ -111,12 +117,16 @@ def set_window(ct_node: Node, window_level: tuple[float, float]) -> None:
         display.SetWindowLevel(*window_level)
 
 
+def window_of(display: Node) -> tuple[float, float]:
+    return display.GetWindow(), display.GetLevel()
+
+
 def users_window(ct_node: Node) -> tuple[float, float] | None:
     """The (width, level) that the user has set. None while it is Slicer's choice, or the DICOM header's."""
     display = ct_node.GetDisplayNode()
     if display is None or display.GetAutoWindowLevel():
         return None
-    window = display.GetWindow(), display.GetLevel()
+    window = window_of(display)
     from_header = display.GetNumberOfWindowLevelPresets() and (display.GetWindowPreset(0), display.GetLevelPreset(0))
     return None if window == from_header else window
 

@@ -20,7 +20,7 @@ class Changed(Flag):
     SCENE = auto()
     """The scene's nodes, a volume's voxels or transform, or the volumes that the views show."""
     DISPLAY = auto()
-    """How the review's contours are drawn."""
+    """How the review's contours are drawn, or the layout of the views."""
     STATUS = auto()
     """The message to the user."""
     JOB = auto()

@@ -9,7 +9,7 @@ import qt
 
 from LungCancerSegLib.networks.catalogue import DEFAULT_MODEL, shipped_models
 
-Key = Literal["Reviewer", "Model", "Device", "ModelFolders", "ExportFolder", "BatchFolder", "SpeedUpOffered"]
+Key = Literal["Reviewer", "Model", "Device", "ModelFolders", "ExportFolder", "BatchFolder", "SpeedUpOffered", "Layout"]
 
 
 def read(key: Key, default: str = "") -> str:
