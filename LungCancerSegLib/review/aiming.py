@@ -9,10 +9,14 @@ from LungCancerSegLib.analysis.contours import overlaps
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt, Stroke
+from LungCancerSegLib.review.hand_edits import BrushStroke
 from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.naming import Role
 
-_PlacedPrompt = Click | Stroke | DrawnSlice
+Instruction = Prompt | BrushStroke
+"""What a gesture asks for. A stroke of the brush is aimed as a prompt is."""
+
+_PlacedPrompt = Click | Stroke | DrawnSlice | BrushStroke
 
 REACH_MM = 20
 """A prompt that is farther from a contour than this is no correction of it."""
@@ -21,10 +25,11 @@ NODE_GAP_MM = 10
 
 _MAX_POINTS = 4000
 _MAX_PROMPT_POINTS = 50
+_MAX_BRUSH_POINTS = 200
 
 
 def target_of_prompt(
-    prompt: Prompt, listing: Listing, selected: Entry | None, waiting: Sequence[Prompt]
+    prompt: Instruction, listing: Listing, selected: Entry | None, waiting: Sequence[Instruction]
 ) -> Entry | Role:
     """The contour that the prompt is for, or the role of the new contour that it begins.
 
@@ -42,13 +47,20 @@ def target_of_prompt(
     raise _nothing_to_correct(selected)
 
 
+def correctable(selected: Entry | None) -> Entry:
+    """The selected contour. Raises InputError if there is none, or it is rejected."""
+    if selected is None or not selected.is_kept:
+        raise _nothing_to_correct(selected)
+    return selected
+
+
 def contour_at_click(click: Click, listing: Listing) -> Entry | None:
     """The pending or accepted GTV that the click lies in."""
     kept = (entry for entry in listing.listed if entry.is_kept and not entry.igtv_of)
     return next((entry for entry in kept if _share_inside(click, entry.mask)), None)
 
 
-def begins_another_node(prompt: Prompt, role: Role, waiting: Sequence[Prompt]) -> bool:
+def begins_another_node(prompt: Instruction, role: Role, waiting: Sequence[Instruction]) -> bool:
     """Whether the prompt begins a second lymph node, while a new contour's first prompts are still `waiting`.
 
     Raises InputError if the new contour is no node, and the prompt is too far from it.
@@ -72,7 +84,7 @@ def sampled_points_lps_mm(mask: Volume, max_points: int = _MAX_POINTS) -> np.nda
 
 
 def _target_while_correcting(
-    prompt: _PlacedPrompt, listing: Listing, own: Entry, waiting: Sequence[Prompt]
+    prompt: _PlacedPrompt, listing: Listing, own: Entry, waiting: Sequence[Instruction]
 ) -> Entry | Role:
     if _share_inside(prompt, own.mask):
         return own
@@ -101,8 +113,7 @@ def _nearest(prompt: _PlacedPrompt, entries: Sequence[Entry]) -> Entry | None:
 
 def _target_of_cut(prompt: Prompt, selected: Entry | None) -> Entry:
     """The selected contour. A box or a split runs through all slices, so its distance cannot choose one."""
-    if selected is None or not selected.is_kept:
-        raise _nothing_to_correct(selected)
+    selected = correctable(selected)
     if isinstance(prompt, Bounds) and selected.mask.array.any():
         from_corner_mm = sampled_points_lps_mm(selected.mask) - prompt.corner_lps_mm
         shares = from_corner_mm @ np.linalg.pinv(np.array(prompt.edges_mm))
@@ -119,6 +130,8 @@ def _points_lps_mm(prompt: _PlacedPrompt) -> np.ndarray:
     """The points that the prompt covers. For a drawn slice, those are its outline and the spokes to its centre."""
     if isinstance(prompt, Click):
         return np.array([prompt.point_lps_mm])
+    if isinstance(prompt, BrushStroke):
+        return sampled_points_lps_mm(prompt.mask, _MAX_BRUSH_POINTS)
     points = np.array(prompt.points_lps_mm if isinstance(prompt, Stroke) else prompt.outline_lps_mm)
     points = points[:: len(points) // _MAX_PROMPT_POINTS + 1]
     if isinstance(prompt, Stroke):
@@ -126,7 +139,7 @@ def _points_lps_mm(prompt: _PlacedPrompt) -> np.ndarray:
     return np.linspace(points.mean(axis=0), points, 5).reshape(-1, 3)
 
 
-def _included_lps_mm(prompts: Sequence[Prompt]) -> np.ndarray:
+def _included_lps_mm(prompts: Sequence[Instruction]) -> np.ndarray:
     adding = [each for each in prompts if isinstance(each, _PlacedPrompt) and _adds(each)]
     return np.vstack([np.empty((0, 3)), *map(_points_lps_mm, adding)])
 
@@ -144,7 +157,7 @@ def _distance_mm(prompt: _PlacedPrompt, points_lps_mm: np.ndarray) -> float:
 def _too_far(label: str, distance_mm: float) -> InputError:
     return InputError(
         f"That lies {distance_mm:.0f} mm from {label}, so nothing was changed. "
-        f"Correct within {REACH_MM} mm of it, or press New to begin another contour."
+        f"Correct within {REACH_MM} mm of it, or use Add to begin another contour."
     )
 
 

@@ -29,6 +29,11 @@ class History:
     def can_redo(self) -> bool:
         return bool(self._future)
 
+    @property
+    def previous(self) -> Record:
+        """The state that undo would bring back, or the present one if there is none."""
+        return self._past[-1][0] if self._past else self.state
+
     def commit(self, state: Record, subject: str, gesture: object = None) -> None:
         """Makes `state` the present one. `subject` is the key of what changed, which undo and redo return.
 

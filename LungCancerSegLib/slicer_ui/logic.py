@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.atomic import remove_leftovers
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click, Prompt
+from LungCancerSegLib.review import aiming, hand_edits
 from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.export.details import DicomFormat, ExportOptions
 from LungCancerSegLib.review.listing import Entry
@@ -19,6 +20,7 @@ from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.review.record import Rating, Reason
 from LungCancerSegLib.review.review import MERGE_NEEDS_SEVERAL
 from LungCancerSegLib.slicer_ui.comparing.reference_actions import ReferenceActions
+from LungCancerSegLib.slicer_ui.correcting.change_flash import ChangeFlash
 from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
 from LungCancerSegLib.slicer_ui.correcting.mouse_tools import MouseTools
 from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue
@@ -84,7 +86,8 @@ class LungCancerSegLogic(Feature):
         self.device = ""
         """The device that the worker last reported."""
 
-        self._prompts: PromptQueue = PromptQueue(session)
+        self._flash = ChangeFlash(session)
+        self._prompts: PromptQueue = PromptQueue(session, self._flash)
         self._searches = Searches(session)
         self.tools = MouseTools(session, self._searches, self._prompts)
         self.unlikely = UnlikelyRing(session)
@@ -345,7 +348,7 @@ class LungCancerSegLogic(Feature):
 
     @action(offered_if=[no_job])
     def use_tool(self, tool: Tool | None) -> bool:
-        """Makes the mouse give such prompts in the slice views. None gives it back to Slicer."""
+        """Gives the mouse this tool in the slice views. None gives it back to Slicer."""
         return self.tools.use(tool)
 
     def _a_tool_to_leave(self) -> None:
@@ -362,13 +365,13 @@ class LungCancerSegLogic(Feature):
         require(entry.can_slide and entry.measurements.volume_cm3 > 0, _("The slider needs a click first."))
 
     @action(
-        tip=_("Moves the whole border in or out. What your prompts have fixed stays."),
+        tip=_("Moves the whole border in or out. What your corrections have fixed stays."),
         needs=[a_selection],
         offered_if=[_can_slide],
         after_corrections=True,
     )
     def set_threshold(self, percent: int) -> bool:
-        return self._scene.change(lambda opened: opened.review.set_threshold(opened.selected_entry().key, percent))
+        return self._flash.correct(lambda review, entry: review.set_threshold(entry.key, percent))
 
     def _can_revert(self) -> None:
         require(open_review(self).selected_entry().can_revert, _("There is no earlier contour to go back to."))
@@ -381,7 +384,36 @@ class LungCancerSegLogic(Feature):
         after_corrections=True,
     )
     def revert(self) -> bool:
-        return self._scene.change(lambda opened: opened.review.revert(opened.selected_entry().key))
+        return self._flash.correct(lambda review, entry: review.revert(entry.key), warns_of_growth=False)
+
+    def _one_outline(self) -> None:
+        entries = open_review(self).selected_entries
+        entry = aiming.correctable(entries[0] if len(entries) == 1 and not self.tools.new_role else None)
+        require(entry.measurements.volume_cm3, _("{name} is empty. Outline it first.").format(name=entry.label))
+
+    @action(
+        _("Smooth"),
+        _("Evens out the border of the selected contour. It keeps its size and all its slices."),
+        needs=[_one_outline],
+        after_corrections=True,
+    )
+    def smooth(self) -> bool:
+        return self._flash.correct(
+            lambda review, entry: review.edit(entry.key, hand_edits.smoothed(entry.mask, review.ct.grid)),
+            _("The contour is smooth already."),
+        )
+
+    @action(
+        _("Fill holes"),
+        _("Adds whatever the selected contour encloses on an axial slice."),
+        needs=[_one_outline],
+        after_corrections=True,
+    )
+    def fill_holes(self) -> bool:
+        return self._flash.correct(
+            lambda review, entry: review.edit(entry.key, hand_edits.without_holes(entry.mask, review.ct.grid)),
+            _("The contour has no holes."),
+        )
 
     def _several_selected(self) -> None:
         require(len(open_review(self).selected) > 1, MERGE_NEEDS_SEVERAL)
@@ -532,6 +564,7 @@ class LungCancerSegLogic(Feature):
             self.events.close()
             self._prompts.cancel()
             self.leave_tools()
+            self._flash.hide()
             self.worklist.stop()
             self._timer.close()
             self.references.close()

@@ -8,14 +8,20 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Point, Prompt, Split, Stroke
+from LungCancerSegLib.review.hand_edits import BrushStroke, brushed
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.geometry import all_from_world_ras
 from LungCancerSegLib.slicer_ui.mrml.mouse import Gesture
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
-Tool = Literal["click", "outline", "box", "split"]
+Tool = Literal["click", "outline", "box", "split", "brush", "eraser"]
+
+BRUSHES = ("brush", "eraser")
+"""The tools that edit by hand. The others give prompts."""
 
 _DECIMALS = 4
+_PROBE_PIXELS = 20
+_OUTSIDE = _("That point lies outside the CT.")
 
 
 def prompt_of(gesture: Gesture, tool: Tool, ct_node: Node, grid: Grid) -> Prompt:
@@ -33,6 +39,16 @@ def prompt_of(gesture: Gesture, tool: Tool, ct_node: Node, grid: Grid) -> Prompt
     if tool == "split":
         return Split(_points(points), _points(normal[None], decimals=9)[0])
     return _box(gesture, ct_node, grid, normal)
+
+
+def brush_stroke_of(gesture: Gesture, tool: Tool, diameter_mm: float, ct_node: Node, grid: Grid) -> BrushStroke:
+    """The voxels under the brush. `diameter_mm` is as the view shows it, which a transform may scale."""
+    points, across = _points_lps_mm(gesture, ct_node), _pixel_across_lps(gesture, ct_node)
+    pixel_mm = np.sqrt(np.linalg.norm(across))
+    mask = brushed(points, across / pixel_mm**2, diameter_mm * pixel_mm / gesture.plane.pixel_mm, grid)
+    if not mask.array.any():
+        raise InputError(_OUTSIDE)
+    return BrushStroke(mask, gesture.include and tool == "brush")
 
 
 def click_of(gesture: Gesture, ct_node: Node, grid: Grid) -> Click:
@@ -55,7 +71,7 @@ def _points_lps_mm(gesture: Gesture, ct_node: Node) -> np.ndarray:
 def _within(points_lps_mm: np.ndarray, grid: Grid) -> tuple[Point, ...]:
     inside = [point for point in points_lps_mm if grid.contains(point)]
     if not inside:
-        raise InputError(_("That point lies outside the CT."))
+        raise InputError(_OUTSIDE)
     return _points(np.array(inside))
 
 
@@ -71,10 +87,15 @@ def _box(gesture: Gesture, ct_node: Node, grid: Grid, normal: np.ndarray) -> Bou
 
 
 def _normal_lps(gesture: Gesture, ct_node: Node) -> np.ndarray:
-    pixels = np.mean(gesture.pixels, axis=0) + np.array([(0, 0), (20, 0), (0, 20)])
+    across = _pixel_across_lps(gesture, ct_node)
+    return np.asarray(across / np.linalg.norm(across))
+
+
+def _pixel_across_lps(gesture: Gesture, ct_node: Node) -> np.ndarray:
+    """The view's normal amid the gesture. Its length is the area of a pixel in the CT, in mm²."""
+    pixels = np.mean(gesture.pixels, axis=0) + _PROBE_PIXELS * np.array([(0, 0), (1, 0), (0, 1)])
     centre, right, above = all_from_world_ras(ct_node, gesture.plane.to_ras(pixels))
-    normal = np.cross(right - centre, above - centre)
-    return np.asarray(normal / np.linalg.norm(normal))
+    return np.asarray(np.cross(right - centre, above - centre) / _PROBE_PIXELS**2)
 
 
 def _points(array: np.ndarray, decimals: int = _DECIMALS) -> tuple[Point, ...]:

@@ -1,6 +1,7 @@
 """What the mouse does in the slice views: the active tool, and the contour that its prompts are for."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,14 +10,16 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.pipeline.prompts import Click, Prompt, Split, Stroke
 from LungCancerSegLib.review import aiming
+from LungCancerSegLib.review.aiming import Instruction
+from LungCancerSegLib.review.hand_edits import BRUSH_SIZES_MM, BrushStroke, next_brush_mm
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.review.record import Lesion
-from LungCancerSegLib.slicer_ui.correcting.gestures import Tool, click_of, prompt_of
-from LungCancerSegLib.slicer_ui.correcting.prompt_marks import PromptMarks, gesture_line
+from LungCancerSegLib.slicer_ui.correcting.gestures import BRUSHES, Tool, brush_stroke_of, click_of, prompt_of
+from LungCancerSegLib.slicer_ui.correcting.prompt_marks import PromptMarks, brush_circle, brush_tint, gesture_line
 from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue, Target
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.mouse import Gesture, Mouse
-from LungCancerSegLib.slicer_ui.mrml.overlay import Line, Overlay
+from LungCancerSegLib.slicer_ui.mrml.overlay import Overlay, Shape
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
 from LungCancerSegLib.slicer_ui.reviewing.searches import Searches
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review
@@ -26,6 +29,18 @@ from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import Notice
 from LungCancerSegLib.slicer_ui.state.straightening import after_straightening
 
+_FIRST_BRUSH_MM = 8
+_PICK_HINT = _("Click the lesion in a slice view. Esc cancels.")
+_HINTS: dict[Tool, str] = {
+    "click": _("Click to include, right-click to exclude. Esc leaves."),
+    "outline": _("Drag round the lesion on one slice. Esc leaves."),
+    "box": _("Drag a box for the contour to stay in. Esc leaves."),
+    "split": _("Drag a line across where two parts join. Esc leaves."),
+    "brush": _("Drag to paint, right-drag to erase. Wheel: slices. Shift+wheel: size ({mm:.3g} mm)."),
+    "eraser": _("Drag to erase. Wheel: slices. Shift+wheel: size ({mm:.3g} mm)."),
+}
+_NEW_BY_HAND_HINT = _("Drag to paint the new contour. Wheel: slices. Shift+wheel: size ({mm:.3g} mm).")
+
 
 @dataclass
 class _BeforeGesture:
@@ -34,7 +49,7 @@ class _BeforeGesture:
     new: Target | None
     selected: list[str]
     notice: Notice
-    prompt: Prompt | None = None
+    prompt: Instruction | None = None
 
 
 @dataclass
@@ -48,7 +63,7 @@ class _Pick:
 
 
 class MouseTools(Feature):
-    """Takes every click in a slice view: as a prompt of the active `tool`, or as the one click of "Add by click"."""
+    """Takes every click in a slice view: for the active `tool`, or as the one click of "Add by click"."""
 
     def __init__(self, session: Session, searches: Searches, queue: PromptQueue) -> None:
         super().__init__(session)
@@ -58,8 +73,10 @@ class MouseTools(Feature):
         self._opened: OpenReview | None = None
         self._new: Target | None = None
         self._selected: list[str] = []
+        self._strokes: list[BrushStroke] = []
+        self._brush_mm: float = _FIRST_BRUSH_MM
         self._marks = PromptMarks()
-        self._overlay = Overlay(self._lines_in)
+        self._overlay = Overlay(self._shapes_in)
         self._mouse = Mouse(self._on_gesture, self._take_back, self.leave, self._redraw)
         self._before: _BeforeGesture | None = None
         review = Changed.REVIEW | Changed.RECORD | Changed.SELECTION | Changed.SCENE
@@ -69,6 +86,30 @@ class MouseTools(Feature):
     def new_role(self) -> Role | None:
         """The role of the contour that the next prompt would start, if it would start one."""
         return self._new.role if self._new else None
+
+    @property
+    def brush_mm(self) -> float:
+        """The diameter of the brush and the eraser. A value that is set is held within `BRUSH_SIZES_MM`."""
+        return self._brush_mm
+
+    @brush_mm.setter
+    def brush_mm(self, diameter_mm: float) -> None:
+        before, self._brush_mm = self._brush_mm, max(BRUSH_SIZES_MM[0], min(diameter_mm, BRUSH_SIZES_MM[-1]))
+        if self._brush_mm != before:
+            self._redraw()
+            self._events.send(Changed.TOOL)
+
+    @property
+    def hint(self) -> str:
+        """One line on what the mouse does now. It is empty while Slicer has the mouse."""
+        if self.is_picking:
+            return _PICK_HINT
+        if self.tool == "click" and self.new_role:
+            return (
+                _("Click the middle of the node.") if self.new_role == "node" else _("Click the middle of the lesion.")
+            )
+        hint = _NEW_BY_HAND_HINT if self.tool == "brush" and self.new_role else _HINTS[self.tool] if self.tool else ""
+        return hint.format(mm=self.brush_mm)
 
     @property
     def is_picking(self) -> bool:
@@ -151,7 +192,12 @@ class MouseTools(Feature):
         elif opened and self.tool:
             if not (self._new or opened.listing.listed):
                 self._aim_at_new(Target(opened))
-            if self._marks.update(self._shown_prompts(opened), opened.ct_node, opened.review.ct.grid):
+            has_changed = self._marks.update(self._shown_prompts(opened), opened.ct_node, opened.review.ct.grid)
+            strokes, self._strokes = (
+                self._strokes,
+                [each for each in self._waiting(opened) if isinstance(each, BrushStroke)],
+            )
+            if has_changed or strokes != self._strokes:
                 self._redraw()
 
     def _aim_at_new(self, target: Target | None) -> None:
@@ -165,11 +211,16 @@ class MouseTools(Feature):
         views.show_ct(opened.ct_node)
         if opened.segmentation_node:
             opened.segmentation_node.SetDisplayVisibility(True)
-        if self.tool is None:
+        if self.tool in (None, *BRUSHES) and tool not in BRUSHES:
             self._queue.prepare(opened)
         self.tool, self._opened, self._queue.keeps_views_still = tool, opened, True
         self._mouse.take()
+        self._mouse.resize_brush = self._resize_brush if tool in BRUSHES else None
+        self._redraw()
         self._events.send(Changed.TOOL)
+
+    def _resize_brush(self, larger: bool) -> None:
+        self.brush_mm = next_brush_mm(self.brush_mm, larger)
 
     def _await_pick(self, opened: OpenReview) -> None:
         self._pick = _Pick(opened, [])
@@ -220,21 +271,25 @@ class MouseTools(Feature):
         was_busy = self._queue.is_busy
         before = self._before = _BeforeGesture(self._new, opened.selected, self._scene.notice)
         try:
-            before.prompt = prompt_of(gesture, tool, opened.ct_node, opened.review.ct.grid)
+            before.prompt = self._instruction_of(gesture, tool, opened)
             if not self._aim(before.prompt, opened):
                 return
+            if not was_busy:
+                self._scene.say("")
             self._add(before.prompt, opened)
         except InputError as error:
             self._scene.say(str(error), "error")
         else:
             self._runner.poll()
-            if not was_busy:
-                self._scene.say("")
 
-    def _aim(self, prompt: Prompt, opened: OpenReview) -> bool:
+    def _instruction_of(self, gesture: Gesture, tool: Tool, opened: OpenReview) -> Instruction:
+        if tool in BRUSHES:
+            return brush_stroke_of(gesture, tool, self.brush_mm, opened.ct_node, opened.review.ct.grid)
+        return prompt_of(gesture, tool, opened.ct_node, opened.review.ct.grid)
+
+    def _aim(self, prompt: Instruction, opened: OpenReview) -> bool:
         """Turns to the contour that the prompt is meant for. False if that is a listed one, which is only selected."""
-        target = self._target(opened)
-        waiting = self._queue.waiting_for(target) if target else []
+        target, waiting = self._target(opened), self._waiting(opened)
         if self._new:
             if aiming.begins_another_node(prompt, self._new.role, waiting):
                 self._aim_at_new(Target(opened, role=self._new.role))
@@ -269,7 +324,7 @@ class MouseTools(Feature):
         elif self._before:
             self._scene.change(partial(restore, self._before))
 
-    def _add(self, prompt: Prompt, opened: OpenReview) -> None:
+    def _add(self, prompt: Instruction, opened: OpenReview) -> None:
         self._runner.require_idle()  # a run may give a candidate's key to another lesion
         if not (self._new or opened.listing.listed):
             self._opened = opened
@@ -277,24 +332,45 @@ class MouseTools(Feature):
         target = self._target(opened)
         if target is None:
             raise InputError(_("Select one contour to correct."))
-        takes_away = isinstance(prompt, Split) or (isinstance(prompt, Click | Stroke) and not prompt.include)
+        takes_away = isinstance(prompt, Split) or (
+            isinstance(prompt, Click | Stroke | BrushStroke) and not prompt.include
+        )
         if takes_away and not (target.key or self._queue.waiting_for(target)):
-            raise InputError(_("The new contour is still empty. Click the lesion first."))
+            raise InputError(_("The new contour is still empty. Mark the lesion first."))
         self._queue.add(target, prompt)
 
     def _target(self, opened: OpenReview) -> Target | None:
         return self._new or (Target(opened, opened.selected[0]) if len(opened.selected) == 1 else None)
 
+    def _waiting(self, opened: OpenReview) -> list[Instruction]:
+        target = self._target(opened)
+        return self._queue.waiting_for(target) if target else []
+
     def _shown_prompts(self, opened: OpenReview) -> list[Prompt]:
         target = self._target(opened)
-        return [*(target.entry.prompts if target.entry else ()), *self._queue.waiting_for(target)] if target else []
+        if target is None or self.tool in BRUSHES:
+            return []
+        waiting = (each for each in self._waiting(opened) if not isinstance(each, BrushStroke))
+        return [*(target.entry.prompts if target.entry else ()), *waiting]
 
     def _redraw(self, view: SliceView | None = None) -> None:
         if self.tool:
             self._overlay.show(view)
 
-    def _lines_in(self, view: SliceView) -> Iterator[Line]:
+    def _shapes_in(self, view: SliceView) -> Iterator[Shape]:
+        tool, opened, pointer = self.tool, self._opened, self._mouse.pointer
+        gesture = self._mouse.gesture if self._mouse.gesture and self._mouse.gesture.view == view else None
+        if not (tool and opened):
+            return
         yield from self._marks.lines_in(view.plane)
-        gesture = self._mouse.gesture
-        if self.tool and gesture and gesture.is_drag and gesture.view == view:
-            yield gesture_line(gesture, self.tool)
+        yield from (brush_tint(stroke, opened.ct_node) for stroke in self._strokes)
+        if tool not in BRUSHES:
+            if gesture and gesture.is_drag:
+                yield gesture_line(gesture, tool)
+            return
+        if gesture:
+            with suppress(InputError):  # the user is told when the stroke ends
+                stroke = brush_stroke_of(gesture, tool, self.brush_mm, opened.ct_node, opened.review.ct.grid)
+                yield brush_tint(stroke, opened.ct_node)
+        if pointer and pointer.view == view:
+            yield brush_circle(pointer.pixel, self.brush_mm / view.plane.pixel_mm, pointer.include and tool == "brush")

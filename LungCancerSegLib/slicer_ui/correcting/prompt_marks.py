@@ -7,10 +7,11 @@ import numpy as np
 
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt, Split, Stroke, UptakeLimit, in_force
+from LungCancerSegLib.review.hand_edits import BrushStroke, densely
 from LungCancerSegLib.slicer_ui.correcting.gestures import Tool, rectangle
 from LungCancerSegLib.slicer_ui.mrml.geometry import all_to_world_ras
 from LungCancerSegLib.slicer_ui.mrml.mouse import Gesture
-from LungCancerSegLib.slicer_ui.mrml.overlay import Line, circle
+from LungCancerSegLib.slicer_ui.mrml.overlay import Line, Tint, circle
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.mrml.slice_view import ViewPlane
 
@@ -22,6 +23,7 @@ _PLUS = np.array([[(-6, 0), (6, 0)], [(0, -6), (0, 6)]])
 _CROSS = np.array([[(-5, -5), (5, 5)], [(-5, 5), (5, -5)]])
 _NEAREST_MM = 1.0
 _STEP_MM = 1.0
+"""A line gets a point this often, so that it also shows in a view that it only passes through."""
 _POINTS_AN_EDGE = 12
 
 
@@ -71,26 +73,27 @@ def gesture_line(gesture: Gesture, tool: Tool) -> Line:
     return Line(closed, _COLOURS[gesture.include] if tool == "click" else DRAWN)
 
 
+def brush_circle(pixel: tuple[int, int], diameter_pixels: float, include: bool) -> Line:
+    return Line(circle(np.array(pixel), diameter_pixels / 2), _COLOURS[include])
+
+
+def brush_tint(stroke: BrushStroke, ct_node: Node) -> Tint:
+    return Tint(stroke.mask, ct_node, _COLOURS[stroke.include])
+
+
 def _points_lps_mm(prompt: Click | Stroke | DrawnSlice | Bounds | Split) -> np.ndarray:
     match prompt:
         case Click():
             return np.array([prompt.point_lps_mm])
         case Stroke() | Split():
-            return _densely(np.array(prompt.points_lps_mm))
+            return densely(np.array(prompt.points_lps_mm), _STEP_MM)
         case DrawnSlice():
-            return _densely(np.array([*prompt.outline_lps_mm, prompt.outline_lps_mm[0]]))
+            return densely(np.array([*prompt.outline_lps_mm, prompt.outline_lps_mm[0]]), _STEP_MM)
         case Bounds():
             corners = np.array(list(itertools.product((0, 1), repeat=3)))
             ends = [pair for pair in itertools.combinations(corners, 2) if np.abs(pair[0] - pair[1]).sum() == 1]
             shares = np.concatenate([np.linspace(*pair, _POINTS_AN_EDGE) for pair in ends])
             return np.asarray(prompt.corner_lps_mm + shares @ np.array(prompt.edges_mm))
-
-
-def _densely(points: np.ndarray) -> np.ndarray:
-    """Adds points along a line, so that it also shows in a view that it only passes through."""
-    way_mm = np.r_[0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))]
-    stations_mm = np.union1d(way_mm, np.arange(0, way_mm[-1], _STEP_MM))
-    return np.transpose([np.interp(stations_mm, way_mm, along) for along in points.T])
 
 
 def _click(pixel: np.ndarray, include: bool) -> list[np.ndarray]:

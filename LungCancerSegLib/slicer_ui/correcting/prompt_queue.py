@@ -1,4 +1,4 @@
-"""Prompts on their way to the corrector: one at a time, each on the contour that the one before left."""
+"""Prompts on their way to the corrector, and brush strokes among them: each on the contour that the one before left."""
 
 from collections import deque
 from collections.abc import Callable
@@ -9,24 +9,28 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Prompt
+from LungCancerSegLib.review.aiming import Instruction
+from LungCancerSegLib.review.hand_edits import BrushStroke
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.review.phases.phase_rules import image_of_step
-from LungCancerSegLib.review.record import Lesion
+from LungCancerSegLib.review.record import Lesion, Record
 from LungCancerSegLib.review.review import Review
+from LungCancerSegLib.slicer_ui.correcting.change_flash import ChangeFlash
 from LungCancerSegLib.slicer_ui.mrml.scene import is_in_scene, single_shot_timer
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
+from LungCancerSegLib.slicer_ui.state.scene_watcher import Notice
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
 _UNSEEN_MS = 40
 """A key that was pressed while an answer was being drawn arrives within this time."""
-_LARGE_GROWTH_CM3 = 10
-"""The user is told of a prompt that adds more than this, if it also doubles the contour."""
+_SPLIT_OFF = _("The other part is listed as a candidate of its own.")
 
 
 @dataclass(eq=False)
@@ -51,7 +55,7 @@ class _Queued:
     """A prompt in the queue. `undone` is what redo offered before it, and `outcome` the lesions after its answer."""
 
     target: Target
-    prompt: Prompt
+    prompt: Instruction
     undone: list["_Queued | None"] = field(default_factory=list)
     outcome: tuple[Lesion, ...] | None = None
     was_retried: bool = False
@@ -60,8 +64,9 @@ class _Queued:
 class PromptQueue(Feature):
     """Sends prompts to the worker in turn. Undo and redo pass through here, as a waiting prompt is the newest step."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, flash: ChangeFlash) -> None:
         super().__init__(session)
+        self._flash = flash
         self.keeps_views_still = False
         """Whether undo and redo leave the views where the user is working on the selected contour."""
         self._waiting: deque[_Queued] = deque()
@@ -87,7 +92,7 @@ class PromptQueue(Feature):
         opened = self._scene.current
         return bool(opened and (self._undone or (opened.review.history.can_redo and not self._of_open_review)))
 
-    def waiting_for(self, target: Target) -> list[Prompt]:
+    def waiting_for(self, target: Target) -> list[Instruction]:
         return [queued.prompt for queued in self._waiting if queued.target.is_same(target)]
 
     def prepare(self, opened: OpenReview) -> None:
@@ -96,12 +101,12 @@ class PromptQueue(Feature):
             request = jobs.PrepareCorrector(settings.model(), settings.device())
             self._runner.submit(Job(request, is_urgent=True), opened)
 
-    def add(self, target: Target, prompt: Prompt) -> None:
+    def add(self, target: Target, prompt: Instruction) -> None:
         self._newest, self._undone = _Queued(target, prompt, self._undone), []
         self._enqueue(self._newest)
         self._events.send()
 
-    def take_back(self, prompt: Prompt) -> None:
+    def take_back(self, prompt: Instruction) -> None:
         """Removes the newest prompt without a trace, whether it waits or has been answered. Call it in a change."""
         queued = self._newest
         if queued is None or queued.prompt is not prompt:
@@ -110,6 +115,7 @@ class PromptQueue(Feature):
         self._remove([queued])
         if target.opened.retract(queued.outcome):
             target.key = target.key if target.entry else ""
+            self._flash.hide()
             self._unseen_timer.start(_UNSEEN_MS)
         self._newest, self._undone = None, queued.undone
         self._remember_lesions(target.opened)
@@ -168,13 +174,18 @@ class PromptQueue(Feature):
         def move(opened: OpenReview) -> None:
             before, key = opened.record, step(opened)
             self._show_step(opened, key)
-            images.append((image_of_step(before, opened.record, key, opened.listing.image_key), key))
+            self._flash.show_undo_or_redo(opened, before, key)
+            images.append((image_of_step(before, opened.record, key, opened.listing.image_key), before, key))
+
+        def show(before: Record, key: str, opened: OpenReview) -> None:
+            opened.show([key])
+            self._flash.show_undo_or_redo(opened, before, key)
 
         worked = self._scene.change(move)
-        for image_key, key in images:
+        for image_key, before, key in images:
             if self._scene.linked_review_on(image_key) is not self._scene.current:
                 self._scene.show_image(image_key)
-                self._scene.change(partial(OpenReview.show, keys=[key]))
+                self._scene.change(partial(show, before, key))
         return worked
 
     def _undo_step(self, opened: OpenReview) -> str:
@@ -201,13 +212,16 @@ class PromptQueue(Feature):
         self._send_next()
 
     def _send_next(self) -> None:
+        while not self._job and self._waiting and isinstance(stroke := self._waiting[0].prompt, BrushStroke):
+            self._paint(stroke)
         if self._job or not self._waiting:
             return
-        target = self._waiting[0].target
+        target, prompt = self._waiting[0].target, self._waiting[0].prompt
+        assert not isinstance(prompt, BrushStroke)
         try:
             if not target.opened.reload_ct():
                 raise InputError(_("The CT has changed."))
-            request = _request(self._waiting[0])
+            request = _request(target, prompt)
         except InputError as error:
             self._drop([queued for queued in self._waiting if queued.target.is_same(target)], str(error))
             return
@@ -219,17 +233,20 @@ class PromptQueue(Feature):
     def _arrived(self, request: jobs.Correct, ct_key: object, answer: jobs.Corrected) -> None:
         """Applies the answer, or asks again if the contour or the CT has been edited meanwhile."""
         queued, opened = self._waiting[0], self._waiting[0].target.opened
-        self._job, notice = None, self._scene.notice
+        self._job, notice = None, self._scene.notice  # it may have been up for only a moment
         self._unseen_timer.start(_UNSEEN_MS)
+
+        def correct(review: Review, key: str) -> None:
+            review.correct(key, request.prompt, answer.with_probability, answer.model_sha256, answer.split_off)
 
         def take(_opened: OpenReview) -> None:
             entry = queued.target.entry
             is_listed = not queued.target.key or (entry and entry.is_listed)
-            if is_listed and opened.ct_key == ct_key and _same_masks(request, _request(queued)):
+            if is_listed and opened.ct_key == ct_key and _same_masks(request, _request(queued.target, request.prompt)):
                 self._waiting.popleft()
-                self._events.add(Changed.PROMPTS)
-                self._take(queued, answer)
-            if notice.tone == "error" or not self._scene.notice.text:  # it may have been up for only a moment
+                remark = notice if answer.split_off is None or notice.tone == "error" else Notice(_SPLIT_OFF)
+                self._take(queued, answer.with_probability.mask, correct, remark)
+            elif notice.tone == "error" or not self._scene.notice.text:
                 self._scene.say(notice.text, notice.tone)
 
         try:
@@ -238,20 +255,33 @@ class PromptQueue(Feature):
             self._unseen_timer.start(_UNSEEN_MS)  # anew, as that took time
             self._send_next()
 
-    def _take(self, queued: _Queued, answer: jobs.Corrected) -> None:
+    def _paint(self, stroke: BrushStroke) -> None:
+        """Applies the stroke whose turn has come. It needs no model."""
+        queued, notice = self._waiting.popleft(), self._scene.notice
+
+        def paint(opened: OpenReview) -> None:
+            key, review = queued.target.key, opened.review
+            mask = stroke.applied_to(review.listed(key).mask if key else union([], review.ct.grid))
+            if key or mask.array.any():
+                self._take(queued, mask, lambda review, key: review.edit(key, mask), notice)
+
+        self._events.add(Changed.PROMPTS)
+        self._scene.change(paint, queued.target.opened)
+
+    def _take(self, queued: _Queued, mask: Volume, step: Callable[[Review, str], object], remark: Notice) -> None:
+        """Makes the step that gives the target this mask."""
         target, opened = queued.target, queued.target.opened
-        review, before, is_new = opened.review, target.entry, not target.key
-        if is_new:
-            target.key = _start_contour(review, target.role, queued.prompt, answer)
-            opened.selected = [target.key] if target.selects else opened.selected
+        before = opened.record
+        self._events.add(Changed.PROMPTS)
+        if target.key:
+            opened.sync.show_early(target.key, mask)
+            step(opened.review, target.key)
         else:
-            opened.sync.show_early(target.key, answer.with_probability.mask)
-            review.correct(target.key, queued.prompt, answer.with_probability, answer.model_sha256, answer.split_off)
-        queued.outcome = opened.record.lesions
-        if before and (warning := _correction_warning(before, review.listed(target.key))):
-            self._scene.say(warning, "warning")
-        elif answer.split_off is not None:
-            self._scene.say(_("The other part is listed as a candidate of its own."))
+            target.key = _start_contour(opened.review, target.role, step)
+            opened.selected = [target.key] if target.selects else opened.selected
+        queued.outcome = None if opened.record is before else opened.record.lesions
+        remark = self._scene.notice if self._scene.notice.text and remark.tone != "error" else remark
+        self._flash.show_correction(opened, before, target.key, remark)
         self._remember_lesions(opened)
 
     def _crashed(self, error: str) -> None:
@@ -269,7 +299,7 @@ class PromptQueue(Feature):
 
     def _drop(self, dropped: list[_Queued], reason: str) -> None:
         if dropped:
-            count = _("Prompts that were not applied: {count}.").format(count=len(dropped))
+            count = _("Corrections that were not applied: {count}.").format(count=len(dropped))
             self._remove(dropped)
             self._scene.say(reason if len(dropped) == 1 else f"{reason} {count}", "error")
 
@@ -282,8 +312,8 @@ class PromptQueue(Feature):
         self._send_next()
 
 
-def _request(queued: _Queued) -> jobs.Correct:
-    target, review = queued.target, queued.target.opened.review
+def _request(target: Target, prompt: Prompt) -> jobs.Correct:
+    review = target.opened.review
     entry = review.listed(target.key) if target.key else None
     is_node = (entry or target).role == "node"
     others = [other for other in review.listing.listed if other is not entry and other.state != "rejected"]
@@ -291,21 +321,11 @@ def _request(queued: _Queued) -> jobs.Correct:
         settings.model(),
         settings.device(),
         entry.mask if entry else union([], review.ct.grid),
-        queued.prompt,
+        prompt,
         entry.prompts if entry else (),
         is_node,
         tuple(other.mask for other in others if is_node and other.mask.array.any()),
     )
-
-
-def _correction_warning(before: Entry, after: Entry) -> str:
-    """What a correction has done that one slice does not show. Empty if there is nothing to tell."""
-    lines = [_("{name} is pending again.").format(name=before.label)] if before.state != "pending" else []
-    old_cm3, new_cm3 = before.measurements.volume_cm3, after.measurements.volume_cm3
-    if old_cm3 and new_cm3 - old_cm3 > max(old_cm3, _LARGE_GROWTH_CM3):
-        growth = _("{name} grew from {old:.1f} to {new:.1f} cm³. Look through its slices, or undo (Z).")
-        lines.append(growth.format(name=before.label, old=old_cm3, new=new_cm3))
-    return " ".join(lines)
 
 
 def _same_masks(one: jobs.Correct, other: jobs.Correct) -> bool:
@@ -313,11 +333,11 @@ def _same_masks(one: jobs.Correct, other: jobs.Correct) -> bool:
     return is_same_start and set(map(id, one.avoid)) == set(map(id, other.avoid))
 
 
-def _start_contour(review: Review, role: Role, prompt: Prompt, answer: jobs.Corrected) -> str:
-    """Lists the answer as a new contour, in one step of the history, and returns its key."""
+def _start_contour(review: Review, role: Role, outline: Callable[[Review, str], object]) -> str:
+    """Lists a new contour and lets `outline` give it its voxels, in one step of the history. Returns its key."""
     draft = Review(review.ct, review.record, review.reviewer, review.conventions, review.listing.image_key)
     key = draft.add_drawn()
     draft.set_role(key, role)
-    draft.correct(key, prompt, answer.with_probability, answer.model_sha256)
+    outline(draft, key)
     review.commit(draft.record, key)
     return key

@@ -37,6 +37,15 @@ class Gesture:
 
 
 @dataclass(frozen=True)
+class Pointer:
+    """Where the mouse is, and whether a left click there would include."""
+
+    view: SliceView
+    pixel: tuple[int, int]
+    include: bool
+
+
+@dataclass(frozen=True)
 class _DoubleClick:
     first: Gesture
     view_pixels: tuple[int, ...]
@@ -54,7 +63,10 @@ class Mouse:
     `on_gesture` gets each gesture that is complete, without waiting to see whether a second click follows.
     `take_back` is called if the newest one turns out to be half of a double click, with which Slicer maximises a view.
     A double click that excludes is one click. `on_lost` is called when the user chooses one of Slicer's mouse modes.
-    `redraw` gets a view that is new, or whose `gesture` has changed.
+    `redraw` gets a view that is new, or whose `gesture` or `pointer` has changed.
+
+    While `resize_brush` is set, the mouse is a brush: its `pointer` is followed, a right drag is a gesture and does not
+    zoom, and Shift with the wheel calls `resize_brush` with whether the brush is to grow.
     """
 
     def __init__(
@@ -65,6 +77,8 @@ class Mouse:
         redraw: Callable[[SliceView], object],
     ) -> None:
         self.gesture: Gesture | None = None
+        self.pointer: Pointer | None = None
+        self.resize_brush: Callable[[bool], object] | None = None
         self.is_held = False
         self._on_gesture, self._take_back, self._on_lost, self._redraw = on_gesture, take_back, on_lost, redraw
         self._observers: dict[SliceView, dict[str, int]] = {}
@@ -89,7 +103,7 @@ class Mouse:
         if self.is_held:
             self.is_held = False
             self._modes.removeObservers()
-            self.gesture = None
+            self.gesture = self.pointer = self.resize_brush = None
             show_cross_cursor(False)
 
     def give_back(self) -> None:
@@ -105,9 +119,9 @@ class Mouse:
         self._on_lost()
 
     def _observe_new_views(self) -> None:
-        handlers: dict[str, Callable[[SliceView], bool]] = {"MouseMoveEvent": self._moved}
-        for way in ("Forward", "Backward"):
-            handlers[f"MouseWheel{way}Event"] = lambda _view: self.gesture is not None
+        handlers: dict[str, Callable[[SliceView], bool]] = {"MouseMoveEvent": self._moved, "LeaveEvent": self._left}
+        for way in ("Forward", "Backward", "Left", "Right"):  # macOS turns the wheel sideways while Shift is held
+            handlers[f"MouseWheel{way}Event"] = partial(self._wheel_turned, way in ("Forward", "Left"))
         for button in ("Left", "Right"):
             handlers[f"{button}ButtonPressEvent"] = partial(self._pressed, button)
             handlers[f"{button}ButtonDoubleClickEvent"] = partial(self._pressed_again, button)
@@ -137,8 +151,10 @@ class Mouse:
             self._redraw(given_up.view)
         self._is_ignoring = bool(self._double_click and self._double_click.goes_on_in(view))
         if not (self._is_ignoring or interactor.GetShiftKey()):
-            include = button == "Left" and not (interactor.GetControlKey() or interactor.GetAltKey())
+            include = button == "Left" and _includes(view)
             self.gesture = Gesture(view, view.plane, [interactor.GetEventPosition()], button, include)
+            if self.resize_brush:
+                self._point_at(view)
         return self._is_ignoring or self.gesture is not None
 
     def _pressed_again(self, button: str, view: SliceView) -> bool:
@@ -154,15 +170,39 @@ class Mouse:
     def _moved(self, view: SliceView) -> bool:
         gesture, pixel = self.gesture, view.interactor.GetEventPosition()
         if gesture is None or gesture.view != view:
+            if self.resize_brush:
+                self._point_at(view)
             return False
         if pixel != gesture.pixels[-1]:
             gesture.pixels.append(pixel)
             gesture.is_drag |= math.dist(pixel, gesture.pixels[0]) > _CLICK_PIXELS
-        if gesture.is_drag and gesture.button == "Right":
+        if self.resize_brush:
+            self._point_at(view)
+        elif gesture.is_drag and gesture.button == "Right":
             self._hand_back_zoom(view)
         elif gesture.is_drag:
             self._redraw(view)
         return True
+
+    def _left(self, view: SliceView) -> bool:
+        if self.pointer and self.pointer.view == view:
+            self.pointer = None
+            self._redraw(view)
+        return False
+
+    def _point_at(self, view: SliceView) -> None:
+        if self.pointer and self.pointer.view != view:
+            self._left(self.pointer.view)
+        include = self.gesture.include if self.gesture else _includes(view)
+        self.pointer = Pointer(view, view.interactor.GetEventPosition(), include)
+        self._redraw(view)
+
+    def _wheel_turned(self, is_forward: bool, view: SliceView) -> bool:
+        if self.gesture is None and self.resize_brush and view.interactor.GetShiftKey():
+            self.resize_brush(is_forward)
+            self._point_at(view)
+            return True
+        return self.gesture is not None
 
     def _released(self, button: str, view: SliceView) -> bool:
         gesture, was_ignoring, self._is_ignoring = self.gesture, self._is_ignoring, False
@@ -180,3 +220,7 @@ class Mouse:
             view.interactor.InvokeEvent("MouseMoveEvent")
         finally:
             self._is_handing_back = False
+
+
+def _includes(view: SliceView) -> bool:
+    return not (view.interactor.GetControlKey() or view.interactor.GetAltKey())
