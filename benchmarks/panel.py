@@ -103,11 +103,12 @@ def time_prompt(user: Any, name: str, gesture: Callable[[], Callable[[], object]
     tries = []
     for _ in range(REPEATS):
         drawn: list[np.ndarray] = []
-        longest_s, user.waits = 0.0, False
+        user.waits = False
         with mock.patch.object(slice_view, "render_now", lambda drawn=drawn: drawn.append(clocks())):
             release = gesture()
             began = clocks()
             release()
+            longest_s = time.perf_counter() - began[0]
             while user.logic.is_correcting:
                 time.sleep(0.001)
                 before_s = time.perf_counter()
@@ -118,6 +119,19 @@ def time_prompt(user: Any, name: str, gesture: Callable[[], Callable[[], object]
         user.waits = True
         user.click("undo")
     print(f"| {name} | " + " | ".join(f"{1000 * seconds:.0f}" for seconds in np.median(tries, axis=0)) + " |")
+
+
+def time_edit(user: Any, name: str, edit: Callable[[], object]) -> None:
+    """The median of a few tries of an edit that the window makes by itself."""
+    tries = []
+    for _ in range(REPEATS):
+        before, began = user.opened.record, np.array([time.perf_counter(), time.thread_time()])
+        edit()
+        tries.append([time.perf_counter(), time.thread_time()] - began)
+        if user.opened.record is not before:
+            user.logic.undo()
+    wall_ms, cpu_ms = 1000 * np.median(tries, axis=0)
+    print(f"| {name} | {wall_ms:.0f} | {cpu_ms:.0f} | | {wall_ms:.0f} |")
 
 
 def play_prompts(user: Any, nodes: Any, ct: Volume, _folder: Path) -> None:
@@ -155,7 +169,11 @@ def play_prompts(user: Any, nodes: Any, ct: Volume, _folder: Path) -> None:
         time_prompt(user, f"Box, {size}", partial(held, [-0.8 * (x + y), 0.8 * (x + y)]))
         user.click("splitTool")
         time_prompt(user, f"Split, {size}", partial(held, [0.3 * x - y, 0.3 * x + y]))
+        user.logic.use_tool("brush")
+        time_prompt(user, f"Brush, {size}", partial(held, outline))
         user.logic.leave_tools()
+        time_edit(user, f"Smooth, {size}", user.logic.smooth)
+        time_edit(user, f"Fill holes, {size}", user.logic.fill_holes)
 
 
 def main() -> None:

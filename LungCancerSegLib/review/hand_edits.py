@@ -82,8 +82,8 @@ def next_brush_mm(diameter_mm: float, larger: bool) -> float:
 def smoothed(mask: Volume, grid: Grid) -> Volume:
     """The mask with a smoother border, which stays within the CT's `grid`.
 
-    Each piece keeps its area on every axial slice, so a nodule neither shrinks nor loses an end slice. Where that would
-    break a piece in two, the link stays.
+    Each piece keeps its area on every axial slice, so a nodule neither shrinks nor loses an end slice. A thin link
+    between two parts stays.
     """
     axial = canonical_grid(grid)
     return union([_smoothed_piece(piece, axial) for piece in components(mask_on(mask, axial))], grid)
@@ -123,24 +123,32 @@ def _smoothed_piece(piece: Volume, axial: Grid) -> Volume:
     deviations = SMOOTHING_MM / axial.spacing_mm
     depth = ndimage.gaussian_filter(before.array, deviations, output="f", mode="constant", truncate=_BLUR_DEVIATIONS)
     depth[before.array] *= 1 + _PREFERENCE_TO_STAY
-    after = np.zeros(depth.shape, bool)
-    for plane, depths, area in zip(after, depth, before.array.sum(axis=(1, 2)), strict=True):
+    areas = before.array.sum(axis=(1, 2))
+    after = _deepest(depth, areas)
+    while (links := _lost_links(before.array, after)).any():
+        depth[links] = np.inf
+        after = _deepest(depth, areas)
+    return before.with_array(after)
+
+
+def _deepest(depth: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """So many of the deepest voxels on each slice."""
+    chosen = np.zeros(depth.shape, bool)
+    for plane, depths, area in zip(chosen, depth, areas, strict=True):
         near = np.flatnonzero(depths)
         plane.flat[near[np.argpartition(depths.flat[near], -area)[-area:]]] = True
-    return _linked_as(before, before.with_array(after))
+    return chosen
 
 
-def _linked_as(before: Volume, after: Volume) -> Volume:
-    """`after`, with those removed parts of `before` that joined its pieces."""
-    touching = np.ones((3, 3, 3), bool)
-    pieces, count = ndimage.label(after.array, touching)
-    if count == 1:
-        return after
-    pieces, linked = np.pad(pieces, 1), after.array.copy()
-    removed, _ = ndimage.label(np.pad(before.array & ~after.array, 1), touching)
-    for label, box in enumerate(ndimage.find_objects(removed), 1):
-        around = boxes.widened(box, 1)
-        beside = pieces[around][ndimage.maximum_filter(removed[around] == label, 3)]
-        if len(np.unique(beside[beside > 0])) > 1:
-            linked[tuple(slice(part.start - 1, part.stop - 1) for part in box)] |= removed[box] == label
-    return after.with_array(linked)
+def _lost_links(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The removed parts of `before` that touch more than one piece of `after`."""
+    touching, links = np.ones((3, 3, 3), bool), np.zeros(np.add(before.shape, 2), bool)
+    pieces, count = ndimage.label(np.pad(after, 1), touching)
+    if count > 1:
+        removed, _ = ndimage.label(np.pad(before & ~after, 1), touching)
+        for label, box in enumerate(ndimage.find_objects(removed), 1):
+            around = boxes.widened(box, 1)
+            beside = pieces[around][ndimage.maximum_filter(removed[around] == label, 3)]
+            if len(np.unique(beside[beside > 0])) > 1:
+                links[box] |= removed[box] == label
+    return links[1:-1, 1:-1, 1:-1]

@@ -24,6 +24,7 @@ from LungCancerSegLib.slicer_ui.correcting.change_flash import ChangeFlash
 from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
 from LungCancerSegLib.slicer_ui.correcting.mouse_tools import MouseTools
 from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue
+from LungCancerSegLib.slicer_ui.correcting.slice_strip import SliceStrip
 from LungCancerSegLib.slicer_ui.mrml import frame_guard, segment_editor, views
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.pet.pet_actions import PetActions
@@ -89,7 +90,8 @@ class LungCancerSegLogic(Feature):
         self._flash = ChangeFlash(session)
         self._prompts: PromptQueue = PromptQueue(session, self._flash)
         self._searches = Searches(session)
-        self.tools = MouseTools(session, self._searches, self._prompts)
+        self.strip = SliceStrip(session)
+        self.tools = MouseTools(session, self._searches, self._prompts, self.strip)
         self.unlikely = UnlikelyRing(session)
         self.exports = Exports(session)
         self._timer = ReviewTimer(scene)
@@ -565,6 +567,7 @@ class LungCancerSegLogic(Feature):
             self._prompts.cancel()
             self.leave_tools()
             self._flash.hide()
+            self.strip.exit()
             self.worklist.stop()
             self._timer.close()
             self.references.close()

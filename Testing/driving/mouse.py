@@ -18,6 +18,8 @@ _PRESS, _MOVE, _RELEASE = qt.QEvent.MouseButtonPress, qt.QEvent.MouseMove, qt.QE
 class ViewMouse:
     """Points are in LPS mm of the CT under review. `button` is "Left", "Middle" or "Right"; `key` is as "Shift"."""
 
+    SECOND_PRESS = qt.QEvent.MouseButtonDblClick
+
     def __init__(self, user, view="Red"):
         self.user = user
         slice_view = slicer.app.layoutManager().sliceWidget(view).sliceView()
@@ -74,6 +76,14 @@ class ViewMouse:
         self._send(_RELEASE, pixel, button, "No", key)
         if self.user.waits:
             self.user.wait()
+
+    def move_to(self, pixel, key="No"):
+        self._send(_MOVE, pixel, "No", "No", key)
+
+    def turn_wheel(self, notches, key="No"):
+        """Away from the user if `notches` is positive."""
+        for _ in range(abs(notches)):
+            self.user.application.turn_wheel(self.widget, 120 if notches > 0 else -120, key, (200, 200))
 
     def scroll(self, with_control=False):
         self.user.application.scroll_down(self.widget, with_control)

@@ -159,8 +159,11 @@ class RealSlicer:
             self._send_key(widget, ord(letter.upper()), letter)
 
     def scroll_down(self, widget, with_control=False):
-        keys = qt.Qt.ControlModifier if with_control else qt.Qt.NoModifier
-        slicer.app.sendEvent(widget, qt.QWheelEvent(qt.QPointF(8, 8), -120, qt.Qt.NoButton, keys))
+        self.turn_wheel(widget, -120, "Control" if with_control else "No")
+
+    def turn_wheel(self, widget, delta, key, pixel=(8, 8)):
+        keys = getattr(qt.Qt, f"{key}Modifier")
+        slicer.app.sendEvent(widget, qt.QWheelEvent(qt.QPointF(*pixel), delta, qt.Qt.NoButton, keys))
 
     def stroke(self, labelmap, erase):
         """As the Paint and Erase effects end a stroke."""

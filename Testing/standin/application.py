@@ -280,8 +280,11 @@ class StandInSlicer:
         QTest.keyClicks(unwrap(widget), text)
 
     def scroll_down(self, widget, with_control=False):
-        at, notch, phase = QtCore.QPointF(8, 8), QtCore.QPoint(0, -120), QtCore.Qt.ScrollPhase.NoScrollPhase
-        keys = _CONTROL if with_control else _PLAIN
+        self.turn_wheel(widget, -120, "Control" if with_control else "No")
+
+    def turn_wheel(self, widget, delta, key, pixel=(8, 8)):
+        at, notch, phase = QtCore.QPointF(*pixel), QtCore.QPoint(0, delta), QtCore.Qt.ScrollPhase.NoScrollPhase
+        keys = getattr(QtCore.Qt.KeyboardModifier, f"{key}Modifier")
         event = QtGui.QWheelEvent(at, at, QtCore.QPoint(), notch, QtCore.Qt.MouseButton.NoButton, keys, phase, False)
         self.qt.sendEvent(unwrap(widget), event)
 

@@ -17,6 +17,7 @@ from LungCancerSegLib.review.record import Lesion
 from LungCancerSegLib.slicer_ui.correcting.gestures import BRUSHES, Tool, brush_stroke_of, click_of, prompt_of
 from LungCancerSegLib.slicer_ui.correcting.prompt_marks import PromptMarks, brush_circle, brush_tint, gesture_line
 from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue, Target
+from LungCancerSegLib.slicer_ui.correcting.slice_strip import SliceStrip
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.mouse import Gesture, Mouse
 from LungCancerSegLib.slicer_ui.mrml.overlay import Overlay, Shape
@@ -65,10 +66,10 @@ class _Pick:
 class MouseTools(Feature):
     """Takes every click in a slice view: for the active `tool`, or as the one click of "Add by click"."""
 
-    def __init__(self, session: Session, searches: Searches, queue: PromptQueue) -> None:
+    def __init__(self, session: Session, searches: Searches, queue: PromptQueue, strip: SliceStrip) -> None:
         super().__init__(session)
         self.tool: Tool | None = None
-        self._searches, self._queue = searches, queue
+        self._searches, self._queue, self._strip = searches, queue, strip
         self._pick: _Pick | None = None
         self._opened: OpenReview | None = None
         self._new: Target | None = None
@@ -372,5 +373,5 @@ class MouseTools(Feature):
             with suppress(InputError):  # the user is told when the stroke ends
                 stroke = brush_stroke_of(gesture, tool, self.brush_mm, opened.ct_node, opened.review.ct.grid)
                 yield brush_tint(stroke, opened.ct_node)
-        if pointer and pointer.view == view:
+        if pointer and pointer.view == view and not self._strip.is_hovered:
             yield brush_circle(pointer.pixel, self.brush_mm / view.plane.pixel_mm, pointer.include and tool == "brush")

@@ -43,12 +43,11 @@ class Patch:
 
 @dataclass(frozen=True)
 class Label:
-    """One line of text. `pixel` is the middle of its left end, or of its right end."""
+    """One line of text. `pixel` is the middle of its left end."""
 
     text: str
     pixel: tuple[float, float]
     colour: Rgb
-    ends_there: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +74,7 @@ def circle(centre_pixels: np.ndarray, radius_pixels: float) -> np.ndarray:
 def text_width_pixels(text: str, view: SliceView) -> int:
     bounds = [0] * 4
     dpi = view.interactor.GetRenderWindow().GetDPI()
-    vtk.vtkTextRenderer.GetInstance().GetBoundingBox(_text_style(), text, bounds, dpi)
+    vtk.vtkTextRenderer().GetBoundingBox(_text_style(), text, bounds, dpi)
     return bounds[1] - bounds[0]
 
 
@@ -102,7 +101,7 @@ class Overlay:
 class _Layer:
     def __init__(self, view: SliceView, shapes_in: Callable[[SliceView], Iterable[Shape]]) -> None:
         self._view, self._shapes_in = view, shapes_in
-        self._renderer = view.interactor.GetRenderWindow().GetRenderers().GetFirstRenderer()
+        self._renderer = view.renderer
         self._pools: dict[str, list[Any]] = {"tints": [], "patches": [], "lines": [], "labels": []}
         self._is_empty = True
         self._observer = view.node.AddObserver("ModifiedEvent", self.draw)
@@ -151,7 +150,6 @@ class _Layer:
             actor.SetInput(label.text)
             actor.SetPosition(*map(round, label.pixel))
             actor.GetTextProperty().SetColor(*(part / 255 for part in label.colour))
-            actor.GetTextProperty().SetJustification(vtk.VTK_TEXT_RIGHT if label.ends_there else vtk.VTK_TEXT_LEFT)
 
     def _actors(self, kind: str, count: int, make: Callable[[], Any]) -> list[Any]:
         """Shows so many actors of that kind, and hides the others."""

@@ -65,6 +65,13 @@ class SliceView:
     def is_visible(self) -> bool:
         return bool(_widgets()[self.name].visible)
 
+    def go_to(self, point_ras: ArrayLike) -> None:
+        """Scrolls to the slice through that point, as the wheel does: linked views follow."""
+        logic = slicer.app.applicationLogic().GetSliceLogic(self.node)
+        logic.StartSliceOffsetInteraction()
+        self.node.JumpSliceByOffsetting(*np.asarray(point_ras).tolist())
+        logic.EndSliceOffsetInteraction()
+
     def render_soon(self) -> None:
         if widget := _widgets().get(self.name):
             widget.scheduleRender()

@@ -59,6 +59,7 @@ class Sections:
 
     def enter(self) -> None:
         self.logic.layout.enter()
+        self.logic.strip.enter()
         self._sight.set_panel_shown(True)
         self._fold_data_probe()
         self.logic.references.find_files_again()  # one may have been imported meanwhile
@@ -72,6 +73,7 @@ class Sections:
         if self._folded_probe:
             self._folded_probe.collapsed, self._folded_probe = False, None
         self.logic.leave_tools()
+        self.logic.strip.exit()
         self.logic.layout.exit()
 
     def close(self) -> None:
