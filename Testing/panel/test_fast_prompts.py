@@ -98,7 +98,7 @@ def test_a_hand_edit_during_the_wait_is_kept(hasty, order):
 
 def test_a_worker_that_dies_is_replaced_and_one_that_dies_again_is_reported(hasty, order):
     finish(hasty, order, "die once")
-    assert (len(large(hasty).prompts), hasty.text("notice")) == (3, "")
+    assert (len(large(hasty).prompts), hasty.logic.notice.tone) == (3, "plain")
     order.write_text("die")
     for point in POINTS[:2]:
         hasty.logic.correct(Click(point, include=False))

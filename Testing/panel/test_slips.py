@@ -180,7 +180,7 @@ def test_a_second_distant_node_is_a_new_node(user, order, waits):
 def test_a_prompt_that_more_than_doubles_a_contour_says_so(reviewer):
     reviewer.logic.correct(Click(BESIDE))
     reviewer.wait()
-    assert reviewer.text("notice") == ""
+    assert reviewer.logic.notice.tone == "plain"
     reviewer.logic.correct(Stroke((LARGE, (24, 39, -9), (-45, 39, -9), (-45, -30, -9), (45, -30, -9))))
     reviewer.wait()
     assert "Candidate 1 grew from" in reviewer.text("notice")
