@@ -34,6 +34,11 @@ class PetCalibration:
     def is_declared(self) -> bool:
         return not self.corners_lps_mm
 
+    @property
+    def suv_per_unit(self) -> float:
+        """The slope of a typical slice, for one colour scale over all of them."""
+        return float(np.median([slope for slope in self.slopes if slope > 0] or [1]))
+
     def suv_at(self, loaded: np.ndarray, voxels: np.ndarray) -> np.ndarray:
         """The float32 SUV of the loaded array at `voxels`, which has a (slice, row, column) in each row."""
         slices = voxels[:, 0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from LungCancerSegLib.imaging.boxes import widened
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 
@@ -17,6 +18,7 @@ _AIRWAY_WIDTH_MM = 24
 _LUNG_RIM_MM = 40
 _SMALLEST_CORE_SHARE = 0.1
 _IN_PLANE = ndimage.generate_binary_structure(3, 1) & np.array([False, True, False])[:, None, None]
+_BLUR_VOXELS, _BLUR_REACH_VOXELS = 1.2, 3
 _HULL_SIDES = 16
 _LUNG_SHARE_AT_THE_DOMES = 0.5
 
@@ -39,6 +41,13 @@ class Chest:
     def centre_lps_mm(self) -> np.ndarray:
         """The lungs' centre. As a mean over many voxels, it hardly depends on where the scan's voxels lie."""
         return self.lungs.grid.to_lps(np.argwhere(self.lungs.array).mean(axis=0))
+
+    def smooth_lungs(self) -> Volume:
+        """The lungs without their vessels, for drawing. Values run from 0 to 1, and are 0 all along the edges."""
+        lungs = self.lungs.trimmed()
+        solid = np.pad(_filled_holes(lungs.array), _BLUR_REACH_VOXELS + 1).astype(np.float32)
+        grid = lungs.grid.crop(widened(lungs.grid.box_around(lungs.grid), _BLUR_REACH_VOXELS + 1))
+        return Volume(ndimage.gaussian_filter(solid, _BLUR_VOXELS, radius=_BLUR_REACH_VOXELS), grid)
 
     def search_region(self, margin_mm: float) -> Region:
         """The lungs' box, mirrored about the midline so that it holds a collapsed lung too."""

@@ -476,7 +476,7 @@ class LungCancerSegLogic(Feature):
         self.events.add(Changed.DISPLAY)
         return self._scene.change(lambda opened: views.set_outlined(opened.segmentation_node, outlined))
 
-    @action(_("Show 3D"), _("Shows the contours in the 3D view."), needs=[_a_contour])
+    @action(_("Show 3D"), _("Shows the contours in 3D, within the lungs."), needs=[_a_contour])
     def set_in_3d(self, shown: bool) -> bool:
         self.events.add(Changed.DISPLAY)
         return self._scene.change(lambda opened: views.set_in_3d(opened.segmentation_node, shown))

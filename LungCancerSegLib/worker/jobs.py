@@ -303,6 +303,13 @@ class CalibratePet(Request, frozen=True):
     dicom_paths: tuple[str, ...]
 
 
+class FindLungs(Request, frozen=True):
+    """Finds rough lungs for the 3D view. `ct` may be a coarse copy."""
+
+    reply = Volume | None
+    ct: Volume
+
+
 class FindUptakeLimit(Request, frozen=True):
     reply = UptakeLimit
     mask: Volume

@@ -128,6 +128,11 @@ def _straighten(worker: Worker, request: jobs.Straighten) -> Volume:
     return restacked(worker.scan.ct, request.origins_lps_mm)
 
 
+def _find_lungs(_: Worker, request: jobs.FindLungs) -> Volume | None:
+    chest = Scan(as_hounsfield(request.ct)).chest
+    return chest.smooth_lungs() if chest else None
+
+
 def _fetch_sample(worker: Worker, request: jobs.FetchSample) -> jobs.Sample:
     from LungCancerSegLib.files.sample import CREDIT, fetch_sample
 
@@ -276,6 +281,7 @@ JOBS: dict[type[jobs.Request], Callable[[Worker, Any], object]] = {
     jobs.CarryToPhases: _carry_to_phases,
     jobs.CarryToScan: _carry_to_scan,
     jobs.CalibratePet: lambda _, job: calibrate(job.pet, [Path(path) for path in job.dicom_paths]),
+    jobs.FindLungs: _find_lungs,
     jobs.FindUptakeLimit: lambda _, job: uptake_limit(job.mask, job.suv, job.percent),
     jobs.FindContourFiles: _find_contour_files,
     jobs.ReadContours: _read_contours,

@@ -37,3 +37,12 @@ def test_part_of_a_chest_is_no_chest(phantom):
     assert find_chest(cut_out(phantom[0])) is None
     assert find_chest(cut_out(phantom[0], (0, 0, 115), (400, 400, 20))) is None
     assert find_chest(cut_out(phantom[0], (0, 0, 60), (400, 400, 130))).lungs_are_cut_off
+
+
+def test_lungs_for_drawing_lie_on_the_lungs_and_are_closed_where_the_scan_cuts_them(phantom):
+    chest = find_chest(cut_out(phantom[0], (0, 0, 60), (400, 400, 130)))
+    smooth = chest.smooth_lungs()
+    inside = np.argwhere(smooth.array > 0.5)
+    assert smooth.grid.to_lps(inside.mean(axis=0)) == pytest.approx(chest.centre_lps_mm, abs=2)
+    assert len(inside) == pytest.approx(chest.lungs.array.sum(), rel=0.1)
+    assert smooth.array[[0, -1]].max() == 0

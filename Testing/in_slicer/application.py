@@ -116,9 +116,9 @@ class RealSlicer:
         slicer.app.setStyle("Dark Slicer" if dark else "Light Slicer")
         slicer.app.setPalette(slicer.app.style().standardPalette())
 
-    def draw_axial_view(self):
+    def draw_axial_view(self, name="Red"):
         """Returns the pixels as [row from the top, column, RGB]."""
-        view = self._axial.sliceView()
+        view = slicer.app.layoutManager().sliceWidget(name).sliceView()
         with _rendering():
             view.forceRender()
         grabber = vtk.vtkWindowToImageFilter()

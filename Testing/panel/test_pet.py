@@ -47,7 +47,7 @@ def suvs_max(user):
 
 
 def overlaid():
-    node_id = slicer.util.getNode("vtkMRMLSliceCompositeNodeRed").GetForegroundVolumeID()
+    node_id = slicer.util.getNode("vtkMRMLSliceCompositeNodeGreen").GetForegroundVolumeID()
     return slicer.mrmlScene.GetNodeByID(node_id) if node_id else None
 
 

@@ -25,7 +25,7 @@ from standin.editor import editor_module, qMRMLSegmentEditorWidget
 from standin.pythonqt import unwrap, wrap
 from standin.scene import start_scene
 from standin.scripting import Pip, add_scripting_modules
-from standin.views import ThreeDView, qMRMLSliceView
+from standin.views import qMRMLSliceView, qMRMLThreeDView
 
 MODULE_FILE = Path(
     os.environ.get("LUNGCANCERSEG_MODULE") or Path(__file__).resolve().parents[2] / "LungCancerSeg" / "LungCancerSeg.py"
@@ -55,7 +55,9 @@ class qSlicerLayoutManager(QtCore.QObject):
 
     def __init__(self):
         super().__init__()
-        self._node = slicer.mrmlScene.AddNode(slicer.vtkMRMLLayoutNode())
+        self._node = slicer.vtkMRMLLayoutNode()
+        self._node.SetSingletonTag("vtkMRMLLayoutNode")
+        slicer.mrmlScene.AddNode(self._node)
         for layout, names in _LAYOUTS.items():
             self._node.AddLayoutDescription(layout, f"<layout>{''.join(map(_VIEW.format, names))}</layout>")
         self._shown = _FOUR_UP
@@ -90,6 +92,9 @@ class qSlicerLayoutManager(QtCore.QObject):
 
     def sliceWidget(self, name):
         return start().slices[name]
+
+    def threeDWidget(self, _index):
+        return start().three_d
 
     def mrmlSliceLogics(self):
         return start().logic.GetSliceLogics()
@@ -157,7 +162,7 @@ class StandInSlicer:
         self.module_selector = qSlicerModuleSelectorToolBar()
         self.editor = wrap(qMRMLSegmentEditorWidget(self.logic))
         self.slices = {name: qMRMLSliceView(self.logic, name, orientation) for name, orientation in _VIEWS.items()}
-        self.three_d, self.layout_manager = ThreeDView(self.logic), qSlicerLayoutManager()
+        self.three_d, self.layout_manager = qMRMLThreeDView(self.logic), qSlicerLayoutManager()
         self.window, self._area = _main_window([self.slices["Red"], self.three_d, *list(self.slices.values())[1:]])
         self.panel_area = wrap(self._area)
         self._publish()
@@ -253,9 +258,9 @@ class StandInSlicer:
             loaded += [proxy, *(nodes.add_slices([i for i in images if i.SeriesInstanceUID == uid]) for uid in uids)]
         nodes.file_under_patient(loaded[0], images[0].PatientID, *loaded[1:], name=str(images[0].PatientName))
 
-    def draw_axial_view(self):
+    def draw_axial_view(self, name="Red"):
         """Returns the pixels as [row from the top, column, RGB]."""
-        return self.slices["Red"].draw()
+        return self.slices[name].draw()
 
     def click_in_axial_view(self, world_ras):
         self.click(self.slices["Red"], *self.slices["Red"].pixel_at(world_ras), False)

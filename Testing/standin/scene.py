@@ -39,11 +39,11 @@ def start_scene(cache_folder):
     application.SetViewLogics(vtk.vtkCollection())
     application.GetColorLogic().SetMRMLScene(scene)
     application.GetColorLogic().AddDefaultColorNodes()
-    rainbow = slicer.vtkMRMLColorTableNode()  # Slicer reads it from a file that the wheel lacks
-    rainbow.SetTypeToRainbow()
-    rainbow.SetSingletonTag("FileColdToHotRainbow.txt")
-    rainbow.SetSaveWithScene(False)
-    scene.AddNode(rainbow)
+    colours = slicer.vtkMRMLColorTableNode()  # Slicer reads it from a file that the wheel lacks
+    colours.SetTypeToIron()
+    colours.SetSingletonTag("FileInferno.txt")
+    colours.SetSaveWithScene(False)
+    scene.AddNode(colours)
     application.SetModuleLogic("Colors", application.GetColorLogic())
     slicer.modules = types.SimpleNamespace()
     for name, class_name in _LOGICS.items():

@@ -146,7 +146,9 @@ class qMRMLSliceView(_View):
         self._interactor.InvokeEvent(name)
 
 
-class ThreeDView(_View):
+class qMRMLThreeDView(_View):
+    """It is its own qMRMLThreeDWidget too."""
+
     def __init__(self, application):
         logic = slicer.vtkMRMLViewLogic()
         logic.SetMRMLApplicationLogic(application)
@@ -157,7 +159,17 @@ class ThreeDView(_View):
             application, node, slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance(), _3D_MANAGERS
         )
 
+    def threeDView(self):
+        return self
+
+    def mrmlViewNode(self):
+        return self.node
+
+    def interactor(self):
+        return self._interactor
+
+    def scheduleRender(self):
+        pass
+
     def reset_camera(self):
-        self.node.SetBoxVisible(False)
-        self.node.SetAxisLabelsVisible(False)
         self.renderer.ResetCamera()

@@ -1,5 +1,6 @@
 """A PET's SUV where it is seen to lie on a CT, under whatever transforms the two have."""
 
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,6 +16,7 @@ from LungCancerSegLib.imaging.smoothing import along_axes, tent_weights
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.review.export.pet_figures import Alignment, PetFigures
 from LungCancerSegLib.review.listing import Listing
+from LungCancerSegLib.slicer_ui.mrml.geometry import all_from_world_ras
 from LungCancerSegLib.slicer_ui.mrml.pet_nodes import voxels_of, voxels_stamp
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 
@@ -43,6 +45,13 @@ class PlacedPet:
         return PetFigures(
             self.alignment, self.calibration.is_declared, uptakes, (*self.calibration.warnings, *warnings)
         )
+
+    def suv_at(self, world_ras_mm: Sequence[float]) -> float | None:
+        """The SUV of the PET's voxel that is seen at this point, or None beyond the PET."""
+        pet = voxels_of(self.node)
+        voxels = np.rint(pet.grid.to_index(all_from_world_ras(self.node, [world_ras_mm]))).astype(np.int32)
+        is_inside = holds(pet.grid.box_around(pet.grid), voxels)[0]
+        return float(self.calibration.suv_at(pet.array, voxels)[0]) if is_inside else None
 
     def suv_around(self, mask: Volume) -> Volume:
         """The SUV near the mask in the CT's coordinates, NaN beyond the PET. A linear transform keeps its voxels.

@@ -20,6 +20,7 @@ from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
 from LungCancerSegLib.slicer_ui.pet import pet_alignment
 from LungCancerSegLib.slicer_ui.pet.pet_alignment import PetAlignmentCheck, PetFusion, set_suv_window
+from LungCancerSegLib.slicer_ui.pet.pet_legend import PetLegend
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, no_job, open_review, require
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
@@ -43,7 +44,7 @@ class PetActions(Feature):
         self.node: Node = None
         self.alignment_check = PetAlignmentCheck()
         self._prompts, self._tools = prompts, tools
-        self._fusion = PetFusion()
+        self._fusion, self._legend = PetFusion(), PetLegend()
         self._opened: OpenReview | None = None
         self._observers = slicer.util.VTKObservationMixin()
         self._watched: list[Node] = []
@@ -120,6 +121,7 @@ class PetActions(Feature):
     def close(self) -> None:
         self.options, self.node, self._opened = [], None, None
         self._watch()
+        self._legend.follow(None)
 
     def _find_pet(self) -> None:
         """Chooses the open review's PET among the scene's volumes, and shows it."""
@@ -138,6 +140,7 @@ class PetActions(Feature):
             opened.pet = self._placed(opened)
         self._watch()
         self._fusion.follow(opened, self.options, self.node if self.alignment_check.alignment else None)
+        self._legend.follow(opened.pet if opened else None)
         if had_options or self.options:
             self._events.send(Changed.PET)
 

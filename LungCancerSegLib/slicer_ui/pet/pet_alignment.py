@@ -10,16 +10,16 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.files.pet_calibration import PetCalibration
 from LungCancerSegLib.imaging.identity import Identifiers
 from LungCancerSegLib.review.export.pet_figures import Alignment
-from LungCancerSegLib.slicer_ui.mrml import mrml_keys, pet_nodes, views
+from LungCancerSegLib.slicer_ui.mrml import layouts, mrml_keys, pet_nodes, views
 from LungCancerSegLib.slicer_ui.mrml.geometry import is_acquisition_transform
 from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, unstraightened
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
-_COLOURS = "vtkMRMLColorTableNodeFileColdToHotRainbow.txt"
-"""Slicer's own scales for PET end in white, which cannot be seen on a tumour in the lung window."""
-_OPACITY = 0.4
+_COLOURS = "vtkMRMLColorTableNodeFileInferno.txt"
+"""It has no green and no blue, which accepted contours have, and it does not end in the lung window's white."""
+_OPACITY = 0.5
 _WINDOW_SUV = 10.0
 _CLEAR_BELOW_SUV = 1.5
 
@@ -121,6 +121,7 @@ class PetFusion:
     def __init__(self) -> None:
         self.is_wanted = True
         self._overlaid_id = ""
+        self._plain_view = ""
         self._displaced_ids: set[str] = set()
 
     def follow(self, opened: OpenReview | None, pets: Sequence[Node], aligned: Node) -> None:
@@ -136,8 +137,10 @@ class PetFusion:
             self._overlay("", [])
         on_ct = [c for c in views.composites() if opened and c.GetBackgroundVolumeID() == opened.ct_node.GetID()]
         wanted_id = aligned.GetID() if aligned and on_ct and self.is_wanted else ""
-        if wanted_id != self._overlaid_id:
-            self._overlay(wanted_id, on_ct)
+        plain_view = layouts.AXIAL if layouts.is_ours() else ""  # the second axial view has the PET
+        if (wanted_id, plain_view) != (self._overlaid_id, self._plain_view):
+            self._plain_view = plain_view
+            self._overlay(wanted_id, [composite for composite in on_ct if composite.GetLayoutName() != plain_view])
 
     def want(self, shown: bool, pet_node: Node) -> None:
         """Turns the fusion on or off, from the next `follow`."""
@@ -149,14 +152,14 @@ class PetFusion:
                 composite.SetForegroundVolumeID(pet_id)
                 if not 0 < composite.GetForegroundOpacity() < 1:
                     composite.SetForegroundOpacity(_OPACITY)
-            elif composite.GetForegroundVolumeID() == self._overlaid_id:
+            elif composite.GetForegroundVolumeID() in (self._overlaid_id, pet_id):
                 composite.SetForegroundVolumeID(None)
         self._overlaid_id = pet_id
 
 
 def set_suv_window(pet_node: Node, calibration: PetCalibration) -> None:
     """Sets a colour scale in SUV. Where uptake is low the PET is clear, and does not dim the CT."""
-    per_suv = 1 / float(np.median([slope for slope in calibration.slopes if slope > 0] or [1]))
+    per_suv = 1 / calibration.suv_per_unit
     if views.users_window(pet_node) is None:
         views.set_window(pet_node, (_WINDOW_SUV * per_suv, _WINDOW_SUV * per_suv / 2))
         display = pet_node.GetDisplayNode()

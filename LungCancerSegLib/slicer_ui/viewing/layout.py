@@ -12,6 +12,7 @@ from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.scene_watcher import is_usable
 from LungCancerSegLib.slicer_ui.viewing.axial_pair import AxialPair
+from LungCancerSegLib.slicer_ui.viewing.lungs_in_3d import LungsIn3D
 
 _MODULE, _EDITOR = "LungCancerSeg", "SegmentEditor"
 _LAYOUT = slicer.vtkMRMLLayoutNode
@@ -25,6 +26,7 @@ class Layout(Feature):
         self._is_entered = self._is_in_editor = False
         self._users = self._seen = _LAYOUT.SlicerLayoutFourUpView
         self._pair: AxialPair | None = None
+        self._in_3d = LungsIn3D(session)
         self._ct_node: Node = None
         self._observers = slicer.util.VTKObservationMixin()
         self._events.on(Changed.REVIEW | Changed.SCENE | Changed.DISPLAY, self._follow)
@@ -103,12 +105,16 @@ class Layout(Feature):
     def _arrange(self) -> None:
         is_ours = self._is_entered and self.is_wanted
         opened = self._scene.current
+        in_3d = self._is_entered and self._in_3d.is_asked_for(opened)
         if is_ours:
-            in_3d = opened and views.is_in_3d(opened.segmentation_node)
             layouts.show(layouts.OURS_WITH_3D if in_3d else layouts.OURS)
         elif layouts.is_ours():
             layouts.show(self._users)
         self._pair_views(is_ours)
+        if opened and in_3d:
+            self._in_3d.show(opened)
+        else:
+            self._in_3d.hide()
         self._start_in_lung_window(opened.ct_node if is_ours and opened else None)
 
     def _start_in_lung_window(self, ct_node: Node) -> None:
