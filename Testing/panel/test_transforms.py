@@ -25,11 +25,11 @@ def world(ct_node, point_lps):
 
 def drawn_overlap(user):
     """The Dice of the lesion and its filled contour, as Slicer draws each in the axial view."""
-    draw, node, display = (
-        user.application.draw_axial_view,
-        user.opened.segmentation_node,
-        user.opened.ct_node.GetDisplayNode(),
-    )
+
+    def draw():
+        return user.application.draw_axial_view()[30:]  # below the caption, which names the window
+
+    node, display = user.opened.segmentation_node, user.opened.ct_node.GetDisplayNode()
     display.SetAutoWindowLevel(False)
     node.SetDisplayVisibility(False)
     display.SetWindowLevel(1, 5000)

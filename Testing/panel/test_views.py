@@ -22,7 +22,7 @@ from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM, chest_phantom
 from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.layouts import OURS, OURS_WITH_3D, SECOND_AXIAL, layout_node
-from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
+from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView, crosshair
 
 pytestmark = pytest.mark.slow
 
@@ -119,6 +119,16 @@ def test_scrolling_panning_and_zooming_either_axial_view_moves_both(reviewer, na
         before = view(name).plane.pixels_to_ras
         move()
         assert (np.allclose(before, view(name).plane.pixels_to_ras), is_aligned()) == (False, True)
+
+
+@pytest.mark.parametrize("name", AXIAL_VIEWS)
+def test_centring_the_other_views_with_shift_leaves_the_axial_views_still(real_slicer, reviewer, name):
+    mouse, before, coronal = ViewMouse(reviewer, name), view(name).plane, view("Green").node.GetSliceOffset()
+    crosshair().SetCrosshairBehavior(crosshair().CenteredJumpSlice)
+    mouse.hold([(100, 100), (110, 110)], "No", "Shift", press=qt.QEvent.MouseMove)
+    mouse.hold([(110, 110)], "No", press=qt.QEvent.MouseMove)
+    assert (np.allclose(before.pixels_to_ras, view(name).plane.pixels_to_ras), is_aligned()) == (True, True)
+    assert view("Green").node.GetSliceOffset() != coronal
 
 
 def test_a_click_in_the_second_view_corrects_a_ct_under_a_transform(reviewer, ct_node):

@@ -62,6 +62,12 @@ class SliceView:
         return slicer.app.applicationLogic().GetSliceLogic(self.node).GetBackgroundLayer()
 
     @property
+    def cursor_pixel(self) -> tuple[float, float] | None:
+        """Where the mouse is, or None unless it is in this view."""
+        pixel = [0.0] * 3
+        return (pixel[0], pixel[1]) if crosshair().GetCursorPositionXYZ(pixel) is self.node else None
+
+    @property
     def is_visible(self) -> bool:
         return bool(_widgets()[self.name].visible)
 
@@ -75,6 +81,11 @@ class SliceView:
     def render_soon(self) -> None:
         if widget := _widgets().get(self.name):
             widget.scheduleRender()
+
+
+def crosshair() -> Node:
+    """The node that also knows where the mouse is."""
+    return slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
 
 
 def render_now() -> None:

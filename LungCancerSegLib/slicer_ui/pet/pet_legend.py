@@ -11,7 +11,7 @@ from LungCancerSegLib.slicer_ui.mrml import layouts, views
 from LungCancerSegLib.slicer_ui.mrml.captions import Caption, screen_scale, set_font
 from LungCancerSegLib.slicer_ui.mrml.placed_pet import PlacedPet
 from LungCancerSegLib.slicer_ui.mrml.scene import Node, is_in_scene
-from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
+from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView, crosshair
 
 _SHADES = 64
 _BAR_PIXELS, _BAR_MARGIN_PIXELS = (40, 170), 8
@@ -41,7 +41,7 @@ class PetLegend:
             if view.name in (layouts.AXIAL, layouts.SECOND_AXIAL):
                 self._parts.append(_ColourBar(view, self))
         if slice_views:
-            self._observers.addObserver(_cursor(), _cursor().CursorPositionModifiedEvent, self._on_cursor)
+            self._observers.addObserver(crosshair(), crosshair().CursorPositionModifiedEvent, self._on_cursor)
 
     def pet_in(self, view_name: str = "") -> PlacedPet | None:
         """The PET, if that view shows it, or else any."""
@@ -59,12 +59,10 @@ class PetLegend:
 
     def _suv_text(self, view: SliceView) -> str:
         """The SUV under the cursor if that is in this view, which may be the one that shows the CT alone."""
-        pixel = [0.0] * 3
-        if _cursor().GetCursorPositionXYZ(pixel) is not view.node or not (pet := self.pet_in()):
+        pixel = view.cursor_pixel
+        if not (pixel and (pet := self.pet_in()) and views.is_shown(pet.ct_node, view.name)):
             return ""
-        if not views.is_shown(pet.ct_node, view.name):
-            return ""
-        suv = pet.suv_at(view.plane.to_ras(pixel[:2]).tolist())
+        suv = pet.suv_at(view.plane.to_ras(pixel).tolist())
         return _("Outside the PET") if suv is None else _("SUV {suv:.1f}").format(suv=suv)
 
 
@@ -136,7 +134,3 @@ def _ticks(low: float, high: float) -> list[float]:
     step = float(steps[steps >= (high - low) / 5][0])
     between = np.arange(np.ceil(low / step + 0.5), np.floor(high / step - 0.5) + 1) * step
     return [low, *between.tolist(), high]
-
-
-def _cursor() -> Node:
-    return slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")

@@ -50,17 +50,19 @@ class AxialPair:
     def _follow(self, changed: Node, _event: str = "") -> None:
         if self._is_following or slicer.mrmlScene.IsBatchProcessing():
             return
-        first, second = (view.node for view in self.views)
+        first, second = self.views
         self._is_following = True
         try:
-            if changed is second:
-                _copy_place(second, first)
+            if changed is first.node or changed is second.node:
+                moved, other = self.views if changed is first.node else self.views[::-1]
+                # With Shift, Slicer can centre the other views on the mouse. The one under it must not run away.
+                is_pointing = other.interactor.GetShiftKey() and other.cursor_pixel
+                _copy_place(*((other.node, moved.node) if is_pointing else (moved.node, other.node)))
             elif changed is self._layers[1]:
                 self._layers[0].SetBackgroundVolumeID(changed.GetBackgroundVolumeID())
             else:
-                if changed is not first:
-                    self._copy_layers()
-                _copy_place(first, second)
+                self._copy_layers()
+                _copy_place(first.node, second.node)
         finally:
             self._is_following = False
 
