@@ -44,7 +44,6 @@ def test_it_marks_what_is_covered_what_changed_and_what_is_unseen(reviewer, mous
     assert all(pixels_in(reviewer, colour) for colour in (COVERED, CHANGED, UNSEEN))
     for index in sorted(strip.marks.unseen):
         mouse.drag_pixels([cell(mouse, index)])
-    mouse.move_to((200, 200))
     assert (strip.marks.unseen, pixels_in(reviewer, UNSEEN)) == (set(), 0)
 
 
@@ -82,11 +81,13 @@ def test_a_stroke_passes_over_it(reviewer, mouse):
     assert (shown_slice(mouse), reviewer.opened.selected_entry().hand_edit_count) == (9, 1)
 
 
-def test_the_legend_shows_while_the_mouse_is_over_it(reviewer, mouse):
+def test_the_legend_shows_while_the_mouse_is_over_it_until_a_click(reviewer, mouse):
     plain = pixels_in(reviewer, CHANGED)
     mouse.move_to(cell(mouse, 9))
     assert pixels_in(reviewer, CHANGED) > plain
     mouse.move_to((200, 200))
+    assert pixels_in(reviewer, CHANGED) == plain
+    mouse.drag_pixels([cell(mouse, 9)])
     assert pixels_in(reviewer, CHANGED) == plain
 
 

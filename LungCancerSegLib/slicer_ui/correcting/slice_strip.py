@@ -134,7 +134,8 @@ class SliceStrip(Feature):
 
     @property
     def _legend_of(self) -> str:
-        column = self._column() if self.is_hovered else None
+        """The contour's name while the legend is due. A click puts it away, as it would hide the slices."""
+        column = self._column() if self._area and self._area.is_hovered and not self._area.was_pressed else None
         return column.entry.label if column else ""
 
     def _holds(self, pixel: Pixel) -> bool:

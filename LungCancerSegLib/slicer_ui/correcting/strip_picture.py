@@ -63,7 +63,8 @@ class StripPicture:
         yield from self._cells(marks.unseen, _UNSEEN_LANE, UNSEEN)
         yield from self._pointer(present)
         if marks.unseen:
-            text = _("{count} to look at").format(count=len(marks.unseen))
+            count = len(marks.unseen)
+            text = _("1 slice to look at") if count == 1 else _("{count} slices to look at").format(count=count)
             yield from self._card(_LEFT, self._top + _PADDING + 3 + _ROW, [(text, UNSEEN, None)], padding=0)
         if legend_of:
             yield from self._legend(legend_of)
@@ -119,7 +120,7 @@ class StripPicture:
             (_("In the contour: {count}").format(count=len(marks.covered)), _TEXT, COVERED),
             (_("Changed, and looked at: {count}").format(count=len(marks.changed - marks.unseen)), _TEXT, CHANGED),
             (_("Changed, not looked at yet: {count}").format(count=len(marks.unseen)), _TEXT, UNSEEN),
-            (_("Click or drag to go to a slice"), COVERED, None),
+            (_("Click or drag to go to a slice"), _TEXT, None),
         ]
         return self._card(_RIGHT + 12, self._top + _PADDING, rows, padding=5)
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -208,6 +208,7 @@ class Mouse:
         gesture, was_ignoring, self._is_ignoring = self.gesture, self._is_ignoring, False
         if gesture and gesture.button == button:
             self.gesture, self._newest = None, gesture
+            self.pointer = self.pointer and replace(self.pointer, include=_includes(view))
             self._on_gesture(gesture)
             self._redraw(gesture.view)
         return was_ignoring or gesture is not None

@@ -14,7 +14,7 @@ class MouseArea:
     """Keeps every click on the pixels that it `holds`. A drag that began elsewhere passes over it.
 
     `on_point` gets the pixel of a left press there, and of each move until the release. `on_hover` is called when
-    `is_hovered` has changed.
+    `is_hovered` or `was_pressed` has changed. The latter holds from a press until the mouse leaves the area.
     """
 
     def __init__(
@@ -24,7 +24,8 @@ class MouseArea:
         on_point: Callable[[Pixel], object],
         on_hover: Callable[[], object],
     ) -> None:
-        self.view, self.is_hovered = view, False
+        self.view = view
+        self.is_hovered = self.was_pressed = False
         self._holds, self._on_point, self._on_hover = holds, on_point, on_hover
         self._held_button = ""
         self._is_passing = False
@@ -69,6 +70,7 @@ class MouseArea:
         return False
 
     def _hover(self, is_hovered: bool) -> None:
-        if is_hovered != self.is_hovered:
-            self.is_hovered = is_hovered
+        was_pressed = is_hovered and (self.was_pressed or bool(self._held_button))
+        if (is_hovered, was_pressed) != (self.is_hovered, self.was_pressed):
+            self.is_hovered, self.was_pressed = is_hovered, was_pressed
             self._on_hover()
