@@ -60,8 +60,7 @@ class LungCancerSegWidget(ScriptedLoadableModuleWidget):
 
         super().setup()
         self.panel = Panel()
-        self.layout.addWidget(self.panel.widget)
-        self.layout.addStretch(1)
+        self.layout.addWidget(self.panel.widget, 1)
         if self.parent.isEntered:  # Reload calls only setup
             self.enter()
 

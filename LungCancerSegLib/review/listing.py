@@ -16,7 +16,7 @@ from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.motion.figures import SCAN_ORDERS, SizeChange
 from LungCancerSegLib.pipeline.result import Result
-from LungCancerSegLib.review.naming import accepted_colour, terminology
+from LungCancerSegLib.review.naming import accepted_colour, default_title, draft_title, terminology
 from LungCancerSegLib.review.record import (
     Adopted,
     Adoption,
@@ -52,7 +52,10 @@ class Entry(LesionNames, Contour):
 
     @property
     def label(self) -> str:
-        return self.name if self.state == "accepted" else self.title
+        """What it is shown as. Once it has a name it keeps that, marked as a draft while it is not accepted."""
+        if self.state == "accepted":
+            return self.name
+        return draft_title(self.name) if self.name and self.title == default_title(self.number) else self.title
 
     @property
     def size_change(self) -> SizeChange | None:
@@ -84,8 +87,8 @@ class Entry(LesionNames, Contour):
             segment = Segment(self.name, self.mask, colour, self.provenance, code, target=target, role=self.role)
             return self.site_style.applied(replace(segment, roi_type=roi_type_of(segment)))
         if self.state == "pending":
-            return Segment(self.title, self.mask, candidate_colour(self.number), self.provenance)
-        return Segment(f"{self.title} ({self.state})", self.mask, REJECTED_COLOUR, self.provenance)
+            return Segment(self.label, self.mask, candidate_colour(self.number), self.provenance)
+        return Segment(f"{self.label} ({self.state})", self.mask, REJECTED_COLOUR, self.provenance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +141,26 @@ class Listing:
         """The entries that are neither merged nor deleted, largest first."""
         entries = (entry for entry in self.entries if entry.is_listed)
         return sorted(entries, key=lambda entry: (-round(entry.measurements.volume_cm3, 6), entry.number))
+
+    @property
+    def rows(self) -> list[Entry]:
+        """`listed` in an order that no decision or correction changes.
+
+        The searches' candidates come first, by their volume as found. What the reviewer has added follows.
+        """
+
+        def place(entry: Entry) -> tuple[float, int]:
+            run, index = entry.sources[0] if entry.sources else (None, 0)
+            is_candidate = run is not None and not self.runs[run].prompt and index < len(self.runs[run].candidates)
+            return -self.candidates(entry)[0].measurements.volume_cm3 if is_candidate else 0, entry.number
+
+        return sorted(self.listed, key=place)
+
+    @property
+    def first_to_review(self) -> Entry | None:
+        """The most likely of the pending contours, or else of the accepted ones."""
+        entries = self.in_state("pending") or self.in_state("accepted")
+        return max(entries, key=lambda entry: self.confidence(entry) or 0, default=None)
 
     @property
     def is_decided(self) -> bool:

@@ -28,8 +28,12 @@ def free_name(role: Role, wanted: str, taken: Collection[str], stems: RoleNames)
     return next(name for name in itertools.chain([wanted], numbered) if name and not _is_taken(name, taken))
 
 
+def default_title(number: int) -> str:
+    return f"Candidate {number}"
+
+
 def draft_title(name: str) -> str:
-    """The title of a carried contour or an IGTV while it is pending."""
+    """The title of a contour that has a name, but is not accepted."""
     return f"{name} draft"
 
 

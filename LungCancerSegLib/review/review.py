@@ -146,7 +146,7 @@ class Review:
         """
         mask, original = mask_on(mask, self.ct.grid), original or Segment(name, mask)
         if not mask.array.any():
-            raise InputError(f"'{name}' is empty, so there is nothing to take up.")
+            raise InputError(f"'{name}' is empty, so there is nothing to copy.")
         entry = replace(self._new_entry(self.listing.entries), role=role_of(original) or "primary")
         if (target := target_of(original)) not in (None, "GTV"):
             names_target = named_target(original.name) == target and naming.is_valid(original.name)
@@ -252,7 +252,7 @@ class Review:
         entry = self.listed(key)
         if entry.state == "accepted":
             self.set_name(key, label)
-        elif (title := label.removesuffix(" (rejected)").strip()) not in ("", entry.name, entry.title):
+        elif (title := label.removesuffix(" (rejected)").strip()) not in ("", entry.name, entry.label):
             self._commit([replace(entry, title=title)])
 
     def set_threshold(self, key: str, percent: int) -> None:
@@ -365,7 +365,7 @@ class Review:
         return Entry(
             key=f"Candidate_{number}",
             number=number,
-            title=f"Candidate {number}",
+            title=naming.default_title(number),
             mask=mask,
             measurements=measure(mask, self.ct, None),
         )

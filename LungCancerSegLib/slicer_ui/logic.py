@@ -46,8 +46,6 @@ from LungCancerSegLib.slicer_ui.worklist.worklist_actions import Worklist
 from LungCancerSegLib.worker import jobs
 from LungCancerSegLib.worker.client import Job
 
-_NEXT_AND_PREVIOUS = _("N and P go to the next and the previous candidate.")
-
 
 class LungCancerSegLogic(Feature):
     """Does all that the panel does. There is only one: calling the class again gives the same object.
@@ -242,8 +240,8 @@ class LungCancerSegLogic(Feature):
         require(any(each.state != "accepted" for each in open_review(self).selected_entries), _("It is accepted."))
 
     @action(
-        _("Accept (A)"),
-        _NEXT_AND_PREVIOUS,
+        _("Accept"),
+        _("Keeps the contour for export, and goes to the next (A)."),
         key="A",
         needs=[a_selection],
         offered_if=[_not_all_accepted],
@@ -267,8 +265,8 @@ class LungCancerSegLogic(Feature):
         require(any(each.state != "rejected" for each in open_review(self).selected_entries), _("It is rejected."))
 
     @action(
-        _("Reject (X)"),
-        _NEXT_AND_PREVIOUS,
+        _("Reject"),
+        _("Leaves the contour out, and goes to the next (X)."),
         key="X",
         needs=[a_selection],
         offered_if=[_not_all_rejected],
@@ -317,11 +315,11 @@ class LungCancerSegLogic(Feature):
     def _a_step_to_redo(self) -> None:
         require(self._prompts.can_redo, _("There is nothing to redo."))
 
-    @action(_("Undo"), _("Undoes the last decision or change (Z)."), key="Z", offered_if=[_a_step_to_undo])
+    @action(_("Undo"), _("Undoes the last decision or change (Ctrl+Z)."), key="Z", offered_if=[_a_step_to_undo])
     def undo(self) -> bool:
         return self._prompts.undo()
 
-    @action(_("Redo"), _("Does it again (Y)."), key="Y", offered_if=[_a_step_to_redo])
+    @action(_("Redo"), _("Does it again (Ctrl+Y)."), key="Y", offered_if=[_a_step_to_redo])
     def redo(self) -> bool:
         return self._prompts.redo()
 
@@ -364,7 +362,8 @@ class LungCancerSegLogic(Feature):
 
     def _can_slide(self) -> None:
         entry = open_review(self).selected_entry()
-        require(entry.can_slide and entry.measurements.volume_cm3 > 0, _("The slider needs a click first."))
+        locked = _("It would undo work by hand, so it is off until you correct the contour by a click.")
+        require(entry.can_slide and entry.measurements.volume_cm3 > 0, locked)
 
     @action(
         tip=_("Moves the whole border in or out. What your corrections have fixed stays."),
@@ -379,7 +378,7 @@ class LungCancerSegLogic(Feature):
         require(open_review(self).selected_entry().can_revert, _("There is no earlier contour to go back to."))
 
     @action(
-        _("Revert"),
+        _("Start again"),
         _("Back to the contour as it was first listed. This can be undone."),
         needs=[a_selection],
         offered_if=[_can_revert],
@@ -420,7 +419,9 @@ class LungCancerSegLogic(Feature):
     def _several_selected(self) -> None:
         require(len(open_review(self).selected) > 1, MERGE_NEEDS_SEVERAL)
 
-    @action(_("Merge"), _("Joins the selected candidates."), needs=[_several_selected], after_corrections=True)
+    @action(
+        _("Merge the selected"), _("Joins the selected candidates."), needs=[_several_selected], after_corrections=True
+    )
     def merge(self) -> bool:
         def merge(opened: OpenReview) -> None:
             names = _accepted_names(opened)
@@ -431,7 +432,7 @@ class LungCancerSegLogic(Feature):
 
         return self._scene.change(merge)
 
-    @action(_("Edit"), _("Opens it in Segment Editor. Come back to accept it."), needs=[a_selection])
+    @action(_("Open in Segment Editor"), _("Come back to accept it."), needs=[a_selection])
     def edit(self) -> bool:
         return self._scene.change(_open_in_editor)
 
@@ -471,7 +472,7 @@ class LungCancerSegLogic(Feature):
     def _a_contour(self) -> None:
         require(open_review(self).segmentation_node, _("There is no contour yet."))
 
-    @action(_("Outline"), _("Shows outlines only, or fills them."), needs=[_a_contour])
+    @action(_("Outlines only"), _("Shows the contours without a filling."), needs=[_a_contour])
     def set_outlined(self, outlined: bool) -> bool:
         self.events.add(Changed.DISPLAY)
         return self._scene.change(lambda opened: views.set_outlined(opened.segmentation_node, outlined))
@@ -494,8 +495,8 @@ class LungCancerSegLogic(Feature):
         require(listing.in_state("accepted") or not listing.in_state("pending"), _("Accept a contour first."))
 
     @action(
-        _("Export…"),
-        _("Writes the accepted contours (seg.nrrd, NIfTI) and a report into a new folder."),
+        _("Export"),
+        _("Writes the accepted contours and a report into a new folder."),
         needs=[open_review, no_job],
         offered_if=[_ready_to_export],
         after_corrections=True,

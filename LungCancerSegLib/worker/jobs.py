@@ -281,6 +281,12 @@ class ExportReview(Request, frozen=True):
     options: ExportOptions
 
 
+class HasSeries(Request, frozen=True):
+    """Tells whether the CT lies on the grid of one of its DICOM series. Needs the CT."""
+
+    reply = bool
+
+
 class FindContourFiles(Request, frozen=True):
     """Finds the CT's RTSTRUCTs and SEGs beside its files, and among `candidate_paths`. Needs the CT."""
 

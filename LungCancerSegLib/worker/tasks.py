@@ -283,6 +283,7 @@ JOBS: dict[type[jobs.Request], Callable[[Worker, Any], object]] = {
     jobs.CalibratePet: lambda _, job: calibrate(job.pet, [Path(path) for path in job.dicom_paths]),
     jobs.FindLungs: _find_lungs,
     jobs.FindUptakeLimit: lambda _, job: uptake_limit(job.mask, job.suv, job.percent),
+    jobs.HasSeries: lambda worker, _: worker.scan.series is not None,
     jobs.FindContourFiles: _find_contour_files,
     jobs.ReadContours: _read_contours,
     jobs.Compare: lambda _, job: compare_review(job.listing, job.references, job.use),

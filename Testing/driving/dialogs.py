@@ -5,7 +5,7 @@ from typing import ClassVar
 import slicer
 
 answers = []
-"""A folder (empty to cancel), a list of files, or True or False, for each dialog that is to come."""
+"""A folder or a text (empty to cancel), a list of files, or True or False, for each dialog that is to come."""
 questions = []
 
 
@@ -17,6 +17,12 @@ class QFileDialog:
     @staticmethod
     def getOpenFileNames(_parent, _caption, _start):
         return tuple(map(str, answers.pop(0)))
+
+
+class QInputDialog:
+    @staticmethod
+    def getText(_parent, _title, _question, _mode, _text):
+        return answers.pop(0)
 
 
 class QDesktopServices:
@@ -33,7 +39,7 @@ def _confirm(text, *_arguments, **_keywords):
 
 
 def install(qt):
-    qt.QFileDialog, qt.QDesktopServices = QFileDialog, QDesktopServices
+    qt.QFileDialog, qt.QInputDialog, qt.QDesktopServices = QFileDialog, QInputDialog, QDesktopServices
     slicer.util.confirmOkCancelDisplay = _confirm
 
 

@@ -1,5 +1,6 @@
 """A person at the panel, with a mouse and a keyboard. Widgets are used as PythonQt gives them."""
 
+import re
 import time
 from contextlib import contextmanager, suppress
 
@@ -12,6 +13,23 @@ from LungCancerSegLib.slicer_ui.mrml.repeats import SECOND_LOOK_S
 from LungCancerSegLib.slicer_ui.state.events import ANYTHING
 
 _PATIENCE_S = 120
+_STEPS = ("review", "motion", "pet", "compare", "check", "options")
+_ROW_PARTS = ("rowName", "rowState", "rowVolume", "rowFacts", "rowScores", "rowLink")
+_STATES = {"To review": "pending", "Accepted": "accepted", "Rejected": "rejected"}
+
+
+def _text(widget):
+    return (widget.accessibleName or widget.text) if widget.visible else ""
+
+
+def _step_of(widget):
+    """The step whose page or messages hold the widget, or "contourBar"."""
+    while widget is not None:
+        name = widget.objectName
+        if name == "contourBar" or name in [step + part for step in _STEPS for part in ("Page", "Messages")]:
+            return name.removesuffix("Page").removesuffix("Messages")
+        widget = widget.parent()
+    return ""
 
 
 class User:
@@ -39,35 +57,62 @@ class User:
     def opened(self):
         return self.logic.current
 
+    @property
+    def panel(self):
+        return self.application.widget.panel.widget
+
     def widget(self, name):
-        found = self.application.widget.panel.widget.findChild(qt.QWidget, name)
+        """A widget or a menu's item. If it belongs to another step that applies, that step is turned to."""
+        found = self.panel.findChild(qt.QWidget, name) or self.panel.findChild(qt.QAction, name)
         assert found is not None, f"There is no widget {name}"
+        step = _step_of(found)
+        if step == "contourBar":
+            step = "review" if self.step == "options" else ""
+        if step and step != self.step and self.panel.findChild(qt.QWidget, f"{step}Tab").visible:
+            self.turn_to(step)
         return found
 
+    @property
+    def step(self):
+        return next(step for step in _STEPS if self.panel.findChild(qt.QWidget, f"{step}Tab").checked)
+
+    def steps(self):
+        return [step for step in _STEPS if self.panel.findChild(qt.QWidget, f"{step}Tab").visible]
+
+    def turn_to(self, step):
+        self.application.click(self._usable(f"{step}Tab"), 8, 8, False)
+
     def can_use(self, name):
-        return self.widget(name).visible and self.widget(name).enabled
+        widget = self.widget(name)
+        opener = widget.parent().parent() if isinstance(widget, qt.QAction) else widget
+        return widget.visible and widget.enabled and opener.visible and opener.enabled
 
     def text(self, name):
         """Empty if it is not shown."""
-        return self.widget(name).text if self.widget(name).visible else ""
-
-    def pixels_below(self, name):
-        """How much of the panel's visible height is left under the widget. Negative if it must be scrolled to."""
-        viewport, widget = self.application.panel_area.viewport(), self.widget(name)
-        return viewport.height - widget.mapTo(viewport, qt.QPoint(0, widget.height)).y()
+        return _text(self.widget(name))
 
     def rows(self, name="candidates"):
+        """The texts of each row. A contour's are its name, state, volume, facts, scores and warning."""
         table = self.widget(name)
-        columns = [column for column in range(table.columnCount) if not table.isColumnHidden(column)]
-        count = table.rowCount if table.visible else 0
-        return [[table.item(row, column).text().strip() for column in columns] for row in range(count)]
+        if isinstance(table, qt.QTableWidget):
+            count = table.rowCount if table.visible else 0
+            return [[table.item(row, at).text().strip() for at in range(table.columnCount)] for row in range(count)]
+        parts = ("concern",) if name == "concerns" else _ROW_PARTS
+        return [[_text(row.findChild(qt.QWidget, part)) for part in parts] for row in self.row_widgets(name)]
+
+    def row_widgets(self, name="candidates"):
+        return [row for row in self.widget(name).findChildren(qt.QWidget, "row") if row.visible]
 
     def states(self):
-        return {row[0]: row[1] for row in self.rows()}
+        return {row[0]: _STATES[row[1]] for row in self.rows()}
+
+    def score(self, row, title):
+        """A row's "Dice" or "SUVmax", or None."""
+        found = re.search(rf"{title} ([\d.]+)", self.rows()[row][4])
+        return found and float(found[1])
 
     def selected(self):
-        table = self.widget("candidates")
-        return [cells[0] for row, cells in enumerate(self.rows()) if table.item(row, 0).isSelected()]
+        return [row.accessibleName for row in self.row_widgets() if row.checked]
 
     def wait(self):
         slicer.app.processEvents()
@@ -89,7 +134,11 @@ class User:
         """`answers` are for the dialogs that follow."""
         dialogs.answers[:] = answers
         widget = self._usable(name)
-        self._click(widget, min(8, widget.width // 2), widget.height // 2)
+        if isinstance(widget, qt.QAction):  # an open menu would block the test
+            widget.trigger()
+            self._done()
+        else:
+            self._click(widget, min(8, widget.width // 2), widget.height // 2)
         assert not (self.waits and dialogs.answers), "A dialog did not come"
 
     @contextmanager
@@ -106,16 +155,15 @@ class User:
         """For so long that the next click is no part of a double click."""
         time.sleep(slicer.app.doubleClickInterval / 1000)
 
-    def double_click(self, name, clicks=2, cell=None):
+    def double_click(self, name, clicks=2, widget=None):
         """As Qt delivers it. All that the first click has begun is done before the second, as on a fast computer."""
         is_in_editor = self.application.selected_module == "SegmentEditor"
-        widget = self.application.editor.findChild(qt.QWidget, name) if is_in_editor else self._usable(name)
-        at = widget.visualItemRect(widget.item(*cell)).center() if cell else qt.QPoint(8, widget.height // 2)
-        at, receiver = qt.QPointF(at), widget.viewport() if cell else widget
+        widget = widget or (self.application.editor.findChild(qt.QWidget, name) if is_in_editor else self._usable(name))
+        at = qt.QPointF(8, widget.height // 2)
         press, left = qt.QEvent.MouseButtonPress, qt.Qt.LeftButton
         for count, down in enumerate((press, qt.QEvent.MouseButtonDblClick, press)[:clicks]):
             for kind, held in ((down, left), (qt.QEvent.MouseButtonRelease, qt.Qt.NoButton)):
-                qt.QApplication.sendEvent(receiver, qt.QMouseEvent(kind, at, at, left, held, qt.Qt.NoModifier))
+                qt.QApplication.sendEvent(widget, qt.QMouseEvent(kind, at, at, left, held, qt.Qt.NoModifier))
             if count == 0:
                 self.wait()
         self._done()
@@ -137,12 +185,20 @@ class User:
                 self._click(self._usable(name), 8, self.widget(name).height // 2)
         assert not dialogs.answers, "A dialog did not come"
 
-    def unfold(self, name):
-        self.widget(name).collapsed = False
+    def click_row(self, label, add=False, name="candidates"):
+        row = next(row for row in self.row_widgets(name) if row.accessibleName == label)
+        self._click(row, 20, 20, add)
+
+    def click_in_row(self, name, index, button):
+        self._click(self.row_widgets(name)[index].findChild(qt.QWidget, button), 8, 8)
+
+    def act(self, action, *arguments):
+        """Runs an action that has no button."""
+        action(*arguments)
         self._done()
 
-    def click_row(self, label, add=False):
-        self.click_in_table("candidates", [row[0] for row in self.rows()].index(label), add)
+    def rename(self, name):
+        self.click("rename", name)
 
     def click_in_table(self, name, row, add=False, column=0):
         table = self._usable(name)
@@ -150,11 +206,6 @@ class User:
         table.scrollToItem(item)
         centre = table.visualItemRect(item).center()
         self._click(table.viewport(), centre.x(), centre.y(), add)
-
-    def click_heading(self, column):
-        header = self._usable("candidates").horizontalHeader()
-        x = header.sectionViewportPosition(column) + header.sectionSize(column) // 2
-        self._click(header.viewport(), x, header.height // 2)
 
     def tick_reference(self, label):
         table = self._usable("referenceSegments")
@@ -174,10 +225,12 @@ class User:
         self._done()
 
     def choose(self, name, text):
-        widget = self._usable(name)
-        box = widget.findChild(qt.QComboBox) or widget
-        index = box.findText(text)
-        assert index >= 0, f"{name} does not offer {text}"
+        """Chooses the item with this text. A CT's is followed by its patient."""
+        self._done()
+        box = self._usable(name)
+        offered = [box.itemText(index) for index in range(box.count)]
+        index = next((at for at, each in enumerate(offered) if text in (each, each.partition(" · ")[0])), None)
+        assert index is not None, f"{name} does not offer {text}, but {offered}"
         box.showPopup()
         box.view().setCurrentIndex(box.model().index(index, 0, box.rootModelIndex()))
         self.application.press(box.view(), "Return")
@@ -195,7 +248,7 @@ class User:
     def slide(self, pages):
         """Each page is ten percent; more is tighter."""
         for _ in range(abs(pages)):
-            self.application.press(self._usable("threshold"), "PageUp" if pages > 0 else "PageDown")
+            self.application.press(self._usable("threshold"), "PageDown" if pages > 0 else "PageUp")
         self._done()
 
     def scroll_down_over(self, name):
@@ -266,13 +319,22 @@ class User:
 
     def _what_is_shown(self):
         shown = {"idle": self.logic.is_idle}
-        for widget in self.application.widget.panel.widget.findChildren(qt.QWidget):
+        for number, widget in enumerate([*self.panel.findChildren(qt.QWidget), *self.panel.findChildren(qt.QAction)]):
             name = widget.objectName
             if name and not name.startswith("qt_"):
-                is_table = isinstance(widget, qt.QTableWidget)
                 keys = ("enabled", "toolTip", "text", "checked", "currentText", "count", "value")
-                shown[name] = widget.visible and [
-                    *(value for key in keys if isinstance(value := getattr(widget, key, None), str | int)),
-                    self.rows(name) if is_table else None,
-                ]
+                facts = [value for key in keys if isinstance(value := getattr(widget, key, None), str | int)]
+                if isinstance(widget, qt.QTableWidget):
+                    cells = (widget.item(r, c) for r in range(widget.rowCount) for c in range(widget.columnCount))
+                    facts += [cell and cell.text() for cell in cells]
+                shown[name, number] = _would_show(widget, self.panel) and facts
         return shown
+
+
+def _would_show(widget, panel):
+    """Whether it is shown, or would be on its own step."""
+    while not isinstance(widget, qt.QAction) and widget is not panel:
+        if widget.isHidden() and not widget.objectName.endswith(("Page", "Messages")):
+            return False
+        widget = widget.parentWidget()
+    return True

@@ -78,6 +78,9 @@ class RealSlicer:
         qt.QSettings().remove(_MODULE)
         dialogs.reset()
         self._dock.floating = False
+        self.set_screen(screen)
+
+    def set_screen(self, screen):
         self.window.resize(*screen)
         self._fit_panel()
 
@@ -136,9 +139,9 @@ class RealSlicer:
         slicer.util.clickAndDrag(self._axial, button="None", start=start, end=start, steps=1)
         slicer.util.clickAndDrag(self._axial, start=start, end=end, steps=1 if start == end else 20)
 
-    def press_in_axial_view(self, key):
+    def press_in_axial_view(self, key, with_control=False):
         self.focus(self._axial.sliceView())
-        self.press(self._axial.sliceView(), key)
+        self.press(self._axial.sliceView(), key, with_control)
 
     def focus(self, widget):
         slicer.app.setActiveWindow(widget.window())
@@ -151,8 +154,9 @@ class RealSlicer:
         for kind, held in ((qt.QEvent.MouseButtonPress, left), (qt.QEvent.MouseButtonRelease, qt.Qt.NoButton)):
             slicer.app.sendEvent(widget, qt.QMouseEvent(kind, qt.QPointF(x, y), left, held, modifier))
 
-    def press(self, widget, key):
-        self._send_key(widget, getattr(qt.Qt, f"Key_{key}"), key.lower() if len(key) == 1 else "")
+    def press(self, widget, key, with_control=False):
+        text = key.lower() if len(key) == 1 and not with_control else ""
+        self._send_key(widget, getattr(qt.Qt, f"Key_{key}"), text, with_control)
 
     def type(self, widget, text):
         for letter in text:
@@ -180,9 +184,10 @@ class RealSlicer:
         button.click()
         return enabled
 
-    def _send_key(self, widget, code, text):
+    def _send_key(self, widget, code, text, with_control=False):
+        keys = qt.Qt.ControlModifier if with_control else qt.Qt.NoModifier
         for kind in (qt.QEvent.KeyPress, qt.QEvent.KeyRelease):
-            slicer.app.sendEvent(widget, qt.QKeyEvent(kind, code, qt.Qt.NoModifier, text))
+            slicer.app.sendEvent(widget, qt.QKeyEvent(kind, code, keys, text))
 
     def _fit_panel(self):
         slicer.app.processEvents()

@@ -21,7 +21,7 @@ def axial_z():
     return slicer.mrmlScene.GetNodeByID("vtkMRMLSliceNodeRed").GetSliceToRAS().GetElement(2, 3)
 
 
-def test_each_concern_has_a_jump_and_its_acknowledgement_is_recorded(reviewer, application, tmp_path):
+def test_each_concern_has_a_jump_and_its_acknowledgement_is_recorded(reviewer, tmp_path):
     speck = (0.0, 0.0, 24.0)
     reviewer.click("edit")
     reviewer.paint(ball(speck, 1))
@@ -29,16 +29,20 @@ def test_each_concern_has_a_jump_and_its_acknowledgement_is_recorded(reviewer, a
     reviewer.click("accept")
     reviewer.click("export", tmp_path)
     assert not list(tmp_path.iterdir())
+    assert reviewer.step == "check"
     assert [row[0][:18] for row in reviewer.rows("concerns")] == ["GTVp has 1 separat", "Candidate 2 is not"]
     assert not reviewer.can_use("export")
-    reviewer.wait_until(lambda: reviewer.pixels_below("acknowledge") >= 0)
-    reviewer.click_in_table("concerns", 0)
+    reviewer.click_in_row("concerns", 0, "showConcern")
     assert (reviewer.selected(), axial_z()) == (["GTVp"], pytest.approx(speck[2]))
-    reviewer.click_in_table("concerns", 1)
+    reviewer.look_at(nodes.ras(LARGE))
+    assert reviewer.rows()[0][5] == "Stray specks"
+    reviewer.click_in_row("candidates", 0, "rowLink")
+    assert axial_z() == pytest.approx(speck[2])
+    reviewer.click_in_row("concerns", 1, "showConcern")
     assert (reviewer.selected(), axial_z()) == (["Candidate 2"], pytest.approx(SMALL[2], abs=3))
     reviewer.click("acknowledge")
     assert checks(tmp_path) == [("specks", True), ("pending", True)]
-    reviewer.wait_until(lambda: application.panel_area.verticalScrollBar().value == 0)
+    assert (reviewer.step, reviewer.steps()) == ("review", ["review", "options"])
 
 
 def test_the_list_follows_the_review_and_the_folder_is_asked_for_once(reviewer, tmp_path):
@@ -46,7 +50,7 @@ def test_the_list_follows_the_review_and_the_folder_is_asked_for_once(reviewer, 
     reviewer.click("export", tmp_path)
     reviewer.click("accept")
     assert reviewer.rows("concerns") == [["2 contours are marked as primary: GTVp, GTVp2."]]
-    reviewer.choose("role", "Node")
+    reviewer.click("nodeRole")
     assert not reviewer.rows("concerns")
     reviewer.click("export")
     assert checks(tmp_path) == []

@@ -38,12 +38,12 @@ def test_raw_output_and_reviewed_result_are_scored_apart(reviewer, ct_node):
     assert scores(reviewer)["Dice"] == (dice(FOUND, whole(one)), "–")
     reviewer.click("accept")
     assert scores(reviewer)["Dice"] == (dice(FOUND, whole(one)), dice(FOUND_LARGE, whole(one)))
-    assert reviewer.rows()[1][6] == "0.00"
+    assert reviewer.score(1, "Dice") == 0
 
     reviewer.tick_reference("gtv-2")
     both = whole(one) | whole(other)
     assert scores(reviewer)["Dice"] == (dice(FOUND, both), dice(FOUND_LARGE, both))
-    assert float(reviewer.rows()[1][6]) == pytest.approx(float(dice(FOUND & ~FOUND_LARGE, whole(other))), abs=0.006)
+    assert reviewer.score(1, "Dice") == pytest.approx(float(dice(FOUND & ~FOUND_LARGE, whole(other))), abs=0.006)
 
     reviewer.click("allMetrics")
     table = slicer.util.getNode("CT comparison")
@@ -69,7 +69,7 @@ def test_old_scores_are_withdrawn_at_once_and_follow_an_edit_of_the_reference(re
     slicer.mrmlScene.RemoveNode(reference)
     reviewer.wait()
     assert not reviewer.rows("metrics")
-    assert len(reviewer.rows()[0]) == 6
+    assert reviewer.score(0, "Dice") is None
 
 
 def test_a_reference_that_is_only_a_surface_is_scored(reviewer):
@@ -80,7 +80,7 @@ def test_a_reference_that_is_only_a_surface_is_scored(reviewer):
     node.AddSegmentFromClosedSurfaceRepresentation(sphere.GetOutput(), "GTV")
     reviewer.wait()
     reviewer.choose("reference", "Surface")
-    assert float(reviewer.rows()[0][6]) > 0.9
+    assert reviewer.score(0, "Dice") > 0.9
     assert node.GetSegmentation().GetSourceRepresentationName() == "Closed surface"
 
 
@@ -102,7 +102,7 @@ def test_a_reference_is_a_red_outline_of_the_ticked_segments_until_it_is_dropped
     user.tick_reference("GTV-1")
     assert look() == (False, True, False, 0)
     assert scores(user)["Dice"] == ("–", "–")
-    user.click("draw")
+    user.act(user.logic.draw)
     user.paint(ball(LARGE, 9))
     user.return_to_panel()
     user.click("accept")
@@ -119,7 +119,8 @@ def test_observers_get_a_row_each_a_consensus_and_a_jump_to_where_they_differ(re
     ]
     reviewer.click("accept")
     reviewer.click("reject")
-    reviewer.click("openReference", files)
+    reviewer.click("compareWithFile", files)
+    assert reviewer.step == "compare"
     rows = reviewer.rows("observers")
     assert [(row[0], row[4]) for row in rows] == [(f"doctor{n}", dice(FOUND_LARGE, drawn[n - 1])) for n in (1, 2, 3)]
     assert reviewer.text("agreement").startswith("3 observers agree with each other")

@@ -39,7 +39,6 @@ def test_long_names_do_not_widen_the_panel_and_it_is_idle_when_left_alone(user, 
     user.click("run")
     user.opened.segmentation_node.GetSegmentation().GetNthSegment(0).SetName("v" * 200)
     user.choose("reference", "y" * 200)
-    user.unfold("models")
     user.logic.say("/" + "w" * 300)
     user.wait()
     assert application.panel_area.width <= 400
@@ -64,7 +63,6 @@ def test_the_keys_work_while_the_panel_is_undocked(reviewer, application):
 def test_export_does_not_scroll_the_list_away(reviewer, application, tmp_path):
     reviewer.click("accept")
     reviewer.click("reject")
-    reviewer.unfold("models")
     application.focus(reviewer.widget("export"))
     reviewer.click("export", tmp_path)
     assert application.panel_area.verticalScrollBar().value == 0
@@ -82,7 +80,7 @@ def test_choosing_a_candidate_zooms_to_it_with_its_surroundings(reviewer):
 def test_escape_ends_the_wait_for_a_click(reviewer):
     reviewer.click("pick")
     reviewer.press("Escape")
-    assert not reviewer.widget("pick").checked
+    assert not reviewer.logic.tools.is_picking
     assert not slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
 
 

@@ -18,7 +18,7 @@ OTHER_CHEST = small_chest([(MISSED, 8, 0.9)])
 def snapshot(user):
     node = user.opened.segmentation_node
     voxels = {name: nodes.voxels(node, name, user.opened.ct_node).tobytes() for name in nodes.segment_names(node)}
-    return [[row[0].rstrip("*"), *row[1:]] for row in user.rows()], voxels
+    return user.rows(), voxels
 
 
 def start_slow_run(user, order, button="runAgain"):
@@ -54,8 +54,8 @@ def test_a_new_run_keeps_edits_decisions_and_the_reference(editor, ct_node):
     before, truth = snapshot(editor), nodes.voxels(reference, "GTV-1", ct_node)
     editor.click("runAgain")
     assert snapshot(editor) == before
-    assert [row[0] for row in editor.rows()] == ["GTVp*", "Candidate 2*"]
-    assert "* Kept from an earlier run" in editor.text("origin")
+    assert [row[0] for row in editor.rows()] == ["GTVp", "Candidate 2"]
+    assert "kept from an earlier run" in editor.row_widgets()[0].toolTip
     assert np.array_equal(nodes.voxels(reference, "GTV-1", ct_node), truth)
 
 
@@ -111,7 +111,7 @@ def test_a_newly_loaded_scan_takes_over_but_a_look_at_a_known_one_does_not(revie
     reviewer.wait()
     slicer.util.setSliceViewerLayers(background=other)
     reviewer.wait()
-    assert reviewer.widget("ct").currentNode() is reviewer.opened.ct_node is other
+    assert (reviewer.widget("ct").currentText, reviewer.opened.ct_node) == (other.GetName(), other)
     assert not first.GetDisplayVisibility()
     reviewer.choose("ct", "CT")
     slicer.util.setSliceViewerLayers(background=other)
@@ -245,8 +245,8 @@ def test_an_edit_made_while_the_module_was_closed_withdraws_the_acceptance(edito
     slicer.util.updateSegmentBinaryLabelmapFromArray(voxels, node, "Candidate_1", ct_node)
     application.open_module()
     editor.wait()
-    assert editor.states()["Candidate 1"] == "pending"
-    assert np.array_equal(nodes.voxels(node, "Candidate 1", ct_node), voxels)
+    assert editor.states()["GTVp draft"] == "pending"
+    assert np.array_equal(nodes.voxels(node, "GTVp draft", ct_node), voxels)
 
 
 def test_a_review_from_a_newer_release_is_refused_and_left_alone(editor, application):
@@ -291,9 +291,9 @@ def test_the_panel_that_reload_leaves_behind_opens_no_review(reviewer, applicati
     assert logic.current is None
 
 
-def test_scrolling_the_panel_renames_nothing(editor):
-    editor.scroll_down_over("role")
-    assert editor.states()["GTVp"] == "accepted"
+def test_scrolling_the_panel_chooses_nothing(editor):
+    editor.scroll_down_over("rating")
+    assert editor.opened.listing.image.rating is None
 
 
 def test_an_earlier_label_does_not_make_a_pending_contour_look_accepted(editor):
@@ -301,4 +301,4 @@ def test_an_earlier_label_does_not_make_a_pending_contour_look_accepted(editor):
     editor.click("revert")
     editor.opened.segmentation_node.GetSegmentation().GetSegment("Candidate_1").SetName("GTVp")
     editor.wait()
-    assert nodes.segment_names(editor.opened.segmentation_node)[0] == editor.rows()[0][0] == "Candidate 1"
+    assert nodes.segment_names(editor.opened.segmentation_node)[0] == editor.rows()[0][0] == "GTVp draft"

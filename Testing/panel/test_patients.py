@@ -178,7 +178,7 @@ def test_an_edit_made_with_the_module_closed_is_not_saved_as_accepted(reviewer, 
 
 def test_a_contour_drawn_wholly_by_hand_is_exported_as_manual(user, load, tmp_path):
     load("Add Data")
-    user.click("draw")
+    user.act(user.logic.draw)
     user.paint(ball(MISSED, 7))
     user.return_to_panel()
     user.click("accept")

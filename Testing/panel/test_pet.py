@@ -43,7 +43,7 @@ def load(user, folder, suv=SUV, **attributes):
 
 
 def suvs_max(user):
-    return [float(row[-1].partition("/")[0]) for row in user.rows() if "/" in row[-1]]
+    return [suv for row in range(len(user.rows())) if (suv := user.score(row, "SUVmax"))]
 
 
 def overlaid():
@@ -60,11 +60,11 @@ def shift(node, ras_mm):
 
 
 def test_a_pet_is_overlaid_limits_a_contour_and_is_saved_and_exported_with_the_review(reviewer, tmp_path):
-    ct, before = reviewer.logic.ct_node, reviewer.rows()
+    ct, before = reviewer.logic.ct_node, [row[:4] for row in reviewer.rows()]
     assert not reviewer.widget("showPet").visible
     pet = load(reviewer, tmp_path / "pet")
     assert (reviewer.logic.ct_node, nodes.in_axial_view(), overlaid()) == (ct, ct, pet)
-    assert ([row[:-1] for row in reviewer.rows()], suvs_max(reviewer)) == (before, [12, 1])
+    assert ([row[:4] for row in reviewer.rows()], suvs_max(reviewer)) == (before, [12, 1])
     reviewer.click("showPet")
     assert overlaid() is None
     reviewer.click("showPet")

@@ -37,7 +37,7 @@ def carried(application, ct_node):
 
 
 def heights_mm(user):
-    return [float(text) for text in user.rows("phases")[4][1:]]
+    return [phase.centre_lps_mm[2] for phase in user.logic.phases.track.phases]
 
 
 def shown_segmentations():
@@ -47,7 +47,7 @@ def shown_segmentations():
 
 def test_a_single_ct_shows_nothing_of_this(reviewer):
     reviewer.click("accept")
-    assert not any(reviewer.widget(name).visible for name in ("breathing", "planOn", "otherScans"))
+    assert reviewer.steps() == ["review", "options"]
 
 
 def test_ten_phases_are_carried_corrected_saved_and_reopened(application, order, tmp_path):
@@ -58,7 +58,8 @@ def test_ten_phases_are_carried_corrected_saved_and_reopened(application, order,
     assert (user.text("phaseFlags"), user.widget("otherScans").visible) == ("", False)
 
     user.click("undo")
-    assert (user.states(), nodes.in_axial_view(), len(user.rows("phases"))) == ({"GTVp": "accepted"}, volumes[0], 1)
+    assert (user.states(), nodes.in_axial_view()) == ({"GTVp": "accepted"}, volumes[0])
+    assert set(user.rows("phases")[1][1:]) == {"–"}
     user.click("redo")
     user.click("acceptAll")
     user.click_in_table("phases", 0, column=6)
@@ -160,7 +161,7 @@ def test_phases_are_known_by_their_names(application, order, names, labels, warn
     nodes.file_under_patient(nodes.add_volume(scripted_breath.phases(2)[0], "Another patient's 75%"), "P-2")
     user = User.at_panel(application)
     user.logic.choose_ct(volumes[0])
-    assert user.rows("phases") == ([["Phase", *labels]] if labels else [])
+    assert user.rows("phases")[:1] == ([["", *labels]] if labels else [])
     assert user.text("phaseFlags").partition(", as with")[0] == warning
 
 
@@ -309,16 +310,16 @@ def test_a_contour_is_carried_to_a_later_ct_of_the_same_patient_only(application
     assert user.text("notice") == "Stranger belongs to another patient."
 
     user.click("carryToScan")
-    assert (nodes.in_axial_view(), user.states()) == (later, {"Candidate 1": "pending"})
+    assert (nodes.in_axial_view(), user.states()) == (later, {"GTVp draft": "pending"})
     expected = shifted.to_lps(ct.grid.to_index(TUMOUR_CENTRE_LPS_MM))
     assert user.logic.candidates[0].measurements.centre_lps_mm == pytest.approx(expected, abs=3)
-    assert "The volume went from" in user.text("details")
+    assert "The volume went from" in user.text("sizeChange")
     assert [str(each) for each in user.opened.listing.doubts(user.logic.candidates[0])] == [
-        "Candidate 1 is very unlikely."
+        "GTVp draft is very unlikely."
     ]
     assert "Planning tumours" not in shown_segmentations()
 
     user.logic.choose_ct(before)
     user.logic.reject()
     user.logic.choose_ct(later)
-    assert "The volume went from" not in user.text("details")
+    assert "The volume went from" not in user.text("sizeChange")

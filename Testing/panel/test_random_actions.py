@@ -53,8 +53,8 @@ class RandomUser:
             self.user.click_row(self.random.choice(rows)[0], add=self.random.random() < 0.3)
 
     def change_role(self):
-        if self.user.can_use("role"):
-            self.user.choose("role", self.random.choice(["Primary", "Node", "Other"]))
+        if self.user.can_use("nodeRole"):
+            self.user.click(self.random.choice(["primaryRole", "nodeRole", "otherRole"]))
 
     def slide(self):
         if self.user.can_use("threshold"):
@@ -66,7 +66,7 @@ class RandomUser:
 
     def prompt(self):
         user, mouse = self.user, ViewMouse(self.user)
-        button = self.random.choice(["clickTool", "clickTool", "outlineTool", "boxTool", "splitTool", "addNode"])
+        button = self.random.choice(["clickTool", "clickTool", "outlineTool", "boxTool", "splitTool", "addNode", "brushTool"])
         if not user.can_use(button):
             return
         if not user.widget(button).checked:
@@ -85,7 +85,7 @@ class RandomUser:
 
     def use_editor(self):
         user = self.user
-        user.click("edit" if user.can_use("edit") and self.random.random() < 0.85 else "draw")
+        user.act(user.logic.edit if user.can_use("edit") and self.random.random() < 0.85 else user.logic.draw)
         edited, before = user.opened.selected[0], contours(user)
         for _ in range(self.random.randint(1, 4)):
             step = self.random.choice(["paint", "paint", "erase", "undo", "undo", "redo"])
@@ -103,7 +103,7 @@ class RandomUser:
 def assert_scene_and_list_agree(user):
     entries, node = user.logic.candidates, user.opened.segmentation_node
     assert sorted(node.GetSegmentation().GetSegmentIDs()) == sorted(entry.key for entry in entries)
-    assert sorted((row[0].rstrip("*"), row[1]) for row in user.rows()) == sorted((e.label, e.state) for e in entries)
+    assert sorted((row[0], row[1].lower().replace("to review", "pending")) for row in user.rows()) == sorted((e.label, e.state) for e in entries)
     for entry in entries:
         segment, due = node.GetSegmentation().GetSegment(entry.key), entry.as_segment()
         assert (segment.GetName(), segment.GetColor()) == (due.name, pytest.approx(due.colour, abs=0.01))

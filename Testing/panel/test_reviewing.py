@@ -20,7 +20,7 @@ def view_centre(application):
 
 
 def volume_of(user, label):
-    return next(float(row[2]) for row in user.rows() if row[0] == label)
+    return next(float(row[2].removesuffix(" cm³")) for row in user.rows() if row[0] == label)
 
 
 def is_visible(user, name):
@@ -28,10 +28,10 @@ def is_visible(user, name):
     return node.GetDisplayNode().GetSegmentVisibility(nodes.segment_id(node, name))
 
 
-def test_a_run_lists_pending_segments_by_volume_and_shows_the_largest(reviewer, application, ct_node):
-    assert [(row[0], row[1], row[4]) for row in reviewer.rows()] == [
-        ("Candidate 1", "pending", "left"),
-        ("Candidate 2", "pending", "right"),
+def test_a_run_lists_pending_segments_by_volume_and_shows_one(reviewer, application, ct_node):
+    assert [(row[0], row[1], row[3].split()[0]) for row in reviewer.rows()] == [
+        ("Candidate 1", "To review", "Left"),
+        ("Candidate 2", "To review", "Right"),
     ]
     both = sum(
         nodes.voxels(reviewer.opened.segmentation_node, name, ct_node) for name in ("Candidate 1", "Candidate 2")
@@ -75,17 +75,31 @@ def test_keys_do_nothing_while_typing_or_in_another_module(reviewer, application
     assert reviewer.opened.listing.listed[0].reviewer == "Max Axa"
 
 
-def test_sorting_changes_the_order_of_rows_and_of_stepping(reviewer):
-    reviewer.click_heading(2)
-    assert [row[0] for row in reviewer.rows()] == ["Candidate 2", "Candidate 1"]
-    assert reviewer.selected() == ["Candidate 1"]
-    reviewer.click_heading(5)
-    assert [row[0] for row in reviewer.rows()] == ["Candidate 1", "Candidate 2"]
+def test_the_most_likely_is_selected_first_and_rows_keep_their_places_and_names(user):
+    run = scripted_result(Scan(small_chest()))
+    large, small = run.candidates
+    run = replace(run, candidates=(replace(large, confidence=0.6), replace(small, confidence=0.95)))
+    user.logic._searches._arrived(user.opened, user.opened.ct_key, lambda: None, run)
+    assert user.selected() == ["Candidate 2"]
+    user.click("accept")
+    user.logic._scene.change(lambda opened: opened.review.edit("Candidate_2", ball(SMALL, 16)))
+    user.click("pick")
+    user.click_in_slice(nodes.ras(MISSED))
+    assert list(user.states()) == ["Candidate 1", "GTVp draft", "Candidate 3"]
+    assert user.logic.candidates[0].label == "GTVp draft"
+
+
+def test_control_z_and_control_y_undo_and_redo(reviewer, application):
+    reviewer.click("accept")
+    for key, name in (("Z", "Candidate 1"), ("Y", "GTVp")):
+        application.press_in_axial_view(key, with_control=True)
+        reviewer.wait()
+        assert reviewer.rows()[0][0] == name
 
 
 def test_accepting_gives_a_name_and_terminology_that_slicer_knows(reviewer):
     reviewer.click("accept")
-    reviewer.choose("role", "Node")
+    reviewer.click("nodeRole")
     reviewer.click("accept")
     assert reviewer.states() == {"GTVp": "accepted", "GTVn1": "accepted"}
     segmentation, described = reviewer.opened.segmentation_node.GetSegmentation(), []
@@ -100,12 +114,13 @@ def test_accepting_gives_a_name_and_terminology_that_slicer_knows(reviewer):
     assert described[1][:2] == ["Neoplasm, Secondary", "Lymph node"]
 
 
-def test_a_typed_name_counts_without_enter_and_a_bad_one_stops_the_acceptance(reviewer):
-    reviewer.type("contourName", "../<b>x", enter=False)
-    reviewer.click("accept")
+def test_a_name_must_be_valid_and_shows_at_once(reviewer):
+    reviewer.rename("../<b>x")
     assert "'../<b>x' is not a TG-263 name" in reviewer.text("notice")
-    assert set(reviewer.states().values()) == {"pending"}
-    reviewer.type("contourName", "GTVp^LUL", enter=False)
+    reviewer.rename("")
+    assert reviewer.selected() == ["Candidate 1"]
+    reviewer.rename("GTVp^LUL")
+    assert reviewer.selected() == ["GTVp^LUL draft"]
     reviewer.click("accept")
     assert reviewer.states()["GTVp^LUL"] == "accepted"
 
@@ -126,13 +141,13 @@ def test_the_slider_redraws_without_the_worker_and_withdraws_the_acceptance(revi
     reviewer.click_row("GTVp")
     reviewer.logic.stop_worker()
     reviewer.slide(+2)
-    tight = nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node)
+    tight = nodes.voxels(reviewer.opened.segmentation_node, "GTVp draft", ct_node)
     assert np.array_equal(tight, (small_chest().array > 280) & resample(ball(LARGE, 20), GRID, "nearest").array)
-    assert reviewer.states()["Candidate 1"] == "pending"
+    assert reviewer.states()["GTVp draft"] == "pending"
     assert reviewer.logic.worker_pid is None
     reviewer.click("undo")
     assert reviewer.states()["GTVp"] == "accepted"
-    assert reviewer.widget("threshold").value == 50
+    assert reviewer.widget("threshold").value == -50
 
 
 def test_a_hand_edit_refreshes_the_numbers_and_locks_the_slider(reviewer, ct_node):
@@ -142,25 +157,25 @@ def test_a_hand_edit_refreshes_the_numbers_and_locks_the_slider(reviewer, ct_nod
     reviewer.click("edit")
     reviewer.paint(ball(LARGE, 6), erase=True)
     reviewer.return_to_panel()
-    assert volume_of(reviewer, "Candidate 1") == pytest.approx(before - 0.9, abs=0.15)
-    assert reviewer.states()["Candidate 1"] == "pending"
+    assert volume_of(reviewer, "GTVp draft") == pytest.approx(before - 0.9, abs=0.15)
+    assert reviewer.states()["GTVp draft"] == "pending"
     assert not reviewer.can_use("threshold")
-    edited = nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node)
+    edited = nodes.voxels(reviewer.opened.segmentation_node, "GTVp draft", ct_node)
 
     reviewer.click("revert")
-    assert volume_of(reviewer, "Candidate 1") == before
+    assert volume_of(reviewer, "GTVp draft") == before
     assert reviewer.can_use("threshold")
     reviewer.click("undo")
-    assert np.array_equal(nodes.voxels(reviewer.opened.segmentation_node, "Candidate 1", ct_node), edited)
+    assert np.array_equal(nodes.voxels(reviewer.opened.segmentation_node, "GTVp draft", ct_node), edited)
 
 
 def test_one_click_adds_a_missed_lesion(reviewer):
     reviewer.click("pick")
-    assert reviewer.text("notice") == "Click the lesion in a slice view. Esc cancels."
+    assert reviewer.text("hint").startswith("Click the lesion")
     reviewer.click_in_slice(nodes.ras(MISSED))
     assert reviewer.selected() == ["Candidate 3"]
     assert reviewer.opened.selected_entries[0].measurements.centre_lps_mm == pytest.approx(MISSED, abs=0.5)
-    assert not reviewer.widget("pick").checked
+    assert not reviewer.logic.tools.is_picking
 
     for point, answer in ((MISSED, "already listed"), ((0, -30, 21), "sees no lesion")):
         reviewer.click("pick")
@@ -178,13 +193,13 @@ def test_turning_to_something_else_ends_the_wait_for_a_click(reviewer):
     ):
         reviewer.click("pick")
         turn_away()
-        assert not reviewer.widget("pick").checked
+        assert not reviewer.logic.tools.is_picking
     reviewer.click_in_slice(nodes.ras(MISSED))
     assert len(reviewer.logic.candidates) == 2
 
 
 def test_a_lesion_can_be_drawn_without_any_run(user):
-    user.click("draw")
+    user.act(user.logic.draw)
     user.return_to_panel()
     user.click("show3d")
     user.click("accept")
@@ -193,11 +208,11 @@ def test_a_lesion_can_be_drawn_without_any_run(user):
     user.paint(ball(MISSED, 9))
     user.return_to_panel()
     user.click("accept")
-    assert user.rows()[0][:3] == ["GTVp", "accepted", f"{ball(MISSED, 9).array.sum() * GRID.voxel_volume_cm3:.1f}"]
+    assert user.rows()[0][:3] == ["GTVp", "Accepted", f"{ball(MISSED, 9).array.sum() * GRID.voxel_volume_cm3:.1f} cm³"]
 
 
 def test_undoing_the_first_stroke_empties_the_segment(user, ct_node):
-    user.click("draw")
+    user.act(user.logic.draw)
     user.paint(ball(MISSED, 1))
     user.return_to_panel()
     user.click("show3d")
@@ -252,6 +267,6 @@ def test_a_doubt_marks_its_row_and_is_shown_while_that_row_is_selected(user):
     large, small = run.candidates
     doubted = replace(small, doubts=(Caution("possible_leak", "{subject} may leak."),))
     user.logic._scene.change(lambda opened: opened.review.add_run(replace(run, candidates=(large, doubted))))
-    assert ([row[5].endswith("⚠") for row in user.rows()], user.text("warnings")) == ([False, True], "")
-    user.click_row("Candidate 2")
+    assert ([row[5] for row in user.rows()], user.text("warnings")) == (["", "May leak"], "")
+    user.click_in_row("candidates", 1, "rowLink")
     assert user.text("warnings") == "Candidate 2 may leak."

@@ -132,7 +132,7 @@ def test_a_colour_that_slicer_has_rounded_is_left_alone(reviewer):
 
 
 def test_a_contour_that_undo_has_emptied_can_be_shown_in_3d(user):
-    user.click("draw")
+    user.act(user.logic.draw)
     user.paint(ball(MISSED, 5))
     user.return_to_panel()
     user.click("undo")

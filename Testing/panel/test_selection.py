@@ -72,20 +72,20 @@ def test_the_views_stay_where_the_user_has_put_them(reviewer):
     look_away()
     reviewer.go_to("Data")
     reviewer.return_to_panel()
-    reviewer.choose("role", "Other")
+    reviewer.click("otherRole")
     assert shown_height_mm() == 30
 
 
 def test_undoing_a_new_contour_shows_a_pending_one_or_selects_none(reviewer):
     reviewer.press("A")
     for selected in (["Candidate 2"], []):
-        reviewer.click("newContour")
+        reviewer.act(reviewer.logic.start_contour, "primary", reviewer.logic.tools.tool or "click")
         ViewMouse(reviewer).click(MISSED)
         reviewer.press("Z")
         assert (reviewer.selected(), shown_height_mm()) == (selected, (SMALL if selected else MISSED)[2])
         reviewer.press("X")
     assert reviewer.states() == {"GTVp": "accepted", "Candidate 2": "rejected"}
-    assert (reviewer.text("contour"), reviewer.can_use("reject")) == ("No contour is selected", False)
+    assert (reviewer.text("contour"), reviewer.can_use("reject")) == ("No contour", False)
     reviewer.press("N")
     assert (reviewer.selected(), shown_height_mm()) == (["GTVp"], LARGE[2])
 
@@ -101,7 +101,6 @@ def test_no_decision_falls_on_a_contour_while_an_unlikely_finding_is_shown(user)
     nodes.add_volume(small_chest([(LARGE, 10, 0.9), (MISSED, 12, 0.56)]), "Faint")
     user.choose("ct", "Faint")
     user.click("run")
-    user.unfold("unlikely")
     user.click_in_table("unlikelyFindings", 0)
     user.press("X")
     assert (user.states(), user.selected()) == ({"Candidate 1": "pending"}, [])

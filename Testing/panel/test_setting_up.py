@@ -161,7 +161,6 @@ def test_a_declined_offer_stays_in_the_model_section(standin, card):
     user.click("run")
     user.click("notNow")
     assert not user.can_use("speedUp")
-    user.unfold("models")
     user.click("cpuSetUp")
     assert [wanted for wanted, _, _ in standin.pip.installs] == [packages.FAST_CPU]
     assert (user.can_use("gpuSetUp"), user.can_use("cpuSetUp")) == (True, False)
@@ -190,7 +189,6 @@ def test_another_distribution_of_onnx_runtime_is_left_alone(standin, monkeypatch
 
 
 def test_every_shipped_card_can_be_read_without_scrolling_sideways(user):
-    user.unfold("models")
     for name in shipped_models():
         user.choose("model", name)
         assert "Mean Dice: 0." in user.widget("card").toPlainText()
@@ -199,7 +197,6 @@ def test_every_shipped_card_can_be_read_without_scrolling_sideways(user):
 
 
 def test_a_model_from_a_folder_is_checked_remembered_and_used(user, application, tmp_path):
-    user.unfold("models")
     user.click("addModel", tmp_path)
     assert "is not a model" in user.text("notice")
 

@@ -56,7 +56,7 @@ def decided(reviewer):
 @pytest.mark.parametrize("is_answered", [False, True], ids=["slow answer", "fast answer"])
 @pytest.mark.parametrize(
     ("button", "point"),
-    [("clickTool", BESIDE), ("clickTool", SMALL), ("newContour", MISSED), ("addNode", MISSED), ("pick", MISSED)],
+    [("clickTool", BESIDE), ("clickTool", SMALL), ("byHand", MISSED), ("addNode", MISSED), ("pick", MISSED)],
 )
 def test_a_double_click_on_a_view_leaves_no_trace(decided, button, point, is_answered):
     decided.click(button)
@@ -100,7 +100,7 @@ def test_a_double_click_before_any_run_begins_no_contour(user):
 
 
 def test_a_double_click_takes_back_only_its_own_first_click(reviewer, order):
-    reviewer.click("newContour")
+    reviewer.act(reviewer.logic.start_contour, "primary", reviewer.logic.tools.tool or "click")
     order.write_text("hang")
     mouse = ViewMouse(reviewer)
     with reviewer.hurried():
@@ -207,17 +207,16 @@ def test_a_double_click_on_segment_editors_remove_deletes_one_contour(reviewer):
 
 
 def test_a_double_click_on_a_tool_takes_it_up(reviewer):
-    reviewer.double_click("addNode")
-    assert (reviewer.widget("addNode").checked, reviewer.logic.tools.new_role) == (True, "node")
+    reviewer.double_click("clickTool")
+    assert (reviewer.widget("clickTool").checked, reviewer.logic.tools.tool) == (True, "click")
 
 
 def test_a_double_click_takes_up_one_unlikely_finding(user):
     nodes.add_volume(small_chest([(SMALL, 11, 0.56), (LARGE, 12, 0.56)]), "Faint")
     user.choose("ct", "Faint")
     user.click("run")
-    user.unfold("unlikely")
     assert len(user.rows("unlikelyFindings")) == 2
-    user.double_click("unlikelyFindings", cell=(0, 4))
+    user.double_click("", widget=user.row_widgets("unlikelyFindings")[0].findChild(qt.QWidget, "rowLink"))
     assert len(user.rows()) == 1
 
 

@@ -11,10 +11,10 @@ STORED = Path(__file__).resolve().parents[1] / "stored"
 def test_a_scene_of_release_0_2_opens_whole_and_can_be_worked_on(user, tmp_path):
     user.reopen(STORED / "format-1" / "scene.mrb")
     rows = [
-        ["GTVp", "accepted", "2.9"],
-        ["Candidate 2", "rejected", "2.0"],
-        ["GTVn1", "accepted", "0.85"],
-        ["Candidate 3", "pending", "0.53"],
+        ["GTVp", "Accepted", "2.9 cm³"],
+        ["Candidate 2", "Rejected", "2.0 cm³"],
+        ["Candidate 3", "To review", "0.53 cm³"],
+        ["GTVn1", "Accepted", "0.85 cm³"],
     ]
     assert [row[:3] for row in user.rows()] == rows
     assert user.text("notice") == ""
@@ -38,7 +38,7 @@ def test_a_scene_of_release_0_2_opens_whole_and_can_be_worked_on(user, tmp_path)
 
 def test_a_scene_of_release_0_3_opens_whole(user):
     user.reopen(STORED / "format-2" / "scene.mrb")
-    rows = [["GTVp", "accepted", "5.7"], ["Candidate 3", "pending", "0.84"], ["Candidate 2", "rejected", "0.59"]]
+    rows = [["GTVp", "Accepted", "5.7 cm³"], ["Candidate 2", "Rejected", "0.59 cm³"], ["Candidate 3", "To review", "0.84 cm³"]]
     assert ([row[:3] for row in user.rows()], user.text("notice")) == (rows, "")
     user.click("revert")
-    assert user.rows()[0][:2] == ["Candidate 1", "pending"]
+    assert user.rows()[0][:2] == ["GTVp draft", "To review"]

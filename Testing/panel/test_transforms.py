@@ -88,10 +88,10 @@ def test_a_reference_is_scored_where_it_is_seen(reviewer, ct_node, add_transform
     reference = nodes.add_reference(holder, wide, {"GTV": ball(drawn_at, 10.8, wide)})
     reviewer.wait()
     reviewer.choose("reference", "Reference")
-    assert float(reviewer.rows()[0][6]) < 0.2
+    assert reviewer.score(0, "Dice") < 0.2
     reference.SetAndObserveTransformNodeID(transform.GetID())
     reviewer.wait()
-    assert float(reviewer.rows()[0][6]) > 0.85
+    assert reviewer.score(0, "Dice") > 0.85
 
 
 def test_contours_that_are_moved_off_the_ct_are_pending_until_that_is_undone(reviewer):

@@ -53,7 +53,7 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.click_in_slice(nodes.ras(inner_point_lps_mm(opacity.mask)))
     added = user.opened.selected_entries[0]
     assert (user.opened.listing.origin(added), added.measurements.side) == ("click", "right")
-    user.choose("role", "Other")
+    user.click("otherRole")
     user.click("accept")
 
     user.click_row(tumour.title)
@@ -69,7 +69,7 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.choose("reference", "Reference")
     scores = {label: columns for label, *columns in user.rows("metrics")}
     assert float(scores["Reference volume"][1].split()[0]) == pytest.approx(156.3, rel=0.01)
-    assert float(next(row for row in user.rows() if row[0] == "GTVp")[6]) > 0.5
+    assert user.score(list(user.states()).index("GTVp"), "Dice") > 0.5
     before = user.rows(), user.rows("metrics")
 
     ct_node.AddDefaultStorageNode()
@@ -78,7 +78,7 @@ def test_whole_case(application, lung1_001, tmp_path):
     assert (user.rows(), user.rows("metrics")) == before
     assert np.array_equal(nodes.voxels(user.opened.segmentation_node, "GTVp", user.opened.ct_node), edited)
 
-    assert user.text("patient") == "LUNG1-001, ID LUNG1-001"
+    assert user.text("patient") == "ID LUNG1-001"
     user.export(tmp_path)
     (folder,) = tmp_path.glob("LungCancerSeg-*")
     accepted = {entry.name: entry.mask for entry in user.opened.listing.in_state("accepted")}

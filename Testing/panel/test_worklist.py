@@ -79,7 +79,7 @@ def test_a_batch_goes_to_extended_structure_sets_without_another_dialog(doctor, 
     assert "already has 'GTVp'" in doctor.text("notice")
     doctor.click("nextCase")
     doctor.click("noTumour")
-    assert doctor.text("summary") == "No tumour, 1 rejected, 0 pending."
+    assert doctor.text("summary") == "No tumour"
     assert not doctor.can_use("nextCase")
 
     assert statuses(batch) == ["exported", "exported", "reviewed"]
@@ -99,12 +99,12 @@ def test_every_step_is_on_the_disk_and_a_patient_comes_back_as_they_were_left(do
     doctor.paint(ball(MISSED, 7))
     assert [entry.hand_edited for entry in saved(batch).review.listing.listed].count(True) == 1
     doctor.return_to_panel()
-    doctor.type("contourName", "Half_typed", enter=False)
-    rows, voxels = doctor.rows(), nodes.voxels(doctor.opened.segmentation_node, "Candidate 2", doctor.opened.ct_node)
+    doctor.rename("Own_name")
+    rows, voxels = doctor.rows(), nodes.voxels(doctor.opened.segmentation_node, "Own_name draft", doctor.opened.ct_node)
     doctor.click("nextCase")
     doctor.click("previousCase")
-    assert (doctor.rows(), doctor.text("contourName")) == (rows, "Half_typed")
-    assert (nodes.voxels(doctor.opened.segmentation_node, "Candidate 2", doctor.opened.ct_node) == voxels).all()
+    assert (doctor.rows(), doctor.text("contour")) == (rows, "Own_name draft")
+    assert (nodes.voxels(doctor.opened.segmentation_node, "Own_name draft", doctor.opened.ct_node) == voxels).all()
 
 
 def test_opening_a_batch_again_starts_at_the_first_unfinished_patient(doctor, batch):
@@ -261,8 +261,7 @@ def test_a_batch_that_ran_again_shows_its_new_result_and_offers_it_to_an_older_r
     assert "another model" in doctor.text("notice")
     doctor.click("listNewer")
     assert (len(saved(batch).review.listing.runs), saved_states(batch)) == (2, ["accepted", "pending"])
-    doctor.unfold("models")
-    doctor.click("runAgainInBatch")
+    doctor.click("runAgain")
     assert len(saved(batch).review.listing.runs) == 3
 
 

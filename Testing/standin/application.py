@@ -33,6 +33,7 @@ MODULE_FILE = Path(
 PANEL_PIXELS = 400
 # What Slicer leaves a module on a screen of 1366 x 768, with the Data Probe folded.
 _PANEL_HEIGHT_PIXELS = 570
+_SLICERS_OWN_PIXELS = 115
 
 _PLAIN, _CONTROL = QtCore.Qt.KeyboardModifier.NoModifier, QtCore.Qt.KeyboardModifier.ControlModifier
 _VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
@@ -116,7 +117,7 @@ class qSlicerMainWindow(QtWidgets.QWidget):
         return start().module_selector
 
     def findChild(self, _class_name, _name):
-        """There is no Data Probe."""
+        """There is no Data Probe, help or logo."""
 
 
 class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
@@ -206,10 +207,18 @@ class StandInSlicer:
         QtCore.QSettings().clear()
         dialogs.reset()
         self.pip, self.has_window = Pip(), True
+        self._area.setFixedHeight(_PANEL_HEIGHT_PIXELS)
         if self._area.isWindow():
             self.window.layout().addWidget(self._area, 0, 0, 2, 1)
             self._area.setWindowFlags(QtCore.Qt.WindowType.Widget)
             self._area.show()
+
+    def set_screen(self, screen):
+        """Gives the panel the height that Slicer leaves a module on that screen, in device-independent pixels."""
+        self._area.setFixedHeight(screen[1] - _SLICERS_OWN_PIXELS)
+
+    def set_dark(self, dark):
+        self.qt.setPalette(QtGui.QPalette(QtGui.QColor("#373737" if dark else "#efefef")))
 
     def undock_panel(self):
         self.window.layout().removeWidget(self._area)
@@ -265,9 +274,9 @@ class StandInSlicer:
     def click_in_axial_view(self, world_ras):
         self.click(self.slices["Red"], *self.slices["Red"].pixel_at(world_ras), False)
 
-    def press_in_axial_view(self, key):
+    def press_in_axial_view(self, key, with_control=False):
         self.focus(self.slices["Red"])
-        self.press(self.window.windowHandle(), key)
+        self.press(self.window.windowHandle(), key, with_control)
 
     def focus(self, widget):
         unwrap(widget).activateWindow()
@@ -278,8 +287,8 @@ class StandInSlicer:
         modifier = _CONTROL if with_control else _PLAIN
         QTest.mouseClick(unwrap(widget), QtCore.Qt.MouseButton.LeftButton, modifier, QtCore.QPoint(x, y))
 
-    def press(self, widget, key):
-        QTest.keyClick(unwrap(widget), getattr(QtCore.Qt.Key, f"Key_{key}"))
+    def press(self, widget, key, with_control=False):
+        QTest.keyClick(unwrap(widget), getattr(QtCore.Qt.Key, f"Key_{key}"), _CONTROL if with_control else _PLAIN)
 
     def type(self, widget, text):
         QTest.keyClicks(unwrap(widget), text)
@@ -309,7 +318,7 @@ class StandInSlicer:
         contents = QtWidgets.QWidget()
         layout = QtWidgets.QVBoxLayout(contents)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.host)
+        layout.addWidget(self.host, 1)
         self._area.setWidget(contents)
 
     def _drop_widget(self):
@@ -322,9 +331,7 @@ class StandInSlicer:
         sys.modules["qt"] = pythonqt.qt_module()
         dialogs.install(sys.modules["qt"])
         sys.modules["ctk"] = types.ModuleType("ctk")
-        sys.modules["ctk"].ctkCollapsibleButton = pythonqt.proxy_class(widgets.ctkCollapsibleButton)
         sys.modules["ctk"].ctkComboBox = pythonqt.proxy_class(widgets.ctkComboBox)
-        slicer.qMRMLNodeComboBox = pythonqt.proxy_class(widgets.qMRMLNodeComboBox)
         slicer.dicomDatabase = DicomDatabase()
         slicer.app = wrap(qSlicerApplication())
         slicer.modules.segmenteditor = editor_module(self.editor)

@@ -30,6 +30,7 @@ class ExportOptions:
     - `acknowledged`: the concerns that the user has seen. Any other stops the export. With None, no concern stops it,
       and each is recorded as not acknowledged.
     - `with_phases`: also export each phase's accepted GTVs, beside the IGTVs of a 4D-CT.
+    - `label`: ends the new folder's name, so that it can be told from other patients'.
     """
 
     parent_folder: str
@@ -39,6 +40,7 @@ class ExportOptions:
     into: str = ""
     acknowledged: tuple[Concern, ...] | None = ()
     with_phases: bool = False
+    label: str = ""
 
     @property
     def formats_to_write(self) -> tuple[DicomFormat, ...]:

@@ -30,6 +30,8 @@ from LungCancerSegLib.review.export.report import review_report
 from LungCancerSegLib.review.export.summary import review_summary
 from LungCancerSegLib.review.listing import Listing
 
+_LONGEST_LABEL = 32
+
 
 def export_review(content: ExportContent, scan: Scan, options: ExportOptions) -> tuple[Path, tuple[Caution, ...]]:
     """Writes the accepted contours and the report into a new folder. `scan` is the image that the contours lie on.
@@ -71,7 +73,7 @@ def export_review(content: ExportContent, scan: Scan, options: ExportOptions) ->
         (folder / "report.html").write_text(review_report(content, scan.ct, comparison, details), "utf-8")
         seen = [*listing.warnings, *(doubt for entry in listing.listed for doubt in listing.doubts(entry))]
         unseen = tuple(warning for warning in details.warnings if warning not in seen)
-        return folder.rename(_new_folder(parent_folder)), unseen
+        return folder.rename(_new_folder(parent_folder, options.label)), unseen
 
 
 def export_phase(listing: Listing, number: int, scan: Scan, options: ExportOptions) -> PhaseFiles:
@@ -130,7 +132,9 @@ def _write_contours(folder: Path, listing: Listing, accepted: Sequence[Segment],
         write_seg_nrrd(folder / "model-output.seg.nrrd", untouched, scan)
 
 
-def _new_folder(parent: Path) -> Path:
-    stem = f"LungCancerSeg-{datetime.now():%Y-%m-%d-%H%M%S}"
+def _new_folder(parent: Path, label: str) -> Path:
+    # The end of a long ID is what differs.
+    words = re.findall(r"\w+", label[-_LONGEST_LABEL:])
+    stem = "-".join([f"LungCancerSeg-{datetime.now():%Y-%m-%d-%H%M%S}", *words])
     names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
     return next(parent / name for name in names if not (parent / name).exists())

@@ -1,7 +1,7 @@
 """Telling PETs from the scene's other volumes, and what the scene keeps about them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_files
 from LungCancerSegLib.slicer_ui.mrml.geometry import volume_of
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 
-_HEADER_ATTRIBUTES = (mrml_keys.MODALITY, mrml_keys.FRAME_UID)
+_HEADER_ATTRIBUTES = (mrml_keys.MODALITY, mrml_keys.FRAME_UID, mrml_keys.DATE)
 _PET_NAME = re.compile(r"(?<![a-z])(pet|pt|suv|suvbw|fdg)(?![a-z])", re.IGNORECASE)
 _AIR_BELOW_HU, _LEAST_AIR_SHARE = -500, 0.01
 _SAMPLES_PER_AXIS = 24
@@ -31,6 +31,7 @@ class VolumeHeader:
 
     modality: str = ""
     frame_uid: str = ""
+    date: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def header_of(node: Node) -> VolumeHeader:
 def note_header(node: Node) -> None:
     """Notes the header on the volume, since a saved scene may be opened where the DICOM files are not."""
     header = header_of(node)
-    for name, value in zip(_HEADER_ATTRIBUTES, (header.modality, header.frame_uid), strict=True):
+    for name, value in zip(_HEADER_ATTRIBUTES, astuple(header), strict=True):
         if value and node.GetAttribute(name) != value:
             node.SetAttribute(name, value)
 
@@ -100,7 +101,10 @@ def _header_in_files(node_id: str, _modified: int, _leads: object) -> VolumeHead
     try:
         file = next(dicom_files(slicer.mrmlScene.GetNodeByID(node_id)), None)
         header = open_dataset(Path(file), stop_before_pixels=True) if file else None
-        return VolumeHeader(text(header, "Modality"), text(header, "FrameOfReferenceUID")) if header else None
+        if header is None:
+            return None
+        date = text(header, "SeriesDate") or text(header, "StudyDate")
+        return VolumeHeader(text(header, "Modality"), text(header, "FrameOfReferenceUID"), date)
     except DAMAGE:
         return None
 

@@ -1,45 +1,48 @@
-"""Carrying a contour: through the phases of a 4D-CT, with its motion, or to another CT of the patient."""
+"""The step Motion: carrying a contour through the phases of a 4D-CT, and how it moves."""
 
+import html
 import itertools
-from functools import partial
 
 import numpy as np
 import qt
-import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.review.phases.tracks import Track, TrackedPhase
+from LungCancerSegLib.slicer_ui.mrml import sequences
 from LungCancerSegLib.slicer_ui.panel import widgets
+from LungCancerSegLib.slicer_ui.panel.contour_row import volume_text
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
-from LungCancerSegLib.slicer_ui.panel.table import DOUBT_MARK, STATE_TINTS, volume_text
+from LungCancerSegLib.slicer_ui.phases.phase_carrying import COMPUTED_NAMES
+from LungCancerSegLib.slicer_ui.phases.phase_finding import SceneImage
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
-_TITLES = (_("Phase"), _("cm³"), _("R→L"), _("A→P"), _("I→S"))
-_SHOWN_TINT, _FLAG_TINT = (70, 130, 200, 110), (230, 160, 0, 90)
-_MOST_FLAGS = 2
-AXIS_COLOURS = ((220, 90, 70), (50, 165, 90), (60, 130, 225))
+_TITLES = ("", _("cm³"))
+_AXES = (_("left–right"), _("front–back"), _("head–foot"))
+_AXIS_COLOURS = ((220, 90, 70), (50, 165, 90), (60, 130, 225))
 """For LPS x, y and z."""
+_CLEAR, _SHOWN_TINT, _FLAG_TINT = (0, 0, 0, 0), (43, 125, 224, 110), (230, 160, 0, 110)
+_STATE_TINTS = {"pending": _CLEAR, "accepted": (40, 190, 90, 70)}
+_LEFT_OUT_TINT = (128, 128, 128, 70)
+_MOST_FLAGS = 2
 
 _HEIGHT, _WIDTH, _MARGIN = 56, 380, 5
 _SMALLEST_RANGE_MM = 5
 _GREY = (128, 128, 128)
 
 
-class BreathingSection(Section):
-    """The phases and the tumour's motion through them. It is shown only if the scene has phases."""
+class MotionStep(Section):
+    """The phases and the tumour's motion through them. The step applies only if the scene has phases."""
 
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.PHASES)
         phases = panel.logic.phases
         self._labels: list[str] = []
         self._cells: dict[tuple[int, int], object] = {}
-        self._heading = widgets.heading("", "breathing")
+        self._was_unread = False
         self._play = self.toggle("play", phases.play)
-        carry = self.button("carry", phases.carry, partial(self.after_naming, phases.carry))
-        self._igtv = self.button("showIgtv", phases.show_igtv)
-        self._accept = self.button("acceptAll", phases.accept_all, partial(self.after_naming, phases.accept_all))
-        self._buttons = widgets.row((self._play, 2), (self._igtv, 2), (carry, 5), (self._accept, 3))
+        carry = widgets.filled(self.button("carry", phases.carry), widgets.BLUE)
+        accept = widgets.filled(self.button("acceptAll", phases.accept_all), widgets.GREEN)
         self._plotted: Track | None = None
         self._plot = widgets.label("", "path")
         self._plot.scaledContents = True
@@ -49,58 +52,68 @@ class BreathingSection(Section):
         self._table.horizontalHeader().minimumSectionSize = 12
         self._table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
         self._table.verticalHeader().minimumSectionSize = 8
-        self._table.verticalHeader().setDefaultSectionSize(self._table.fontMetrics().height() + 2)
         self._table.setSelectionMode(qt.QAbstractItemView.NoSelection)
+        self._table.setFocusPolicy(qt.Qt.NoFocus)
         self._table.textElideMode = qt.Qt.ElideNone
+        self._table.setRowCount(len(_TITLES))
+        widgets.fit_rows(self._table, len(_TITLES))
         self._table.connect("cellClicked(int,int)", self._clicked)
         self._travel = widgets.small(widgets.paragraph("travel"))
-        self._flags = widgets.small(widgets.paragraph("phaseFlags"))
+        self._travel.setTextFormat(qt.Qt.RichText)
+        self._flags = panel.steps.message("phaseFlags", "motion")
         self._read = widgets.filled(self.button("readPhases", phases.read), widgets.BLUE)
-        parts = (self._read, self._buttons, self._plot, self._table, self._travel, self._flags)
-        self.widget = widgets.step(self._heading, *parts)
+        self.planning = PlanningRow(panel)
+        play, igtv = map(widgets.narrow, (self._play, self.button("showIgtv", phases.show_igtv)))
+        self._controls = widgets.column(
+            widgets.row((carry, 3), (accept, 2)),
+            self._table,
+            widgets.row(play, igtv, (self.planning.widget, 1)),
+            self._plot,
+            self._travel,
+        )
+        self.widget = widgets.column(self._read, self._controls)
+        self.widget.layout().setContentsMargins(0, 4, 0, 0)
 
     def refresh(self, _opened: OpenReview | None) -> None:
         phases = self._logic.phases
-        track = phases.track
+        track, is_unread = phases.track, phases.found.unread is not None
         self._labels = [phase.label for phase in track.phases] if track else phases.labels
-        self.widget.visible = is_shown = bool(self._labels or phases.found.error_to_show or phases.found.unread)
-        self._read.visible = phases.found.unread is not None
-        if not is_shown:
-            return
-        self._heading.text = _("Breathing of {name}").format(name=track.name) if track else _("Breathing")
-        self._buttons.visible = self._table.visible = bool(self._labels)
+        lines = self._warnings(track)
+        widgets.show_banner(self._flags, "\n".join(lines), "warning")
+        is_due = is_unread or not phases.accept_all.why_not() or bool(phases.to_carry and not track)
+        self._steps.offer("motion", bool(self._labels or lines or is_unread), is_due or bool(lines))
+        if is_unread != self._was_unread:
+            self._steps.show("motion" if is_unread else "review")
+        self._read.visible = self._was_unread = is_unread
+        self._controls.visible = bool(self._labels)
         self._play.checked = phases.is_playing
-        self._igtv.visible = self._accept.visible = self._plot.visible = track is not None
+        self._plot.visible = track is not None
         if track and track is not self._plotted:
             self._plot.setPixmap(_plot_of(track))
         self._plotted = track
         self._fill(track, phases.shown)
         self._travel.text = _travel(track) if track else _("Accept the tumour on one phase, and then carry it.")
-        self._travel.visible = bool(self._labels)
+
+    def _warnings(self, track: Track | None) -> list[str]:
+        phases = self._logic.phases
         lines = [str(warning) for warning in phases.warnings]
         if phases.found.missing and not track:
             lines = [_("Missing phases: {labels}.").format(labels=", ".join(phases.found.missing))]
         if late := [label for label in phases.labels if label not in self._labels]:
             lines += [_("Not in the IGTV yet: {labels}. Carry the contour again.").format(labels=", ".join(late))]
-        lines += _flags(track) if track else filter(None, [phases.found.error_to_show])
-        widgets.show_banner(self._flags, "\n".join(lines), "warning")
+        return [*lines, *(_flags(track) if track else filter(None, [phases.found.error_to_show]))]
 
     def _fill(self, track: Track | None, shown: str | None) -> None:
-        rows = len(_TITLES) if track else 1
-        self._table.setRowCount(rows)
         self._table.setColumnCount(len(self._labels) + 1)
-        self._cells = {at: cell for at, cell in self._cells.items() if at[0] < rows and at[1] <= len(self._labels)}
-        for row, title in enumerate(_TITLES[:rows]):
-            tint = (*AXIS_COLOURS[row - 2], 110) if row > 1 else STATE_TINTS["pending"]
-            self._write(row, 0, title, tint, _("The centre's LPS coordinate, in mm") if row > 1 else "")
+        self._cells = {at: cell for at, cell in self._cells.items() if at[1] <= len(self._labels)}
+        for row, title in enumerate(_TITLES):
+            self._write(row, 0, title, _CLEAR, "")
         for column, label in enumerate(self._labels, 1):
             phase = track.phases[column - 1] if track else None
-            tip = "\n".join(
-                [_("Click to show phase {label}.").format(label=label), *map(str, phase.flags if phase else ())]
-            )
-            for row, text in enumerate([label, *(_figures(phase) if phase else ())]):
-                self._write(row, column, text, _tint(row, phase, label == shown), tip)
-        widgets.fit_rows(self._table, rows)
+            lines = [_("Click to show phase {label}.").format(label=label), *map(str, phase.flags if phase else ())]
+            tip = widgets.as_tip("\n".join(lines))
+            self._write(0, column, label, _SHOWN_TINT if label == shown else _CLEAR, tip)
+            self._write(1, column, _volume(phase), _tint(phase), tip)
 
     def _write(self, row: int, column: int, text: str, tint: tuple[int, ...], tip: str) -> None:
         if self._cells.get((row, column)) != (text, tint, tip):
@@ -111,36 +124,37 @@ class BreathingSection(Section):
 
     def _clicked(self, _row: int, column: int) -> None:
         if column:
-            self.after_naming(self._logic.phases.show, self._labels[column - 1])
+            self._logic.phases.show(self._labels[column - 1])
 
 
-def _figures(phase: TrackedPhase) -> list[str]:
-    if phase.centre_lps_mm is None:
-        return ["–"] * 4
-    volume = f"{phase.volume_cm3:.0f}" if phase.volume_cm3 >= 100 else volume_text(phase.volume_cm3)
-    return [volume, *(str(round(mm)) for mm in phase.centre_lps_mm)]
+def _volume(phase: TrackedPhase | None) -> str:
+    if phase is None or phase.centre_lps_mm is None:
+        return "–"
+    return f"{phase.volume_cm3:.0f}" if phase.volume_cm3 >= 100 else volume_text(phase.volume_cm3)
 
 
-def _tint(row: int, phase: TrackedPhase | None, is_shown: bool) -> tuple[int, ...]:
-    """A cell's colour. The label shows the decision, the volume any flag, and the rest the phase that is shown."""
-    if phase and row == 0:
-        return STATE_TINTS.get(phase.state or "", STATE_TINTS["rejected"])
-    if phase and phase.flags and row == 1:
-        return _FLAG_TINT
-    return _SHOWN_TINT if is_shown else STATE_TINTS["pending"]
+def _tint(phase: TrackedPhase | None) -> tuple[int, ...]:
+    """The colour of a phase's volume, which shows a warning, or else the decision."""
+    if phase is None:
+        return _CLEAR
+    return _FLAG_TINT if phase.flags else _STATE_TINTS.get(phase.state or "", _LEFT_OUT_TINT)
 
 
 def _travel(track: Track) -> str:
-    x, y, z = track.travel_mm
-    return _("Travel in mm: {x:.1f} left–right, {y:.1f} front–back, {z:.1f} head–foot.").format(x=x, y=y, z=z)
+    """The travel along each axis as HTML, with the plot's colours."""
+    along = (
+        f"<span style='color: rgb{colour}'>●</span>&nbsp;{mm:.1f}&nbsp;mm&nbsp;{axis}"
+        for colour, mm, axis in zip(_AXIS_COLOURS, track.travel_mm, _AXES, strict=True)
+    )
+    return _("{name} travels {along}").format(name=html.escape(track.name), along=", ".join(along))
 
 
 def _flags(track: Track) -> list[str]:
     flagged = [phase for phase in track.phases if phase.flags]
     if len(flagged) > _MOST_FLAGS:
-        text = _("{mark} Check these phases: {labels}. Hover over one for the reason.")
-        return [text.format(mark=DOUBT_MARK, labels=", ".join(phase.label for phase in flagged))]
-    return [f"{DOUBT_MARK} {phase.label}: {' '.join(map(str, phase.flags))}" for phase in flagged]
+        text = _("Check these phases: {labels}. Point at one for the reason.")
+        return [text.format(labels=", ".join(phase.label for phase in flagged))]
+    return [f"{phase.label}: {' '.join(map(str, phase.flags))}" for phase in flagged]
 
 
 def _plot_of(track: Track) -> widgets.Widget:
@@ -159,7 +173,7 @@ def _plot_of(track: Track) -> widgets.Widget:
     painter.setPen(qt.QColor(*_GREY))
     painter.drawLine(round(step), _MARGIN, round(step), _HEIGHT - _MARGIN)
     painter.drawText(0, 0, round(step) - 3, _HEIGHT, qt.Qt.AlignCenter, f"{range_mm:.0f}\nmm")
-    for axis, colour in enumerate(AXIS_COLOURS):
+    for axis, colour in enumerate(_AXIS_COLOURS):
         ys = (_HEIGHT / 2 - shares[:, axis] * (_HEIGHT - 2 * _MARGIN)).tolist()
         points = [qt.QPointF((column + 0.5) * step, y) for column, y in zip(centres, ys, strict=True)]
         painter.setPen(qt.QPen(qt.QBrush(qt.QColor(*colour)), 1.5))
@@ -172,26 +186,34 @@ def _plot_of(track: Track) -> widgets.Widget:
     return picture
 
 
-class OtherScanSection(Section):
-    """The choice of another CT to carry to. It is shown once there is one, and an accepted contour."""
+class PlanningRow(Section):
+    """Chooses the image that the IGTVs of a 4D-CT lie on, and are exported on. `with_phases` is an export option."""
 
     def __init__(self, panel: PanelContext) -> None:
-        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.SCENE | Changed.JOB | Changed.PHASES)
-        self._chosen = ""
-        self._scans = widgets.combo("otherScan", lambda node_id: setattr(self, "_chosen", node_id))
-        self._carry = self.button("carryToScan", panel.logic.other_scans.carry_to, self._start)
-        heading = widgets.heading(_("Earlier or later CT"), "otherScans")
-        self.widget = widgets.step(heading, widgets.row(self._carry, (self._scans, 1)))
+        super().__init__(panel, Changed.RECORD | Changed.SCENE | Changed.JOB | Changed.PHASES)
+        self._choices: list[SceneImage | str] = []
+        plan_on = panel.logic.phases.plan_on
+        self._image = self.bind(self.combo("planOn", lambda index: plan_on(self._choices[int(index)])), plan_on)
+        phases_tip = _("Also writes each phase's accepted GTV, on that phase's own series.")
+        self.with_phases = widgets.check_box("withPhases", _("With each phase's GTV"), phases_tip)
+        self.widget = widgets.row(widgets.label(_("Export on")), (self._image, 1))
+        self.widget.layout().setContentsMargins(8, 0, 0, 0)
 
-    def refresh(self, _opened: OpenReview | None) -> None:
-        entry = self._logic.other_scans.to_carry
-        names = {node.GetID(): node.GetName() for node in self._logic.other_scans.volumes} if entry else {}
-        self.widget.visible = bool(names)
-        if entry and names:
-            self._chosen = self._chosen if self._chosen in names else next(iter(names))
-            widgets.fill_combo(self._scans, names, self._chosen)
-            self._carry.text = _("Carry {name} to").format(name=entry.label)
+    def refresh(self, opened: OpenReview | None) -> None:
+        self.widget.enabled = self.with_phases.visible = has_igtv = bool(opened and opened.record.igtvs)
+        if not has_igtv:
+            self._image.clear()
+            return
+        phases = self._logic.phases
+        self._choices, labels = phases.planning_choices, phases.labels
+        chosen = phases.planning_choice(self._choices)
+        texts = {str(index): _text(choice, labels) for index, choice in enumerate(self._choices)}
+        widgets.fill_combo(self._image, texts, str(self._choices.index(chosen)) if chosen else "")
 
-    def _start(self) -> None:
-        if node := slicer.mrmlScene.GetNodeByID(self._chosen):
-            self.after_naming(self._logic.other_scans.carry_to, node)
+
+def _text(choice: SceneImage | str, phase_labels: list[str]) -> str:
+    if isinstance(choice, str):
+        return COMPUTED_NAMES[choice]
+    if choice.label in phase_labels:
+        return _("Phase {label}").format(label=choice.label)
+    return sequences.name_of(choice.ct_node, choice.frame)

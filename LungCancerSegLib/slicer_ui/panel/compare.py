@@ -1,4 +1,4 @@
-"""Choosing reference segments, the scores against them, and how several observers agree."""
+"""The step Compare: scores against reference contours, how observers agree, and the change since another CT."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.review.comparison import REFERENCE_COLUMNS, Comparison, ReferenceUse
 from LungCancerSegLib.slicer_ui.mrml import reference_nodes
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder
+from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
@@ -25,11 +26,13 @@ _TITLES = (_("Reference"), _("cm³"), _("Others"), _("Model"), _("Reviewed"))
 """Short for the first of `REFERENCE_COLUMNS`."""
 
 
-class CompareSection(Section):
+class CompareStep(Section):
     def __init__(self, panel: PanelContext) -> None:
-        super().__init__(panel, Changed.SCENE | Changed.JOB | Changed.REFERENCE)
+        follows = Changed.RECORD | Changed.SELECTION | Changed.SCENE | Changed.JOB | Changed.REFERENCE | Changed.PHASES
+        super().__init__(panel, follows)
         self._segment_ids: list[str] = []
         self._shown: object = None
+        self._wants_step = False
         self._reference = self.combo("reference", self._choose_node)
         self._reference.toolTip = _("A segmentation in the scene, or one of this CT's own structure sets.")
         self._segments = widgets.table("referenceSegments")
@@ -41,25 +44,36 @@ class CompareSection(Section):
         self._metrics.horizontalHeaderItem(2).setToolTip(_("All accepted contours together."))
         self._all = widgets.check_box("allMetrics", _("All metrics"), _("Point at a metric for its definition."))
         self._all.connect("clicked()", lambda: self.redraw())
-        self._failure = widgets.paragraph("compareFailure")
-        self._open = widgets.narrow(self.button("openReference", panel.logic.references.open_files, self._ask))
+        self._failure = panel.steps.message("compareFailure")
+        open_files = panel.logic.references.open_files
+        self._open = widgets.narrow(self.button("openReference", open_files, self._ask))
+        self.opener = self.button(
+            "compareWithFile", open_files.shown_as(_("Compare with a file…"), open_files.tip), self._ask
+        )
         self._take_up = self.combo("takeUp", self._take)
-        self._take_up.toolTip = _("Copies a contour into the list above, for you to correct and accept.")
+        self._take_up.toolTip = _("Copies a contour into the list, for you to correct and accept.")
         choice = widgets.row(widgets.label(_("Reference")), (self._reference, 1), self._open)
         self._options = widgets.row((self._take_up, 1), self._all)
-        parts = (self._segments, self._options, self._metrics, ObserversPart(panel).widget, self._failure)
-        body = widgets.column(choice, *parts)
-        self.widget = widgets.section("compare", _("Compare"), body)
+        parts = (self._segments, self._metrics, self._options, ObserversPart(panel).widget)
+        self.widget = widgets.column(choice, *parts, OtherScanPart(panel).widget)
+        self.widget.layout().setContentsMargins(0, 4, 0, 0)
 
     def refresh(self, opened: OpenReview | None) -> None:
-        self.widget.visible = opened is not None
         if opened is None:
+            self._steps.offer("compare", False)
             return
         reference = opened.reference
-        nodes = (n for n in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if n is not opened.segmentation_node)
+        nodes = [n for n in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if n is not opened.segmentation_node]
         names = {"": _("None")} | {n.GetID(): n.GetName() or "" for n in nodes if not n.GetHideFromEditors()}
         names |= {_FILE + file.path: file.label for file in opened.contour_files}
         widgets.fill_combo(self._reference, names, reference.node.GetID() if reference.node else "")
+        reviewed = {review.linked("segmentation") for review in ReviewNode.all()}
+        has_contours = opened.contour_files or any(node.GetID() in names and node not in reviewed for node in nodes)
+        self._steps.offer("compare", bool(has_contours or reference.node or self._logic.other_scans.volumes))
+        if self._wants_step and not (self._logic.activity or self._logic.references.is_busy):
+            self._wants_step = False
+            if reference.node:
+                self._steps.show("compare")
         self._list_segments(reference.node, reference.segment_ids)
         self._metrics.visible = self._all.visible = bool(reference.segment_ids) and not reference.failure
         shown = (reference.comparison, self._all.checked)
@@ -98,6 +112,7 @@ class CompareSection(Section):
         paths = qt.QFileDialog.getOpenFileNames(slicer.util.mainWindow(), _("Open contours of this CT"), str(start))
         if paths and opened is self._logic.current:
             self._logic.references.open_files(paths)
+            self._wants_step = True
 
     def _take(self, segment_id: str) -> None:
         if segment_id and self._logic.current:
@@ -188,3 +203,33 @@ class ObserversPart(Section):
         """Goes to where the observers differ most, in the lesion that they agree on least."""
         if self._comparison:
             self._logic.look_at(min(self._comparison.observers, key=lambda group: group.mean_dice).worst_lps_mm)
+
+
+class OtherScanPart(Section):
+    """The choice of another CT to carry to, if the scene has one, and a carried contour's change in size."""
+
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.SCENE | Changed.JOB | Changed.PHASES)
+        self._chosen = ""
+        self._scans = widgets.combo("otherScan", lambda node_id: setattr(self, "_chosen", node_id))
+        self._carry = self.button("carryToScan", panel.logic.other_scans.carry_to, self._start)
+        self._change = panel.steps.message("sizeChange")
+        self.widget = widgets.group(
+            _("Earlier or later CT"), widgets.row(self._carry, (self._scans, 1)), name="otherScans"
+        )
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        changes = [entry.size_change_text for entry in opened.selected_entries if entry.size_change] if opened else []
+        widgets.show_banner(self._change, " ".join(changes), "plain")
+        entry = self._logic.other_scans.to_carry
+        names = {node.GetID(): node.GetName() for node in self._logic.other_scans.volumes}
+        self.widget.visible = bool(names)
+        self._chosen = self._chosen if self._chosen in names else next(iter(names), "")
+        widgets.fill_combo(self._scans, names, self._chosen)
+        self._carry.text = _("Carry {name} to").format(name=entry.label if entry else _("the accepted GTV"))
+        if entry is None:
+            self._carry.enabled = False
+
+    def _start(self) -> None:
+        if node := slicer.mrmlScene.GetNodeByID(self._chosen):
+            self._logic.other_scans.carry_to(node)

@@ -1,166 +1,194 @@
-"""The selected contour: its role and name, and the tools and the slider that correct it."""
+"""The bar for the selected contour, below every step: its name, the tools that correct it, and the decision."""
 
 from functools import partial
-from typing import cast
 
 import qt
 from slicer.i18n import tr as _
 
+from LungCancerSegLib.review.listing import CORRECTED_THRESHOLD_PERCENT
 from LungCancerSegLib.analysis.contours import LOOSEST_PERCENT, TIGHTEST_PERCENT
-from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
-from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
+from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.pet import uptake_of
+from LungCancerSegLib.slicer_ui.panel.review import row_keys
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
-from LungCancerSegLib.slicer_ui.panel.table import node_short_axis_mm
+from LungCancerSegLib.slicer_ui.state.actions import Action
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
-_ROLES = {"primary": _("Primary"), "node": _("Node"), "other": _("Other")}
+_ROLES: dict[Role, str] = {"primary": _("Primary tumour"), "node": _("Lymph node"), "other": _("Other")}
+_TOOLS: dict[Tool, tuple[str, str, str]] = {
+    "click": (_("Click (C)"), _("Click a missed part, or right-click a wrong one. The model redraws."), "C"),
+    "outline": (_("Draw a slice (D)"), _("Draw the outline on one slice. The other slices follow."), "D"),
+    "brush": (_("Brush (B)"), _("Paints exactly where you drag."), "B"),
+    "eraser": (_("Eraser (E)"), _("Erases exactly where you drag."), "E"),
+    "box": (_("Keep within a box"), _("The box runs through all slices. One in a second view limits its depth."), ""),
+    "split": (_("Split in two"), _("Cuts through all slices. The other part is listed as a candidate."), ""),
+}
+"""Each tool's title, tooltip and key. Those without a key are in the menu."""
+_DECISION_PIXELS = 32
+_NAME = """
+QPushButton { color: INK; background: transparent; border: none; border-radius: 4px; padding: 4px; text-align: left }
+QPushButton:hover { background: rgba(128, 128, 128, 50) }
+QPushButton:disabled { color: gray }
+QPushButton::menu-indicator { image: none }
+"""
+_NAME_PIXELS = 150
 
 
-_HINTS: dict[Tool, str] = {
-    "click": _("Click to include, right-click to exclude. Esc leaves."),
-    "outline": _("Drag round the lesion on one slice. Esc leaves."),
-    "box": _("Drag a box for the contour to stay in. Esc leaves."),
-    "split": _("Drag a line across where two parts join. Esc leaves."),
-}
-_BUTTONS: dict[Tool, tuple[str, str, str]] = {
-    "click": (
-        _("Click (C)"),
-        _("Click a missed part, or right-click a wrong one.\nDragging includes a line; with Ctrl it excludes one."),
-        "C",
-    ),
-    "outline": (_("Draw slice (D)"), _("Draw the outline on one slice, in any view. The other slices follow."), "D"),
-    "box": (_("Box"), _("The box runs through all slices. Draw another in a second view to limit its depth."), ""),
-    "split": (_("Split"), _("Cuts the contour through all slices. The other part is listed as a candidate."), ""),
-}
-"""Each tool's title, tooltip and key."""
+class ContourBar(Section):
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.TOOL | Changed.PROMPTS)
+        logic = panel.logic
+        self._slider = qt.QSlider()
+        self._slider.setOrientation(qt.Qt.Horizontal)
+        self._slider.objectName = "threshold"
+        # Larger lies to the right, as people expect. That is the lower threshold, so the values are negative.
+        self._slider.setRange(-TIGHTEST_PERCENT, -LOOSEST_PERCENT)
+        self._slider.value = -CORRECTED_THRESHOLD_PERCENT
+        self._slider.setFocusPolicy(qt.Qt.TabFocus)
+        self._slider.connect("valueChanged(int)", self.then_redraw(lambda value: logic.set_threshold(-value)))
+        smaller, larger = (widgets.small(widgets.label(text)) for text in (_("Smaller"), _("Larger")))
+        self._slider_row = self.bind(widgets.row(smaller, (self._slider, 1), larger), logic.set_threshold)
+        accept = self.button("accept", logic.accept, lambda: logic.accept(row_keys(logic.current)))
+        reject = self.button("reject", logic.reject, lambda: logic.reject(row_keys(logic.current)))
+        panel.keys["N"] = lambda: logic.step(1, row_keys(logic.current))
+        panel.keys["P"] = lambda: logic.step(-1, row_keys(logic.current))
+        add = self._add_menu()
+        for button in (widgets.filled(accept, widgets.GREEN), reject, add):
+            button.setFixedHeight(_DECISION_PIXELS)
+            button.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Fixed)
+        self.widget = widgets.column(
+            widgets.rule(),
+            widgets.row(ContourMenu(panel).widget, (self._slider_row, 1)),
+            ToolRow(panel).widget,
+            widgets.row((accept, 3), (reject, 2), (add, 2)),
+            name="contourBar",
+        )
+        panel.steps.turned.connect(self._show_or_hide)
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        self._show_or_hide()
+        entries = opened.selected_entries if opened else []
+        if len(entries) > 1 or self._logic.tools.new_role:
+            self._slider_row.enabled = False
+        if opened and entries:
+            with widgets.silenced(self._slider):
+                entry = entries[0]
+                self._slider.value = -(entry.threshold_percent or opened.listing.default_threshold_percent(entry))
+
+    def _show_or_hide(self) -> None:
+        self.widget.visible = self._steps.current != "options"
+        self.widget.enabled = self._logic.current is not None
+
+    def _add_menu(self) -> widgets.Widget:
+        logic, start = self._logic, self._logic.start_contour
+        button = widgets.button("add", _("Add"), _("Adds a contour that the model has missed."), lambda: None)
+        menu = widgets.menu_of(self._theme.with_icon(button, "add"))
+        pick = logic.tools.start_picking
+        self.item(menu, "pick", pick.shown_as(_("Lesion, by a click"), pick.tip), icon="click")
+        node_tip = _("Then click the middle of a lymph node. Its outline stays out of the other contours.")
+        node = start.shown_as(_("Lymph node, by a click"), node_tip)
+        self.item(menu, "addNode", node, partial(start, "node", "click"), "click")
+        hand = start.shown_as(_("By hand"), _("Then paint it with the brush, or draw it on a slice."))
+        self.item(menu, "byHand", hand, partial(start, "primary", "brush"), "brush")
+        return button
+
+
+class ContourMenu(Section):
+    """Names the selected contour, and opens what is seldom done to it."""
+
+    def __init__(self, panel: PanelContext) -> None:
+        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.TOOL)
+        logic = panel.logic
+        self.widget = widgets.bold(panel.theme.styled(widgets.button("contour", "", "", lambda: None), _NAME))
+        self.widget.setFixedWidth(_NAME_PIXELS)
+        menu = widgets.menu_of(self.widget)
+        self._roles = {}
+        for role, title in _ROLES.items():
+            action = logic.set_role.shown_as(title, _("Its name follows from this."))
+            self._roles[role] = self.item(menu, f"{role}Role", action, partial(action, role))
+            self._roles[role].checkable = True
+        rename = logic.set_name.shown_as(_("Rename…"), _("Sets the name that it is exported under."))
+        self._rename = self.item(menu, "rename", rename, self._ask_name)
+        menu.addSeparator()
+        for name, each in (("merge", logic.merge), ("revert", logic.revert), ("edit", logic.edit)):
+            self.item(menu, name, each)
+
+    def refresh(self, opened: OpenReview | None) -> None:
+        entries, new_role = opened.selected_entries if opened else [], self._logic.tools.new_role
+        entry = entries[0] if len(entries) == 1 and not new_role else None
+        if new_role:
+            name = _("New node") if new_role == "node" else _("New contour")
+        elif entry:
+            name = entry.label
+        else:
+            name = _("{count} contours").format(count=len(entries)) if entries else _("No contour")
+        shown = self.widget.fontMetrics().elidedText(name, qt.Qt.ElideMiddle, _NAME_PIXELS - 28)
+        self.widget.enabled = bool(entries or new_role)
+        self.widget.accessibleName = name
+        self.widget.text = shown.replace("&", "&&") + ("  ▾" if entries or new_role else "")
+        self.widget.toolTip = widgets.as_tip(_details(opened) if opened and entry else name)
+        self._rename.enabled = entry is not None
+        for role, item in self._roles.items():
+            item.enabled, item.checked = bool(entry or new_role), role == (entry.role if entry else new_role)
+
+    def _ask_name(self) -> None:
+        if opened := self._logic.current:
+            entry = opened.selected_entry()
+            question = _("Its name in the planning system:")
+            name = widgets.ask_text(_("Rename"), question, opened.review.name_if_accepted(entry))
+            if name and opened is self._logic.current:
+                self._logic.set_name(name, entry.key)
 
 
 class ToolRow(Section):
     def __init__(self, panel: PanelContext) -> None:
-        super().__init__(panel, Changed.JOB | Changed.TOOL)
+        follows = Changed.RECORD | Changed.SELECTION | Changed.JOB | Changed.TOOL | Changed.PROMPTS | Changed.DISPLAY
+        super().__init__(panel, follows)
         logic = panel.logic
-        self._tools = {}
-        for tool, (title, tip, key) in _BUTTONS.items():
-            use = logic.use_tool.shown_as(title, tip)
-            self._tools[tool] = self.toggle(f"{tool}Tool", use, partial(self._toggle, tool))
+        self._more = panel.theme.with_icon(widgets.icon_button("moreTools", _("More tools"), lambda: None), "more")
+        self._more.checkable = True
+        self._more.setPopupMode(qt.QToolButton.InstantPopup)
+        menu = widgets.menu_of(self._more)
+        self.item(menu, "smooth", logic.smooth, icon="smooth")
+        self.item(menu, "fillHoles", logic.fill_holes, icon="fill")
+        self._buttons = {}
+        for tool, (title, tip, key) in _TOOLS.items():
+            use: Action[...] = logic.use_tool.shown_as(title, tip)
             if key:
+                self._buttons[tool] = self.toggle(f"{tool}Tool", use, partial(self._toggle, tool), tool)
                 panel.keys[key] = partial(use, tool)
-        new = logic.start_contour.shown_as(_("New"), _("Your next click or drawn slice starts another contour."))
-        self._new = self.toggle("newContour", new, partial(toggle_new, logic, "primary"))
-        buttons = [*self._tools.values(), self._new]
-        self._hint = widgets.small(widgets.paragraph("hint"))
-        self.widget = widgets.column(widgets.row(*((button, len(button.text) + 3) for button in buttons)), self._hint)
+            else:
+                self.item(menu, f"{tool}Tool", use, partial(use, tool), tool)
+        self._in_3d = self.toggle("show3d", logic.set_in_3d, icon="cube")
+        undo = self.button("undo", logic.undo, icon="undo", repeats=True)
+        redo = self.button("redo", logic.redo, icon="redo", repeats=True)
+        panel.keys |= {"Ctrl+Z": logic.undo, "Ctrl+Y": logic.redo, "Ctrl+Shift+Z": logic.redo}
+        self.widget = widgets.row(*self._buttons.values(), self._more, (qt.QWidget(), 1), self._in_3d, undo, redo)
+        self._more_icon = "more"
 
-    def refresh(self, _opened: OpenReview | None) -> None:
-        for tool, button in self._tools.items():
-            button.checked = tool == self._logic.tools.tool
-        self._new.checked = self._logic.tools.new_role is not None
-        widgets.show_banner(self._hint, self._hint_text(), "plain")
-
-    def _hint_text(self) -> str:
-        tool, new_role = self._logic.tools.tool, self._logic.tools.new_role
-        if tool == "click" and new_role:
-            return _("Click the middle of the node.") if new_role == "node" else _("Click the middle of the lesion.")
-        return _HINTS[tool] if tool else ""
+    def refresh(self, opened: OpenReview | None) -> None:
+        active = self._logic.tools.tool
+        for tool, button in self._buttons.items():
+            button.checked = tool == active
+        icon = active if active and active not in self._buttons else "more"
+        self._more.checked = icon != "more"
+        if icon != self._more_icon:
+            self._more_icon = icon
+            self._theme.with_icon(self._more, icon)
+        self._in_3d.checked = views.is_in_3d(opened.segmentation_node if opened else None)
 
     def _toggle(self, tool: Tool, on: bool) -> None:
         self._logic.use_tool(tool if on else None)
 
 
-def toggle_new(logic: LungCancerSegLogic, role: Role, on: bool) -> None:
-    if on:
-        logic.start_contour(role, "outline" if logic.tools.tool == "outline" else "click")
-    else:
-        logic.leave_tools()
-
-
-class ContourSection(Section):
-    def __init__(self, panel: PanelContext) -> None:
-        super().__init__(panel, Changed.RECORD | Changed.SELECTION | Changed.TOOL | Changed.PET)
-        logic = panel.logic
-        panel.commit_name = self.commit_name
-        self._named: tuple[OpenReview, str, str] | None = None
-        self._role = self.combo("role", lambda role: logic.set_role(cast(Role, role)))
-        self._name = qt.QLineEdit()
-        self._name.objectName, self._name.toolTip = "contourName", _("The TG-263 name that it has once accepted.")
-        self._name.connect("editingFinished()", self.commit_name)
-        self._name.connect("returnPressed()", lambda: self._name.clearFocus())
-        self._slider = qt.QSlider()
-        self._slider.setOrientation(qt.Qt.Horizontal)
-        self._slider.objectName = "threshold"
-        self._slider.setRange(LOOSEST_PERCENT, TIGHTEST_PERCENT)
-        self._slider.connect("valueChanged(int)", self.then_redraw(logic.set_threshold))
-        self._slider_row = widgets.row(widgets.label(_("Looser")), (self._slider, 1), widgets.label(_("Tighter")))
-        self.bind(self._slider_row, logic.set_threshold)
-        self._details = widgets.small(widgets.paragraph("details"))
-        edit, revert = self.button("edit", logic.edit), self.button("revert", logic.revert)
-        self._name_row = widgets.row(
-            widgets.label(_("Role")), (self._role, 1), widgets.label(_("Name")), (self._name, 1)
-        )
-        self._edit_row = widgets.row((self._slider_row, 1), widgets.narrow(edit), widgets.narrow(revert))
-        self._heading = widgets.heading("", "contour")
-        self.widget = widgets.step(self._heading, ToolRow(panel).widget, self._edit_row, self._details, self._name_row)
-
-    def commit_name(self) -> bool:
-        """Takes in the typed name, and tells whether it is valid. On some systems a click does not end the typing."""
-        if self._named is None or self._name.text.strip() == self._named[2]:
-            return True
-        return self._logic.set_name(self._name.text, self._named[1])
-
-    def refresh(self, opened: OpenReview | None) -> None:
-        entries, new_role = opened.selected_entries if opened else [], self._logic.tools.new_role
-        self.widget.visible, self.widget.enabled = opened is not None, len(entries) < 2 or bool(new_role)
-        self._edit_row.visible, self._name_row.visible = bool(entries), bool(entries or new_role)
-        self._edit_row.enabled = self._name.enabled = not new_role
-        if opened and entries and not new_role:
-            self._show(opened, entries[0])
-        else:
-            self._named, self._name.text = None, ""
-            is_new = new_role or not (opened and opened.listing.listed)
-            self._heading.text = _("New contour") if is_new else _("No contour is selected")
-            self._details.text = _("Empty so far.")
-            widgets.fill_combo(self._role, _ROLES, new_role or "primary")
-        self._details.visible = bool(entries)
-
-    def _show(self, opened: OpenReview, entry: Entry) -> None:
-        self._heading.text = _("Correct {name}").format(name=entry.label)
-        widgets.fill_combo(self._role, _ROLES, entry.role)
-        named = (opened, entry.key, opened.review.name_if_accepted(entry))
-        if named != self._named:
-            self._named, self._name.text = named, named[2]
-        with widgets.silenced(self._slider):
-            self._slider.value = entry.threshold_percent or opened.listing.default_threshold_percent(entry)
-        self._details.text = _details(opened, entry)
-
-
-def _details(opened: OpenReview, entry: Entry) -> str:
+def _details(opened: OpenReview) -> str:
+    entry = opened.selected_entry()
+    lines = [_("Exported as {name}, once accepted.").format(name=opened.review.name_if_accepted(entry))]
     if entry.igtv_of:
-        return _("The union of the phases, with no margin. It follows them, and keeps what you correct here.")
-    if entry.measurements.mean_hu is None:
-        return _("Empty so far.")
-    short_mm = node_short_axis_mm(entry)
-    size = [_("Short axis {mm:.0f} mm.").format(mm=short_mm)] if short_mm else []
-    if entry.size_change:
-        size.append(entry.size_change_text)
-    if (uptake := uptake_of(opened, entry)) and uptake.suv_max is not None:
-        size.append(_("SUVmean {mean:.1f}.").format(mean=uptake.suv_mean))
-    return " ".join([*size, _("Mean {hu:.0f} HU.").format(hu=entry.measurements.mean_hu), _slider_state(opened, entry)])
-
-
-def _slider_state(opened: OpenReview, entry: Entry) -> str:
-    if not entry.can_slide:
-        if not entry.hand_edited:
-            return _("The slider needs a click first.")
-        began_empty = not (entry.sources or entry.adopted or entry.prompt_count)
-        how = _("Drawn by hand") if began_empty else _("Edited by hand")
-        return _("{how}: the slider needs a click first.").format(how=how)
-    if entry.threshold_percent:
-        return _("Threshold {percent} %.").format(percent=entry.threshold_percent)
-    if entry.corrected:
-        return _("Prompts: {count}.").format(count=entry.prompt_count)
-    return _("Threshold {percent} %, the model's own.").format(percent=opened.listing.default_threshold_percent(entry))
+        lines.append(_("The union of the phases, with no margin. It follows them, and keeps what you correct here."))
+    if entry.measurements.mean_hu is not None:
+        lines.append(_("Mean {hu:.0f} HU.").format(hu=entry.measurements.mean_hu))
+    return "\n".join(lines)

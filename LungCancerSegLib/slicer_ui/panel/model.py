@@ -38,11 +38,10 @@ class SpeedUp(Section):
         super().__init__(panel, Changed.RECORD | Changed.JOB | Changed.MODEL)
         self._trial_failed = False
         self._look_at_packages()
-        reason = widgets.paragraph("speedUpReason")
-        widgets.show_banner(reason, _GPU_REASON, "plain")
+        self._reason = panel.steps.message("speedUpReason", "review")
         self._accept = widgets.button("speedUp", _GPU_TITLE, "", self.set_up_gpu)
-        decline = widgets.button("notNow", _("Not now"), _("It stays under Model and device."), self._decline)
-        self.widget = widgets.column(reason, widgets.row(self._accept, decline))
+        decline = widgets.button("notNow", _("Not now"), _("It stays under Options."), self._decline)
+        self.widget = widgets.row(self._accept, decline)
 
     @property
     def offers_gpu(self) -> bool:
@@ -51,7 +50,8 @@ class SpeedUp(Section):
     def refresh(self, opened: OpenReview | None) -> None:
         activity = self._logic.activity
         has_run = bool(opened and (opened.listing.runs or (activity and activity.review is opened)))
-        self.widget.visible = self.offers_gpu and has_run and not settings.read("SpeedUpOffered")
+        self.widget.visible = is_offered = self.offers_gpu and has_run and not settings.read("SpeedUpOffered")
+        widgets.show_banner(self._reason, _GPU_REASON if is_offered else "", "plain")
         self._accept.enabled = activity is None
 
     def try_gpu(self) -> None:
@@ -92,7 +92,7 @@ class SpeedUp(Section):
         self._logic.events.send(Changed.MODEL)
 
 
-class ModelSection(Section):
+class ModelOptions(Section):
     def __init__(self, panel: PanelContext, speed_up: SpeedUp) -> None:
         super().__init__(panel, Changed.JOB | Changed.WORKLIST | Changed.MODEL)
         self._speed_up = speed_up
@@ -105,13 +105,12 @@ class ModelSection(Section):
         cpu_tip = _("Installs OpenVINO (about 60 MB), which makes runs on the CPU faster.")
         self._cpu = widgets.button("cpuSetUp", _("Speed up the CPU…"), cpu_tip, speed_up.set_up_cpu)
         again_tip = _("Searches the whole CT with the chosen model. Whatever you have decided or edited is kept.")
-        self._again = self.button(
-            "runAgainInBatch", panel.logic.run.shown_as(_("Run again on this patient"), again_tip)
-        )
+        self._again = self.button("runAgain", panel.logic.run.shown_as(_("Run again"), again_tip), self._run_again)
         self._card = qt.QTextBrowser()
         self._card.objectName, self._card.openLinks = "card", False
         self._card.setFixedHeight(_CARD_PIXELS)
-        body = widgets.column(
+        self.widget = widgets.group(
+            _("Model and device"),
             widgets.row(widgets.label(_("Model")), (self._model, 1), self._add),
             widgets.row(widgets.label(_("Device")), (self._device, 1), (self._in_use, 1)),
             self._again,
@@ -119,12 +118,10 @@ class ModelSection(Section):
             self._cpu,
             self._card,
         )
-        self.widget = widgets.section("models", _("Model and device"), body, collapsed=True)
 
     def refresh(self, _opened: OpenReview | None) -> None:
         for widget in (self._model, self._device, self._gpu, self._cpu):
             widget.enabled = self._logic.activity is None
-        self._again.visible = self._logic.worklist.current is not None  # the batch's row takes the other one's place
         self._in_use.text = self._logic.device
         self._gpu.visible, self._cpu.visible = self._speed_up.offers_gpu, self._speed_up.offers_cpu
         chosen = settings.read("Model"), settings.device()
@@ -144,6 +141,10 @@ class ModelSection(Section):
         settings.write(setting, value)
         self._logic.warm_up()
         self._speed_up.try_gpu()
+
+    def _run_again(self) -> None:
+        self._steps.show("review")
+        self._logic.run()
 
     def _ask(self) -> None:
         if folder := widgets.ask_folder(_("Choose the model's folder")):

@@ -27,7 +27,7 @@ class Panel:
             "LungCancerSeg needs Python packages that Slicer does not include: onnxruntime, msgspec, nibabel and, "
             "on Windows and Linux, openvino. That is about 90 MB from pypi.org. "
             "Slicer's own packages are not changed.\n\n"
-            "After that it works offline, and your images never leave this computer."
+            "After that it works offline, and your images never leave this computer. It is for research use only."
         )
         install = widgets.button(
             "install", _("Install…"), _("Slicer asks once more before it installs."), self._install
@@ -35,11 +35,11 @@ class Panel:
         self._setup = widgets.column(
             widgets.paragraph("welcome", welcome), widgets.filled(install, widgets.BLUE), self._message
         )
-        self._body = widgets.column(self._setup)
-        warning = widgets.paragraph("caution", _("Research use only. Check every contour on every slice."))
-        self.widget = widgets.column(self._body, widgets.small(warning))
-        # Slicer makes the panel as wide as a module would like to be, which one long name can make enormous.
-        self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+        self._setup.layout().addStretch(1)
+        self.widget = widgets.column(self._setup)
+        # Slicer makes the panel as large as a module would like to be. This one takes whatever room there is.
+        self.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Expanding)
+        self.widget.layout().setContentsMargins(6, 0, 2, 2)
         self.widget.setMinimumWidth(_NARROWEST_PIXELS)
         self._build_if_ready()
 
@@ -69,4 +69,4 @@ class Panel:
 
             self.sections = Sections()
             self._setup.hide()
-            self._body.layout().addWidget(self.sections.widget)
+            self.widget.layout().addWidget(self.sections.widget)

@@ -1,6 +1,23 @@
-"""The sections of the panel, top to bottom in the order of the work, and its keys."""
+"""The whole panel and its keys. Only the step in the middle ever changes its contents.
+
+┌───────────────────────────────────────────┐
+│ Patient                              Date │  header.py
+│ CT, or the batch's patients               │
+│ Review  Motion  PET  Compare      Options │  steps.py
+├───────────────────────────────────────────┤
+│ One step: the list, the phases, …         │
+├───────────────────────────────────────────┤
+│ Selected contour ▾     Smaller ─o─ Larger │  contour.py
+│ Tools                       3D  Undo Redo │
+│ Accept            Reject          Add ▾   │
+│ Messages                                  │  messages.py
+├───────────────────────────────────────────┤
+│ Volume · Dice                      Export │  export.py
+└───────────────────────────────────────────┘
+"""
 
 from collections.abc import Callable
+from functools import partial
 
 import qt
 import slicer
@@ -9,59 +26,73 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.slicer_ui.logic import LungCancerSegLogic
 from LungCancerSegLib.slicer_ui.mrml.repeats import DebouncedKey
 from LungCancerSegLib.slicer_ui.panel import widgets
-from LungCancerSegLib.slicer_ui.panel.breathing import BreathingSection, OtherScanSection
-from LungCancerSegLib.slicer_ui.panel.candidates import CandidatesSection
-from LungCancerSegLib.slicer_ui.panel.compare import CompareSection
-from LungCancerSegLib.slicer_ui.panel.contour import ContourSection
+from LungCancerSegLib.slicer_ui.panel.batch import ask_for_batch
+from LungCancerSegLib.slicer_ui.panel.breathing import MotionStep
+from LungCancerSegLib.slicer_ui.panel.commissioning import CommissioningOptions
+from LungCancerSegLib.slicer_ui.panel.compare import CompareStep
+from LungCancerSegLib.slicer_ui.panel.contour import ContourBar
 from LungCancerSegLib.slicer_ui.panel.export import ExportSection
-from LungCancerSegLib.slicer_ui.panel.feedback import OriginSection
-from LungCancerSegLib.slicer_ui.panel.model import ModelSection, SpeedUp
-from LungCancerSegLib.slicer_ui.panel.pet import PetRow
-from LungCancerSegLib.slicer_ui.panel.run import RunSection
-from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
-from LungCancerSegLib.slicer_ui.panel.view import SelectionInSight, ViewRow
+from LungCancerSegLib.slicer_ui.panel.header import Header
+from LungCancerSegLib.slicer_ui.panel.messages import MessageBox
+from LungCancerSegLib.slicer_ui.panel.model import ModelOptions, SpeedUp
+from LungCancerSegLib.slicer_ui.panel.pet import PetStep
+from LungCancerSegLib.slicer_ui.panel.review import ReviewStep
+from LungCancerSegLib.slicer_ui.panel.section import PanelContext
+from LungCancerSegLib.slicer_ui.panel.steps import Steps
+from LungCancerSegLib.slicer_ui.panel.theme import Theme
+from LungCancerSegLib.slicer_ui.panel.view import SelectionInSight, ViewOptions
 from LungCancerSegLib.slicer_ui.state.events import Changed
-from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import Notice
 
-_SHORT_WINDOW_PIXELS = 1000
+_SLICERS_OWN_PARTS = {1000: ("DataProbeCollapsibleWidget",), 800: ("HelpCollapsibleButton", "LogoLabel")}
+"""What Slicer shows around a module, by the height of the window in pixels below which it is put away."""
 
 
 class Sections:
     def __init__(self) -> None:
         logic = self.logic = LungCancerSegLogic()
-        panel = PanelContext(logic)
+        self._theme = Theme()
+        steps = Steps(self._theme)
+        panel = PanelContext(logic, self._theme, steps)
         self._sight = SelectionInSight(logic)
-        self._folded_probe: widgets.Widget = None
-        self._speed_up, self._export, run = SpeedUp(panel), ExportSection(panel), RunSection(panel)
-        self.widget = widgets.column(
-            run.widget,
-            BreathingSection(panel).widget,
-            run.start,
-            CandidatesSection(panel).widget,
-            StatusLine(panel).widget,
-            ContourSection(panel).widget,
-            PetRow(panel).widget,
-            self._export.widget,
-            OtherScanSection(panel).widget,
-            self._speed_up.widget,
-            ViewRow(panel).widget,
-            CompareSection(panel).widget,
-            OriginSection(panel).widget,
-            ModelSection(panel, self._speed_up).widget,
+        self._put_away: list[widgets.Widget] = []
+        header, messages, motion, compare = Header(panel), MessageBox(panel), MotionStep(panel), CompareStep(panel)
+        self._speed_up, export = SpeedUp(panel), ExportSection(panel, motion.planning)
+        steps.add_page("review", ReviewStep(panel).widget, self._speed_up.widget)
+        steps.add_page("motion", motion.widget)
+        steps.add_page("pet", PetStep(panel).widget)
+        steps.add_page("compare", compare.widget)
+        steps.add_page("check", export.check.widget)
+        batch = logic.worklist.open
+        open_batch = widgets.button("anotherBatch", batch.title, batch.tip, partial(ask_for_batch, logic.worklist))
+        steps.add_page(
+            "options",
+            export.options,
+            ViewOptions(panel).widget,
+            widgets.group(_("Open"), widgets.row((compare.opener, 1), (open_batch, 1))),
+            CommissioningOptions(panel).widget,
+            ModelOptions(panel, self._speed_up).widget,
         )
+        step = widgets.column(steps.tabs, widgets.rule(), (steps.pages, 1), ContourBar(panel).widget)
+        step.layout().setSpacing(0)
+        step.layout().setContentsMargins(0, 0, 0, 2)
+        step.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Ignored)
+        step.setMinimumHeight(step.minimumSizeHint.height())
+        self.widget = widgets.column(header.widget, (step, 11), (messages.widget, 2), export.widget)
+        self._watcher = widgets.Watcher(self.widget, [qt.QEvent.PaletteChange], lambda _event: self._follow_style())
         for key in (logic.accept.key, logic.reject.key):
             panel.keys[key] = DebouncedKey(getattr(qt.Qt, f"Key_{key}"), panel.keys[key]).press
         self._shortcuts = [self._shortcut(key, run) for key, run in panel.keys.items()]
         self._escape = self._shortcut(logic.leave_tools.key, logic.leave_tools)
         logic.events.draw_on(Changed.TOOL | Changed.PHASES, self._offer_escape)
+        steps.show("review")
         logic.events.redraw()
 
     def enter(self) -> None:
         self.logic.layout.enter()
         self.logic.strip.enter()
         self._sight.set_panel_shown(True)
-        self._fold_data_probe()
+        self._make_room()
+        self._follow_style()
         self.logic.references.find_files_again()  # one may have been imported meanwhile
         if self.logic.worker_pid is None:
             self.logic.warm_up()
@@ -70,24 +101,29 @@ class Sections:
 
     def exit(self) -> None:
         self._sight.set_panel_shown(False)
-        if self._folded_probe:
-            self._folded_probe.collapsed, self._folded_probe = False, None
+        for part in self._put_away:
+            part.visible = True
+        self._put_away = []
         self.logic.leave_tools()
         self.logic.strip.exit()
         self.logic.layout.exit()
 
     def close(self) -> None:
         self.exit()
-        self._export.close()
         self.logic.close()
 
-    def _fold_data_probe(self) -> None:
-        """Makes room in a short window. The user can open the probe again."""
-        window = slicer.util.mainWindow()
-        if window and window.height < _SHORT_WINDOW_PIXELS:
-            probe = window.findChild("ctkCollapsibleButton", "DataProbeCollapsibleWidget")
-            if probe and not probe.collapsed:
-                probe.collapsed, self._folded_probe = True, probe
+    def _follow_style(self) -> None:
+        if self._theme.follow_style():
+            self.logic.events.redraw()
+
+    def _make_room(self) -> None:
+        """Puts Slicer's Data Probe, help and logo away while the panel is shown in a low window."""
+        if window := slicer.util.mainWindow():
+            names = [name for pixels, each in _SLICERS_OWN_PARTS.items() if window.height < pixels for name in each]
+            for part in filter(None, (window.findChild(qt.QWidget, name) for name in names)):
+                if not part.isHidden():
+                    part.hide()
+                    self._put_away.append(part)
 
     def _offer_escape(self) -> None:
         """Leaves Esc to Slicer, unless there is something for it to end."""
@@ -101,19 +137,3 @@ class Sections:
         shortcut.setContext(qt.Qt.ApplicationShortcut)
         shortcut.connect("activated()", lambda: run())
         return shortcut
-
-
-class StatusLine(Section):
-    """The status. It lies below the list, so that neither the rows nor Accept move under the mouse."""
-
-    def __init__(self, panel: PanelContext) -> None:
-        super().__init__(panel, Changed.STATUS | Changed.JOB | Changed.TOOL)
-        self.widget = widgets.small(widgets.paragraph("notice"))
-
-    def refresh(self, opened: OpenReview | None) -> None:
-        notice = self._logic.notice
-        if self._logic.tools.is_picking:
-            notice = Notice(_("Click the lesion in a slice view. Esc cancels."))
-        elif opened is None and not notice.text and not self._logic.activity:
-            notice = Notice(_("Load a chest CT, or try the sample."))
-        widgets.show_banner(self.widget, notice.text, notice.tone)

@@ -1,4 +1,4 @@
-"""What the views show: windows, outlines, 3D, and the selected contour, which Accept, Reject and the tools act on."""
+"""What the views show: the layout, windows, outlines, and the selected contour."""
 
 from functools import partial
 
@@ -14,20 +14,18 @@ from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
-class ViewRow(Section):
+class ViewOptions(Section):
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.RECORD | Changed.SCENE | Changed.DISPLAY)
         logic = panel.logic
-        lung = self._window_button("lung", _("Lung"), LUNG_WINDOW, "L")
-        mediastinum = self._window_button("mediastinum", _("Mediastinum"), MEDIASTINAL_WINDOW, "M")
-        self._outline, self._in_3d = self.toggle("outline", logic.set_outlined), self.toggle("show3d", logic.set_in_3d)
-        buttons = widgets.row((lung, 2), (mediastinum, 3), (self._outline, 2), (self._in_3d, 2))
-        self.widget = widgets.step(widgets.heading(_("View")), buttons)
+        lung = self._window_button("lung", _("Lung window"), LUNG_WINDOW, "L")
+        mediastinum = self._window_button("mediastinum", _("Mediastinal window"), MEDIASTINAL_WINDOW, "M")
+        self._layout, self._outline = self.tick("ownLayout", logic.layout.use), self.tick("outline", logic.set_outlined)
+        self.widget = widgets.group(_("View"), self._layout, self._outline, widgets.row((lung, 1), (mediastinum, 1)))
 
     def refresh(self, opened: OpenReview | None) -> None:
-        node = opened.segmentation_node if opened else None
-        self.widget.visible = opened is not None
-        self._outline.checked, self._in_3d.checked = views.is_outlined(node), views.is_in_3d(node)
+        self._layout.checked = self._logic.layout.is_wanted
+        self._outline.checked = views.is_outlined(opened.segmentation_node if opened else None)
 
     def _window_button(self, name: str, title: str, window_hu: tuple[float, float], key: str) -> widgets.Widget:
         width, level = window_hu

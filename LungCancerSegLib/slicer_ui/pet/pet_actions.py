@@ -77,7 +77,7 @@ class PetActions(Feature):
 
         return self._scene.change(choose)
 
-    @action(_("Yes"), needs=[open_review])
+    @action(_("Yes, use this PET"), needs=[open_review])
     def confirm(self) -> bool:
         """Records that the chosen PET goes with this CT and, if it has no DICOM header, that it holds SUV."""
 

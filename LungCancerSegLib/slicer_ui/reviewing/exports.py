@@ -12,7 +12,8 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, ExportContent, ExportOptions
 from LungCancerSegLib.review.listing import Listing
-from LungCancerSegLib.slicer_ui.mrml import dicom_source
+from LungCancerSegLib.slicer_ui.mrml import dicom_source, geometry
+from LungCancerSegLib.slicer_ui.mrml.scene import is_in_scene
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action
 from LungCancerSegLib.slicer_ui.state.events import INTERACTION, Changed, Signal
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
@@ -40,6 +41,7 @@ class Exports(Feature):
         self.would_lose: Signal[[str]] = Signal()
         self._check: _Check | None = None
         self._events.on(Changed.REVIEW | Changed.RECORD | Changed.EXPORT | INTERACTION, self._check_again_if_due)
+        self._events.on(Changed.REVIEW | Changed.SCENE | Changed.PHASES, self._find_series_if_due)
 
     @property
     def concerns(self) -> tuple[Concern, ...]:
@@ -63,7 +65,7 @@ class Exports(Feature):
                 reference_use=opened.reference.use,
                 pet=opened.pet.figures(opened.listing) if opened.pet else None,
             )
-            request = jobs.ExportReview(content, replace(options, dicom_folder=dicom_folder))
+            request = jobs.ExportReview(content, replace(options, dicom_folder=dicom_folder, label=_label(opened)))
             written = partial(self._written, opened, opened.contents, len(opened.listing.in_state("pending")))
             if options.with_phases and opened.record.igtvs:
                 steps = _with_phases(request, opened, self._scene.linked_reviews(opened))
@@ -82,6 +84,22 @@ class Exports(Feature):
         self._events.add(Changed.EXPORT)
         self._scene.say("")
         return True
+
+    def _find_series_if_due(self) -> None:
+        """Asks whether the CT is still that of its DICOM files, so that the user knows before the review."""
+        opened = self._scene.planning or self._scene.current
+        if opened is None or opened.was_series_sought or self._session.is_playing() or not is_in_scene(opened.ct_node):
+            return
+        is_uneven = geometry.is_acquisition_transform(opened.ct_node.GetParentTransformNode(), opened.review.ct)
+        if is_uneven or not dicom_source.dicom_folder(opened.dicom_node):  # an uneven one is straightened first
+            return
+
+        def arrived(has_series: bool) -> None:
+            opened.lacks_series = not has_series
+            self._events.send(Changed.EXPORT)
+
+        opened.was_series_sought = True
+        self._runner.submit(Job(jobs.HasSeries(), arrived, lambda _error: None), opened)
 
     def _check_again_if_due(self) -> None:
         """Checks a changed review again, so that each concern leaves the list when it has been put right."""
@@ -128,6 +146,11 @@ class Exports(Feature):
         self._scene.say("\n".join(lines), "warning" if len(lines) > 1 else "good")
         self.review_exported.emit(opened)
         self.exported.emit(Path(folder))
+
+
+def _label(opened: OpenReview) -> str:
+    """The patient's ID, never the name. A CT without a DICOM header goes by its own name in Slicer."""
+    return opened.patient.patient_id if opened.patient else opened.ct_node.GetName() or ""
 
 
 def _with_phases(

@@ -63,9 +63,13 @@ class Searches(Feature):
             views.set_window(opened.ct_node, LUNG_WINDOW)
         known = {entry.key for entry in opened.listing.listed}
         keys = opened.review.add_run(run)
-        pending = [key for key in keys if key in {entry.key for entry in opened.listing.in_state("pending")}]
+        pending = [entry for entry in opened.listing.in_state("pending") if entry.key in keys]
+        likeliest = max(pending, key=lambda entry: opened.listing.confidence(entry) or 0, default=None)
         # A search must not move the selection to a contour that has been decided.
-        opened.selected = (keys if run.prompt else pending)[:1] or opened.selected
+        if run.prompt:
+            opened.selected = keys[:1]
+        elif likeliest:
+            opened.selected = [likeliest.key]
         if opened is not self._scene.current:
             done = _("The run on {ct} is done. Choose it to review.")
             self._scene.say(done.format(ct=opened.ct_node.GetName()))
@@ -83,6 +87,8 @@ class UnlikelyRing(Feature):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
+        self.rank: int | None = None
+        """The rank of the finding that is ringed."""
         self._overlay = Overlay(self._ring_in)
         self._shown_with: object = None
         self._centre_ras, self._radius_mm = np.zeros(3), 0.0
@@ -105,14 +111,17 @@ class UnlikelyRing(Feature):
             voxels_lps_mm = found.mask.grid.to_lps(np.argwhere(found.mask.array))
             self._centre_ras = np.array(to_world_ras(opened.ct_node, centre_lps_mm.tolist()))
             self._radius_mm = float(np.linalg.norm(voxels_lps_mm - centre_lps_mm, axis=1).max()) + _MARGIN_MM
-            self._shown_with = self._situation()
+            self._shown_with, self.rank = self._situation(), rank
+            self._events.add(Changed.SELECTION)
             self._overlay.show()
 
         return self._scene.change(show)
 
     def hide(self) -> None:
-        self._shown_with = None
-        self._overlay.hide()
+        if self.rank is not None:
+            self._shown_with = self.rank = None
+            self._overlay.hide()
+            self._events.send(Changed.SELECTION)
 
     def _hide_if_outdated(self) -> None:
         if self._shown_with and self._shown_with != self._situation():

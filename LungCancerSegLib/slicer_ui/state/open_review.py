@@ -63,7 +63,9 @@ class OpenReview:
             self.warning = f"{warning} {standard}".strip()
         self.exported: tuple[object, str] | None = None
         self.contour_files: tuple[ContourFileChoice, ...] = ()
-        self.were_files_sought = False
+        self.were_files_sought = self.was_series_sought = False
+        self.lacks_series = False
+        """Whether the CT has DICOM files, but no longer lies on their grid, as after cropping."""
         self.pet: PlacedPet | None = None
         self.selected = self._first_selection()
         """The selected keys. It is empty rather than hold an accepted contour that the user has not turned to."""
@@ -241,18 +243,20 @@ class OpenReview:
             self._save_state.saved = self.record
 
     def _first_selection(self) -> list[str]:
-        """The selection that the scene has saved, or else the largest contour. Never a rejected one."""
+        """The selection that the scene has saved, or else the first contour to review. Never a rejected one."""
         kept = [entry.key for entry in self.listing.listed if entry.is_kept]
         saved = json.loads(self.stored.attribute(mrml_keys.SELECTED) or "[]")
-        return [key for key in saved if key in kept] or kept[:1]
+        first = self.listing.first_to_review
+        return [key for key in saved if key in kept] or ([first.key] if first else [])
 
     def _keep_selection_listed(self) -> None:
         """Drops contours that have gone from the selection. Only a pending one takes their place."""
         self._is_deselected = self._is_deselected and not self.selected
         if not self._is_deselected:
             listed = {entry.key for entry in self.listing.listed}
-            pending = [entry.key for entry in self.listing.in_state("pending")]
-            self.selected = [key for key in self.selected if key in listed] or pending[:1]
+            self.selected = [key for key in self.selected if key in listed]
+            if not self.selected and (first := self.listing.first_to_review) and first.state == "pending":
+                self.selected = [first.key]
 
     @cached_property
     def _sha256_of_voxels(self) -> str:

@@ -12,6 +12,7 @@ from LungCancerSegLib.review.record import Fingerprint
 from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, views
 from LungCancerSegLib.slicer_ui.mrml.dicom_source import dicom_folder, remember_folder
 from LungCancerSegLib.slicer_ui.mrml.patients import note_patient
+from LungCancerSegLib.slicer_ui.mrml.pet_nodes import note_header
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.state.actions import Session
 from LungCancerSegLib.slicer_ui.state.job_runner import Step, Steps
@@ -55,6 +56,7 @@ def open_image(scene: SceneWatcher, ct_node: Node, frame: str, stage: str, share
 def _remember_source(opened: OpenReview) -> None:
     remember_folder(opened.voxels_node)
     note_patient(opened.voxels_node, opened.patient)
+    note_header(opened.voxels_node)
 
 
 def _straightened_copy(opened: OpenReview, ct: Volume) -> Node:

@@ -122,5 +122,5 @@ class ShownCase:
 
 
 def _show_first(opened: OpenReview) -> None:
-    entries = opened.listing.in_state("pending") or opened.listing.in_state("accepted")
-    opened.show([entry.key for entry in entries[:1]])
+    if first := opened.listing.first_to_review:
+        opened.show([first.key])

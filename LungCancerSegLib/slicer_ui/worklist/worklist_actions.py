@@ -103,7 +103,7 @@ class Worklist(Feature):
         self._scene.say(_("Opening the batch…"))
         return True
 
-    @action("✕", _("Closes the batch. Every review is saved."))
+    @action(_("Close the batch"), _("Closes the batch. Every review is saved."))
     def close(self, even_if_unsaved: bool = False) -> bool:
         """Closes the batch. A review that could not be saved stays in the scene."""
         if self.shown and self.is_working():

@@ -11,13 +11,12 @@ from LungCancerSegLib.review.listing import Entry, Listing
 from LungCancerSegLib.review.record import RATINGS, REASONS, Rating, Reason
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
-from LungCancerSegLib.slicer_ui.panel.table import EARLIER_MARK
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 
 
-class FeedbackRow(Section):
+class CommissioningOptions(Section):
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, Changed.RECORD | Changed.SELECTION)
         self._opened: OpenReview | None = None
@@ -28,12 +27,20 @@ class FeedbackRow(Section):
         self._rating.toolTip = _("Optional: how usable the model's output was, for commissioning.")
         self._reason = self.combo("reason", self._give_reason)
         self._reason.toolTip = _("Optional: why you rejected the selected candidate, or else the last one.")
-        self.widget = widgets.row((self._rating, 2), (self._reason, 3))
+        reviewer = qt.QLineEdit(settings.reviewer())
+        reviewer.objectName, reviewer.toolTip = "reviewer", _("Recorded with each decision from now on.")
+        reviewer.connect("textEdited(QString)", lambda name: settings.write("Reviewer", name.strip()))
+        self._origin = panel.theme.quiet(widgets.small(widgets.paragraph("origin")))
+        who = widgets.row(widgets.label(_("Reviewer")), (reviewer, 1))
+        self.widget = widgets.group(_("For the record"), who, self._rating, self._reason, self._origin)
 
     def refresh(self, opened: OpenReview | None) -> None:
         subjects = self._follow_rejections(opened)
         self._subjects = [entry.key for entry in subjects]
-        self.widget.visible = bool(opened and any(image.runs for image in opened.record.images.values()))
+        has_run = bool(opened and any(image.runs for image in opened.record.images.values()))
+        self._rating.visible = self._reason.visible = has_run
+        self._origin.text = _origin(opened.listing) if opened else ""
+        self._origin.visible = bool(self._origin.text)
         if opened is None:
             return
         rating = rating_of(opened.record.images.values())
@@ -64,21 +71,6 @@ class FeedbackRow(Section):
             self._logic.give_reason(cast(Reason, reason), self._subjects)
 
 
-class OriginSection(Section):
-    def __init__(self, panel: PanelContext) -> None:
-        super().__init__(panel, Changed.RECORD)
-        self._origin = widgets.small(widgets.paragraph("origin"))
-        reviewer = qt.QLineEdit(settings.reviewer())
-        reviewer.objectName, reviewer.toolTip = "reviewer", _("Recorded with each decision from now on.")
-        reviewer.connect("textEdited(QString)", lambda name: settings.write("Reviewer", name.strip()))
-        self.widget = widgets.column(widgets.row(widgets.label(_("Reviewer")), (reviewer, 1)), self._origin)
-
-    def refresh(self, opened: OpenReview | None) -> None:
-        self.widget.visible = opened is not None
-        self._origin.text = _origin(opened.listing) if opened else ""
-        self._origin.visible = bool(self._origin.text)
-
-
 def _origin(listing: Listing) -> str:
     run = listing.last_search
     if run is None:
@@ -88,6 +80,4 @@ def _origin(listing: Listing) -> str:
     if run.hidden_specks:
         hidden = _("Hidden specks under {floor:g} cm³: {count}.")
         lines.append(hidden.format(floor=run.min_volume_cm3, count=run.hidden_specks))
-    if any(listing.origin(entry) == "earlier search" for entry in listing.listed):
-        lines.append(_("{mark} Kept from an earlier run.").format(mark=EARLIER_MARK))
     return " ".join(lines)
