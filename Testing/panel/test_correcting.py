@@ -1,9 +1,8 @@
 """Correcting contours with the mouse, one prompt at a time."""
 
 import json
-import zipfile
-
 import re
+import zipfile
 
 import numpy as np
 import pytest

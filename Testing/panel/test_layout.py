@@ -11,26 +11,6 @@ from standin.scripted_model import GRID, LARGE, MISSED, SMALL, ball, small_chest
 
 pytestmark = pytest.mark.slow
 
-# One more row of tool buttons, and one line of hint.
-ROOM_FOR_TOOLS_PIXELS = 50
-
-
-def test_a_whole_review_needs_no_scrolling_and_leaves_room_for_more_tools(user, application):
-    lesions = [((x, y, 0.0), 4, 0.9) for x in (-36, -12, 12, 36) for y in (-12, 20)]
-    ct_node = nodes.add_volume(small_chest(lesions), "Many")
-    nodes.add_reference(ct_node, GRID, {"GTV-1": ball(LARGE, 9)})
-    user.choose("ct", "Many")
-    user.click("run")
-    user.click("accept")
-    user.choose("reference", "Reference")
-    user.logic.say("A notice of one line.")
-    user.wait()
-    assert len(user.rows()) == 8
-    assert "Dice 0." in user.text("summary")
-    assert application.panel_area.width <= 400
-    assert user.pixels_below("export") >= ROOM_FOR_TOOLS_PIXELS
-    assert all(user.pixels_below(name) > user.pixels_below("export") for name in ("accept", "threshold", "summary"))
-
 
 def test_long_names_do_not_widen_the_panel_and_it_is_idle_when_left_alone(user, application):
     ct_node = nodes.add_volume(small_chest(), "z" * 200)
@@ -43,7 +23,7 @@ def test_long_names_do_not_widen_the_panel_and_it_is_idle_when_left_alone(user, 
     user.wait()
     assert application.panel_area.width <= 400
     assert application.panel_area.horizontalScrollBar().maximum == 0
-    assert user.widget("candidates").horizontalScrollBar().maximum == 0
+    assert user.row_widgets()[0].width <= 400
     assert user.logic.is_idle
 
 

@@ -66,7 +66,9 @@ class RandomUser:
 
     def prompt(self):
         user, mouse = self.user, ViewMouse(self.user)
-        button = self.random.choice(["clickTool", "clickTool", "outlineTool", "boxTool", "splitTool", "addNode", "brushTool"])
+        button = self.random.choice(
+            ["clickTool", "clickTool", "outlineTool", "boxTool", "splitTool", "addNode", "brushTool"]
+        )
         if not user.can_use(button):
             return
         if not user.widget(button).checked:
@@ -103,7 +105,9 @@ class RandomUser:
 def assert_scene_and_list_agree(user):
     entries, node = user.logic.candidates, user.opened.segmentation_node
     assert sorted(node.GetSegmentation().GetSegmentIDs()) == sorted(entry.key for entry in entries)
-    assert sorted((row[0], row[1].lower().replace("to review", "pending")) for row in user.rows()) == sorted((e.label, e.state) for e in entries)
+    assert sorted((row[0], row[1].lower().replace("to review", "pending")) for row in user.rows()) == sorted(
+        (e.label, e.state) for e in entries
+    )
     for entry in entries:
         segment, due = node.GetSegmentation().GetSegment(entry.key), entry.as_segment()
         assert (segment.GetName(), segment.GetColor()) == (due.name, pytest.approx(due.colour, abs=0.01))

@@ -38,7 +38,11 @@ def test_a_scene_of_release_0_2_opens_whole_and_can_be_worked_on(user, tmp_path)
 
 def test_a_scene_of_release_0_3_opens_whole(user):
     user.reopen(STORED / "format-2" / "scene.mrb")
-    rows = [["GTVp", "Accepted", "5.7 cm³"], ["Candidate 2", "Rejected", "0.59 cm³"], ["Candidate 3", "To review", "0.84 cm³"]]
+    rows = [
+        ["GTVp", "Accepted", "5.7 cm³"],
+        ["Candidate 2", "Rejected", "0.59 cm³"],
+        ["Candidate 3", "To review", "0.84 cm³"],
+    ]
     assert ([row[:3] for row in user.rows()], user.text("notice")) == (rows, "")
     user.click("revert")
     assert user.rows()[0][:2] == ["GTVp draft", "To review"]

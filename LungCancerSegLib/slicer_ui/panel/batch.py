@@ -12,7 +12,6 @@ from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.worklist.worklist_actions import Worklist
-from LungCancerSegLib.review.worklist_case import ReviewStatus, WorklistRow
 
 _STATUSES: dict[ReviewStatus, str] = {
     "to review": _("to review"),

@@ -5,8 +5,8 @@ from functools import partial
 import qt
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.review.listing import CORRECTED_THRESHOLD_PERCENT
 from LungCancerSegLib.analysis.contours import LOOSEST_PERCENT, TIGHTEST_PERCENT
+from LungCancerSegLib.review.listing import CORRECTED_THRESHOLD_PERCENT
 from LungCancerSegLib.review.naming import Role
 from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
 from LungCancerSegLib.slicer_ui.mrml import views

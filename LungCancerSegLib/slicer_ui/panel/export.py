@@ -110,7 +110,7 @@ class ExportSection(Section):
         widgets.fill_combo(self._into, choices | {"": new.format(count=len(sets))}, into)
         self._into.visible, self._into.enabled = bool(sets), self._formats["rtstruct"].checked
         self._open.visible = bool(opened and opened.export_folder)
-        self._folder.show(settings.read("ExportFolder") or _("A folder that you choose at the first export"))
+        self._folder.show(settings.read("ExportFolder") or _("Asked at the first export"))
         self._destination.show(self._where_to(opened, choices.get(into, "")) if opened else "")
         self._export.text = _("Export") if self._known_folder() else _("Export…")
         is_begun = opened and (opened.listing.runs or opened.listing.entries or self._logic.worklist.current)
