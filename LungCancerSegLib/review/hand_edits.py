@@ -9,6 +9,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from LungCancerSegLib.analysis.contours import components
+from LungCancerSegLib.analysis.tidying import holes, lost_links
 from LungCancerSegLib.imaging import boxes
 from LungCancerSegLib.imaging.grid import Box, Grid
 from LungCancerSegLib.imaging.resample import mask_on, resample, union
@@ -92,9 +93,7 @@ def smoothed(mask: Volume, grid: Grid) -> Volume:
 def without_holes(mask: Volume, grid: Grid) -> Volume:
     """The mask with all that it encloses on an axial slice of the CT's `grid`."""
     mask = mask_on(mask, canonical_grid(grid))
-    in_plane = ndimage.generate_binary_structure(3, 1) & np.array([False, True, False])[:, None, None]
-    gaps, _ = ndimage.label(~np.pad(mask.array, ((0, 0), (1, 1), (1, 1))), in_plane)
-    return mask_on(mask.with_array((gaps != gaps[:, :1, :1])[:, 1:-1, 1:-1]), grid)
+    return mask_on(mask.with_array(mask.array | (holes(mask.array) > 0)), grid)
 
 
 def _voxels_between(low_mm: float, high_mm: float, slopes_mm: np.ndarray, box: Box) -> np.ndarray:
@@ -125,7 +124,7 @@ def _smoothed_piece(piece: Volume, axial: Grid) -> Volume:
     depth[before.array] *= 1 + _PREFERENCE_TO_STAY
     areas = before.array.sum(axis=(1, 2))
     after = _deepest(depth, areas)
-    while (links := _lost_links(before.array, after)).any():
+    while (links := lost_links(before.array, after)).any():
         depth[links] = np.inf
         after = _deepest(depth, areas)
     return before.with_array(after)
@@ -138,17 +137,3 @@ def _deepest(depth: np.ndarray, areas: np.ndarray) -> np.ndarray:
         near = np.flatnonzero(depths)
         plane.flat[near[np.argpartition(depths.flat[near], -area)[-area:]]] = True
     return chosen
-
-
-def _lost_links(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The removed parts of `before` that touch more than one piece of `after`."""
-    touching, links = np.ones((3, 3, 3), bool), np.zeros(np.add(before.shape, 2), bool)
-    pieces, count = ndimage.label(np.pad(after, 1), touching)
-    if count > 1:
-        removed, _ = ndimage.label(np.pad(before & ~after, 1), touching)
-        for label, box in enumerate(ndimage.find_objects(removed), 1):
-            around = boxes.widened(box, 1)
-            beside = pieces[around][ndimage.maximum_filter(removed[around] == label, 3)]
-            if len(np.unique(beside[beside > 0])) > 1:
-                links[box] |= removed[box] == label
-    return links[1:-1, 1:-1, 1:-1]
