@@ -46,7 +46,7 @@ def crumbs_and_pinholes(mask: Volume) -> int:
     axial = mask.canonical()
     parts = ndimage.label(axial.array, _TOUCHING_ON_A_SLICE)[0], holes(axial.array)
     sizes = np.concatenate([np.bincount(labels.ravel())[1:] for labels in parts])
-    return np.count_nonzero((sizes > 0) & (sizes < _crumb_pixels(axial)))
+    return int(np.count_nonzero((sizes > 0) & (sizes < _crumb_pixels(axial))))
 
 
 def holes(array: np.ndarray) -> np.ndarray:
