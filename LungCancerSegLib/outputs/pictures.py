@@ -7,19 +7,20 @@ from typing import Literal
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
 
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
+from LungCancerSegLib.imaging.polygons import outlines_on
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
-from LungCancerSegLib.imaging.segment import Segment
+from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 VIEW_PIXELS = 340
 PICTURE_WIDTH_PIXELS = 3 * VIEW_PIXELS
 
 _LINE_PIXELS, _LINE_CHARACTERS = 24, 130
+_OUTLINE_PIXELS, _FINER = 1.6, 3
 _WHOLE_CHEST_MM = 380
 _SMALLEST_VIEW_MM = 110
 _LEFT, _BACK, _HEAD = np.eye(3)
@@ -58,10 +59,9 @@ def close_up(
     pixels: int = VIEW_PIXELS,
     window: tuple[float, float] = LUNG_WINDOW,
 ) -> Image.Image:
-    down, across, letters = _VIEWS[view]
-    picture = _view(ct, outlines, _plane(centre_lps_mm, down, across, width_mm, pixels), window)
+    picture = _view(ct, outlines, plane_through(centre_lps_mm, view, width_mm, pixels), window)
     middle, draw, font = pixels / 2, ImageDraw.Draw(picture), ImageFont.load_default(14)
-    for letter, place in zip(letters, ((middle, 10), (10, middle), (pixels - 12, middle)), strict=True):
+    for letter, place in zip(_VIEWS[view][2], ((middle, 10), (10, middle), (pixels - 12, middle)), strict=True):
         draw.text(place, letter, "white", font, anchor="mm", stroke_width=1, stroke_fill="black")
     return picture
 
@@ -96,8 +96,19 @@ def stacked(strips: Sequence[Image.Image]) -> Image.Image:
     return Image.fromarray(np.concatenate([np.asarray(strip) for strip in strips]))
 
 
-def _plane(centre_mm: np.ndarray, down: np.ndarray, across: np.ndarray, width_mm: float, pixels: int) -> Grid:
-    pixel_mm = width_mm / pixels
+def draw_outline(picture: Image.Image, plane: Grid, mask: Volume, colour: Colour, width_pixels: float) -> None:
+    """Draws the mask's smooth outline on a picture of that plane. Pillow's lines are jagged, so it draws them finer."""
+    if outlines := outlines_on(mask, plane):
+        ink = Image.new("L", (_FINER * picture.width, _FINER * picture.height))
+        for outline in outlines:
+            points = (np.vstack([outline, outline[:2]])[:, ::-1] + 0.5) * _FINER
+            ImageDraw.Draw(ink).line(points.ravel().tolist(), 255, round(_FINER * width_pixels), "curve")
+        picture.paste(tuple(round(255 * part) for part in colour), mask=ink.reduce(_FINER))
+
+
+def plane_through(centre_mm: np.ndarray, view: View, width_mm: float, pixels: int) -> Grid:
+    """The grid of a square picture around an LPS point."""
+    (down, across, _), pixel_mm = _VIEWS[view], width_mm / pixels
     affine = np.eye(4)
     affine[:3, :3] = np.column_stack([np.cross(down, across), down, across]) * pixel_mm
     affine[:3, 3] = centre_mm - (down + across) * (width_mm - pixel_mm) / 2
@@ -108,13 +119,8 @@ def _view(ct: Volume, outlines: Sequence[Segment], plane: Grid, window: tuple[fl
     width_hu, level_hu = window
     low, high = level_hu - width_hu / 2, level_hu + width_hu / 2
     grey = (resample(ct, plane, "linear", outside=low).array[0].clip(low, high) - low) * (255 / (high - low))
-    pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
-    shown = Region.of(plane)
+    picture = Image.fromarray(grey.astype(np.uint8)).convert("RGB")
     for outline in outlines:
-        if not Region.of(outline.mask.grid).overlaps(shown):
-            continue
-        inside = resample(outline.mask, plane, "nearest").array[0]
-        if inside.any():
-            pixels[inside & ~ndimage.binary_erosion(inside, iterations=2)] = np.multiply(outline.colour, 255)
-    pixels[:, -2:] = 0
-    return Image.fromarray(pixels)
+        draw_outline(picture, plane, outline.mask, outline.colour, _OUTLINE_PIXELS)
+    picture.paste("black", (picture.width - 2, 0, picture.width, picture.height))
+    return picture

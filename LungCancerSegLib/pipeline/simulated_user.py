@@ -6,8 +6,8 @@ from scipy import ndimage
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.files.dicom.rtstruct.polygons import trace
 from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.polygons import trace
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Click, DrawnSlice

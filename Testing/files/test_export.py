@@ -90,7 +90,9 @@ def test_any_mask_in_any_axis_order_survives_the_round_trip(ct_folder, tmp_path_
     stored = mask.oriented_like(Grid((1, 1, 1), GRID.affine[:, [*order, 3]] * (-1 if flip else 1, 1, 1, 1)))
     path = tmp_path_factory.mktemp("out") / "out.dcm"
     export_dicom([Segment("GTV", stored)], ct_folder, path, format)
-    assert dice(read_segments(path, read_ct(ct_folder))[0].mask, mask) == pytest.approx(1)
+    (back,) = read_segments(path, read_ct(ct_folder))
+    assert dice(back.mask, mask) == pytest.approx(1)
+    assert "outside_scan" not in [warning.kind for warning in back.warnings]
 
 
 @both_formats
@@ -150,7 +152,7 @@ class TestStructureSet:
         for roi, segment in zip(written[1].ROIContourSequence, contours(GRID), strict=True):
             outlines = [np.reshape(contour.ContourData, (-1, 3)).astype(float) for contour in roi.ContourSequence]
             area_mm2 = sum(np.cross(points, np.roll(points, -1, axis=0))[:, 2].sum() / 2 for points in outlines)
-            assert area_mm2 * 3 / 1000 == pytest.approx(segment.mask.array.sum() * GRID.voxel_volume_cm3, rel=1e-5)
+            assert area_mm2 * 3 / 1000 == pytest.approx(segment.mask.array.sum() * GRID.voxel_volume_cm3, rel=1e-3)
 
     def test_it_says_what_was_reviewed_and_is_never_approved(self, written):
         structures = written[1]
@@ -186,6 +188,8 @@ def test_a_seg_keeps_any_name_and_its_terminology(ct_folder, tmp_path):
 def exported(lung1_001, tmp_path_factory):
     scan, folder = read_ct(lung1_001), tmp_path_factory.mktemp("out")
     segments = [read_segments(lung1_001 / "rtstruct", scan)[0], *contours(scan.ct.grid)]
+    speckled = np.random.default_rng(0).random((2, 40, 50)) < 0.7
+    segments.append(Segment("Speckled", Volume(speckled, scan.ct.grid.crop(np.s_[60:62, 0:40, 200:250]))))
     for format in ("rtstruct", "seg"):
         export_dicom(segments, lung1_001, folder / f"{format}.dcm", format)
     return folder, segments
@@ -205,7 +209,7 @@ class TestOtherProgramsOnARealCt:
         tool("plastimatch", "convert", *arguments, "--output-prefix", folder / "masks", "--prefix-format", "mha")
         for segment in segments:
             mask = from_itk(sitk.ReadImage(folder / "masks" / f"{segment.name}.mha")).trimmed()
-            assert dice(mask.with_array(mask.array > 0), segment.mask) >= 0.99, segment.name
+            assert dice(mask.with_array(mask.array > 0), segment.mask) == 1, segment.name
 
 
 class TestRefusals:

@@ -230,4 +230,4 @@ def test_other_programs_read_a_real_set_that_was_extended(lung1_001, tool, tmp_p
     tool("plastimatch", "convert", *arguments, "--output-prefix", tmp_path / "masks", "--prefix-format", "mha")
     for segment in (*old, *new):
         mask = from_itk(sitk.ReadImage(tmp_path / "masks" / f"{segment.name}.mha")).trimmed()
-        assert dice(mask.with_array(mask.array > 0), segment.mask) >= 0.99, segment.name
+        assert dice(mask.with_array(mask.array > 0), segment.mask) >= (1 if segment in new else 0.99), segment.name

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungCancerSegLib.files.dicom.rtstruct.polygons import fill
 from LungCancerSegLib.imaging.boxes import box_between, holds, linear, relative, shape_of, starts
 from LungCancerSegLib.imaging.grid import Box
+from LungCancerSegLib.imaging.polygons import fill
 
 INSIDE, FREE, OUTSIDE = 1, 0, -1
 """What is required of a voxel. A constraint's `write` puts this, times its `order`, into an array that covers a box."""

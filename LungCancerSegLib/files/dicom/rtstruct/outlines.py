@@ -10,8 +10,8 @@ from LungCancerSegLib.cautions import Caution, Warn
 from LungCancerSegLib.files.contours.contour_set import UnreadableContour
 from LungCancerSegLib.files.contours.labelmaps import empty_mask, mask_within
 from LungCancerSegLib.files.dicom.planes import TargetSlices, nearest_planes, passed_over, reach_of, warn_if_filled_in
-from LungCancerSegLib.files.dicom.rtstruct.polygons import fill
 from LungCancerSegLib.imaging.grid import Grid
+from LungCancerSegLib.imaging.polygons import fill
 from LungCancerSegLib.imaging.volume import Volume
 
 _FLAT_SLICES = 0.3

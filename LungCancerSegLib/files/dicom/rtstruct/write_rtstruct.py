@@ -24,7 +24,6 @@ from LungCancerSegLib.files.dicom.provenance import (
     seal,
 )
 from LungCancerSegLib.files.dicom.references import items
-from LungCancerSegLib.files.dicom.rtstruct.polygons import is_hole, trace
 from LungCancerSegLib.files.dicom.rtstruct.read_rtstruct import XOR, stored_outlines
 from LungCancerSegLib.files.dicom.source import (
     PATIENT_AND_STUDY,
@@ -34,6 +33,7 @@ from LungCancerSegLib.files.dicom.source import (
     source_header,
 )
 from LungCancerSegLib.imaging.identity import ScanRecord
+from LungCancerSegLib.imaging.polygons import is_hole, trace
 from LungCancerSegLib.imaging.segment import Segment
 
 Holes = Literal["keyhole", "nested"]
@@ -180,6 +180,7 @@ def _contour(item: Slice, outline: np.ndarray, kind: str) -> Dataset:
         ContourGeometricType=kind,
         NumberOfContourPoints=len(outline),
     )
+    outline = outline.clip(-0.5, np.array(item.plane.shape) - 0.5)  # a curve may bulge over the image's edge
     points = (item.plane.origin + outline @ item.plane.steps).round(6)
     data = "\\".join(f"{value:.10g}" for value in points.ravel().tolist())
     # Ready-made text spares pydicom an object for each number.
