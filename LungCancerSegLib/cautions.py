@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-UNREVIEWED = "Unreviewed; research use only."
+NO_NODE_SEARCH = "Lymph nodes were not searched for."
+UNREVIEWED = f"Unreviewed; research use only. {NO_NODE_SEARCH}"
 
 
 @dataclass(frozen=True)

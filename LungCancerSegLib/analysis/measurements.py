@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy import ndimage
 
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
@@ -12,31 +13,56 @@ from LungCancerSegLib.imaging.volume import Volume
 Side = Literal["left", "right", "midline", "unknown"]
 
 _MIDLINE_HALF_WIDTH_MM = 10
+_SOLID_HU, _VESSEL_WIDTH_MM = -300, 2
+_POINTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """A contour's size and place. `diameter_mm` is the longest axial one. An empty mask has no centre or mean."""
+    """A contour's size and place. An empty mask has no centre or mean.
+
+    `diameter_mm` is the longest in an axial slice, `longest_mm` in any plane, and `solid_mm` that of the solid part.
+    The last two are None if an earlier release measured the contour. An IGTV has no mean and no solid part.
+    """
 
     volume_cm3: float
     diameter_mm: float
     side: Side
     centre_lps_mm: tuple[float, ...] | None
     mean_hu: float | None
+    longest_mm: float | None = None
+    solid_mm: float | None = None
+
+    @property
+    def lengths_text(self) -> str:
+        """The lengths in words, such as "longest 42 mm, solid part 33 mm, axial 38 mm"."""
+        if not self.volume_cm3:
+            return "empty"
+        lengths = {"longest": self.longest_mm, "solid part": self.solid_mm, "axial": self.diameter_mm}
+        return ", ".join(
+            f"{name} {mm:.0f} mm" if mm else f"no {name}" for name, mm in lengths.items() if mm is not None
+        )
 
 
 def measure(mask: Volume, ct: Volume, midline_x_mm: float | None) -> Measurements:
     """Measures a mask on its CT. `midline_x_mm` is the midline's LPS x, or None if the scan does not show it."""
     if not mask.array.any():
-        return Measurements(0.0, 0.0, "unknown", None, None)
-    centre = centroid_lps_mm(mask)
+        return Measurements(0.0, 0.0, "unknown", None, None, 0.0, 0.0)
+    centre, hu = centroid_lps_mm(mask), resample(ct, mask.grid, "nearest").array
     return Measurements(
         volume_cm3=volume_cm3(mask),
         diameter_mm=axial_diameter_mm(mask),
         side=_side(centre[0], midline_x_mm),
         centre_lps_mm=tuple(centre.tolist()),
-        mean_hu=float(resample(ct, mask.grid, "nearest").array[mask.array].mean()),
+        mean_hu=float(hu[mask.array].mean()),
+        longest_mm=longest_mm(mask),
+        solid_mm=longest_mm(_solid_part(mask.with_array(mask.array & (hu > _SOLID_HU)))),
     )
+
+
+def whole_mm(length_mm: float | None) -> str:
+    """A length for a table's cell."""
+    return "–" if length_mm is None else f"{length_mm:.0f}"
 
 
 def volume_cm3(mask: Volume) -> float:
@@ -63,6 +89,36 @@ def axial_diameter_mm(mask: Volume) -> float:
     mask = mask.canonical()
     lengths = [abs(_longest_chord(plane, mask.grid)) for plane in mask.array if plane.any()]
     return max([float(mask.grid.spacing_mm[1:].min()), *lengths])
+
+
+def longest_mm(mask: Volume) -> float:
+    """The greatest distance between two voxel centres, in any direction: at least one pixel, or 0 for an empty mask."""
+    if not mask.array.any():
+        return 0.0
+    # An end of the longest line is the first or the last voxel of its row, of its column and of its pile.
+    ends = np.argwhere(mask.array & ~np.any([_is_between(mask.array, axis) for axis in range(3)], axis=0))
+    points = mask.grid.to_lps(ends).T[:, :, None]
+    squares = (
+        sum((along[first : first + _POINTS_AT_ONCE] - along[first:].T) ** 2 for along in points)
+        for first in range(0, len(ends), _POINTS_AT_ONCE)
+    )
+    return max(float(mask.canonical().grid.spacing_mm[1:].min()), float(np.sqrt(max(map(np.max, squares)))))
+
+
+def _is_between(mask: np.ndarray, axis: int) -> np.ndarray:
+    places = np.expand_dims(np.arange(mask.shape[axis]), [other for other in range(3) if other != axis])
+    first, from_end = (each.argmax(axis, keepdims=True) for each in (mask, np.flip(mask, axis)))
+    return np.asarray((places > first) & (places < mask.shape[axis] - 1 - from_end))
+
+
+def _solid_part(dense: Volume) -> Volume:
+    """The largest piece of a contour's dense voxels, without the vessels and spicules that are thin in their slice."""
+    dense = dense.canonical()
+    window = (1, *np.rint(_VESSEL_WIDTH_MM / dense.grid.spacing_mm[1:]).clip(min=1).astype(int))
+    thick = ndimage.grey_opening(dense.array, window, mode="constant")
+    pieces, _ = ndimage.label(thick, np.ones((3, 3, 3)))
+    largest = thick & (pieces == np.bincount(pieces[thick], minlength=1).argmax())
+    return dense.with_array(dense.array & ndimage.maximum_filter(largest, (1, 3, 3)))  # gives it back its rim
 
 
 def short_axis_mm(mask: Volume) -> float:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from LungCancerSegLib.cautions import NO_NODE_SEARCH
 from LungCancerSegLib.cli.options import add_lungs_option, add_model_options, add_scheduler_option, check_output_folder
 from LungCancerSegLib.errors import InputError
 
@@ -63,5 +64,5 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"{'Left out' if entry.left_out else 'Failed'}: {entry.name}: {entry.reason}")
     if ledger.location_failure:
         print(f"Warning: {ledger.location_failure} Without it, the CTs cannot be opened from this batch.")
-    print(f"{len(cases) - len(failures)} of {len(cases)} cases done, unreviewed. See {SUMMARY_FILE}.")
+    print(f"{len(cases) - len(failures)} of {len(cases)} cases done, unreviewed. {NO_NODE_SEARCH} See {SUMMARY_FILE}.")
     return 1 if failures else 0

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from LungCancerSegLib.pipeline.segmenter import Segmenter
 
 _ABOUT_A_SEARCH = ("no_chest", "lungs_cut_off")
-_ROW = "{:<8}  {:>11}  {:<22}  {}"
+_ROW = "{:<8}  {:>11}  {:>11}  {:>9}  {:<22}  {}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -114,11 +114,14 @@ def _place(candidate: Candidate) -> str:
 
 
 def _lines(report: ItvReport) -> Iterator[str]:
+    from LungCancerSegLib.analysis.measurements import whole_mm
+
     yield f"Carried from phase {report.start_phase}. {report.notice}"
-    yield _ROW.format("Phase", "Volume, cm³", "Centre, LPS mm", "").rstrip()
+    yield _ROW.format("Phase", "Volume, cm³", "Longest, mm", "Solid, mm", "Centre, LPS mm", "").rstrip()
     for phase in report.phases:
         centre = " ".join(f"{mm:z.1f}" for mm in phase.centre_lps_mm or ())
-        yield _ROW.format(phase.label, f"{phase.volume_cm3:.2f}", centre, "check" if phase.flags else "").rstrip()
+        size = f"{phase.volume_cm3:.2f}", whole_mm(phase.longest_mm), whole_mm(phase.solid_mm)
+        yield _ROW.format(phase.label, *size, centre, "check" if phase.flags else "").rstrip()
     yield "Travel: {:.1f} mm left-right, {:.1f} mm front-back, {:.1f} mm head-foot.".format(*report.travel_mm)
     yield f"IGTV: {report.igtv_volume_cm3:.2f} cm³, without a margin."
     yield from (f"Warning: {warning}" for warning in report.warnings)

@@ -15,10 +15,11 @@ from LungCancerSegLib.pipeline.measuring import MeasuredSegment, measure_contour
 
 _SIZES = {
     "volume_cm3": ("cm³", ".2f"),
-    "diameter_mm": ("Diameter mm", ".1f"),
+    "longest_mm": ("Longest mm", ".1f"),
+    "diameter_mm": ("Axial mm", ".1f"),
     "short_axis_mm": ("Short axis mm", ".1f"),
 }
-_ON_CT = {"side": ("Side", ""), "mean_hu": ("Mean HU", ".0f")}
+_ON_CT = {"solid_mm": ("Solid mm", ".1f"), "side": ("Side", ""), "mean_hu": ("Mean HU", ".0f")}
 _ON_PET = {"suv_max": ("SUVmax", ".2f"), "suv_mean": ("SUVmean", ".2f")}
 
 
@@ -29,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--segment", action="append", default=[], metavar="NAME", help="only this one, by exact name; may be repeated"
     )
-    parser.add_argument("--ct", type=Path, help="the CT that they were drawn on; adds the side and the mean HU")
+    parser.add_argument(
+        "--ct", type=Path, help="the CT that they were drawn on; adds the solid part, the side and the mean HU"
+    )
     parser.add_argument("--series", help="which CT series, if the folder holds several")
     parser.add_argument("--pet", type=Path, help="a PET in the same frame of reference; adds body-weight SUV")
     parser.add_argument("--pet-series", metavar="SERIES", help="which PET series, if the folder holds several")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
+from LungCancerSegLib.analysis.measurements import whole_mm
 from LungCancerSegLib.cautions import UNREVIEWED, Caution
 from LungCancerSegLib.cli.options import check_output_folder, progress_bar
 from LungCancerSegLib.files.ct import Scan
@@ -17,7 +18,7 @@ from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.stopwatch import timed
 
-_ROW = "{:>4}  {:>11}  {:>13}  {:<7}  {:>10}  {:>7}  {}"
+_ROW = "{:>4}  {:>11}  {:>11}  {:>9}  {:>9}  {:<7}  {:>10}  {:>7}  {}"
 
 
 def segment_one(
@@ -59,9 +60,20 @@ def _search(segmenter: Segmenter, scan: Scan, lungs: Path, progress: Progress) -
 
 
 def _lines(report: CaseReport) -> Iterator[str]:
-    yield f"Model: {report.model}. Device: {report.device}. {UNREVIEWED}"
+    yield f"Model: {report.model}. Device: {report.device}."
+    yield UNREVIEWED
     if report.candidates:
-        yield _ROW.format("Rank", "Volume, cm³", "Diameter, mm", "Side", "Confidence", "Mean HU", "Centre, LPS mm")
+        yield _ROW.format(
+            "Rank",
+            "Volume, cm³",
+            "Longest, mm",
+            "Solid, mm",
+            "Axial, mm",
+            "Side",
+            "Confidence",
+            "Mean HU",
+            "Centre, LPS mm",
+        )
     else:
         yield NO_CANDIDATE
     yield from map(_row, report.candidates)
@@ -77,7 +89,7 @@ def _row(row: CandidateFigures) -> str:
     return _ROW.format(
         row.rank,
         f"{row.volume_cm3:.2f}",
-        f"{row.diameter_mm:.0f}",
+        *map(whole_mm, (row.longest_mm, row.solid_mm, row.diameter_mm)),
         row.side,
         f"{row.confidence:.2f}",
         f"{row.mean_hu:.0f}",

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.output /= _FILE_IN_A_FOLDER
     _check(arguments)
 
-    from LungCancerSegLib.analysis.measurements import volume_cm3
+    from LungCancerSegLib.analysis.measurements import measure, volume_cm3
     from LungCancerSegLib.files.contours.conventions import is_numbered
     from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
     from LungCancerSegLib.files.contours.read_segments import chosen_contour, read_segments
@@ -69,7 +69,9 @@ def run(arguments: argparse.Namespace) -> int:
         write_nifti_mask(arguments.output, segment, scan)
     else:
         write_seg_nrrd(arguments.output, [segment], scan)
-    if not refinement.mask.array.any():
+    if refinement.mask.array.any():
+        print(f"Size: {measure(refinement.mask, scan.ct, None).lengths_text}")
+    else:
         print("Warning: Nothing is left of the contour.")
     for warning in without_repeats([*warnings, *warnings_about(scan), *segment.warnings]):
         print(f"Warning: {warning}")

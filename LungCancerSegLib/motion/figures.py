@@ -64,7 +64,7 @@ class SizeChange:
         )
         return (
             f"The volume went from {self.volumes_cm3[0]:.2f} to {self.volumes_cm3[1]:.2f} cm³{volume}, and the "
-            f"longest diameter from {self.diameters_mm[0]:.0f} to {self.diameters_mm[1]:.0f} mm{diameter}."
+            f"longest axial diameter from {self.diameters_mm[0]:.0f} to {self.diameters_mm[1]:.0f} mm{diameter}."
         )
 
 

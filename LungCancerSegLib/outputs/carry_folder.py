@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.analysis.measurements import centroid_lps_mm, inner_point_lps_mm
+from LungCancerSegLib.analysis.measurements import Measurements, inner_point_lps_mm, measure, whole_mm
 from LungCancerSegLib.cautions import UNREVIEWED, Caution, without_repeats
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.files.ct import Scan
@@ -35,6 +35,8 @@ class SizeOnScan(msgspec.Struct, frozen=True):
     centre_lps_mm: tuple[float, ...] | None
     scan_sha256: str
     scan_place_mm: Place = ()
+    longest_mm: float | None = None
+    solid_mm: float | None = None
 
 
 class CarryReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format", tag="lungcancerseg-carry"):
@@ -57,7 +59,11 @@ class CarryReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format",
     def __str__(self) -> str:
         old, new = self.before, self.after
         change = SizeChange((old.volume_cm3, new.volume_cm3), (old.diameter_mm, new.diameter_mm))
-        return f"{SCAN_ORDERS[self.source_scan]} {change}"
+        longest, solid = (
+            " to ".join(whole_mm(getattr(size, key)) for size in (old, new)) for key in ("longest_mm", "solid_mm")
+        )
+        staged = f"In any plane it went from {longest} mm, and its solid part from {solid} mm."
+        return f"{SCAN_ORDERS[self.source_scan]} {change} {staged}"
 
 
 class _OnScan(NamedTuple):
@@ -66,9 +72,17 @@ class _OnScan(NamedTuple):
     point_lps_mm: np.ndarray
     role: str
 
-    def size(self, volume_cm3: float, diameter_mm: float) -> SizeOnScan:
-        centre = tuple(centroid_lps_mm(self.segment.mask).tolist()) if volume_cm3 else None
-        return SizeOnScan(volume_cm3, diameter_mm, centre, self.scan.identity.sha256, self.scan.identity.place_mm)
+    def reported(self, size: Measurements) -> SizeOnScan:
+        scan = self.scan.identity
+        return SizeOnScan(
+            size.volume_cm3,
+            size.diameter_mm,
+            size.centre_lps_mm,
+            scan.sha256,
+            scan.place_mm,
+            size.longest_mm,
+            size.solid_mm,
+        )
 
 
 def write_carried(
@@ -91,11 +105,12 @@ def write_carried(
     if order == "later":
         sides.reverse()
     change = size_change(*(side.segment.mask for side in sides))
-    before, after = map(_OnScan.size, sides, change.volumes_cm3, change.diameters_mm)
+    sizes = [measure(side.segment.mask, side.scan.ct, None) for side in sides]
+    before, after = map(_OnScan.reported, sides, sizes)
     strips = [text_strip(UNREVIEWED, "white"), *(text_strip(str(warning), "khaki") for warning in warnings)]
-    for title, size, side in zip(("Before", "After"), (before, after), sides, strict=True):
+    for title, size, side in zip(("Before", "After"), sizes, sides, strict=True):
         strips += [
-            text_strip(f"{title} ({side.role}):  {size.volume_cm3:.2f} cm³,  {size.diameter_mm:.0f} mm", "white"),
+            text_strip(f"{title} ({side.role}):  {size.volume_cm3:.2f} cm³,  {size.lengths_text}", "white"),
             contour_picture(side.scan.ct, [side.segment], side.point_lps_mm.tolist()),
         ]
 

@@ -22,7 +22,7 @@ from LungCancerSegLib.files.seal import REPORT_FILE, SEGMENTATION_FILE
 from LungCancerSegLib.imaging.identity import SAME_PLACE_MM, ScanRecord
 from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.outputs.case_report import CaseReport
+from LungCancerSegLib.outputs.case_report import NOTICE, CaseReport
 from LungCancerSegLib.outputs.pictures import contour_picture, stacked, text_strip
 from LungCancerSegLib.outputs.result_folder import (
     OVERVIEW_FILE,
@@ -164,7 +164,7 @@ def _conflict(folder: Path, scan: Scan, point_lps_mm: Sequence[float] | None, ea
 def overview_picture(ct: Volume, result: Result) -> Image.Image:
     """The picture for overview.png: each candidate outlined on the CT."""
     segments = result.segments()
-    strips = [text_strip("Unreviewed model output. Research use only.", "white")]
+    strips = [text_strip(NOTICE, "white")]
     strips += [text_strip(str(warning), "khaki") for warning in result.warnings]
     for candidate, segment in zip(result.candidates[:_MOST_PICTURES], segments, strict=False):
         colour = tuple(round(255 * part) for part in segment.colour)
@@ -184,7 +184,7 @@ def overview_picture(ct: Volume, result: Result) -> Image.Image:
 def _caption(candidate: Candidate) -> str:
     figures = candidate.measurements
     return (
-        f"{candidate.name}:  {figures.volume_cm3:.2f} cm³,  {figures.diameter_mm:.0f} mm,  "
+        f"{candidate.name}:  {figures.volume_cm3:.2f} cm³,  {figures.lengths_text},  "
         f"side {figures.side},  confidence {candidate.confidence:.2f}"
     )
 

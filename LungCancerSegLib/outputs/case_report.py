@@ -7,10 +7,12 @@ import msgspec
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE, Candidate
 from LungCancerSegLib.analysis.measurements import Side
+from LungCancerSegLib.cautions import NO_NODE_SEARCH
 from LungCancerSegLib.imaging.identity import Place
 from LungCancerSegLib.pipeline.result import Result
 
 FORMAT_VERSION = 1
+NOTICE = f"Unreviewed model output. Research use only. {NO_NODE_SEARCH}"
 
 
 class CandidateFigures(msgspec.Struct, frozen=True):
@@ -22,6 +24,8 @@ class CandidateFigures(msgspec.Struct, frozen=True):
     mean_hu: float
     confidence: float
     doubts: tuple[str, ...] = ()
+    longest_mm: float | None = None
+    solid_mm: float | None = None
 
     @classmethod
     def of(cls, candidate: Candidate) -> "CandidateFigures":
@@ -60,7 +64,7 @@ class CaseReport(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, result: Result, segmentation_sha256: str) -> "CaseReport":
         return cls(
             software_version=__version__,
-            notice="Unreviewed model output. Research use only." + ("" if result.candidates else f" {NO_CANDIDATE}"),
+            notice=NOTICE + ("" if result.candidates else f" {NO_CANDIDATE}"),
             candidates=tuple(map(CandidateFigures.of, result.candidates)),
             unlikely=tuple(map(CandidateFigures.of, result.unlikely)),
             confidence_is_calibrated=result.is_calibrated,

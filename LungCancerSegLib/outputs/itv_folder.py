@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, volume_cm3
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, measure, volume_cm3
 from LungCancerSegLib.cautions import UNREVIEWED, Caution
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.identity import Place, ScanRecord
@@ -51,6 +51,8 @@ class PhaseReport(msgspec.Struct, frozen=True):
     flags: tuple[str, ...]
     file: str
     scan_sha256: str
+    longest_mm: float | None = None
+    solid_mm: float | None = None
 
 
 class ItvReport(msgspec.Struct, frozen=True, kw_only=True, tag_field="format", tag="lungcancerseg-itv"):
@@ -98,16 +100,19 @@ def write_envelope(folder: str | PathLike[str], envelope: IgtvResult, *, replace
             itv_picture(envelope).save(staging / OVERVIEW_FILE, compress_level=1)
 
     def report_of(sha256s: dict[str, str], warnings: list[Caution]) -> ItvReport:
+        sizes = (measure(phase.gtv.mask, phase.ct, None) for phase in envelope.phases)
         phases = (
             PhaseReport(
                 phase.label,
-                figures.volume_cm3,
-                figures.centre_lps_mm,
+                size.volume_cm3,
+                size.centre_lps_mm,
                 tuple(warning.kind for warning in phase.warnings),
                 file,
                 phase.scan.record.sha256s[0],
+                size.longest_mm,
+                size.solid_mm,
             )
-            for phase, figures, file in zip(envelope.phases, envelope.motion.phases, phase_files, strict=True)
+            for phase, size, file in zip(envelope.phases, sizes, phase_files, strict=True)
         )
         return ItvReport(
             igtv_volume_cm3=volume_cm3(envelope.igtv.mask),

@@ -10,6 +10,7 @@ from LungCancerSegLib.analysis.measurements import (
     Side,
     axial_diameter_mm,
     centroid_lps_mm,
+    longest_mm,
     measure,
     short_axis_mm,
     volume_cm3,
@@ -30,7 +31,7 @@ from LungCancerSegLib.imaging.segment import Segment
 
 @dataclass(frozen=True)
 class MeasuredSegment:
-    """One contour's figures. `side` and `mean_hu` need a CT, and the last three a PET."""
+    """One contour's figures. `side`, `mean_hu` and `solid_mm` need a CT, and the SUV and its share a PET."""
 
     name: str
     volume_cm3: float
@@ -42,6 +43,8 @@ class MeasuredSegment:
     suv_max: float | None = None
     suv_mean: float | None = None
     share_in_pet: float | None = None
+    longest_mm: float = 0.0
+    solid_mm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def measure_contours(
 
     Args:
         path: A label volume, .seg.nrrd, RTSTRUCT or SEG.
-        ct: The CT that they were drawn on. It adds the side and the mean HU.
+        ct: The CT that they were drawn on. It adds the solid part, the side and the mean HU.
         pet: A PET, which adds body-weight SUV. One of another patient or frame of reference is refused.
         names: The segments to measure, by exact name. By default all.
 
@@ -105,7 +108,11 @@ def _measured(
         tuple(centroid_lps_mm(mask).tolist()),
         on_ct.side if on_ct else "unknown",
         on_ct.mean_hu if on_ct else None,
-        *((uptake.suv_max, uptake.suv_mean, uptake.covered_share) if uptake else ()),
+        suv_max=uptake.suv_max if uptake else None,
+        suv_mean=uptake.suv_mean if uptake else None,
+        share_in_pet=uptake.covered_share if uptake else None,
+        longest_mm=longest_mm(mask),
+        solid_mm=on_ct.solid_mm if on_ct else None,
     )
 
 

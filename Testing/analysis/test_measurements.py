@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from shapes import STORAGE_ORDERS, stored_as, voxel_centres
+from scipy.spatial.distance import pdist
+from shapes import STORAGE_ORDERS, ball, grids, stored_as, voxel_centres
 
 from LungCancerSegLib.analysis.contours import components
-from LungCancerSegLib.analysis.measurements import measure, short_axis_mm
+from LungCancerSegLib.analysis.measurements import longest_mm, measure, short_axis_mm
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -24,8 +25,29 @@ def test_a_block_measures_as_worked_out_by_hand(storage):
     figures = measure(stored_as(a_tall_block(), *storage), CT, midline_x_mm=0)
     assert figures.volume_cm3 == pytest.approx(31 * 9 * 7 * 6 / 1000)
     assert figures.diameter_mm == pytest.approx(np.hypot(8, 12))
+    assert figures.longest_mm == figures.solid_mm == pytest.approx(np.linalg.norm([90, 8, 12]))
     assert figures.centre_lps_mm == pytest.approx((110, 5, 45))
     assert figures.mean_hu == pytest.approx(50)
+
+
+@given(grid=grids(), seed=st.integers(0, 999), density=st.sampled_from([0.05, 0.5, 0.95]))
+def test_the_longest_dimension_is_the_greatest_distance_between_any_two_voxels(grid, seed, density):
+    array = np.random.default_rng(seed).random(grid.shape) < density
+    array[0, 0, 0] = array[1, 1, 1] = True
+    assert longest_mm(Volume(array, grid)) == pytest.approx(pdist(grid.to_lps(np.argwhere(array))).max())
+
+
+@pytest.mark.parametrize("storage", STORAGE_ORDERS[::13])
+@pytest.mark.parametrize(("core_radius_mm", "solid_mm"), [(0, 0), (8, 16), (21, 42)])
+def test_the_solid_part_leaves_out_ground_glass_and_the_vessels_in_it(storage, core_radius_mm, solid_mm):
+    grid = Grid.axial((40, 70, 70), (1.25, 0.7, 0.7), (-24, -24, -24))
+    contour = ball(grid, (0, 0, 0), 21)
+    hu = np.where(contour.array, -550, -850)
+    hu[19:21, 34:36] = 40
+    hu[ball(grid, (0, 0, 0), core_radius_mm).array] = 30
+    figures = measure(stored_as(contour, *storage), Volume(hu, grid), None)
+    assert (figures.longest_mm, figures.solid_mm) == pytest.approx((42, solid_mm), abs=1.2)
+    assert ("no solid part" in figures.lengths_text) == (solid_mm == 0)
 
 
 @pytest.mark.parametrize(("midline", "side"), [(50, "left"), (170, "right"), (105, "midline"), (None, "unknown")])

@@ -31,11 +31,13 @@ SUPERSEDED = "The last run of 'batch' no longer had this case."
 CaseStatus = Literal["done", "failed", "pending", "stale"]
 
 _LARGEST = ("volume_cm3", "diameter_mm", "side", "confidence")
+_STAGED = ("longest_mm", "solid_mm")
 _HEADER = (
     *("case", "status", "reason", "candidates", "total_volume_cm3"),
     *(f"largest_{key}" for key in _LARGEST),
     *("warnings", "hidden_specks", "reviewed", "in_training_set", "model", "model_sha256", "device", "source"),
     *("partition", "fold", "lungs"),
+    *(f"largest_{key}" for key in _STAGED),
 )
 
 
@@ -137,7 +139,7 @@ def _row(entry: BatchEntry, report: CaseReport | None) -> dict[str, object]:
         "status": "ok",
         "candidates": len(candidates),
         "total_volume_cm3": sum(candidate.volume_cm3 for candidate in candidates),
-        **{f"largest_{key}": getattr(candidate, key) for candidate in candidates[:1] for key in _LARGEST},
+        **{f"largest_{key}": getattr(candidate, key) for candidate in candidates[:1] for key in _LARGEST + _STAGED},
         "warnings": " ".join(report.warnings),
         "in_training_set": IN_TRAINING_SET[entry.split],
         "partition": entry.partition,

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import NO_CANDIDATE
-from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, short_axis_mm, volume_cm3
-from LungCancerSegLib.cautions import Caution, without_repeats
+from LungCancerSegLib.analysis.measurements import inner_point_lps_mm, short_axis_mm, volume_cm3, whole_mm
+from LungCancerSegLib.cautions import NO_NODE_SEARCH, Caution, without_repeats
 from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW, MEDIASTINAL_WINDOW
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
@@ -66,15 +66,18 @@ def review_report(content: ExportContent, ct: Volume, comparison: Comparison | N
 
 def _add_candidates(page: Page, listing: Listing) -> None:
     page.heading("Candidates")
+    page.paragraph(NO_NODE_SEARCH)
     entries = [*listing.listed, *(entry for entry in listing.entries if not entry.is_listed)]
-    header = ["Contour", "Decision", "Volume (cm³)", "Before edits (cm³)", "Diameter (mm)", "Side", "Drawn by"]
+    sizes = ["Volume (cm³)", "Before edits (cm³)", "Longest (mm)", "Solid part (mm)", "Axial (mm)"]
     rows = [
         [
             entry.label,
             _decision_text(entry),
             f"{entry.measurements.volume_cm3:.2f}",
             f"{volume_cm3(listing.first_mask(entry)):.2f}",
-            f"{entry.measurements.diameter_mm:.0f}",
+            whole_mm(entry.measurements.longest_mm),
+            whole_mm(entry.measurements.solid_mm),
+            whole_mm(entry.measurements.diameter_mm),
             entry.measurements.side,
             _how_drawn(listing, entry),
             entry.reviewer,
@@ -82,13 +85,16 @@ def _add_candidates(page: Page, listing: Listing) -> None:
         ]
         for entry in entries
     ]
-    page.table([*header, "Reviewer", "Time"], rows)
+    page.table(["Contour", "Decision", *sizes, "Side", "Drawn by", "Reviewer", "Time"], rows)
     for entry in (entry for entry in listing.listed if entry.size_change):
         page.paragraph(f"{entry.label}: {entry.size_change_text}")
     if listing.unlikely:
         volumes = ", ".join(f"{found.measurements.volume_cm3:.2f}" for found in listing.unlikely)
         page.paragraph(f"Unlikely findings that were not taken up, by volume in cm³: {volumes}.")
-    page.paragraph("Volume is voxels times the voxel volume. Diameter is the longest in any axial slice.")
+    page.paragraph(
+        "Volume is voxels times the voxel volume. The lengths are the contour's longest in any plane, that of its "
+        "largest solid part, and the longest in an axial slice."
+    )
 
 
 def _add_breathing(page: Page, record: Record, exported: Listing) -> None:
@@ -161,7 +167,9 @@ def _add_pictures(page: Page, listing: Listing, ct: Volume, references: Sequence
         window = MEDIASTINAL_WINDOW if entry.role == "node" else LUNG_WINDOW
         centre = inner_point_lps_mm(entry.mask).tolist()
         picture = contour_picture(ct, [*references, entry.as_segment()], centre, window)
-        caption = f"{entry.label}: {entry.state}, {entry.measurements.volume_cm3:.2f} cm³."
+        caption = (
+            f"{entry.label}: {entry.state}, {entry.measurements.volume_cm3:.2f} cm³, {entry.measurements.lengths_text}."
+        )
         if entry.role == "node":
             caption += f" Short axis {short_axis_mm(entry.mask):.0f} mm. Mediastinal window."
         if references:

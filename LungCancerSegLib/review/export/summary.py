@@ -8,6 +8,7 @@ import msgspec
 from LungCancerSegLib import __version__
 from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.measurements import short_axis_mm, volume_cm3
+from LungCancerSegLib.cautions import NO_NODE_SEARCH
 from LungCancerSegLib.pipeline.result import Result, now
 from LungCancerSegLib.review.comparison import Comparison
 from LungCancerSegLib.review.effort import Effort
@@ -34,6 +35,7 @@ def review_summary(content: ExportContent, comparison: Comparison | None, detail
         "format_version": FORMAT_VERSION,
         "software_version": __version__,
         "exported": now(),
+        "notice": NO_NODE_SEARCH,
         "warnings": [{"kind": each.kind, "subject": each.subject, "text": str(each)} for each in details.warnings],
         "checks": [_check(listing, concern, details.is_acknowledged) for concern in details.concerns],
         "dicom": [asdict(file) for file in details.dicom_files],

@@ -40,7 +40,7 @@ def rebuilt_igtv(record: Record, igtv: Lesion, image_key: str, ct: Volume) -> Le
         added, removed = subtract(old.mask, old_union.mask), subtract(old_union.mask, old.mask)
         mask = subtract(union([joined, added], image.fingerprint.grid), removed)
     # The image that it lies on is not at hand, and the mean of a blurred tumour would mean little.
-    measurements = replace(measure(mask, ct, image.midline_x_mm), mean_hu=None)
+    measurements = replace(measure(mask, ct, image.midline_x_mm), mean_hu=None, solid_mm=None)
     contour = replace(
         old or Contour(mask=mask, measurements=measurements),
         mask=mask,

@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.measurements import Measurements, inner_point_lps_mm, short_axis_mm
+from LungCancerSegLib.cautions import NO_NODE_SEARCH
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.export.contour_checks import Concern
@@ -38,6 +39,8 @@ _SHORT_WARNINGS = {
 }
 _CHANCE = _("'Likely' is the model's chance that this is a lesion. It says nothing about the border.")
 _SCORE = _("The score is the model's mean probability inside its contour. It is not the chance of being a lesion.")
+_SOLID_THROUGHOUT_MM = 3
+"""A solid part that is within this of the whole length differs only by the contour's rim, and the row leaves it out."""
 
 _short_axes_mm: WeakKeyDictionary[Volume, float] = WeakKeyDictionary()
 
@@ -55,7 +58,9 @@ class ContourList(Section):
         self._unlikely.toolTip = _("The model takes these for no tumours. They need no decision, and are not exported.")
         for rows in (self._contours, self._findings):
             rows.layout().setSpacing(1)
-        self.widget = widgets.column(self._contours, self._unlikely)
+        self._nodes = self._theme.quiet(widgets.small(widgets.label(_(NO_NODE_SEARCH), "noNodeSearch")))
+        self._nodes.toolTip = _("Look for them yourself. Add outlines one from a click.")
+        self.widget = widgets.column(self._contours, self._nodes, self._unlikely)
         self._scroll_timer = qt.QTimer(self.widget)
         self._scroll_timer.setSingleShot(True)
         self._scroll_timer.connect("timeout()", self._scroll_to_selected)
@@ -64,6 +69,7 @@ class ContourList(Section):
         entries, findings = (opened.listing.rows, opened.listing.unlikely) if opened else ([], [])
         self._keys, self._ranks = [entry.key for entry in entries], [found.rank for found in findings]
         self._unlikely.visible = bool(findings)
+        self._nodes.visible = bool(opened and (entries or opened.listing.runs))
         self._add_rows(len(entries), len(findings))
         for row in (*self._rows[len(entries) :], *self._finding_rows[len(findings) :]):
             row.show(None)
@@ -166,8 +172,14 @@ def _finding_content(found: Candidate, run: Result | None) -> RowContent:
 
 
 def _place_and_size(size: Measurements, short_mm: float | None = None) -> tuple[str, str]:
-    across = f"{size.diameter_mm:.0f} × {short_mm:.0f}" if short_mm else f"{size.diameter_mm:.0f}"
-    return _SIDES[size.side], f"{across} mm"
+    """The side, and the size as it is staged: a node's two axial axes, or else the longest in any plane."""
+    if short_mm:
+        return _SIDES[size.side], f"{size.diameter_mm:.0f} × {short_mm:.0f} mm"
+    longest_mm = size.longest_mm or size.diameter_mm
+    if size.solid_mm is None or longest_mm - size.solid_mm < _SOLID_THROUGHOUT_MM:
+        return _SIDES[size.side], f"{longest_mm:.0f} mm"
+    solid = _("solid {mm:.0f}").format(mm=size.solid_mm) if size.solid_mm else _("not solid")
+    return _SIDES[size.side], f"{longest_mm:.0f} mm, {solid}"
 
 
 def _likelihood(confidence: float | None, run: Result | None) -> tuple[str, str]:

@@ -104,7 +104,8 @@ class ContourRow:
         self._picture.enabled = content.state != "rejected"
         self._name.show(content.name)
         self._facts.show(content.facts)
-        self.widget.accessibleName, self.widget.toolTip = content.name, content.facts_tip
+        lengths = content.size.lengths_text.capitalize()
+        self.widget.accessibleName, self.widget.toolTip = content.name, f"{lengths}.\n{content.facts_tip}".strip()
         self._volume.text = f"{volume_text(content.size.volume_cm3)} cm³"
         self._state.text, self._scores.text = content.state_text, content.scores
         if not (before and before.state == content.state):
