@@ -30,7 +30,7 @@ class Candidate:
         mask: Its voxels, as a boolean crop of the CT's grid.
         percent: The probability in percent (uint8), as far out as the loosest contour that can be drawn from it.
         confidence: From 0 to 1: the chance of being a lesion if the model has a verifier, else the mean probability.
-        measurements: Its volume in cm³, its diameter and centre in mm, its side and its mean HU.
+        measurements: Its volume in cm³, its lengths and centre in mm, its side and its mean HU.
         doubts: The warnings about this candidate alone.
 
     Example:

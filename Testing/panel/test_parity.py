@@ -1,5 +1,6 @@
 """The panel, the command line and Python get the same inputs, and give the same contours, warnings and refusals."""
 
+import json
 from dataclasses import dataclass, replace
 
 import pydicom
@@ -13,6 +14,7 @@ from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.contours.labelmaps import write_seg_nrrd
 from LungCancerSegLib.imaging.phantom import TUMOUR_CENTRE_LPS_MM
 from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.pipeline.measuring import measure_contours
 from LungCancerSegLib.review.export.contour_checks import Unacknowledged
 
 pytestmark = pytest.mark.slow
@@ -138,6 +140,35 @@ def test_exporting_a_contour(user, chest, tmp_path, capsys, file, refusal, stop,
     assert python.contour[2:3] == ((kinds,) if kinds else ())
     assert by_command(*given, capsys) == python
     assert by_panel(*given, user.logic) == python
+
+
+def test_the_size_of_a_part_solid_tumour(user, tmp_path, capsys):
+    grid = Grid.axial((40, 64, 72), (3, 1.5, 1.5), (-54, -48, -60))
+    core, whole = shapes.ball(grid, (0, 0, 0), 16.5), shapes.ball(grid, (0, 0, 0), 21)
+    ct = synthetic_dicom.write_ct(tmp_path / "ct", core.with_array(core.array * 600 + whole.array * 400 - 950))
+    file = tmp_path / "gtv.seg.nrrd"
+    write_seg_nrrd(file, [Segment("GTVp", whole)], read_ct(ct))
+    (python,) = measure_contours(file, read_ct(ct)).segments
+    assert (python.longest_mm, python.solid_mm) == pytest.approx((42, 33), abs=0.01)
+
+    main(["measure", str(file), "--ct", str(ct), "--json"])
+    (command,) = json.loads(capsys.readouterr().out)["segments"]
+    logic = user.logic
+    logic.choose_ct(nodes.add_dicom_files(ct))
+    logic.references.open_files([file])
+    logic.wait()
+    logic.references.take_up(logic.current.reference.node, "Segment_1")
+    logic.accept()
+    export_whatever_is_found(logic, tmp_path / "out")
+    review = json.loads(next(tmp_path.glob("out/*/review.json")).read_text("utf-8"))
+    for figures in (command, *review["candidates"]):
+        assert (figures["longest_mm"], figures["solid_mm"]) == pytest.approx((python.longest_mm, python.solid_mm))
+    user.turn_to("review")
+    assert user.rows()[0][3] == "42 mm, solid 33"
+    page = next(tmp_path.glob("out/*/report.html")).read_text("utf-8")
+    assert "longest 42 mm, solid part 33 mm" in page
+    for text in (page, review["notice"], user.text("noNodeSearch")):
+        assert "Lymph nodes were not searched for." in text
 
 
 def test_no_files_name_reaches_the_report(user, chest, tmp_path):
