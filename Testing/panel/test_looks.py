@@ -1,5 +1,7 @@
 """On every usual screen, and in both styles, nothing in the panel overlaps, is clipped or moves."""
 
+import re
+
 import pytest
 import slicer
 from driving import looks, nodes
@@ -9,6 +11,8 @@ from standin import scripted_breath
 from standin.scripted_model import GRID, LARGE, SMALL, ball, small_chest
 from synthetic_dicom import write_ct
 from synthetic_pet import hot_spot, write_pet
+
+from LungCancerSegLib import Grid
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +71,17 @@ def test_a_plain_case(application, order, tmp_path):
         assert len(looks.controls(user.panel)) <= 16, looks.controls(user.panel)
         designer.look()
     assert user.opened.export_folder
+
+
+def test_a_row_has_room_for_a_long_tumour_and_its_solid_part(application, order):
+    ct = small_chest([((0, 0, 0), 70, 0.95)], Grid.axial((24, 96, 108), (3, 1, 1), (-54, -48, -36)))
+    ct.array[:, ::2, :12] = ct.array[:, ::2, -12:] = -600
+    nodes.add_volume(ct)
+    user = User.at_panel(application)
+    user.click("run")
+    user.click("accept")
+    assert re.fullmatch(r"Midline · 1\d\d mm, solid 1\d\d · .+", user.rows()[0][3])
+    Designer(user).look()
 
 
 def test_five_candidates_with_a_reference(application, order, tmp_path):
