@@ -122,6 +122,14 @@ def words(downloads, tmp_path):
     return make
 
 
+def test_train_takes_the_collections_as_they_are_downloaded(downloads, tmp_path, rows):
+    folders = [downloads / name for name in ("radiomics", "radiogenomics", "Task06_Lung")]
+    small = ["--set", "width=0.1", "patch_scale=0.2", "batch_size=1", "test_share=0.2", "--pause-after", "1e-9"]
+    assert main(list(map(str, ["train", "default", "--data", *folders, "-o", tmp_path / "m", *small]))) == 3
+    used = {row["patient"] for row in rows(tmp_path / "m.training/patients.csv") if row["status"] != "left out"}
+    assert used == {f"LUNG1-{number:03d}" for number in range(1, 11)} | {f"R01-00{number}" for number in range(1, 5)}
+
+
 def linked_exhibits(out):
     """Follows every link of the index to its file, and to the text that it points at."""
     index = (out / "report.html").read_text(encoding="utf-8")

@@ -54,7 +54,7 @@ def test_each_prompt_points_at_an_error_so_a_perfect_corrector_gains_by_it(lesio
     if not isinstance(mark, PlaneMark):
         columns_from_error = np.sqrt(episode.guidance.squared_distance(mark)[episode.contour != truth].min())
         assert (columns_from_error - 2) * episode.spacing_mm[2] <= 3
-    episode.follow(np.where(truth, 4.0, -4.0))
+    episode.follow(truth)
     assert np.count_nonzero(episode.contour != truth) <= wrong_before + 1
 
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import save, stored_as
 
+from lungcancerseg_training.budget import Paused
 from lungcancerseg_training.data.cohort import Datasets, gather
 from lungcancerseg_training.data.patients import read_exclusions, split
 from lungcancerseg_training.data.prepared import IGNORED, TUMOUR
@@ -128,7 +130,7 @@ def test_test_and_excluded_patients_are_never_trained_on_under_another_name(writ
     (tmp_path / "who.csv").write_text("slab;Patient\nslab1;P1\nslab2;p2\n")
     (tmp_path / "out.txt").write_text("slab2\nnobody\n")
     test = write_crops(tmp_path / "test", (1,))
-    cohort = cohort_of(crops, slabs, test=[test], exclude=tmp_path / "out.txt", patients=tmp_path / "who.csv")
+    cohort = cohort_of(crops, slabs, test=[test], exclude=tmp_path / "out.txt", patients=[tmp_path / "who.csv"])
     assert (patients(cohort.used["training"]), patients(cohort.used["test"])) == (["p3"], ["P1"])
     assert cohort.unmatched_exclusions == 1
 
@@ -182,3 +184,32 @@ def test_luca_splits_80_to_20_and_again():
     roles = list(split([keys], shares, seed=0).values())
     assert [roles.count(role) for role in ("training", "validation", "test")] == [64, 16, 20]
     assert split([keys], shares, seed=0) != split([keys], shares, seed=1)
+
+
+def test_the_decathlons_scans_lie_beside_radiogenomics_only_where_a_table_links_them(write_crops, cohort_of, tmp_path):
+    radiogenomics = write_crops(tmp_path / "r01", (1, 2), "images/R01-00{}.nii.gz", "labels/R01-00{}.nii.gz")
+    decathlon = write_crops(tmp_path / "msd", (3, 4, 5), "images/lung_00{}.nii.gz", "labels/lung_00{}.nii.gz")
+    tables = [tmp_path / "one.csv", tmp_path / "other.csv"]
+    tables[0].write_text("case,patient\nlung_003,R01-001\n")
+    tables[1].write_text("case,patient\nlung_004,R01-099\n")
+    assert len(cohort_of(decathlon, patients=tables).used["training"]) == 3
+    cohort = cohort_of(decathlon, test=[radiogenomics], patients=tables)
+    assert patients(cohort.used["training"]) == ["R01-099"]
+    assert "test data" in reasons(cohort)["lung_003"]
+    assert "under other names" in reasons(cohort)["lung_005"]
+    assert not cohort_of(radiogenomics, test=[decathlon]).used["test"]
+
+
+def test_reading_pauses_and_goes_on_without_reading_any_file_twice(crops, tmp_path, monkeypatch):
+    def read():
+        return gather(Datasets([crops]), read_settings("2d"), tmp_path, lambda _: None, pause_at=0)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("lungcancerseg_training.data.cohort.monotonic", itertools.count(0, 25).__next__)
+        with pytest.raises(Paused):
+            read()
+    assert len(list(tmp_path.glob("*/hu.npy"))) == 2
+    scans = read().used["training"]
+    assert len(scans) == 6
+    monkeypatch.setattr("LungCancerSegLib.cohort.fingerprint.file_sha256", None)
+    assert read().used["training"] == scans

@@ -6,7 +6,8 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lungcancerseg_training import engine
-from lungcancerseg_training.engine import Batch, Limits, NetworkTask, Paused, fit
+from lungcancerseg_training.budget import Limits, Paused
+from lungcancerseg_training.engine import Batch, NetworkTask, fit
 from lungcancerseg_training.methods.losses import cross_entropy, deeply_supervised_loss, dice_loss, lesion_loss
 from LungCancerSegLib.errors import InputError
 

@@ -127,8 +127,9 @@ def test_an_ensemble_with_a_model_that_saw_the_patient_does_not_hold_them_out(fo
 
 
 def test_the_folds_and_the_whole_model_share_the_minutes(fine_tuned):
+    """Each has a minute, of which a third is for its one network."""
     for model in (fine_tuned, *load_folds(fine_tuned)):
-        assert "2 steps in 1.0 min" in (model.folder / "README.md").read_text(encoding="utf-8")
+        assert "1 steps in 0.5 min" in (model.folder / "README.md").read_text(encoding="utf-8")
 
 
 def test_each_fold_keeps_a_patients_scans_together_and_has_validation_patients(fine_tuned):

@@ -65,7 +65,7 @@ def test_a_block_is_pasted_where_the_host_resembles_it(sources, cpu):
     block = Block(sources[2], low, low + 90, (low + 30, low + 60))
     warp = Warp.of((30, 30, 30), np.eye(3) * 5, low + 45).within(*block.trimmed_mm(rng))
     own, surroundings = cut([(sources[2], warp)], cpu), Hosts(sources[3:4], cpu).around(block, warp, rng)
-    blended = blend(own, [surroundings], cpu)
+    blended = blend(own, cut([surroundings.place], cpu), [surroundings.seam], cpu)
     ((host, shift_mm),) = block.places
     assert host is sources[3]
     assert np.abs(shift_mm).max() <= 6

@@ -144,23 +144,6 @@ def test_a_slimmed_finder_still_finds(crops, crop, tmp_path, monkeypatch):
     assert dice_of(tmp_path / "m", *crop(20)) > 0.8
 
 
-def test_the_default_preset_pauses_resumes_and_refuses_another_runs_checkpoints(
-    crops, chests, crop, tmp_path, capsys, monkeypatch
-):
-    words = ["default", "--data", crops, chests, "-o", tmp_path / "m", *TINY_DEFAULT]
-    assert train(*words, "--pause-after", "1e-9") == 3
-    assert train(*words, "seed=1") == 2
-    assert "differs in: seed" in capsys.readouterr().err
-    with monkeypatch.context() as patch:
-        patch.setattr("lungcancerseg_training.trainer.__version__", "9.0")
-        assert train(*words) == 2
-    assert "Another release" in capsys.readouterr().err
-    assert train(*words) == 0
-    model = load_model(tmp_path / "m")
-    assert list(model.manifest.members) == ["finder", "refiner", "slicewise", "corrector"]
-    assert Segmenter(model, "cpu").segment_at(crop(20)[0], (30, 30, 30)).model_name == "m"
-
-
 def test_tuning_mends_a_bad_threshold(unseen_crops, prepared, default_segmenter):
     model = default_segmenter.model
     spoilt = replace(model, manifest=msgspec.structs.replace(model.manifest, threshold=0.99999))

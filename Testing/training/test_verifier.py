@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.special import expit
 
-from lungcancerseg_training.methods.pasting import Nodule, transplanted, with_rim_ignored
+from lungcancerseg_training.methods.pasting import Transplant, transplanted, with_rim_ignored
 from lungcancerseg_training.methods.patches import HU, IS_IGNORED, IS_TUMOUR
 from lungcancerseg_training.methods.verifier import (
     EVIDENCE,
@@ -52,7 +52,7 @@ def test_a_moved_nodule_keeps_its_contrast_and_brings_nothing_else():
     cube[-1] = host[-1] = 1
     cube[HU, 0, 3:9, 3:9], cube[IS_TUMOUR, 0, 3:9, 3:9], cube[HU, 0, 0] = -700, 1, 300
     host[HU, 0, 8] = 40
-    joined = transplanted(with_rim_ignored(cube), Nodule(None, lung_hu=-900, weight=1), host)
+    joined = transplanted(with_rim_ignored(cube), Transplant(own_lung_hu=-900, host_lung_hu=-820), host)
     assert joined[HU, 0, 5, 5] == pytest.approx(-700 + 80 * 7 / 9)
     assert torch.equal(joined[HU][cube[IS_TUMOUR] == 0], host[HU][cube[IS_TUMOUR] == 0])
     assert (joined[HU, 0, 8] == 40).all()

@@ -2,9 +2,10 @@
 
 import os
 import platform
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import distributed
 
+from lungcancerseg_training.budget import Paused
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.devices import choose_backend
@@ -21,6 +23,8 @@ Value = TypeVar("Value")
 
 _LONGEST_WAIT = timedelta(hours=24)
 """The first process reads and scores whole cohorts while the others wait."""
+_MOST_WORKERS = 12
+_CORES_THAT_TRAIN = 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,17 @@ class Compute:
             device = f"{self.processes} x {device}"
         return f"{device}, {str(self.precision).removeprefix('torch.')}"
 
+    @property
+    def on_cpu(self) -> "Compute":
+        return replace(self, device=torch.device("cpu"))
+
+    def workers(self, wanted: int | None) -> int:
+        """How many processes draw batches ahead: by default, one for each core that a GPU leaves idle."""
+        if sys.platform != "linux":  # They are forks, which share the scans.
+            return 0
+        idle = len(os.sched_getaffinity(0)) // self.processes - _CORES_THAT_TRAIN if self.device.type == "cuda" else 0
+        return max(0, min(idle, _MOST_WORKERS)) if wanted is None else wanted
+
     def autocast(self) -> torch.autocast:
         mixed = self.precision != torch.float32
         return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
@@ -68,6 +83,16 @@ class Compute:
         if self.processes > 1:
             distributed.broadcast_object_list(values, device=torch.device("cpu"))
         return values[0]
+
+    def by_first(self, work: Callable[[], Value]) -> Value | None:
+        """Runs `work` in the first process, while the others wait and get None. If it pauses, they all do."""
+        try:
+            value, pause = work() if self.is_first else None, None
+        except Paused as error:
+            value, pause = None, error
+        if pause := self.from_first(pause):
+            raise pause
+        return value
 
     @contextmanager
     def first_goes_first(self) -> Iterator[None]:

@@ -3,8 +3,9 @@
 import math
 import zlib
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
@@ -14,17 +15,15 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from lungcancerseg_training.budget import Limits, Paused
 from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.drawing_ahead import DrawingAhead, Supply
 from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.errors import InputError
 
 CHECKPOINT_EVERY_S = 60.0
 
 _WARM_UP_STEPS = 100
-
-
-class Paused(Exception):
-    """The time for this call is up. The same command goes on from here."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,8 @@ class NetworkTask:
 
     With `patience_epochs`, training stops when the validation loss has not improved for so long, and the best weights
     are restored. `before_epoch` gets a function from inputs to logits, and `after_step` the logits of the batch that
-    was drawn last. `layout` replaces the device's usual order of a tensor's values in memory.
+    was drawn last. `layout` replaces the device's usual order of a tensor's values in memory. With `ahead`, other
+    processes prepare the batches, in place of `draw` and `after_step`.
     """
 
     name: str
@@ -72,14 +72,7 @@ class NetworkTask:
     before_epoch: Callable[[Callable[[torch.Tensor], torch.Tensor], np.random.Generator], None] | None = None
     after_step: Callable[[torch.Tensor], None] | None = None
     layout: torch.memory_format | None = None
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Time limits. The schedule is squeezed into `budget_s`, and `pause_at` is a reading of `time.monotonic`."""
-
-    budget_s: float = math.inf
-    pause_at: float = math.inf
+    ahead: DrawingAhead[Batch] | None = None
 
 
 def warm_up_and_decay(peak: float, state: TrainingState, done: float) -> float:
@@ -87,9 +80,13 @@ def warm_up_and_decay(peak: float, state: TrainingState, done: float) -> float:
     return peak * min(1.0, max((state.step + 1) / _WARM_UP_STEPS, 10 * done)) * (1 - done)
 
 
+def checkpoint_file(folder: Path, task: NetworkTask) -> Path:
+    return folder / "checkpoints" / f"{task.name}.pt"
+
+
 def fit(task: NetworkTask, compute: Compute, folder: Path, limits: Limits, seed: int) -> TrainingState:
     """Trains `task.network` in place, from the checkpoint in `folder` if there is one, and leaves it on the CPU."""
-    loop = _Loop(task, compute, folder / "checkpoints" / f"{task.name}.pt", limits, seed)
+    loop = _Loop(task, compute, checkpoint_file(folder, task), limits, seed)
     if not loop.is_done:
         curves = None
         if compute.is_first:
@@ -123,11 +120,13 @@ class _Loop:
         self.losses: list[torch.Tensor] = []
         if checkpoint.is_file():
             self._restore()
+        pinned, seeded = compute.device.type == "cuda", partial(self._seeded_for_the_cpu, "ahead")
+        self.supply = Supply(task.ahead, self.state.step, seeded, pinned) if task.ahead else None
 
     @property
     def share_done(self) -> float:
         steps = self.task.epochs * self.task.batches_per_epoch
-        return min(1.0, max(self.state.step / steps, self.state.seconds / self.limits.budget_s))
+        return min(1.0, max(self.state.step / steps, self.state.seconds / max(self.limits.budget_s, 1e-9)))
 
     @property
     def is_done(self) -> bool:
@@ -142,7 +141,7 @@ class _Loop:
         bar = tqdm(
             desc=task.name, total=1.0, initial=self.share_done, bar_format=layout, mininterval=1, disable=not curves
         )
-        with closing(bar):
+        with closing(bar), closing(self.supply) if self.supply else nullcontext():
             while not self.is_done:
                 if task.before_epoch and (state.step == first_step or state.step % task.batches_per_epoch == 0):
                     task.before_epoch(self._infer, self._seeded("epoch"))
@@ -160,12 +159,15 @@ class _Loop:
 
     def _seeded(self, purpose: str) -> np.random.Generator:
         """This step's own random numbers, so that a resumed run draws what an unbroken one would."""
-        name = zlib.crc32(f"{self.task.name} {purpose}".encode())
-        rng = np.random.default_rng([self.seed, name, self.compute.rank, self.state.step])
-        seed = int(rng.integers(2**62))
-        torch.default_generator.manual_seed(seed)
+        rng = self._seeded_for_the_cpu(purpose, self.state.step)
         if self.compute.device.type != "cpu":
-            getattr(torch, self.compute.device.type).manual_seed(seed)
+            getattr(torch, self.compute.device.type).manual_seed(torch.initial_seed())
+        return rng
+
+    def _seeded_for_the_cpu(self, purpose: str, step: int) -> np.random.Generator:
+        name = zlib.crc32(f"{self.task.name} {purpose}".encode())
+        rng = np.random.default_rng([self.seed, name, self.compute.rank, step])
+        torch.default_generator.manual_seed(int(rng.integers(2**62)))
         return rng
 
     def _step(self, network: torch.nn.Module) -> None:
@@ -173,7 +175,8 @@ class _Loop:
             network.train()
         for group in self.optimiser.param_groups:
             group["lr"] = self.task.learning_rate(self.state, self.share_done)
-        batch = self.task.draw(self.state.step, self._seeded("step"))
+        rng = self._seeded("step")
+        batch = self.supply.draw() if self.supply else self.task.draw(self.state.step, rng)
         logits = self._logits(network, batch.inputs)
         loss = self.task.loss(logits, batch)
         self.optimiser.zero_grad()
@@ -183,8 +186,8 @@ class _Loop:
             torch.nn.utils.clip_grad_norm_(network.parameters(), self.task.max_gradient_norm)
         self.scaler.step(self.optimiser)
         self.scaler.update()
-        if self.task.after_step:
-            self.task.after_step(logits.detach())
+        if after_step := self.supply.after_step if self.supply else self.task.after_step:
+            after_step(logits.detach())
         self.losses.append(loss.detach())
         self.state.step += 1
 

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import torch
 
+from lungcancerseg_training.budget import Budget, Limits
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.data.patients import Fold
 from lungcancerseg_training.data.prepared import PreparedScan
-from lungcancerseg_training.engine import Limits, NetworkTask, TrainingState, fit
+from lungcancerseg_training.engine import NetworkTask, TrainingState, checkpoint_file, fit
 from lungcancerseg_training.model_folder import write_model
+from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.architectures import build_network, load_network
 from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, weights_file
 from LungCancerSegLib.networks.model import FOLDS_FOLDER, Model, load_model
@@ -71,6 +73,15 @@ class TrainingJob:
         if heads := [module for module in network.modules() if getattr(module, "out_channels", 0) == 1]:
             torch.nn.init.constant_(heads[-1].get_parameter("bias"), _TUMOUR_PRIOR_LOGIT)
         return network
+
+    def fit_within(self, task: NetworkTask, budget: Budget) -> None:
+        """Trains for as long as the budget's stage of the task's name allows."""
+        with budget.stage(task.name) as limits:
+            limits = replace(limits, budget_s=self.compute.from_first(limits.budget_s))
+            if limits.budget_s <= 0 and not checkpoint_file(self.folder, task).is_file():
+                raise InputError(f"The time was used up before '{task.name}' could be trained. Raise --minutes.")
+            self.states[task.name] = fit(task, self.compute, self.folder, limits, self.seed)
+        budget.took_at_least(task.name, self.states[task.name].seconds)
 
     def fit(self, task: NetworkTask, share_of_budget: float = 1.0) -> None:
         budget_s = self.limits.budget_s * share_of_budget

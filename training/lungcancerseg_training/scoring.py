@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -40,12 +41,24 @@ class ScoredScan:
         return self.search.dice
 
 
+class ScanFigures(NamedTuple):
+    """The fields of a `ScoredScan` after its scan."""
+
+    search: CaseScore
+    refused: bool
+    click_dice: float | None
+
+
 def score_all(segmenter: Segmenter, scans: Sequence[PreparedScan], label: str) -> list[ScoredScan]:
     clicks = segmenter.model.manifest.click is not None
     return [score(segmenter, scan, clicks) for scan in tqdm(scans, desc=label, unit="scan")] if scans else []
 
 
 def score(segmenter: Segmenter, scan: PreparedScan, with_click: bool = False) -> ScoredScan:
+    return ScoredScan(scan, *figures_of(segmenter, scan, with_click))
+
+
+def figures_of(segmenter: Segmenter, scan: PreparedScan, with_click: bool) -> ScanFigures:
     uses_given_lungs = segmenter.model.manifest.lungs == "given"
     try:
         result = segmenter.segment(scan.ct, lungs=scan.given_lungs if uses_given_lungs else None)
@@ -54,7 +67,7 @@ def score(segmenter: Segmenter, scan: PreparedScan, with_click: bool = False) ->
         masks, refused = [], True
     search = score_candidates(masks, scan.reference)
     clicked = click_dice(segmenter, scan) if with_click and search.reference_cm3 else None
-    return ScoredScan(scan, search, refused, clicked)
+    return ScanFigures(search, refused, clicked)
 
 
 def click_dice(segmenter: Segmenter, scan: PreparedScan) -> float:

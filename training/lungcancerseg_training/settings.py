@@ -81,8 +81,10 @@ class DefaultSettings(Settings, frozen=True, kw_only=True):
     `width` scales each network's filters and `patch_scale` its patches' sides; they exist for small trials.
     `train_members` chooses which networks of an initial model to train; without it, all that the model has. With
     `slim_finder`, the initial model's finder is cut down to these filters, and learns to answer as it did.
+    `workers` is the number of processes that draw batches ahead; without it, as many as a GPU leaves cores idle.
     """
 
+    validation_share: Share = 0.15
     epochs: Size = 120
     batches_per_epoch: Size = 250
     learning_rate: Positive = 3e-3
@@ -92,6 +94,7 @@ class DefaultSettings(Settings, frozen=True, kw_only=True):
     train_members: tuple[Literal["finder", "refiner", "slicewise", "corrector", "verifier"], ...] | None = None
     slim_finder: Filters | None = None
     tune: bool = True
+    workers: Count | None = None
 
 
 PRESETS: dict[str, Settings] = {

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,17 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from lungcancerseg_training import card
+from lungcancerseg_training.budget import Limits, results_in_time
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.data.cohort import Cohort, Datasets, gather
 from lungcancerseg_training.data.patients import folds_of
 from lungcancerseg_training.data.prepared import PreparedScan
-from lungcancerseg_training.engine import Limits
 from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.default import train_default
 from lungcancerseg_training.methods.luca import require_lungs, train_luca
 from lungcancerseg_training.methods.nnunet import averaged_folds, train_nnunet
 from lungcancerseg_training.model_folder import UNSTATED_LICENCE, require_free, write_model
-from lungcancerseg_training.scoring import ScoredScan, score_all
+from lungcancerseg_training.scoring import ScanFigures, ScoredScan, figures_of
 from lungcancerseg_training.settings import DefaultSettings, LucaSettings, NnUNetSettings, Settings
 from LungCancerSegLib import __version__
 from LungCancerSegLib.atomic import staged_file
@@ -45,7 +46,7 @@ _PRESETS_FOR = {
     Ensemble: (None, "Fine-tune the ensemble's models one by one, and combine them again."),
 }
 _RUN_FILE = "run.json"
-_FREE_TO_CHANGE = ("name", "licence", "epochs", "tune")
+_FREE_TO_CHANGE = ("name", "licence", "epochs", "tune", "workers")
 
 
 @dataclass(frozen=True)
@@ -61,15 +62,13 @@ class TrainingRequest:
 
 
 def train(request: TrainingRequest, compute: Compute) -> None:
-    """Trains, writes and scores a model. Raises `engine.Paused` when the time for this call is up."""
+    """Trains, writes and scores a model. Raises `Paused` when the time for this call is up."""
     # This folder lets the training resume. It holds scans, so it lies beside the model and not in it.
     folder = Path(f"{request.output.resolve()}.training")
-    with compute.first_goes_first():
-        if not (folder / _RUN_FILE).is_file():
-            require_free(request.output)
-        _require_compatible(request)
-        cohort = _cohort(request, folder) if compute.is_first else None
-    cohort = compute.from_first(cohort)
+    if not (folder / _RUN_FILE).is_file():
+        require_free(request.output)
+    _require_compatible(request)
+    cohort = compute.from_first(compute.by_first(partial(_cohort, request, folder)))
     assert cohort
     settings = request.settings
     averages_folds = bool(cohort.folds) and isinstance(settings, NnUNetSettings)
@@ -122,7 +121,8 @@ def _cohort(request: TrainingRequest, folder: Path) -> Cohort:
     check = require_lungs if whole_slices else lambda _: None
     seen = request.initial.manifest.training_patients if request.initial else ()
     lungs = request.datasets.lungs or (request.initial.manifest.lungs if request.initial else None)
-    cohort = gather(changed(request.datasets, lungs=lungs), request.settings, folder / "scans", check, seen)
+    datasets = changed(request.datasets, lungs=lungs)
+    cohort = gather(datasets, request.settings, folder / "scans", check, seen, request.limits.pause_at)
     begin_or_resume(folder, request.settings, cohort, request.initial)
     has_tumour = any(len(scan.tumour_voxels) for scan in cohort.used["training"])
     if has_tumour:
@@ -163,9 +163,9 @@ def _publish(
         "Training": _origin(trained, request, job),
     }
     write_model(request.output, manifest, trained.networks, card.model_card(manifest, sections), folds)
-    segmenter = Segmenter(load_model(request.output), job.compute.backend)
-    scores = {str(part): score_all(segmenter, cohort.used[part], f"Scoring {part}") for part in ("validation", "test")}
-    scores["out of fold"] = _out_of_fold_scores(folds, cohort, job.compute)
+    model = load_model(request.output)
+    scores = {str(part): _scores(model, cohort.used[part], job, f"Scoring {part}") for part in ("validation", "test")}
+    scores["out of fold"] = _out_of_fold_scores(folds, cohort, job)
     figures = card.figures_section(scores)
     if job.validation:
         figures.append("The validation scans guided training or tuning, so their figures are optimistic.")
@@ -178,11 +178,19 @@ def _publish(
     tqdm.write(figures[0])
 
 
-def _out_of_fold_scores(models: Sequence[Model], cohort: Cohort, compute: Compute) -> list[ScoredScan]:
+def _scores(model: Model, scans: Sequence[PreparedScan], job: TrainingJob, label: str) -> list[ScoredScan]:
+    """Scores all the scans, however long that takes, since figures of only some would mislead. It can pause."""
+    work = partial(figures_of, Segmenter(model, job.compute.backend), with_click=model.manifest.click is not None)
+    files = {job.folder / "scores" / model.sha256[:16] / f"{scan.folder.name}.json": scan for scan in scans}
+    results = results_in_time(work, files, ScanFigures, Limits(pause_at=job.limits.pause_at), label)
+    return [ScoredScan(scan, *figures) for scan, figures in zip(files.values(), results, strict=True)]
+
+
+def _out_of_fold_scores(models: Sequence[Model], cohort: Cohort, job: TrainingJob) -> list[ScoredScan]:
     scores = []
     for model, fold in zip(models, cohort.folds, strict=True):
         unseen = [scan for scan in fold.held_out if split_of(scan.source, model.manifest) != TRAINED_ON]
-        scores += score_all(Segmenter(model, compute.backend), unseen, f"Scoring fold {fold.number}")
+        scores += _scores(model, unseen, job, f"Scoring fold {fold.number}")
     return scores
 
 

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from lungcancerseg_training.budget import Limits, Paused
 from lungcancerseg_training.data.cohort import Datasets
 from lungcancerseg_training.settings import PRESETS, as_preset, read_settings
 from LungCancerSegLib.cli.options import MANY, NAMES, add_lungs_option, check_output_folder
@@ -26,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the model's folder; repeat to resume")
     add("--test", help="data that is only scored; its patients are kept out of training", **folders)
     add("--exclude", type=Path, metavar="FILE", help="patients never to train on, one a line or as a table")
-    add("--patients", type=Path, metavar="CSV", help="the columns 'case' and 'patient', where the two differ")
+    tables: dict[str, Any] = {"type": Path, "action": "append", "default": [], "metavar": "CSV"}
+    add("--patients", help="the columns 'case' and 'patient', where the two differ; may be repeated", **tables)
     add("--label", help="the tumour's name or value (DICOM: GTV-1)", **NAMES)
     add_lungs_option(parser, "as in --init, or given if the scans have lung masks")
     add("--init", metavar="NAME|DIR", help="fine-tune this model")
@@ -43,7 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
     initial = load_model(arguments.init) if arguments.init else None
     # torch takes seconds to import, and a mistake in the options should not wait for it.
     from lungcancerseg_training.compute import computing_on
-    from lungcancerseg_training.engine import Limits, Paused
     from lungcancerseg_training.trainer import TrainingRequest, train
 
     datasets = Datasets(
@@ -71,9 +72,10 @@ def _minutes(text: str) -> float:
 def _command(arguments: argparse.Namespace) -> str:
     """The command for the model card. A file's settings are spelt out, since the card travels without it."""
     words = ["lungcancerseg", "train", *as_preset(arguments.config, arguments.set), "-o", str(arguments.output)]
-    for option in ("data", "test", "exclude", "patients", "lungs", "init"):
+    for option in ("data", "test", "exclude", "lungs", "init"):
         if value := getattr(arguments, option):
             words += [f"--{option}", *map(str, value if isinstance(value, list) else [value])]
+    words += [word for table in arguments.patients for word in ("--patients", str(table))]
     words += [word for label in arguments.label for word in ("--label", label)]
     if math.isfinite(arguments.minutes):
         words += ["--minutes", f"{arguments.minutes:g}"]

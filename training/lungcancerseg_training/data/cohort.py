@@ -1,13 +1,17 @@
 """Finding the scans of a run in its datasets, with a status and a reason for each."""
 
+import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from time import monotonic
 
+from lungcancerseg_training.budget import Paused
 from lungcancerseg_training.data.patients import Fold, Partition, read_exclusions, read_patient_names, split
 from lungcancerseg_training.data.prepared import PreparedScan, prepare
 from lungcancerseg_training.settings import LucaSettings, Settings
@@ -25,16 +29,20 @@ from LungCancerSegLib.review.reviewed_batch import CaseReview, case_reviews, has
 
 _MOST_THREADS = 8
 _NOT_PAIRED = "No RTSTRUCT or SEG file belongs to it, or the list gives it no reference."
+_LEAST_READING_S = 60
+"""So that each call gets past the scans that earlier ones have read."""
+_RADIOGENOMICS_KEY, _DECATHLON_KEY = re.compile(r"r01_\d{3}"), re.compile(r"lung_\d{3}")
+_MAYBE_TWICE = "The Decathlon's patients are in NSCLC-Radiogenomics under other names. Give theirs with --patients."
 
 
 @dataclass(frozen=True)
 class Datasets:
-    """What the user named. `patients` is a table that says which cases are the same patient."""
+    """What the user named. `patients` are tables that say which cases are the same patient."""
 
     training: Sequence[Path]
     test: Sequence[Path] = ()
     exclude: Path | None = None
-    patients: Path | None = None
+    patients: Sequence[Path] = ()
     labels: Sequence[str] = ()
     lungs: LungOrigin | None = None
 
@@ -64,18 +72,27 @@ class Cohort:
 
 
 def gather(
-    datasets: Datasets, settings: Settings, cache: Path, check: Callable[[PreparedScan], None], seen: Iterable[str] = ()
+    datasets: Datasets,
+    settings: Settings,
+    cache: Path,
+    check: Callable[[PreparedScan], None],
+    seen: Iterable[str] = (),
+    pause_at: float = math.inf,
 ) -> Cohort:
     """Prepares and splits the scans. `check` raises for an unusable one. An initial model has `seen` some patients."""
     cohort, seen_keys = Cohort(), set(map(patient_key, seen))
-    offered, named_test = _cases(datasets)
+    table = read_patient_names(datasets.patients)
+    offered, named_test = _cases(datasets, table)
     excluded = _excluded(datasets.exclude, offered + named_test, seen_keys, cohort)
     offered = _without(offered, excluded, "The patient is on the exclusion list.", cohort)
+    unlinked = _unlinked_decathlon_keys(offered + named_test, table)
+    offered, named_test = (_without(cases, unlinked, _MAYBE_TWICE, cohort) for cases in (offered, named_test))
     offered = _without(offered, _keys(named_test), "The patient is in the test data.", cohort)
     named_test = _without(named_test, seen_keys, "The initial model was trained on this patient.", cohort)
     cohort.lungs = datasets.lungs or (_lungs_at_hand(offered) if isinstance(settings, LucaSettings) else None)
-    scans = _prepared(offered, cache, check, cohort)
-    cohort.used["test"] = _prepared(named_test, cache, lambda _: None, cohort)
+    pause_at = max(pause_at, monotonic() + _LEAST_READING_S)
+    scans = _prepared(offered, cache, check, cohort, pause_at)
+    cohort.used["test"] = _prepared(named_test, cache, lambda _: None, cohort, pause_at)
     by_dataset = [
         [scan.source.patient.casefold() for scan in scans if scan.source.dataset == str(folder)]
         for folder in datasets.training
@@ -102,9 +119,8 @@ def _lungs_at_hand(cases: Sequence[Case]) -> LungOrigin:
     return "given" if count else "computed"
 
 
-def _cases(datasets: Datasets) -> tuple[list[Case], list[Case]]:
+def _cases(datasets: Datasets, table: dict[str, str]) -> tuple[list[Case], list[Case]]:
     """The training and the test cases. All those of one patient get the same `patient`, and all of their keys."""
-    table = read_patient_names(datasets.patients) if datasets.patients else {}
     training, test = (
         [case for folder in dict.fromkeys(folders) for case in find_sources(folder, datasets.labels, for_testing)]
         for folders, for_testing in ((datasets.training, False), (datasets.test, True))
@@ -128,6 +144,17 @@ def _keys(cases: Iterable[Case]) -> set[str]:
     return {key for case in cases for key in case.keys}
 
 
+def _unlinked_decathlon_keys(cases: list[Case], table: dict[str, str]) -> set[str]:
+    """The Decathlon's cases that could be another case's patient, and so lie on both sides of a split."""
+    if not any(_is_of_radiogenomics(case) for case in cases):
+        return set()
+    return {case.key for case in cases if _DECATHLON_KEY.fullmatch(case.key) and case.key not in table}
+
+
+def _is_of_radiogenomics(case: Case) -> bool:
+    return not _DECATHLON_KEY.fullmatch(case.key) and any(map(_RADIOGENOMICS_KEY.fullmatch, case.keys))
+
+
 def _excluded(path: Path | None, cases: list[Case], seen: set[str], cohort: Cohort) -> set[str]:
     """The keys to exclude. Listing one case, by any name or by its source, excludes all of its patient's."""
     listed = read_exclusions(path) if path else set()
@@ -146,12 +173,14 @@ def _without(cases: list[Case], keys: set[str], reason: str, cohort: Cohort) -> 
 
 
 def _prepared(
-    cases: list[Case], cache: Path, check: Callable[[PreparedScan], None], cohort: Cohort
+    cases: list[Case], cache: Path, check: Callable[[PreparedScan], None], cohort: Cohort, pause_at: float
 ) -> list[PreparedScan]:
     scans, given = [], cohort.lungs == "given"
     cases = cases if given else [replace(case, lungs=None) for case in cases]
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as executor:
-        for outcome in all_outcomes(partial(_checked, cache, check, given), cases, executor, "Reading"):
+        for outcome in all_outcomes(partial(_checked, cache, check, given, pause_at), cases, executor, "Reading"):
+            if isinstance(outcome.value, Paused):
+                raise outcome.value
             if isinstance(outcome.value, SeveralSegments):
                 raise InputError(f"{outcome.case.name}: {outcome.value}")
             if outcome.value:
@@ -162,9 +191,11 @@ def _prepared(
 
 
 def _checked(
-    cache: Path, check: Callable[[PreparedScan], None], given_lungs: bool, case: Case
-) -> PreparedScan | SeveralSegments:
+    cache: Path, check: Callable[[PreparedScan], None], given_lungs: bool, pause_at: float, case: Case
+) -> PreparedScan | SeveralSegments | Paused:
     """Prepares and checks a scan. Unnamed segments stop the whole run, since another mask's may be a lung."""
+    if monotonic() > pause_at:
+        return Paused()
     try:
         scan = prepare(case, cache)
     except SeveralSegments as error:
@@ -191,10 +222,7 @@ def find_sources(dataset: Path, labels: Sequence[str] = (), for_testing: bool = 
             "or DICOM CTs with their RTSTRUCTs; a batch with saved reviews; or a list with the columns 'ct' and "
             "'reference'."
         )
-    return [
-        replace(case, dataset=str(dataset), reference=_tumour(case.reference or ContourSource(error=error), labels))
-        for case in cases
-    ]
+    return [replace(case, dataset=str(dataset), reference=_tumour(case, error, labels)) for case in cases]
 
 
 def _reviewed_case(review: CaseReview) -> Case:
@@ -203,6 +231,11 @@ def _reviewed_case(review: CaseReview) -> Case:
     return replace(case, reference=ContourSource(error=error)) if error else case
 
 
-def _tumour(contours: ContourSource, labels: Sequence[str]) -> ContourSource:
-    """Chooses the tumour's contours. A structure set's only one may be the body, so it is never taken unnamed."""
-    return contours.choosing(labels or ([PRIMARY_GTV] if contours.is_dicom else []), "--label")
+def _tumour(case: Case, error: str, labels: Sequence[str]) -> ContourSource:
+    """Chooses the tumour's contours. A structure set's only one may be the body, so it is never taken unnamed.
+
+    The exception is NSCLC-Radiogenomics, whose files hold only the tumour, under names such as 'Heart'.
+    """
+    contours = case.reference or ContourSource(error=error)
+    needs_a_name = contours.is_dicom and not _is_of_radiogenomics(case)
+    return contours.choosing(labels or ([PRIMARY_GTV] if needs_a_name else []), "--label")

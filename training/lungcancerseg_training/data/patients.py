@@ -25,8 +25,17 @@ def read_exclusions(path: Path) -> set[str]:
     return {patient_key(cell) for row in (table.header, *table.rows) for cell in row if cell}
 
 
-def read_patient_names(path: Path) -> dict[str, str]:
-    """Each case's patient, by the case's key, from a table with a patient column and a column of cases."""
+def read_patient_names(paths: Sequence[Path]) -> dict[str, str]:
+    """Each case's patient, by the case's key, from tables with a patient column and a column of cases."""
+    names: dict[str, str] = {}
+    for path in paths:
+        for case, patient in _cases_and_patients(path):
+            if patient_key(names.setdefault(patient_key(case), patient)) != patient_key(patient):
+                raise InputError(f"{path.name} gives the case {case} two patients. Keep one.")
+    return names
+
+
+def _cases_and_patients(path: Path) -> list[tuple[str, str]]:
     table = read_table(path, header_has=PATIENT_COLUMNS)
     patient_column, case_column = table.find(*PATIENT_COLUMNS), table.find(*CASE_COLUMNS)
     if patient_column and not case_column and len(table.header) == 2:
@@ -34,13 +43,10 @@ def read_patient_names(path: Path) -> dict[str, str]:
         case_column = second if table.texts(first) == table.texts(patient_column) else first
     if not (patient_column and case_column):
         raise InputError(f"{path.name} must have the columns 'case' and 'patient'. Add a header row that names them.")
-    names: dict[str, str] = {}
-    for case, patient in zip(table.texts(case_column), table.texts(patient_column), strict=True):
-        if case and patient and patient_key(names.setdefault(patient_key(case), patient)) != patient_key(patient):
-            raise InputError(f"{path.name} gives the case {case} two patients. Keep one.")
-    if not names:
+    rows = list(filter(all, zip(table.texts(case_column), table.texts(patient_column), strict=True)))
+    if not rows:
         raise InputError(f"{path.name} has no row with both a case and a patient. Fill it in, or leave it out.")
-    return names
+    return rows
 
 
 def shuffled(keys: Iterable[str], seed: int) -> list[str]:

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.analysis.measurements import volume_cm3
-from LungCancerSegLib.atomic import staged_files
+from LungCancerSegLib.atomic import staged_file, staged_files
 from LungCancerSegLib.cohort.cases import Case
 from LungCancerSegLib.cohort.contours import ContourSource
-from LungCancerSegLib.cohort.fingerprint import fingerprint
+from LungCancerSegLib.cohort.fingerprint import fingerprint, stamp_of
 from LungCancerSegLib.cohort.lungs import case_lungs
 from LungCancerSegLib.cohort.scoring import CaseReference
 from LungCancerSegLib.errors import InputError
@@ -113,10 +113,21 @@ def prepare(case: Case, cache: Path) -> PreparedScan:
     choices: tuple[object, ...] = (case.name, contours.segments, contours.ignored)
     if case.lungs:
         choices += ("lungs",)
-    folder = cache / fingerprint(files, choices)[:24]
+    folder = cache / _folder_name(files, choices, cache)
     if not (folder / _FACTS_FILE).is_file():
         _write(case, contours, folder)
     return PreparedScan(case, folder)
+
+
+def _folder_name(files: list[Path], choices: tuple[object, ...], cache: Path) -> str:
+    """A hash of the files' content. It is remembered, so that a resumed run does not read untouched files again."""
+    note = cache / "names" / fingerprint([], (stamp := stamp_of(files), choices))
+    if stamp and note.is_file():
+        return note.read_text(encoding="utf-8")
+    name = fingerprint(files, choices)[:24]
+    with staged_file(note) as path:
+        path.write_text(name, encoding="utf-8")
+    return name
 
 
 def _write(case: Case, contours: ContourSource, folder: Path) -> None:

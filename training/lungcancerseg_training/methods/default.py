@@ -9,18 +9,26 @@ import msgspec
 import numpy as np
 import torch
 
+from lungcancerseg_training.budget import Budget
 from lungcancerseg_training.engine import Batch, NetworkTask, warm_up_and_decay
 from lungcancerseg_training.job import Trained, TrainingJob
-from lungcancerseg_training.methods.corrector.lesions import guessed_lesions
+from lungcancerseg_training.methods.corrector.lesions import guess, guessed_lesions
 from lungcancerseg_training.methods.corrector.task import corrector_task
 from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
 from lungcancerseg_training.methods.default_design import CORRECTOR, default_design
 from lungcancerseg_training.methods.losses import lesion_loss
 from lungcancerseg_training.methods.muon import Muon
+from lungcancerseg_training.methods.pasting import is_tight_cube
 from lungcancerseg_training.methods.patches import PatchSource, patch_sources
 from lungcancerseg_training.methods.sampling_sites import SamplingSites
 from lungcancerseg_training.methods.slimming import slimmed, with_filters
-from lungcancerseg_training.methods.verifier import Examples, fitted_verifier, mined, reliability_section
+from lungcancerseg_training.methods.verifier import (
+    Examples,
+    fitted_verifier,
+    has_enough_lesions,
+    mined,
+    reliability_section,
+)
 from lungcancerseg_training.scoring import tuned
 from lungcancerseg_training.settings import DefaultSettings
 from LungCancerSegLib.errors import InputError
@@ -28,14 +36,25 @@ from LungCancerSegLib.networks.architectures import build_network
 from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, Verifier
 
 _FINDER = "finder"
+_FADED_SHARE = 0.15
 _SAMPLING = {
     _FINDER: PatchSampling((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35),
     "refiner": PatchSampling((96, 112, 112), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
     "slicewise": PatchSampling((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
 }
-_BUDGET_SHARES = {_FINDER: 0.24, "refiner": 0.48, "slicewise": 0.08, CORRECTOR: 0.2}
+_GUESSING, _CALIBRATION, _VERIFIER, _WRITING = "guessing", "calibration", "verifier", "writing and scoring"
+_BUDGET_SHARES = {
+    _FINDER: 0.19,
+    "refiner": 0.4,
+    "slicewise": 0.06,
+    _GUESSING: 0.03,
+    CORRECTOR: 0.14,
+    _CALIBRATION: 0.06,
+    _VERIFIER: 0.06,
+    _WRITING: 0.06,
+}
 _NO_VERIFIER = (
-    "It has no verifier, for lack of whole chests with lesions and false alarms to fit one to. "
+    "It has no verifier, for lack of whole chests with lesions and false alarms, or of time to search them. "
     "So it lists every finding, and a confidence is only the mean probability inside the contour."
 )
 _SMALLEST_FAIR_BATCH = 12
@@ -46,17 +65,20 @@ _STEPS_PER_VALIDATION_BATCH = 30
 def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     manifest = job.initial.manifest if job.initial else default_design(settings.width)
     chosen = settings.train_members if job.initial and settings.train_members is not None else manifest.members
-    names = [name for name in _BUDGET_SHARES if name in chosen]
-    shares = {name: _BUDGET_SHARES[name] / sum(_BUDGET_SHARES[other] for other in names) for name in names}
-    outliners = [name for name in _SAMPLING if name in names]
-    # A verifier describes the networks that it was fitted to, so it is fitted again whenever they change.
-    verifies = bool(outliners) or "verifier" in chosen
-    manifest = _with_verifier(manifest, None) if verifies else manifest
+    outliners = [name for name in _SAMPLING if name in chosen]
+    # The calibration and the verifier describe the networks, so they are fitted again whenever those change.
+    stages = {*chosen, _WRITING}
+    stages |= {_GUESSING} if CORRECTOR in chosen else set()
+    stages |= {_VERIFIER} if outliners else set()
+    stages |= {_CALIBRATION} if outliners and settings.tune and job.validation else set()
+    shares = {name: share for name, share in _BUDGET_SHARES.items() if name in stages}
+    budget = Budget(job.limits, shares, job.folder, job.compute.is_first)
+    manifest = _with_verifier(manifest, None) if _VERIFIER in stages else manifest
     sources = patch_sources([*job.training, *job.validation], job.compute)
     training, validation = sources[: len(job.training)], sources[len(job.training) :]
     networks = {name: job.network(member, name) for name, member in manifest.members.items()}
     if settings.slim_finder:
-        if not job.initial or _FINDER not in names:
+        if not job.initial or _FINDER not in chosen:
             raise InputError("slim_finder needs a model to start from, and its finder among train_members.")
         slim = with_filters(manifest.members[_FINDER], settings.slim_finder)
         manifest = msgspec.structs.replace(manifest, members=manifest.members | {_FINDER: slim})
@@ -70,45 +92,62 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
                 task = slimmed(task, manifest.members[name], job.compute, job.seed)
                 networks[name] = task.network
             with _statistics_kept(networks[name], bool(job.initial) and settings.batch_size < _SMALLEST_FAIR_BATCH):
-                job.fit(task, shares[name])
+                job.fit_within(task, budget)
     trained = Trained(manifest, networks)
-    if CORRECTOR in names:
-        trained = _with_trained_corrector(trained, sources, settings, job, shares[CORRECTOR])
-    if settings.tune and outliners and job.validation and job.compute.is_first:
+    if CORRECTOR in stages:
+        trained = _with_trained_corrector(trained, _with_true_borders(sources), settings, job, budget)
+    if _CALIBRATION in stages:
+        trained = (
+            job.compute.by_first(partial(_calibrated, trained, _with_true_borders(validation), job, budget)) or trained
+        )
+    if _VERIFIER in stages:
+        trained = job.compute.by_first(partial(_verified, trained, training, validation, job, budget)) or trained
+    return trained
+
+
+def _with_true_borders(sources: Sequence[PatchSource]) -> list[PatchSource]:
+    """The scans with a tumour. Tight cubes around nodules have generous masks, so they are a last resort."""
+    labelled = [source for source in sources if len(source.tumour_mm)]
+    return [source for source in labelled if not is_tight_cube(source)] or labelled
+
+
+def _calibrated(trained: Trained, held_out: Sequence[PatchSource], job: TrainingJob, budget: Budget) -> Trained:
+    with budget.stage(_CALIBRATION):
         best = tuned(trained.as_model(job.folder / "untuned"), job.compute.backend, job.validation)
-        paragraph = "The thresholds and member weights were chosen on the validation scans."
-        trained = Trained(best, trained.networks, (paragraph,))
-    return _with_fitted_verifier(trained, sources, job) if verifies and job.compute.is_first else trained
+    return Trained(best, trained.networks, ("The thresholds and member weights were chosen on the validation scans.",))
 
 
 def _with_verifier(manifest: Manifest, verifier: Verifier | None) -> Manifest:
     return msgspec.structs.replace(manifest, recipe=msgspec.structs.replace(manifest.recipe, verifier=verifier))
 
 
-def _with_fitted_verifier(trained: Trained, sources: Sequence[PatchSource], job: TrainingJob) -> Trained:
-    sites = SamplingSites(sources, job.compute, np.random.default_rng(job.seed))
-    scans = mined(trained.as_model(job.folder / "unverified"), sites, job.compute, job.folder / "mined", job.seed)
-    examples = Examples(scans)
+def _verified(
+    trained: Trained, training: Sequence[PatchSource], held_out: Sequence[PatchSource], job: TrainingJob, budget: Budget
+) -> Trained:
+    model = trained.as_model(job.folder / "unverified")
+    with budget.rest_of_stage(_VERIFIER) as limits:
+        examples = Examples(mined(model, training, held_out, job, limits))
     verifier = fitted_verifier(examples)
-    card_paragraphs = reliability_section(examples) if verifier else [_NO_VERIFIER]
+    card_paragraphs = reliability_section(examples, has_enough_lesions(held_out)) if verifier else [_NO_VERIFIER]
     return Trained(
         _with_verifier(trained.manifest, verifier), trained.networks, (*trained.card_paragraphs, *card_paragraphs)
     )
 
 
 def _with_trained_corrector(
-    trained: Trained, sources: Sequence[PatchSource], settings: DefaultSettings, job: TrainingJob, share: float
+    trained: Trained, sources: Sequence[PatchSource], settings: DefaultSettings, job: TrainingJob, budget: Budget
 ) -> Trained:
     """Trains the corrector. A model that has none gains one, from random weights."""
-    with job.compute.first_goes_first():
-        lesions = guessed_lesions(trained, sources, job)
+    with budget.rest_of_stage(_GUESSING) as limits:
+        job.compute.by_first(partial(guess, trained, sources, job, limits))
+    lesions = guessed_lesions(sources, job)
     manifest, networks = trained.manifest, dict(trained.networks)
     if not manifest.corrector:
         members = manifest.members | {CORRECTOR: default_design(settings.width).members[CORRECTOR]}
         manifest = msgspec.structs.replace(manifest, corrector=CORRECTOR, members=members)
         torch.manual_seed(job.seed)
         networks[CORRECTOR] = build_network(members[CORRECTOR])
-    job.fit(corrector_task(manifest.members[CORRECTOR], networks[CORRECTOR], lesions, settings, job), share)
+    job.fit_within(corrector_task(manifest.members[CORRECTOR], networks[CORRECTOR], lesions, settings, job), budget)
     return Trained(manifest, networks)
 
 
@@ -137,9 +176,10 @@ def _task(
     job: TrainingJob,
 ) -> NetworkTask:
     z, y, x = (side * settings.patch_scale for side in _SAMPLING[name].size_mm)
-    sampling = replace(_SAMPLING[name], size_mm=(z, y, x))
+    sampling = replace(_SAMPLING[name], size_mm=(z, y, x), faded_share=_FADED_SHARE)
     batches = DefaultBatches(training, member, sampling, settings.batch_size, job.compute)
-    held_out = replace(batches, sites=validation)
+    held_out = replace(batches, sites=validation, sampling=replace(sampling, faded_share=0))
+    workers = job.compute.workers(settings.workers)
 
     def validation_batches() -> Iterator[Batch]:
         torch.manual_seed(job.seed)
@@ -160,4 +200,5 @@ def _task(
         batches_per_epoch=settings.batches_per_epoch,
         max_gradient_norm=1,
         before_epoch=partial(batches.mine, batches=max(1, settings.batches_per_epoch // _STEPS_PER_MINED_BATCH)),
+        ahead=batches.ahead(workers) if workers else None,
     )

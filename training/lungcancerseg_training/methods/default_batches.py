@@ -2,20 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.drawing_ahead import DrawingAhead
 from lungcancerseg_training.engine import Batch
-from lungcancerseg_training.methods.pasting import Block, Nodule, Surroundings, blend, transplanted, with_rim_ignored
+from lungcancerseg_training.methods.pasting import (
+    Block,
+    Seam,
+    Surroundings,
+    Transplant,
+    blend,
+    transplanted,
+    with_rim_ignored,
+)
 from lungcancerseg_training.methods.patches import (
     HU,
     IS_IGNORED,
     IS_INSIDE,
     IS_TUMOUR,
     KNOTS_SHAPE,
+    Cuttings,
     PatchSource,
     Warp,
     box_holding,
@@ -26,6 +37,7 @@ from lungcancerseg_training.methods.patches import (
     turning,
 )
 from lungcancerseg_training.methods.sampling_sites import Place, SamplingSites, pointed_at_mm
+from lungcancerseg_training.methods.subsolid import Fading, faded_into
 from LungCancerSegLib.imaging.hounsfield import AIR_HU
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.inputs import CLICK_FLOOR, click_profile, windowed
@@ -50,8 +62,8 @@ _FULLY_BENT_SIDE_MM = 100
 class PatchSampling:
     """How a member's patches are drawn.
 
-    A patch's tumour lies up to `jitter` of its sides off the middle. `pasted_share` is a share of the crops. A 2-D
-    member's slices are `slice_step_mm` apart, since neighbours are nearly alike.
+    A patch's tumour lies up to `jitter` of its sides off the middle. `pasted_share` is a share of the crops, and
+    `faded_share` of the tumours. A 2-D member's slices are `slice_step_mm` apart, since neighbours are nearly alike.
     """
 
     size_mm: tuple[float, float, float]
@@ -59,6 +71,7 @@ class PatchSampling:
     pasted_share: float
     jitter: float
     nodule_share: float = 0.3
+    faded_share: float = 0.0
     any_pose_share: float = 0.6
     slice_step_mm: float = 3.0
 
@@ -69,12 +82,28 @@ class _Sample:
     warp: Warp
     surroundings: Surroundings | None = None
     clicked_voxel: np.ndarray | None = None
-    nodule: Nodule | None = None
+    is_nodule: bool = False
     host: tuple[PatchSource, Warp] | None = None
+    move: Transplant | Fading | None = None
 
-    @property
-    def outermost_place(self) -> tuple[PatchSource, Warp]:
-        return self.surroundings.place if self.surroundings else self.host or (self.source, self.warp)
+
+@dataclass(frozen=True)
+class _Finishing:
+    """What is left to do for a sample once it is cut. `around` is the position of the patch that it is put into."""
+
+    around: int | None
+    seam: Seam | None
+    move: Transplant | Fading | None
+    is_nodule: bool
+    clicked_voxel: np.ndarray | None
+
+
+class BatchPlan(NamedTuple):
+    """A batch but for the device's work. The samples with a seam come first, and their hosts first among the hosts."""
+
+    cuttings: Cuttings
+    samples: list[_Finishing]
+    rng: np.random.Generator
 
 
 class LungMasks:
@@ -129,21 +158,55 @@ class DefaultBatches:
             self._spacing_mm[0], multiple[0] = self.sampling.slice_step_mm, 1
         cells = np.rint(self.sampling.size_mm / self._spacing_mm / multiple).astype(int)
         self._shape = multiple * np.maximum(cells, _SMALLEST_FEATURE_MAP)
+        self._numbers = {source: number for number, source in enumerate(self.sites.sources)}
 
     def draw(self, rng: np.random.Generator) -> Batch:
+        return self.finish(self.plan(rng))
+
+    def ahead(self, workers: int) -> DrawingAhead[Batch]:
+        """The same batches, planned by other processes, which also cut the scans that are not on the device."""
+
+        def prepare(rng: np.random.Generator) -> BatchPlan:
+            plan = self.plan(rng)
+            return plan._replace(cuttings=plan.cuttings.cut_ahead(self.sites.sources, self.compute))
+
+        def news(_logits: torch.Tensor) -> list[tuple[int, np.ndarray]]:
+            return [(self._numbers[source], point_mm) for source, point_mm in self.hard]
+
+        def hear(hard: list[tuple[int, np.ndarray]]) -> None:
+            self.hard = [(self.sites.sources[number], point_mm) for number, point_mm in hard]
+
+        self.sites.work_out_all()
+        return DrawingAhead(workers, prepare, self.finish, news, hear)
+
+    def plan(self, rng: np.random.Generator) -> BatchPlan:
         samples = sorted((self._sample(rng) for _ in range(self.size)), key=lambda sample: not sample.surroundings)
-        patches = cut([(sample.source, sample.warp) for sample in samples], self.compute)
-        if pasted := [sample.surroundings for sample in samples if sample.surroundings]:
-            patches[: len(pasted)] = blend(patches[: len(pasted)], pasted, self.compute)
-        for patch, sample in zip(patches, samples, strict=True):
-            if sample.nodule and self._spacing_mm[1] < _FINEST_COARSE_MM:
+        places, finishings = [(sample.source, sample.warp) for sample in samples], []
+        for sample in samples:
+            host, seam = (each.place, each.seam) if (each := sample.surroundings) else (sample.host, None)
+            around = len(places) if host else None
+            finishings.append(_Finishing(around, seam, sample.move, sample.is_nodule, sample.clicked_voxel))
+            places += [host] if host else []
+        return BatchPlan(Cuttings([(self._numbers[source], warp) for source, warp in places]), finishings, rng)
+
+    def finish(self, plan: BatchPlan) -> Batch:
+        """Queues the device's work. Nothing here reads a result back, which would make this process wait for it."""
+        everything = plan.cuttings.patches(self.sites.sources, self.compute)
+        patches, hosts = everything[: self.size], everything[self.size :]
+        if seams := [sample.seam for sample in plan.samples if sample.seam]:
+            patches[: len(seams)] = blend(patches[: len(seams)], hosts[: len(seams)], seams, self.compute)
+        for patch, sample in zip(patches, plan.samples, strict=True):
+            if sample.is_nodule and self._spacing_mm[1] < _FINEST_COARSE_MM:
                 patch[:] = with_rim_ignored(patch)
-            if sample.nodule and sample.host:
-                patch[:] = transplanted(patch, sample.nodule, cut([sample.host], self.compute)[0])
-        patches[:, HU, None] = other_scanners(patches[:, HU, None], rng, self.compute)
+            if isinstance(sample.move, Transplant):
+                patch[:] = transplanted(patch, sample.move, everything[sample.around])
+            elif sample.move:
+                patch[:] = faded_into(patch, sample.move, everything[sample.around], self._spacing_mm, self.compute)
+        patches[:, HU, None] = other_scanners(patches[:, HU, None], plan.rng, self.compute)
         if self.lungs:
-            self.lungs.extract(patches, [sample.outermost_place for sample in samples])
-        return self._batch(patches, [sample.clicked_voxel for sample in samples])
+            outermost = [plan.cuttings.places[sample.around or at] for at, sample in enumerate(plan.samples)]
+            self.lungs.extract(patches, [(self.sites.sources[number], warp) for number, warp in outermost])
+        return self._batch(patches, [sample.clicked_voxel for sample in plan.samples])
 
     def mine(self, logits_of: Callable[[torch.Tensor], torch.Tensor], rng: np.random.Generator, batches: int) -> None:
         """Keeps the quarter of some background patches in which the network is surest of a tumour that is not there."""
@@ -182,6 +245,8 @@ class DefaultBatches:
         if sites.nodules and rng.random() < sampling.nodule_share:
             return self._nodule(voxel, rng)
         if sites.tumours and (rng.random() < sampling.tumour_share or not sites.chests):
+            if sampling.faded_share and any(sites.solid) and rng.random() < sampling.faded_share:
+                return self._faded(voxel, rng)
             block = sites.tumours[rng.integers(len(sites.tumours))]
             warp = self._warp(pointed_at_mm(block.source, rng), voxel, rng)
             sample = _Sample(block.source, warp) if block.source.scan.chest else self._crop(block, warp, rng)
@@ -208,11 +273,19 @@ class DefaultBatches:
                     chest, self._warp(centre_mm, voxel, rng).within(centre_mm - half_mm, centre_mm + half_mm)
                 )
             nodule = self.sites.nodule(rng)
-            return _Sample(nodule.source, self._warp(pointed_at_mm(nodule.source, rng), voxel, rng), nodule=nodule)
+            return _Sample(nodule.source, self._warp(pointed_at_mm(nodule.source, rng), voxel, rng), is_nodule=True)
         nodule, (chest, place_mm) = self.sites.nodule(rng), self.sites.lung_for_a_nodule(rng)
         point_mm = pointed_at_mm(nodule.source, rng)
         warp, clicked = self._warp(point_mm, voxel, rng), voxel if rng.random() < _CLICKED_SHARE / 2 else None
-        return _Sample(nodule.source, warp, None, clicked, nodule, (chest, warp.shifted(place_mm - point_mm)))
+        host = (chest, warp.shifted(place_mm - point_mm))
+        return _Sample(nodule.source, warp, None, clicked, True, host, Transplant.of(nodule, chest, place_mm))
+
+    def _faded(self, voxel: np.ndarray, rng: np.random.Generator) -> _Sample:
+        source, (chest, place_mm) = self.sites.solid_tumour(rng), self.sites.lung_for_a_nodule(rng)
+        point_mm = pointed_at_mm(source, rng)
+        warp, clicked = self._warp(point_mm, voxel, rng), voxel if rng.random() < _CLICKED_SHARE else None
+        host = (chest, warp.shifted(place_mm - point_mm))
+        return _Sample(source, warp, None, clicked, False, host, Fading.drawn(source, voxel, rng))
 
     def _crop(self, block: Block, warp: Warp, rng: np.random.Generator) -> _Sample:
         warp, hosts = warp.within(*block.trimmed_mm(rng)), self.sites.hosts

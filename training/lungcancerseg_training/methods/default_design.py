@@ -57,7 +57,7 @@ def _members(width: float) -> dict[str, NetworkSpec]:
     contour, *guidance = map(GuidanceChannel, get_args(GuidanceName))
     return {
         "finder": NetworkSpec(
-            _unet(2, scaled(32, 64, 96, 128)),
+            _unet(2, scaled(16, 48, 96, 128)),
             dimensions=3,
             spacing_mm=(2.0, 2.0, 2.0),
             interpolation="linear",

@@ -22,6 +22,7 @@ from lungcancerseg_training.methods.patches import (
     PatchSource,
     Warp,
     at_every_voxel,
+    box_holding,
     cut,
     smoothed,
 )
@@ -34,6 +35,7 @@ _CLEARANCE_MM = 14
 _SPACE = (-3, -2, -1)
 _THINNEST_CROP_MM, _WIDEST_CUBE_MM = 60, 80
 _LUNG_QUANTILE = 0.2
+_LUNG_REACH_MM = 8
 _FAINT_HU, _SOLID_HU = -500, -300
 _WEIGHT_OF_A_FAINT_ONE = 2.5
 
@@ -56,23 +58,29 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """A host's patch, and the box in it that a block fills.
+class Seam:
+    """The box that a block fills in a patch.
 
     The patch's knots, counted from the box's middle, and the box's half sides are in widths of the seam.
     """
 
-    place: tuple[PatchSource, Warp]
     knots: np.ndarray
     half_sides: np.ndarray
 
 
-def blend(patches: torch.Tensor, surroundings: Sequence[Surroundings], compute: Compute) -> torch.Tensor:
-    """Each of the blocks' patches within its surroundings."""
-    from_middle = at_every_voxel([each.knots for each in surroundings], tuple(patches.shape[2:]), compute)
-    half_sides = compute.tensor([each.half_sides for each in surroundings])[..., None, None, None]
-    own_share = (half_sides - from_middle.abs_()).amin(1, keepdim=True).clamp_(0, 1)
-    return cut([each.place for each in surroundings], compute).lerp_(patches, own_share)
+@dataclass(frozen=True)
+class Surroundings:
+    """A host's patch, and the box in it that a block fills."""
+
+    place: tuple[PatchSource, Warp]
+    seam: Seam
+
+
+def blend(patches: torch.Tensor, hosts: torch.Tensor, seams: Sequence[Seam], compute: Compute) -> torch.Tensor:
+    """Each of the blocks' patches within its host's."""
+    from_middle = at_every_voxel([seam.knots for seam in seams], tuple(patches.shape[2:]), compute)
+    half_sides = compute.tensor([seam.half_sides for seam in seams])[..., None, None, None]
+    return hosts.lerp(patches, (half_sides - from_middle.abs_()).amin(1, keepdim=True).clamp_(0, 1))
 
 
 class Hosts:
@@ -85,16 +93,21 @@ class Hosts:
         self._size = (-(-self._shapes.max(axis=0) // 8) * 8).tolist()
         self._spectra = torch.stack([self._spectrum(torch.stack([copy**2, copy])) for copy in copies])
 
-    def around(self, block: Block, warp: Warp, rng: np.random.Generator) -> Surroundings | None:
-        """Surroundings for that patch of the block's scan, or None if no host can hold the block."""
+    def places_for(self, block: Block) -> list[tuple[PatchSource, np.ndarray]]:
+        """The block's hosts and its shift in each; its own scan if none can hold it. The first call uses the device."""
         if not block.places:
             block.places.extend(self._best_places(block) or [(block.source, np.zeros(3))])
-        host, shift_mm = block.places[rng.integers(len(block.places))]
+        return block.places
+
+    def around(self, block: Block, warp: Warp, rng: np.random.Generator) -> Surroundings | None:
+        """Surroundings for that patch of the block's scan, or None if no host can hold the block."""
+        places = self.places_for(block)
+        host, shift_mm = places[rng.integers(len(places))]
         if host is block.source:
             return None
         (low, high), seam_mm = np.array(warp.bounds_mm), rng.uniform(3, 10)
         knots = (warp.knots_mm - (low + high) / 2) / seam_mm
-        return Surroundings((host, warp.shifted(shift_mm)), knots, (high - low) / 2 / seam_mm)
+        return Surroundings((host, warp.shifted(shift_mm)), Seam(knots, (high - low) / 2 / seam_mm))
 
     def _best_places(self, block: Block) -> list[tuple[PatchSource, np.ndarray]]:
         """The hosts' places with the least squared difference, weighted to the block's rim and not its tumour."""
@@ -148,22 +161,34 @@ def is_tight_cube(source: PatchSource) -> bool:
     return bool(source.last_mm.min() < _THINNEST_CROP_MM and source.last_mm.max() < _WIDEST_CUBE_MM)
 
 
-def transplanted(patch: torch.Tensor, nodule: Nodule, host: torch.Tensor) -> torch.Tensor:
+@dataclass(frozen=True)
+class Transplant:
+    """The density of the lung that a nodule leaves, and of the lung that it is moved into."""
+
+    own_lung_hu: float
+    host_lung_hu: float
+
+    @classmethod
+    def of(cls, nodule: Nodule, host: PatchSource, place_mm: np.ndarray) -> "Transplant":
+        corners = (place_mm + np.array([[-_LUNG_REACH_MM], [_LUNG_REACH_MM]])) / host.spacing_mm
+        hu = np.quantile(host.scan.ct.array[box_holding(corners, host.scan.grid.shape)], _LUNG_QUANTILE)
+        return cls(nodule.lung_hu, min(float(hu), nodule.lung_hu + 100))
+
+
+def transplanted(patch: torch.Tensor, transplant: Transplant, host: torch.Tensor) -> torch.Tensor:
     """The host's patch with the nodule of `patch` in it. Both are [channel, *space]."""
-    share = patch[IS_TUMOUR] * patch[IS_INSIDE]
-    inside = share > 0.5
-    if not inside.any():
-        return host
     # Ground glass is only a little denser than its own lung, and must stay so in another's.
-    host_lung_hu = host[HU][inside].quantile(_LUNG_QUANTILE).clamp(max=nodule.lung_hu + 100)
-    aeration = (patch[HU] / min(nodule.lung_hu, _FAINT_HU)).clamp(0, 1)
-    own_hu = patch[HU] + aeration * (host_lung_hu - nodule.lung_hu)
+    aeration = (patch[HU] / min(transplant.own_lung_hu, _FAINT_HU)).clamp(0, 1)
+    own_hu = patch[HU] + aeration * (transplant.host_lung_hu - transplant.own_lung_hu)
+    return with_lesion(host, patch, host[HU].lerp(torch.maximum(own_hu, host[HU]), patch[IS_TUMOUR] * patch[IS_INSIDE]))
+
+
+def with_lesion(host: torch.Tensor, patch: torch.Tensor, hu: torch.Tensor) -> torch.Tensor:
+    """The host's patch with these HU, and with the labels of `patch`. Where the host is solid, they are ignored."""
+    share = patch[IS_TUMOUR] * patch[IS_INSIDE]
     hidden = share * (host[HU] > _SOLID_HU)
-    result = host.clone()
-    result[HU] = host[HU].lerp(torch.maximum(own_hu, host[HU]), share)
-    result[IS_IGNORED] = torch.maximum(host[IS_IGNORED], torch.maximum(patch[IS_IGNORED] * patch[IS_INSIDE], hidden))
-    result[IS_TUMOUR] = torch.maximum(host[IS_TUMOUR], share)
-    return result
+    ignored = torch.maximum(host[IS_IGNORED], torch.maximum(patch[IS_IGNORED] * patch[IS_INSIDE], hidden))
+    return torch.stack([hu, torch.maximum(host[IS_TUMOUR], share), ignored, host[IS_INSIDE]])
 
 
 def with_rim_ignored(patch: torch.Tensor) -> torch.Tensor:

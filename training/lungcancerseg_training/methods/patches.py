@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -103,6 +104,13 @@ class PatchSource:
         self.tumour_mm = scan.tumour_voxels * self.spacing_mm
         self._resident = self._read((slice(None),) * 3) if resident else None
 
+    @property
+    def is_resident(self) -> bool:
+        return self._resident is not None
+
+    def on_cpu(self) -> PatchSource:
+        return PatchSource(self.scan, self._compute.on_cpu, resident=False)
+
     def box(self, warp: Warp) -> Box:
         """The voxels that the patch needs; at least one."""
         return box_holding(warp.knots_mm.reshape(-1, 3).clip(*warp.bounds_mm) / self.spacing_mm, self.scan.grid.shape)
@@ -127,6 +135,32 @@ class PatchSource:
 def cut(places: Sequence[tuple[PatchSource, Warp]], compute: Compute, clip: Window | None = None) -> torch.Tensor:
     """Cuts patches [sample, channel, *space], repeating a scan's edge. `clip` bounds the HU beforehand."""
     return sampled([source.channels(warp, clip) for source, warp in places], places[0][1].shape, compute)
+
+
+class Cuttings(NamedTuple):
+    """Patches to cut, in a form that passes between processes. A place is a source's number and a warp.
+
+    `ready` has the patches that were cut ahead, and `ready_at` their positions among the places.
+    """
+
+    places: list[tuple[int, Warp]]
+    ready_at: Sequence[int] = ()
+    ready: torch.Tensor | None = None
+
+    def cut_ahead(self, sources: Sequence[PatchSource], compute: Compute) -> Cuttings:
+        """Cuts, on the CPU, the patches of scans that are not on the device. A patch is smaller than its box."""
+        ready_at = [at for at, (number, _) in enumerate(self.places) if not sources[number].is_resident]
+        places = [(sources[number].on_cpu(), warp) for number, warp in (self.places[at] for at in ready_at)]
+        return Cuttings(self.places, ready_at, cut(places, compute.on_cpu)) if places else self
+
+    def patches(self, sources: Sequence[PatchSource], compute: Compute) -> torch.Tensor:
+        """All the patches on the device, in order."""
+        if self.ready is None:
+            return cut([(sources[number], warp) for number, warp in self.places], compute)
+        patches = dict(zip(self.ready_at, self.ready.to(compute.device, non_blocking=True), strict=True))
+        if rest := [at for at in range(len(self.places)) if at not in patches]:
+            patches.update(zip(rest, Cuttings([self.places[at] for at in rest]).patches(sources, compute), strict=True))
+        return torch.stack([patches[at] for at in range(len(self.places))])
 
 
 def sampled(boxes: Sequence[tuple[torch.Tensor, np.ndarray]], shape: tuple[int, ...], compute: Compute) -> torch.Tensor:

@@ -8,6 +8,7 @@ from scipy import ndimage
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.methods.pasting import Block, Hosts, Nodule, is_tight_cube
 from lungcancerseg_training.methods.patches import PatchSource
+from lungcancerseg_training.methods.subsolid import can_be_faded
 from LungCancerSegLib.imaging.volume import Volume
 
 Place = tuple[PatchSource, np.ndarray]
@@ -23,6 +24,7 @@ class SamplingSites:
     """The places that patches are drawn from.
 
     `chests` are the scans that show lungs, if only in a slab. `nodules` are tight cubes, if chests can host them.
+    `solid` are the tumours and the nodules from which fainter ones can be simulated.
     `rejected` has, for each candidate that a reviewer rejected, its scan and some points in it. Background is drawn
     from the mask that `searched` gives for a chest, or else from in and beside its lungs.
     """
@@ -34,11 +36,17 @@ class SamplingSites:
         rng: np.random.Generator,
         searched: Callable[[PatchSource], Volume | None] = lambda _: None,
     ) -> None:
+        self.sources = list(sources)
         self.chests = [source for source in sources if source.scan.chest]
         labelled = [source for source in sources if len(source.tumour_mm)]
         cubes = [source for source in labelled if self.chests and is_tight_cube(source)]
         self.nodules = [Nodule.of(source) for source in cubes]
         self.tumours = [_whole(source) for source in labelled if source not in cubes]
+        self.solid = [
+            list(filter(can_be_faded, kind))
+            for kind in ([block.source for block in self.tumours], cubes)
+            if self.chests
+        ]
         self.rejected = [
             (source, voxels * source.spacing_mm) for source in sources for voxels in source.scan.facts.rejected_voxels
         ]
@@ -50,6 +58,15 @@ class SamplingSites:
         crops = sum(not block.source.scan.chest for block in self.tumours)
         self.hosts = Hosts(whole, compute) if whole and crops else None
         self.decoys = [self._decoy(whole[rng.integers(len(whole))], rng) for _ in range(crops)] if self.hosts else []
+
+    def work_out_all(self) -> None:
+        """Works out now what is else left until its first use, which forked processes would each do again."""
+        for source in self.sources:
+            if len(source.tumour_mm):
+                _ = source.scan.tumour_depths_mm
+        if self.hosts:
+            for block in (*(block for block in self.tumours if not block.source.scan.chest), *self.decoys):
+                self.hosts.places_for(block)
 
     def background(self, rng: np.random.Generator) -> Place:
         """A place without regard to tumours, mostly in dense tissue by the lungs. Thin slabs are drawn less often."""
@@ -70,6 +87,12 @@ class SamplingSites:
     def nodule(self, rng: np.random.Generator) -> Nodule:
         weights = np.array([nodule.weight for nodule in self.nodules])
         return self.nodules[rng.choice(len(weights), p=weights / weights.sum())]
+
+    def solid_tumour(self, rng: np.random.Generator) -> PatchSource:
+        """A tumour to fade. The nodules get only half of the draws, however many they are, since they are small."""
+        kinds = [kind for kind in self.solid if kind]
+        kind = kinds[rng.integers(len(kinds))]
+        return kind[rng.integers(len(kind))]
 
     def lung_for_a_nodule(self, rng: np.random.Generator) -> Place:
         chest = self._chest_by_depth(rng)

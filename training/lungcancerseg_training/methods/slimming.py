@@ -43,7 +43,7 @@ def slimmed(task: NetworkTask, member: NetworkSpec, compute: Compute, seed: int)
     while sum(map(len, shown)) < _PATCHES_TO_PRUNE_BY:
         shown.append(task.draw(0, rng).inputs)
     slim = _pruned(wide, build_network(member).to(compute.device).eval(), torch.cat(shown))
-    layout = compute.layout(member.dimensions)
+    layout, ahead = compute.layout(member.dimensions), task.ahead
     wide.to(memory_format=layout)  # type: ignore[call-overload]
 
     def answered(batch: Batch) -> Batch:
@@ -57,6 +57,7 @@ def slimmed(task: NetworkTask, member: NetworkSpec, compute: Compute, seed: int)
         loss=_imitation_loss,
         draw=lambda step, rng: answered(task.draw(step, rng)),
         validation=lambda: map(answered, task.validation()),
+        ahead=ahead and replace(ahead, finish=lambda prepared: answered(ahead.finish(prepared))),
     )
 
 

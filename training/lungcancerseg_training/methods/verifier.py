@@ -5,23 +5,22 @@ Whole chests are few, so each is searched in several poses and with nodules move
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import Literal, get_args
 
 import msgspec
 import numpy as np
 from scipy import optimize, special
-from tqdm import tqdm
 
+from lungcancerseg_training.budget import Limits, results_in_time
 from lungcancerseg_training.card import markdown_table
 from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.data.prepared import IGNORED, TUMOUR
-from lungcancerseg_training.methods.pasting import transplanted
+from lungcancerseg_training.job import TrainingJob
+from lungcancerseg_training.methods.pasting import Transplant, is_tight_cube, transplanted
 from lungcancerseg_training.methods.patches import HU, IS_TUMOUR, PatchSource, Warp, cut, turning
 from lungcancerseg_training.methods.sampling_sites import SamplingSites, pointed_at_mm
 from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
-from LungCancerSegLib.atomic import staged_file
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.resample import resample
@@ -36,7 +35,8 @@ from LungCancerSegLib.pipeline.recipes.find_and_refine import find_and_refine
 
 Truth = Literal["tumour", "nodule", "false"]
 
-_CHESTS_SEARCHED = 64
+_CHESTS_SEARCHED, _CROPS_SEARCHED = 64, 200
+_FEWEST_HELD_OUT_TUMOURS, _FEWEST_CHESTS = 20, 16
 _MOST_POSES = 4
 _NODULES_A_CHEST = 4
 _NODULE_BOX_MM = 56
@@ -52,6 +52,10 @@ _LESIONS_A_SCAN: dict[Truth, float] = {"tumour": 0.9, "nodule": 0.3}
 """The patients that the chance is calibrated for: most have one tumour, and some a small second lesion."""
 _FEWEST_OF_EACH_KIND = 10
 _SHRINKAGE = 2.0
+_HELD_OUT = (
+    f"The lesions are those of validation patients. If these have fewer than {_FEWEST_CHESTS} whole chests, training "
+    "chests make up the number, and the count of false candidates is then optimistic."
+)
 _CHANCE_BINS = (0, 0.05, 0.2, 0.5, 0.8, 0.95, 1)
 _LISTING_CHANCES = (0, 0.05, 0.2, LIKELY_CHANCE, 0.5, 0.8)
 
@@ -69,23 +73,49 @@ class MinedScan(msgspec.Struct, frozen=True):
     candidates: list[MinedCandidate]
 
 
-def mined(model: Model, sites: SamplingSites, compute: Compute, folder: Path, seed: int) -> list[MinedScan]:
-    """Searches the chests and crops for candidates. Each search is kept in `folder`, so that a run resumes."""
-    chests = [chest for chest in sites.chests if chest.scan.chest and not chest.scan.chest.lungs_are_cut_off]
+def has_enough_lesions(held_out: Sequence[PatchSource]) -> bool:
+    """Whether the verifier can do without the lesions that the networks were trained on."""
+    usable = [each for each in held_out if _is_whole_chest(each) or not (each.scan.chest or is_tight_cube(each))]
+    return sum(len(each.tumour_mm) > 0 for each in usable) >= _FEWEST_HELD_OUT_TUMOURS
+
+
+def mined(
+    model: Model, training: Sequence[PatchSource], held_out: Sequence[PatchSource], job: TrainingJob, limits: Limits
+) -> list[MinedScan]:
+    """Searches chests and crops for candidates, in a random order, until the time is up.
+
+    If the held-out scans have enough lesions, training chests only make up the number of chests. They give their
+    false alarms, and the held-out nodules that are moved into them.
+    """
+    lent: list[PatchSource] = []
+    if has_enough_lesions(held_out):
+        lent = list(filter(_is_whole_chest, training))[: max(0, _FEWEST_CHESTS - sum(map(_is_whole_chest, held_out)))]
+        training = lent
+    sites = SamplingSites([*training, *held_out], job.compute, np.random.default_rng(job.seed))
+    chests = list(filter(_is_whole_chest, sites.chests))
     if not chests:
         return []
-    poses = min(_MOST_POSES, -(-_CHESTS_SEARCHED // len(chests)))
     crops = [block.source for block in sites.tumours if not block.source.scan.chest]
-    loaded_model, scans = LoadedModel(model, compute.backend), []
-    for number, source in enumerate(tqdm(chests * poses + crops, "Mining candidates", unit="scan")):
-        file = folder / model.sha256[:16] / f"{number}.json"
-        if not file.is_file():
-            ct, labels = _varied(source, sites, compute, np.random.default_rng([seed, number]))
-            scan = MinedScan(source.scan.source.patient, source in chests, list(_candidates(loaded_model, ct, labels)))
-            with staged_file(file) as path:
-                path.write_bytes(msgspec.json.encode(scan))
-        scans.append(msgspec.json.decode(file.read_bytes(), type=MinedScan))
-    return scans
+    searched = _in_poses(chests, _CHESTS_SEARCHED) + _in_poses(crops, _CROPS_SEARCHED)
+    loaded_model = LoadedModel(model, job.compute.backend)
+
+    def search(number: int) -> MinedScan:
+        source = searched[number]
+        ct, labels = _varied(source, sites, job.compute, np.random.default_rng([job.seed, number]))
+        found = [each for each in _candidates(loaded_model, ct, labels) if each.truth != "tumour" or source not in lent]
+        return MinedScan(source.scan.source.patient, source in chests, found)
+
+    order = np.random.default_rng(job.seed).permutation(len(searched)).tolist()
+    files = {job.folder / "mined" / model.sha256[:16] / f"{number}.json": number for number in order}
+    return results_in_time(search, files, MinedScan, limits, "Mining candidates")
+
+
+def _is_whole_chest(source: PatchSource) -> bool:
+    return bool(source.scan.chest and not source.scan.chest.lungs_are_cut_off)
+
+
+def _in_poses(sources: list[PatchSource], wanted: int) -> list[PatchSource]:
+    return sources * min(_MOST_POSES, -(-wanted // max(len(sources), 1)))
 
 
 def _varied(
@@ -122,7 +152,7 @@ def _move_nodule_in(
     own = Warp.of(shape.tolist(), np.diag(spacing_mm), pointed_at_mm(nodule.source, rng))
     host = Warp.of(shape.tolist(), np.diag(spacing_mm), corner * spacing_mm, voxel=np.zeros(3))
     patch, host_patch = cut([(nodule.source, own), (chest, host)], compute)
-    joined = transplanted(patch, nodule, host_patch).cpu().numpy()
+    joined = transplanted(patch, Transplant.of(nodule, chest, host.point_mm(shape // 2)), host_patch).cpu().numpy()
     hu[box], labels[box] = np.rint(joined[HU]), _MOVED * (joined[IS_TUMOUR] > 0.5)
 
 
@@ -170,7 +200,7 @@ def fitted_verifier(examples: Examples) -> Verifier | None:
     return Verifier(dict(zip(EVIDENCE, weights, strict=True)), bias, LIKELY_CHANCE, LEAST_CHANCE_OF_THE_BEST)
 
 
-def reliability_section(examples: Examples) -> list[str]:
+def reliability_section(examples: Examples, lesions_are_held_out: bool = False) -> list[str]:
     chances, weights = chances_without_each_patient(examples), examples.weights
     bins = [(low, high, (chances >= low) & (chances <= high)) for low, high in pairwise(_CHANCE_BINS)]
     reliability = [
@@ -195,10 +225,14 @@ def reliability_section(examples: Examples) -> list[str]:
         for least in _LISTING_CHANCES
     ]
     return [
-        f"The verifier was fitted to {len(chances)} candidates from the training scans, each mirrored at random, "
-        f"scaled and made noisier; the false ones come from {examples.whole_chests} searches of whole chests. "
-        "In these tables, each candidate is judged by a verifier that was fitted without its scan. The networks have "
-        "trained on these scans, so the figures are optimistic.",
+        f"The verifier was fitted to {len(chances)} candidates, from scans that were mirrored at random, scaled and "
+        f"made noisier; the false ones come from {examples.whole_chests} searches of whole chests. In these tables, "
+        "each candidate is judged by a verifier that was fitted without its scan. "
+        + (
+            _HELD_OUT
+            if lesions_are_held_out
+            else "The networks have trained on these scans, so the figures are optimistic."
+        ),
         markdown_table(["Confidence", "Candidates", "Mean confidence", "Share that are lesions"], reliability),
         markdown_table(
             ["Listed from a confidence of", "Tumours kept", "Nodules kept", "False candidates per scan"], trade

@@ -78,9 +78,9 @@ class Episode:
     def prompt(self, rng: np.random.Generator) -> None:
         self.marks.append(next_mark(self.contour, self.tumour > 0.5, self.spacing_mm, not self.marks, rng))
 
-    def follow(self, logits: np.ndarray) -> None:
-        """Applies the logits as inference does: only what touches the prompt changes, and every prompt holds."""
-        contour = self.contour ^ accepted_change(self.guidance, logits > 0)
+    def follow(self, answer: np.ndarray) -> None:
+        """Applies the mask as inference does: only what touches the prompt changes, and every prompt holds."""
+        contour = self.contour ^ accepted_change(self.guidance, answer)
         for mark in self.marks:
             if isinstance(mark, PlaneMark):
                 nearest = np.abs(mark.distance)

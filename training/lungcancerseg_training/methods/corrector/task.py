@@ -1,5 +1,6 @@
 """The corrector's batches and its loss."""
 
+from collections import deque
 from collections.abc import Sequence
 from functools import cache, partial
 
@@ -8,6 +9,7 @@ import torch
 from torch.nn import functional
 
 from lungcancerseg_training.compute import Compute
+from lungcancerseg_training.drawing_ahead import DrawingAhead
 from lungcancerseg_training.engine import Batch, NetworkTask, warm_up_and_decay
 from lungcancerseg_training.job import TrainingJob
 from lungcancerseg_training.methods.corrector.episode import Episode
@@ -43,6 +45,7 @@ def corrector_task(
     if not own:
         raise InputError("No training tumour is large enough to teach the corrector. Add data, or check --label.")
     batches = CorrectorBatches(own, member, settings.batch_size, job.compute)
+    workers = job.compute.workers(settings.workers)
 
     @cache
     def validation_batches() -> list[Batch]:
@@ -65,42 +68,65 @@ def corrector_task(
         batches_per_epoch=settings.batches_per_epoch,
         max_gradient_norm=1,
         layout=None if job.compute.device.type == "mps" else torch.channels_last_3d,
+        ahead=batches.ahead(workers) if workers else None,
     )
 
 
 class CorrectorBatches:
-    """The corrector's batches. Many episodes are open at once, and each batch takes a few one prompt further."""
+    """The corrector's batches. Many episodes are open at once, and each batch takes a few one prompt further.
+
+    The episodes are simulated on the CPU. Those of a batch wait until the network's answers to it are known.
+    """
 
     def __init__(self, lesions: Sequence[TrainingLesion], member: NetworkSpec, size: int, compute: Compute) -> None:
         self._lesions, self._member, self._size, self._compute = lesions, member, size, compute
         weights = np.array([_WHOLE_CHEST_WEIGHT if each.source.last_mm[0] > _WHOLE_CHEST_MM else 1 for each in lesions])
         self._chances = weights / weights.sum()
         self._open: dict[int, Episode] = {}
-        self._drawn: list[Episode] = []
+        self._waiting: deque[np.ndarray] = deque()
 
     def draw(self, rng: np.random.Generator) -> Batch:
-        places = rng.choice(self._size * _OPEN_EPISODES_A_SAMPLE, self._size, replace=False)
-        self._drawn = [self._episode(place, rng) for place in places]
+        return self._on_device(self._prompted(rng))
+
+    def follow(self, logits: torch.Tensor) -> None:
+        self._follow(_answers(logits))
+
+    def ahead(self, workers: int) -> DrawingAhead[Batch]:
+        """The same batches, from other processes, each of which has its own episodes."""
+        return DrawingAhead(workers, self._prompted, self._on_device, _answers, self._follow)
+
+    def _prompted(self, rng: np.random.Generator) -> list[torch.Tensor]:
+        free = np.setdiff1d(np.arange(self._size * _OPEN_EPISODES_A_SAMPLE), np.array(self._waiting))
+        self._waiting.append(rng.choice(free, self._size, replace=False))
+        episodes = [self._episode(place, rng) for place in self._waiting[-1]]
         shape = self._member.tiling.max_size
         inputs = torch.empty((self._size, *shape, len(self._member.channels)), dtype=self._compute.precision)
         inputs = inputs.movedim(-1, 1)
-        for sample, episode in zip(inputs, self._drawn, strict=True):
+        for sample, episode in zip(inputs, episodes, strict=True):
             episode.prompt(rng)
             channels = network_input(self._member, episode.hu, guidance_channels(episode.guidance))
             sample.copy_(torch.from_numpy(channels))
-        tumour = self._compute.tensor([episode.tumour[None] for episode in self._drawn])
-        weights = self._compute.tensor([_weights(episode)[None] for episode in self._drawn])
-        return Batch(inputs.to(self._compute.device), tumour, weights)
+        tumour = self._compute.on_cpu.tensor([episode.tumour[None] for episode in episodes])
+        return [inputs, tumour, self._compute.on_cpu.tensor([_weights(episode)[None] for episode in episodes])]
 
-    def follow(self, logits: torch.Tensor) -> None:
-        for episode, own in zip(self._drawn, logits[:, 0].cpu().numpy(), strict=True):
-            episode.follow(own)
+    def _on_device(self, tensors: Sequence[torch.Tensor]) -> Batch:
+        return Batch(
+            *(each.to(self._compute.device, non_blocking=self._compute.device.type == "cuda") for each in tensors)
+        )
+
+    def _follow(self, answers: np.ndarray) -> None:
+        for place, answer in zip(self._waiting.popleft(), answers, strict=True):
+            self._open[place].follow(answer)
 
     def _episode(self, place: int, rng: np.random.Generator) -> Episode:
         while place not in self._open or self._open[place].is_over:
             lesion = self._lesions[rng.choice(len(self._lesions), p=self._chances)]
-            self._open[place] = Episode(lesion, self._member, self._compute, rng)
+            self._open[place] = Episode(lesion, self._member, self._compute.on_cpu, rng)
         return self._open[place]
+
+
+def _answers(logits: torch.Tensor) -> np.ndarray:
+    return np.asarray((logits[:, 0] > 0).cpu().numpy())
 
 
 def _weights(episode: Episode) -> np.ndarray:
