@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from LungCancerSegLib.outputs.itv_folder import ItvReport
     from LungCancerSegLib.pipeline.segmenter import Segmenter
 
-_ABOUT_A_SEARCH = ("no_chest", "lungs_cut_off")
 _ROW = "{:<8}  {:>11}  {:>11}  {:>9}  {:<22}  {}"
 
 
@@ -95,7 +94,7 @@ def _outlined(segmenter: Segmenter, phase: ListedScan, point_lps_mm: list[float]
         )
     others = [candidate for candidate in result.candidates if candidate is not first]
     for warning in result.warnings:
-        if not (warning.subject or warning in scan.warnings or (point_lps_mm and warning.kind in _ABOUT_A_SEARCH)):
+        if not (warning.subject or warning in scan.warnings):
             warn(warning)
     if others:
         text = (

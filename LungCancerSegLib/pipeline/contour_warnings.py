@@ -14,18 +14,16 @@ from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.contours.conventions import role_of, target_of
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.imaging.anatomy import Chest, depth_outside_cavity_mm
-from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine
 from LungCancerSegLib.pipeline.close_up import CloseUp, Neighbourhood
-from LungCancerSegLib.pipeline.scan_warnings import METAL_HU
+from LungCancerSegLib.pipeline.scan_warnings import touches_metal
 
 if TYPE_CHECKING:
     from LungCancerSegLib.pipeline.inference import Inference
 
-_METAL_REACH_MM = 25
 _SMALLEST_LEAK_CM3 = 30
 _ALIKE_HU = 45
 _SOLID_HU = -100
@@ -116,7 +114,7 @@ def _seen_on(
         yield "outside_body"
     if around.volume_cm3 >= _SMALLEST_LEAK_CM3 and _unseen_border_share(around) > _LEAKY_SHARE_OF_BORDER:
         yield "possible_leak"
-    if ct.array[ct.grid.box_around(Region.of(mask.grid).widened(_METAL_REACH_MM).on(ct.grid))].max() >= METAL_HU:
+    if touches_metal(ct, mask):
         yield "metal_nearby"
 
 

@@ -26,7 +26,7 @@ from LungCancerSegLib.pipeline.ranking import rank_candidates
 from LungCancerSegLib.pipeline.recipes.click import outline_at
 from LungCancerSegLib.pipeline.recipes.dispatch import run_recipe
 from LungCancerSegLib.pipeline.result import Progress, Result
-from LungCancerSegLib.pipeline.scan_warnings import search_warnings
+from LungCancerSegLib.pipeline.scan_warnings import quality_warnings, search_warnings
 
 _GIVEN_LUNGS = Caution("given_lungs", "Only the given lung mask was searched, so a tumour outside it is missed.")
 _COMPUTED_LUNGS = Caution(
@@ -94,6 +94,7 @@ class Segmenter:
             self.model.require_use_of_lungs()
         scan = _as_scan(ct)
         inference, chest = self._begin(scan, progress, lungs)
+        inference.warnings += search_warnings(inference.ct, chest)
         if lungs is not None:
             inference.warnings.append(_GIVEN_LUNGS)
         elif self.model.manifest.lungs == "given":
@@ -117,6 +118,7 @@ class Segmenter:
         x, y, z = map(float, point_lps_mm)
         scan, click = _as_scan(ct), Click((x, y, z))
         inference, chest = self._begin(scan, progress)
+        inference.warnings += quality_warnings(inference.ct, chest)
         inference.outside_cavity_mm = cavity_of(chest) if chest else None
         return self._finish(inference, scan, chest, [outline_at(inference, recipe, click)], click)
 
@@ -191,11 +193,7 @@ class Segmenter:
         inference = Inference(as_hounsfield(scan.ct).canonical(), self._loaded_model, progress, lungs)
         with inference.stage("Locating the lungs", 0, 0.05):
             chest = find_chest(inference.ct)
-        inference.warnings += [
-            *scan.warnings,
-            *self._loaded_model.device_warnings,
-            *search_warnings(inference.ct, chest),
-        ]
+        inference.warnings += [*scan.warnings, *self._loaded_model.device_warnings]
         return inference, chest
 
     def _finish(

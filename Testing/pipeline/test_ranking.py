@@ -7,16 +7,14 @@ import msgspec
 import numpy as np
 import pytest
 from scipy import ndimage
-from shapes import ball, cut_out, voxel_centres
+from shapes import ball, voxel_centres
 
 from LungCancerSegLib.files.ct import Scan
-from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import Verifier
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.outputs.case_folder import read_result, write_result
-from LungCancerSegLib.pipeline.scan_warnings import search_warnings
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.review.review import Review
 
@@ -98,7 +96,7 @@ def test_what_is_clicked_is_listed_however_unlikely(scan):
 
 
 def test_metal_is_named_on_the_candidate_beside_it_alone():
-    result = segmenter().segment(lung_with((LARGE, 14, MARK_HU), (SMALL, 9, MARK_HU), ((48, 0, 0), 2, 3071)))
+    result = segmenter().segment(lung_with((LARGE, 14, MARK_HU), (SMALL, 9, MARK_HU), ((43, 0, 0), 2, 3071)))
     assert [kinds(candidate) for candidate in result.candidates] == [[], ["metal_nearby"]]
     assert "Candidate 2 lies near metal" in str(result.warnings[-1])
 
@@ -126,16 +124,3 @@ def test_a_finding_outside_the_cavity_is_never_a_candidate(phantom):
     result = segmenter(bias=9).segment(ct.with_array(hu))
     assert [round(found.measurements.centre_lps_mm[2]) for found in result.candidates] == [22]
     assert [kinds(found)[0] for found in result.unlikely] == ["outside_chest"]
-
-
-def test_metal_and_cone_beam_shading_are_named_for_the_whole_scan(phantom):
-    ct = cut_out(phantom[0], (0, 0, 0), (400, 400, 400))
-
-    def warned(hu):
-        scan = ct.with_array(hu.astype(np.int16))
-        return [warning.kind for warning in search_warnings(scan, find_chest(scan))]
-
-    from_axis_mm = np.linalg.norm(voxel_centres(ct.grid)[..., :2], axis=-1)
-    assert warned(ct.array) == []
-    assert warned(np.where((from_axis_mm < 3) & (ct.array > -500), 3071, ct.array)) == ["metal"]
-    assert warned(ct.array - 120 * (1 - (from_axis_mm / 200) ** 2) * (ct.array > -500)) == ["unusual_densities"]

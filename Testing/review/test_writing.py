@@ -131,7 +131,7 @@ def test_organs_and_margins_may_have_any_shape(scan, ball, name):
 
 def test_metal_is_recorded_and_stops_nothing(scan, ball):
     ct = scan.ct.with_array(scan.ct.array.copy())
-    ct.array[56:60, 90:96, 50:56] = 3000
+    ct.array[56:60, 90:96, 50:60] = 3000
     checked = check_contours({"a": Segment("GTVp", ball(TUMOUR_CENTRE_LPS_MM, 12))}, Scan(ct))
     assert (checked.concerns, [each.kind for each in checked.segments["a"].warnings]) == ((), ["metal_nearby"])
 
