@@ -15,6 +15,7 @@ import numpy as np
 from breathing_chests import CHANGES, Picture, breaths, later_scan, noisy, patients
 
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm, inner_point_lps_mm, volume_cm3
+from LungCancerSegLib.analysis.tidying import crumbs_and_pinholes, without_pinholes
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.volume import Volume
@@ -64,7 +65,8 @@ def score_phases(data: Path, split: str, rng: np.random.Generator, scores: Score
         carried = carry_to_phases(cts, 0, start, segmenter)
         masks, truths = [each.mask for each in carried], [each.real or each.mask for each in pictures]
         motion, true_motion = (describe_motion(each, [""] * len(each)) for each in (masks, truths))
-        igtv, real, shown = (union(each, grid) for each in (masks, truths, [each.mask for each in pictures]))
+        igtv = without_pinholes(union(masks, grid))
+        real, shown = (union(each, grid) for each in (truths, [each.mask for each in pictures]))
         overlap = dice(igtv, real)
         groups = ("all with artefacts",) if artefacts else ("all clean", patient.place)
         whole = {
@@ -74,6 +76,8 @@ def score_phases(data: Path, split: str, rng: np.random.Generator, scores: Score
             "envelope on target": overlap >= IGTV_DICE,
             "envelope covered": 1 - (volume_cm3(union([igtv, real], grid)) - volume_cm3(igtv)) / volume_cm3(real),
             "envelope Dice, as shown": dice(igtv, shown),
+            "GTV's crumbs and pinholes": crumbs_and_pinholes(start),
+            "envelope's crumbs and pinholes": crumbs_and_pinholes(igtv),
         }
         for group in groups:
             add(scores, group, whole)

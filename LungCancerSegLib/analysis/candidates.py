@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.cautions import Caution
@@ -10,6 +11,8 @@ from LungCancerSegLib.imaging.segment import Colour, Segment
 from LungCancerSegLib.imaging.volume import Volume
 
 NO_CANDIDATE = "No candidate was found. This does not mean that there is no tumour: the model misses some."
+
+Grade = Literal["good", "fair", "poor"]
 
 _COLOURS: tuple[Colour, ...] = (
     (1.0, 0.75, 0.1),
@@ -32,6 +35,9 @@ class Candidate:
         confidence: From 0 to 1: the chance of being a lesion if the model has a verifier, else the mean probability.
         measurements: Its volume in cm³, its lengths and centre in mm, its side and its mean HU.
         doubts: The warnings about this candidate alone.
+        expected_dice: The Dice that its contour probably has against an expert's, if it is a lesion. None unless the
+            model is calibrated for that.
+        grade: `expected_dice` as "good", "fair" or "poor", or None.
 
     Example:
         >>> volumes_cm3 = [candidate.measurements.volume_cm3 for candidate in result.candidates]
@@ -45,6 +51,8 @@ class Candidate:
     doubts: tuple[Caution, ...] = ()
     scan_sha256: str = ""
     scan_place_mm: Place = ()
+    expected_dice: float | None = None
+    grade: Grade | None = None
 
     @property
     def name(self) -> str:

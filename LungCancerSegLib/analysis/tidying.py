@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from LungCancerSegLib.analysis.measurements import centroid_lps_mm
 from LungCancerSegLib.imaging import boxes
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.volume import Volume, nonzero_box
@@ -12,14 +13,14 @@ CRUMB_MM2 = 10.0
 
 _SMALL_NODULE_CM3 = 0.5
 _SPECK_CM3 = 0.02
-_SMOOTHING_MM = 0.8
+_NEAR_MM = 3.0
 _CONTEXT_MM = 10.0
 _TOUCHING = np.ones((3, 3, 3), bool)
 _TOUCHING_ON_A_SLICE = _TOUCHING & np.array([False, True, False])[:, None, None]
 _BESIDE_ON_A_SLICE = _TOUCHING_ON_A_SLICE & ndimage.generate_binary_structure(3, 1)
 
 
-def tidied(mask: Volume, free: Volume | None = None) -> Volume:
+def tidied(mask: Volume, free: Volume | None = None, smoothing_mm: float = 0.8) -> Volume:
     """The mask lightly smoothed, without crumbs and pinholes. It keeps its grid, which must be a crop of the CT's.
 
     Larger cavities stay, with their walls. So do nodules under 0.5 cm³, and thin links between parts. With `free`,
@@ -30,8 +31,22 @@ def tidied(mask: Volume, free: Volume | None = None) -> Volume:
     result = axial.array.copy()
     if changing := nonzero_box(is_free):
         box = axial.grid.clip(boxes.widened(changing, _CONTEXT_MM / axial.grid.spacing_mm))
-        result[box] = _tidied(axial.crop(box), is_free[box])
+        result[box] = _tidied(axial.crop(box), is_free[box], smoothing_mm)
     return mask.with_array(np.ascontiguousarray(axial.with_array(result).oriented_like(mask.grid).array))
+
+
+def tidied_copy(copy: Volume, original: Volume) -> Volume:
+    """A carried contour without the crumbs and pinholes that carrying made. Those of the original stay."""
+    if not copy.array.any():
+        return copy
+    own = original.canonical()
+    is_own = np.logical_or(*(_small(labels, _crumb_pixels(own)) for labels in _pieces_and_holes(own.array)))
+    shift_mm = centroid_lps_mm(copy) - centroid_lps_mm(original)
+    voxels = np.rint(copy.grid.to_index(own.grid.to_lps(np.argwhere(is_own)) + shift_mm)).astype(int)
+    is_near = np.zeros(copy.grid.shape, bool)
+    is_near[*voxels.clip(0, np.array(copy.grid.shape) - 1).T] = True
+    is_near = ndimage.maximum_filter(is_near, 2 * np.ceil(_NEAR_MM / copy.grid.spacing_mm).astype(int) + 1)
+    return tidied(copy, copy.with_array(~is_near), smoothing_mm=0).trimmed()
 
 
 def without_pinholes(mask: Volume) -> Volume:
@@ -44,8 +59,7 @@ def without_pinholes(mask: Volume) -> Volume:
 def crumbs_and_pinholes(mask: Volume) -> int:
     """How many of them the mask has, on all its axial slices together."""
     axial = mask.canonical()
-    parts = ndimage.label(axial.array, _TOUCHING_ON_A_SLICE)[0], holes(axial.array)
-    sizes = np.concatenate([np.bincount(labels.ravel())[1:] for labels in parts])
+    sizes = np.concatenate([np.bincount(labels.ravel())[1:] for labels in _pieces_and_holes(axial.array)])
     return int(np.count_nonzero((sizes > 0) & (sizes < _crumb_pixels(axial))))
 
 
@@ -69,19 +83,23 @@ def lost_links(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return links[1:-1, 1:-1, 1:-1]
 
 
-def _tidied(mask: Volume, is_free: np.ndarray) -> np.ndarray:
+def _tidied(mask: Volume, is_free: np.ndarray, smoothing_mm: float) -> np.ndarray:
     before, most_pixels = mask.array, _crumb_pixels(mask)
     filled = before | _small(holes(before), most_pixels, ~is_free)
     may_go = is_free & ~_small_nodules(mask)
     if (cavities := holes(filled) > 0).any():
         may_go &= ~ndimage.maximum_filter(cavities, (1, 3, 3))
-    deviations = np.r_[0, _SMOOTHING_MM / mask.grid.spacing_mm[1:]]
+    deviations = np.r_[0, smoothing_mm / mask.grid.spacing_mm[1:]]
     smooth = ndimage.gaussian_filter(filled, deviations, output="f", mode="constant", truncate=2.5) > 0.5
     after = np.where(filled, smooth | ~may_go, smooth & is_free & ~cavities)
     after &= ~_small(ndimage.label(after, _TOUCHING_ON_A_SLICE)[0], most_pixels, ~may_go)
     after |= lost_links(filled, after)
     after |= _small(holes(after), most_pixels, ~is_free)
     return after if after.any() else filled
+
+
+def _pieces_and_holes(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return ndimage.label(array, _TOUCHING_ON_A_SLICE)[0], holes(array)
 
 
 def _small_nodules(mask: Volume) -> np.ndarray:

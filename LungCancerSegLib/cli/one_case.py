@@ -18,7 +18,7 @@ from LungCancerSegLib.pipeline.result import Progress, Result
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 from LungCancerSegLib.stopwatch import timed
 
-_ROW = "{:>4}  {:>11}  {:>11}  {:>9}  {:>9}  {:<7}  {:>10}  {:>7}  {}"
+_ROW = "{:>4}  {:>11}  {:>11}  {:>9}  {:>9}  {:<7}  {:>10}  {:<6}  {:>7}  {}"
 
 
 def segment_one(
@@ -71,6 +71,7 @@ def _lines(report: CaseReport) -> Iterator[str]:
             "Axial, mm",
             "Side",
             "Confidence",
+            "Border",
             "Mean HU",
             "Centre, LPS mm",
         )
@@ -92,6 +93,7 @@ def _row(row: CandidateFigures) -> str:
         *map(whole_mm, (row.longest_mm, row.solid_mm, row.diameter_mm)),
         row.side,
         f"{row.confidence:.2f}",
+        row.grade or "-",
         f"{row.mean_hu:.0f}",
         " ".join(f"{mm:.0f}" for mm in row.centre_lps_mm),
     )

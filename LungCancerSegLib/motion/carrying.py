@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.analysis.contours import components
+from LungCancerSegLib.analysis.tidying import tidied_copy
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.labelmaps import empty_mask, mask_within
@@ -72,7 +73,8 @@ def _track(
             shift_mm, similarity = search.best(ct, np.zeros(3), _STRAY_COST)
             found = match(template, ct, shift_mm, _BREATHING)
             carried = corrected_where_changed(found.mask_on(ct.grid, mask), found, ct, segmenter)
-            results[index] = replace(carried, warnings=match_warnings(found, ct.grid, _LEAST_SIMILARITY))
+            warnings = match_warnings(found, ct.grid, _LEAST_SIMILARITY)
+            results[index] = replace(carried, mask=tidied_copy(carried.mask, mask), warnings=warnings)
             dissimilarity[index] = 1 - similarity
     if len(dissimilarity) >= _FEWEST_TO_COMPARE:
         limit = _DISTORTED_TIMES * np.median([*dissimilarity.values()]) + _DISTORTED_BY

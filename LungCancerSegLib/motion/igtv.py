@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from LungCancerSegLib.analysis.tidying import without_pinholes
 from LungCancerSegLib.cautions import Caution, without_repeats
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.belonging import check_record
@@ -172,7 +173,7 @@ def find_envelope(
     igtv_file_warnings, file_warnings = about_the_files({each.label: crops[each].warnings for each in breathing.phases})
     flags = {phase.label: phase.warnings for phase in phases}
     warnings = warnings_of_igtv([*set_warnings, *igtv_file_warnings], start_phase.gtv.warnings, flags, motion)
-    igtv = _igtv(start_phase.gtv, mask_within(union(masks, grid), grid)).warned(warnings)
+    igtv = _igtv(start_phase.gtv, mask_within(without_pinholes(union(masks, grid)), grid)).warned(warnings)
     scan_warnings = [warning for warning in breathing.warnings if warning not in set_warnings]
     scan_warnings += [phase_checks.passed_over(each.label, reason) for each, reason in unfit.items()]
     record = ScanRecord.of_all([crops[each].scan.record for each in alike])

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.analysis.measurements import centroid_lps_mm
+from LungCancerSegLib.analysis.tidying import tidied_copy
 from LungCancerSegLib.cautions import Caution, without_repeats
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.belonging import check_record
@@ -116,7 +117,7 @@ def _carried_part(source: Volume, mask: Volume, target: Volume, segmenter: Segme
     if not new_hu.size or np.median(new_hu) < _LEAST_DENSITY_LEFT * np.median(old_hu):
         return Carried(empty_mask(target.grid), (_NOTHING_THERE,))
     warnings = match_warnings(found, target.grid, _LEAST_SIMILARITY)
-    return replace(carried, mask=_without_new_lung(carried.mask, new_hu, old_hu), warnings=warnings)
+    return replace(carried, mask=tidied_copy(_without_new_lung(carried.mask, new_hu, old_hu), mask), warnings=warnings)
 
 
 def _without_new_lung(mask: Volume, new_hu: np.ndarray, old_hu: np.ndarray) -> Volume:

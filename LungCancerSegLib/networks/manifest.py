@@ -141,8 +141,22 @@ class Verifier(Strict, frozen=True):
     least_chance_of_the_best: Probability
 
 
+class Grading(Strict, frozen=True):
+    """A contour's expected Dice is the sigmoid of `bias` plus `weight` times its mean probability: see `grading.py`.
+
+    Below an expected Dice of `poor_below`, it gets the lowest grade.
+    """
+
+    bias: float
+    weight: float
+    poor_below: Probability
+
+
 class FindAndRefine(Strict, frozen=True, tag_field="kind", tag="find_and_refine"):
-    """A recipe in which `finder` searches the chest, and the weighted `outliners` outline each finding."""
+    """A recipe in which `finder` searches the chest, and the weighted `outliners` outline each finding.
+
+    With `core_threshold`, a contour is found and verified by its part above that, however far it is drawn out.
+    """
 
     finder: str
     finder_threshold: Probability
@@ -153,6 +167,8 @@ class FindAndRefine(Strict, frozen=True, tag_field="kind", tag="find_and_refine"
     min_box_mm: Positive
     second_look: SecondLook | None = None
     verifier: Verifier | None = None
+    core_threshold: Probability | None = None
+    grading: Grading | None = None
 
     @property
     def member_names(self) -> set[str]:
@@ -222,6 +238,7 @@ class ClickRecipe(Strict, frozen=True):
     outliners: Annotated[dict[str, Positive], Meta(min_length=1)]
     box_mm: Positive
     threshold: Probability
+    grading: Grading | None = None
 
 
 class Manifest(Strict, frozen=True, kw_only=True):
@@ -259,6 +276,10 @@ class Manifest(Strict, frozen=True, kw_only=True):
     @property
     def verifier(self) -> Verifier | None:
         return self.recipe.verifier if isinstance(self.recipe, FindAndRefine) else None
+
+    @property
+    def core_threshold(self) -> float | None:
+        return self.recipe.core_threshold if isinstance(self.recipe, FindAndRefine) else None
 
     @property
     def lungs(self) -> LungOrigin | None:

@@ -186,7 +186,7 @@ def _caption(candidate: Candidate) -> str:
     return (
         f"{candidate.name}:  {figures.volume_cm3:.2f} cm³,  {figures.lengths_text},  "
         f"side {figures.side},  confidence {candidate.confidence:.2f}"
-    )
+    ) + (f",  {candidate.grade} border" if candidate.grade else "")
 
 
 def _write_result_file(path: Path, result: Result) -> None:

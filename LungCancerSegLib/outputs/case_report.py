@@ -5,7 +5,7 @@ from dataclasses import asdict
 import msgspec
 
 from LungCancerSegLib import __version__
-from LungCancerSegLib.analysis.candidates import NO_CANDIDATE, Candidate
+from LungCancerSegLib.analysis.candidates import NO_CANDIDATE, Candidate, Grade
 from LungCancerSegLib.analysis.measurements import Side
 from LungCancerSegLib.cautions import NO_NODE_SEARCH
 from LungCancerSegLib.imaging.identity import Place
@@ -26,11 +26,20 @@ class CandidateFigures(msgspec.Struct, frozen=True):
     doubts: tuple[str, ...] = ()
     longest_mm: float | None = None
     solid_mm: float | None = None
+    expected_dice: float | None = None
+    grade: Grade | None = None
 
     @classmethod
     def of(cls, candidate: Candidate) -> "CandidateFigures":
         kinds = tuple(doubt.kind for doubt in candidate.doubts)
-        return cls(rank=candidate.rank, confidence=candidate.confidence, doubts=kinds, **asdict(candidate.measurements))
+        return cls(
+            rank=candidate.rank,
+            confidence=candidate.confidence,
+            expected_dice=candidate.expected_dice,
+            grade=candidate.grade,
+            doubts=kinds,
+            **asdict(candidate.measurements),
+        )
 
 
 class CaseReport(msgspec.Struct, frozen=True, kw_only=True):

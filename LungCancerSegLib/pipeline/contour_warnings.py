@@ -17,7 +17,6 @@ from LungCancerSegLib.imaging.anatomy import Chest, depth_outside_cavity_mm
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.segment import Segment
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.networks.manifest import FindAndRefine
 from LungCancerSegLib.pipeline.close_up import CloseUp, Neighbourhood
 from LungCancerSegLib.pipeline.scan_warnings import touches_metal
 
@@ -28,7 +27,6 @@ _SMALLEST_LEAK_CM3 = 30
 _ALIKE_HU = 45
 _SOLID_HU = -100
 _LEAKY_SHARE_OF_BORDER = 0.3
-_LEAST_AGREEMENT = 0.8
 _LEAST_SHARE_IN_BODY = 0.25
 _NEAR_CAVITY_MM = 12
 _VERY_UNLIKELY = 0.1
@@ -45,7 +43,6 @@ _TEXTS = {
     "metal_nearby": "{subject} lies near metal or dense contrast, whose streaks can distort it.",
     "unlikely": "{subject} is very unlikely to be a tumour, by the model's estimate.",
     "only_lung": "{subject} holds nothing denser than the lung around it. It may lie in the wrong place.",
-    "uncertain_border": "{subject} has an uncertain border: the model's networks disagree about it.",
 }
 
 
@@ -57,12 +54,9 @@ def candidate_warnings(
     inference: Inference, mask: Volume, close_up: CloseUp, chest: Chest | None, confidence: float
 ) -> tuple[Caution, ...]:
     """A candidate's warnings, without a subject, as it has no rank yet. `mask` is a crop of `inference.ct`."""
-    recipe = inference.manifest.recipe
     kinds = list(_seen_on(inference.ct, mask, close_up, chest, inference.outside_cavity_mm))
     if any(overlaps(edge, mask) for edge in inference.cut_edges):
         kinds = [kind for kind in kinds if kind != "possible_leak"] + ["cut_off"]
-    if isinstance(recipe, FindAndRefine) and close_up.agreement(list(recipe.outliners)) < _LEAST_AGREEMENT:
-        kinds.append("uncertain_border")
     if confidence < _VERY_UNLIKELY:
         kinds.append("unlikely")
     return tuple(Caution(kind, _TEXTS[kind]) for kind in kinds)

@@ -9,6 +9,8 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from LungCancerSegLib.analysis.contours import components
+from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.region import Region
@@ -38,6 +40,13 @@ class Outline:
     @classmethod
     def above(cls, probability: Volume, threshold: float) -> "Outline":
         return cls(probability.with_array(probability.array > threshold).trimmed(), probability)
+
+    def core(self, part: Volume, threshold: float | None) -> Volume:
+        """A part's largest piece above the threshold. Without a threshold, or such a piece, it is the whole part."""
+        if threshold is None:
+            return part
+        above = self.probability.array[self.probability.grid.box_around(part.grid)] > threshold
+        return max(components(part.with_array(part.array & above)), key=volume_cm3, default=part)
 
 
 class Inference:

@@ -26,12 +26,14 @@ def outline_in_box(
     threshold: float,
     choose: Callable[[list[Volume]], list[Volume]],
     click: Click | None = None,
+    least_peak: float = 0,
 ) -> Outline:
-    """Outlines the lesions that `choose` picks among the connected components in the region."""
+    """Outlines the lesions that `choose` picks among the region's connected components that exceed `least_peak`."""
     lattice, outline, probability, cuts = inference.ct.grid, None, None, []
     for _ in range(1 + _MOST_EXTENSIONS):
         probability = _with_earlier(inference.average(outliners, region, click), probability)
-        mask = union(choose(list(components(probability.with_array(probability.array > threshold)))), lattice)
+        parts = components(probability.with_array(probability.array > threshold))
+        mask = union(choose([part for part in parts if peak(probability, part) > least_peak]), lattice)
         if outline and not mask.array.any():
             break
         outline = Outline(mask, probability.with_array(probability.array.clip(min=0)))
@@ -44,6 +46,11 @@ def outline_in_box(
     inference.cut_edges += cuts
     assert outline
     return outline
+
+
+def peak(probability: Volume, part: Volume) -> float:
+    """The highest probability in a mask, which must be a crop of the probability map's grid."""
+    return float(probability.array[probability.grid.box_around(part.grid)][part.array].max())
 
 
 def highest(probabilities: Sequence[Volume], lattice: Grid) -> Volume:

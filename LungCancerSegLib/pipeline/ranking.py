@@ -1,4 +1,4 @@
-"""From a recipe's outlines to ranked candidates, each with its confidence and its warnings."""
+"""From a recipe's outlines to ranked candidates, each with its confidence, its grade and its warnings."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from LungCancerSegLib.analysis.candidates import Candidate, mean_probability, ranked
 from LungCancerSegLib.analysis.contours import components, kept_percent
 from LungCancerSegLib.analysis.measurements import measure, volume_cm3
+from LungCancerSegLib.analysis.tidying import tidied
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.anatomy import Chest
 from LungCancerSegLib.imaging.grid import Grid
@@ -17,6 +18,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import Evidence, FindAndRefine, Verifier
 from LungCancerSegLib.pipeline.close_up import CloseUp
 from LungCancerSegLib.pipeline.contour_warnings import candidate_warnings
+from LungCancerSegLib.pipeline.grading import graded
 from LungCancerSegLib.pipeline.inference import Inference, Outline
 
 _KEPT_PROBABILITY_MARGIN_MM = 20
@@ -34,23 +36,32 @@ def rank_candidates(
     inference: Inference, outlines: Sequence[Outline], chest: Chest | None, lattice: Grid, clicked: bool
 ) -> tuple[tuple[Candidate, ...], tuple[Candidate, ...], int]:
     """The candidates and the unlikely findings, in the axis order of `lattice`, and the number of hidden specks."""
-    parts = [(part, outline.probability) for outline in outlines for part in components(outline.mask)]
-    floor_cm3 = 0.0 if clicked else inference.manifest.min_volume_cm3
-    found = [
-        _candidate(inference, mask, probability, chest, lattice)
-        for mask, probability in parts
-        if volume_cm3(mask) >= floor_cm3
+    manifest = inference.manifest
+    parts = [
+        (part, outline.core(part, manifest.core_threshold), outline.probability)
+        for outline in outlines
+        for part in components(outline.mask)
     ]
-    listed, unlikely = (found, []) if clicked else _listed_and_unlikely(found, inference.manifest.verifier)
+    # Whole-scan recipes follow published methods, voxel for voxel.
+    recipe = manifest.click if clicked else manifest.recipe if isinstance(manifest.recipe, FindAndRefine) else None
+    found = [
+        graded(
+            _candidate(inference, tidied(mask).trimmed() if recipe else mask, core, probability, chest, lattice),
+            recipe.grading if recipe else None,
+        )
+        for mask, core, probability in parts
+        if clicked or volume_cm3(core) >= manifest.min_volume_cm3
+    ]
+    listed, unlikely = (found, []) if clicked else _listed_and_unlikely(found, manifest.verifier)
     return ranked(listed), ranked(unlikely, first_rank=len(listed) + 1), len(parts) - len(found)
 
 
 def _candidate(
-    inference: Inference, mask: Volume, probability: Volume, chest: Chest | None, lattice: Grid
+    inference: Inference, mask: Volume, core: Volume, probability: Volume, chest: Chest | None, lattice: Grid
 ) -> Candidate:
-    close_up, recipe = CloseUp(inference, mask), inference.manifest.recipe
+    recipe = inference.manifest.recipe
     if isinstance(recipe, FindAndRefine) and recipe.verifier:
-        confidence = chance(recipe.verifier, evidence(close_up, recipe))
+        confidence = chance(recipe.verifier, evidence(CloseUp(inference, core), recipe))
     else:
         confidence = mean_probability(mask, probability)
     near = Region.of(mask.grid).widened(_KEPT_PROBABILITY_MARGIN_MM).on(probability.grid)
@@ -60,7 +71,7 @@ def _candidate(
         percent=kept_percent(probability.crop(probability.grid.box_around(near)), mask).oriented_like(lattice),
         confidence=confidence,
         measurements=measure(mask, inference.ct, chest.midline_x_mm if chest else None),
-        doubts=candidate_warnings(inference, mask, close_up, chest, confidence),
+        doubts=candidate_warnings(inference, mask, CloseUp(inference, mask), chest, confidence),
     )
 
 

@@ -24,7 +24,7 @@ class Result:
     """The model's untouched output for one scan.
 
     Attributes:
-        candidates: What it outlined, largest first. Masks are the probabilities above `threshold`, from 0 to 1.
+        candidates: What it outlined, largest first. Masks follow the probability `threshold`, from 0 to 1.
         unlikely: The findings that are probably no lesions.
         is_calibrated: Whether each confidence is the chance of being a lesion.
         prompt: The click that was outlined, or None for a search of the whole scan.

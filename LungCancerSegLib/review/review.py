@@ -8,6 +8,7 @@ from typing import Any
 
 from LungCancerSegLib.analysis.contours import contour_at, overlaps, same_voxels
 from LungCancerSegLib.analysis.measurements import measure
+from LungCancerSegLib.analysis.tidying import tidied
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.conventions import (
     Conventions,
@@ -264,7 +265,7 @@ class Review:
         at_rest = percent == self.listing.default_threshold_percent(entry)
         speck_cm3 = 0 if entry.corrected else max(run.min_volume_cm3 for run in self.listing.runs)
         parts = [
-            each.mask if at_rest else contour_at(each.percent, each.mask, percent, speck_cm3)
+            each.mask if at_rest else _slid(each, percent, speck_cm3, bool(entry.corrected))
             for each in self.listing.masks_with_probability(entry)
         ]
         mask = union(parts, self.ct.grid)
@@ -429,3 +430,10 @@ class Review:
         """The entry with the site's style only if it is accepted, and a reason only if it is rejected or deleted."""
         style = self.conventions.style_of(entry.name) if self._is_accepted_anywhere(entry) else RoiStyle()
         return replace(entry, site_style=style, reason=entry.reason if entry.state in ("rejected", "deleted") else None)
+
+
+def _slid(start: MaskWithProbability, percent: int, speck_cm3: float, is_corrected: bool) -> Volume:
+    """The tidy contour at another threshold. After a correction, 0 and 100 % are what the prompts have decided."""
+    stored = start.percent
+    free = stored.with_array((stored.array > 0) & (stored.array < 100)) if is_corrected else None
+    return tidied(contour_at(stored, start.mask, percent, speck_cm3), free)

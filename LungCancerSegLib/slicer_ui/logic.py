@@ -25,6 +25,7 @@ from LungCancerSegLib.slicer_ui.correcting.gestures import Tool
 from LungCancerSegLib.slicer_ui.correcting.mouse_tools import MouseTools
 from LungCancerSegLib.slicer_ui.correcting.prompt_queue import PromptQueue
 from LungCancerSegLib.slicer_ui.correcting.slice_strip import SliceStrip
+from LungCancerSegLib.slicer_ui.correcting.unsure_marks import UnsureMarks
 from LungCancerSegLib.slicer_ui.mrml import frame_guard, segment_editor, views
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.pet.pet_actions import PetActions
@@ -91,6 +92,7 @@ class LungCancerSegLogic(Feature):
         self.strip = SliceStrip(session)
         self.tools = MouseTools(session, self._searches, self._prompts, self.strip)
         self.unlikely = UnlikelyRing(session)
+        self.unsure = UnsureMarks(session)
         self.exports = Exports(session)
         self._timer = ReviewTimer(scene)
         self.worklist = Worklist(session, self._is_working)
@@ -569,6 +571,7 @@ class LungCancerSegLogic(Feature):
             self.leave_tools()
             self._flash.hide()
             self.strip.exit()
+            self.unsure.set_shown(False)
             self.worklist.stop()
             self._timer.close()
             self.references.close()

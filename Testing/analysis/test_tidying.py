@@ -9,7 +9,7 @@ from shapes import STORAGE_ORDERS, ball, stored_as
 
 from LungCancerSegLib.analysis.contours import components, same_voxels
 from LungCancerSegLib.analysis.metrics import dice
-from LungCancerSegLib.analysis.tidying import crumbs_and_pinholes, holes, tidied, without_pinholes
+from LungCancerSegLib.analysis.tidying import crumbs_and_pinholes, holes, tidied, tidied_copy, without_pinholes
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
 
@@ -54,6 +54,12 @@ def test_what_a_person_drew_stays():
     tidy = tidied(ragged(), free).array
     assert tidy[CRUMB].all()
     assert not tidy[10, 24, 24]
+
+
+def test_a_carried_copy_keeps_only_the_crumbs_and_pinholes_of_its_original():
+    moved = Volume(ragged().array, GRID.crop(np.s_[4:25, 3:53, 0:70]))
+    assert same_voxels(tidied_copy(moved, ragged()), moved)
+    assert crumbs_and_pinholes(tidied_copy(moved, tidied(ragged()))) == 0
 
 
 def test_filling_pinholes_takes_nothing_away():

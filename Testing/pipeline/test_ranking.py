@@ -101,10 +101,6 @@ def test_metal_is_named_on_the_candidate_beside_it_alone():
     assert "Candidate 2 lies near metal" in str(result.warnings[-1])
 
 
-def test_a_border_that_the_networks_disagree_on_is_doubted(scan):
-    assert kinds(segmenter(blind="slicewise").segment(scan).candidates[0]) == ["uncertain_border"]
-
-
 @pytest.mark.parametrize(("around_hu", "expected"), [(-850, []), (MARK_HU - 38, ["possible_leak"])])
 def test_a_large_contour_in_tissue_of_its_own_density_may_leak_until_it_is_corrected(around_hu, expected):
     ct = lung_with(((0, 0, 0), 24, MARK_HU), lung_hu=around_hu)

@@ -5,11 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import mean, median
+from typing import get_args
 
+from lungcancerseg_training.calibration import LARGE_CM3, POOR_DICE, Trial, cross_validated, fitted, volume_ratios
 from lungcancerseg_training.data.cohort import Cohort
 from lungcancerseg_training.data.prepared import PreparedScan
 from lungcancerseg_training.scoring import ScoredScan
+from LungCancerSegLib.analysis.candidates import Grade
 from LungCancerSegLib.networks.manifest import Manifest
+from LungCancerSegLib.pipeline.grading import expected_dice, grade
 
 NO_FIGURES = (
     "This model has not been scored. Run `lungcancerseg batch` and `lungcancerseg evaluate` on unseen patients."
@@ -33,6 +37,23 @@ _FIGURES_HEADER = (
     "False candidates per scan",
     "Mean Dice, one click",
 )
+_COVER_HEADER = (
+    "Outlined by",
+    "Threshold (range in the folds)",
+    "Mean Dice",
+    "Mean coverage",
+    f"Median volume ratio, under {LARGE_CM3:g} cm³",
+    "The same, larger tumours",
+    "Crumbs and pinholes per contour",
+)
+_GRADE_HEADER = (
+    "Outlined by",
+    "Grade",
+    "Contours",
+    "Mean expected Dice",
+    "Mean Dice",
+    f"With a Dice under {POOR_DICE}",
+)
 _GIVEN_LUNGS = "The lung masks came from each scan's own lung contours, so the model needs those for every scan."
 _HOW_SCORED = (
     "The whole pipeline is scored, with all candidates together and misses counted as zero. A tumour is found if a "
@@ -55,6 +76,40 @@ def model_card(manifest: Manifest, sections: Mapping[str, Iterable[str]]) -> str
 
 def unscored_card(manifest: Manifest, origin: Sequence[str]) -> str:
     return model_card(manifest, {"Figures": [NO_FIGURES], "Origin": origin, "Failures": failures_section([])})
+
+
+def calibration_section(searches: Sequence[Trial], clicks: Sequence[Trial]) -> list[str]:
+    """The figures of the thresholds and the grades. Each scan is scored with those that the other scans give."""
+    cover_rows, grade_rows = [], []
+    for name, trials in (("Search", searches), ("One click", clicks)):
+        scored = cross_validated(trials)
+        outcomes, thresholds = [outcome for outcome, _ in scored], [each.threshold for _, each in scored]
+        cover_rows.append(
+            [
+                name,
+                f"{fitted(trials).threshold:.2f} ({min(thresholds):.2f} to {max(thresholds):.2f})",
+                f"{mean(each.dice for each in outcomes):.3f}",
+                f"{mean(each.coverage for each in outcomes):.3f}",
+                *(f"{ratio:.2f}" for ratio in volume_ratios(outcomes)),
+                f"{mean(each.crumbs for each in outcomes):.2f}",
+            ]
+        )
+        by_grade = defaultdict(list)
+        for outcome, calibration in scored:
+            if outcome.own_dice and calibration.grading:
+                expected = expected_dice(calibration.grading, outcome.sureness)
+                by_grade[grade(calibration.grading, expected)].append((expected, outcome.own_dice))
+        for each in filter(by_grade.__contains__, get_args(Grade)):
+            expectations, dice = zip(*by_grade[each], strict=True)
+            means = (f"{mean(values):.2f}" for values in (expectations, dice))
+            grade_rows.append([name, each, str(len(dice)), *means, str(sum(value < POOR_DICE for value in dice))])
+    return [
+        f"Each of the {len(searches)} scans is scored with the threshold and the grades that the others give. "
+        "Coverage is the share of the reference that the candidates hold, and a miss counts as zero.",
+        markdown_table(_COVER_HEADER, cover_rows),
+        "The grades are those of each scan's candidate that fits the tumour best, if any touches it.",
+        markdown_table(_GRADE_HEADER, grade_rows),
+    ]
 
 
 def data_section(cohort: Cohort) -> list[str]:

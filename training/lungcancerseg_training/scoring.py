@@ -72,11 +72,13 @@ def figures_of(segmenter: Segmenter, scan: PreparedScan, with_click: bool) -> Sc
 
 def click_dice(segmenter: Segmenter, scan: PreparedScan) -> float:
     """The Dice after one click at the tumour's deepest point."""
-    reference = scan.reference
-    grid, depth = reference.tumour.grid, depth_mm(reference.tumour).array
-    point = grid.to_lps(np.array(np.unravel_index(depth.argmax(), grid.shape)))
-    masks = [candidate.mask for candidate in segmenter.segment_at(scan.ct, point.tolist()).candidates]
-    return score_candidates(masks, reference).dice or 0.0
+    masks = [candidate.mask for candidate in segmenter.segment_at(scan.ct, deepest_point_lps_mm(scan)).candidates]
+    return score_candidates(masks, scan.reference).dice or 0.0
+
+
+def deepest_point_lps_mm(scan: PreparedScan) -> list[float]:
+    depth = depth_mm(scan.reference.tumour)
+    return list(map(float, depth.grid.to_lps(np.unravel_index(depth.array.argmax(), depth.grid.shape))))
 
 
 def tuned(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Manifest:
@@ -93,7 +95,7 @@ def tuned(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Mani
         replace(click, threshold=threshold, outliners=mix)
         for threshold, mix in product(_THRESHOLDS, [{"refiner": 1.0}, *mixes])
     ]
-    caching = _CachingBackend(backend)
+    caching = CachingBackend(backend)
     best = _best(model, [manifest, *searches], caching, scans, _search_score)
     with_tumour = [scan for scan in scans if len(scan.tumour_voxels)]
     return _best(model, [best, *(replace(best, click=option) for option in clicks)], caching, with_tumour, click_dice)
@@ -107,7 +109,7 @@ def _search_score(segmenter: Segmenter, scan: PreparedScan) -> float:
 def _best(
     model: Model,
     options: Sequence[Manifest],
-    caching: "_CachingBackend",
+    caching: "CachingBackend",
     scans: Sequence[PreparedScan],
     score_of: Callable[[Segmenter, PreparedScan], float],
 ) -> Manifest:
@@ -123,7 +125,7 @@ def _best(
     return options[int(np.argmax(gains.mean(axis=0) - _STANDARD_ERRORS_TO_WIN * standard_error))]
 
 
-class _CachingBackend(Backend):
+class CachingBackend(Backend):
     """A back end that runs a network once for each input, however many settings are tried."""
 
     def __init__(self, backend: Backend) -> None:

@@ -19,7 +19,7 @@ from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.networks.manifest import FindAndRefine
 from LungCancerSegLib.pipeline.inference import Inference, Outline
-from LungCancerSegLib.pipeline.outlining import highest, outline_in_box
+from LungCancerSegLib.pipeline.outlining import highest, outline_in_box, peak
 
 _LEAST_CONTEXT_MM = 96
 """The finder misses most nodules in a smaller input, whose every voxel is near the zero padding."""
@@ -53,8 +53,8 @@ def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | 
         findings = _places([part for part in parts if volume_cm3(part) >= recipe.min_finding_cm3], inference.ct.grid)
     outlines = _refined(inference, recipe, findings, 0.55, 0.9)
     look = recipe.second_look
-    if look and not _any_reaches(outlines, _CRUMB_CM3):
-        faint = sorted(parts_above(look.threshold), key=partial(_peak, coarse), reverse=True)
+    if look and not _any_reaches(outlines, _CRUMB_CM3, recipe):
+        faint = sorted(parts_above(look.threshold), key=partial(peak, coarse), reverse=True)
         untried = [
             place
             for place in _places(faint, inference.ct.grid)
@@ -62,16 +62,16 @@ def find_and_refine(inference: Inference, recipe: FindAndRefine, chest: Chest | 
         ]
         wider = replace(recipe, min_box_mm=max(recipe.min_box_mm, _SECOND_LOOK_MM))
         unconfirmed = _refined(inference, wider, untried[: look.places], 0.9, 0.95)
-        confirmed = list(_confirmed(unconfirmed, look.min_confidence, inference.ct.grid))
-        if _any_reaches(confirmed, inference.manifest.min_volume_cm3) and not recipe.verifier:
+        confirmed = list(_confirmed(unconfirmed, look.min_confidence, recipe, inference.ct.grid))
+        if _any_reaches(confirmed, inference.manifest.min_volume_cm3, recipe) and not recipe.verifier:
             text = "The finder saw no clear tumour, so a faint finding was outlined. It may be false."
             inference.warnings.append(Caution("faint_finding", text))
         outlines += confirmed
     return merged(outlines, _meet, partial(_joined, lattice=inference.ct.grid))
 
 
-def _any_reaches(outlines: list[Outline], least_cm3: float) -> bool:
-    return any(volume_cm3(outline.mask) >= least_cm3 for outline in outlines)
+def _any_reaches(outlines: list[Outline], least_cm3: float, recipe: FindAndRefine) -> bool:
+    return any(volume_cm3(outline.core(outline.mask, recipe.core_threshold)) >= least_cm3 for outline in outlines)
 
 
 def _parts_in_cavity(
@@ -84,20 +84,17 @@ def _parts_in_cavity(
     return [p for p in parts if resample(outside_mm, p.grid, "linear", np.inf).array[p.array].min() <= margin_mm]
 
 
-def _peak(probability: Volume, part: Volume) -> float:
-    return float(probability.array[probability.grid.box_around(part.grid)][part.array].max())
-
-
 def _places(parts: list[Volume], scan: Grid) -> list[_Finding]:
     """The parts that lie in the scan, as findings. The finder also sees beyond it, where its edge is repeated."""
     findings = (_Finding(part, Region.of(part.grid).within(Region.of(scan))) for part in parts)
     return [each for each in findings if each.region.volume_cm3 and all(each.region.on(scan).shape)]
 
 
-def _confirmed(outlines: list[Outline], least: float, lattice: Grid) -> Iterator[Outline]:
-    """The outlines, with only those parts whose mean probability reaches `least`."""
+def _confirmed(outlines: list[Outline], least: float, recipe: FindAndRefine, lattice: Grid) -> Iterator[Outline]:
+    """The outlines, with only those parts whose core's mean probability reaches `least`."""
     for outline in outlines:
-        if kept := [part for part in components(outline.mask) if mean_probability(part, outline.probability) >= least]:
+        cores = ((part, outline.core(part, recipe.core_threshold)) for part in components(outline.mask))
+        if kept := [part for part, core in cores if mean_probability(core, outline.probability) >= least]:
             yield Outline(union(kept, lattice), outline.probability)
 
 
@@ -109,12 +106,13 @@ def _refined(
     shared = merged(boxes, partial(_can_share, inference, recipe), lambda a, b: (a[0].joined(b[0]), a[1] + b[1]))
     shared.sort(key=lambda box: -box[0].volume_cm3)
     outlines: list[Outline] = []
+    threshold, least_peak = inference.manifest.threshold, recipe.core_threshold or 0
     for (box, inside), shares in zip(shared, pairwise(np.linspace(start, end, len(shared) + 1).tolist()), strict=True):
         known = [outline.mask for outline in outlines]
         if left := [each for each in inside if not _is_covered(each.mask, known)]:
             with inference.stage("Outlining", *shares):
                 choose = partial(_at_findings, findings=left, known=known)
-                outlines.append(outline_in_box(inference, box, recipe.outliners, inference.manifest.threshold, choose))
+                outlines.append(outline_in_box(inference, box, recipe.outliners, threshold, choose, None, least_peak))
     return [outline for outline in outlines if outline.mask.array.any()]
 
 

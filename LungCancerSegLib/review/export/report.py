@@ -144,7 +144,9 @@ def _add_effort(page: Page, listing: Listing, record: Record) -> None:
 def _how_drawn(listing: Listing, entry: Entry) -> str:
     steps = []
     if entry.sources:
-        steps.append(f"model ({listing.origin(entry)}, confidence {listing.confidence(entry):.2f})")
+        grade = listing.candidates(entry)[0].grade
+        border = f", {grade} border expected" if grade else ""
+        steps.append(f"model ({listing.origin(entry)}, confidence {listing.confidence(entry):.2f}{border})")
     steps += [_ADOPTION_TEXTS[adopted.how].format(adopted.name) for adopted in entry.adopted]
     if len(entry.sources) + len(entry.adopted) > 1:
         steps.append("merged")

@@ -109,7 +109,12 @@ def _run(run: Result) -> dict[str, Any]:
 
 
 def _finding(found: Candidate) -> dict[str, Any]:
-    return {"confidence": found.confidence, **asdict(found.measurements)}
+    return {
+        "confidence": found.confidence,
+        "expected_dice": found.expected_dice,
+        "grade": found.grade,
+        **asdict(found.measurements),
+    }
 
 
 def _candidate(listing: Listing, entry: Entry, comparison: Comparison | None) -> dict[str, Any]:

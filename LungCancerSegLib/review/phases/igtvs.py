@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from LungCancerSegLib.analysis.measurements import measure
+from LungCancerSegLib.analysis.tidying import without_pinholes
 from LungCancerSegLib.files.contours.conventions import igtv_name
 from LungCancerSegLib.imaging.resample import resample, union
 from LungCancerSegLib.imaging.volume import Volume
@@ -30,7 +31,7 @@ def with_updated_igtvs(before: Record, after: Record, ct: Volume) -> Record:
 def rebuilt_igtv(record: Record, igtv: Lesion, image_key: str, ct: Volume) -> Lesion:
     """The IGTV as the union of its lesion's phases, on that image. What was added to it or cut from it stays so."""
     image = record.images[image_key]
-    joined = mask = union(list(phase_masks(record, igtv.igtv_of).values()), image.fingerprint.grid)
+    joined = mask = without_pinholes(union(list(phase_masks(record, igtv.igtv_of).values()), image.fingerprint.grid))
     lesion, old = record.lesion(igtv.igtv_of), next(iter(igtv.contours.values()), None)
     adopted = Adopted(lesion.name if lesion else "", joined, "union")
     merged_in: list[Adopted] = []

@@ -154,6 +154,7 @@ class ToolRow(Section):
         menu = widgets.menu_of(self._more)
         self.item(menu, "smooth", logic.smooth, icon="smooth")
         self.item(menu, "fillHoles", logic.fill_holes, icon="fill")
+        self.item(menu, "nextUnsure", logic.unsure.step, icon="next")
         self._buttons = {}
         for tool, (title, tip, key) in _TOOLS.items():
             use: Action[...] = logic.use_tool.shown_as(title, tip)

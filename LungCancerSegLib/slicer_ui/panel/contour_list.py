@@ -13,6 +13,7 @@ from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.listing import Entry
+from LungCancerSegLib.review.unsure import graded_candidate
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.contour_row import ContourRow, RowContent
 from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
@@ -38,6 +39,10 @@ _SHORT_WARNINGS = {
     "overlap": _("Overlaps another"),
 }
 _CHANCE = _("'Likely' is the model's chance that this is a lesion. It says nothing about the border.")
+_GRADE = _(
+    "The border's grade is an estimate: a Dice of about {dice:.2f} against an expert's contour.\n"
+    "U steps through the stretches that the model is unsure of, which are violet."
+)
 _SCORE = _("The score is the model's mean probability inside its contour. It is not the chance of being a lesion.")
 _SOLID_THROUGHOUT_MM = 3
 """A solid part that is within this of the whole length differs only by the contour's rim, and the row leaves it out."""
@@ -103,6 +108,10 @@ class ContourList(Section):
         run = listing.runs[entry.sources[0][0]] if entry.sources else None
         likelihood, tip = _likelihood(listing.confidence(entry), run)
         facts = [*_place_and_size(entry.measurements, _short_axis_mm(entry)), likelihood]
+        # A measured Dice says more than an expected one, and takes its place in the row.
+        graded = None if opened.reference.comparison else graded_candidate(listing, entry)
+        if graded:
+            tip += "\n" + _GRADE.format(dice=graded.expected_dice)
         if listing.origin(entry) == "earlier search":
             tip += "\n" + _("It was kept from an earlier run.")
         return RowContent(
@@ -117,6 +126,7 @@ class ContourList(Section):
             _scores(opened, entry),
             _SHORT_WARNINGS.get(concerns[0].kind, _("Look at this")) if concerns else "",
             link_tip="\n".join(concern.text for concern in concerns),
+            grade=graded.grade if graded else None,
         )
 
     def _concerns(self, opened: OpenReview, entry: Entry) -> list[Concern]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import qt
+from slicer.i18n import tr as _
 
+from LungCancerSegLib.analysis.candidates import Grade
 from LungCancerSegLib.analysis.measurements import Measurements
 from LungCancerSegLib.imaging.segment import Colour
 from LungCancerSegLib.imaging.volume import Volume
@@ -26,6 +28,12 @@ QPushButton { color: INK; background: transparent; border: none; padding: 0; tex
 QPushButton:hover { text-decoration: underline }
 """
 _STATE = "QLabel {{ color: {ink}; background: {colour}; border-radius: 3px; padding: 0 5px }}"
+_GRADES: dict[Grade | None, tuple[str, str]] = {
+    "good": (_("Good border"), "transparent"),
+    "fair": (_("Fair border"), "transparent"),
+    "poor": (_("Poor border"), "rgba(230, 160, 0, 90)"),
+    None: ("", "transparent"),
+}
 _STATE_COLOURS = {
     "pending": ("INK", "rgba(128, 128, 128, 55)"),
     "accepted": ("white", widgets.GREEN),
@@ -50,6 +58,7 @@ class RowContent:
     link: str = ""
     link_icon: str = "warning"
     link_tip: str = ""
+    grade: Grade | None = None
 
 
 def volume_text(volume_cm3: float) -> str:
@@ -76,10 +85,11 @@ class ContourRow:
         self._volume = widgets.bold(widgets.label("", "rowVolume"))
         self._state = widgets.small(widgets.label("", "rowState"))
         self._scores = widgets.small(widgets.label("", "rowScores"))
+        self._grade = widgets.small(widgets.label("", "rowGrade"))
         self._link = theme.styled(widgets.small(widgets.button("rowLink", "", "", on_link)), _LINK)
         self._link.setIconSize(qt.QSize(14, 14))
         self._link.setFocusPolicy(qt.Qt.TabFocus)
-        self._last_line = widgets.row(self._link, (qt.QWidget(), 1), self._scores)
+        self._last_line = widgets.row(self._link, (qt.QWidget(), 1), self._scores, self._grade)
         lines = widgets.column(
             widgets.row((self._name.widget, 1), self._volume),
             widgets.row((self._facts.widget, 1), self._state),
@@ -111,6 +121,10 @@ class ContourRow:
         if not (before and before.state == content.state):
             ink, colour = _STATE_COLOURS[content.state]
             self._theme.styled(self._state, _STATE.format(ink=ink, colour=colour))
+        if not (before and before.grade == content.grade):
+            text, colour = _GRADES[content.grade]
+            self._grade.visible, self._grade.text = bool(text), text
+            self._theme.styled(self._grade, _STATE.format(ink="INK", colour=colour))
         self._link.visible, self._link.text = bool(content.link), content.link
         self._link.toolTip = widgets.as_tip(content.link_tip)
         self._theme.with_icon(self._link, content.link_icon)

@@ -90,6 +90,7 @@ class Sections:
     def enter(self) -> None:
         self.logic.layout.enter()
         self.logic.strip.enter()
+        self.logic.unsure.set_shown(True)
         self._sight.set_panel_shown(True)
         self._make_room()
         self._follow_style()
@@ -106,6 +107,7 @@ class Sections:
         self._put_away = []
         self.logic.leave_tools()
         self.logic.strip.exit()
+        self.logic.unsure.set_shown(False)
         self.logic.layout.exit()
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from lungcancerseg_training.budget import Budget
+from lungcancerseg_training.calibration import without_grades
 from lungcancerseg_training.engine import Batch, NetworkTask, warm_up_and_decay
 from lungcancerseg_training.job import Trained, TrainingJob
 from lungcancerseg_training.methods.corrector.lesions import guess, guessed_lesions
@@ -74,6 +75,7 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     shares = {name: share for name, share in _BUDGET_SHARES.items() if name in stages}
     budget = Budget(job.limits, shares, job.folder, job.compute.is_first)
     manifest = _with_verifier(manifest, None) if _VERIFIER in stages else manifest
+    manifest = without_grades(manifest) if outliners else manifest
     sources = patch_sources([*job.training, *job.validation], job.compute)
     training, validation = sources[: len(job.training)], sources[len(job.training) :]
     networks = {name: job.network(member, name) for name, member in manifest.members.items()}

@@ -161,7 +161,7 @@ def _candidates(loaded_model: LoadedModel, ct: Volume, labels: Volume) -> Iterat
     assert isinstance(manifest.recipe, FindAndRefine)
     inference, chest = Inference(ct, loaded_model, None), find_chest(ct)
     for outline in find_and_refine(inference, manifest.recipe, chest):
-        for mask in components(outline.mask):
+        for mask in (outline.core(part, manifest.core_threshold) for part in components(outline.mask)):
             under = resample(labels, mask.grid, "nearest").array[mask.array]
             shares = np.bincount(under, minlength=_MOVED + 1) / len(under)
             touches = shares >= _LEAST_SHARE_ON_A_LESION
