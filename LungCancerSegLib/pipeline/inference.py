@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy import ndimage
 
-from LungCancerSegLib.analysis.contours import components
+from LungCancerSegLib.analysis.contours import components, overlaps
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.imaging.grid import Grid
@@ -25,6 +26,7 @@ from LungCancerSegLib.stopwatch import timed
 
 UNSEEN = -1.0
 
+_SEPARATE_CORE_CM3 = 1.0
 _BLUR_REACH_VOXELS = 6
 _LIGHT_SHARE, _FAINT_PROBABILITY = 0.3, 0.1
 """A member with so little weight cannot make a contour where the heaviest one is so unsure."""
@@ -41,12 +43,31 @@ class Outline:
     def above(cls, probability: Volume, threshold: float) -> "Outline":
         return cls(probability.with_array(probability.array > threshold).trimmed(), probability)
 
+    def parts(self, core_threshold: float | None) -> Iterator[Volume]:
+        """The mask's lesions. Two cores of 1 cm³ stay apart where their rims meet, as one of them may be false."""
+        for part in components(self.mask):
+            cores = [core for core in self._cores(part, core_threshold) if volume_cm3(core) >= _SEPARATE_CORE_CM3]
+            yield from _shared_out(part, cores) if len(cores) > 1 else [part]
+
     def core(self, part: Volume, threshold: float | None) -> Volume:
         """A part's largest piece above the threshold. Without a threshold, or such a piece, it is the whole part."""
-        if threshold is None:
-            return part
-        above = self.probability.array[self.probability.grid.box_around(part.grid)] > threshold
-        return max(components(part.with_array(part.array & above)), key=volume_cm3, default=part)
+        return max(self._cores(part, threshold), key=volume_cm3, default=part)
+
+    def _cores(self, part: Volume, threshold: float | None) -> Iterator[Volume]:
+        if threshold is not None:
+            above = self.probability.array[self.probability.grid.box_around(part.grid)] > threshold
+            yield from components(part.with_array(part.array & above))
+
+
+def _shared_out(part: Volume, cores: list[Volume]) -> Iterator[Volume]:
+    """For each core, the connected voxels of the part that are nearest to it."""
+    labels = np.zeros(part.grid.shape, int)
+    for label, core in enumerate(cores, 1):
+        labels[part.grid.box_around(core.grid)][core.array] = label
+    nearest = ndimage.distance_transform_edt(labels == 0, part.grid.spacing_mm, False, True)
+    owners = labels[*nearest] * part.array
+    for label, core in enumerate(cores, 1):
+        yield next(share for share in components(part.with_array(owners == label)) if overlaps(core, share))
 
 
 class Inference:

@@ -28,11 +28,11 @@ def outline_in_box(
     click: Click | None = None,
     least_peak: float = 0,
 ) -> Outline:
-    """Outlines the lesions that `choose` picks among the region's connected components that exceed `least_peak`."""
+    """Outlines the lesions that `choose` picks among the region's parts that exceed `least_peak`."""
     lattice, outline, probability, cuts = inference.ct.grid, None, None, []
     for _ in range(1 + _MOST_EXTENSIONS):
         probability = _with_earlier(inference.average(outliners, region, click), probability)
-        parts = components(probability.with_array(probability.array > threshold))
+        parts = Outline.above(probability, threshold).parts(inference.manifest.core_threshold)
         mask = union(choose([part for part in parts if peak(probability, part) > least_peak]), lattice)
         if outline and not mask.array.any():
             break

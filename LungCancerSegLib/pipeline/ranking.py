@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from LungCancerSegLib.analysis.candidates import Candidate, mean_probability, ranked
-from LungCancerSegLib.analysis.contours import components, kept_percent
+from LungCancerSegLib.analysis.contours import kept_percent
 from LungCancerSegLib.analysis.measurements import measure, volume_cm3
 from LungCancerSegLib.analysis.tidying import tidied
 from LungCancerSegLib.cautions import Caution
@@ -40,7 +40,7 @@ def rank_candidates(
     parts = [
         (part, outline.core(part, manifest.core_threshold), outline.probability)
         for outline in outlines
-        for part in components(outline.mask)
+        for part in outline.parts(manifest.core_threshold)
     ]
     # Whole-scan recipes follow published methods, voxel for voxel.
     recipe = manifest.click if clicked else manifest.recipe if isinstance(manifest.recipe, FindAndRefine) else None

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from shapes import voxel_centres
 
+from LungCancerSegLib.analysis.contours import overlaps
 from LungCancerSegLib.analysis.tidying import crumbs_and_pinholes
 from LungCancerSegLib.analysis.unsure import middle_lps_mm
 from LungCancerSegLib.files.ct import Scan
@@ -71,6 +72,19 @@ def test_a_lower_threshold_widens_contours_but_finds_the_same_with_the_same_conf
     assert len(tight) == 2
     assert [found.confidence for found in wide] == pytest.approx([found.confidence for found in tight], abs=1e-3)
     assert wide[1].measurements.volume_cm3 > 1.2 * tight[1].measurements.volume_cm3
+
+
+def test_two_lesions_stay_apart_when_their_rims_meet(scan):
+    one, other = (np.linalg.norm(voxel_centres(GRID) - (x, 0, 0), axis=-1) for x in (-12, 12))
+    nearest = np.minimum(one, other + 1)
+    hu = np.select([nearest < 10, nearest < 15], [50, -480], -900).astype(np.int16)
+    hu[:, :2] = -1000
+    ct = scan.ct.with_array(hu)
+    large, small = segmenter().segment(ct).candidates
+    assert [found.measurements.centre_lps_mm[0] for found in (large, small)] == pytest.approx([-12, 12], abs=1)
+    assert not overlaps(large.mask, small.mask)
+    (clicked,) = segmenter().segment_at(ct, (12, 0, 0)).candidates
+    assert not overlaps(clicked.mask, large.mask)
 
 
 def test_the_grades_reach_the_files_and_only_a_calibrated_model_has_them(scan, result, tmp_path):

@@ -24,16 +24,13 @@ MARK_HU = 120
 
 
 class SeesTheMark:
-    """Its networks outline what is about as dense as MARK_HU. The one named `blind` sees nothing."""
+    """Its networks outline what is about as dense as MARK_HU."""
 
     description, is_gpu = "CPU (scripted)", False
 
-    def __init__(self, blind=""):
-        self.blind = blind
-
     def load(self, model, name):
         def logits(batch):
-            marked = (abs(batch[:, 1:2] - 0.4) < 0.15) & (name != self.blind)
+            marked = abs(batch[:, 1:2] - 0.4) < 0.15
             if name == "finder":  # the edge of a bone passes through that density too
                 marked = ndimage.minimum_filter(marked, (1, 1, 2, 2, 2))
             return np.where(marked, 5, -20).astype("f")
@@ -41,13 +38,12 @@ class SeesTheMark:
         return logits
 
 
-def segmenter(bias=5.0, blind=""):
+def segmenter(bias=5.0):
     """A candidate of 3 cm³ has the logit `bias`, and larger ones more."""
     model = load_model()
     recipe = msgspec.structs.replace(model.manifest.recipe, verifier=Verifier({"size": 3.0}, bias, 0.35, 0.02))
-    return Segmenter(
-        replace(model, manifest=msgspec.structs.replace(model.manifest, recipe=recipe)), SeesTheMark(blind)
-    )
+    manifest = msgspec.structs.replace(model.manifest, recipe=recipe, threshold=0.5)
+    return Segmenter(replace(model, manifest=manifest), SeesTheMark())
 
 
 def lung_with(*balls, lung_hu=-850):
@@ -72,7 +68,7 @@ def test_an_unlikely_finding_is_listed_apart_and_can_be_taken_up(scan, tmp_path)
     report = json.loads((tmp_path / "report.json").read_text())
     assert [[row["rank"] for row in report[key]] for key in ("candidates", "unlikely")] == [[1], [2]]
     odds = (report["unlikely"][0]["volume_cm3"] / 3) ** 3
-    assert report["unlikely"][0]["confidence"] == pytest.approx(odds / (1 + odds))
+    assert report["unlikely"][0]["confidence"] == pytest.approx(odds / (1 + odds), rel=0.1)  # tidying trims it
 
     review = Review(scan.ct)
     review.add_run(read_result(tmp_path))

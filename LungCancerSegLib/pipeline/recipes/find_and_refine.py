@@ -93,7 +93,7 @@ def _places(parts: list[Volume], scan: Grid) -> list[_Finding]:
 def _confirmed(outlines: list[Outline], least: float, recipe: FindAndRefine, lattice: Grid) -> Iterator[Outline]:
     """The outlines, with only those parts whose core's mean probability reaches `least`."""
     for outline in outlines:
-        cores = ((part, outline.core(part, recipe.core_threshold)) for part in components(outline.mask))
+        cores = ((part, outline.core(part, recipe.core_threshold)) for part in outline.parts(recipe.core_threshold))
         if kept := [part for part, core in cores if mean_probability(core, outline.probability) >= least]:
             yield Outline(union(kept, lattice), outline.probability)
 

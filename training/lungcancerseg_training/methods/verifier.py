@@ -19,7 +19,6 @@ from lungcancerseg_training.job import TrainingJob
 from lungcancerseg_training.methods.pasting import Transplant, is_tight_cube, transplanted
 from lungcancerseg_training.methods.patches import HU, IS_TUMOUR, PatchSource, Warp, cut, turning
 from lungcancerseg_training.methods.sampling_sites import SamplingSites, pointed_at_mm
-from LungCancerSegLib.analysis.contours import components
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.grid import Grid
@@ -161,7 +160,7 @@ def _candidates(loaded_model: LoadedModel, ct: Volume, labels: Volume) -> Iterat
     assert isinstance(manifest.recipe, FindAndRefine)
     inference, chest = Inference(ct, loaded_model, None), find_chest(ct)
     for outline in find_and_refine(inference, manifest.recipe, chest):
-        for mask in (outline.core(part, manifest.core_threshold) for part in components(outline.mask)):
+        for mask in (outline.core(part, manifest.core_threshold) for part in outline.parts(manifest.core_threshold)):
             under = resample(labels, mask.grid, "nearest").array[mask.array]
             shares = np.bincount(under, minlength=_MOVED + 1) / len(under)
             touches = shares >= _LEAST_SHARE_ON_A_LESION
