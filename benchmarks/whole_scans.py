@@ -16,8 +16,7 @@ from card_blocks import rewrite_block
 from lungcancerseg_training.card import markdown_table
 from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.measurements import volume_cm3
-from LungCancerSegLib.analysis.metrics import dice
-from LungCancerSegLib.cohort.scoring import CaseReference, CaseScore, score_candidates
+from LungCancerSegLib.cohort.scoring import CaseReference, CaseScore, is_separate_lesion, score_candidates
 from LungCancerSegLib.files.contours.labelmaps import empty_mask
 from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments, reference_mask
 from LungCancerSegLib.files.ct import case_name, read_ct
@@ -80,7 +79,9 @@ def whole_scan_figures(segmenter: Segmenter, data: Path) -> list[str]:
 
 def volume_change(segmenter: Segmenter, ct: Volume, found: Candidate, shift: tuple[int, ...]) -> float:
     shifted = ct.crop(tuple(slice(start, size) for start, size in zip(shift, ct.grid.shape, strict=True)))
-    same = [each.mask for each in segmenter.segment(shifted).candidates if dice(each.mask, found.mask) > 0]
+    same = [
+        each.mask for each in segmenter.segment(shifted).candidates if not is_separate_lesion(each.mask, found.mask)
+    ]
     return abs(sum(map(volume_cm3, same)) / found.measurements.volume_cm3 - 1)
 
 

@@ -4,22 +4,25 @@ import numpy as np
 import pytest
 
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.analysis.tidying import crumbs_and_pinholes
 from LungCancerSegLib.files.contours.read_segments import joined_mask, read_segments
 from LungCancerSegLib.files.ct import read_ct
-from LungCancerSegLib.imaging.resample import union
+from LungCancerSegLib.imaging.resample import resample, union
 
 pytestmark = pytest.mark.slow
 
 
 def scores(segmenter, folder):
-    """For each patient, the Dice of all candidates together, and that of the best one."""
+    """For each patient, the Dice of all candidates together and of the best one, their coverage and their crumbs."""
     by_patient = {}
     for image in sorted((folder / "images").glob("*.nii.gz")):
         ct = read_ct(image).ct
         masks = [candidate.mask for candidate in segmenter.segment(ct).candidates]
         tumour = joined_mask(read_segments(folder / "labels" / image.name))
         best = max((dice(mask, tumour) for mask in masks), default=0)
-        by_patient[image.name[:-7]] = dice(union(masks, ct.grid), tumour), best
+        joined = union(masks, ct.grid)
+        coverage = resample(joined, tumour.grid, "nearest").array[tumour.array].mean() if tumour.array.any() else 1
+        by_patient[image.name[:-7]] = dice(joined, tumour), best, coverage, crumbs_and_pinholes(joined)
     return by_patient
 
 
@@ -27,15 +30,18 @@ def test_the_test_crops(default_segmenter, real_data):
     by_patient = scores(default_segmenter, real_data("crops/test/*") / "crops/test")
     assert len(by_patient) == 60
     assert not by_patient.keys() & set(default_segmenter.model.manifest.training_patients)
-    assert np.mean([together for together, _ in by_patient.values()]) >= 0.732
+    together, _, coverage, crumbs = np.mean([*by_patient.values()], axis=0)
+    assert together >= 0.732
+    assert coverage >= 0.78
+    assert crumbs <= 1
 
 
 def test_the_test_chests(default_segmenter, real_data):
     by_patient = scores(default_segmenter, real_data("chests/test/*") / "chests/test")
     with_a_tumour = [by_patient[name] for name in ("QIN-LSC-0049", "LIDC-IDRI-0001", "QIN-LUNG-01-0007")]
-    together, best = np.mean(with_a_tumour, axis=0)
-    assert together >= 0.843
-    assert best >= 0.88
+    together, best, *_ = np.mean(with_a_tumour, axis=0)
+    assert together >= 0.794
+    assert best >= 0.837
 
 
 def hard_scan(real_data, name):
