@@ -45,12 +45,13 @@ class LungCancerSeg(ScriptedLoadableModule):
             "<p>Finds lung tumours on a chest CT, for you to accept, correct or reject. Research use only.</p>"
             "<ol><li>Choose the CT and press <b>Run</b>.</li>"
             "<li>Accept (<b>A</b>) or reject (<b>X</b>) each candidate. <b>N</b> and <b>P</b> step through them, "
-            "<b>Z</b> undoes and <b>Y</b> redoes; <b>L</b> and <b>M</b> set the lung and mediastinal window.</li>"
+            "and <b>Ctrl+Z</b> undoes.</li>"
             "<li>To correct a contour, press <b>C</b>. Click a missed part to include it, and right-click a wrong "
-            "part to exclude it. Or press <b>D</b> and draw the outline on one slice. <b>Esc</b> leaves.</li>"
+            "part to exclude it. <b>D</b> draws the outline on one slice, <b>B</b> is the brush and <b>E</b> the "
+            "eraser. <b>Esc</b> puts the tool down.</li>"
             "<li><b>Export</b> the accepted contours with a report. Saving the scene keeps the whole review.</li></ol>"
         )
-        self.parent.acknowledgementText = _("Each model's card, under Model and device, credits its training data.")
+        self.parent.acknowledgementText = _("Each model's card, under Options, credits its training data.")
         slicer.app.connect("startupCompleted()", _protect_reviews)
 
 

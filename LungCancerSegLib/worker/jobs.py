@@ -282,9 +282,10 @@ class ExportReview(Request, frozen=True):
 
 
 class HasSeries(Request, frozen=True):
-    """Tells whether the CT lies on the grid of one of its DICOM series. Needs the CT."""
+    """Tells whether the folder holds the series that a DICOM export of the CT would refer to. Needs the CT."""
 
     reply = bool
+    dicom_folder: str
 
 
 class FindContourFiles(Request, frozen=True):

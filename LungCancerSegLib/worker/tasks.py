@@ -243,6 +243,16 @@ def _export_review(worker: Worker, request: jobs.ExportReview) -> jobs.ExportOut
     return jobs.ExportOutcome(str(folder), warnings)
 
 
+def _has_series(worker: Worker, request: jobs.HasSeries) -> bool:
+    from LungCancerSegLib.files.dicom.images.matching import source_series
+
+    scan = worker.scan
+    try:
+        return bool(scan.series or source_series(scan.ct, Path(request.dicom_folder)))
+    except InputError:
+        return False
+
+
 def _list_batch(_: Worker, request: jobs.ListBatch) -> Sequence[WorklistRow]:
     from LungCancerSegLib.review.worklist import worklist_rows
 
@@ -283,7 +293,7 @@ JOBS: dict[type[jobs.Request], Callable[[Worker, Any], object]] = {
     jobs.CalibratePet: lambda _, job: calibrate(job.pet, [Path(path) for path in job.dicom_paths]),
     jobs.FindLungs: _find_lungs,
     jobs.FindUptakeLimit: lambda _, job: uptake_limit(job.mask, job.suv, job.percent),
-    jobs.HasSeries: lambda worker, _: worker.scan.series is not None,
+    jobs.HasSeries: _has_series,
     jobs.FindContourFiles: _find_contour_files,
     jobs.ReadContours: _read_contours,
     jobs.Compare: lambda _, job: compare_review(job.listing, job.references, job.use),

@@ -79,6 +79,37 @@ def test_the_sample_is_warned_of_like_any_other_ct(user, tmp_path):
     user.logic.choose_ct(sample.add_to_scene(Sample(read_ct(folder).ct, (), str(folder), "")))
     user.click("run")
     assert "intensity projection" in user.text("warnings")
+    assert user.text("scanDate")
+
+
+@LOADERS
+def test_the_scans_date_is_shown_and_the_list_of_cts_names_the_patients(user, load, route):
+    load(route, "First", PatientName="Doe^Jane", StudyDate="20240131", SeriesDate="20240131")
+    load(route, "Second", OTHER_CHEST, PatientName="Roe^Jo", PatientID="P-9", StudyDate="20250203", SeriesDate="20250203")
+    box = user.widget("ct")
+    assert {"First · Doe Jane · 2024-01-31", "Second · Roe Jo · 2025-02-03"} <= set(map(box.itemText, range(box.count)))
+    assert user.text("scanDate") == "2025-02-03"
+
+
+def test_a_ct_that_cannot_be_exported_as_dicom_says_so_before_the_run(user, load):
+    assert user.text("destination").startswith("Not a DICOM CT")
+    node = load("DICOM module")
+    assert (user.text("planningStatus"), user.text("destination")) == ("", "RTSTRUCT")
+    cropped = nodes.add_volume(small_chest().crop((slice(2, 20), slice(0, 40), slice(0, 40))), "Cropped")
+    cropped.SetAttribute("DICOM.instanceUIDs", node.GetAttribute("DICOM.instanceUIDs"))
+    user.choose("ct", "Cropped")
+    assert "cannot be exported as DICOM" in user.text("planningStatus")
+    assert user.text("destination").endswith("NIfTI and NRRD only")
+
+
+def test_the_next_patient_goes_to_the_same_folder_under_their_own_id(user, load, tmp_path):
+    (tmp_path / "out").mkdir()
+    for name, answers in (("P-17", [tmp_path / "out"]), ("../P 99", [])):
+        load("DICOM module", name[-2:], small_chest([(LARGE, 8 + len(answers), 0.9)]), PatientID=name, PatientName="Doe")
+        user.click("run")
+        user.click("accept")
+        user.click("export", *answers)
+    assert sorted(file.parent.name[-5:] for file in tmp_path.glob("out/*/rtstruct.dcm")) == ["-P-17", "-P-99"]
 
 
 @pytest.mark.parametrize("agrees", [False, True])

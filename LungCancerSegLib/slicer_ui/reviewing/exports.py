@@ -91,7 +91,8 @@ class Exports(Feature):
         if opened is None or opened.was_series_sought or self._session.is_playing() or not is_in_scene(opened.ct_node):
             return
         is_uneven = geometry.is_acquisition_transform(opened.ct_node.GetParentTransformNode(), opened.review.ct)
-        if is_uneven or not dicom_source.dicom_folder(opened.dicom_node):  # an uneven one is straightened first
+        folder = dicom_source.dicom_folder(opened.dicom_node)
+        if is_uneven or not folder:  # an uneven one is straightened first
             return
 
         def arrived(has_series: bool) -> None:
@@ -99,7 +100,7 @@ class Exports(Feature):
             self._events.send(Changed.EXPORT)
 
         opened.was_series_sought = True
-        self._runner.submit(Job(jobs.HasSeries(), arrived, lambda _error: None), opened)
+        self._runner.submit(Job(jobs.HasSeries(str(folder)), arrived, lambda _error: None), opened)
 
     def _check_again_if_due(self) -> None:
         """Checks a changed review again, so that each concern leaves the list when it has been put right."""

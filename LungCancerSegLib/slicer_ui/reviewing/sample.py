@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.slicer_ui.mrml import geometry, mrml_keys, reference_nodes, segments, views
+from LungCancerSegLib.slicer_ui.mrml.dicom_source import remember_files
 from LungCancerSegLib.slicer_ui.mrml.patients import note_patient, patient_in
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.worker import jobs
@@ -23,7 +24,9 @@ def add_to_scene(sample: jobs.Sample) -> Node:
     """Adds the sample, and returns its CT. The clinicians' contour is hidden, lest it be taken for the model's."""
     ct_node = geometry.add_ct(sample.ct, _NAME, LUNG_WINDOW)
     ct_node.SetAttribute(mrml_keys.DICOM_FOLDER, sample.dicom_folder)
-    note_patient(ct_node, patient_in(next(Path(sample.dicom_folder).glob("*.dcm"))))
+    files = sorted(Path(sample.dicom_folder).glob("*.dcm"))
+    remember_files(ct_node, [str(file) for file in files])
+    note_patient(ct_node, patient_in(files[0]))
     reference = segments.add_segmentation(_("{ct} clinical").format(ct=ct_node.GetName()), ct_node)
     for segment in sample.segments:
         segments.write_mask(reference, segment.name, segment.mask, sample.ct.grid)
