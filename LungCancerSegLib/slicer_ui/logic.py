@@ -280,7 +280,7 @@ class LungCancerSegLogic(Feature):
             opened.review.reject([entry.key for entry in opened.selected_entries])
             opened.show_next_pending(first.key, order)
             if names:
-                text = _("You have rejected {names}, which was accepted. Undo (Z) brings it back.")
+                text = _("You have rejected {names}, which was accepted. Undo (Ctrl+Z) brings it back.")
                 self.say(text.format(names=names), "warning")
 
         return self._decide(reject)
@@ -427,7 +427,7 @@ class LungCancerSegLogic(Feature):
             names = _accepted_names(opened)
             opened.show([opened.review.merge(opened.selected)])
             if names:
-                text = _("The merged contour is pending. Undo (Z) brings back {names}, which was accepted.")
+                text = _("The merged contour is pending. Undo (Ctrl+Z) brings back {names}, which was accepted.")
                 self.say(text.format(names=names), "warning")
 
         return self._scene.change(merge)

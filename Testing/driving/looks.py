@@ -5,6 +5,8 @@ import itertools
 import qt
 
 _CONTROLS = ("QAbstractButton", "QComboBox", "QSlider", "QSpinBox", "QLineEdit")
+_PATHS = ("exportFolder", "destinationFolder")
+"""These can be of any length, and are whole in the tooltip."""
 _LEAST_PADDING_PIXELS = 4
 
 
@@ -79,5 +81,5 @@ def _is_clipped(widget):
         return needed > widget.width or metrics.height() > widget.height
     if widget.inherits("QLabel") and widget.wordWrap:
         return widget.heightForWidth(widget.width) > widget.height
-    is_shortened = widget.accessibleName not in ("", widget.text)
-    return is_shortened or widget.sizeHint.width() > widget.width or metrics.height() > widget.height
+    is_shortened = widget.accessibleName not in ("", widget.text) and widget.objectName not in _PATHS
+    return is_shortened or metrics.horizontalAdvance(widget.text) > widget.width or metrics.height() > widget.height

@@ -40,6 +40,12 @@ def test_the_keys_work_while_the_panel_is_undocked(reviewer, application):
     assert reviewer.states()["GTVp"] == "accepted"
 
 
+def test_a_key_brings_the_list_back_from_the_options(reviewer):
+    reviewer.turn_to("options")
+    reviewer.press("A")
+    assert (reviewer.step, reviewer.states()["GTVp"]) == ("review", "accepted")
+
+
 def test_export_does_not_scroll_the_list_away(reviewer, application, tmp_path):
     reviewer.click("accept")
     reviewer.click("reject")

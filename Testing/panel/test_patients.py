@@ -85,7 +85,9 @@ def test_the_sample_is_warned_of_like_any_other_ct(user, tmp_path):
 @LOADERS
 def test_the_scans_date_is_shown_and_the_list_of_cts_names_the_patients(user, load, route):
     load(route, "First", PatientName="Doe^Jane", StudyDate="20240131", SeriesDate="20240131")
-    load(route, "Second", OTHER_CHEST, PatientName="Roe^Jo", PatientID="P-9", StudyDate="20250203", SeriesDate="20250203")
+    load(
+        route, "Second", OTHER_CHEST, PatientName="Roe^Jo", PatientID="P-9", StudyDate="20250203", SeriesDate="20250203"
+    )
     box = user.widget("ct")
     assert {"First · Doe Jane · 2024-01-31", "Second · Roe Jo · 2025-02-03"} <= set(map(box.itemText, range(box.count)))
     assert user.text("scanDate") == "2025-02-03"
@@ -104,12 +106,14 @@ def test_a_ct_that_cannot_be_exported_as_dicom_says_so_before_the_run(user, load
 
 def test_the_next_patient_goes_to_the_same_folder_under_their_own_id(user, load, tmp_path):
     (tmp_path / "out").mkdir()
-    for name, answers in (("P-17", [tmp_path / "out"]), ("../P 99", [])):
-        load("DICOM module", name[-2:], small_chest([(LARGE, 8 + len(answers), 0.9)]), PatientID=name, PatientName="Doe")
+    for name, answers in (("P-17", [tmp_path / "out"]), ("../P 99", []), ("Doe70", [])):
+        load("DICOM module", name[-2:], small_chest([(LARGE, 3 + len(name), 0.9)]), PatientID=name, PatientName="Doe")
         user.click("run")
         user.click("accept")
         user.click("export", *answers)
-    assert sorted(file.parent.name[-5:] for file in tmp_path.glob("out/*/rtstruct.dcm")) == ["-P-17", "-P-99"]
+    assert user.text("destinationFolder") == "To out"
+    labels = [file.parent.name.split("-", 5)[5:] for file in tmp_path.glob("out/*/rtstruct.dcm")]
+    assert sorted(labels) == [[], ["P-17"], ["P-99"]]
 
 
 @pytest.mark.parametrize("agrees", [False, True])

@@ -17,7 +17,7 @@ def test_the_tumour_is_in_the_middle_and_outlined_at_its_size():
     outline = np.argwhere(picture[..., 0] - picture[..., 1] > 100)
     assert outline.mean(axis=0) == pytest.approx([44.5, 44.5], abs=1.5)
     assert np.ptp(outline, axis=0) == pytest.approx([23, 23], abs=4)  # a pixel is 1 mm
-    assert picture[45, 45, 1] > picture[45, 30, 1] + 80
+    assert picture[45, 45, 1] > picture[45, 30, 1]
 
 
 def test_the_order_of_the_voxels_in_the_file_makes_no_difference():

@@ -51,4 +51,4 @@ def excluded_by(limit: UptakeLimit) -> Volume:
         voxels = np.unpackbits(packed)[:count].view(bool).reshape(limit.excluded_shape)
         return Volume(voxels, Grid(voxels.shape, np.reshape(limit.excluded_affine, (4, 4))))
     except (ValueError, zlib.error):
-        raise InputError("This contour's saved PET limit is damaged. Revert the contour, and limit it again.") from None
+        raise InputError("This contour's saved PET limit is damaged. Choose Start again, and limit it anew.") from None

@@ -105,6 +105,6 @@ def _correction_warning(before: Entry, after: Entry, warns_of_growth: bool) -> s
     lines = [_("{name} is pending again.").format(name=before.label)] if before.state != after.state else []
     old_cm3, new_cm3 = before.measurements.volume_cm3, after.measurements.volume_cm3
     if warns_of_growth and old_cm3 and new_cm3 - old_cm3 > max(old_cm3, _LARGE_GROWTH_CM3):
-        growth = _("{name} grew from {old:.1f} to {new:.1f} cm³. Look through its slices, or undo (Z).")
+        growth = _("{name} grew from {old:.1f} to {new:.1f} cm³. Look through its slices, or undo (Ctrl+Z).")
         lines.append(growth.format(name=before.label, old=old_cm3, new=new_cm3))
     return " ".join(lines)

@@ -29,6 +29,7 @@ _SHORT_WARNINGS = {
     "outside_body": _("Outside the body"),
     "at_scan_edge": _("At the scan's edge"),
     "metal_nearby": _("Near metal"),
+    "faint_finding": _("Faint finding"),
     "unlikely": _("Very unlikely"),
     "both_lungs": _("In both lungs"),
     "detached_part": _("Detached part"),

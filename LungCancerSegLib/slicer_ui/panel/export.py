@@ -79,15 +79,16 @@ class ExportSection(Section):
         panel.theme.with_icon(self._open, "folder")
         self.check = CheckList(panel, self._send, self._dismiss)
         self._folder = widgets.OneLine("exportFolder")
-        change = widgets.narrow(widgets.button("changeFolder", _("Change…"), "", self._ask_folder))
+        self._change = widgets.narrow(widgets.button("changeFolder", _("Change…"), "", self._ask_folder))
         self.options = widgets.group(
             _("Export"),
-            widgets.row(widgets.label(_("To")), (self._folder.widget, 1), change),
+            widgets.row(widgets.label(_("To")), (self._folder.widget, 1), self._change),
             widgets.row(*self._formats.values(), (self._into, 1)),
             planning.with_phases,
         )
         caution = panel.theme.quiet(widgets.small(widgets.label(_("Research use only."), "caution")))
-        lines = widgets.column(self._destination.widget, caution)
+        self._to = widgets.OneLine("destinationFolder")
+        lines = widgets.column(self._destination.widget, widgets.row((widgets.small(self._to.widget), 1), caution))
         lines.layout().setSpacing(0)
         last_row = widgets.row((lines, 1), self._open, self._export)
         self.widget = widgets.column(widgets.rule(), self._summary.widget, last_row, name="footer")
@@ -110,24 +111,24 @@ class ExportSection(Section):
         widgets.fill_combo(self._into, choices | {"": new.format(count=len(sets))}, into)
         self._into.visible, self._into.enabled = bool(sets), self._formats["rtstruct"].checked
         self._open.visible = bool(opened and opened.export_folder)
-        self._folder.show(settings.read("ExportFolder") or _("Asked at the first export"))
-        self._destination.show(self._where_to(opened, choices.get(into, "")) if opened else "")
-        self._export.text = _("Export") if self._known_folder() else _("Export…")
+        folder, case = self._known_folder(), self._logic.worklist.current
+        self._folder.show(folder or _("Asked at the first export"))
+        self._change.enabled = case is None  # a batch's exports lie beside it
+        self._destination.show(self._what_is_written(opened, bool(into)) if opened else "")
+        self._to.show(_("To {folder}").format(folder=Path(folder).name or folder) if folder and not case else "")
+        self._export.text = _("Export") if folder else _("Export…")
         is_begun = opened and (opened.listing.runs or opened.listing.entries or self._logic.worklist.current)
         if is_computed or not is_begun:
             self._export.enabled = False
 
-    def _where_to(self, opened: OpenReview, into: str) -> str:
-        """What an export would write, and where."""
+    def _what_is_written(self, opened: OpenReview, has_structure_set: bool) -> str:
         formats = " + ".join(box.text for box in self._formats.values() if box.checked)
         if not formats:
             has_dicom = dicom_folder(self._source_of(opened).dicom_node) and not opened.lacks_series
             return _("NIfTI and NRRD, no DICOM") if has_dicom else _("Not a DICOM CT: NIfTI and NRRD only")
-        if into and self._formats["rtstruct"].checked:
+        if has_structure_set and self._formats["rtstruct"].checked:
             return _("{formats}, with the CT's own structures").format(formats=formats)
-        if self._logic.worklist.current or not (folder := self._known_folder()):
-            return formats
-        return _("{formats} to {folder}").format(formats=formats, folder=Path(folder).name or folder)
+        return formats
 
     def _known_folder(self) -> str:
         """The folder that an export goes into without a question. After a failure there is none."""

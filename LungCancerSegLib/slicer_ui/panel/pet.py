@@ -49,7 +49,7 @@ class PetStep(Section):
         status = pet.error or _status(opened)
         is_warning = bool(opened.pet or pet.error) and not can_confirm
         widgets.show_banner(self._status, status, "warning" if is_warning else "plain")
-        self._steps.offer("pet", True, can_confirm or bool(opened.pet and status))
+        self._steps.offer("pet", True, can_confirm or bool(is_warning and status))
 
 
 def _uptake_lines(opened: OpenReview) -> Iterator[str]:

@@ -51,7 +51,7 @@ class Sections:
     def __init__(self) -> None:
         logic = self.logic = LungCancerSegLogic()
         self._theme = Theme()
-        steps = Steps(self._theme)
+        steps = self._steps = Steps(self._theme)
         panel = PanelContext(logic, self._theme, steps)
         self._sight = SelectionInSight(logic)
         self._put_away: list[widgets.Widget] = []
@@ -135,5 +135,10 @@ class Sections:
         shortcut.setKey(qt.QKeySequence(key))
         shortcut.setAutoRepeat(False)
         shortcut.setContext(qt.Qt.ApplicationShortcut)
-        shortcut.connect("activated()", lambda: run())
+        shortcut.connect("activated()", lambda: self._press(run))
         return shortcut
+
+    def _press(self, run: Callable[[], object]) -> None:
+        if self._steps.current == "options":  # which hides the list and the selected contour
+            self._steps.show("review")
+        run()

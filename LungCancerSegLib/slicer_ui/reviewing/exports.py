@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.dicom.patient_names import gives_away, shareable_id
 from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, ExportContent, ExportOptions
 from LungCancerSegLib.review.listing import Listing
@@ -150,8 +151,12 @@ class Exports(Feature):
 
 
 def _label(opened: OpenReview) -> str:
-    """The patient's ID, never the name. A CT without a DICOM header goes by its own name in Slicer."""
-    return opened.patient.patient_id if opened.patient else opened.ct_node.GetName() or ""
+    """The patient's ID, unless it gives the name away. A CT without a DICOM header goes by its name in Slicer."""
+    if (patient := opened.patient) is None:
+        return opened.ct_node.GetName() or ""
+    if file := next(dicom_source.dicom_files(opened.dicom_node), None):
+        return shareable_id(patient.patient_id, Path(file))
+    return "" if gives_away(patient.patient_id, [patient.name], "") else patient.patient_id
 
 
 def _with_phases(
