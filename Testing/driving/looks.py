@@ -3,11 +3,18 @@
 import itertools
 
 import qt
+import slicer
 
 _CONTROLS = ("QAbstractButton", "QComboBox", "QSlider", "QSpinBox", "QLineEdit")
 _PATHS = ("exportFolder", "destinationFolder")
 """These can be of any length, and are whole in the tooltip."""
 _LEAST_PADDING_PIXELS = 4
+
+
+def lay_out():
+    """Qt lays out one level of nested boxes in each turn of the event loop."""
+    for _ in range(8):
+        slicer.app.processEvents()
 
 
 def flaws(panel):

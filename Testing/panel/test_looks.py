@@ -36,7 +36,7 @@ class Designer:
             user.return_to_panel()
             for each in user.steps():
                 user.turn_to(each)
-                user.wait()
+                looks.lay_out()
                 self._check(screen, each)
         user.turn_to(step)
 

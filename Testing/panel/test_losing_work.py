@@ -286,8 +286,8 @@ def test_a_scene_with_two_reviews_reopens_on_the_one_that_was_shown(reviewer, tm
 def test_the_panel_that_reload_leaves_behind_opens_no_review(reviewer, application):
     logic = reviewer.logic
     application.widget.cleanup()
-    nodes.add_volume(OTHER_CHEST, "Other")
-    reviewer.choose("ct", "Other")
+    slicer.util.setSliceViewerLayers(background=nodes.add_volume(OTHER_CHEST, "Other"))
+    reviewer.wait()
     assert logic.current is None
 
 

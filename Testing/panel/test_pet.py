@@ -46,6 +46,10 @@ def suvs_max(user):
     return [suv for row in range(len(user.rows())) if (suv := user.score(row, "SUVmax"))]
 
 
+def suv_mean(user):
+    return float(user.text("uptake").splitlines()[0].split()[-1])
+
+
 def overlaid():
     node_id = slicer.util.getNode("vtkMRMLSliceCompositeNodeGreen").GetForegroundVolumeID()
     return slicer.mrmlScene.GetNodeByID(node_id) if node_id else None
@@ -68,12 +72,12 @@ def test_a_pet_is_overlaid_limits_a_contour_and_is_saved_and_exported_with_the_r
     reviewer.click("showPet")
     assert overlaid() is None
     reviewer.click("showPet")
-    unlimited = reviewer.rows()
+    unlimited_mean, unlimited = suv_mean(reviewer), reviewer.rows()
     reviewer.click("clickTool")
     reviewer.click("limit")
     limited, radius_mm = reviewer.rows(), 6 * np.sqrt(-2 * np.log((0.4 * 12 - 1) / 11))
-    assert float(limited[0][2]) == pytest.approx(4 / 3 * np.pi * radius_mm**3 / 1000, rel=0.08)
-    assert float(limited[0][-1].partition("/")[2]) > float(unlimited[0][-1].partition("/")[2])
+    assert float(limited[0][2].split()[0]) == pytest.approx(4 / 3 * np.pi * radius_mm**3 / 1000, rel=0.08)
+    assert suv_mean(reviewer) > unlimited_mean
     reviewer.click("undo")
     assert reviewer.rows() == unlimited
     reviewer.click("redo")
