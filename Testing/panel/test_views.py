@@ -289,3 +289,11 @@ def test_a_pet_leaves_the_lung_view_plain_and_tells_its_suv(reviewer):
     do(reviewer, reviewer.logic.pet.show, True)
     do(reviewer, reviewer.logic.layout.use, False)
     assert (fused(), len(props(reviewer, "Red", ("vtkScalarBarActor",)))) == ({"Red", "Green", "Yellow"}, 1)
+
+
+def test_the_new_views_slider_does_not_move_the_users_slice(standin, order, ct_node):
+    """Slicer's slider sets a view that has just been made to 0 mm."""
+    view("Red").node.SetSliceOffset(12)
+    standin.open_module()
+    view(SECOND_AXIAL).node.SetSliceOffset(0)
+    assert [view(name).node.GetSliceOffset() for name in AXIAL_VIEWS] == [12, 12]

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW, MEDIASTINAL_WINDOW
 from LungCancerSegLib.slicer_ui.mrml import layouts, views
 from LungCancerSegLib.slicer_ui.mrml.captions import Caption
-from LungCancerSegLib.slicer_ui.mrml.scene import Node
+from LungCancerSegLib.slicer_ui.mrml.scene import Node, single_shot_timer
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
 from LungCancerSegLib.slicer_ui.state.scene_watcher import is_usable
 
@@ -35,6 +35,9 @@ class AxialPair:
         self._observers.addObserver(slicer.mrmlScene, slicer.vtkMRMLScene.EndBatchProcessEvent, self._follow)
         self._observers.addObserver(second.renderer, "StartEvent", self._set_second_window, priority=_BEFORE_CAPTIONS)
         self._captions = [Caption(view, partial(_window_text, view)) for view in self.views]
+        # A new view's slider puts it back to 0 mm on the next turn of the event loop. Until then it must not lead.
+        self._settling = single_shot_timer(lambda: None)
+        self._settling.start(0)
         self._follow(None)
 
     def close(self) -> None:
@@ -57,7 +60,8 @@ class AxialPair:
                 moved, other = self.views if changed is first.node else self.views[::-1]
                 # With Shift, Slicer can centre the other views on the mouse. The one under it must not run away.
                 is_pointing = other.interactor.GetShiftKey() and other.cursor_pixel
-                _copy_place(*((other.node, moved.node) if is_pointing else (moved.node, other.node)))
+                is_held = is_pointing or (moved is second and self._settling.isActive())
+                _copy_place(*((other.node, moved.node) if is_held else (moved.node, other.node)))
             elif changed is self._layers[1]:
                 self._layers[0].SetBackgroundVolumeID(changed.GetBackgroundVolumeID())
             else:
