@@ -32,8 +32,8 @@ test-slicer: slicer-given
 
 # CASE is the folder that `lungcancerseg sample` fills.
 CASE ?= LUNG1-001
-screenshots: slicer-given
-	$(IN_SLICER) script Testing/in_slicer/screenshots.py "$(CASE)"
+screenshots: slicer-given .venv/.base
+	$(BIN)/python Testing/in_slicer/launch.py "$(SLICER)" script Testing/in_slicer/screenshots.py "$(CASE)"
 
 slicer-given:
 	@test -n "$(SLICER)" || { echo "Name the program that starts Slicer: make $(MAKECMDGOALS) SLICER=PATH"; exit 2; }

@@ -9,13 +9,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import qt
 import slicer
 from breathing_phantom import breathing_phases
-from driving import faults, nodes
+from driving import faults, looks, nodes
 from driving.mouse import SAMPLE_CLICKS, ViewMouse
 from driving.user import User
 from PIL import Image
@@ -24,16 +23,14 @@ from in_slicer.application import start
 
 ROOT = Path(__file__).resolve().parents[2]
 IMAGES = ROOT / "docs" / "images"
-_SCREEN = (1440, 960)
+_SCREEN = (1366, 768)
 
 
-def save(user, name, last_widget=None):
-    """The whole window, or the panel down to a widget."""
+def save(user, name, only_panel=False):
+    looks.lay_out()
     application, file = user.application, IMAGES / f"{name}.png"
-    application.screenshot(file, application.panel_area.viewport() if last_widget else None)
+    application.screenshot(file, application.panel_area.viewport() if only_panel else None)
     picture = Image.open(file).convert("RGB")
-    if last_widget:
-        picture = picture.crop((0, 0, picture.width, picture.height - user.pixels_below(last_widget) + 3))
     picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3).save(file, optimize=True)
 
 
@@ -43,10 +40,9 @@ def tutorial(application, patient):
     qt.QSettings().setValue("LungCancerSeg/Reviewer", "Reviewer")
     user = User.at_panel(application)
     user.click("sample")
-    save(user, "start", "notice")
+    save(user, "start", only_panel=True)
     user.click("run")
-    save(user, "candidates", "export")
-    user.press("X")
+    save(user, "candidates", only_panel=True)
     user.press("C")
     for point, view, button in SAMPLE_CLICKS:
         mouse = ViewMouse(user, view)
@@ -58,11 +54,13 @@ def tutorial(application, patient):
         user.click("reject")
     user.click("show3d")
     user.choose("reference", "LUNG1-001 clinical")
+    user.turn_to("review")
+    user.click_row("GTVp")
     save(user, "panel")
 
 
 def worklist(application, patient):
-    application.reset((1440, 1080))
+    application.reset(_SCREEN)
     with tempfile.TemporaryDirectory() as folder:
         cohort, batch = Path(folder, "patients"), Path(folder, "batch")
         shutil.copytree(patient, cohort / "LUNG1-001")
@@ -70,31 +68,23 @@ def worklist(application, patient):
         subprocess.run(command, env=slicer.util.startupEnvironment(), cwd=ROOT, check=True)
         user = User.at_panel(application)
         user.click("openBatch", batch)
-        save(user, "worklist", "rating")
+        save(user, "worklist", only_panel=True)
         for _ in user.logic.candidates:
             user.click("accept")
         user.click("export")
-        settle(user)
-        save(user, "check", "acknowledge")
+        save(user, "check", only_panel=True)
         application.reset()
 
 
 def phases(application, _patient):
-    application.reset((1440, 1080))
+    application.reset(_SCREEN)
     volumes = [nodes.add_volume(ct, name) for name, ct in breathing_phases()]
     user = User.at_panel(application)
     user.logic.choose_ct(volumes[0])
     for button in ("run", "accept", "carry"):
         user.click(button)
     user.click_in_table("phases", 0, column=4)
-    settle(user)
     save(user, "phases")
-
-
-def settle(user):
-    """Until Qt has laid the panel out."""
-    settled_at = time.monotonic() + 0.5
-    user.wait_until(lambda: time.monotonic() > settled_at)
 
 
 def main(patient, *names):

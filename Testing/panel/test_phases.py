@@ -80,7 +80,7 @@ def test_ten_phases_are_carried_corrected_saved_and_reopened(application, order,
     igtv = nodes.voxels(user.opened.segmentation_node, "IGTVp draft", user.opened.ct_node)
     user.click("accept")
     user.click("export", tmp_path)
-    user.click_in_table("concerns", [concern.kind for concern in user.logic.concerns].index("odd_volume"))
+    user.click_in_row("concerns", [concern.kind for concern in user.logic.concerns].index("odd_volume"), "showConcern")
     assert user.logic.phases.shown == "50%"
     user.click("acknowledge")
     record = json.loads(next(tmp_path.glob("*/review.json")).read_text())

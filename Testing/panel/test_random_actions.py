@@ -118,7 +118,7 @@ def assert_scene_and_list_agree(user):
 def assert_export_agrees(user, folder):
     user.logic.export(folder, acknowledged=None)
     user.wait()
-    accepted = [row[0].rstrip("*") for row in user.rows() if row[1] == "accepted"]
+    accepted = [row[0].rstrip("*") for row in user.rows() if row[1] == "Accepted"]
     record = json.loads(next(folder.glob("*/review.json")).read_text())
     assert sorted(each["name"] for each in record["candidates"] if each["decision"] == "accepted") == sorted(accepted)
     segments = [segment for file in folder.glob("*/accepted.seg.nrrd") for segment in read_segments(file)]

@@ -118,7 +118,7 @@ def test_undoing_every_stroke_gives_the_acceptance_back_and_redo_still_works(rev
     assert [reviewer.in_editor("redo"), reviewer.in_editor("redo")] == [True, True]
     reviewer.return_to_panel()
     assert reviewer.logic.candidates[0].state == "pending"
-    assert np.array_equal(nodes.voxels(node, "Candidate 1", ct_node), edited)
+    assert np.array_equal(nodes.voxels(node, "GTVp draft", ct_node), edited)
 
 
 def test_a_colour_that_slicer_has_rounded_is_left_alone(reviewer):

@@ -56,7 +56,7 @@ def test_whole_case(application, lung1_001, tmp_path):
     user.click("otherRole")
     user.click("accept")
 
-    user.click_row(tumour.title)
+    user.click_row("GTVp draft")
     user.click("edit")
     leak = tightened.mask.array.copy()
     leak[2:] = False

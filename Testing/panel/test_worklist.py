@@ -287,7 +287,7 @@ def test_a_reviewed_ct_that_is_exported_again_with_another_origin_opens(doctor, 
     affine[0, 3] += moved_mm
     write_patient(tmp_path / "in" / "p1", Volume(ct.array, Grid(GRID.shape, affine)))
     add_case(batch, "p1", tmp_path / "in" / "p1" / "ct")
-    doctor.click("openBatch", batch)
+    doctor.click("anotherBatch", batch)
     doctor.choose("cases", doctor.widget("cases").itemText(0))
     assert (doctor.opened.ct_node.GetName(), list(doctor.states().values())) == ("p1", states)
     assert not any(entry.hand_edited for entry in doctor.opened.listing.listed)
@@ -363,7 +363,7 @@ def test_a_long_list_in_a_batch_needs_no_scrolling_with_a_tool_in_hand(user, app
     assert user.can_use("into")
     assert application.panel_area.width <= 400
     assert application.panel_area.horizontalScrollBar().maximum == 0
-    assert user.pixels_below("export") >= 0
+    assert application.panel_area.verticalScrollBar().maximum == 0
 
 
 def test_a_script_can_work_down_a_batch(user, batch, tmp_path):

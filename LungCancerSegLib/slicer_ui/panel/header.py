@@ -6,7 +6,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from LungCancerSegLib.slicer_ui.mrml.patients import DicomPatient, patient_of, unstraightened
-from LungCancerSegLib.slicer_ui.mrml.pet_nodes import header_of
+from LungCancerSegLib.slicer_ui.mrml.pet_nodes import header_of, is_dicom_pet
 from LungCancerSegLib.slicer_ui.mrml.scene import CT_CLASS, Node
 from LungCancerSegLib.slicer_ui.panel import widgets
 from LungCancerSegLib.slicer_ui.panel.batch import BatchNavigation
@@ -14,7 +14,6 @@ from LungCancerSegLib.slicer_ui.panel.section import PanelContext, Section
 from LungCancerSegLib.slicer_ui.phases.phase_finding import scene_stamp
 from LungCancerSegLib.slicer_ui.state.events import Changed
 from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
-from LungCancerSegLib.slicer_ui.state.scene_watcher import is_usable
 
 
 class Header(Section):
@@ -48,11 +47,16 @@ class Header(Section):
     def _ct_names(self) -> dict[str, str]:
         """The CTs by their IDs. Finding a patient may read a file, so it is done only when the volumes have changed."""
         volumes = slicer.util.getNodesByClass(CT_CLASS)
-        nodes = [node for node in volumes if is_usable(node) or node is self._logic.ct_node]
+        nodes = [node for node in volumes if _is_offered(node) or node is self._logic.ct_node]
         listed = ([node.GetID() for node in nodes], hash(scene_stamp()))
         if listed != self._listed:
             self._listed, self._names = listed, {node.GetID(): _ct_name(node) for node in nodes}
         return self._names
+
+
+def _is_offered(node: Node) -> bool:
+    """A file that only looks like a PET is offered, so that Run can say what is wrong with it as a CT."""
+    return node.GetClassName() == CT_CLASS and not node.GetHideFromEditors() and not is_dicom_pet(node)
 
 
 def _patient_text(patient: DicomPatient | None) -> str:
