@@ -44,5 +44,6 @@ def test_a_scene_of_release_0_3_opens_whole(user):
         ["Candidate 3", "To review", "0.84 cm³"],
     ]
     assert ([row[:3] for row in user.rows()], user.text("notice")) == (rows, "")
+    user.click_row("GTVp")
     user.click("revert")
     assert user.rows()[0][:2] == ["GTVp draft", "To review"]

@@ -53,7 +53,8 @@ def test_the_structure_set_beside_the_ct_is_offered_scored_taken_up_and_extended
     assert [roi.ROIName for roi in exported_rois(tmp_path / "out")] == ["Cord", "GTV-1", "GTVp"]
 
     planner.choose("into", "New structure set")
-    planner.click("export", tmp_path / "new")
+    planner.click("changeFolder", tmp_path / "new")
+    planner.click("export")
     assert [roi.ROIName for roi in exported_rois(tmp_path / "new")] == ["GTVp"]
 
 

@@ -69,7 +69,7 @@ class ExportSection(Section):
         }
         for box in self._formats.values():
             box.connect("clicked()", lambda: self.redraw())
-        self._into = widgets.combo("into", self._choose_structure_set)
+        self._into = self.combo("into", self._choose_structure_set)
         self._into.toolTip = _("Your contours are added to a copy. The planning system's own file is never changed.")
         self._planning = planning
         self._no_series = panel.steps.message("planningStatus")
