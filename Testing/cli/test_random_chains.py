@@ -122,7 +122,7 @@ class Chain:
             assert not file.exists()
             return "refused"
         (segment,) = read_segments(file, read_ct(ct))
-        if any(warning.kind not in (*MINOR, "uncertain_border") for warning in segment.warnings):
+        if any(warning.kind not in (*MINOR, "uncertain_border", "one_phase") for warning in segment.warnings):
             assert "WARNINGS" in pydicom.dcmread(file).StructureSetROISequence[0].ROIDescription
             return "warned"
         truth = np.any([tumour(patient, each).array for each in (PERCENTS if is_igtv(segment) else [percent])], 0)
