@@ -3,9 +3,18 @@
 import itertools
 
 import qt
+import slicer
 
 _CONTROLS = ("QAbstractButton", "QComboBox", "QSlider", "QSpinBox", "QLineEdit")
+_PATHS = ("exportFolder", "destinationFolder")
+"""These can be of any length, and are whole in the tooltip."""
 _LEAST_PADDING_PIXELS = 4
+
+
+def lay_out():
+    """Qt lays out one level of nested boxes in each turn of the event loop."""
+    for _ in range(8):
+        slicer.app.processEvents()
 
 
 def flaws(panel):
@@ -79,5 +88,5 @@ def _is_clipped(widget):
         return needed > widget.width or metrics.height() > widget.height
     if widget.inherits("QLabel") and widget.wordWrap:
         return widget.heightForWidth(widget.width) > widget.height
-    is_shortened = widget.accessibleName not in ("", widget.text)
-    return is_shortened or widget.sizeHint.width() > widget.width or metrics.height() > widget.height
+    is_shortened = widget.accessibleName not in ("", widget.text) and widget.objectName not in _PATHS
+    return is_shortened or metrics.horizontalAdvance(widget.text) > widget.width or metrics.height() > widget.height

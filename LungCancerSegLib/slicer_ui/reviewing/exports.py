@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.files.dicom.patient_names import gives_away, shareable_id
 from LungCancerSegLib.review.export.contour_checks import Concern
 from LungCancerSegLib.review.export.details import COMPUTED_HAS_NO_SERIES, ExportContent, ExportOptions
 from LungCancerSegLib.review.listing import Listing
@@ -91,7 +92,8 @@ class Exports(Feature):
         if opened is None or opened.was_series_sought or self._session.is_playing() or not is_in_scene(opened.ct_node):
             return
         is_uneven = geometry.is_acquisition_transform(opened.ct_node.GetParentTransformNode(), opened.review.ct)
-        if is_uneven or not dicom_source.dicom_folder(opened.dicom_node):  # an uneven one is straightened first
+        folder = dicom_source.dicom_folder(opened.dicom_node)
+        if is_uneven or not folder:  # an uneven one is straightened first
             return
 
         def arrived(has_series: bool) -> None:
@@ -99,7 +101,7 @@ class Exports(Feature):
             self._events.send(Changed.EXPORT)
 
         opened.was_series_sought = True
-        self._runner.submit(Job(jobs.HasSeries(), arrived, lambda _error: None), opened)
+        self._runner.submit(Job(jobs.HasSeries(str(folder)), arrived, lambda _error: None), opened)
 
     def _check_again_if_due(self) -> None:
         """Checks a changed review again, so that each concern leaves the list when it has been put right."""
@@ -149,8 +151,12 @@ class Exports(Feature):
 
 
 def _label(opened: OpenReview) -> str:
-    """The patient's ID, never the name. A CT without a DICOM header goes by its own name in Slicer."""
-    return opened.patient.patient_id if opened.patient else opened.ct_node.GetName() or ""
+    """The patient's ID, unless it gives the name away. A CT without a DICOM header goes by its name in Slicer."""
+    if (patient := opened.patient) is None:
+        return opened.ct_node.GetName() or ""
+    if file := next(dicom_source.dicom_files(opened.dicom_node), None):
+        return shareable_id(patient.patient_id, Path(file))
+    return "" if gives_away(patient.patient_id, [patient.name], "") else patient.patient_id
 
 
 def _with_phases(
