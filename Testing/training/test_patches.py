@@ -37,9 +37,9 @@ def sources(prepared, crops, chests, cpu):
     return patch_sources(prepared(crops)[:2] + prepared(chests), cpu)
 
 
-@given(triples(st.floats(-20, 80)), triples(st.floats(-3, 3)), st.booleans())
-def test_a_patch_holds_the_scans_values_at_its_points(sources, cpu, point, angles, resident):
-    source, shape = PatchSource(sources[0].scan, cpu, resident), (5, 8, 6)
+@given(triples(st.floats(-20, 80)), triples(st.floats(-3, 3)), st.booleans(), st.booleans())
+def test_a_patch_holds_the_scans_values_at_its_points(sources, cpu, point, angles, resident, compact):
+    source, shape = PatchSource(sources[0].scan, cpu, resident, compact), (5, 8, 6)
     bend_mm = np.random.default_rng(0).uniform(-4, 4, KNOTS_SHAPE)
     warp = Warp.of(shape, turning(angles) * 3, np.array(point), np.array([1, 2, 3]), bend_mm)
     points = np.reshape([warp.point_mm(np.array(voxel)) for voxel in np.ndindex(shape)], (*shape, 3))

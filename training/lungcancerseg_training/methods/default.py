@@ -37,11 +37,10 @@ from LungCancerSegLib.networks.architectures import build_network
 from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, Verifier
 
 _FINDER = "finder"
-_FADED_SHARE = 0.15
-_SAMPLING = {
-    _FINDER: PatchSampling((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35),
-    "refiner": PatchSampling((96, 112, 112), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
-    "slicewise": PatchSampling((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25),
+SAMPLING = {
+    _FINDER: PatchSampling((160, 160, 160), tumour_share=0.65, pasted_share=0.7, jitter=0.35, faded_share=0.15),
+    "refiner": PatchSampling((96, 112, 112), tumour_share=0.8, pasted_share=0.5, jitter=0.25, faded_share=0.15),
+    "slicewise": PatchSampling((48, 128, 128), tumour_share=0.8, pasted_share=0.5, jitter=0.25, faded_share=0.15),
 }
 _GUESSING, _CALIBRATION, _VERIFIER, _WRITING = "guessing", "calibration", "verifier", "writing and scoring"
 _BUDGET_SHARES = {
@@ -66,7 +65,7 @@ _STEPS_PER_VALIDATION_BATCH = 30
 def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     manifest = job.initial.manifest if job.initial else default_design(settings.width)
     chosen = settings.train_members if job.initial and settings.train_members is not None else manifest.members
-    outliners = [name for name in _SAMPLING if name in chosen]
+    outliners = [name for name in SAMPLING if name in chosen]
     # The calibration and the verifier describe the networks, so they are fitted again whenever those change.
     stages = {*chosen, _WRITING}
     stages |= {_GUESSING} if CORRECTOR in chosen else set()
@@ -177,8 +176,8 @@ def _task(
     settings: DefaultSettings,
     job: TrainingJob,
 ) -> NetworkTask:
-    z, y, x = (side * settings.patch_scale for side in _SAMPLING[name].size_mm)
-    sampling = replace(_SAMPLING[name], size_mm=(z, y, x), faded_share=_FADED_SHARE)
+    z, y, x = (side * settings.patch_scale for side in SAMPLING[name].size_mm)
+    sampling = replace(SAMPLING[name], size_mm=(z, y, x))
     batches = DefaultBatches(training, member, sampling, settings.batch_size, job.compute)
     held_out = replace(batches, sites=validation, sampling=replace(sampling, faded_share=0))
     workers = job.compute.workers(settings.workers)

@@ -28,7 +28,8 @@ HU, IS_TUMOUR, IS_IGNORED, IS_INSIDE = range(4)
 KNOTS_SHAPE = (5, 5, 5, 3)
 
 _RESIDENT_SHARE_OF_GPU = 0.4
-_RESIDENT_BYTES_A_VOXEL = 12
+_BYTES_FOR_TRAINING = 30e9
+_BYTES_A_VOXEL, _COMPACT_BYTES_A_VOXEL = 12, 3
 _STEPS = np.arange(KNOTS_SHAPE[0])
 _UNIT_KNOTS = np.moveaxis(np.indices(KNOTS_SHAPE[:3]), 0, -1) / _STEPS[-1]
 
@@ -95,18 +96,19 @@ def knots_in_box(indices: np.ndarray, box: Box) -> np.ndarray:
 
 
 class PatchSource:
-    """One scan. Only the box that a patch needs is read, unless the scan is `resident` on the device."""
+    """One scan. Only the box that a patch needs is read, unless the scan is `resident` on the device.
 
-    def __init__(self, scan: PreparedScan, compute: Compute, resident: bool) -> None:
+    A `compact` one stays there as it is on the disk, which takes a quarter of the room and a few more calls a patch.
+    """
+
+    def __init__(self, scan: PreparedScan, compute: Compute, resident: bool, compact: bool = False) -> None:
         self.scan, self._compute = scan, compute
         self.spacing_mm = scan.grid.spacing_mm
         self.last_mm = (np.array(scan.grid.shape) - 1) * self.spacing_mm
         self.tumour_mm = scan.tumour_voxels * self.spacing_mm
-        self._resident = self._read((slice(None),) * 3) if resident else None
-
-    @property
-    def is_resident(self) -> bool:
-        return self._resident is not None
+        self.is_resident, whole = resident, (slice(None),) * 3
+        self._compact = self._read(whole) if resident and compact else None
+        self._ready = _as_channels(*self._read(whole)) if resident and not compact else None
 
     def on_cpu(self) -> PatchSource:
         return PatchSource(self.scan, self._compute.on_cpu, resident=False)
@@ -118,7 +120,7 @@ class PatchSource:
     def channels(self, warp: Warp, clip: Window | None) -> tuple[torch.Tensor, np.ndarray]:
         """The values [channel, *box] (float32) in a box that holds the patch, and the patch's knots in that box."""
         box = self.box(warp)
-        values = self._read(box) if self._resident is None else self._resident[:, *box]
+        values = self._values(box)
         if clip:
             values = torch.cat([values[:IS_TUMOUR].clamp(clip.low_hu, clip.high_hu), values[IS_TUMOUR:]])
         return values, self.knots_in(box, warp)
@@ -126,10 +128,18 @@ class PatchSource:
     def knots_in(self, box: Box, warp: Warp) -> np.ndarray:
         return knots_in_box(warp.knots_mm / self.spacing_mm, box)
 
-    def _read(self, box: Box) -> torch.Tensor:
-        arrays = (self.scan.ct.array[box], self.scan.labels.array[box])
-        hu, labels = (torch.from_numpy(array).to(self._compute.device) for array in arrays)
-        return torch.stack([hu.float(), labels == TUMOUR, labels == IGNORED])
+    def _values(self, box: Box) -> torch.Tensor:
+        if self._ready is not None:
+            return self._ready[:, *box]
+        return _as_channels(*([array[box] for array in self._compact] if self._compact else self._read(box)))
+
+    def _read(self, box: Box) -> list[torch.Tensor]:
+        volumes = (self.scan.ct, self.scan.labels)
+        return [torch.from_numpy(volume.array[box]).to(self._compute.device) for volume in volumes]
+
+
+def _as_channels(hu: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return torch.stack([hu.float(), labels == TUMOUR, labels == IGNORED])
 
 
 def cut(places: Sequence[tuple[PatchSource, Warp]], compute: Compute, clip: Window | None = None) -> torch.Tensor:
@@ -175,9 +185,12 @@ def sampled(boxes: Sequence[tuple[torch.Tensor, np.ndarray]], shape: tuple[int, 
 
 def patch_sources(scans: Sequence[PreparedScan], compute: Compute) -> list[PatchSource]:
     """A source for each scan. As many stay on a GPU as fit in a share of its free memory."""
-    room = _RESIDENT_SHARE_OF_GPU * torch.cuda.mem_get_info()[0] if compute.device.type == "cuda" else 0
-    needed = np.cumsum([_RESIDENT_BYTES_A_VOXEL * math.prod(scan.grid.shape) for scan in scans])
-    return [PatchSource(scan, compute, bool(total < room)) for scan, total in zip(scans, needed, strict=True)]
+    free = torch.cuda.mem_get_info()[0] if compute.device.type == "cuda" else 0
+    room = max(_RESIDENT_SHARE_OF_GPU * free, free - _BYTES_FOR_TRAINING)
+    voxels = [math.prod(scan.grid.shape) for scan in scans]
+    compact = _BYTES_A_VOXEL * sum(voxels) > _RESIDENT_SHARE_OF_GPU * free
+    fits = _COMPACT_BYTES_A_VOXEL * np.cumsum(voxels) < room
+    return [PatchSource(scan, compute, bool(resident), compact) for scan, resident in zip(scans, fits, strict=True)]
 
 
 def smoothed(images: torch.Tensor, sides: tuple[int, int, int]) -> torch.Tensor:
