@@ -14,6 +14,7 @@ from card_blocks import rewrite_block
 from scipy import ndimage
 
 from lungcancerseg_training import card
+from lungcancerseg_training.budget import Limits
 from lungcancerseg_training.calibration import fitted, trials, with_calibrations
 from lungcancerseg_training.data.cohort import find_sources
 from lungcancerseg_training.data.prepared import TUMOUR, PreparedScan, prepare
@@ -55,7 +56,7 @@ def main() -> None:
     model = load_model()
     with tempfile.TemporaryDirectory() as work:
         scans = [prepare(source, Path(work)) for source in find_sources(parser.parse_args().data / "crops/test")]
-        searches, clicks = trials(model, LoadedModel(model, "cpu").backend, scans)
+        searches, clicks = trials(model, LoadedModel(model, "cpu").backend, scans, Path(work), Limits())
         manifest = with_calibrations(model.manifest, fitted(searches), fitted(clicks))
         (model.folder / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest), indent=1) + b"\n")
         paragraphs = [*card.calibration_section(searches, clicks), unsure_figures(Segmenter(device="cpu"), scans)]

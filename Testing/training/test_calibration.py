@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from lungcancerseg_training import calibration
-from lungcancerseg_training.calibration import THRESHOLDS, Outcome, calibrated, cross_validated, fitted
+from lungcancerseg_training.budget import Limits
+from lungcancerseg_training.calibration import THRESHOLDS, Outcome, cross_validated, fitted, trials
 from lungcancerseg_training.card import calibration_section
 from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.grading import expected_dice, grade
@@ -45,17 +46,12 @@ def test_a_scan_has_no_say_in_its_own_threshold():
     assert "| Search | poor |" in calibration_section(TRIALS, TRIALS)[-1]
 
 
-def test_a_model_is_calibrated_only_on_enough_scans(unseen_crops, prepared, default_segmenter, monkeypatch):
-    model, scans = default_segmenter.model, prepared(unseen_crops)[:1]
+def test_a_chests_tumour_is_tried_at_each_threshold_once(chests, prepared, default_segmenter, monkeypatch, tmp_path):
+    model, scans = default_segmenter.model, prepared(chests)[:1]
+    monkeypatch.setattr(calibration, "THRESHOLDS", (0.24, 0.6))
     backend = LoadedModel(model, "cpu").backend
-    manifest = calibrated(model, backend, scans)
-    assert (manifest.threshold, manifest.recipe.grading, manifest.click.grading) == (
-        model.manifest.threshold,
-        None,
-        None,
-    )
-    monkeypatch.setattr(calibration, "FEWEST_SCANS", 1)
-    monkeypatch.setattr(calibration, "THRESHOLDS", (0.57, 0.6))
-    manifest = calibrated(model, backend, scans)
-    assert min(manifest.threshold, manifest.click.threshold) >= 0.57
-    assert manifest.core_threshold == 0.5
+    tried = trials(model, backend, scans, tmp_path, Limits())
+    for (outcomes,) in tried:
+        assert outcomes[0.24].volume_ratio > outcomes[0.6].volume_ratio
+        assert outcomes[0.6].dice > 0.7
+    assert trials(model, backend, scans, tmp_path, Limits(budget_s=0)) == tried

@@ -33,14 +33,18 @@ def test_one_command_trains_everything_in_pieces_and_only_scores_the_test_scans(
         return mapped(scan, name)
 
     monkeypatch.setattr(PreparedScan, "_mapped", noting)
+    monkeypatch.setattr("lungcancerseg_training.methods.default.FEWEST_SCANS", 1)
+    monkeypatch.setattr("lungcancerseg_training.calibration.THRESHOLDS", (0.3, 0.4))
     words = ["--data", crops, chests, unseen_crops, "--test", unseen_crops, "-o", model, "--minutes", 35, *TINY]
-    words += ["validation_share=0.3"]
+    words += ["validation_share=0.5"]
     assert train(*words, "--pause-after", 1e-9) == 3
     assert train(*words, "workers=1") == 0
     manifest = load_model(model).manifest
     assert list(manifest.members) == ["finder", "refiner", "slicewise", "corrector"]
     assert read_early == set(manifest.training_patients) == {*(f"p{n}" for n in range(6)), "chest0", "chest1", "chest2"}
-    assert len(manifest.validation_patients) == 3
+    assert len(manifest.validation_patients) == 5
+    assert (manifest.threshold in (0.3, 0.4), manifest.core_threshold) == (True, 0.5)
+    assert len(list(tmp_path.glob("m.training/trials/*/*"))) == 2  # the held-out chests
     assert Segmenter(load_model(model), "cpu").segment_at(crop(20)[0], (30, 30, 30)).model_name == "m"
     stages = {"setting up", *manifest.members, "guessing", "calibration", "verifier"}
     assert set(json.loads((tmp_path / "m.training/seconds.json").read_text())) == stages
@@ -52,6 +56,7 @@ def test_one_command_trains_everything_in_pieces_and_only_scores_the_test_scans(
     assert load_model(model).manifest == manifest
     assert len(list(tmp_path.glob("m.training/scores/*/*"))) == 1
     assert "| Test: " in card
+    assert "fitted to the validation scans" in card
 
 
 @pytest.mark.slow

@@ -4,22 +4,19 @@ import csv
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 
-import msgspec
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 from shapes import save
 
-from lungcancerseg_training.scoring import score, tuned
+from lungcancerseg_training.scoring import score
 from LungCancerSegLib.analysis.metrics import dice
 from LungCancerSegLib.cli.main import main
 from LungCancerSegLib.files.ct import read_ct
 from LungCancerSegLib.imaging.anatomy import find_chest
 from LungCancerSegLib.imaging.resample import resample, union
-from LungCancerSegLib.networks.devices import CpuBackend
 from LungCancerSegLib.networks.model import load_model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
 
@@ -142,12 +139,6 @@ def test_a_slimmed_finder_still_finds(crops, crop, tmp_path, monkeypatch):
     assert train("default", "--data", crops, "--init", "default", "-o", tmp_path / "m", *TINY_DEFAULT, *slim) == 0
     assert load_model(tmp_path / "m").manifest.members["finder"].architecture.options["filters"] == [16, 40, 48, 48]
     assert dice_of(tmp_path / "m", *crop(20)) > 0.8
-
-
-def test_tuning_mends_a_bad_threshold(unseen_crops, prepared, default_segmenter):
-    model = default_segmenter.model
-    spoilt = replace(model, manifest=msgspec.structs.replace(model.manifest, threshold=0.99999))
-    assert tuned(spoilt, CpuBackend(), prepared(unseen_crops)).threshold <= 0.6
 
 
 def test_two_processes_train_one_model_on_different_patches(crops, tmp_path):

@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from scipy.special import expit
 
+from lungcancerseg_training.budget import Limits
+from lungcancerseg_training.methods import verifier
 from lungcancerseg_training.methods.pasting import Transplant, transplanted, with_rim_ignored
-from lungcancerseg_training.methods.patches import HU, IS_IGNORED, IS_TUMOUR
+from lungcancerseg_training.methods.patches import HU, IS_IGNORED, IS_TUMOUR, patch_sources
 from lungcancerseg_training.methods.verifier import (
     EVIDENCE,
     Examples,
@@ -33,8 +37,8 @@ def searches(count, lesions_a_scan, false_a_scan):
 
 @pytest.mark.parametrize("size", [-1, 0, 1.5])
 def test_the_chance_is_that_in_a_whole_scan_however_many_lesions_were_mined(size):
-    verifier = fitted_verifier(Examples(searches(600, lesions_a_scan=5, false_a_scan=3)))
-    assert chance(verifier, NOTHING | {"size": size}) == pytest.approx(expit(2 * size + np.log(0.9 / 3)), abs=0.03)
+    fitted = fitted_verifier(Examples(searches(600, lesions_a_scan=5, false_a_scan=3)))
+    assert chance(fitted, NOTHING | {"size": size}) == pytest.approx(expit(2 * size + np.log(0.9 / 3)), abs=0.03)
 
 
 @pytest.mark.parametrize("scans", [[], searches(3, 1, 1), searches(30, 1, 0)])
@@ -44,6 +48,23 @@ def test_too_few_examples_give_no_verifier(scans):
 
 def test_the_card_counts_what_each_confidence_would_list():
     assert "| 0.00 | 40 of 40 | 0 of 0 | 2.00 |" in reliability_section(Examples(searches(40, 1, 2)))[-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fewest", "with_tumours"), [(1, {"chest1"}), (2, {"chest0", "chest1"})])
+def test_training_chests_give_their_tumours_only_if_too_few_are_held_out(
+    fewest, with_tumours, chests, prepared, default_segmenter, cpu, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(verifier, "_FEWEST_HELD_OUT_TUMOURS", fewest)
+    monkeypatch.setattr(verifier, "_MOST_POSES", 1)
+    monkeypatch.setattr(
+        verifier, "_candidates", lambda *_: [MinedCandidate(each, NOTHING) for each in ("tumour", "false")]
+    )
+    training, held_out, _ = patch_sources(prepared(chests), cpu)
+    job = SimpleNamespace(compute=cpu, seed=0, folder=tmp_path)
+    examples = Examples(verifier.mined(default_segmenter.model, [training], [held_out], job, Limits()))
+    assert set(examples.patients[examples.is_lesion]) == with_tumours
+    assert set(examples.patients[~examples.is_lesion]) == {"chest0", "chest1"}
 
 
 def test_a_moved_nodule_keeps_its_contrast_and_brings_nothing_else():

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 from scipy.optimize import least_squares
 from scipy.special import expit
-from tqdm import tqdm
 
-from lungcancerseg_training.data.prepared import PreparedScan
+from lungcancerseg_training.budget import Limits, results_in_time
+from lungcancerseg_training.data.prepared import TUMOUR, PreparedScan
 from lungcancerseg_training.scoring import CachingBackend, deepest_point_lps_mm
 from LungCancerSegLib.analysis.candidates import Candidate
 from LungCancerSegLib.analysis.tidying import crumbs_and_pinholes
 from LungCancerSegLib.cohort.scoring import score_candidates
+from LungCancerSegLib.imaging.region import Region
 from LungCancerSegLib.networks.backend import Backend
 from LungCancerSegLib.networks.manifest import FindAndRefine, Grading, Manifest
 from LungCancerSegLib.networks.model import Model
@@ -26,6 +29,7 @@ LARGE_CM3 = 15.0
 POOR_DICE = 0.7
 FEWEST_SCANS = 20
 
+_MARGIN_MM, _LEAST_SIDE_MM = 24, 96
 _DICE_TO_SPARE = 0.003
 _MOST_VOLUME_RATIO = 1.1
 _FEWEST_OF_A_KIND = 3
@@ -58,22 +62,15 @@ Trial = dict[float, Outcome]
 
 
 @dataclass(frozen=True)
+class _ScanTrials:
+    search: Trial
+    click: Trial
+
+
+@dataclass(frozen=True)
 class Calibration:
     threshold: float
     grading: Grading | None
-
-
-def calibrated(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Manifest:
-    """The manifest with thresholds and grades fitted to scans that the networks were not trained on.
-
-    The model must be of the default kind. With fewer than `FEWEST_SCANS` tumours it keeps its thresholds, and gets
-    no grades.
-    """
-    scans = [scan for scan in scans if len(scan.tumour_voxels)]
-    if len(scans) < FEWEST_SCANS:
-        return without_grades(model.manifest)
-    searches, clicks = trials(model, backend, scans)
-    return with_calibrations(model.manifest, fitted(searches), fitted(clicks))
 
 
 def without_grades(manifest: Manifest) -> Manifest:
@@ -95,20 +92,30 @@ def with_calibrations(manifest: Manifest, search: Calibration, click: Calibratio
     )
 
 
-def trials(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> tuple[list[Trial], list[Trial]]:
-    """The trials of a search and of a click, for scans that each have a tumour."""
-    caching, searches, clicks = CachingBackend(backend), list[Trial](), list[Trial]()
-    for scan in tqdm(scans, desc="Calibrating", unit="scan"):
-        searches.append({})
-        clicks.append({})
-        point = deepest_point_lps_mm(scan)
-        for threshold in THRESHOLDS:
-            manifest = with_calibrations(model.manifest, *[Calibration(threshold, None)] * 2)
-            segmenter = Segmenter(changed(model, manifest=manifest), caching)
-            searches[-1][threshold] = _outcome(segmenter.segment(scan.ct).candidates, scan)
-            clicks[-1][threshold] = _outcome(segmenter.segment_at(scan.ct, point).candidates, scan)
-        caching.outputs.clear()
-    return searches, clicks
+def trials(
+    model: Model, backend: Backend, scans: Sequence[PreparedScan], folder: Path, limits: Limits
+) -> tuple[list[Trial], list[Trial]]:
+    """The trials of a search and of a click, for as many scans as time allows. Each must have a tumour.
+
+    They are kept in `folder`, so that a run resumes.
+    """
+    files = {folder / model.sha256[:16] / f"{scan.folder.name}.json": scan for scan in scans}
+    tried = results_in_time(partial(_tried, model, CachingBackend(backend)), files, _ScanTrials, limits, "Calibrating")
+    return [each.search for each in tried], [each.click for each in tried]
+
+
+def _tried(model: Model, caching: CachingBackend, scan: PreparedScan) -> _ScanTrials:
+    ct, point, tried = scan.ct, deepest_point_lps_mm(scan), _ScanTrials({}, {})
+    if scan.chest:  # Other candidates say nothing about this one's border, and take most of the time.
+        around = Region.of(scan.mask(TUMOUR).grid).widened(_MARGIN_MM).at_least(_LEAST_SIDE_MM)
+        ct = ct.crop(ct.grid.box_around(around.within(Region.of(ct.grid)).on(ct.grid)))
+    for threshold in THRESHOLDS:
+        manifest = with_calibrations(model.manifest, *[Calibration(threshold, None)] * 2)
+        segmenter = Segmenter(changed(model, manifest=manifest), caching)
+        tried.search[threshold] = _outcome(segmenter.segment(ct).candidates, scan)
+        tried.click[threshold] = _outcome(segmenter.segment_at(ct, point).candidates, scan)
+    caching.outputs.clear()
+    return tried
 
 
 def fitted(trials: Sequence[Trial]) -> Calibration:

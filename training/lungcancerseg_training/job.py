@@ -11,12 +11,18 @@ from lungcancerseg_training.data.patients import Fold
 from lungcancerseg_training.data.prepared import PreparedScan
 from lungcancerseg_training.engine import NetworkTask, TrainingState, checkpoint_file, fit
 from lungcancerseg_training.model_folder import write_model
+from LungCancerSegLib.cohort.splits import TRAINED_ON, split_of
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.architectures import build_network, load_network
 from LungCancerSegLib.networks.manifest import Manifest, NetworkSpec, weights_file
 from LungCancerSegLib.networks.model import FOLDS_FOLDER, Model, load_model
 
 _TUMOUR_PRIOR_LOGIT = -4.0
+
+
+def is_known_to(initial: Model | None, scan: PreparedScan) -> bool:
+    """Whether the model that a run starts from was trained on the scan's patient."""
+    return initial is not None and split_of(scan.source, initial.manifest) == TRAINED_ON
 
 
 @dataclass(frozen=True)

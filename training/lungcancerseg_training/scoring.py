@@ -1,30 +1,19 @@
-"""Scoring a model's whole pipeline on prepared scans, and choosing the default model's thresholds and weights by it."""
+"""Scoring a model's whole pipeline on prepared scans."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from dataclasses import replace as changed
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from tqdm import tqdm
 
 from lungcancerseg_training.data.prepared import PreparedScan, depth_mm
 from LungCancerSegLib.cohort.scoring import CaseScore, score_candidates
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.backend import Backend, Network
-from LungCancerSegLib.networks.manifest import FindAndRefine, Manifest
 from LungCancerSegLib.networks.model import Model
 from LungCancerSegLib.pipeline.segmenter import Segmenter
-
-_COST_OF_ANOTHER_CANDIDATE = 0.02
-"""In Dice."""
-_STANDARD_ERRORS_TO_WIN = 1.0
-_FINDER_THRESHOLDS = (0.1, 0.4)
-_THRESHOLDS = (0.4, 0.5, 0.6)
-_REFINER_WEIGHTS = (0.6, 0.8)
 
 
 @dataclass(frozen=True)
@@ -79,50 +68,6 @@ def click_dice(segmenter: Segmenter, scan: PreparedScan) -> float:
 def deepest_point_lps_mm(scan: PreparedScan) -> list[float]:
     depth = depth_mm(scan.reference.tumour)
     return list(map(float, depth.grid.to_lps(np.unravel_index(depth.array.argmax(), depth.grid.shape))))
-
-
-def tuned(model: Model, backend: Backend, scans: Sequence[PreparedScan]) -> Manifest:
-    """The manifest with tuned settings. One changes only if its gain stands out from the spread between patients."""
-    manifest, recipe, click = model.manifest, model.manifest.recipe, model.manifest.click
-    assert isinstance(recipe, FindAndRefine)
-    assert click
-    mixes = [{"refiner": weight, "slicewise": round(1 - weight, 2)} for weight in _REFINER_WEIGHTS]
-    searches = [
-        replace(manifest, threshold=threshold, recipe=replace(recipe, finder_threshold=finder, outliners=mix))
-        for finder, threshold, mix in product(_FINDER_THRESHOLDS, _THRESHOLDS, mixes)
-    ]
-    clicks = [
-        replace(click, threshold=threshold, outliners=mix)
-        for threshold, mix in product(_THRESHOLDS, [{"refiner": 1.0}, *mixes])
-    ]
-    caching = CachingBackend(backend)
-    best = _best(model, [manifest, *searches], caching, scans, _search_score)
-    with_tumour = [scan for scan in scans if len(scan.tumour_voxels)]
-    return _best(model, [best, *(replace(best, click=option) for option in clicks)], caching, with_tumour, click_dice)
-
-
-def _search_score(segmenter: Segmenter, scan: PreparedScan) -> float:
-    result = score(segmenter, scan)
-    return (result.dice or 0) - _COST_OF_ANOTHER_CANDIDATE * result.search.false_candidates
-
-
-def _best(
-    model: Model,
-    options: Sequence[Manifest],
-    caching: "CachingBackend",
-    scans: Sequence[PreparedScan],
-    score_of: Callable[[Segmenter, PreparedScan], float],
-) -> Manifest:
-    """The option that scores best. The first is the present one."""
-    if len(scans) < 2:
-        return options[0]
-    scores = []
-    for scan in tqdm(scans, desc="Tuning", unit="scan"):
-        scores.append([score_of(Segmenter(changed(model, manifest=option), caching), scan) for option in options])
-        caching.outputs.clear()
-    gains = np.array(scores) - np.array(scores)[:, :1]
-    standard_error = gains.std(axis=0, ddof=1) / np.sqrt(len(scans))
-    return options[int(np.argmax(gains.mean(axis=0) - _STANDARD_ERRORS_TO_WIN * standard_error))]
 
 
 class CachingBackend(Backend):

@@ -18,7 +18,7 @@ from lungcancerseg_training.compute import Compute
 from lungcancerseg_training.data.cohort import Cohort, Datasets, gather
 from lungcancerseg_training.data.patients import folds_of
 from lungcancerseg_training.data.prepared import PreparedScan
-from lungcancerseg_training.job import Trained, TrainingJob
+from lungcancerseg_training.job import Trained, TrainingJob, is_known_to
 from lungcancerseg_training.methods.default import train_default
 from lungcancerseg_training.methods.luca import require_lungs, train_luca
 from lungcancerseg_training.methods.nnunet import averaged_folds, train_nnunet
@@ -135,7 +135,7 @@ def _cohort(request: TrainingRequest, folder: Path) -> Cohort:
         tqdm.write("The initial model's training patients are unknown, so excluded patients may be among them.")
     if cohort.unmatched_exclusions:
         tqdm.write(f"{cohort.unmatched_exclusions} entries of the exclusion list are in none of the datasets.")
-    if known := [scan for fold in cohort.folds for scan in fold.held_out if _is_known_to_initial_model(scan, request)]:
+    if known := [scan for fold in cohort.folds for scan in fold.held_out if is_known_to(request.initial, scan)]:
         tqdm.write(f"The initial model was trained on the patients of {len(known)} scans, so no fold holds them out.")
     if not has_tumour:
         example = f" For example: {cohort.left_out[0][1]}" if cohort.left_out else ""
@@ -194,10 +194,6 @@ def _out_of_fold_scores(models: Sequence[Model], cohort: Cohort, job: TrainingJo
     return scores
 
 
-def _is_known_to_initial_model(scan: PreparedScan, request: TrainingRequest) -> bool:
-    return request.initial is not None and split_of(scan.source, request.initial.manifest) == TRAINED_ON
-
-
 def _labelled(manifest: Manifest, request: TrainingRequest, cohort: Cohort, job: TrainingJob) -> Manifest:
     """The manifest with its name, licence, lung masks and every patient who shaped it, by all their names."""
 
@@ -205,7 +201,7 @@ def _labelled(manifest: Manifest, request: TrainingRequest, cohort: Cohort, job:
         return tuple(sorted({name for scan in scans for name in scan.source.shown_names}))
 
     # The initial model may list them under other names than `batch` will meet.
-    known = [scan for scan in job.fold.held_out if _is_known_to_initial_model(scan, request)] if job.fold else []
+    known = [scan for scan in job.fold.held_out if is_known_to(request.initial, scan)] if job.fold else []
     own = replace(
         manifest,
         training_patients=names([*job.training, *job.validation, *known]),

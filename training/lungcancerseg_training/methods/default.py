@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from lungcancerseg_training.budget import Budget
-from lungcancerseg_training.calibration import without_grades
+from lungcancerseg_training.calibration import FEWEST_SCANS, fitted, trials, with_calibrations, without_grades
+from lungcancerseg_training.card import calibration_section
 from lungcancerseg_training.engine import Batch, NetworkTask, warm_up_and_decay
-from lungcancerseg_training.job import Trained, TrainingJob
+from lungcancerseg_training.job import Trained, TrainingJob, is_known_to
 from lungcancerseg_training.methods.corrector.lesions import guess, guessed_lesions
 from lungcancerseg_training.methods.corrector.task import corrector_task
 from lungcancerseg_training.methods.default_batches import DefaultBatches, PatchSampling
@@ -30,7 +31,6 @@ from lungcancerseg_training.methods.verifier import (
     mined,
     reliability_section,
 )
-from lungcancerseg_training.scoring import tuned
 from lungcancerseg_training.settings import DefaultSettings
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.networks.architectures import build_network
@@ -45,17 +45,21 @@ SAMPLING = {
 _GUESSING, _CALIBRATION, _VERIFIER, _WRITING = "guessing", "calibration", "verifier", "writing and scoring"
 _BUDGET_SHARES = {
     _FINDER: 0.19,
-    "refiner": 0.4,
+    "refiner": 0.38,
     "slicewise": 0.06,
     _GUESSING: 0.03,
     CORRECTOR: 0.14,
-    _CALIBRATION: 0.06,
+    _CALIBRATION: 0.08,
     _VERIFIER: 0.06,
     _WRITING: 0.06,
 }
 _NO_VERIFIER = (
     "It has no verifier, for lack of whole chests with lesions and false alarms, or of time to search them. "
     "So it lists every finding, and a confidence is only the mean probability inside the contour."
+)
+_CALIBRATED = "The thresholds and the grades were fitted to the validation scans."
+_NOT_CALIBRATED = (
+    "Its thresholds were not fitted and it gives no grades, for lack of validation tumours or of time to try them."
 )
 _SMALLEST_FAIR_BATCH = 12
 _STEPS_PER_MINED_BATCH = 25
@@ -70,7 +74,7 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     stages = {*chosen, _WRITING}
     stages |= {_GUESSING} if CORRECTOR in chosen else set()
     stages |= {_VERIFIER} if outliners else set()
-    stages |= {_CALIBRATION} if outliners and settings.tune and job.validation else set()
+    stages |= {_CALIBRATION} if outliners and settings.tune else set()
     shares = {name: share for name, share in _BUDGET_SHARES.items() if name in stages}
     budget = Budget(job.limits, shares, job.folder, job.compute.is_first)
     manifest = _with_verifier(manifest, None) if _VERIFIER in stages else manifest
@@ -97,12 +101,12 @@ def train_default(settings: DefaultSettings, job: TrainingJob) -> Trained:
     trained = Trained(manifest, networks)
     if CORRECTOR in stages:
         trained = _with_trained_corrector(trained, _with_true_borders(sources), settings, job, budget)
+    unseen = [source for source in validation if not is_known_to(job.initial, source.scan)]
+    seen = [source for source in sources if source not in unseen]
     if _CALIBRATION in stages:
-        trained = (
-            job.compute.by_first(partial(_calibrated, trained, _with_true_borders(validation), job, budget)) or trained
-        )
+        trained = job.compute.by_first(partial(_calibrated, trained, unseen, job, budget)) or trained
     if _VERIFIER in stages:
-        trained = job.compute.by_first(partial(_verified, trained, training, validation, job, budget)) or trained
+        trained = job.compute.by_first(partial(_verified, trained, seen, unseen, job, budget)) or trained
     return trained
 
 
@@ -113,9 +117,16 @@ def _with_true_borders(sources: Sequence[PatchSource]) -> list[PatchSource]:
 
 
 def _calibrated(trained: Trained, held_out: Sequence[PatchSource], job: TrainingJob, budget: Budget) -> Trained:
-    with budget.stage(_CALIBRATION):
-        best = tuned(trained.as_model(job.folder / "untuned"), job.compute.backend, job.validation)
-    return Trained(best, trained.networks, ("The thresholds and member weights were chosen on the validation scans.",))
+    scans = [source.scan for source in _with_true_borders(held_out)]
+    np.random.default_rng(job.seed).shuffle(scans)
+    if len(scans) >= FEWEST_SCANS:
+        model = trained.as_model(job.folder / "uncalibrated")
+        with budget.rest_of_stage(_CALIBRATION) as limits:
+            searches, clicks = trials(model, job.compute.backend, scans, job.folder / "trials", limits)
+        if len(searches) >= FEWEST_SCANS:
+            manifest = with_calibrations(trained.manifest, fitted(searches), fitted(clicks))
+            return Trained(manifest, trained.networks, (_CALIBRATED, *calibration_section(searches, clicks)))
+    return Trained(trained.manifest, trained.networks, (_NOT_CALIBRATED,))
 
 
 def _with_verifier(manifest: Manifest, verifier: Verifier | None) -> Manifest:
