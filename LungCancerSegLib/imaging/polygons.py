@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from LungCancerSegLib.imaging.grid import Grid
-from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 
 # A pixel's sides, clockwise from the top: the direction in which each runs, and the corner at which it ends.
 _ALONG = np.array([(0, 1), (1, 0), (0, -1), (-1, 0)])
@@ -49,8 +49,8 @@ def trace(mask: np.ndarray, keyholes: bool = False) -> list[np.ndarray]:
     return [points[loop] - 1 for loop in _cycles(successors.tolist())]
 
 
-def outlines_on(mask: Volume, plane: Grid) -> list[np.ndarray]:
-    """The mask's smooth outlines in the pixels of a picture, whose grid has one slice.
+def outlines_on(mask: Volume, plane: Grid, label: int = 1) -> list[np.ndarray]:
+    """The smooth outlines of a mask, or of one label, in the pixels of a picture, whose grid has one slice.
 
     They are traced at the size of the mask's voxels, so on one of its own slices they are those of the RTSTRUCT.
     """
@@ -66,10 +66,13 @@ def outlines_on(mask: Volume, plane: Grid) -> list[np.ndarray]:
         return []
     cut = lattice.crop((slice(0, 1), *sides))
     # Not `resample`, for which Slicer's window would have to load SimpleITK.
-    indices = mask.grid.to_index(cut.to_lps(np.indices(cut.shape)[:, 0].T)).T
-    section = ndimage.map_coordinates(mask.array, indices, order=0, mode="grid-constant")
-    corner = np.array([side.start for side in sides])
-    return [(outline + corner) / voxels_per_pixel + first_voxel for outline in trace(section)]
+    to_voxels = np.linalg.solve(mask.grid.affine, cut.affine)
+    section = ndimage.affine_transform(mask.array, to_voxels, 0, cut.shape, order=0, mode="grid-constant")[0] == label
+    box = nonzero_box(section)
+    if box is None:
+        return []
+    corner = np.array([side.start + part.start for side, part in zip(sides, box, strict=True)])
+    return [(outline + corner) / voxels_per_pixel + first_voxel for outline in trace(section[box])]
 
 
 def is_hole(outline: np.ndarray) -> bool:

@@ -24,7 +24,7 @@ def volume_of(node: Node) -> Volume | None:
         return None
     matrix = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(matrix)
-    return _volume(image, grid_of(image, matrix)) if image.GetNumberOfPoints() else None
+    return voxels_of(image, grid_of(image, matrix)) if image.GetNumberOfPoints() else None
 
 
 def add_ct(ct: Volume, name: str, window_level: Sequence[float]) -> Node:
@@ -137,7 +137,7 @@ def _labelmap(node: Node, segment_id: str, ct_node: Node) -> tuple[Node, Node]:
 def _cropped(image: Node, label: int) -> Volume:
     if image is None or image.IsEmpty() or image.GetPointData().GetScalars() is None:
         return empty_mask(Grid.axial((1, 1, 1), (1, 1, 1)))
-    layer = _volume(image, grid_of(image))
+    layer = voxels_of(image, grid_of(image))
     return layer.with_array(layer.array == label).trimmed()
 
 
@@ -150,7 +150,7 @@ def grid_of(image: Node, ijk_to_ras: Node = None) -> Grid:
     return lattice.crop(tuple(slice(first, last + 1) for first, last in extent))
 
 
-def _volume(image: Node, grid: Grid) -> Volume:
+def voxels_of(image: Node, grid: Grid) -> Volume:
     return Volume(numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(grid.shape), grid)
 
 

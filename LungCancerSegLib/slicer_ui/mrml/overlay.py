@@ -132,13 +132,13 @@ class _Layer:
 
     def _draw_patches(self, patches: Sequence[Patch]) -> None:
         for actor in self._actors("patches", 1 if patches else 0, _poly_actor):
-            data, cells = _poly_data(patches, [(*patch.colour, round(255 * patch.opacity)) for patch in patches])
+            data, cells = poly_data(patches, [(*patch.colour, round(255 * patch.opacity)) for patch in patches])
             data.SetPolys(cells)
             actor.GetMapper().SetInputData(data)
 
     def _draw_lines(self, lines: Sequence[Line]) -> None:
         if actors := self._actors("lines", 2 if lines else 0, _poly_actor):
-            data, cells = _poly_data(lines, [line.colour for line in lines])
+            data, cells = poly_data(lines, [line.colour for line in lines])
             data.SetLines(cells)
             for actor, width_pixels in zip(actors, (_SHADOW_PIXELS, _WIDTH_PIXELS), strict=True):
                 actor.GetMapper().SetInputData(data)
@@ -192,7 +192,7 @@ def _text_style() -> Any:
     return style
 
 
-def _poly_data(shapes: Sequence[Line | Patch], colours: Sequence[tuple[int, ...]]) -> tuple[Any, Any]:
+def poly_data(shapes: Sequence[Line | Patch], colours: Sequence[tuple[int, ...]]) -> tuple[Any, Any]:
     """The shapes' coloured points, and a cell for each shape."""
     data, points, cells = vtk.vtkPolyData(), vtk.vtkPoints(), vtk.vtkCellArray()
     counts = [len(shape.pixels) for shape in shapes]

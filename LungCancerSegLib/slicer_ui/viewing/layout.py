@@ -7,6 +7,7 @@ from LungCancerSegLib.imaging.hounsfield import LUNG_WINDOW
 from LungCancerSegLib.slicer_ui.mrml import layouts, views
 from LungCancerSegLib.slicer_ui.mrml.scene import Node
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
+from LungCancerSegLib.slicer_ui.mrml.smooth_outlines import SmoothOutlines
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action
 from LungCancerSegLib.slicer_ui.state.events import Changed
@@ -27,6 +28,7 @@ class Layout(Feature):
         self._users = self._seen = _LAYOUT.SlicerLayoutFourUpView
         self._pair: AxialPair | None = None
         self._in_3d = LungsIn3D(session)
+        self._outlines = SmoothOutlines(self._segmentations)
         self._ct_node: Node = None
         self._observers = slicer.util.VTKObservationMixin()
         self._events.on(Changed.REVIEW | Changed.SCENE | Changed.DISPLAY, self._follow)
@@ -111,11 +113,19 @@ class Layout(Feature):
         elif layouts.is_ours():
             layouts.show(self._users)
         self._pair_views(is_ours)
+        if self._is_entered:
+            self._outlines.show()
+        else:
+            self._outlines.hide()
         if opened and in_3d:
             self._in_3d.show(opened)
         else:
             self._in_3d.hide()
         self._start_in_lung_window(opened.ct_node if is_ours and opened else None)
+
+    def _segmentations(self) -> list[Node]:
+        opened = self._scene.current
+        return list(filter(None, [opened.segmentation_node, opened.reference.node])) if opened else []
 
     def _start_in_lung_window(self, ct_node: Node) -> None:
         """Does so only as a CT comes up, so that Slicer's automatic window can still be chosen."""
