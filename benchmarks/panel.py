@@ -134,6 +134,27 @@ def time_edit(user: Any, name: str, edit: Callable[[], object]) -> None:
     print(f"| {name} | {wall_ms:.0f} | {cpu_ms:.0f} | | {wall_ms:.0f} |")
 
 
+def time_outlines(user: Any, size: str, centre_lps_mm: np.ndarray, radius_mm: float) -> None:
+    """Drawing all slice views after an edit, with smooth outlines and with Slicer's own. The stand-in draws none."""
+    from LungCancerSegLib.slicer_ui.mrml import slice_view
+
+    outlines, key, random = user.logic.layout._outlines, user.opened.selected[0], np.random.default_rng(0)
+    for name, choose in (("Slicer's", outlines.hide), ("smooth", outlines.show)):
+        tries = []
+        choose()
+        for _ in range(3 * REPEATS):
+            shift_mm = random.uniform(-1, 1, 3)  # so that no outline has been traced before
+            mask = ball_around(centre_lps_mm + shift_mm, radius_mm, user.opened.review.ct.grid)
+            with mock.patch.object(slice_view, "render_now"):
+                user.opened.sync.show_early(key, mask)
+            began = np.array([time.perf_counter(), time.process_time()])
+            slice_view.render_now()
+            tries.append([time.perf_counter(), time.process_time()] - began)
+        wall_ms, cpu_ms = 1000 * np.median(tries, axis=0)
+        print(f"| Draw the views with {name} outlines, {size} | {wall_ms:.0f} | {cpu_ms:.0f} | | {wall_ms:.0f} |")
+    user.opened.sync.push([key])
+
+
 def play_prompts(user: Any, nodes: Any, ct: Volume, _folder: Path) -> None:
     """On balls around the largest candidate, with a reference chosen."""
     from driving.mouse import ViewMouse
@@ -156,6 +177,7 @@ def play_prompts(user: Any, nodes: Any, ct: Volume, _folder: Path) -> None:
         select_new(user, ball := ball_around(centre, radius_mm, ct.grid))
         size, x, y = f"{volume_cm3(ball):.0f} cm³", radius_mm * np.eye(3)[0], radius_mm * np.eye(3)[1]
         mouse.look_at(centre)
+        time_outlines(user, size, centre, radius_mm)
         user.click("clickTool")
         time_prompt(user, f"Include, {size}", partial(held, [-1.2 * x]))
         time_prompt(user, f"Exclude, {size}", partial(held, [0.8 * y], "Right"))

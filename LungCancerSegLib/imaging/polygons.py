@@ -1,6 +1,7 @@
 """From polygons to pixels and back. Points are (row, column), with whole numbers at pixel centres."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -72,7 +73,14 @@ def outlines_on(mask: Volume, plane: Grid, label: int = 1) -> list[np.ndarray]:
     if box is None:
         return []
     corner = np.array([side.start + part.start for side, part in zip(sides, box, strict=True)])
-    return [(outline + corner) / voxels_per_pixel + first_voxel for outline in trace(section[box])]
+    outlines = _remembered_trace(section[box].tobytes(), section[box].shape)
+    return [(outline + corner) / voxels_per_pixel + first_voxel for outline in outlines]
+
+
+@lru_cache(64)
+def _remembered_trace(pixels: bytes, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """Spares the views from tracing the same slice again whenever they pan, zoom or show another contour's change."""
+    return trace(np.frombuffer(pixels, bool).reshape(shape))
 
 
 def is_hole(outline: np.ndarray) -> bool:

@@ -32,9 +32,11 @@ def furthest_from_export(points, mask):
 
 def test_the_outline_is_the_exported_one_and_follows_every_change(user):
     user.click("run")
-    for change in (lambda: None, lambda: user.slide(+20), lambda: user.click("accept")):
+    share_a_layer = user.opened.segmentation_node.GetSegmentation().CollapseBinaryLabelmaps  # as a saved scene does
+    for change in (lambda: None, lambda: user.slide(+20), lambda: user.click("accept"), share_a_layer):
         user.logic.select([user.opened.listing.rows[0].key])
         change()
+        user.logic._flash.hide()
         entry = user.opened.listing.rows[0]
         assert furthest_from_export(drawn(user, entry.as_segment().colour), entry.mask) < 1.5
     user.opened.segmentation_node.GetDisplayNode().SetSegmentVisibility(entry.key, False)
