@@ -59,6 +59,7 @@ def test_one_key_goes_through_the_marked_stretches(graded):
     graded.act(graded.logic.merge)
     stretches = graded.logic.unsure.stretches
     assert len(stretches) == 2
+    assert "U goes to" in graded.text("nextStep")
     for number, centre in ((1, LARGE), (2, SMALL), (1, LARGE)):
         graded.press("U")
         point = middle_lps_mm(stretches[number - 1])

@@ -11,6 +11,7 @@ from shapes import voxel_centres
 from LungCancerSegLib.analysis.contours import overlaps
 from LungCancerSegLib.analysis.tidying import crumbs_and_pinholes
 from LungCancerSegLib.analysis.unsure import middle_lps_mm
+from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.grid import Grid
 from LungCancerSegLib.imaging.volume import Volume
@@ -99,6 +100,17 @@ def test_the_grades_reach_the_files_and_only_a_calibrated_model_has_them(scan, r
     assert {(each.expected_dice, each.grade) for each in segmenter(grading=None).segment(scan).findings} == {
         (None,) * 2
     }
+
+
+def test_a_stored_doubt_about_the_border_still_shows_until_a_correction(scan, result, tmp_path):
+    doubts = (Caution("uncertain_border", "{subject} has an uncertain border."),)
+    old = replace(result.candidates[0], expected_dice=None, grade=None, doubts=doubts)
+    write_result(tmp_path, scan, replace(result, candidates=(old,)))
+    review = Review(scan.ct)
+    (key,) = review.add_run(read_result(tmp_path))
+    assert [doubt.kind for doubt in review.listing.doubts(review.listed(key))] == ["uncertain_border"]
+    review.edit(key, result.candidates[1].mask)
+    assert review.listing.doubts(review.listed(key)) == []
 
 
 def test_a_candidate_is_tidy_and_stays_so_under_the_slider(scan, result):
