@@ -94,16 +94,14 @@ def test_five_candidates_with_a_reference(application, order, tmp_path):
 
 def test_a_4d_ct_with_a_pet(application, order, tmp_path):
     phases = scripted_breath.phases(10)
-    volumes = [
-        application.load_from_dicom_module(
-            write_ct(tmp_path / str(number), ct, FrameOfReferenceUID="1.2.3.4", SeriesDescription=f"Gated, {label}")
-        )
-        for number, (ct, label) in enumerate(zip(phases, scripted_breath.labels(10), strict=True))
-    ]
-    for volume, label in zip(volumes, scripted_breath.labels(10), strict=True):
-        volume.SetName(f"Gated, {label}")
+    header = {"FrameOfReferenceUID": "1.2.3.4", "StudyInstanceUID": "1.2.3.5", "PatientID": "Breathing"}
+    volumes = []
+    for ct, label in zip(phases, scripted_breath.labels(10), strict=True):
+        folder = write_ct(tmp_path / label[:-1], ct, SeriesDescription=f"Gated, {label}", **header)
+        volumes.append(application.load_from_dicom_module(folder))
+        volumes[-1].SetName(f"Gated, {label}")
     suv = hot_spot(phases[0].grid, scripted_breath.centres(10)[0], 8, peak=12, background=1)
-    nodes.add_dicom_files(write_pet(tmp_path / "pet", suv, FrameOfReferenceUID="1.2.3.4")).SetName("PET")
+    nodes.add_dicom_files(write_pet(tmp_path / "pet", suv, **header)).SetName("PET")
     slicer.util.setSliceViewerLayers(background=volumes[0])
     user = User.at_panel(application)
     designer = Designer(user)
