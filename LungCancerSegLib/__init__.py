@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from LungCancerSegLib.analysis.candidates import Candidate as Candidate
     from LungCancerSegLib.analysis.metrics import compare as compare
     from LungCancerSegLib.cautions import Caution as Caution
+    from LungCancerSegLib.errors import HeldBack as HeldBack
     from LungCancerSegLib.errors import InputError as InputError
     from LungCancerSegLib.files.contours.read_segments import read_segments as read_segments
     from LungCancerSegLib.files.ct import Scan as Scan
@@ -51,6 +52,7 @@ _MODULES = {
     "Click": "pipeline.prompts",
     "DrawnSlice": "pipeline.prompts",
     "Grid": "imaging.grid",
+    "HeldBack": "errors",
     "InputError": "errors",
     "ReferenceUse": "review.comparison",
     "Refinement": "pipeline.correction.refinement",

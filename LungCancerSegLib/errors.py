@@ -14,6 +14,17 @@ class InputError(Exception):
     """
 
 
+class HeldBack(InputError):
+    """A prompt is probably a slip, so nothing was changed. The message says why. Give it again with `confirmed=True`.
+
+    Example:
+        >>> try:
+        ...     refinement.click((-60, 6, -9))
+        ... except HeldBack as reason:
+        ...     print(reason)
+    """
+
+
 class SettingNeeded(InputError):
     """The user must give a setting, such as "series". Only the caller knows how: by a flag, a column or a button.
 

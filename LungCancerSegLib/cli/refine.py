@@ -6,10 +6,11 @@ from typing import Any
 
 from LungCancerSegLib.cautions import UNREVIEWED, Caution, without_repeats
 from LungCancerSegLib.cli.options import NAMES, add_model_options, check_segment_has_start
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import HeldBack, InputError
 from LungCancerSegLib.pipeline.prompts import Click
 
 _SEG_NRRD, _NIFTI = (".seg.nrrd",), (".nii", ".nii.gz")
+_UNCHANGED = "The points changed nothing, so the contour is as it was."
 _FILE_IN_A_FOLDER = "refined.seg.nrrd"
 
 
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for option, include, effect in (("--include", True, "belongs"), ("--exclude", False, "does not belong")):
         text = f"a point in LPS mm that {effect} to the lesion; points are applied in the order given"
         add(option, action=_AddClick, const=include, help=text, **point)
+    add("--confirm", action="store_true", help="follow even a point that looks like a slip")
     add("--node", action="store_true", help="the lesion is a lymph node")
     add("--series", help="which CT series or phase, where a DICOM folder holds several")
     add_model_options(parser)
@@ -40,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.output /= _FILE_IN_A_FOLDER
     _check(arguments)
 
+    from LungCancerSegLib.analysis.contours import same_voxels
     from LungCancerSegLib.analysis.measurements import measure, volume_cm3
     from LungCancerSegLib.files.contours.conventions import is_numbered
     from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
@@ -61,9 +64,12 @@ def run(arguments: argparse.Namespace) -> int:
     refinement = segmenter.refine(scan, start, node=arguments.node)
     print(f"Start: {volume_cm3(refinement.mask):.2f} cm³")
     for click in arguments.clicks:
-        refinement.apply(click)
-        point = " ".join(f"{mm:g}" for mm in click.point_lps_mm)
-        print(f"{'Include' if click.include else 'Exclude'} {point}: {volume_cm3(refinement.mask):.2f} cm³")
+        step = " ".join(["Include" if click.include else "Exclude", *(f"{mm:g}" for mm in click.point_lps_mm)])
+        try:
+            refinement.apply(click, confirmed=arguments.confirm)
+        except HeldBack as reason:
+            raise InputError(f"{step}: {reason} Nothing was written. If you mean it, add --confirm.") from None
+        print(f"{step}: {volume_cm3(refinement.mask):.2f} cm³")
     segment = refinement.segment
     if arguments.output.name.lower().endswith(_NIFTI):
         write_nifti_mask(arguments.output, segment, scan)
@@ -75,7 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
         print("Warning: Nothing is left of the contour.")
     for warning in without_repeats([*warnings, *warnings_about(scan), *segment.warnings]):
         print(f"Warning: {warning}")
-    print(f"Wrote {arguments.output}. {UNREVIEWED}")
+    is_unchanged = start is not None and same_voxels(refinement.mask, start.mask)
+    print(f"Wrote {arguments.output}. {_UNCHANGED if is_unchanged else UNREVIEWED}")
     return 0
 
 

@@ -64,11 +64,23 @@ def find_chest(ct: Volume, smallest_lungs_cm3: float = _SMALLEST_LUNGS_CM3) -> C
         return None
     coarse = coarse_copy(ct)
     hu = coarse.array
-    body = _largest_parts(_filled(_without_thin_parts(hu > _TISSUE_HU)), 1.0)
+    body = _body(hu)
     lungs = _without_airways(coarse.with_array(_largest_parts(body & (hu < _LUNG_HU), _SMALLER_LUNG_SHARE)))
     if np.count_nonzero(lungs) * coarse.grid.voxel_volume_cm3 < smallest_lungs_cm3:
         return None
     return Chest(coarse.with_array(body), coarse.with_array(lungs), _midline_x_mm(coarse, body, lungs))
+
+
+def body_on_slices(ct: Volume) -> Volume | None:
+    """The coarse body on some whole axial slices of a CT. None if they are narrower than a chest."""
+    if Region.of(ct.grid).size_mm[0] < _NARROWEST_CHEST_MM:
+        return None
+    coarse = coarse_copy(ct)
+    return coarse.with_array(_body(coarse.array))
+
+
+def _body(hu: np.ndarray) -> np.ndarray:
+    return _largest_parts(_filled(_without_thin_parts(hu > _TISSUE_HU)), 1.0)
 
 
 def coarse_copy(ct: Volume) -> Volume:

@@ -152,7 +152,7 @@ def corrected_where_changed(mask: Volume, match: Match, ct: Volume, segmenter: S
     x, y, z = match.seen.grid.to_lps(np.unravel_index(solidity.argmax(), solidity.shape)).tolist()
     if not ct.grid.contains((x, y, z)):
         return Carried(mask)
-    correction = segmenter.correct(ct, empty_mask(ct.grid), Click((x, y, z)))
+    correction = segmenter.correct(ct, empty_mask(ct.grid), Click((x, y, z)), confirmed=True)
     grid = Region.of(match.seen.grid).on(ct.grid)
     before, wanted = (resample(each, grid, "nearest").array for each in (mask, correction.mask))
     may_go, may_come = (

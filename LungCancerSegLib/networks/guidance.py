@@ -44,6 +44,10 @@ class Guidance:
     spacing_mm: np.ndarray
     marks: Sequence[Mark]
 
+    @property
+    def voxel_cm3(self) -> float:
+        return float(self.spacing_mm.prod()) / 1000
+
     def squared_distance(self, mark: Mark) -> np.ndarray:
         """Each voxel's squared distance from the mark, in columns."""
         shape = self.contour.shape

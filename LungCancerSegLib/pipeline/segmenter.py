@@ -131,6 +131,7 @@ class Segmenter:
         *,
         node: bool = False,
         avoid: Sequence[Volume] = (),
+        confirmed: bool = False,
     ) -> Correction:
         """Applies one more prompt to a mask, for a program that keeps its own history. Others use `refine`.
 
@@ -141,12 +142,13 @@ class Segmenter:
             earlier: The contour's earlier prompts, oldest first. They hold wherever the mask still follows them.
             node: Whether the lesion is a lymph node.
             avoid: Masks that a node must stay out of.
+            confirmed: Follow the prompt even if it looks like a slip. Otherwise that raises `HeldBack`.
 
         Example:
             >>> mask = segmenter.correct(scan, mask, Click((16, 6, -9), include=False)).mask
         """
         volume = ct.ct if isinstance(ct, Scan) else ct
-        return self._ready_corrector().correct(volume, mask, prompt, earlier, node, avoid)
+        return self._ready_corrector().correct(volume, mask, prompt, earlier, node, avoid, confirmed)
 
     def refine(
         self,

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from LungCancerSegLib.analysis.metrics import dice
+from LungCancerSegLib.errors import HeldBack
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.files.ct import Scan
 from LungCancerSegLib.imaging.grid import Grid
@@ -25,21 +26,31 @@ def dice_by_clicks(
     *,
     draw_first: bool = False,
     careless_mm: float = 0.0,
+    counts_confirming: bool = False,
     seed: int = 0,
 ) -> list[float]:
     """Dice before the first click and after each one. `draw_first` draws the reference's largest slice beforehand.
 
     Each click is at the deepest point of what is wrong. With `careless_mm` it lands anywhere within that distance
-    of the point, though on the right side of the reference's border.
+    of the point, though on the right side of the reference's border. A click that is held back is confirmed, and
+    with `counts_confirming` that uses up the next click.
     """
     grid = (ct.ct if isinstance(ct, Scan) else ct).canonical().grid
     refinement, reference, rng = segmenter.refine(ct, start), mask_within(reference, grid), np.random.default_rng(seed)
     if draw_first and reference.array.any():
-        refinement.apply(largest_slice(reference))
+        refinement.apply(largest_slice(reference), confirmed=True)
     values = [dice(refinement.mask, reference)]
+    held = None
     for _ in range(clicks):
-        if click := deepest_error(refinement.mask, reference):
-            refinement.apply(_careless(click, careless_mm, reference, grid, rng) if careless_mm else click)
+        if held:
+            refinement.apply(held, confirmed=True)
+            held = None
+        elif click := deepest_error(refinement.mask, reference):
+            click = _careless(click, careless_mm, reference, grid, rng) if careless_mm else click
+            try:
+                refinement.apply(click, confirmed=not counts_confirming)
+            except HeldBack:
+                held = click
         values.append(dice(refinement.mask, reference))
     return values
 

@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import distance
 
 from LungCancerSegLib.analysis.contours import overlaps
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import HeldBack, InputError
 from LungCancerSegLib.imaging.volume import Volume
+from LungCancerSegLib.pipeline.correction.distances import (
+    FARTHEST_MM,
+    NODE_GAP_MM,
+    covered_points_lps_mm,
+    gap_mm,
+    sampled_points_lps_mm,
+)
 from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Prompt, Stroke
 from LungCancerSegLib.review.hand_edits import BrushStroke
 from LungCancerSegLib.review.listing import Entry, Listing
@@ -18,13 +24,9 @@ Instruction = Prompt | BrushStroke
 
 _PlacedPrompt = Click | Stroke | DrawnSlice | BrushStroke
 
-REACH_MM = 20
-"""A prompt that is farther from a contour than this is no correction of it."""
-NODE_GAP_MM = 10
-"""A click that is farther from a node than this is on another node."""
+SAME_PLACE_MM = 5
+"""A prompt that is no farther than this from the one before is a repetition of it."""
 
-_MAX_POINTS = 4000
-_MAX_PROMPT_POINTS = 50
 _MAX_BRUSH_POINTS = 200
 
 
@@ -34,7 +36,7 @@ def target_of_prompt(
     """The contour that the prompt is for, or the role of the new contour that it begins.
 
     `waiting` are the selected contour's prompts that are still to be answered. Raises InputError if the prompt is meant
-    for no contour.
+    for no contour, and HeldBack if it would begin a new one far from the selected one.
     """
     if not isinstance(prompt, _PlacedPrompt):
         return _target_of_cut(prompt, selected)
@@ -63,24 +65,22 @@ def contour_at_click(click: Click, listing: Listing) -> Entry | None:
 def begins_another_node(prompt: Instruction, role: Role, waiting: Sequence[Instruction]) -> bool:
     """Whether the prompt begins a second lymph node, while a new contour's first prompts are still `waiting`.
 
-    Raises InputError if the new contour is no node, and the prompt is too far from it.
+    Raises HeldBack if the new contour is no node, and the prompt is too far from it.
     """
     known_lps_mm = _included_lps_mm(waiting)
     if not (len(known_lps_mm) and isinstance(prompt, _PlacedPrompt) and _adds(prompt)):
         return False
     distance_mm = _distance_mm(prompt, known_lps_mm)
-    if role != "node" and distance_mm > REACH_MM:
-        raise _too_far("the new contour", distance_mm)
+    if role != "node" and distance_mm > FARTHEST_MM:
+        raise _too_far(prompt, "the new contour", distance_mm)
     return role == "node" and distance_mm > NODE_GAP_MM
 
 
-def sampled_points_lps_mm(mask: Volume, max_points: int = _MAX_POINTS) -> np.ndarray:
-    """The centres of the mask's voxels, with shape (n, 3). Of a large mask, a random sample of `max_points`."""
-    voxels = np.flatnonzero(mask.array)
-    if len(voxels) > max_points:
-        # Even steps could fall into line with the rows.
-        voxels = np.random.default_rng(0).choice(voxels, max_points)
-    return mask.grid.to_lps(np.transpose(np.unravel_index(voxels, mask.array.shape)))
+def repeats(prompt: Instruction, held: Instruction | None) -> bool:
+    """Whether the prompt asks again for one that was held back, and so confirms it."""
+    if not (isinstance(prompt, _PlacedPrompt) and isinstance(held, _PlacedPrompt)):
+        return False
+    return _adds(prompt) == _adds(held) and _distance_mm(prompt, _points_lps_mm(held)) <= SAME_PLACE_MM
 
 
 def _target_while_correcting(
@@ -97,17 +97,17 @@ def _target_while_correcting(
     distance_mm = _distance_mm(prompt, known_lps_mm) if len(known_lps_mm) else 0
     if own.role == "node" and _adds(prompt) and distance_mm > NODE_GAP_MM:
         return "node"
-    meant = own if distance_mm <= REACH_MM else _nearest(prompt, others)
+    meant = own if distance_mm <= FARTHEST_MM else _nearest(prompt, others)
     if meant is None:
-        raise _too_far(own.label, distance_mm)
+        raise _too_far(prompt, own.label, distance_mm)
     return meant
 
 
 def _nearest(prompt: _PlacedPrompt, entries: Sequence[Entry]) -> Entry | None:
-    """The entry nearest to the prompt, or None if all are farther than `REACH_MM`."""
+    """The entry nearest to the prompt, or None if all are farther than `FARTHEST_MM`."""
     distances_mm = {entry: _distance_mm(prompt, sampled_points_lps_mm(entry.mask)) for entry in entries}
     return min(
-        (entry for entry in entries if distances_mm[entry] <= REACH_MM), key=distances_mm.__getitem__, default=None
+        (entry for entry in entries if distances_mm[entry] <= FARTHEST_MM), key=distances_mm.__getitem__, default=None
     )
 
 
@@ -127,16 +127,9 @@ def _adds(prompt: _PlacedPrompt) -> bool:
 
 
 def _points_lps_mm(prompt: _PlacedPrompt) -> np.ndarray:
-    """The points that the prompt covers. For a drawn slice, those are its outline and the spokes to its centre."""
-    if isinstance(prompt, Click):
-        return np.array([prompt.point_lps_mm])
     if isinstance(prompt, BrushStroke):
         return sampled_points_lps_mm(prompt.mask, _MAX_BRUSH_POINTS)
-    points = np.array(prompt.points_lps_mm if isinstance(prompt, Stroke) else prompt.outline_lps_mm)
-    points = points[:: len(points) // _MAX_PROMPT_POINTS + 1]
-    if isinstance(prompt, Stroke):
-        return points
-    return np.linspace(points.mean(axis=0), points, 5).reshape(-1, 3)
+    return covered_points_lps_mm(prompt)
 
 
 def _included_lps_mm(prompts: Sequence[Instruction]) -> np.ndarray:
@@ -151,14 +144,14 @@ def _share_inside(prompt: _PlacedPrompt, mask: Volume) -> float:
 
 
 def _distance_mm(prompt: _PlacedPrompt, points_lps_mm: np.ndarray) -> float:
-    return float(distance.cdist(_points_lps_mm(prompt), points_lps_mm).min(initial=np.inf))
+    return gap_mm(_points_lps_mm(prompt), points_lps_mm)
 
 
-def _too_far(label: str, distance_mm: float) -> InputError:
-    return InputError(
-        f"That lies {distance_mm:.0f} mm from {label}, so nothing was changed. "
-        f"Correct within {REACH_MM} mm of it, or use Add to begin another contour."
-    )
+def _too_far(prompt: _PlacedPrompt, label: str, distance_mm: float) -> InputError:
+    text = f"That lies {distance_mm:.0f} mm from {label}, so nothing was changed."
+    if _adds(prompt):
+        return HeldBack(f"{text} Do it again to begin a new contour there.")
+    return InputError(f"{text} Correct within {FARTHEST_MM} mm of it.")
 
 
 def _nothing_to_correct(selected: Entry | None) -> InputError:

@@ -163,9 +163,12 @@ class PrepareCorrector(Request, frozen=True):
 
 
 class Correct(Request, frozen=True):
-    """Corrects a contour. The fields are the arguments of `Segmenter.correct`. Needs the CT."""
+    """Corrects a contour. The fields are the arguments of `Segmenter.correct`. Needs the CT.
 
-    reply = Corrected
+    If the prompt is held back, the reply is the reason.
+    """
+
+    reply = Corrected | str
     model: str
     device: str
     mask: Volume
@@ -173,6 +176,7 @@ class Correct(Request, frozen=True):
     earlier: tuple[Prompt, ...]
     node: bool
     avoid: tuple[Volume, ...]
+    confirmed: bool = False
 
 
 class Straighten(Request, frozen=True):

@@ -11,7 +11,7 @@ from typing import Any
 from LungCancerSegLib.analysis.contours import kept_percent
 from LungCancerSegLib.analysis.measurements import measure
 from LungCancerSegLib.cautions import Caution
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import HeldBack, InputError
 from LungCancerSegLib.files.contours.belonging import check_same_scan
 from LungCancerSegLib.files.contours.contour_set import ContourFileChoice
 from LungCancerSegLib.files.contours.read_segments import observer_names, read_segments
@@ -114,10 +114,19 @@ def _prepare_corrector(worker: Worker, request: jobs.PrepareCorrector) -> None:
     worker.segmenter(request.model, request.device).warm_up_corrector()
 
 
-def _correct(worker: Worker, request: jobs.Correct) -> jobs.Corrected:
-    done = worker.segmenter(request.model, request.device).correct(
-        worker.scan, request.mask, request.prompt, request.earlier, node=request.node, avoid=request.avoid
-    )
+def _correct(worker: Worker, request: jobs.Correct) -> jobs.Corrected | str:
+    try:
+        done = worker.segmenter(request.model, request.device).correct(
+            worker.scan,
+            request.mask,
+            request.prompt,
+            request.earlier,
+            node=request.node,
+            avoid=request.avoid,
+            confirmed=request.confirmed,
+        )
+    except HeldBack as reason:
+        return str(reason)
     with_probability = MaskWithProbability(done.mask, kept_percent(done.probability, done.mask))
     return jobs.Corrected(with_probability, done.split_off, done.model_sha256)
 

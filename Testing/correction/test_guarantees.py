@@ -105,10 +105,10 @@ def test_every_prompt_holds_after_every_later_one_and_in_the_probabilities(answe
     for wish in (a_wish(rng, ct.grid) for _ in range(6)):
         if (wish.inside & boxed_out).any():
             with pytest.raises(InputError, match="outside the box"):
-                segmenter.correct(ct, mask, wish.prompt, earlier)
+                segmenter.correct(ct, mask, wish.prompt, earlier, confirmed=True)
         if ((wish.inside | wish.unsure) & boxed_out).any():
             continue
-        correction = segmenter.correct(ct, mask, wish.prompt, earlier)
+        correction = segmenter.correct(ct, mask, wish.prompt, earlier, confirmed=True)
         mask, earlier = correction.mask, [*earlier, wish.prompt]
         inside = (inside | wish.inside) & ~wish.outside & ~wish.unsure
         outside = (outside | wish.outside) & ~wish.inside & ~wish.unsure
@@ -128,7 +128,7 @@ def test_only_what_is_connected_to_the_prompt_changes_and_only_its_way(answering
     rng = np.random.default_rng(seed)
     ct, mask = a_scan(rng)
     wish = rng.choice([a_click, a_stroke, a_drawn_slice])(rng, ct.grid)
-    after = whole(answering(answer).correct(ct, mask, wish.prompt).mask, ct.grid)
+    after = whole(answering(answer).correct(ct, mask, wish.prompt, confirmed=True).mask, ct.grid)
     changes, count = ndimage.label(after != mask.array, TOUCHING)
     reach = np.rint(3 / ct.grid.spacing_mm).clip(min=1).astype(int)
     near = ndimage.maximum_filter(wish.inside | wish.outside | wish.unsure, 2 * reach + 1)
@@ -148,7 +148,7 @@ def test_a_prompt_that_a_hand_edit_has_overruled_is_not_imposed_again(answering,
     assert np.array_equal(whole(correction.mask, ct.grid), mask.array)
     assert np.array_equal(whole(correction.probability, ct.grid) > 0.5, mask.array)
     click = Click(a_point(rng, ct.grid), include=False)
-    after = whole(answering("no change").correct(ct, mask, click, earlier).mask, ct.grid)
+    after = whole(answering("no change").correct(ct, mask, click, earlier, confirmed=True).mask, ct.grid)
     assert np.array_equal(*(array & ~ball(ct.grid, click.point_lps_mm, 9).array for array in (after, mask.array)))
 
 
@@ -168,7 +168,7 @@ def test_a_split_shares_out_the_contour_and_stays_split(answering, seed, answer)
     assert height[gone].max() < 0.51
     for wish in (rng.choice([a_click, a_click, a_stroke])(rng, ct.grid) for _ in range(4)):
         gone, kept = (part & ~(wish.inside | wish.unsure) for part in (gone, kept))
-        correction = segmenter.correct(ct, correction.mask, wish.prompt, earlier)
+        correction = segmenter.correct(ct, correction.mask, wish.prompt, earlier, confirmed=True)
         earlier, found = [*earlier, wish.prompt], whole(correction.mask, ct.grid)
         assert not (found & gone).any()
         assert not whole(correction.probability, ct.grid)[gone].any()
@@ -189,7 +189,7 @@ def test_a_node_stays_out_of_other_contours(answering, seed, answer):
                 segmenter.correct(ct, mask, wish.prompt, earlier, node=True, avoid=[mass])
             continue
         before = whole(mask, ct.grid)
-        mask = segmenter.correct(ct, mask, wish.prompt, earlier, node=True, avoid=[mass]).mask
+        mask = segmenter.correct(ct, mask, wish.prompt, earlier, node=True, avoid=[mass], confirmed=True).mask
         earlier.append(wish.prompt)
         assert not (whole(mask, ct.grid) & mass.array & ~(before | wish.inside | wish.unsure)).any()
 
@@ -200,6 +200,6 @@ def test_the_order_in_which_the_axes_are_stored_changes_nothing(answering, seed)
     rng, segmenter = np.random.default_rng(seed), answering("soft tissue")
     ct, mask = a_scan(rng)
     other, prompt = stored_as(ct, *STORAGE_ORDERS[rng.integers(48)]), a_wish(rng, ct.grid).prompt
-    one, two = (segmenter.correct(scan, mask, prompt).mask for scan in (ct, other))
+    one, two = (segmenter.correct(scan, mask, prompt, confirmed=True).mask for scan in (ct, other))
     assert other.grid.box_of(two.grid) is not None
     assert np.array_equal(whole(one, ct.grid), resample(two, ct.grid, "nearest").array)

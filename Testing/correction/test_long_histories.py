@@ -73,8 +73,10 @@ def test_the_work_does_not_grow_with_the_earlier_prompts(answering, work, kind):
 
 def test_prompts_that_the_network_is_no_longer_shown_still_hold(answering):
     earlier = [Click((14, 0, 0), include=False), Click((-10, 0, 0)), *[Click((0, 0, 2))] * 100]
-    grown = whole(answering("everything").correct(CT, TUMOUR, Click((14, 2, 0)), earlier).mask)
-    shrunk = whole(answering("nothing").correct(CT, TUMOUR, Click((-8, 0, 0), include=False), earlier).mask)
+    grown = whole(answering("everything").correct(CT, TUMOUR, Click((14, 2, 0)), earlier, confirmed=True).mask)
+    shrunk = whole(
+        answering("nothing").correct(CT, TUMOUR, Click((-8, 0, 0), include=False), earlier, confirmed=True).mask
+    )
     assert grown[10, 15, 21:24].tolist() == [True, False, True]
     assert shrunk[10, 15, 10:13].tolist() == [True, False, False]
 
@@ -83,9 +85,9 @@ def test_an_old_split_holds_until_nothing_of_the_kept_part_remains(answering):
     segmenter = answering("everything")
     splits = [KINDS["split"](0), *(Split(((-9, y, 0), (9, y, 0)), (0, 0, 1)) for y in (20, 22, 24, 26))]
     for _ in range(2):
-        assert not whole(segmenter.correct(CT, TUMOUR, Click((12, 0, 0)), splits).mask)[..., 23:].any()
+        assert not whole(segmenter.correct(CT, TUMOUR, Click((12, 0, 0)), splits, confirmed=True).mask)[..., 23:].any()
     beyond = ball(GRID, (22, 0, 0), 4)
-    grown = whole(segmenter.correct(CT, beyond, Click((26, 0, 0)), splits).mask)
+    grown = whole(segmenter.correct(CT, beyond, Click((26, 0, 0)), splits, confirmed=True).mask)
     assert grown[..., 23:].sum() > 10 * beyond.array.sum()
     assert not grown[..., :22].any()
 
@@ -98,6 +100,8 @@ def test_the_answer_does_not_depend_on_what_was_corrected_before(answering):
     as_arrays = [[Click(np.array([at, 0.0, 0]), include=False)] for at in (14, 16)]
     histories = [mixed[:5], mixed, mixed[:-3], mixed[::-1], *as_arrays, [], mixed]
     for ct, earlier in [*((CT, earlier) for earlier in histories), (moved, mixed)]:
-        one, other = (segmenter.correct(ct, TUMOUR, click, earlier) for segmenter in (used, answering("noise")))
+        one, other = (
+            segmenter.correct(ct, TUMOUR, click, earlier, confirmed=True) for segmenter in (used, answering("noise"))
+        )
         assert same_voxels(one.mask, other.mask)
         assert np.array_equal(one.probability.array, other.probability.array)

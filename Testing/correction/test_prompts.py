@@ -74,7 +74,7 @@ def test_a_box_replaces_one_from_the_same_view_and_adds_to_one_from_another(answ
         refinement.click((10, 0, 0))
     assert refinement.mask.grid.shape == (5, 11, 11)
     refinement.keep_within(*axial_box(12))
-    refinement.click((10, 0, 0))
+    refinement.click((10, 0, 0), confirmed=True)
     assert refinement.mask.grid.shape == (5, 25, 25)
 
 

@@ -218,7 +218,9 @@ def test_each_click_reaches_its_own_contour_as_the_one_before_left_it(reviewer, 
     finish(reviewer, order)
     assert len(steps) >= 10
     for ct, before, prompt, after in steps:
-        assert same_voxels(after, ScriptedCorrector().correct(ct, before.mask, prompt, before.prompts, False, ()).mask)
+        assert same_voxels(
+            after, ScriptedCorrector().correct(ct, before.mask, prompt, before.prompts, False, (), True).mask
+        )
     for node in player.ct_nodes:
         reviewer.logic.choose_ct(node)
         for entry in reviewer.logic.candidates:

@@ -135,6 +135,31 @@ def test_a_far_click_or_a_box_elsewhere_is_refused(decided):
     assert decided.opened.contents == work
 
 
+def test_a_far_click_offers_a_new_contour_which_the_same_click_begins(decided):
+    decided.press("C")
+    before, mouse = decided.opened.listing.listed, ViewMouse(decided)
+    mouse.click(FAR)
+    assert "again to begin a new contour" in decided.text("notice")
+    mouse.click(FAR)
+    (new,) = decided.opened.selected_entries
+    assert new.key not in [entry.key for entry in before]
+    assert [decided.opened.listing.entry(entry.key).mask for entry in before] == [entry.mask for entry in before]
+
+
+def test_a_click_that_would_remove_most_of_a_contour_needs_a_second_one(decided, order):
+    decided.press("C")
+    mouse = ViewMouse(decided)
+    decided.act(decided.logic.start_contour)
+    mouse.click(FAR)
+    work = decided.opened.contents
+    order.write_text("doubt")
+    mouse.click(FAR, "Right")
+    assert "most of the contour" in decided.text("notice")
+    assert decided.opened.contents == work
+    mouse.click(FAR, "Right")
+    assert decided.opened.contents != work
+
+
 def test_a_click_on_another_contour_selects_it_and_holds_the_view_still(decided):
     decided.press("C")
     work, mouse = decided.opened.contents, ViewMouse(decided)

@@ -102,7 +102,7 @@ def limited():
     """A ball of 20 mm radius, limited to about 11. The corrector adds all within 6 mm of a click."""
     scan, corrector = Scan(small_chest()), ScriptedCorrector()
     start = Segment("GTV", ball(LARGE, 20))
-    refinement = Refinement(lambda *given: corrector.correct(scan.ct, *given, False, ()), start, scan)
+    refinement = Refinement(lambda *given, confirmed: corrector.correct(scan.ct, *given, False, ()), start, scan)
     correction = refinement.limit_to_uptake(PetScan(SPOT))
     assert distances_mm(refinement.mask, LARGE).max() < RADIUS_AT_40_MM + 0.1
     assert same_voxels(correction.probability.with_array(correction.probability.array > 0.02), refinement.mask)

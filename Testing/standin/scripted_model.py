@@ -2,6 +2,7 @@
 
 Run as a script, it is the real worker with that model in it. The file named by $SCRIPTED_MODEL_ORDER, while it holds
 "wait", "hang", "fail" or "die", makes a run or a correction do that. "die once" empties the file first.
+Only while it holds "doubt" are slips held back, since the tiny chest's lesions are as dense as bone.
 """
 
 import os
@@ -103,9 +104,10 @@ class ScriptedSegmenter:
     def warm_up_corrector(self):
         pass
 
-    def correct(self, ct, mask, prompt, earlier, node, avoid):
+    def correct(self, ct, mask, prompt, earlier, node, avoid, confirmed):
         self._obey(lambda *_: None)
-        return ScriptedCorrector().correct(ct.ct, mask, prompt, earlier, node, avoid)
+        confirmed = confirmed or self._order_file().read_text() != "doubt"
+        return ScriptedCorrector().correct(ct.ct, mask, prompt, earlier, node, avoid, confirmed)
 
     def release_gpu(self):
         self._order_file().with_name("released").touch()

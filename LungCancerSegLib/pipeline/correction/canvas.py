@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from LungCancerSegLib.analysis.tidying import tidied
 from LungCancerSegLib.errors import InputError
-from LungCancerSegLib.imaging.boxes import box_between, holds, joined, relative, shape_of, starts, stops, widened
+from LungCancerSegLib.imaging.boxes import box_between, holds, joined, relative, starts, stops, widened
 from LungCancerSegLib.imaging.grid import Box, Grid
 from LungCancerSegLib.imaging.resample import resample
 from LungCancerSegLib.imaging.smoothing import blurred
@@ -73,11 +74,14 @@ class Change:
 
     def __init__(self, proposal: Proposal, prompt: Points | DrawnPlane) -> None:
         self._proposal, self._prompt, guidance = proposal, prompt, proposal.guidance
-        changed = proposal.change
         if isinstance(prompt, Points):
-            changed = changed | (guidance.squared_distance(guidance.marks[-1]) <= _AT_THE_PROMPT_COLUMNS**2)
-        self._zone = (blurred(changed, 2) > 0) & guidance.in_scan
-        own = nonzero_box(self._zone)
+            at_prompt = proposal.from_prompt_mm <= _AT_THE_PROMPT_COLUMNS * guidance.spacing_mm[2]
+            changed = {prompt.include: proposal.change | at_prompt}
+        else:
+            changed = {include: proposal.change & (guidance.contour != include) for include in (True, False)}
+        self._zones = {include: (blurred(part, 2) > 0) & guidance.in_scan for include, part in changed.items()}
+        """Where voxels may be added (True) and removed (False)."""
+        own = nonzero_box(np.any([*self._zones.values()], axis=0))
         self.box: Box | None = own and proposal.zoom.scan_box(own)
 
     def apply(self, canvas: Canvas) -> None:
@@ -85,15 +89,14 @@ class Change:
             return
         box = canvas.grid.clip(widened(self.box, 1))
         contour = canvas.contour[relative(box, canvas.box)]
-        ways = (self._prompt.include,) if isinstance(self._prompt, Points) else (True, False)
-        for part, switched in [found for include in ways if (found := self._switched(canvas, box, include))]:
+        for part, switched in [found for include in self._zones if (found := self._switched(canvas, box, include))]:
             contour[relative(part, box)] ^= switched
 
     def _switched(self, canvas: Canvas, box: Box, include: bool) -> tuple[Box, np.ndarray] | None:
         """The voxels that are added, or removed, in a box of the scan."""
         on_other_side = canvas.contour[relative(box, canvas.box)] != include
         is_free = canvas.required[relative(box, canvas.box)] == FREE
-        wanted = np.where(self._zone, self._proposal.logits * (1 if include else -1), _NO_CHANGE_LOGIT)
+        wanted = np.where(self._zones[include], self._proposal.logits * (1 if include else -1), _NO_CHANGE_LOGIT)
         change = (self._proposal.zoom.on_scan(wanted, box) > 0) & on_other_side & is_free
         if (occupied := nonzero_box(change)) is None:
             return None
@@ -103,7 +106,18 @@ class Change:
         most_voxels = _CRUMB_SHARE * np.count_nonzero(change)
         change = change | _crumbs(on_other_side[within] & ~change, is_free[within], most_voxels, goes_on)
         seeds = self._prompt.surroundings(part, np.rint(REACH_MM / canvas.grid.spacing_mm).clip(min=1))
+        change = parts_touching(change, seeds, TOUCHING)
+        change = _tidy_change(canvas, part, change, on_other_side[within] & is_free[within])
         return part, parts_touching(change, seeds, TOUCHING)
+
+
+def _tidy_change(canvas: Canvas, part: Box, change: np.ndarray, may_switch: np.ndarray) -> np.ndarray:
+    """The change in that part of the scan, made to leave no crumb or pinhole beside it. It keeps its direction."""
+    after, free = canvas.contour.copy(), np.zeros_like(canvas.contour)
+    own = relative(part, canvas.box)
+    after[own] ^= change
+    free[own] = may_switch & ndimage.maximum_filter(change, (1, 7, 7))
+    return np.asarray(tidied(canvas.volume(after), canvas.volume(free)).array[own] != canvas.contour[own])
 
 
 def _crumbs(left: np.ndarray, is_free: np.ndarray, most_voxels: float, goes_on: list[tuple[bool, bool]]) -> np.ndarray:
@@ -124,11 +138,8 @@ def probability_of(canvas: Canvas, proposal: Proposal | None) -> np.ndarray:
 
     They are above a half exactly in the contour, and fade with distance, sooner where the corrector is sure.
     """
-    sides = np.array(shape_of(canvas.box))
-    scale = np.maximum(sides / _LONGEST_SIDE_VOXELS, 1)
-    centre = (starts(canvas.box) + stops(canvas.box) - 1) / 2
-    coarse = Zoom.centred(tuple(np.ceil(sides / scale).astype(int).tolist()), centre, scale)
-    smooth = blurred(coarse.sampled(canvas.contour, canvas.box), _FADING_MM / (scale * canvas.grid.spacing_mm))
+    coarse = Zoom.over(canvas.box, _LONGEST_SIDE_VOXELS)
+    smooth = blurred(coarse.sampled(canvas.contour, canvas.box), _FADING_MM / (coarse.scale * canvas.grid.spacing_mm))
     if proposal:
         zoom = proposal.zoom
         seen = coarse.within(widened(zoom.scan_box(tuple(slice(0, size) for size in zoom.shape)), -1))

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.files.contours.labelmaps import mask_within
 from LungCancerSegLib.imaging.boxes import box_of_voxels, starts
@@ -18,10 +19,12 @@ from LungCancerSegLib.networks.loaded_model import LoadedModel
 from LungCancerSegLib.pipeline.correction.canvas import Canvas, Change, probability_of, split
 from LungCancerSegLib.pipeline.correction.constraints import Cut, DrawnPlane, Points
 from LungCancerSegLib.pipeline.correction.history import PromptHistory
+from LungCancerSegLib.pipeline.correction.holding_back import hold_if_distant, hold_if_unlikely
 from LungCancerSegLib.pipeline.correction.nodes import is_outlined_from_image, propose_node
 from LungCancerSegLib.pipeline.correction.placing import placed
 from LungCancerSegLib.pipeline.correction.proposing import CorrectionInput, Proposal, propose
-from LungCancerSegLib.pipeline.prompts import Prompt
+from LungCancerSegLib.pipeline.correction.restraining import restrained
+from LungCancerSegLib.pipeline.prompts import Click, DrawnSlice, Prompt, Stroke
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,14 @@ class Corrector:
         self._logits(np.zeros((len(self._member.channels), *self._member.tiling.max_size), np.float32))
 
     def correct(
-        self, ct: Volume, mask: Volume, prompt: Prompt, earlier: Sequence[Prompt], node: bool, avoid: Sequence[Volume]
+        self,
+        ct: Volume,
+        mask: Volume,
+        prompt: Prompt,
+        earlier: Sequence[Prompt],
+        node: bool,
+        avoid: Sequence[Volume],
+        confirmed: bool = False,
     ) -> Correction:
         axial, avoid = ct.canonical(), avoid if node else ()
         grid, mask = axial.grid, mask_within(mask, axial.grid)
@@ -65,7 +75,7 @@ class Corrector:
         proposal, split_off, model_sha256 = None, None, ""
         if isinstance(newest, Points | DrawnPlane):
             given = CorrectionInput(axial, mask, history.recent_marks, newest)
-            canvas, proposal = self._network_correction(given, history, prompt, node, avoid)
+            canvas, proposal = self._network_correction(given, history, prompt, node, avoid, confirmed)
             if not (node and is_outlined_from_image(newest)):
                 model_sha256 = self.loaded_model.model.sha256
         else:
@@ -88,18 +98,31 @@ class Corrector:
         return self._history
 
     def _network_correction(
-        self, given: CorrectionInput, history: PromptHistory, prompt: Prompt, node: bool, avoid: Sequence[Volume]
+        self,
+        given: CorrectionInput,
+        history: PromptHistory,
+        prompt: Prompt,
+        node: bool,
+        avoid: Sequence[Volume],
+        confirmed: bool,
     ) -> tuple[Canvas, Proposal]:
         included = None if isinstance(given.newest, Points) and not given.newest.include else given.prompted_voxels
         if included is not None:
             _require_allowed(given, history, avoid)
-        proposal = (propose_node if node else propose)(given, self._member, self._predict)
+            if not confirmed and isinstance(prompt, Click | Stroke | DrawnSlice):
+                hold_if_distant(prompt, given.mask, node)
+        whole = (propose_node if node else propose)(given, self._member, self._predict)
+        proposal = restrained(whole, given)
         change = Change(proposal, given.newest)
         reached = [box_of_voxels(given.prompted_voxels), *filter(None, [change.box])]
         earlier = partial(history.required, mask=given.mask, newest=prompt, included=included)
         canvas = Canvas(given.ct.grid, given.mask, reached, earlier, avoid)
         canvas.impose(given.newest)
         change.apply(canvas)
+        if not confirmed and isinstance(given.newest, Points) and not (node and is_outlined_from_image(given.newest)):
+            before_cm3, after_cm3 = volume_cm3(given.mask), volume_cm3(canvas.volume(canvas.contour))
+            # That the network would have run through bone speaks against the rest of its answer too.
+            hold_if_unlikely(whole if given.newest.include else proposal, before_cm3, abs(after_cm3 - before_cm3))
         return canvas, proposal
 
     def _predict(self, hu: np.ndarray, guidance: Guidance) -> np.ndarray:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import distance
 
 from LungCancerSegLib.imaging.boxes import box_of_voxels, holds, joined, linear, starts, stops
 from LungCancerSegLib.imaging.grid import Box
@@ -44,12 +45,31 @@ _LEAST_REACH_COLUMNS = 1.6
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """The corrector's `logits`, and the `change` that the prompt lets through, in the voxels of `zoom`."""
+    """The corrector's `logits` for an image in `hu`, and the `change` that the prompt lets through, in `zoom`."""
 
     zoom: Zoom
+    hu: np.ndarray
     guidance: Guidance
     logits: np.ndarray
     change: np.ndarray
+
+    @cached_property
+    def from_prompt_mm(self) -> np.ndarray:
+        """Each voxel's distance from the newest prompt."""
+        guidance = self.guidance
+        return np.asarray(np.sqrt(guidance.squared_distance(guidance.marks[-1])) * guidance.spacing_mm[2])
+
+    @cached_property
+    def border_mm(self) -> float | None:
+        """How deep a click or a stroke reaches into what is wrong. None if the window shows no contour."""
+        mark, contour, spacing_mm = self.guidance.marks[-1], self.guidance.contour, self.guidance.spacing_mm
+        assert isinstance(mark, PointMarks)
+        if not contour.any() or contour.all():
+            return None
+        if len(mark.voxels) == 1:
+            return float(self.from_prompt_mm[contour == mark.include].min())
+        right = (contour == mark.include) & ndimage.binary_dilation(contour != mark.include)
+        return float(distance.cdist(mark.voxels * spacing_mm, np.argwhere(right) * spacing_mm).min(axis=1).max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +146,10 @@ def proposed_in(zoom: Zoom, given: CorrectionInput, predict: Predictor) -> Propo
     marks = _thinned([_mark(constraint, zoom, spacing_mm) for constraint in given.in_effect])
     marks.append(_mark(given.newest, zoom, spacing_mm))
     guidance = Guidance(contour, zoom.within(whole_scan), spacing_mm, marks)
-    logits = predict(zoom.sampled(ct.array, whole_scan), guidance).clip(-_SUREST_LOGIT, _SUREST_LOGIT)
+    hu = zoom.sampled(ct.array, whole_scan)
+    logits = predict(hu, guidance).clip(-_SUREST_LOGIT, _SUREST_LOGIT)
     logits = _with_click_enforced(_with_far_removal_penalty(logits, guidance), guidance)
-    return Proposal(zoom, guidance, logits, accepted_change(guidance, logits > 0))
+    return Proposal(zoom, hu, guidance, logits, accepted_change(guidance, logits > 0))
 
 
 def _lesion_box(given: CorrectionInput) -> Box | None:

@@ -1,10 +1,12 @@
 """A contour under correction, with its prompts and its history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from numpy.typing import ArrayLike
 
+from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.uptake import DEFAULT_LIMIT_PERCENT
 from LungCancerSegLib.cautions import Caution
 from LungCancerSegLib.errors import InputError
@@ -20,10 +22,17 @@ from LungCancerSegLib.pipeline.prompts import Bounds, Click, DrawnSlice, Point, 
 from LungCancerSegLib.pipeline.scan_warnings import warnings_about
 
 
+class _Correct(Protocol):
+    def __call__(
+        self, mask: Volume, prompt: Prompt, earlier: Sequence[Prompt], /, *, confirmed: bool
+    ) -> Correction: ...
+
+
 class Refinement:
     """A contour that is being corrected, with its prompts and undo. `Segmenter.refine` makes it.
 
     Points are (x, y, z) in LPS mm. Each prompt returns a `Correction`, or raises `InputError` and changes nothing.
+    One that looks like a slip raises `HeldBack`, a kind of `InputError`, unless it is `confirmed`.
 
     Example:
         >>> refinement = segmenter.refine(scan, result.most_likely.as_segment())
@@ -33,9 +42,7 @@ class Refinement:
         >>> gtv = refinement.segment
     """
 
-    def __init__(
-        self, correct: Callable[[Volume, Prompt, Sequence[Prompt]], Correction], start: Segment, scan: Scan
-    ) -> None:
+    def __init__(self, correct: _Correct, start: Segment, scan: Scan) -> None:
         self._correct, self._start, self._scan = correct, start, scan
         self._masks = [start.mask]
         self._prompts: list[Prompt] = []
@@ -47,11 +54,16 @@ class Refinement:
 
     @property
     def segment(self) -> Segment:
-        """The contour as it now is, with the name, type and warnings of the start. It counts as unreviewed."""
-        # What the image shows of the start need not hold for this.
-        in_effect = tuple(warning for warning in self._start.warnings if warning.kind not in FROM_THE_IMAGE)
-        segment = replace(self._start, warnings=in_effect).redrawn(self.mask).on(self._scan.identity)
-        return with_contour_warnings(segment, self._scan.ct, self._scan.chest)
+        """The contour as it now is, with the name, type and warnings of the start. It counts as unreviewed.
+
+        While its voxels are those of the start, it is the start, and keeps its provenance.
+        """
+        segment = self._start
+        if not same_voxels(self.mask, segment.mask):
+            # What the image shows of the start need not hold for this.
+            in_effect = tuple(warning for warning in segment.warnings if warning.kind not in FROM_THE_IMAGE)
+            segment = replace(segment, warnings=in_effect).redrawn(self.mask)
+        return with_contour_warnings(segment.on(self._scan.identity), self._scan.ct, self._scan.chest)
 
     @property
     def warnings(self) -> tuple[Caution, ...]:
@@ -63,17 +75,17 @@ class Refinement:
         """The prompts so far, oldest first."""
         return tuple(self._prompts)
 
-    def click(self, point_lps_mm: ArrayLike, include: bool = True) -> Correction:
+    def click(self, point_lps_mm: ArrayLike, include: bool = True, *, confirmed: bool = False) -> Correction:
         """Includes the lesion at a point in LPS mm, or with `include` off, removes what is there."""
-        return self.apply(Click(_point(point_lps_mm), bool(include)))
+        return self.apply(Click(_point(point_lps_mm), bool(include)), confirmed=confirmed)
 
-    def stroke(self, points_lps_mm: ArrayLike, include: bool = True) -> Correction:
+    def stroke(self, points_lps_mm: ArrayLike, include: bool = True, *, confirmed: bool = False) -> Correction:
         """Includes the line through these points [point, 3] in LPS mm, or with `include` off, removes it."""
-        return self.apply(Stroke(_points(points_lps_mm), bool(include)))
+        return self.apply(Stroke(_points(points_lps_mm), bool(include)), confirmed=confirmed)
 
-    def draw_slice(self, outline_lps_mm: ArrayLike) -> Correction:
+    def draw_slice(self, outline_lps_mm: ArrayLike, *, confirmed: bool = False) -> Correction:
         """Sets the lesion's whole cross-section in one plane, as a polygon's corners [point, 3] in LPS mm."""
-        return self.apply(DrawnSlice(_points(outline_lps_mm)))
+        return self.apply(DrawnSlice(_points(outline_lps_mm)), confirmed=confirmed)
 
     def keep_within(self, corner_lps_mm: ArrayLike, edges_mm: ArrayLike) -> Correction:
         """Keeps the contour in a box, given one corner in LPS mm and the three edges [3, 3] that leave it."""
@@ -94,9 +106,9 @@ class Refinement:
         check_pet_goes_with(pet, {"the CT": self._scan.identifiers})
         return self.apply(uptake_limit(self.mask, pet.suv, percent))
 
-    def apply(self, prompt: Prompt) -> Correction:
+    def apply(self, prompt: Prompt, *, confirmed: bool = False) -> Correction:
         """Applies a `Click`, `Stroke`, `DrawnSlice`, `Bounds` or `Split`."""
-        correction = self._correct(self.mask, prompt, self.prompts)
+        correction = self._correct(self.mask, prompt, self.prompts, confirmed=confirmed)
         self._masks.append(correction.mask)
         self._prompts.append(prompt)
         return correction

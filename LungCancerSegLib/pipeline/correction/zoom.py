@@ -26,6 +26,15 @@ class Zoom:
     def centred(cls, shape: tuple[int, ...], centre: np.ndarray, scale: np.ndarray) -> Zoom:
         return cls(shape, centre - scale * (np.array(shape) - 1) / 2, scale)
 
+    @classmethod
+    def over(cls, box: Box, longest_side_voxels: int) -> Zoom:
+        """A copy of that box of the scan, which is coarser along each axis that has more voxels than that."""
+        sides = stops(box) - starts(box)
+        scale = np.maximum(sides / longest_side_voxels, 1)
+        return cls.centred(
+            tuple(np.ceil(sides / scale).astype(int).tolist()), (starts(box) + stops(box) - 1) / 2, scale
+        )
+
     @property
     def positions(self) -> list[np.ndarray]:
         """Its voxels' positions along each axis, as indices of the scan."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from slicer.i18n import tr as _
 
-from LungCancerSegLib.errors import InputError
+from LungCancerSegLib.errors import HeldBack, InputError
 from LungCancerSegLib.pipeline.prompts import Click, Prompt, Split, Stroke
 from LungCancerSegLib.review import aiming
 from LungCancerSegLib.review.aiming import Instruction
@@ -50,6 +50,7 @@ class _BeforeGesture:
     new: Target | None
     selected: list[str]
     notice: Notice
+    offered: Instruction | None
     prompt: Instruction | None = None
 
 
@@ -80,6 +81,8 @@ class MouseTools(Feature):
         self._overlay = Overlay(self._shapes_in)
         self._mouse = Mouse(self._on_gesture, self._take_back, self.leave, self._redraw)
         self._before: _BeforeGesture | None = None
+        self._offered: Instruction | None = None
+        """The last prompt, if it lay far from the contour. The same again begins a new contour."""
         review = Changed.REVIEW | Changed.RECORD | Changed.SELECTION | Changed.SCENE
         self._events.on(review | Changed.JOB | Changed.TOOL | Changed.PROMPTS, self._follow_review)
 
@@ -132,7 +135,7 @@ class MouseTools(Feature):
     def end_tool(self) -> None:
         """Ends the use of the tool. Prompts that were made are still answered."""
         if self.tool or self._new:
-            self.tool = self._opened = self._new = self._before = None
+            self.tool = self._opened = self._new = self._before = self._offered = None
             self._queue.keeps_views_still = False
             self._mouse.give_back()
             self._overlay.hide()
@@ -270,10 +273,10 @@ class MouseTools(Feature):
 
     def _on_prompt(self, gesture: Gesture, tool: Tool, opened: OpenReview) -> None:
         was_busy = self._queue.is_busy
-        before = self._before = _BeforeGesture(self._new, opened.selected, self._scene.notice)
+        before = self._before = _BeforeGesture(self._new, opened.selected, self._scene.notice, self._offered)
         try:
             before.prompt = self._instruction_of(gesture, tool, opened)
-            if not self._aim(before.prompt, opened):
+            if not self._aim_or_offer(before.prompt, opened):
                 return
             if not was_busy:
                 self._scene.say("")
@@ -287,6 +290,19 @@ class MouseTools(Feature):
         if tool in BRUSHES:
             return brush_stroke_of(gesture, tool, self.brush_mm, opened.ct_node, opened.review.ct.grid)
         return prompt_of(gesture, tool, opened.ct_node, opened.review.ct.grid)
+
+    def _aim_or_offer(self, prompt: Instruction, opened: OpenReview) -> bool:
+        """As `_aim`. For a distant prompt it offers a new contour, which the same prompt again begins."""
+        offered, self._offered = self._offered, None
+        try:
+            return self._aim(prompt, opened)
+        except HeldBack as offer:
+            if aiming.repeats(prompt, offered):
+                self._aim_at_new(Target(opened, role=self.new_role or "primary"))
+                return True
+            self._offered = prompt
+            self._scene.say(str(offer), "warning")
+            return False
 
     def _aim(self, prompt: Instruction, opened: OpenReview) -> bool:
         """Turns to the contour that the prompt is meant for. False if that is a listed one, which is only selected."""
@@ -316,6 +332,7 @@ class MouseTools(Feature):
             # An earlier prompt may have begun the new contour meanwhile.
             opened.selected = [before.new.key] if before.new and before.new.key else before.selected
             self._aim_at_new(before.new)
+            self._offered = before.offered
             if before.new:
                 before.new.selects = True
             self._scene.say(before.notice.text, before.notice.tone)

@@ -11,7 +11,7 @@ from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.resample import union
 from LungCancerSegLib.imaging.volume import Volume
 from LungCancerSegLib.pipeline.prompts import Prompt
-from LungCancerSegLib.review.aiming import Instruction
+from LungCancerSegLib.review.aiming import Instruction, repeats
 from LungCancerSegLib.review.hand_edits import BrushStroke
 from LungCancerSegLib.review.listing import Entry
 from LungCancerSegLib.review.naming import Role
@@ -30,6 +30,7 @@ from LungCancerSegLib.worker.client import Job
 
 _UNSEEN_MS = 40
 """A key that was pressed while an answer was being drawn arrives within this time."""
+_HELD_BACK = _("Nothing was changed. If you mean it, do it again.")
 _SPLIT_OFF = _("The other part is listed as a candidate of its own.")
 
 
@@ -52,13 +53,21 @@ class Target:
 
 @dataclass(eq=False)
 class _Queued:
-    """A prompt in the queue. `undone` is what redo offered before it, and `outcome` the lesions after its answer."""
+    """A prompt in the queue. `undone` is what redo offered before it, and `outcome` the lesions after its answer.
+
+    `held` is the prompt that was held back just before it, if any.
+    """
 
     target: Target
     prompt: Instruction
     undone: list["_Queued | None"] = field(default_factory=list)
+    held: "_Queued | None" = None
     outcome: tuple[Lesion, ...] | None = None
     was_retried: bool = False
+
+    @property
+    def is_confirmed(self) -> bool:
+        return bool(self.held and self.held.target.is_same(self.target) and repeats(self.prompt, self.held.prompt))
 
 
 class PromptQueue(Feature):
@@ -71,6 +80,7 @@ class PromptQueue(Feature):
         """Whether undo and redo leave the views where the user is working on the selected contour."""
         self._waiting: deque[_Queued] = deque()
         self._newest: _Queued | None = None
+        self._held: _Queued | None = None
         self._job: Job | None = None
         self._undone: list[_Queued | None] = []
         """What redo brings back, newest last: a prompt that was withdrawn, or None for a step of the history."""
@@ -102,7 +112,7 @@ class PromptQueue(Feature):
             self._runner.submit(Job(request, is_urgent=True), opened)
 
     def add(self, target: Target, prompt: Instruction) -> None:
-        self._newest, self._undone = _Queued(target, prompt, self._undone), []
+        self._newest, self._undone, self._held = _Queued(target, prompt, self._undone, self._held), [], None
         self._enqueue(self._newest)
         self._events.send()
 
@@ -117,7 +127,7 @@ class PromptQueue(Feature):
             target.key = target.key if target.entry else ""
             self._flash.hide()
             self._unseen_timer.start(_UNSEEN_MS)
-        self._newest, self._undone = None, queued.undone
+        self._newest, self._undone, self._held = None, queued.undone, queued.held
         self._remember_lesions(target.opened)
 
     def keep_selection(self) -> None:
@@ -157,7 +167,7 @@ class PromptQueue(Feature):
         """Forgets what redo can no longer bring back, and the prompts for a CT that has gone."""
         opened = self._scene.current
         if self._newest and self._newest.target.opened is not opened:
-            self._newest = None
+            self._newest = self._held = None
         is_elsewhere = any(queued and queued.target.opened is not opened for queued in self._undone)
         # A run may give a candidate's key to another lesion.
         if opened is None or is_elsewhere or self._runner.activity or opened.record.lesions is not self._undone_from:
@@ -221,7 +231,7 @@ class PromptQueue(Feature):
         try:
             if not target.opened.reload_ct():
                 raise InputError(_("The CT has changed."))
-            request = _request(target, prompt)
+            request = _request(target, prompt, self._waiting[0].is_confirmed)
         except InputError as error:
             self._drop([queued for queued in self._waiting if queued.target.is_same(target)], str(error))
             return
@@ -230,13 +240,13 @@ class PromptQueue(Feature):
             Job(request, arrived, self._failed, on_crash=self._crashed, is_urgent=True), target.opened
         )
 
-    def _arrived(self, request: jobs.Correct, ct_key: object, answer: jobs.Corrected) -> None:
+    def _arrived(self, request: jobs.Correct, ct_key: object, answer: jobs.Corrected | str) -> None:
         """Applies the answer, or asks again if the contour or the CT has been edited meanwhile."""
         queued, opened = self._waiting[0], self._waiting[0].target.opened
         self._job, notice = None, self._scene.notice  # it may have been up for only a moment
         self._unseen_timer.start(_UNSEEN_MS)
 
-        def correct(review: Review, key: str) -> None:
+        def correct(answer: jobs.Corrected, review: Review, key: str) -> None:
             review.correct(key, request.prompt, answer.with_probability, answer.model_sha256, answer.split_off)
 
         def take(_opened: OpenReview) -> None:
@@ -244,8 +254,11 @@ class PromptQueue(Feature):
             is_listed = not queued.target.key or (entry and entry.is_listed)
             if is_listed and opened.ct_key == ct_key and _same_masks(request, _request(queued.target, request.prompt)):
                 self._waiting.popleft()
-                remark = notice if answer.split_off is None or notice.tone == "error" else Notice(_SPLIT_OFF)
-                self._take(queued, answer.with_probability.mask, correct, remark)
+                if isinstance(answer, str):
+                    self._hold(queued, answer)
+                else:
+                    remark = notice if answer.split_off is None or notice.tone == "error" else Notice(_SPLIT_OFF)
+                    self._take(queued, answer.with_probability.mask, partial(correct, answer), remark)
             elif notice.tone == "error" or not self._scene.notice.text:
                 self._scene.say(notice.text, notice.tone)
 
@@ -254,6 +267,11 @@ class PromptQueue(Feature):
         finally:
             self._unseen_timer.start(_UNSEEN_MS)  # anew, as that took time
             self._send_next()
+
+    def _hold(self, queued: _Queued, reason: str) -> None:
+        self._held = queued
+        self._events.add(Changed.PROMPTS)
+        self._scene.say(f"{reason} {_HELD_BACK}", "warning")
 
     def _paint(self, stroke: BrushStroke) -> None:
         """Applies the stroke whose turn has come. It needs no model."""
@@ -312,7 +330,7 @@ class PromptQueue(Feature):
         self._send_next()
 
 
-def _request(target: Target, prompt: Prompt) -> jobs.Correct:
+def _request(target: Target, prompt: Prompt, confirmed: bool = False) -> jobs.Correct:
     review = target.opened.review
     entry = review.listed(target.key) if target.key else None
     is_node = (entry or target).role == "node"
@@ -325,6 +343,7 @@ def _request(target: Target, prompt: Prompt) -> jobs.Correct:
         entry.prompts if entry else (),
         is_node,
         tuple(other.mask for other in others if is_node and other.mask.array.any()),
+        confirmed,
     )
 
 

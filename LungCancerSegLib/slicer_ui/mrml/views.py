@@ -7,7 +7,7 @@ import slicer
 
 from LungCancerSegLib.analysis.measurements import inner_point_lps_mm
 from LungCancerSegLib.imaging.volume import Volume
-from LungCancerSegLib.review.aiming import sampled_points_lps_mm
+from LungCancerSegLib.pipeline.correction.distances import sampled_points_lps_mm
 from LungCancerSegLib.slicer_ui.mrml import layouts
 from LungCancerSegLib.slicer_ui.mrml.geometry import all_to_world_ras, to_world_ras
 from LungCancerSegLib.slicer_ui.mrml.review_node import ReviewNode
