@@ -17,11 +17,12 @@ Grade = Literal["good", "fair", "poor"]
 _COLOURS: tuple[Colour, ...] = (
     (1.0, 0.75, 0.1),
     (0.25, 0.75, 1.0),
-    (0.95, 0.45, 0.85),
     (1.0, 0.5, 0.2),
-    (0.65, 0.6, 1.0),
     (0.3, 0.9, 0.85),
+    (1.0, 0.7, 0.7),
+    (0.9, 0.95, 0.4),
 )
+"""None is violet, which marks an unsure border."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
 
     from LungCancerSegLib.analysis.contours import same_voxels
-    from LungCancerSegLib.analysis.measurements import measure, volume_cm3
+    from LungCancerSegLib.analysis.measurements import measure, short_axis_mm, volume_cm3
     from LungCancerSegLib.files.contours.conventions import is_numbered
     from LungCancerSegLib.files.contours.labelmaps import write_nifti_mask, write_seg_nrrd
     from LungCancerSegLib.files.contours.read_segments import chosen_contour, read_segments
@@ -75,7 +75,9 @@ def run(arguments: argparse.Namespace) -> int:
         write_nifti_mask(arguments.output, segment, scan)
     else:
         write_seg_nrrd(arguments.output, [segment], scan)
-    if refinement.mask.array.any():
+    if refinement.mask.array.any() and arguments.node:
+        print(f"It is typed as a lymph node, with a short axis of {short_axis_mm(refinement.mask):.0f} mm.")
+    elif refinement.mask.array.any():
         print(f"Size: {measure(refinement.mask, scan.ct, None).lengths_text}")
     else:
         print("Warning: Nothing is left of the contour.")

@@ -227,7 +227,9 @@ class Review:
         self._commit([self._stamped(self.listed(key), state="deleted") for key in keys])
 
     def name_if_accepted(self, entry: Entry) -> str:
-        return naming.free_name(entry.role, entry.name, self._taken_names(entry), self._stems(entry))
+        """Its own name if that is free. A new name also leaves the names of drafts to them."""
+        drafts = [other.name for other in self.listing.in_state("pending") if other.name not in ("", entry.name)]
+        return naming.free_name(entry.role, entry.name, [*self._taken_names(entry), *drafts], self._stems(entry))
 
     def set_role(self, key: str, role: naming.Role) -> None:
         """Sets the role. A standard name changes with it; a name of the user's own stays."""

@@ -12,9 +12,10 @@ _zones: WeakKeyDictionary[Candidate, Volume] = WeakKeyDictionary()
 
 
 def graded_candidate(listing: Listing, entry: Entry) -> Candidate | None:
-    """The candidate whose grade holds for the entry. None if it has no grade, or was changed or merged since."""
+    """The candidate whose grade holds for the entry. None if it has no grade, or was changed, merged or rejected."""
     found = listing.candidates(entry)
-    return found[0] if len(found) == 1 and found[0].grade and not (entry.is_changed or entry.adopted) else None
+    is_outdated = entry.is_changed or entry.adopted or not entry.is_kept
+    return found[0] if len(found) == 1 and found[0].grade and not is_outdated else None
 
 
 def unsure_stretches(listing: Listing, entry: Entry) -> list[Volume]:

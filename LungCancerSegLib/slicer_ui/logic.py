@@ -256,8 +256,14 @@ class LungCancerSegLogic(Feature):
             keys.extend(opened.review.accept(entry.key) for entry in opened.selected_entries)
             opened.selected = list(keys)
             opened.show_next_pending(keys[0], order)
+            if unseen:
+                text = _(
+                    "{name} is accepted. Changed slices that you have not looked at: {count}. Its strip shows them."
+                )
+                self.say(text.format(name=opened.review.listed(keys[0]).label, count=unseen), "warning")
 
         keys: list[str] = []
+        unseen = self.strip.unseen_count
         with self.events.drawn_once():
             if worked := self._decide(accept):
                 self.phases.show_next_pending(keys)

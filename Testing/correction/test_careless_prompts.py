@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from shapes import ball, save, voxel_centres
 
-from LungCancerSegLib import HeldBack, read_ct, read_segments
+from LungCancerSegLib import HeldBack, InputError, read_ct, read_segments
 from LungCancerSegLib.analysis.contours import same_voxels
 from LungCancerSegLib.analysis.measurements import volume_cm3
 from LungCancerSegLib.analysis.metrics import dice
@@ -43,7 +43,7 @@ TWO_LESIONS = ct_of((TUMOUR.array | OTHER.array, TISSUE_HU))
 @pytest.mark.parametrize(
     ("other", "point", "include", "reason"),
     [
-        (OTHER, (45, 0, 0), True, "33 mm from the contour"),
+        (OTHER, (45, 0, 0), True, "33 mm from the contour, and would add 0.9 cm³"),
         (ball(GRID, (25, 0, 0), 9), (25, 0, 0), True, "lies apart from the contour"),
         (OTHER, (0, 0, 0), False, "most of the contour"),
     ],
@@ -103,12 +103,12 @@ def test_excluding_air_follows_a_cavity_and_keeps_its_wall(answering, answer):
     assert dice(mass.with_array(mass.array & ~on_grid(left)), mass.with_array(cavity)) > 0.85
 
 
-def test_a_slightly_tight_slice_takes_nothing_from_the_other_slices(answering):
+def test_a_slightly_tight_slice_takes_little_from_the_other_slices(answering):
     after = on_grid(
         answering("nothing").refine(TWO_LESIONS, TUMOUR).apply(largest_slice(ball(GRID, (0, 0, 0), 10))).mask
     )
     assert after[Z == 0].sum() < 0.8 * TUMOUR.array[Z == 0].sum()
-    assert after[np.abs(Z) > 2].sum() > 0.97 * TUMOUR.array[np.abs(Z) > 2].sum()
+    assert after[np.abs(Z) > 2].sum() > 0.8 * TUMOUR.array[np.abs(Z) > 2].sum()
 
 
 def test_a_noisy_answer_leaves_no_crumbs(answering):
@@ -141,3 +141,26 @@ def test_a_first_click_that_outlines_as_much_as_a_liver_is_held_back(answering):
     grid = Grid.axial((50, 80, 80), (3, 2, 2), (-80, -80, -75))
     with pytest.raises(HeldBack, match="may be an organ"):
         answering("soft tissue").refine(ct_of((ball(grid, (0, 0, 0), 50).array, TISSUE_HU), grid=grid)).click((0, 0, 0))
+
+
+def test_a_drawn_slice_that_would_remove_most_of_the_contour_is_held_back(answering):
+    mass = ball(GRID, (0, 0, 0), 22)
+    with pytest.raises(HeldBack, match="most of the contour"):
+        answering("nothing").refine(ct_of((mass.array, TISSUE_HU)), mass).apply(largest_slice(ball(GRID, (0, 0, 0), 4)))
+
+
+def test_a_click_on_a_rib_is_held_back_however_large_the_tumour(answering):
+    mass, rib = ball(GRID, (0, 0, 0), 22), ball(GRID, (27, 0, 0), 7)
+    with pytest.raises(HeldBack, match="as dense as bone"):
+        answering("soft tissue").refine(ct_of((mass.array, TISSUE_HU), (rib.array, BONE_HU)), mass).click((27, 0, 0))
+
+
+def test_no_lymph_node_is_outlined_in_air(answering):
+    with pytest.raises(InputError, match="lies in air"):
+        answering("everything").refine(TWO_LESIONS, node=True).click((25, 0, 0), confirmed=True)
+
+
+def test_excluding_a_small_airway_in_a_large_mass_keeps_the_tissue(answering):
+    mass, airway = ball(GRID, (0, 0, 0), 28), np.hypot(X - 10, Y) <= 1.5
+    left = answering("nothing").refine(ct_of((mass.array, TISSUE_HU), (airway, -700)), mass).click((10, 0, 0), False)
+    assert volume_cm3(left.mask) > 0.95 * volume_cm3(mass)

@@ -5,6 +5,7 @@ import json
 import pytest
 import slicer
 from driving import nodes
+from driving.mouse import ViewMouse
 from standin.scripted_model import LARGE, SMALL, ball
 
 from LungCancerSegLib.errors import InputError
@@ -92,3 +93,34 @@ def test_scrolling_counts_as_review_time_but_not_in_another_module_and_a_saved_s
     user.return_to_panel()
     user.save_and_reopen(tmp_path / "case.mrb")
     assert 80 <= user.opened.listing.image.active_s < 105  # the reopened review runs on the real clock
+
+
+def test_the_list_follows_a_correction_while_the_tool_is_in_hand(reviewer, tmp_path):
+    reviewer.click("accept")
+    reviewer.click("export", tmp_path)
+    assert len(reviewer.rows("concerns")) == 1
+    reviewer.press("C")
+    ViewMouse(reviewer).click(LARGE)
+    ViewMouse(reviewer).click((37.5, 6.0, -9.0))
+    assert reviewer.logic.tools.tool
+    assert any("GTVp draft" in row[0] for row in reviewer.rows("concerns"))
+
+
+def test_an_undone_decision_is_named_and_outdates_the_export(reviewer, tmp_path):
+    reviewer.click("accept")
+    reviewer.click("reject")
+    reviewer.click("export", tmp_path)
+    reviewer.press("Z")
+    assert reviewer.text("notice") == "Candidate 2 is pending again."
+    reviewer.click("nodeRole")
+    reviewer.click("accept")
+    assert "changed since the last export" in reviewer.text("nextStep")
+
+
+def test_a_draft_keeps_its_name_when_another_contour_is_accepted(reviewer):
+    reviewer.click("accept")
+    review, (first, second) = reviewer.opened.review, reviewer.opened.listing.listed
+    reviewer.act(lambda: reviewer.logic.select([first.key]))
+    reviewer.act(lambda: reviewer.logic.set_threshold(60))
+    assert review.listed(first.key).label == "GTVp draft"
+    assert review.name_if_accepted(second) == "GTVp2"

@@ -85,7 +85,9 @@ class TrainingJob:
         with budget.stage(task.name) as limits:
             limits = replace(limits, budget_s=self.compute.from_first(limits.budget_s))
             if limits.budget_s <= 0 and not checkpoint_file(self.folder, task).is_file():
-                raise InputError(f"The time was used up before '{task.name}' could be trained. Raise --minutes.")
+                raise InputError(
+                    f"The time was used up before '{task.name}' could be trained. Raise --minutes: try double."
+                )
             self.states[task.name] = fit(task, self.compute, self.folder, limits, self.seed)
         budget.took_at_least(task.name, self.states[task.name].seconds)
 

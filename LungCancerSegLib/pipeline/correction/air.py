@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from LungCancerSegLib.networks.guidance import PointMarks
 from LungCancerSegLib.pipeline.correction.proposing import Proposal, parts_touching
 
-_AIR_HU, _LEAST_CONTRAST_HU = -600, 250
+_AIR_HU, _LEAST_CONTRAST_HU = -500, 250
 _ALIKE_HU = 120
 """What is denser than the prompted air by more than this may be ground glass, and is not followed."""
 _HU_A_LOGIT = 100
@@ -14,14 +13,16 @@ _THINNEST_MM = 3.0
 """Half the width of the thinnest lung that is followed. A doctor's contour often has a thinner rim of it."""
 _NECK = 0.7
 """In depths of the air at the prompt: where it is shallower, it ends."""
-_BULK = np.ones((1, 5, 5), bool)
-"""Tissue that this does not fit into is a vessel or a strand, and may go with the air round it."""
+_BULK_MM = 6.0
+"""Tissue that is thinner than this is a vessel or a strand, and may go with the air round it."""
 
 
-def following_air(proposal: Proposal, mark: PointMarks) -> np.ndarray:
-    """An exclusion's logits. If it lies on air, that goes as far as it reaches, and the tissue beside it stays."""
+def following_air(proposal: Proposal, air_hu: float) -> np.ndarray:
+    """An exclusion's logits. If it lies on air, that goes as far as it reaches, and the tissue beside it stays.
+
+    `air_hu` is the densest of the prompt's voxels in the scan, as the window blurs a small airway away.
+    """
     hu, logits, contour = proposal.hu, proposal.logits, proposal.guidance.contour
-    air_hu = float(ndimage.map_coordinates(hu, mark.voxels.T, order=1, mode="nearest").max())
     if air_hu > _AIR_HU or not contour.any():
         return logits
     tissue_hu = float(np.percentile(hu[contour], 90))
@@ -35,8 +36,9 @@ def following_air(proposal: Proposal, mark: PointMarks) -> np.ndarray:
         return np.asarray(np.where(with_wall, by_density, np.abs(logits)) * np.where(contour, 1, -1))
     alike = air & (ndimage.uniform_filter(hu, (1, 3, 3)) < air_hu + _ALIKE_HU)
     pocket = air & _as_far_as_a_neck(alike, at_prompt, proposal.guidance.spacing_mm)
-    bulk = ndimage.binary_opening(contour & (by_density > 0), _BULK)
-    logits = np.where(parts_touching(bulk, logits > 0), np.maximum(logits, by_density), logits)
+    side = max(1, round(_BULK_MM / proposal.guidance.spacing_mm[2]))
+    bulk = ndimage.binary_opening(contour & (by_density > 0), np.ones((1, side, side), bool))
+    logits = np.where(bulk, np.maximum(logits, by_density), logits)
     return np.where(pocket, np.minimum(logits, by_density), logits)
 
 

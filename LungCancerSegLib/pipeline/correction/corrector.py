@@ -109,8 +109,6 @@ class Corrector:
         included = None if isinstance(given.newest, Points) and not given.newest.include else given.prompted_voxels
         if included is not None:
             _require_allowed(given, history, avoid)
-            if not confirmed and isinstance(prompt, Click | Stroke | DrawnSlice):
-                hold_if_distant(prompt, given.mask, node)
         whole = (propose_node if node else propose)(given, self._member, self._predict)
         proposal = restrained(whole, given)
         change = Change(proposal, given.newest)
@@ -119,10 +117,13 @@ class Corrector:
         canvas = Canvas(given.ct.grid, given.mask, reached, earlier, avoid)
         canvas.impose(given.newest)
         change.apply(canvas)
-        if not confirmed and isinstance(given.newest, Points) and not (node and is_outlined_from_image(given.newest)):
+        if not confirmed and isinstance(prompt, Click | Stroke | DrawnSlice):
             before_cm3, after_cm3 = volume_cm3(given.mask), volume_cm3(canvas.volume(canvas.contour))
-            # That the network would have run through bone speaks against the rest of its answer too.
-            hold_if_unlikely(whole if given.newest.include else proposal, before_cm3, abs(after_cm3 - before_cm3))
+            if included is not None:
+                hold_if_distant(prompt, given.mask, node, max(after_cm3 - before_cm3, 0))
+            if not (node and is_outlined_from_image(given.newest)):
+                # That the network would have run through bone speaks against the rest of its answer too.
+                hold_if_unlikely(proposal if included is None else whole, given, before_cm3, after_cm3)
         return canvas, proposal
 
     def _predict(self, hu: np.ndarray, guidance: Guidance) -> np.ndarray:

@@ -13,15 +13,15 @@ from LungCancerSegLib.pipeline.correction.distances import (
     gap_mm,
     sampled_points_lps_mm,
 )
-from LungCancerSegLib.pipeline.correction.proposing import Proposal
-from LungCancerSegLib.pipeline.correction.tissues import fat_and_bone_share
+from LungCancerSegLib.pipeline.correction.proposing import CorrectionInput, Proposal
+from LungCancerSegLib.pipeline.correction.tissues import BONE_HU, fat_and_bone_share
 from LungCancerSegLib.pipeline.prompts import Click, DrawnSlice, Stroke
 
 LARGE_CM3 = 10.0
 """A change above this is large, whatever the contour's size."""
 
 _LARGE_SHARE, _NEGLIGIBLE_CM3 = 0.15, 0.3
-"""Of the contour. A smaller change is never held back, unless it is above `LARGE_CM3`."""
+"""Of the contour. A smaller change is large only above `LARGE_CM3`. A negligible one is never held back."""
 _MOST_FAT_AND_BONE = 0.15
 _LEAST_CONTACT = 0.2
 """Of an added part's surface. With less against the contour, it is a structure of its own."""
@@ -30,40 +30,53 @@ _GAP_HU = 400
 _MOST_GESTURES, _AIM_MM = 10, 2.0
 """A gesture's size is the ball from it to the contour's border, and a little farther."""
 _LARGEST_STEP_CM3 = 40.0
-_LARGEST_NEW_CM3, _LARGEST_UNSURE_CM3, _SURE_LOGIT = 300.0, 100.0, 2.6
-"""The heart and the liver look like a mass. The network is mostly less sure of them."""
+_LEAST_LOGIT_ABOVE_CM3 = {LARGE_CM3: 2.1, 100.0: 2.6, 300.0: np.inf}
+"""How sure the network must be of a new contour. The aorta and the heart look like masses, but score less."""
 _LINE_SAMPLES = 20
 
 
-def hold_if_distant(prompt: Click | Stroke | DrawnSlice, mask: Volume, node: bool) -> None:
+def hold_if_distant(prompt: Click | Stroke | DrawnSlice, mask: Volume, node: bool, change_cm3: float) -> None:
     """Raises HeldBack if the prompt, which includes, is on another lesion than the mask."""
     distance_mm = gap_mm(covered_points_lps_mm(prompt), sampled_points_lps_mm(mask))
     if (NODE_GAP_MM if node else FARTHEST_MM) < distance_mm < np.inf:
-        raise HeldBack(f"That lies {distance_mm:.0f} mm from the contour. Another lesion needs a contour of its own.")
+        raise HeldBack(
+            f"That lies {distance_mm:.0f} mm from the contour, and would add {_size(change_cm3)}. "
+            "Another lesion needs a contour of its own."
+        )
 
 
-def hold_if_unlikely(proposal: Proposal, before_cm3: float, change_cm3: float) -> None:
-    """Raises HeldBack if a click or a stroke would make a large change that it hardly asks for."""
-    mark = proposal.guidance.marks[-1]
-    assert isinstance(mark, PointMarks)
-    is_large = change_cm3 > LARGE_CM3 or (before_cm3 and change_cm3 > max(_LARGE_SHARE * before_cm3, _NEGLIGIBLE_CM3))
-    if is_large and proposal.change.any() and (doubt := _doubt(proposal, mark, before_cm3, change_cm3)):
-        size = f"{change_cm3:.{0 if change_cm3 > LARGE_CM3 else 1}f} cm³"
-        raise HeldBack(f"That would {'add' if mark.include else 'remove'} {size}, {doubt}.")
+def hold_if_unlikely(proposal: Proposal, given: CorrectionInput, before_cm3: float, after_cm3: float) -> None:
+    """Raises HeldBack if the prompt would make a change that it hardly asks for."""
+    mark, change_cm3 = proposal.guidance.marks[-1], abs(after_cm3 - before_cm3)
+    if change_cm3 <= _NEGLIGIBLE_CM3 or not proposal.change.any():
+        return
+    doubt = ""
+    if after_cm3 < before_cm3 / 2:
+        doubt = "which is most of the contour"
+    elif isinstance(mark, PointMarks):
+        if change_cm3 > LARGE_CM3 or 0 < _LARGE_SHARE * before_cm3 < change_cm3:
+            doubt = _doubt(proposal, mark, before_cm3, change_cm3)
+        if not doubt and mark.include and before_cm3 and given.prompted_hu.min() > BONE_HU:
+            doubt = "at a point that is as dense as bone"
+    if doubt:
+        raise HeldBack(f"That would {'add' if after_cm3 > before_cm3 else 'remove'} {_size(change_cm3)}, {doubt}.")
+
+
+def _size(volume_cm3: float) -> str:
+    return f"{volume_cm3:.{0 if volume_cm3 > LARGE_CM3 else 1}f} cm³"
 
 
 def _doubt(proposal: Proposal, mark: PointMarks, before_cm3: float, change_cm3: float) -> str:
     """Why the change is unlikely to be meant. Empty if nothing speaks against it."""
     guidance, change = proposal.guidance, proposal.change
     if mark.include and runs_across_fat_or_bone(proposal.hu, change):
-        return "across fat or bone"
+        return "across fat or bone" + ("" if before_cm3 else ". If this is a lymph node, outline it as one")
     if proposal.border_mm is None:
-        is_unsure = np.abs(proposal.logits[change]).mean() < _SURE_LOGIT
-        return "which may be an organ" if change_cm3 > (_LARGEST_UNSURE_CM3 if is_unsure else _LARGEST_NEW_CM3) else ""
+        logit = np.abs(proposal.logits[change]).mean()
+        is_unsure = any(change_cm3 > size_cm3 and logit < least for size_cm3, least in _LEAST_LOGIT_ABOVE_CM3.items())
+        return "which may be an organ or a vessel" if is_unsure else ""
     if mark.include and _lies_apart(proposal, mark):
         return "which lies apart from the contour"
-    if not mark.include and change_cm3 > before_cm3 / 2:
-        return "which is most of the contour"
     if change_cm3 <= LARGE_CM3:
         return ""
     if mark.include and change_cm3 > min(before_cm3, _LARGEST_STEP_CM3):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from LungCancerSegLib.errors import InputError
 from LungCancerSegLib.imaging.boxes import box_of_voxels
 from LungCancerSegLib.imaging.smoothing import blurred
 from LungCancerSegLib.networks.guidance import Guidance, PointMarks
@@ -22,6 +23,7 @@ from LungCancerSegLib.pipeline.correction.proposing import (
 NODE_REACH_MM = 20.0
 """One prompt adds nothing to a node that is farther from it than this."""
 
+_NO_NODE_BELOW_HU = -400
 _DENOISING_MM = 2.0
 _SOFT_TISSUE_HU = (0.0, 130.0)
 _AIR_HU, _FAT_SEARCH_MM = -150.0, 12.0
@@ -39,6 +41,8 @@ def is_outlined_from_image(prompt: Constraint) -> bool:
 
 def propose_node(given: CorrectionInput, member: NetworkSpec, predict: Predictor) -> Proposal:
     """Proposes a change to a node. The image outlines what is included; the corrector answers other prompts."""
+    if is_outlined_from_image(given.newest) and given.prompted_hu.max() < _NO_NODE_BELOW_HU:
+        raise InputError("That lies in air, so no lymph node was outlined. Point at the middle of the node.")
     prompted, spacing_mm = given.prompted_voxels, given.ct.grid.spacing_mm
     side_mm = (np.ptp(prompted, axis=0) * spacing_mm).max() + 2.4 * NODE_REACH_MM
     zoom = framing(box_of_voxels(prompted), side_mm, spacing_mm, member)

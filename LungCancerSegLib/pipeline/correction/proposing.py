@@ -89,6 +89,10 @@ class CorrectionInput:
     def prompted_voxels(self) -> np.ndarray:
         return self.newest.voxels if isinstance(self.newest, Points) else interior(self.newest, self.ct.grid)
 
+    @property
+    def prompted_hu(self) -> np.ndarray:
+        return np.asarray(self.ct.array[*self.prompted_voxels.T])
+
     @cached_property
     def in_effect(self) -> list[Points | DrawnPlane]:
         return [*filter(None, (_still_in_effect(constraint, self) for constraint in self.earlier))]

@@ -15,7 +15,9 @@ _INCLUSION_LOGIT = 0.2
 """The network's answers to inclusions are a little tight, and too little is the worse error."""
 _SETTLED_LOGIT = 2.0
 _DRAWING_ERROR_MM = 3.0
-"""A drawn slice that is tighter than the contour by no more than this says nothing about the other slices."""
+"""A drawn slice that is tighter than the contour by no more than this says little about the other slices."""
+_MOST_TRIMMED = 0.15
+"""The share of the contour that such a slice may take all the same, where the network is surest."""
 _DRAWN_REACH = 3.0
 """A part that a drawn slice clearly leaves out may go from other slices too, for so many times its thickness."""
 _MOST_GAIN_IF_TIGHT = 0.3
@@ -28,17 +30,27 @@ def restrained(proposal: Proposal, given: CorrectionInput) -> Proposal:
     guidance, logits = proposal.guidance, proposal.logits
     mark, contour = guidance.marks[-1], guidance.contour
     if isinstance(mark, PlaneMark):
-        logits = np.where(_kept_despite(mark, proposal), np.maximum(logits, _SETTLED_LOGIT), logits)
+        logits = np.where(
+            _all_but_the_surest(_kept_despite(mark, proposal), proposal), np.maximum(logits, _SETTLED_LOGIT), logits
+        )
     elif mark.include:
         logits = logits + _INCLUSION_LOGIT
     else:
-        logits = following_air(proposal, mark)
+        logits = following_air(proposal, float(given.prompted_hu.max()))
     change = accepted_change(guidance, logits > 0)
     if (added := change & ~contour).any():
         barred = barred_from_growth(given.ct, proposal.zoom, proposal.hu, added, contour, given.prompted_voxels)
         logits = np.where(barred, np.minimum(logits, -_SETTLED_LOGIT), logits)
         change = accepted_change(guidance, logits > 0) if barred[added].any() else change
     return replace(proposal, logits=logits, change=change)
+
+
+def _all_but_the_surest(kept: np.ndarray, proposal: Proposal) -> np.ndarray:
+    """`kept`, without the small part of the contour that the network most wants to remove."""
+    contour = proposal.guidance.contour
+    unwanted = proposal.logits[kept & contour & proposal.change]
+    most = int(_MOST_TRIMMED * np.count_nonzero(contour))
+    return np.asarray(kept & (proposal.logits >= (np.partition(unwanted, most)[most] if len(unwanted) > most else 0)))
 
 
 def _kept_despite(mark: PlaneMark, proposal: Proposal) -> np.ndarray:

@@ -9,7 +9,7 @@ from LungCancerSegLib.imaging.volume import Volume, nonzero_box
 from LungCancerSegLib.pipeline.correction.zoom import Zoom
 
 _FAT_HU, _LUNG_BORDER_HU = (-150, -30), -250
-_BONE_HU = 200
+BONE_HU = 200
 """Dense contrast counts as bone, and no tumour is as dense."""
 _ROOM_AIR_HU, _TISSUE_HU = -900, -400
 _CALCIFICATION_SHARE = 0.7
@@ -19,7 +19,7 @@ _CALCIFICATION_SHARE = 0.7
 def fat_and_bone_share(hu: np.ndarray, part: np.ndarray) -> float:
     """The share of the part that is fat or bone. Beside the lung, a blurred border only looks like fat."""
     is_fat = (hu > _FAT_HU[0]) & (hu < _FAT_HU[1]) & ndimage.minimum_filter(hu > _LUNG_BORDER_HU, 3)
-    return float((is_fat | (hu > _BONE_HU))[part].mean())
+    return float((is_fat | (hu > BONE_HU))[part].mean())
 
 
 def barred_from_growth(
@@ -38,7 +38,7 @@ def _bone_and_beyond(
     hu: np.ndarray, added: np.ndarray, contour: np.ndarray, prompted: np.ndarray, spacing_mm: np.ndarray
 ) -> np.ndarray:
     """Bone, and the added voxels that it hides from the nearest of the `prompted` voxels [point, axis]."""
-    parts, count = ndimage.label(hu > _BONE_HU)
+    parts, count = ndimage.label(hu > BONE_HU)
     if not count:
         return np.zeros_like(added)
     within = np.bincount(parts[added | contour], minlength=count + 1)

@@ -19,6 +19,11 @@ from LungCancerSegLib.slicer_ui.state.open_review import OpenReview
 from LungCancerSegLib.slicer_ui.state.scene_watcher import Notice
 
 _SHOWN_MS = 2000
+_STATE_AGAIN = {
+    "pending": _("{name} is pending again."),
+    "accepted": _("{name} is accepted again."),
+    "rejected": _("{name} is rejected again."),
+}
 _LARGE_GROWTH_CM3 = 10
 """The user is warned of a correction that adds more than this, if it also doubles the contour."""
 
@@ -71,8 +76,13 @@ class ChangeFlash(Feature):
             self._scene.say(self._sizes)
 
     def show_undo_or_redo(self, opened: OpenReview, before: Record, key: str) -> None:
-        if opened.listing.image_key in before.images and (sizes := self._tint(opened, before, key)):
+        if opened.listing.image_key not in before.images:
+            return
+        old, new = Listing.of(before, opened.listing.image_key).entry(key), opened.listing.entry(key)
+        if sizes := self._tint(opened, before, key):
             self._scene.say(sizes)
+        elif old and new and old.state != new.state and new.state in _STATE_AGAIN:
+            self._scene.say(_STATE_AGAIN[new.state].format(name=new.label))
 
     def hide(self) -> None:
         self._timer.stop()
@@ -102,7 +112,7 @@ class ChangeFlash(Feature):
 
 def _correction_warning(before: Entry, after: Entry, warns_of_growth: bool) -> str:
     """What a correction has done that one slice does not show. Empty if there is nothing to tell."""
-    lines = [_("{name} is pending again.").format(name=before.label)] if before.state != after.state else []
+    lines = [_STATE_AGAIN["pending"].format(name=before.label)] if before.state != after.state else []
     old_cm3, new_cm3 = before.measurements.volume_cm3, after.measurements.volume_cm3
     if warns_of_growth and old_cm3 and new_cm3 - old_cm3 > max(old_cm3, _LARGE_GROWTH_CM3):
         growth = _("{name} grew from {old:.1f} to {new:.1f} cm³. Look through its slices, or undo (Ctrl+Z).")

@@ -135,6 +135,8 @@ class MouseTools(Feature):
     def end_tool(self) -> None:
         """Ends the use of the tool. Prompts that were made are still answered."""
         if self.tool or self._new:
+            if self._offered:
+                self._scene.say("")
             self.tool = self._opened = self._new = self._before = self._offered = None
             self._queue.keeps_views_still = False
             self._mouse.give_back()

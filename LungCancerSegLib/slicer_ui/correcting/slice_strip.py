@@ -71,6 +71,13 @@ class SliceStrip(Feature):
     def is_hovered(self) -> bool:
         return bool(self._area and self._area.is_hovered)
 
+    @property
+    def unseen_count(self) -> int:
+        """How many slices of the selected contour have changed since they were on the screen."""
+        if self._is_shown:
+            self._look()
+        return len(self.marks.unseen) if self.marks else 0
+
     def enter(self) -> None:
         if not self._is_shown and slicer.app.layoutManager():
             self._is_shown = True

@@ -1,6 +1,6 @@
 """Lines, patches, labels and tinted voxels over the slice views. They are no nodes, so no scene is saved with them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -69,6 +69,14 @@ Shape = Line | Patch | Label | Tint
 def circle(centre_pixels: np.ndarray, radius_pixels: float) -> np.ndarray:
     angles = np.linspace(0, 2 * np.pi, 49)
     return np.asarray(centre_pixels + radius_pixels * np.transpose([np.cos(angles), np.sin(angles)]))
+
+
+def ball_outline(view: SliceView, centre_ras: np.ndarray, radius_mm: float, colour: Rgb) -> Iterator[Line]:
+    """The ring in which the view cuts a ball, if it does."""
+    plane = view.plane
+    squared_mm = radius_mm**2 - float(plane.heights_mm(centre_ras)) ** 2
+    if squared_mm > 0:
+        yield Line(circle(plane.to_pixels(centre_ras), squared_mm**0.5 / plane.pixel_mm), colour)
 
 
 def text_width_pixels(text: str, view: SliceView) -> int:

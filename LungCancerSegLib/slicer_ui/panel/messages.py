@@ -41,7 +41,8 @@ class MessageBox(Section):
         widgets.show_banner(self._notice, notice.text, notice.tone)
         widgets.show_banner(self._hint, logic.tools.hint, "plain")
         widgets.show_banner(self._warnings, "\n".join(_warnings(opened)) if opened else "", "warning")
-        is_occupied = activity or logic.tools.hint or logic.concerns or notice.tone == "error"
+        is_full = notice.tone == "error" or (notice.text and self._warnings.text)
+        is_occupied = activity or logic.tools.hint or logic.concerns or is_full
         self._next.text = "" if is_occupied else self._next_step(opened)
         self._next.visible = bool(self._next.text)
         self._progress_row.visible = activity is not None
@@ -69,7 +70,10 @@ class MessageBox(Section):
         if logic.phases.to_carry and not opened.record.igtvs:
             return _("This is a 4D-CT. Under Motion, carry the contour to all phases to make its IGTV.")
         if result.listing.is_decided:
-            return "" if logic.export.why_not() else _("Ready to export.")
+            ready = (
+                _("This has changed since the last export. Export again.") if result.exported else _("Ready to export.")
+            )
+            return "" if logic.export.why_not() else ready
         return _("Add a tumour that you see, or press No tumour.") if opened.listing.runs else ""
 
 

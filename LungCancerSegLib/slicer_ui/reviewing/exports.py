@@ -106,7 +106,7 @@ class Exports(Feature):
     def _check_again_if_due(self) -> None:
         """Checks a changed review again, so that each concern leaves the list when it has been put right."""
         check = self._check
-        if self._session.is_interactive():
+        if self._session.is_correcting() or self._session.is_playing():
             return
         if check is None or not check.opened.is_linked_with(self._scene.current) or not check.concerns:
             self._check = None

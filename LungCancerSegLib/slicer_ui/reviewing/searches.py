@@ -13,7 +13,7 @@ from LungCancerSegLib.pipeline.prompts import Click
 from LungCancerSegLib.pipeline.result import Result
 from LungCancerSegLib.slicer_ui.mrml import views
 from LungCancerSegLib.slicer_ui.mrml.geometry import to_world_ras
-from LungCancerSegLib.slicer_ui.mrml.overlay import Line, Overlay, circle
+from LungCancerSegLib.slicer_ui.mrml.overlay import Line, Overlay, ball_outline
 from LungCancerSegLib.slicer_ui.mrml.slice_view import SliceView
 from LungCancerSegLib.slicer_ui.state import settings
 from LungCancerSegLib.slicer_ui.state.actions import Feature, Session, action, open_review
@@ -132,7 +132,4 @@ class UnlikelyRing(Feature):
         return opened and (opened.record.lesions, list(opened.selected), to_world_ras(opened.ct_node, (0, 0, 0)))
 
     def _ring_in(self, view: SliceView) -> Iterator[Line]:
-        plane = view.plane
-        squared_mm = self._radius_mm**2 - float(plane.heights_mm(self._centre_ras)) ** 2
-        if squared_mm > 0:
-            yield Line(circle(plane.to_pixels(self._centre_ras), squared_mm**0.5 / plane.pixel_mm), RING)
+        return ball_outline(view, self._centre_ras, self._radius_mm, RING)
