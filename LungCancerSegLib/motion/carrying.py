@@ -28,7 +28,9 @@ _STRAY_COST = 0.1
 _LEAST_SIMILARITY = 0.92
 _FEWEST_TO_COMPARE = 4
 _DISTORTED_TIMES, _DISTORTED_BY = 2.0, 0.03
-_DISTORTED = Caution("distorted", "The tumour looks unlike itself on the other phases. Look for a sorting artefact.")
+_DISTORTED = Caution(
+    "distorted", "The tumour looks unlike itself on the other phases. Look for a sorting artefact or a slip."
+)
 _LEAST_CONTRAST_HU = 80
 _MOST_OUTSIDE = 0.02
 _POOR_MATCH = Caution("poor_match", "The images match poorly here, so the contour may be wrong. Check it.")

@@ -166,5 +166,5 @@ def _motion_concerns(tumours: Mapping[str, Segment], scan: Scan, beside: Sequenc
     targets = {*map(target_of, tumours.values()), *map(named_target, beside)}
     if tumours and scan.series and scan.series.is_breathing_phase and not targets & {"IGTV", "ITV"}:
         names = ", ".join(each.name for each in tumours.values())
-        text = f"This CT is one phase of a breath, and there is no IGTV, so the motion of {names} is not covered."
+        text = f"This CT is one phase of a breath, and no IGTV is accepted, so the motion of {names} is not covered."
         yield concern_at(next(iter(tumours.values())).mask, "one_phase", text, list(tumours))

@@ -13,14 +13,15 @@ _FEWEST_LINES, _MOST_LINES = 3, 8
 
 
 class MessageBox(Section):
-    """Its size depends only on the window's. What does not fit can be scrolled to, and the newest is on top."""
+    """Its size depends only on the window's. What does not fit can be scrolled to, so hints come after warnings."""
 
     def __init__(self, panel: PanelContext) -> None:
         super().__init__(panel, ANYTHING)
-        self._notice, self._hint, self._warnings = map(panel.steps.message, ("notice", "hint", "warnings"))
+        self._notice, self._warnings = map(panel.steps.message, ("notice", "warnings"))
+        self._hint = widgets.small(widgets.paragraph("hint"))
         self._next = panel.theme.quiet(widgets.small(widgets.paragraph("nextStep")))
         self._next.margin = 4
-        self._area = widgets.scrolled("messages", panel.steps.messages, self._next)
+        self._area = widgets.scrolled("messages", panel.steps.messages, self._hint, self._next)
         self._area.widget().layout().setSpacing(0)
         self._progress = qt.QProgressBar()
         self._progress.objectName = "progress"
@@ -69,6 +70,8 @@ class MessageBox(Section):
             return _("Look at the contour on every slice. Correct it if needed, then accept or reject it.")
         if logic.phases.to_carry and not opened.record.igtvs:
             return _("This is a 4D-CT. Under Motion, carry the contour to all phases to make its IGTV.")
+        if result.listing.is_decided and result.listing.image.is_computed:
+            return _("Under Motion, set “Export on” to the series that you plan on.")
         if result.listing.is_decided:
             ready = (
                 _("This has changed since the last export. Export again.") if result.exported else _("Ready to export.")
