@@ -117,7 +117,7 @@ def _flags(volumes: np.ndarray, index: int, stray_mm: float | None) -> Iterator[
         size = f"{abs(share) * 100:.0f} % {'larger' if share > 0 else 'smaller'}"
         yield Caution("odd_volume", f"The volume is {size} than on most phases. Look for a sorting artefact or a slip.")
     if stray_mm:
-        text = f"The centre lies {stray_mm:.0f} mm off the path of the other phases. Look for a sorting artefact or a slip."
+        text = f"The centre lies {stray_mm:.0f} mm off the other phases' path. Look for a sorting artefact or a slip."
         yield Caution("odd_position", text)
 
 

@@ -172,7 +172,11 @@ def test_the_report_and_the_igtv_show_the_known_motion(planned):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "series", "chosen", "warned"),
-    [("itv", "average", [], []), ("itv", "25%", ["--series", "25%"], []), ("gtv-75", "75%", [], ["there is no IGTV"])],
+    [
+        ("itv", "average", [], []),
+        ("itv", "25%", ["--series", "25%"], []),
+        ("gtv-75", "75%", [], ["no IGTV is accepted"]),
+    ],
 )
 def test_contours_export_onto_their_series_as_unreviewed(planned, tmp_path, capsys, file, series, chosen, warned):
     folder, _ = planned
