@@ -193,7 +193,7 @@ def test_a_double_click_leaves_no_dab_and_takes_nothing_else_back(reviewer, mous
 def test_a_stroke_is_aimed_as_a_click_is(reviewer, mouse):
     logic, lesions = reviewer.logic, reviewer.opened.record.lesions
     mouse.click((-30, 35, -30))
-    assert "use Add" in logic.notice.text
+    assert "Do it again to begin a new contour" in logic.notice.text
     mouse.click(SMALL)
     assert (selected(reviewer).key, reviewer.opened.record.lesions) == ("Candidate_2", lesions)
     logic.reject()
@@ -203,6 +203,16 @@ def test_a_stroke_is_aimed_as_a_click_is(reviewer, mouse):
     assert (logic.smooth(), logic.fill_holes()) == (False, False)
     mouse.click(SMALL)
     assert [entry.state for entry in logic.candidates] == ["pending", "rejected", "pending"]
+
+
+def test_a_distant_stroke_that_is_repeated_begins_a_contour(reviewer, mouse):
+    before = [entry.mask for entry in reviewer.logic.candidates]
+    for _ in range(2):
+        reviewer.pause()
+        mouse.click((-30, 35, -30))
+    *earlier, added = reviewer.logic.candidates
+    assert all(entry.mask is mask for entry, mask in zip(earlier, before, strict=True))
+    assert (added.key, reviewer.opened.listing.origin(added)) == (selected(reviewer).key, "hand")
 
 
 def test_a_contour_is_begun_by_hand_in_one_step(reviewer):
@@ -256,7 +266,7 @@ def test_every_kind_of_correction_shows_what_it_did(reviewer):
     assert float(logic.notice.text.split()[0]) == pytest.approx(grown_cm3, rel=0.05)
     logic.accept()
     logic.undo()
-    assert logic.notice.text == ""
+    assert logic.notice.text == "Candidate 1 is pending again."
 
 
 def test_the_tint_goes_after_a_moment_and_stays_off_another_ct(reviewer, mouse, monkeypatch):

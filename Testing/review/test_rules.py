@@ -52,12 +52,12 @@ def test_a_name_that_is_invalid_or_taken_is_refused(review, name):
         review.set_name(TWO, name)
 
 
-def test_a_name_that_was_given_away_meanwhile_is_not_used_twice(review):
+def test_a_draft_gets_its_name_back_after_another_contour_is_accepted(review):
     review.accept(ONE)
     review.set_threshold(ONE, 60)
     review.accept(TWO)
     review.accept(ONE)
-    assert labels(review) == [("GTVp2", "accepted"), ("GTVp", "accepted")]
+    assert labels(review) == [("GTVp", "accepted"), ("GTVp2", "accepted")]
 
 
 def test_provenance_tells_an_untouched_contour_from_a_changed_one(review):
