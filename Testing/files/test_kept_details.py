@@ -113,7 +113,7 @@ def test_joined_contours_keep_every_warning_and_the_widest_target():
 @pytest.mark.parametrize("output", ["b.seg.nrrd", "b.nii"])
 def test_refine_keeps_them(scan, command, tmp_path, output):
     write_segments(tmp_path / "a.seg.nrrd", [replace(IGTV, provenance="accepted")], scan)
-    start = ("--start", tmp_path / "a.seg.nrrd", "--exclude", *np.add(CENTRE, (5, 0, 0)))
+    start = ("--start", tmp_path / "a.seg.nrrd", "--exclude", *np.add(CENTRE, (5, 0, 0)), "--confirm")
     status, said, _ = command("refine", tmp_path / "ct", *start, "-o", tmp_path / output)
     (back,) = read_segments(tmp_path / output, scan)
     assert (status, str(IGTV.warnings[0]) in said, back.provenance) == (0, True, "reworked")

@@ -102,7 +102,7 @@ def limited():
     """A ball of 20 mm radius, limited to about 11. The corrector adds all within 6 mm of a click."""
     scan, corrector = Scan(small_chest()), ScriptedCorrector()
     start = Segment("GTV", ball(LARGE, 20))
-    refinement = Refinement(lambda *given, confirmed: corrector.correct(scan.ct, *given, False, ()), start, scan)
+    refinement = Refinement(lambda *given, **how: corrector.correct(scan.ct, *given, False, (), **how), start, scan)
     correction = refinement.limit_to_uptake(PetScan(SPOT))
     assert distances_mm(refinement.mask, LARGE).max() < RADIUS_AT_40_MM + 0.1
     assert same_voxels(correction.probability.with_array(correction.probability.array > 0.02), refinement.mask)
@@ -117,7 +117,7 @@ def test_a_later_click_does_not_bring_back_what_the_limit_removed(limited):
 
 def test_a_click_in_what_the_limit_removed_brings_that_part_back(limited):
     before = limited.mask
-    limited.click(np.add(LARGE, (13.5, 0, 0)))
+    limited.click(np.add(LARGE, (13.5, 0, 0)), confirmed=True)
     added = resample(limited.mask, GRID, "nearest").array & ~resample(before, GRID, "nearest").array
     assert volume_cm3(Volume(added, GRID)) > 0.5
     assert distances_mm(Volume(added, GRID), np.add(LARGE, (13.5, 0, 0))).max() < 8

@@ -77,7 +77,7 @@ def test_on_a_turned_or_tilted_scan_a_contour_is_followed_and_never_extruded(deg
     grid.affine[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() @ grid.affine[:3, :3]
     grid.affine[:3, 3] -= grid.corners_lps_mm.mean(axis=0)
     tumour, model = ball(grid, (0, 0, 0), 22), with_settings("click", box_mm=32)
-    ct = Volume(np.where(tumour.array, 900, -850).astype(np.int16), grid)
+    ct = Volume(np.where(tumour.array, 190, -850).astype(np.int16), grid)
     (candidate,) = Segmenter(model, Scripted(0.9, 0.9)).segment_at(ct, (0, 0, 0)).candidates
     assert dice(candidate.mask, tumour) > 0.97
 
