@@ -64,7 +64,7 @@ class ContourList(Section):
         self._unlikely.toolTip = _("The model takes these for no tumours. They need no decision, and are not exported.")
         for rows in (self._contours, self._findings):
             rows.layout().setSpacing(1)
-        self._nodes = self._theme.quiet(widgets.small(widgets.label(_(NO_NODE_SEARCH), "noNodeSearch")))
+        self._nodes = self._theme.quiet(widgets.small(widgets.label(NO_NODE_SEARCH, "noNodeSearch")))
         self._nodes.toolTip = _("Look for them yourself. Add outlines one from a click.")
         self.widget = widgets.column(self._contours, self._nodes, self._unlikely)
         self._scroll_timer = qt.QTimer(self.widget)
