@@ -75,11 +75,13 @@ def _specks(bulk: Volume, small: Sequence[Volume]) -> Iterator[ShapeWarning]:
     window = 2 * np.ceil(_BESIDE_MM / grid.spacing_mm).astype(int) + 1
     beside = ndimage.maximum_filter(resample(bulk, grid, "nearest").array, window)
     far = [part for part in small if not beside[grid.box_around(part.grid)][part.array].any()]
+    count = len(far or small)
+    specks = "a separate speck" if count == 1 else f"{count} separate specks"
     if far:
-        text = f"{{subject}} has {len(far)} separate speck(s) of under {_SPECK_CM3} cm³, away from the rest."
+        text = f"{{subject}} has {specks} of under {_SPECK_CM3} cm³, away from the rest."
         yield ShapeWarning(Caution("specks", text), far[0])
     else:
-        text = f"{{subject}} has {len(small)} separate speck(s) of under {_SPECK_CM3} cm³ at its border."
+        text = f"{{subject}} has {specks} of under {_SPECK_CM3} cm³ at its border."
         yield ShapeWarning(Caution("crumbs", text), small[0])
 
 

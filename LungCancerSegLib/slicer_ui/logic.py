@@ -257,9 +257,7 @@ class LungCancerSegLogic(Feature):
             opened.selected = list(keys)
             opened.show_next_pending(keys[0], order)
             if unseen:
-                text = _(
-                    "{name} is accepted. Changed slices that you have not looked at: {count}. Its strip shows them."
-                )
+                text = _("{name} is accepted. Changed slices not looked at: {count}. Click its row to find them.")
                 self.say(text.format(name=opened.review.listed(keys[0]).label, count=unseen), "warning")
 
         keys: list[str] = []
@@ -497,10 +495,15 @@ class LungCancerSegLogic(Feature):
         """Chooses the reference, or with None ends the comparison. `current.reference.comparison` gets the scores."""
         return self._scene.change(lambda opened: opened.reference.choose(segmentation_node, segment_ids))
 
+    @property
+    def awaits_acceptance(self) -> bool:
+        """Whether contours are pending and none is accepted, so that an export would hold none of them."""
+        opened = self.phases.planning or self._scene.current
+        return bool(opened and opened.listing.in_state("pending") and not opened.listing.in_state("accepted"))
+
     def _ready_to_export(self) -> None:
         require(not self.concerns, _("See what the check found."))
-        listing = (self.phases.planning or open_review(self)).listing
-        require(listing.in_state("accepted") or not listing.in_state("pending"), _("Accept a contour first."))
+        require(not self.awaits_acceptance, _("Accept a contour first."))
 
     @action(
         _("Export"),

@@ -149,10 +149,12 @@ def test_a_drawn_slice_that_would_remove_most_of_the_contour_is_held_back(answer
         answering("nothing").refine(ct_of((mass.array, TISSUE_HU)), mass).apply(largest_slice(ball(GRID, (0, 0, 0), 4)))
 
 
-def test_a_click_on_a_rib_is_held_back_however_large_the_tumour(answering):
-    mass, rib = ball(GRID, (0, 0, 0), 22), ball(GRID, (27, 0, 0), 7)
-    with pytest.raises(HeldBack, match="as dense as bone"):
-        answering("soft tissue").refine(ct_of((mass.array, TISSUE_HU), (rib.array, BONE_HU)), mass).click((27, 0, 0))
+@pytest.mark.parametrize("marrow_hu", [BONE_HU, TISSUE_HU])
+def test_a_click_on_a_rib_is_held_back_however_large_the_tumour(answering, marrow_hu):
+    mass, rib, marrow = ball(GRID, (0, 0, 0), 22), ball(GRID, (27, 0, 0), 7), ball(GRID, (27, 0, 0), 4)
+    ct = ct_of((mass.array, TISSUE_HU), (rib.array, BONE_HU), (marrow.array, marrow_hu))
+    with pytest.raises(HeldBack, match="in bone"):
+        answering("soft tissue").refine(ct, mass).click((27, 0, 0))
 
 
 def test_no_lymph_node_is_outlined_in_air(answering):

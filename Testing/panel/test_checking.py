@@ -31,7 +31,7 @@ def test_each_concern_has_a_jump_and_its_acknowledgement_is_recorded(reviewer, t
     reviewer.click("export", tmp_path)
     assert not list(tmp_path.iterdir())
     assert reviewer.step == "check"
-    assert [row[0][:18] for row in reviewer.rows("concerns")] == ["GTVp has 1 separat", "Candidate 2 is not"]
+    assert [row[0][:18] for row in reviewer.rows("concerns")] == ["GTVp has a separat", "Candidate 2 is not"]
     assert not reviewer.can_use("export")
     reviewer.click_in_row("concerns", 0, "showConcern")
     assert (reviewer.selected(), axial_z()) == (["GTVp"], pytest.approx(speck[2]))
@@ -104,6 +104,7 @@ def test_the_list_follows_a_correction_while_the_tool_is_in_hand(reviewer, tmp_p
     ViewMouse(reviewer).click((37.5, 6.0, -9.0))
     assert reviewer.logic.tools.tool
     assert any("GTVp draft" in row[0] for row in reviewer.rows("concerns"))
+    assert not reviewer.widget("acknowledge").enabled
 
 
 def test_an_undone_decision_is_named_and_outdates_the_export(reviewer, tmp_path):

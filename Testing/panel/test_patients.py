@@ -111,7 +111,7 @@ def test_the_next_patient_goes_to_the_same_folder_under_their_own_id(user, load,
         user.click("run")
         user.click("accept")
         user.click("export", *answers)
-    assert user.text("destinationFolder") == "To the folder out"
+    assert user.text("destinationFolder") == "Folder: out"
     labels = [file.parent.name.split("-", 5)[5:] for file in tmp_path.glob("out/*/rtstruct.dcm")]
     assert sorted(labels) == [[], ["P-17"], ["P-99"]]
 

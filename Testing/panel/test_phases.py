@@ -50,6 +50,20 @@ def test_a_single_ct_shows_nothing_of_this(reviewer):
     assert reviewer.steps() == ["review", "options"]
 
 
+def test_accepting_unseen_phases_and_carrying_over_accepted_ones_are_told(application, order):
+    user = carried(application, add_phases(4)[0])
+    first, second, *others = user.logic.phases.labels
+    user.logic.phases.show(second)
+    user.click("acceptAll")
+    assert f"not looked at these phases: {', '.join(others)}." in user.text("notice")
+    user.logic.phases.show(first)
+    user.logic.set_threshold(70)
+    user.logic.accept()
+    user.logic.phases.show(first)
+    user.click("carry")
+    assert f"which you had accepted: {', '.join([second, *others])}." in user.text("notice")
+
+
 def test_ten_phases_are_carried_corrected_saved_and_reopened(application, order, tmp_path):
     volumes = add_phases(10)
     user = carried(application, volumes[0])

@@ -128,6 +128,6 @@ def test_it_is_shown_only_with_the_panel_and_its_review(reviewer, mouse):
 def test_accepting_tells_of_changed_slices_that_were_not_looked_at(reviewer, mouse):
     count = len(reviewer.logic.strip.marks.unseen)
     reviewer.click("accept")
-    assert f"GTVp is accepted. Changed slices that you have not looked at: {count}." in reviewer.text("notice")
+    assert f"GTVp is accepted. Changed slices not looked at: {count}." in reviewer.text("notice")
     reviewer.click("accept")
     assert "not looked at" not in reviewer.logic.notice.text

@@ -14,7 +14,7 @@ from LungCancerSegLib.pipeline.correction.distances import (
     sampled_points_lps_mm,
 )
 from LungCancerSegLib.pipeline.correction.proposing import CorrectionInput, Proposal
-from LungCancerSegLib.pipeline.correction.tissues import BONE_HU, fat_and_bone_share
+from LungCancerSegLib.pipeline.correction.tissues import fat_and_bone_share, is_in_bone
 from LungCancerSegLib.pipeline.prompts import Click, DrawnSlice, Stroke
 
 LARGE_CM3 = 10.0
@@ -56,8 +56,8 @@ def hold_if_unlikely(proposal: Proposal, given: CorrectionInput, before_cm3: flo
     elif isinstance(mark, PointMarks):
         if change_cm3 > LARGE_CM3 or 0 < _LARGE_SHARE * before_cm3 < change_cm3:
             doubt = _doubt(proposal, mark, before_cm3, change_cm3)
-        if not doubt and mark.include and before_cm3 and given.prompted_hu.min() > BONE_HU:
-            doubt = "at a point that is as dense as bone"
+        if not doubt and mark.include and before_cm3 and all(is_in_bone(given.ct, v) for v in given.prompted_voxels):
+            doubt = "from a point in bone, or in something as dense"
     if doubt:
         raise HeldBack(f"That would {'add' if after_cm3 > before_cm3 else 'remove'} {_size(change_cm3)}, {doubt}.")
 

@@ -11,9 +11,20 @@ from LungCancerSegLib.pipeline.correction.zoom import Zoom
 _FAT_HU, _LUNG_BORDER_HU = (-150, -30), -250
 BONE_HU = 200
 """Dense contrast counts as bone, and no tumour is as dense."""
+_MARROW_RADIUS_MM = 5
 _ROOM_AIR_HU, _TISSUE_HU = -900, -400
 _CALCIFICATION_SHARE = 0.7
 """What is as dense as bone is a calcification, if so much of it lies within the lesion and it ends in the window."""
+
+
+def is_in_bone(ct: Volume, voxel: np.ndarray) -> bool:
+    """Whether the voxel of the axial `ct` is bone, or marrow that bone encloses on its slice."""
+    radius = np.ceil(_MARROW_RADIUS_MM / ct.grid.spacing_mm[1:]).astype(int)
+    rows, columns = np.ogrid[-radius[0] : radius[0] + 1, -radius[1] : radius[1] + 1]
+    disc = np.hypot(rows / radius[0], columns / radius[1]) <= 1
+    padded = np.pad(ct.array[voxel[0]] > BONE_HU, [(2 * each,) * 2 for each in radius])
+    around = padded[voxel[1] : voxel[1] + 4 * radius[0] + 1, voxel[2] : voxel[2] + 4 * radius[1] + 1]
+    return bool(ndimage.binary_closing(around, disc)[*(2 * radius)])
 
 
 def fat_and_bone_share(hu: np.ndarray, part: np.ndarray) -> float:

@@ -41,7 +41,7 @@ class MotionStep(Section):
         self._cells: dict[tuple[int, int], object] = {}
         self._was_unread = False
         self._play = self.toggle("play", phases.play)
-        carry = widgets.filled(self.button("carry", phases.carry), widgets.BLUE)
+        self._carry = self.button("carry", phases.carry)
         accept = widgets.filled(self.button("acceptAll", phases.accept_all), widgets.GREEN)
         self._plotted: Track | None = None
         self._plot = widgets.label("", "path")
@@ -65,7 +65,7 @@ class MotionStep(Section):
         self.planning = PlanningRow(panel)
         play, igtv = map(widgets.narrow, (self._play, self.button("showIgtv", phases.show_igtv)))
         self._controls = widgets.column(
-            widgets.row((carry, 3), (accept, 2)),
+            widgets.row((self._carry, 3), (accept, 2)),
             self._table,
             widgets.row(play, igtv, (self.planning.widget, 1)),
             self._plot,
@@ -86,6 +86,9 @@ class MotionStep(Section):
             self._steps.show("motion" if is_unread else "review")
         self._read.visible = self._was_unread = is_unread
         self._controls.visible = bool(self._labels)
+        carried = [each.key for each in phases.tracks]
+        is_new = not carried or any(entry.key not in carried for entry in phases.to_carry)
+        widgets.filled(self._carry, widgets.BLUE if is_new else widgets.GREY)
         self._play.checked = phases.is_playing
         self._plot.visible = track is not None
         if track and track is not self._plotted:

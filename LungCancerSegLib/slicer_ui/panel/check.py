@@ -25,7 +25,7 @@ class CheckList(Section):
         on_acknowledge: Callable[[tuple[Concern, ...]], object],
         on_dismiss: Callable[[], object],
     ) -> None:
-        super().__init__(panel, Changed.JOB | Changed.EXPORT)
+        super().__init__(panel, Changed.JOB | Changed.EXPORT | Changed.RECORD)
         self._concerns: tuple[Concern, ...] = ()
         self._rows: list[tuple[widgets.Widget, widgets.Widget, widgets.Widget]] = []
         self._list = widgets.column(name="concerns")
@@ -39,7 +39,7 @@ class CheckList(Section):
 
     def refresh(self, _opened: OpenReview | None) -> None:
         before, self._concerns = self._concerns, self._logic.concerns
-        self._acknowledge.enabled = not self._logic.export.why_refused()
+        self._acknowledge.enabled = not (self._logic.export.why_refused() or self._logic.awaits_acceptance)
         self._steps.offer("check", bool(self._concerns), needs_a_look=True)
         while len(self._rows) < len(self._concerns):
             self._add_row()

@@ -115,9 +115,7 @@ class ExportSection(Section):
         self._folder.show(folder or _("Asked at the first export"))
         self._change.enabled = case is None  # a batch's exports lie beside it
         self._destination.show(self._what_is_written(opened, bool(into)) if opened else "")
-        self._to.show(
-            _("To the folder {folder}").format(folder=Path(folder).name or folder) if folder and not case else ""
-        )
+        self._to.show(_("Folder: {folder}").format(folder=Path(folder).name or folder) if folder and not case else "")
         self._export.text = _("Export") if folder else _("Export…")
         is_begun = opened and (opened.listing.runs or opened.listing.entries or self._logic.worklist.current)
         if is_computed or not is_begun:

@@ -64,7 +64,7 @@ class MessageBox(Section):
             return _("This patient is done. Press Next.") if logic.worklist.current else ""
         if not logic.phases.accept_all.why_not():
             return _("Under Motion, look at the contour on each phase. Then press Accept all.")
-        if logic.unsure.stretches:
+        if logic.unsure.stretches and opened.listing.in_state("pending"):
             return _("Look at every slice, then accept or reject it. U goes to the unsure parts, in violet.")
         if opened.listing.in_state("pending"):
             return _("Look at the contour on every slice. Correct it if needed, then accept or reject it.")

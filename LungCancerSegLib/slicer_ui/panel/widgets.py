@@ -13,7 +13,7 @@ from LungCancerSegLib.slicer_ui.mrml.repeats import drop_repeats
 
 Widget = Any
 
-BLUE, GREEN = "#1f6fd0", "#1b7f40"
+BLUE, GREEN, GREY = "#1f6fd0", "#1b7f40", "#687078"
 ICON_BUTTON_PIXELS = 30
 
 # Translucent, so that they suit Slicer's light and dark styles.
@@ -118,7 +118,8 @@ def menu_item(menu: Widget, name: str, text: str, on_choice: Callable[[], object
 
 def filled(widget: Widget, colour: str) -> Widget:
     lighter, darker = qt.QColor(colour).lighter(115).name(), qt.QColor(colour).darker(120).name()
-    widget.styleSheet = _FILLED.format(colour=colour, lighter=lighter, darker=darker)
+    if widget.styleSheet != (style := _FILLED.format(colour=colour, lighter=lighter, darker=darker)):
+        widget.styleSheet = style
     return widget
 
 

@@ -1,6 +1,6 @@
 """The actions on a 4D-CT: showing its phases, carrying a contour through them, and placing the IGTV."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 
 from slicer.i18n import tr as _
@@ -43,8 +43,10 @@ class PhaseActions(Feature):
         self._finder = PhaseFinder(self._headers)
         self._tracks: tuple[object, tuple[Track, ...]] = (None, ())
         self._played: object = None
+        self._seen: set[str | None] = set()
         self._cine_timer = single_shot_timer(self._play_on)
         self._events.on(Changed.REVIEW | Changed.SCENE | Changed.JOB | Changed.WORKLIST, self._find_again)
+        self._events.on(Changed.REVIEW, lambda: self._seen.add(self.shown))
         interruptions = Changed.REVIEW | Changed.RECORD | Changed.PHASES | Changed.TOOL | Changed.JOB
         self._events.on(interruptions, self._stop_playing_if_interrupted)
 
@@ -245,9 +247,13 @@ class PhaseActions(Feature):
         """Accepts the lesion of `track` on every phase on which it is pending, and its IGTV."""
         self._tools.end_tool()
         self.play(False)
-        return self._scene.change(
-            lambda opened: phase_rules.accept_everywhere(opened.review, self._a_carried_lesion().key)
-        )
+        track = self._a_carried_lesion()
+        unseen = [label for label in _labels_in_state(track, "pending") if label not in self._seen]
+        worked = self._scene.change(lambda opened: phase_rules.accept_everywhere(opened.review, track.key))
+        if worked and unseen:
+            text = _("Accepted, but you have not looked at these phases: {labels}. Play shows them.")
+            self._scene.say(text.format(labels=", ".join(unseen)), "warning")
+        return worked
 
     @action(
         tip=_("The IGTV is shown on this image, and exported on its series."),
@@ -350,6 +356,7 @@ class PhaseActions(Feature):
     def _carried(self, start: OpenReview, entries: Sequence[Entry], missing: Sequence[str], done: CarryOutcome) -> None:
         ready = [*done.phases, *filter(None, [done.planning])]
         kept: list[str] = []
+        before = tracks_of(start.record)
 
         def take(_start: OpenReview) -> None:
             now = {entry.key: entry.mask for entry in start.listing.in_state("accepted")}
@@ -378,8 +385,9 @@ class PhaseActions(Feature):
         if not start.is_linked_with(self._scene.current):
             self._scene.say(_("The contour has been carried through the other 4D-CT. Choose one of its phases."))
             return
+        self._seen.clear()
         self._scene.show_image(start.record.planning_key)
-        scan_warnings = [str(warning) for warning in done.scan_warnings]
+        scan_warnings = [*map(str, done.scan_warnings), *_lost_acceptances(before, self.tracks)]
         if kept:
             scan_warnings.append(
                 _("Your own contours were kept on these phases: {labels}.").format(labels=", ".join(kept))
@@ -399,6 +407,19 @@ class PhaseActions(Feature):
         for image in images:
             image.opened.sync.pull()
         return [opened.join(i.opened, i.scan, i.label, _image_of(i.opened).is_computed) for i in images]
+
+
+def _labels_in_state(track: Track, state: str) -> list[str]:
+    return [phase.label for phase in track.phases if phase.state == state]
+
+
+def _lost_acceptances(before: Sequence[Track], after: Sequence[Track]) -> Iterator[str]:
+    """A message for each lesion that was accepted on phases on which it is now pending."""
+    accepted = {track.key: _labels_in_state(track, "accepted") for track in before}
+    for track in after:
+        if anew := [label for label in _labels_in_state(track, "pending") if label in accepted.get(track.key, ())]:
+            text = _("{name} was outlined anew on these phases, which you had accepted: {labels}. Ctrl+Z undoes it.")
+            yield text.format(name=track.name, labels=", ".join(anew))
 
 
 def _image_of(review: OpenReview) -> SceneImage:

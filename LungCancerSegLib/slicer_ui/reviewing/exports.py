@@ -126,7 +126,7 @@ class Exports(Feature):
         self._events.add(Changed.EXPORT)
         if outcome.concerns:
             self._check = _Check(opened, contents, outcome.concerns)
-            self._scene.say(_("Nothing was exported yet. See what the check found."), "error")
+            self._scene.say(_("Nothing was exported this time. See what the check found."), "error")
             return
         folder, warnings, self._check = outcome.folder, outcome.warnings, None
         if not folder:
@@ -134,12 +134,12 @@ class Exports(Feature):
             self._scene.say(_("Nothing was exported. {losses}").format(losses=losses), "error")
             self.would_lose.emit(losses)
             return
-        opened.exported = (contents, folder)
+        had_exported, opened.exported = opened.exported is not None, (contents, folder)
         lines = [_("Exported to {folder}").format(folder=Path(folder).as_posix())]
         if not (opened.listing.in_state("accepted") or opened.listing.image.no_tumour):
-            lines.append(
-                _("Nothing is accepted, so that is only a report. Contours that left earlier are out of date.")
-            )
+            lines.append(_("Nothing is accepted, so that is only a report."))
+            if had_exported:
+                lines.append(_("Contours that left earlier are out of date."))
         if pending:
             lines.append(_("Left out as still pending: {count}.").format(count=pending))
         if not opened.export_folder:
