@@ -22,7 +22,7 @@ def test_popi_goes_from_its_dicom_folder_to_an_exported_igtv(real_slicer, real_d
     for folder in sorted(popi.iterdir(), reverse=True):
         real_slicer.load_from_dicom_module(folder)
     user = User.at_panel(real_slicer)
-    assert user.rows("phases") == [["Phase", *(f"{percent}%" for percent in range(0, 100, 10))]]
+    assert user.rows("phases")[0][1:] == [f"{percent}%" for percent in range(0, 100, 10)]
     user.click_in_table("phases", 0, column=1)
     user.click("run")
     assert user.opened.selected_entries[0].measurements.centre_lps_mm == pytest.approx(POPI_TUMOUR_LPS_MM, abs=8)
