@@ -125,8 +125,11 @@ def test_scrolling_panning_and_zooming_either_axial_view_moves_both(reviewer, na
 def test_centring_the_other_views_with_shift_leaves_the_axial_views_still(real_slicer, reviewer, name):
     mouse, before, coronal = ViewMouse(reviewer, name), view(name).plane, view("Green").node.GetSliceOffset()
     crosshair().SetCrosshairBehavior(crosshair().CenteredJumpSlice)
+    # After a drag, Slicer ignores Shift until the key has been pressed anew.
+    qt.QApplication.sendEvent(mouse.widget, qt.QKeyEvent(qt.QEvent.KeyPress, qt.Qt.Key_Shift, qt.Qt.ShiftModifier))
     mouse.hold([(100, 100), (110, 110)], "No", "Shift", press=qt.QEvent.MouseMove)
-    mouse.hold([(110, 110)], "No", press=qt.QEvent.MouseMove)
+    mouse.move_to((110, 110))
+    reviewer.wait()
     assert (np.allclose(before.pixels_to_ras, view(name).plane.pixels_to_ras), is_aligned()) == (True, True)
     assert view("Green").node.GetSliceOffset() != coronal
 

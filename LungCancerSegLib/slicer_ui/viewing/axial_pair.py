@@ -38,10 +38,13 @@ class AxialPair:
         # A new view's slider puts it back to 0 mm on the next turn of the event loop. Until then it must not lead.
         self._settling = single_shot_timer(lambda: None)
         self._settling.start(0)
+        self._pointed_at = first
+        self._putting_back = single_shot_timer(lambda: self._follow(self._pointed_at.node))
         self._follow(None)
 
     def close(self) -> None:
         self._observers.removeObservers()
+        self._putting_back.stop()
         for caption in self._captions:
             caption.remove()
         second = self._layers[1]
@@ -58,9 +61,13 @@ class AxialPair:
         try:
             if changed is first.node or changed is second.node:
                 moved, other = self.views if changed is first.node else self.views[::-1]
-                # With Shift, Slicer can centre the other views on the mouse. The one under it must not run away.
-                is_pointing = other.interactor.GetShiftKey() and other.cursor_pixel
-                is_held = is_pointing or (moved is second and self._settling.isActive())
+                if other.interactor.GetShiftKey() and other.cursor_pixel:
+                    # Slicer is centring the other views on the mouse. The one under it must not run away, and the one
+                    # that moved cannot be put back from within its own event.
+                    self._pointed_at = other
+                    self._putting_back.start(0)
+                    return
+                is_held = moved is second and self._settling.isActive()
                 _copy_place(*((other.node, moved.node) if is_held else (moved.node, other.node)))
             elif changed is self._layers[1]:
                 self._layers[0].SetBackgroundVolumeID(changed.GetBackgroundVolumeID())
