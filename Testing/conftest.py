@@ -1,5 +1,6 @@
 """Settings and real data for all tests."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -16,6 +17,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage goes through all that torch, VTK and Qt have imported
 
 
 @pytest.fixture(scope="session")

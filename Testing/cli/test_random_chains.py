@@ -23,7 +23,7 @@ GRID = Grid.axial((32, 44, 48), (3, 1.5, 1.5))
 PERCENTS = (0, 17, 33, 50, 67, 83)
 PLACES = {"A": np.array([24, 30, 48]), "B": np.array([44, 40, 42])}
 SHIFTS_MM = {"copy": (0, 0, 0), "up": (0, 0, 15), "aside": (9, 0, 0)}
-RADIUS_MM, CHAINS = 9, 24
+RADIUS_MM, CHAINS = 9, 12
 
 
 def centre(patient, percent):

@@ -15,6 +15,7 @@ from LungCancerSegLib.slicer_ui.state.events import ANYTHING
 _PATIENCE_S = 120
 _STEPS = ("review", "motion", "pet", "compare", "check", "options")
 _ROW_PARTS = ("rowName", "rowState", "rowVolume", "rowFacts", "rowScores", "rowLink")
+_FACTS = ("enabled", "toolTip", "text", "checked", "currentText", "count", "value")
 _STATES = {"To review": "pending", "Accepted": "accepted", "Rejected": "rejected"}
 
 
@@ -315,26 +316,30 @@ class User:
         before = self._what_is_shown()
         self.logic.events.send(ANYTHING)
         after = self._what_is_shown()
-        assert {name: (before.get(name), now) for name, now in after.items() if now != before.get(name)} == {}
+        assert after == before
 
     def _what_is_shown(self):
-        shown = {"idle": self.logic.is_idle}
-        for number, widget in enumerate([*self.panel.findChildren(qt.QWidget), *self.panel.findChildren(qt.QAction)]):
-            name = widget.objectName
-            if name and not name.startswith("qt_"):
-                keys = ("enabled", "toolTip", "text", "checked", "currentText", "count", "value")
-                facts = [value for key in keys if isinstance(value := getattr(widget, key, None), str | int)]
-                if isinstance(widget, qt.QTableWidget):
-                    cells = (widget.item(r, c) for r in range(widget.rowCount) for c in range(widget.columnCount))
-                    facts += [cell and cell.text() for cell in cells]
-                shown[name, number] = _would_show(widget, self.panel) and facts
-        return shown
+        panel = getattr(self.panel, "_native", self.panel)  # the stand-in's proxies would take most of a test's time
+        return {"idle": self.logic.is_idle, **dict(_facts_within(panel, ""))}
 
 
-def _would_show(widget, panel):
-    """Whether it is shown, or would be on its own step."""
-    while not isinstance(widget, qt.QAction) and widget is not panel:
-        if widget.isHidden() and not widget.objectName.endswith(("Page", "Messages")):
-            return False
-        widget = widget.parentWidget()
-    return True
+def _facts_within(parent, path):
+    """What each named widget and action says that is shown, or would be on its own step."""
+    for number, child in enumerate(parent.children()):
+        if not (child.isWidgetType() or child.inherits("QAction")):
+            continue
+        name = child.property("objectName")
+        if (
+            child.isWidgetType()
+            and child.isHidden()
+            and not (name.endswith(("Page", "Messages")) or child.inherits("QMenu"))
+        ):
+            continue
+        own_path = f"{path}/{number} {name}"
+        if name and not name.startswith("qt_"):
+            facts = [value for key in _FACTS if isinstance(value := child.property(key), str | int)]
+            if child.inherits("QTableWidget"):
+                rows, columns = range(child.property("rowCount")), range(child.property("columnCount"))
+                facts += [cell and cell.text() for cell in (child.item(r, c) for r in rows for c in columns)]
+            yield own_path, facts
+        yield from _facts_within(child, own_path)

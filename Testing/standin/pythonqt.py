@@ -20,7 +20,8 @@ used = set()
 
 _WRAPPED = shiboken6.Shiboken.Object
 _ENUM_ARGUMENTS = {"setCheckState": QtCore.Qt.CheckState, "setFlags": QtCore.Qt.ItemFlag}
-_proxy_classes = {}
+_PLAIN = {str, bool, int, float, type(None)}
+_proxy_classes, _properties = {}, {}
 _proxies = weakref.WeakValueDictionary()
 
 
@@ -32,6 +33,8 @@ class _Enum(int):
 
 
 def wrap(value):
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, enum.Enum):
         return _Enum(value)
     if isinstance(value, list | tuple):
@@ -45,6 +48,8 @@ def wrap(value):
 
 
 def unwrap(value):
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, _Proxy | _Enum | _ProxyClass):
         return value._native
     if isinstance(value, list | tuple):
@@ -145,7 +150,9 @@ class _Signal:
 
 
 def _note(kind, name):
-    frame = sys._getframe()
+    if (kind, name) in used:
+        return
+    frame = sys._getframe(2)
     while frame.f_globals is globals() and frame.f_back:
         frame = frame.f_back
     if frame.f_globals.get("__name__", "").startswith(("LungCancerSeg", "slicer")):
@@ -203,10 +210,12 @@ def _call(function, name, arguments, keywords):
 
 
 def _property(native, name):
-    if not isinstance(native, QtCore.QObject) or name == "singleShot":
-        return None
-    index = native.metaObject().indexOfProperty("objectName" if name == "name" else name)
-    return native.metaObject().property(index) if index >= 0 else None
+    key = type(native), name
+    if key not in _properties:
+        meta = native.metaObject() if isinstance(native, QtCore.QObject) and name != "singleShot" else None
+        index = meta.indexOfProperty("objectName" if name == "name" else name) if meta else -1
+        _properties[key] = meta.property(index) if index >= 0 else None
+    return _properties[key]
 
 
 def _coerced(found, value):
