@@ -14,7 +14,7 @@ demo: .venv/.base
 # Two processes with one thread each are quicker than one with two.
 test: lint system-packages
 	$(BIN)/python -m compileall -q LungCancerSegLib training  # once, and not in each of the tests' many processes
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 quick: lint
 	$(BIN)/pytest -m "not slow"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import slicer
-from driving import looks, nodes
+from driving import hosts, looks, nodes
 from driving.user import User
 from scripted_batch import add_case, write_patient
 from standin import scripted_breath
@@ -53,8 +53,10 @@ class Designer:
         assert now == {name: before.setdefault(name, place) for name, place in now.items()}, (screen, step)
 
 
-@pytest.fixture(params=["light", "dark"], autouse=True)
-def style(request, application):
+@pytest.fixture(params=["light", "dark"] if hosts.IN_SLICER else ["dark"], autouse=True)
+def style(request, application, no_missed_events, monkeypatch):
+    """Only in Slicer does the theme change any size. The stand-in's other tests are light, and check the events."""
+    monkeypatch.setattr(User, "checks_events", False)
     application.set_dark(request.param == "dark")
     yield
     application.set_dark(False)
