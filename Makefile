@@ -6,18 +6,19 @@ TORCH := torch==2.13.0
 SYSTEM_PACKAGES := libegl1 libgl1 libgl1-mesa-dri libosmesa6 libxkbcommon0 libdbus-1-3 libfontconfig1 libglib2.0-0 \
 	fonts-dejavu-core fonts-liberation cmake git dicom3tools plastimatch
 
-.PHONY: demo test quick lint test-slicer screenshots slicer-given system-packages
+.PHONY: demo test test-all quick lint test-slicer screenshots slicer-given system-packages
 
 demo: .venv/.base
 	$(BIN)/lungcancerseg demo
 
-# Two processes with one thread each are quicker than one with two.
-test: lint system-packages
+# Each process has one thread. There are three for two cores, as the panel's tests often wait for their worker.
+test: MARKS = not long
+test test-all: lint system-packages
 	$(BIN)/python -m compileall -q LungCancerSegLib training  # once, and not in each of the tests' many processes
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile -m "$(MARKS)"
 
 quick: lint
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not long"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ GRID = Grid.axial((32, 44, 48), (3, 1.5, 1.5))
 PERCENTS = (0, 17, 33, 50, 67, 83)
 PLACES = {"A": np.array([24, 30, 48]), "B": np.array([44, 40, 42])}
 SHIFTS_MM = {"copy": (0, 0, 0), "up": (0, 0, 15), "aside": (9, 0, 0)}
-RADIUS_MM, CHAINS = 9, 12
+RADIUS_MM, CHAINS = 9, 24
 
 
 def centre(patient, percent):
@@ -131,6 +131,7 @@ class Chain:
         return "right IGTV" if is_igtv(segment) else "right GTV"
 
 
+@pytest.mark.long
 def test_every_export_lies_on_the_tumour_or_is_refused_or_carries_its_warning(
     world, tmp_path, default_segmenter, monkeypatch
 ):

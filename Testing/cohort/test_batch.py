@@ -191,6 +191,7 @@ def test_a_folder_without_scans_is_refused(scans, out, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_cluster_finishes_though_a_worker_is_killed(scans, out, tumour):
     from distributed import Client, LocalCluster
 

@@ -140,6 +140,7 @@ def test_a_real_chest_in_centimetres_is_refused(lung1_001, step):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_real_scans_and_the_tightest_boxes_round_their_tumours_are_accepted(real_data):
     images = sorted(real_data("crops/test/*", "chests/test/*", "slabs/test/*").glob("[cs]*/test/images/*.nii.gz"))
     assert len(images) == 70

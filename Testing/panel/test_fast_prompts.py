@@ -201,6 +201,7 @@ class HastyUser:
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_each_click_reaches_its_own_contour_as_the_one_before_left_it(reviewer, ct_node, order, monkeypatch, seed):
     other_ct = nodes.add_volume(small_chest([(LARGE, 8, 0.9), (SMALL, 8, 0.8)]), "Other")
     reviewer.logic.choose_ct(other_ct)

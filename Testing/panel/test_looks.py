@@ -109,6 +109,7 @@ def test_five_candidates_with_a_reference(application, order, tmp_path):
     assert [looks.place_of(row, row.parentWidget()) for row in user.row_widgets()] == rows
 
 
+@pytest.mark.long
 def test_a_4d_ct_with_a_pet(application, order, tmp_path):
     phases = scripted_breath.phases(10)
     header = {"FrameOfReferenceUID": "1.2.3.4", "StudyInstanceUID": "1.2.3.5", "PatientID": "Breathing"}
@@ -130,6 +131,7 @@ def test_a_4d_ct_with_a_pet(application, order, tmp_path):
     designer.look()
 
 
+@pytest.mark.long
 def test_a_worklist(user, tmp_path):
     for name, lesions in {"p1": [(LARGE, 10, 0.9), (SMALL, 6, 0.75)], "p2": []}.items():
         write_patient(tmp_path / "in" / name, small_chest(lesions), ("Cord", "GTV-1"))

@@ -93,6 +93,7 @@ def stranger(seed):
         ("stack", [in_comments], LABELS),
     ],
 )
+@pytest.mark.long
 def test_one_click_reads_the_true_phases_whatever_slicer_made_of_them(application, order, tmp_path, form, tags, labels):
     application.load_4d_from_dicom_module(write(tmp_path / "ct", *tags), form)
     user = User.at_panel(application)

@@ -15,7 +15,7 @@ from LungCancerSegLib.imaging.resample import resample
 
 pytestmark = pytest.mark.slow
 
-ACTIONS_PER_SEED = 50
+ACTIONS_PER_SEED = 100
 
 
 def whole(mask):
@@ -128,7 +128,8 @@ def assert_export_agrees(user, folder):
         assert np.array_equal(whole(segment.mask), in_scene)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_scene_list_and_export_agree_after_random_work(reviewer, tmp_path, seed):
     player = RandomUser(reviewer, seed)
     for count in range(1, ACTIONS_PER_SEED + 1):

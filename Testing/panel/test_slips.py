@@ -58,6 +58,7 @@ def decided(reviewer):
     ("button", "point"),
     [("clickTool", BESIDE), ("clickTool", SMALL), ("byHand", MISSED), ("addNode", MISSED), ("pick", MISSED)],
 )
+@pytest.mark.long
 def test_a_double_click_on_a_view_leaves_no_trace(decided, button, point, is_answered):
     decided.click(button)
     before = everything(decided)

@@ -20,6 +20,7 @@ from LungCancerSegLib.networks.model import load_model
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_whole_case(application, lung1_001, tmp_path):
     scan = read_ct(lung1_001 / "ct")
     gtv = next(s for s in read_segments(next((lung1_001 / "rtstruct").iterdir()), scan) if s.name == "GTV-1")

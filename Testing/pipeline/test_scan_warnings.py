@@ -47,6 +47,7 @@ def test_metal_touches_a_contour_by_its_size_and_place(centre_mm, radius_mm, exp
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_real_chests_with_dense_contrast_or_a_sharp_kernel_get_none(real_data):
     files = sorted((real_data("chests/test/*") / "chests/test/images").glob("*.nii.gz"))
     assert len(files) == 4

@@ -44,6 +44,7 @@ def test_the_size_floor_counts_what_it_hides(two_lesions):
     assert (len(result.candidates), result.hidden_specks) == (1, 1)
 
 
+@pytest.mark.long
 def test_all_48_storage_orders_give_the_same_contour_on_their_own_grid(default_segmenter, phantom):
     ct = cut_out(phantom[0], np.add(TUMOUR_CENTRE_LPS_MM, (7, -4, 5)))
     expected = resample(default_segmenter.segment(ct).candidates[0].mask, ct.grid, "nearest")

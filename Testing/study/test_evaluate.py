@@ -254,6 +254,7 @@ def test_an_export_from_a_planning_system_serves_as_the_reference(tmp_path, a_tu
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_local_processes_and_dask_give_the_same_table(a_batch, evaluate):
     from distributed import LocalCluster
 

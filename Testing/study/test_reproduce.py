@@ -173,6 +173,7 @@ def test_luca_survives_a_kill_and_gives_the_papers_table_and_figures(chests, wor
     assert re.findall(r"(\S+): to do", capsys.readouterr().out) == ["contour-Task06_Lung-luca", "evaluate-Task06_Lung"]
 
 
+@pytest.mark.long
 def test_the_nnunet_study_runs_to_survival_on_contours_that_are_all_held_out(
     downloads, words, weights_folder, tmp_path, rows, monkeypatch
 ):

@@ -99,6 +99,7 @@ def test_a_patient_is_recorded_under_each_name(crops, tmp_path):
     assert {"p0", "A-1"} <= set(load_model(tmp_path / "m").manifest.training_patients)
 
 
+@pytest.mark.long
 def test_a_cascades_second_stage_learns_from_masks_that_owe_nothing_to_the_held_out_patients(crops, crop, tmp_path):
     settings = [*TINY, "folds=2", "epochs=2", "batches_per_epoch=18"]
     assert train("cascade", "--data", crops, "-o", tmp_path / "m", *settings) == 0
@@ -141,6 +142,7 @@ def test_a_slimmed_finder_still_finds(crops, crop, tmp_path, monkeypatch):
     assert dice_of(tmp_path / "m", *crop(20)) > 0.8
 
 
+@pytest.mark.long
 def test_two_processes_train_one_model_on_different_patches(crops, tmp_path):
     words = ["3d_lowres", "--data", str(crops), *TINY, "batches_per_epoch=3"]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
