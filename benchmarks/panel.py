@@ -78,6 +78,7 @@ def play(user: Any, nodes: Any, ct: Volume, folder: Path) -> None:
     report(user, "Export", lambda: user.logic.export(folder, acknowledged=None))
     user.application.save_scene(folder / "case.mrb")
     user.reopen(folder / "case.mrb")
+    user.click_row("GTVp")
     report(user, "Start again, after reopening", lambda: user.click("revert"))
     crowded = crowded_run(user.opened.listing.last_search, ct)
     add_run = partial(user.logic._scene.change, lambda opened: opened.review.add_run(crowded))
